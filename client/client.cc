@@ -1,0 +1,100 @@
+#include "client/client.h"
+
+#include "client/connection.h"
+#include "client/run.h"
+#include "core/errors.h"
+#include "core/signature.h"
+#include "proto/convert.h"
+
+namespace tensord {
+
+using internal::Recipe;
+
+PendingRun::PendingRun(std::unique_ptr<internal::Run> run) : run_(std::move(run)) {}
+PendingRun::PendingRun(PendingRun&&) noexcept = default;
+PendingRun& PendingRun::operator=(PendingRun&&) noexcept = default;
+PendingRun::~PendingRun() = default;
+
+bool PendingRun::Ready() const { return run_->Ready(); }
+StatusOr<RunResult> PendingRun::Wait() { return run_->Wait(); }
+void PendingRun::Cancel() const { run_->Cancel(); }
+
+StatusOr<RunResult> Program::Run(const Tensors& inputs, const Tensors& outputs,
+                                 const RunOptions& options) const {
+  return internal::Run(connection_, recipe_, inputs, outputs, options, false).Wait();
+}
+
+PendingRun Program::Submit(const Tensors& inputs, const Tensors& outputs,
+                           const RunOptions& options) const {
+  return PendingRun(
+      std::make_unique<internal::Run>(connection_, recipe_, inputs, outputs, options, true));
+}
+
+StatusOr<std::vector<TensorInfo>> Program::Validate(const std::vector<TensorInfo>& inputs,
+                                                    Device device) const {
+  v1::ValidateRequest request;
+  v1::Call& call = *request.mutable_call();
+  connection_->Describe(*recipe_, call);
+  call.set_device(static_cast<v1::Device>(device));
+  for (const TensorInfo& input : inputs) ToProto(input, *call.add_inputs()->mutable_info());
+  return connection_->Validate(*recipe_, request);
+}
+
+StatusOr<Client> Client::Connect(const std::string& target, const ClientOptions& options) {
+  TD_ASSIGN_OR_RETURN(std::shared_ptr<internal::Connection> connection,
+                      internal::Connection::Open(target, options));
+  return Client(std::move(connection));
+}
+
+StatusOr<Tensor> Client::Allocate(const TensorInfo& info) const {
+  return connection_->Allocate(info, true);
+}
+
+StatusOr<Tensor> Client::Allocate(DType dtype, Shape shape) const {
+  TD_ASSIGN_OR_RETURN(const TensorInfo info, TensorInfo::Dense(dtype, std::move(shape)));
+  return Allocate(info);
+}
+
+Program Client::Operator(std::string op, Attributes attributes) const {
+  std::string key;
+  AppendBytes(key, op, Signature(attributes));
+  return {connection_, std::make_shared<const Recipe>(
+                           Recipe{std::move(key), std::move(op), std::move(attributes)})};
+}
+
+StatusOr<Program> Client::Prepare(const Graph& graph) const {
+  TD_ASSIGN_OR_RETURN(std::string name, connection_->Prepare(graph));
+  return Program(connection_,
+                 std::make_shared<const Recipe>(Recipe{.key = std::move(name), .graph = graph}));
+}
+
+int Client::completion_fd() const {
+  return internal::InForkedChild() ? -1 : connection_->completion_fd();
+}
+
+void Client::ClearCompletions() const {
+  if (!internal::InForkedChild()) connection_->ClearCompletions();
+}
+
+bool Client::is_local() const { return connection_->session() != nullptr; }
+
+Status Client::Ping() const { return connection_->rpc().Ping(); }
+
+StatusOr<DaemonInfo> Client::Info() const {
+  TD_ASSIGN_OR_RETURN(const v1::InfoReply reply, connection_->rpc().Info());
+  DaemonInfo info = {reply.version(), reply.cpu().threads(), reply.opencl().device()};
+  for (const auto& [name, value] : reply.limits()) info.limits[name] = static_cast<int64_t>(value);
+  for (const auto& [name, value] : reply.counters())
+    info.counters[name] = static_cast<int64_t>(value);
+  return info;
+}
+
+StatusOr<std::vector<OperatorDescription>> Client::ListOperators() const {
+  TD_ASSIGN_OR_RETURN(const v1::ListOperatorsReply reply, connection_->rpc().ListOperators());
+  std::vector<OperatorDescription> operators;
+  for (const v1::OperatorDescription& description : reply.operators())
+    operators.push_back(FromProto(description));
+  return operators;
+}
+
+}  // namespace tensord

@@ -1,0 +1,146 @@
+// The C++ client of tensord.
+//
+//   Client client = Client::Connect().value();
+//   Tensor logits = client.Allocate(DType::kF32, {21, 513, 513}).value();
+//   ... fill logits.values<float>() ...
+//   Tensor mask = client.Run("argmax", {logits}, {{"axis", 0}}).value().output();
+#ifndef TENSORD_CLIENT_CLIENT_H_
+#define TENSORD_CLIENT_CLIENT_H_
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "client/tensor.h"
+#include "core/graph.h"
+#include "core/operator_description.h"
+#include "core/run_options.h"
+#include "core/status.h"
+
+namespace tensord {
+
+namespace internal {
+class Connection;
+class Run;
+struct Recipe;
+}  // namespace internal
+
+using Tensors = std::vector<Tensor>;
+
+struct RunResult {
+  Tensor output() const { return outputs.at(0); }
+
+  Tensors outputs;
+  Device device = Device::kCpu;
+  std::string kernel;  // Of each step, separated by spaces.
+  // In the daemon: from receipt to the start of the work, and from there to its end.
+  std::chrono::nanoseconds queued{0};
+  std::chrono::nanoseconds ran{0};
+  int batch_size = 1;
+};
+
+// A run in flight. Its tensors must be left alone until Wait returns. Destroying it first cancels
+// the run, and waits until the daemon has stopped using them.
+class PendingRun {
+ public:
+  explicit PendingRun(std::unique_ptr<internal::Run> run);
+  PendingRun(PendingRun&&) noexcept;
+  PendingRun& operator=(PendingRun&&) noexcept;
+  ~PendingRun();
+
+  // Whether Wait would return at once.
+  bool Ready() const;
+  // May be called once.
+  StatusOr<RunResult> Wait();
+  // Asks the daemon to stop; Wait then says whether it was in time. Another thread may call it
+  // during Wait.
+  void Cancel() const;
+
+ private:
+  std::unique_ptr<internal::Run> run_;
+};
+
+// A prepared graph, or one operator with its attributes. Copyable and thread-safe.
+//
+// In each call, `outputs` is all of them or none; with none, they are allocated.
+class Program {
+ public:
+  Program(std::shared_ptr<internal::Connection> connection,
+          std::shared_ptr<const internal::Recipe> recipe)
+      : connection_(std::move(connection)), recipe_(std::move(recipe)) {}
+
+  StatusOr<RunResult> Run(const Tensors& inputs, const Tensors& outputs = {},
+                          const RunOptions& options = {}) const;
+  // Returns without waiting. Any error comes from Wait.
+  PendingRun Submit(const Tensors& inputs, const Tensors& outputs = {},
+                    const RunOptions& options = {}) const;
+  // Checks a call without running it, and describes its outputs.
+  StatusOr<std::vector<TensorInfo>> Validate(const std::vector<TensorInfo>& inputs,
+                                             Device device = Device::kAuto) const;
+
+ private:
+  std::shared_ptr<internal::Connection> connection_;
+  std::shared_ptr<const internal::Recipe> recipe_;
+};
+
+struct DaemonInfo {
+  std::string version;
+  int threads = 0;
+  std::string opencl_device;  // Empty if there is none.
+  std::map<std::string, int64_t> limits;
+  std::map<std::string, int64_t> counters;
+};
+
+struct ClientOptions {
+  // False sends every run by gRPC, even where the ring could take it.
+  bool use_ring = true;
+};
+
+// A connection to a daemon. Copyable and thread-safe. It closes when the last Client, Program and
+// PendingRun that use it have gone. A forked child cannot use it, or make another, until it execs.
+class Client {
+ public:
+  // `target` is "unix:PATH" or "HOST:PORT". Empty means $TENSORD_TARGET, or else the system's
+  // socket.
+  static StatusOr<Client> Connect(const std::string& target = "",
+                                  const ClientOptions& options = {});
+
+  // Zeroed memory that a local daemon reads and writes in place. With a remote daemon it is
+  // ordinary memory.
+  StatusOr<Tensor> Allocate(const TensorInfo& info) const;
+  StatusOr<Tensor> Allocate(DType dtype, Shape shape) const;
+
+  // Runs one operator, into new outputs.
+  StatusOr<RunResult> Run(const std::string& op, const Tensors& inputs,
+                          const Attributes& attributes = {}, const RunOptions& options = {}) const {
+    return Operator(op, attributes).Run(inputs, {}, options);
+  }
+  // One operator as a program, for given outputs, asynchronous runs and validation. It is checked
+  // when it is first used.
+  Program Operator(std::string op, Attributes attributes = {}) const;
+  StatusOr<Program> Prepare(const Graph& graph) const;
+
+  // For poll or epoll: readable when a submitted run may have become ready. Call ClearCompletions,
+  // and then Ready on each run. It belongs to the connection.
+  int completion_fd() const;
+  void ClearCompletions() const;
+
+  // Whether tensors reach the daemon through shared memory.
+  bool is_local() const;
+  Status Ping() const;
+  StatusOr<DaemonInfo> Info() const;
+  StatusOr<std::vector<OperatorDescription>> ListOperators() const;
+
+ private:
+  explicit Client(std::shared_ptr<internal::Connection> connection)
+      : connection_(std::move(connection)) {}
+
+  std::shared_ptr<internal::Connection> connection_;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_CLIENT_CLIENT_H_

@@ -1,0 +1,79 @@
+#ifndef TENSORD_CLIENT_RING_CLIENT_H_
+#define TENSORD_CLIENT_RING_CLIENT_H_
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "client/client.h"
+#include "client/session.h"
+#include "core/mutex.h"
+#include "proto/ring_layout.h"
+
+namespace tensord::internal {
+
+// The client's side of the ring. It has no thread: whoever waits also reaps. Thread-safe.
+class RingClient {
+ public:
+  // `on_ready` is called when a run has been reaped that nobody was waiting for, once Watch has
+  // been.
+  static StatusOr<std::unique_ptr<RingClient>> Attach(Session& session,
+                                                      std::function<void()> on_ready);
+
+  // Fills in the entry's tag, and returns it. Each must be given to Wait once.
+  StatusOr<uint64_t> Submit(const ring::Submission& entry);
+  bool Ready(uint64_t tag);
+  // Returns when the daemon has answered or died. It spins first if the run should be `quick` and
+  // calls have been coming fast. The result has no outputs.
+  StatusOr<RunResult> Wait(uint64_t tag, bool quick);
+  void Cancel(uint64_t tag);
+
+  // From now on, the daemon rings for each completion. Returns the doorbell.
+  int Watch();
+  // Silences the doorbell, and reaps.
+  void Poll();
+
+ private:
+  struct Slot {
+    uint64_t tag = 0;  // 0 while free.
+    bool cancelled = false;
+    bool awaited = false;
+    std::optional<StatusOr<RunResult>> result;
+  };
+
+  RingClient(std::shared_ptr<const SharedBuffer> buffer, UniqueFd doorbell,
+             std::function<void()> on_ready);
+  Slot& SlotOf(uint64_t tag) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return slots_[tag % ring::kDepth];
+  }
+  void Push(const ring::Submission& entry, uint64_t tag) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Reap() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Finish(Slot& slot, StatusOr<RunResult> result) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Returns when there may be more completions than `reaped`. False if the daemon has gone.
+  bool AwaitCompletion(uint32_t reaped, bool spin);
+
+  const std::shared_ptr<const SharedBuffer> buffer_;
+  ring::Layout& layout_;
+  const ParentOnlyFd doorbell_;
+  const std::function<void()> on_ready_;
+
+  Mutex mutex_;
+  Condition changed_;
+  std::array<Slot, ring::kDepth> slots_ ABSL_GUARDED_BY(mutex_);
+  std::vector<uint32_t> free_ ABSL_GUARDED_BY(mutex_);
+  uint64_t serial_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint32_t submitted_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint32_t reaped_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool listening_ ABSL_GUARDED_BY(mutex_) = false;  // One thread at a time waits for the doorbell.
+  bool watched_ ABSL_GUARDED_BY(mutex_) = false;
+  bool alive_ ABSL_GUARDED_BY(mutex_) = true;
+  std::chrono::steady_clock::time_point last_result_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace tensord::internal
+
+#endif  // TENSORD_CLIENT_RING_CLIENT_H_

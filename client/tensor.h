@@ -1,0 +1,61 @@
+#ifndef TENSORD_CLIENT_TENSOR_H_
+#define TENSORD_CLIENT_TENSOR_H_
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include "core/status.h"
+#include "core/tensor_info.h"
+
+namespace tensord {
+
+namespace internal {
+struct TensorState;
+}
+
+// A handle to memory and its description. Copies and views share the memory, which lives as long as
+// any of them does, even after the Client has gone.
+class Tensor {
+ public:
+  // Memory that the caller owns, such as a cv::Mat's or a vector's, and keeps valid while a run
+  // uses it. It reaches the daemon by one copy. A const pointer serves for inputs alone.
+  static Tensor Borrow(void* memory, TensorInfo info);
+  static Tensor Borrow(const void* memory, TensorInfo info);
+
+  // An empty f32[0].
+  Tensor();
+  explicit Tensor(std::shared_ptr<const internal::TensorState> state) : state_(std::move(state)) {}
+
+  const TensorInfo& info() const;
+  // The start of the memory, from which info().OffsetOf counts.
+  std::byte* memory() const;
+  // Element [0, ..., 0].
+  template <typename T>
+  T* data() const {
+    return reinterpret_cast<T*>(memory() + info().offset());
+  }
+  // Every value. Throws StatusError unless the tensor is dense and T is its type.
+  template <typename T>
+  std::span<T> values() const {
+    CheckDense(kDTypeOf<T>).OrThrow();
+    return {data<T>(), static_cast<size_t>(info().dense_size()) / sizeof(T)};
+  }
+
+  // The same memory under another description, such as info().Crop(region), which must lie within
+  // this tensor's total size.
+  StatusOr<Tensor> View(const StatusOr<TensorInfo>& view) const;
+  // Copies every element from a tensor of the same type and shape that does not overlap this.
+  Status CopyFrom(const Tensor& source) const;
+
+  const internal::TensorState& state() const { return *state_; }
+
+ private:
+  Status CheckDense(DType dtype) const;
+
+  std::shared_ptr<const internal::TensorState> state_;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_CLIENT_TENSOR_H_

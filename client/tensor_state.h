@@ -1,0 +1,36 @@
+#ifndef TENSORD_CLIENT_TENSOR_STATE_H_
+#define TENSORD_CLIENT_TENSOR_STATE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "client/tensor.h"
+
+namespace tensord::internal {
+
+struct Storage {
+  std::byte* memory = nullptr;
+  bool read_only = false;
+  std::shared_ptr<const void> owner;  // Null for borrowed memory.
+  // Where a daemon has it mapped. `session` is 0 if none does.
+  uint64_t session = 0;
+  uint64_t buffer = 0;
+  int64_t offset = 0;
+};
+
+struct TensorState {
+  Storage storage;
+  TensorInfo info;
+  std::string signature;  // Of `info`, made once.
+};
+
+Tensor MakeTensor(Storage storage, TensorInfo info);
+
+// In this process's own memory, zeroed.
+StatusOr<Tensor> MakePrivateTensor(const TensorInfo& info);
+
+}  // namespace tensord::internal
+
+#endif  // TENSORD_CLIENT_TENSOR_STATE_H_

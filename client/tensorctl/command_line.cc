@@ -1,0 +1,174 @@
+#include "client/tensorctl/command_line.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <iostream>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "core/text.h"
+
+namespace tensord {
+namespace {
+
+// Stricter than CLI11, which reads 010 as octal and clamps what overflows.
+int64_t ParseInteger(const std::string& flag, const std::string& text) {
+  int64_t value = 0;
+  if (!absl::SimpleAtoi(text, &value))
+    throw CLI::ValidationError(flag, Quoted(text) + " must be a whole number of at most 64 bits");
+  return value;
+}
+
+double ParseReal(const std::string& flag, const std::string& text) {
+  double value = 0;
+  if (!absl::SimpleAtod(text, &value))
+    throw CLI::ValidationError(flag, Quoted(text) + " must be a number");
+  return value;
+}
+
+Attribute ParseAttribute(const AttributeDescription& attribute, const std::string& text) {
+  const std::string flag = FlagOf(attribute);
+  if (attribute.type == AttributeType::kInt) return ParseInteger(flag, text);
+  if (attribute.type == AttributeType::kFloat) return ParseReal(flag, text);
+  if (attribute.type == AttributeType::kString) return text;
+  Ints values;
+  for (const std::string& part : std::vector<std::string>(absl::StrSplit(text, ',')))
+    values.push_back(ParseInteger(flag, part));
+  return values;
+}
+
+void AddAttributes(CLI::App& app, const std::vector<AttributeDescription>& attributes,
+                   Attributes& values) {
+  for (const AttributeDescription& attribute : attributes) {
+    if (attribute.type == AttributeType::kBool) {
+      app.add_flag_function(
+          FlagOf(attribute), [&](int64_t count) { values[attribute.name] = count > 0; },
+          attribute.help);
+    } else {
+      app.add_option_function<std::string>(
+             FlagOf(attribute),
+             [&](const std::string& text) {
+               values[attribute.name] = ParseAttribute(attribute, text);
+             },
+             attribute.help)
+          ->required(attribute.required);
+    }
+  }
+}
+
+template <typename T>
+void AddChoice(CLI::App& app, const std::string& flag, T& value,
+               const std::vector<std::pair<std::string, T>>& choices, const std::string& help) {
+  const std::string names = absl::StrJoin(
+      choices, "|", [](std::string* out, const auto& choice) { *out += choice.first; });
+  const auto choose = [=, &value](const std::string& text) {
+    const auto found = std::ranges::find(choices, text, &std::pair<std::string, T>::first);
+    if (found == choices.end())
+      throw CLI::ValidationError(flag, Quoted(text) + " must be one of " + names);
+    value = found->second;
+  };
+  app.add_option_function<std::string>(flag, choose, help)->type_name(names);
+}
+
+void AddJobOptions(CLI::App& app, Command& command,
+                   const std::vector<AttributeDescription>* attributes) {
+  app.footer("An operator's attributes are flags too; `tensorctl ops OP` lists them.");
+  app.add_option("OP|PROGRAM", command.work, "An operator, or a program's .txtpb or .json file.")
+      ->required();
+  app.add_option("INPUT", command.inputs, "A .npy, PNG or JPEG file for each input.")->required();
+  AddChoice(app, "--device", command.options.device,
+            {{"auto", Device::kAuto}, {"cpu", Device::kCpu}, {"gpu", Device::kGpu}},
+            "Where it runs.");
+  AddChoice(app, "--priority", command.options.priority,
+            {{"realtime", Priority::kRealtime},
+             {"normal", Priority::kNormal},
+             {"background", Priority::kBackground}},
+            "Default: normal.");
+  AddChoice(app, "--transport", command.use_ring, {{"auto", true}, {"grpc", false}},
+            "auto uses the ring where it can.");
+  app.add_option_function<double>(
+         "--timeout",
+         [&](double seconds) {
+           command.options.timeout = std::chrono::microseconds(static_cast<int64_t>(seconds * 1e6));
+         },
+         "Seconds after which the daemon stops a run.")
+      ->check(CLI::Range(1e-6, 1e6));
+  app.add_option_function<std::string>(
+         "--scale", [&](const std::string& text) { command.scale = ParseReal("--scale", text); },
+         "Marks the inputs as quantized.")
+      ->type_name("S");
+  app.add_option_function<std::string>(
+         "--zero-point",
+         [&](const std::string& text) { command.zero_point = ParseInteger("--zero-point", text); },
+         "Their zero point. Default: 0.")
+      ->type_name("Z");
+  if (attributes == nullptr) {
+    app.allow_extras();
+  } else {
+    AddAttributes(app, *attributes, command.attributes);
+  }
+}
+
+}  // namespace
+
+std::string FlagOf(const AttributeDescription& attribute) {
+  std::string flag = "--" + attribute.name;
+  std::ranges::replace(flag, '_', '-');
+  return flag;
+}
+
+Command ParseCommand(std::vector<std::string> arguments,
+                     const std::vector<AttributeDescription>* attributes) {
+  Command command = {.arguments = arguments};
+  CLI::App app("Inspects tensord, and runs operators and programs on it.", "tensorctl");
+  app.set_version_flag("--version", "tensorctl " TENSORD_VERSION);
+  app.require_subcommand(0, 1);
+  const auto add_target = [&](CLI::App& to) {
+    to.add_option("--target", command.target,
+                  "Default: $TENSORD_TARGET, or unix:/run/tensord/tensord.sock.")
+        ->type_name("unix:PATH|HOST:PORT");
+  };
+  const auto add = [&](const char* name, const char* help, bool has_json) -> CLI::App& {
+    CLI::App& added = *app.add_subcommand(name, help);
+    add_target(added);
+    if (has_json) added.add_flag("--json", command.json, "Print one JSON object.");
+    return added;
+  };
+  add_target(app);
+  add("info", "Show the daemon's devices, limits and counters.", true);
+  CLI::App& ops = add("ops", "List the operators, or describe one.", false);
+  ops.add_option("OP", command.work, "The operator to describe.");
+  ops.add_flag("--markdown", command.markdown, "Print the reference page.");
+  CLI::App& run = add("run", "Run an operator or a program on files.", false);
+  run.add_option("-o,--output", command.outputs, "A .npy file for each output.")
+      ->required()
+      ->allow_extra_args(false);
+  AddJobOptions(run, command, attributes);
+  CLI::App& bench = add("bench", "Time round trips of an operator or a program.", true);
+  bench.add_option("--seconds", command.seconds, "How long to measure.")
+      ->check(CLI::Range(1e-3, 1e6))
+      ->capture_default_str();
+  bench.add_option("--clients", command.clients, "Processes, each with one call in flight.")
+      ->check(CLI::Range(1, 1000))
+      ->capture_default_str();
+  AddJobOptions(bench, command, attributes);
+  add("ping", "Time empty gRPC calls.", true);
+  add("tune", "Find and store the best OpenCL work-group size.", false);
+
+  try {
+    std::ranges::reverse(arguments);
+    app.parse(arguments);
+    if (app.get_subcommands().empty())
+      throw CLI::ValidationError("a command is needed: info, ops, run, bench, ping or tune");
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) throw EarlyExit{app.exit(error)};
+    std::cerr << "tensorctl: " << Printable(error.what())
+              << "\nRun tensorctl --help, or tensorctl ops OP, for the flags.\n";
+    throw EarlyExit{2};
+  }
+  command.name = app.get_subcommands()[0]->get_name();
+  return command;
+}
+
+}  // namespace tensord

@@ -1,0 +1,163 @@
+// Both libraries report errors by longjmp. So each Decode method holds no object with a destructor
+// across a call into them; what must be freed belongs to its class.
+#include "client/tensorctl/image.h"
+
+#include <csetjmp>
+#include <cstdio>
+#include <cstring>
+
+// jpeglib.h needs <cstdio> first, and jerror.h needs jpeglib.h.
+#include <jpeglib.h>
+//
+#include <jerror.h>
+#include <png.h>
+
+#include "core/errors.h"
+#include "core/text.h"
+
+namespace tensord {
+namespace {
+
+// A small file can claim any size.
+constexpr int64_t kMaxPixels = int64_t{1} << 29;
+
+class Decoder {
+ public:
+  StatusOr<Array> Result(const char* format, bool decoded) {
+    if (decoded) return std::move(array_);
+    return InvalidArgument("cannot decode the %s: %s", format, Printable(error_));
+  }
+
+ protected:
+  bool MakeRoom(DType dtype, int64_t height, int64_t width, int64_t channels) {
+    if (height * width > kMaxPixels) {
+      error_ = absl::StrFormat("it is %dx%d; an image may have at most 2^29 pixels", width, height);
+      return false;
+    }
+    array_.info = *TensorInfo::Dense(
+        dtype, channels == 1 ? Shape{height, width} : Shape{height, width, channels});
+    array_.info.set_layout(Layout::kNhwc);
+    array_.memory.resize(array_.info.total_size());
+    return true;
+  }
+  unsigned char* Row(int64_t y) {
+    return reinterpret_cast<unsigned char*>(array_.memory.data()) + y * array_.info.strides()[0];
+  }
+
+  std::string error_;
+
+ private:
+  Array array_;
+};
+
+class PngDecoder : public Decoder {
+ public:
+  explicit PngDecoder(std::string_view file)
+      : rest_(file),
+        png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, Fail,
+                                    [](png_structp, const char*) {})),
+        info_(png_create_info_struct(png_)) {}
+  ~PngDecoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
+
+  bool Decode() {
+    if (info_ == nullptr || setjmp(png_jmpbuf(png_)) != 0) return false;
+    png_set_read_fn(png_, this, Read);
+    png_read_info(png_, info_);
+    if (png_get_color_type(png_, info_) == PNG_COLOR_TYPE_PALETTE) png_set_palette_to_rgb(png_);
+    if (png_get_color_type(png_, info_) == PNG_COLOR_TYPE_GRAY &&
+        png_get_bit_depth(png_, info_) < 8)
+      png_set_expand_gray_1_2_4_to_8(png_);
+    png_set_swap(png_);
+    const int passes = png_set_interlace_handling(png_);
+    png_read_update_info(png_, info_);
+    const int64_t height = png_get_image_height(png_, info_);
+    const DType dtype = png_get_bit_depth(png_, info_) == 16 ? DType::kU16 : DType::kU8;
+    if (!MakeRoom(dtype, height, png_get_image_width(png_, info_), png_get_channels(png_, info_)))
+      return false;
+    for (int64_t row = 0; row < passes * height; ++row)
+      png_read_row(png_, Row(row % height), nullptr);
+    png_read_end(png_, nullptr);
+    return true;
+  }
+
+ private:
+  static void Fail(png_structp png, const char* message) {
+    static_cast<PngDecoder*>(png_get_error_ptr(png))->error_ = message;
+    png_longjmp(png, 1);
+  }
+  static void Read(png_structp png, png_bytep to, size_t size) {
+    std::string_view& rest = static_cast<PngDecoder*>(png_get_io_ptr(png))->rest_;
+    if (size > rest.size()) png_error(png, "the file is truncated");
+    std::memcpy(to, rest.data(), size);
+    rest.remove_prefix(size);
+  }
+
+  std::string_view rest_;
+  png_structp png_;
+  png_infop info_;
+};
+
+class JpegDecoder : public Decoder {
+ public:
+  ~JpegDecoder() { jpeg_destroy_decompress(&jpeg_); }
+
+  bool Decode(std::string_view file) {
+    jpeg_.err = jpeg_std_error(&errors_);
+    jpeg_.client_data = this;
+    errors_.error_exit = Fail;
+    errors_.emit_message = Warn;
+    if (setjmp(on_error_) != 0) return false;
+    jpeg_create_decompress(&jpeg_);
+    jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(file.data()), file.size());
+    jpeg_read_header(&jpeg_, TRUE);
+    if (jpeg_.num_components != 1 && jpeg_.num_components != 3) {
+      error_ = "it is CMYK, or has an unusual number of components; it must be grey or RGB";
+      return false;
+    }
+    if (!MakeRoom(DType::kU8, jpeg_.image_height, jpeg_.image_width, jpeg_.num_components))
+      return false;
+    jpeg_start_decompress(&jpeg_);
+    while (jpeg_.output_scanline < jpeg_.output_height) {
+      JSAMPROW row = Row(jpeg_.output_scanline);
+      jpeg_read_scanlines(&jpeg_, &row, 1);
+    }
+    return true;
+  }
+
+ private:
+  static void Fail(j_common_ptr jpeg) {
+    auto* self = static_cast<JpegDecoder*>(jpeg->client_data);
+    char message[JMSG_LENGTH_MAX] = "the file is truncated";
+    if (jpeg->err->msg_code != JWRN_JPEG_EOF) jpeg->err->format_message(jpeg, message);
+    self->error_ = message;
+    std::longjmp(self->on_error_, 1);
+  }
+  // After these warnings libjpeg would make up pixels. Cameras cause the others routinely.
+  static void Warn(j_common_ptr jpeg, int level) {
+    const int code = jpeg->err->msg_code;
+    if (level < 0 && (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER ||
+                      code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC))
+      Fail(jpeg);
+  }
+
+  jpeg_decompress_struct jpeg_ = {};
+  jpeg_error_mgr errors_ = {};
+  std::jmp_buf on_error_ = {};
+};
+
+}  // namespace
+
+bool IsPng(std::string_view file) { return file.starts_with("\x89PNG"); }
+bool IsJpeg(std::string_view file) { return file.starts_with("\xff\xd8"); }
+
+StatusOr<Array> DecodePng(std::string_view file) {
+  PngDecoder decoder(file);
+  return decoder.Result("PNG", decoder.Decode());
+}
+
+StatusOr<Array> DecodeJpeg(std::string_view file) {
+  JpegDecoder decoder;
+  return decoder.Result("JPEG", decoder.Decode(file));
+}
+
+}  // namespace tensord

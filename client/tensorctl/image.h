@@ -1,0 +1,22 @@
+// PNG and JPEG images as arrays: [height, width] if grey, else [height, width, channels] in RGB or
+// RGBA order. Pixels are as stored: no gamma, colour profile or EXIF rotation is applied.
+#ifndef TENSORD_CLIENT_TENSORCTL_IMAGE_H_
+#define TENSORD_CLIENT_TENSORCTL_IMAGE_H_
+
+#include <string_view>
+
+#include "client/tensorctl/npy.h"
+#include "core/status.h"
+
+namespace tensord {
+
+bool IsPng(std::string_view file);
+bool IsJpeg(std::string_view file);
+
+// u8, or u16 for a 16-bit file. A palette becomes RGB or RGBA.
+StatusOr<Array> DecodePng(std::string_view file);
+StatusOr<Array> DecodeJpeg(std::string_view file);
+
+}  // namespace tensord
+
+#endif  // TENSORD_CLIENT_TENSORCTL_IMAGE_H_

@@ -1,0 +1,28 @@
+# Each target sees the headers of its own folder and of the targets that it uses, and no others, so
+# an include that points the wrong way does not compile. The view is a tree of symbolic links.
+
+# tensord_library(NAME SOURCES file... USES target...) defines tensord_NAME for the current folder.
+function(tensord_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  add_library(tensord_${name} STATIC ${arg_SOURCES})
+  target_link_libraries(tensord_${name} PUBLIC ${arg_USES})
+
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  set(view ${PROJECT_BINARY_DIR}/views/${name})
+  cmake_path(GET folder PARENT_PATH parent)
+  file(MAKE_DIRECTORY ${view}/${parent})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${view}/${folder} SYMBOLIC)
+  target_include_directories(tensord_${name} PUBLIC ${view})
+endfunction()
+
+# Lets `target` write `#include "path/name.cl.inc"` for each file, to get its text as a literal.
+function(tensord_embed target)
+  set(root ${PROJECT_BINARY_DIR}/embedded)
+  foreach(file IN LISTS ARGN)
+    file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${file})
+    file(READ ${file} text)
+    file(CONFIGURE OUTPUT ${root}/${name}.inc CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  endforeach()
+  target_include_directories(${target} PRIVATE ${root})
+endfunction()

@@ -1,0 +1,29 @@
+// The two 16-bit float formats, as storage. Arithmetic goes through float.
+#ifndef TENSORD_CORE_HALF_H_
+#define TENSORD_CORE_HALF_H_
+
+#include <cstdint>
+
+namespace tensord {
+
+// IEEE 754 binary16.
+struct Float16 {
+  // Rounds to nearest, ties to even.
+  static Float16 From(double value);
+  explicit operator float() const;
+
+  uint16_t bits;
+};
+
+// The upper half of a float.
+struct BFloat16 {
+  // Rounds to nearest, ties to even.
+  static BFloat16 From(double value);
+  explicit operator float() const;
+
+  uint16_t bits;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_CORE_HALF_H_

@@ -1,0 +1,63 @@
+// How an operator is named, given its settings, and describes itself.
+#ifndef TENSORD_CORE_OPERATOR_DESCRIPTION_H_
+#define TENSORD_CORE_OPERATOR_DESCRIPTION_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/dtype.h"
+
+namespace tensord {
+
+using Ints = std::vector<int64_t>;
+
+// An integer also serves where a float or a list of integers is wanted.
+using Attribute = std::variant<bool, int64_t, double, std::string, Ints>;
+
+// For example {{"axis", Ints{0, 2}}, {"keep_dims", true}, {"dtype", "i64"}}.
+using Attributes = std::map<std::string, Attribute, std::less<>>;
+
+// In the order of Attribute's alternatives.
+enum class AttributeType : uint8_t { kBool, kInt, kFloat, kString, kInts };
+
+// "bool", "int", "float", "string" or "ints".
+const char* AttributeTypeName(AttributeType type);
+
+// As a user would type it, safe to print.
+std::string AttributeToString(const Attribute& value);
+
+// Bytes that are equal just when the attributes are.
+std::string Signature(const Attributes& attributes);
+
+struct AttributeDescription {
+  std::string name;
+  AttributeType type = AttributeType::kInt;
+  // One line. Says what absence means, where there is no default.
+  std::string help;
+  bool required = false;
+  std::optional<Attribute> default_value = {};
+  // For a string: the values allowed. Empty allows any.
+  std::vector<std::string> choices = {};
+};
+
+struct OperatorDescription {
+  std::string name;
+  // One line.
+  std::string help;
+  std::vector<std::string> inputs = {"x"};
+  std::vector<std::string> outputs = {"y"};
+  std::vector<AttributeDescription> attributes = {};
+  // The types that the first input may have.
+  std::vector<DType> types = {};
+  // Whether the output may be exactly the first input.
+  bool in_place = false;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_CORE_OPERATOR_DESCRIPTION_H_

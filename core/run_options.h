@@ -1,0 +1,32 @@
+// Where and how urgently work runs.
+#ifndef TENSORD_CORE_RUN_OPTIONS_H_
+#define TENSORD_CORE_RUN_OPTIONS_H_
+
+#include <chrono>
+#include <cstdint>
+
+namespace tensord {
+
+// The values of both enums are those of the protocol.
+enum class Device : uint8_t {
+  kAuto,  // Whichever will finish first. In a result: both took part.
+  kCpu,
+  kGpu,  // The OpenCL device, whatever its type. Never falls back to the CPU.
+};
+
+enum class Priority : uint8_t { kNormal, kRealtime, kBackground };
+
+constexpr const char* DeviceName(Device device) {
+  return device == Device::kCpu ? "cpu" : device == Device::kGpu ? "gpu" : "auto";
+}
+
+struct RunOptions {
+  Device device = Device::kAuto;
+  Priority priority = Priority::kNormal;
+  // Counted from when the daemon receives the run. Zero is no limit.
+  std::chrono::microseconds timeout{0};
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_CORE_RUN_OPTIONS_H_

@@ -1,0 +1,22 @@
+// Text from users, made safe for messages, logs and terminals.
+#ifndef TENSORD_CORE_TEXT_H_
+#define TENSORD_CORE_TEXT_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace tensord {
+
+// `text` with control characters and broken UTF-8 written as \xNN.
+std::string Printable(std::string_view text);
+
+// Printable(text) in single quotes, cut short when it is very long.
+std::string Quoted(std::string_view text);
+
+// `bytes` as lowercase hexadecimal.
+std::string Hex(std::string_view bytes);
+
+}  // namespace tensord
+
+#endif  // TENSORD_CORE_TEXT_H_

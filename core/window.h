@@ -1,0 +1,108 @@
+// A range of positions over one or more tensors: the unit in which work is described and shared.
+#ifndef TENSORD_CORE_WINDOW_H_
+#define TENSORD_CORE_WINDOW_H_
+
+#include <array>
+#include <cstdint>
+
+#include "core/tensor_info.h"
+
+namespace tensord {
+
+// A nest of loops, outermost first. At each position, every operand has an offset: its origin plus
+// its strides times the loop counters. A value type that never allocates.
+class Window {
+ public:
+  // A tensor's axes, its channels, and room for an operator to split some of them.
+  static constexpr int kMaxDims = kMaxRank + 4;
+  static constexpr int kMaxOperands = 4;
+  using Offsets = std::array<int64_t, kMaxOperands>;
+
+  struct Dim {
+    int64_t extent = 1;
+    Offsets strides = {};
+  };
+
+  // One position.
+  explicit Window(const Offsets& origin = {}) : origin_(origin) {}
+
+  // Every value of a tensor, in bytes: one dimension for each axis, and a last one for the
+  // channels.
+  static Window Over(const TensorInfo& tensor) { return Over(tensor, tensor); }
+  // The same for two tensors of equal shape and channels, as operands 0 and 1.
+  static Window Over(const TensorInfo& first, const TensorInfo& second);
+
+  int rank() const { return rank_; }
+  const Dim& dim(int index) const { return dims_[index]; }
+  Dim& dim(int index) { return dims_[index]; }
+  // The innermost dimension but `skip`, or one of extent 1 if there is none.
+  Dim inner(int skip = 0) const { return skip < rank_ ? dims_[rank_ - 1 - skip] : Dim{}; }
+  const Offsets& origin() const { return origin_; }
+  Offsets& origin() { return origin_; }
+  // The number of positions.
+  int64_t size() const;
+
+  // Adds an innermost dimension.
+  void Append(const Dim& dim) { dims_[rank_++] = dim; }
+  // Takes a dimension out, and returns it. What is left covers its first index.
+  Dim Remove(int index);
+  // Gives `operand` origin 0 and the strides of a dense row-major array over this window.
+  void MakeDense(int operand, int64_t element_size);
+
+  // The same offsets in the same order, in the fewest dimensions: those of extent 1 go, and
+  // neighbours merge where every operand runs on from one into the other.
+  Window Collapsed() const;
+  // The same offsets, collapsed, in the order in which `operand` lies in memory. Dimensions along
+  // which it does not move come outermost.
+  Window InMemoryOrder(int operand) const;
+
+  // Indices [begin, end) of one dimension.
+  Window Slice(int index, int64_t begin, int64_t end) const;
+  // Part `part` of `parts` nearly equal ones along one dimension.
+  Window Split(int index, int64_t part, int64_t parts) const;
+
+  // Tiles cut the window into boxes of at most `most` positions, each a run of consecutive
+  // positions. An empty window has none.
+  int64_t CountTiles(int64_t most) const;
+  Window Tile(int64_t index, int64_t most) const;
+
+  // Calls visit(offsets) at each position of all but the innermost `skip` dimensions, in order.
+  template <typename Visit>
+  void ForEach(int skip, Visit&& visit) const {
+    if (size() == 0) return;
+    const int last = rank_ - skip - 1;
+    std::array<int64_t, kMaxDims> counter = {};
+    Offsets at = origin_;
+    while (true) {
+      visit(static_cast<const Offsets&>(at));
+      int d = last;
+      for (; d >= 0 && ++counter[d] == dims_[d].extent; --d) {
+        counter[d] = 0;
+        Advance(at, dims_[d], 1 - dims_[d].extent);
+      }
+      if (d < 0) return;
+      Advance(at, dims_[d], 1);
+    }
+  }
+
+ private:
+  // Tiles take one index of the dimensions outside `dim`, and all of those inside it.
+  struct Cut {
+    int dim;
+    int64_t parts;
+  };
+  Cut CutFor(int64_t most) const;
+  void Narrow(int index, int64_t part, int64_t parts);
+
+  static void Advance(Offsets& at, const Dim& dim, int64_t steps) {
+    for (int i = 0; i < kMaxOperands; ++i) at[i] += steps * dim.strides[i];
+  }
+
+  int rank_ = 0;
+  Offsets origin_;
+  std::array<Dim, kMaxDims> dims_;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_CORE_WINDOW_H_

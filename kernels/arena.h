@@ -1,0 +1,34 @@
+// Laying out temporary tensors in one block of memory, by lifetime.
+#ifndef TENSORD_KERNELS_ARENA_H_
+#define TENSORD_KERNELS_ARENA_H_
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <utility>
+
+namespace tensord {
+
+// Hands out offsets, not memory. Best fit, in logarithmic time.
+class ArenaLayout {
+ public:
+  static constexpr int64_t kAlignment = 128;
+
+  int64_t Allocate(int64_t bytes);
+  // Takes back a range that Allocate gave.
+  void Free(int64_t offset, int64_t bytes);
+  // How large the block must be.
+  int64_t size() const { return size_; }
+
+ private:
+  void AddGap(int64_t offset, int64_t bytes);
+  void RemoveGap(int64_t offset, int64_t bytes);
+
+  int64_t size_ = 0;
+  std::map<int64_t, int64_t> gaps_;                // Offset to size.
+  std::set<std::pair<int64_t, int64_t>> by_size_;  // Size and offset.
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_ARENA_H_

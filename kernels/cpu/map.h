@@ -1,0 +1,30 @@
+// Element-wise operators of one input, whose output has the input's type.
+#ifndef TENSORD_KERNELS_CPU_MAP_H_
+#define TENSORD_KERNELS_CPU_MAP_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "core/dtype.h"
+#include "core/tensor_info.h"
+#include "kernels/cpu/isa.h"
+#include "kernels/cpu/plan.h"
+
+namespace tensord {
+
+struct MapKernel {
+  Isa needs;
+  DType dtype;
+  // `run` takes any multiple of this many contiguous values. `to` may be `from`.
+  int64_t step;
+  void (*run)(const std::byte* from, std::byte* to, int64_t count);
+};
+
+// Applies `kernel` to tensors of any strides. `kernel` must outlive the plan.
+CpuPlan PlanMap(const std::string& name, const MapKernel& kernel, const TensorInfo& input,
+                const TensorInfo& output);
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_CPU_MAP_H_

@@ -1,0 +1,18 @@
+// Moving elements from one layout to another. The kernels go by element size alone.
+#ifndef TENSORD_KERNELS_CPU_MOVE_H_
+#define TENSORD_KERNELS_CPU_MOVE_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/window.h"
+
+namespace tensord {
+
+// CopyWindow, with vector transposes where the source and the target are contiguous along different
+// dimensions. May read bytes that lie between source elements. Needs kSimdIsa.
+void MoveSimd(const Window& window, int64_t size, const std::byte* from, std::byte* to);
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_CPU_MOVE_H_

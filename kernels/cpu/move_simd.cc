@@ -1,0 +1,169 @@
+#include <cstring>
+
+#include "core/arithmetic.h"
+#include "core/copy.h"
+#include "kernels/cpu/move.h"
+#include "kernels/cpu/simd.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tensord::simd {
+namespace {
+
+// Element [r][c] of the source goes to [c][r] of the target. Strides are between rows, in bytes.
+struct Matrix {
+  int64_t rows;
+  int64_t columns;
+  int64_t from_stride;
+  int64_t to_stride;
+};
+
+// Dense rows of 2 to 4 elements.
+template <typename T, int kColumns>
+void Deinterleave(const Matrix matrix, const std::byte* from, std::byte* to) {
+  const Tag<T> d;
+  for (int64_t next = 0; next < matrix.rows; next += kLanes<T>) {
+    const int64_t row = std::min(next, matrix.rows - kLanes<T>);
+    const T* source = reinterpret_cast<const T*>(from + row * matrix.from_stride);
+    Vec<T> v[kColumns];
+    if constexpr (kColumns == 2) hn::LoadInterleaved2(d, source, v[0], v[1]);
+    if constexpr (kColumns == 3) hn::LoadInterleaved3(d, source, v[0], v[1], v[2]);
+    if constexpr (kColumns == 4) hn::LoadInterleaved4(d, source, v[0], v[1], v[2], v[3]);
+    for (int c = 0; c < kColumns; ++c)
+      StoreBytes(v[c], to + c * matrix.to_stride + row * sizeof(T));
+  }
+}
+
+template <typename T>
+constexpr int64_t kBlock = 16 / sizeof(T);
+
+// Transposes 16 bytes of each of kLanes rows, and stores the first `columns` of the result.
+template <typename T>
+HWY_INLINE void TransposeBlock(const Matrix& matrix, int64_t columns, const std::byte* from,
+                               std::byte* to) {
+  constexpr int kSide = kBlock<T>;
+  const Tag<T> d;
+  Vec<T> v[kSide];
+#pragma GCC unroll 16
+  for (int i = 0; i < kSide; ++i) {
+    if constexpr (kVectorBytes == 16) {
+      v[i] = LoadBytes(d, from + i * matrix.from_stride);
+    } else {
+      const hn::Half<Tag<T>> half;
+      v[i] = hn::Combine(d, LoadBytes(half, from + (i + kSide) * matrix.from_stride),
+                         LoadBytes(half, from + i * matrix.from_stride));
+    }
+  }
+#pragma GCC unroll 4
+  for (int round = 1; round < kSide; round *= 2) {
+    Vec<T> zipped[kSide];
+#pragma GCC unroll 8
+    for (int i = 0; i < kSide / 2; ++i) {
+      zipped[2 * i] = hn::InterleaveLower(d, v[i], v[i + kSide / 2]);
+      zipped[2 * i + 1] = hn::InterleaveUpper(d, v[i], v[i + kSide / 2]);
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < kSide; ++i) v[i] = zipped[i];
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < kSide; ++i) {
+    if (i < columns) StoreBytes(v[i], to + i * matrix.to_stride);
+  }
+}
+
+// Needs a vector's worth of rows, and 16 readable bytes at the start of each.
+template <typename T>
+void TransposeBlocks(const Matrix matrix, const std::byte* from, std::byte* to) {
+  for (int64_t next = 0; next < matrix.rows; next += kLanes<T>) {
+    const int64_t row = std::min(next, matrix.rows - kLanes<T>);
+    const std::byte* source = from + row * matrix.from_stride;
+    std::byte* target = to + row * sizeof(T);
+    if (matrix.columns < kBlock<T>) {
+      TransposeBlock<T>(matrix, matrix.columns, source, target);
+      continue;
+    }
+    for (int64_t c = 0; c < matrix.columns; c += kBlock<T>) {
+      const int64_t column = std::min(c, matrix.columns - kBlock<T>);
+      TransposeBlock<T>(matrix, kBlock<T>, source + column * sizeof(T),
+                        target + column * matrix.to_stride);
+    }
+  }
+}
+
+template <typename T>
+void Transpose(const Matrix matrix, const std::byte* from, std::byte* to) {
+  constexpr int64_t kSize = sizeof(T);
+  if (matrix.rows >= kLanes<T> && matrix.from_stride == matrix.columns * kSize) {
+    if (matrix.columns == 2) return Deinterleave<T, 2>(matrix, from, to);
+    if (matrix.columns == 3) return Deinterleave<T, 3>(matrix, from, to);
+    if (matrix.columns == 4) return Deinterleave<T, 4>(matrix, from, to);
+  }
+  // Loading a short row runs on into the next ones, so the last rows must go one by one.
+  Matrix body = matrix;
+  if (const int64_t overrun = 16 - matrix.columns * kSize; overrun > 0) {
+    body.rows = matrix.from_stride > 0 ? matrix.rows - CeilDiv(overrun, matrix.from_stride) : 0;
+  }
+  if (body.rows < kLanes<T>) body.rows = 0;
+  TransposeBlocks<T>(body, from, to);
+  for (int64_t r = body.rows; r < matrix.rows; ++r) {
+    for (int64_t c = 0; c < matrix.columns; ++c) {
+      std::memcpy(to + c * matrix.to_stride + r * kSize, from + r * matrix.from_stride + c * kSize,
+                  kSize);
+    }
+  }
+}
+
+// Rows of at least 16 bytes, too short to be worth a call to memcpy each.
+template <class D>
+void CopyRows(const Matrix matrix, const std::byte* from, std::byte* to) {
+  constexpr auto kStep = static_cast<int64_t>(hn::MaxLanes(D()));
+  const int64_t last = matrix.columns - kStep;
+  for (int64_t r = 0; r < matrix.rows; ++r) {
+    const std::byte* source = from + r * matrix.from_stride;
+    std::byte* target = to + r * matrix.to_stride;
+    for (int64_t i = 0; i < last; i += kStep) StoreBytes(LoadBytes(D(), source + i), target + i);
+    StoreBytes(LoadBytes(D(), source + last), target + last);
+  }
+}
+
+}  // namespace
+}  // namespace tensord::simd
+HWY_AFTER_NAMESPACE();
+
+namespace tensord {
+
+void MoveSimd(const Window& window, int64_t size, const std::byte* from, std::byte* to) {
+  Window rest = window.InMemoryOrder(0);
+  if (rest.inner().strides[0] == size && rest.inner().strides[1] == size) {
+    size *= rest.Remove(rest.rank() - 1).extent;
+  }
+  const auto for_each = [&](auto* kernel, const simd::Matrix& matrix) {
+    rest.ForEach(0, [&](const Window::Offsets& at) { kernel(matrix, from + at[0], to + at[1]); });
+  };
+
+  constexpr int64_t kLongRun = 512;
+  if (size >= 16 && size <= kLongRun && rest.rank() > 0) {
+    // The longer of two dimensions makes the better inner loop.
+    const int skip = rest.inner(1).extent > rest.inner().extent ? 1 : 0;
+    const Window::Dim rows = rest.Remove(rest.rank() - 1 - skip);
+    return for_each(size >= simd::kVectorBytes ? simd::CopyRows<simd::Tag<uint8_t>>
+                                               : simd::CopyRows<simd::hn::Full128<uint8_t>>,
+                    {rows.extent, size, rows.strides[0], rows.strides[1]});
+  }
+  if (size <= 8 && std::has_single_bit(static_cast<uint64_t>(size)) &&
+      rest.inner().strides[0] == size) {
+    for (int i = 0; i < rest.rank() - 1; ++i) {
+      if (rest.dim(i).strides[1] != size || rest.dim(i).extent * size < simd::kVectorBytes)
+        continue;
+      const Window::Dim columns = rest.Remove(rest.rank() - 1);
+      const Window::Dim rows = rest.Remove(i);
+      return for_each(size == 1   ? simd::Transpose<uint8_t>
+                      : size == 2 ? simd::Transpose<uint16_t>
+                      : size == 4 ? simd::Transpose<uint32_t>
+                                  : simd::Transpose<uint64_t>,
+                      {rows.extent, columns.extent, rows.strides[0], columns.strides[1]});
+    }
+  }
+  CopyWindow(rest, size, from, to);
+}
+
+}  // namespace tensord

@@ -1,0 +1,50 @@
+#ifndef TENSORD_KERNELS_CPU_SEQUENCE_H_
+#define TENSORD_KERNELS_CPU_SEQUENCE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/cpu/isa.h"
+#include "kernels/cpu/plan.h"
+#include "kernels/sequence.h"
+
+namespace tensord {
+
+// A Sequence planned for the CPU, as stages. Each stage has windows that may run at once, and
+// starts when the one before has ended. Immutable.
+class CpuSequence {
+ public:
+  // `sequence` must outlive this.
+  CpuSequence(const Sequence& sequence, IsaSet isa);
+
+  int num_stages() const { return static_cast<int>(stages_.size()); }
+  // At least 1.
+  int64_t num_windows(int stage) const { return stages_[stage].windows; }
+  // Memory that a run needs besides its inputs and outputs, aligned to 16.
+  int64_t work_bytes() const { return layout_.size; }
+  // The kernel of each step.
+  const std::vector<std::string>& kernels() const { return kernels_; }
+
+  // `tensors` holds the inputs, then the outputs.
+  void RunWindow(int stage, int64_t window, std::span<const HostTensor> tensors,
+                 std::byte* work) const;
+
+ private:
+  struct Stage {
+    int step;
+    CpuPass pass;
+    int64_t windows;
+  };
+
+  const Sequence& sequence_;
+  std::vector<Stage> stages_;
+  std::vector<std::string> kernels_;
+  WorkLayout layout_;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_CPU_SEQUENCE_H_

@@ -1,0 +1,135 @@
+#include "kernels/opencl/device.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "core/errors.h"
+#include "core/files.h"
+
+namespace tensord {
+
+GpuDevice::GpuDevice(const Options& options, ClFacts facts, ClContext context, ClQueue queue)
+    : facts_(std::move(facts)),
+      staging_kind_(facts_.unified_memory && options.zero_copy ? Staging::Kind::kMapped
+                                                               : Staging::Kind::kPinnedTwin),
+      context_(std::move(context)),
+      queue_(std::move(queue)),
+      programs_(context_.get(), facts_, options.cache_directory),
+      host_access_(context_.get(), facts_, HostAccess::Way::kNone) {
+  // Half the local memory is left to the driver, which may keep arguments there.
+  const int64_t most = std::min({options.max_group_size, facts_.max_group_size,
+                                 facts_.local_memory / (2 * kLocalBytesPerItem)});
+  limits_.max_group_size =
+      static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(most, 1)));
+  limits_.tuned_group_size = limits_.max_group_size;
+}
+
+GpuDevice::~GpuDevice() {
+  frames_.clear();
+  clFinish(queue());
+}
+
+StatusOr<std::unique_ptr<GpuDevice>> GpuDevice::Open(const Options& options,
+                                                     std::vector<PassedOver>& passed) {
+  std::unique_ptr<GpuDevice> chosen;
+  for (const ClFacts& facts : RankClDevices(ListClDevices(passed), options.name, passed)) {
+    if (chosen != nullptr) {
+      const bool same_type = facts.type_name == chosen->facts().type_name;
+      passed.push_back({facts.name, same_type ? "another device of its type was listed first"
+                                              : "its type is " + facts.type_name + ", and " +
+                                                    chosen->facts().type_name + " is preferred"});
+    } else if (StatusOr<std::unique_ptr<GpuDevice>> device = OpenOne(options, facts); device.ok()) {
+      chosen = *std::move(device);
+    } else {
+      passed.push_back({facts.name, device.status().message()});
+    }
+  }
+  if (chosen != nullptr) return chosen;
+  std::string reasons;
+  for (const auto& [name, reason] : passed)
+    reasons += (reasons.empty() ? "" : "; ") + name + ": " + reason;
+  return Error(StatusCode::kFailedPrecondition, "there is no OpenCL device (%s)", reasons);
+}
+
+StatusOr<std::unique_ptr<GpuDevice>> GpuDevice::OpenOne(const Options& options,
+                                                        const ClFacts& facts) {
+  const cl_context_properties properties[] = {
+      CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(facts.platform), 0};
+  TD_ASSIGN_OR_RETURN(ClContext context, TD_CL_CREATE(ClContext, clCreateContext, properties, 1,
+                                                      &facts.device, nullptr, nullptr));
+  TD_ASSIGN_OR_RETURN(ClQueue queue,
+                      TD_CL_CREATE(ClQueue, clCreateCommandQueue, context.get(), facts.device, 0));
+  std::unique_ptr<GpuDevice> device(
+      new GpuDevice(options, facts, std::move(context), std::move(queue)));
+
+  std::vector<HostAccess::Way> ways;
+  if (facts.HasExtension("cl_arm_import_memory")) ways.push_back(HostAccess::Way::kArmImport);
+  if (facts.unified_memory) ways.push_back(HostAccess::Way::kHostPointer);
+  for (const HostAccess::Way way : ways) {
+    HostAccess access(device->context(), facts, way);
+    if (options.zero_copy && device->CheckInPlace(access).ok()) {
+      access.Sweep();
+      device->host_access_ = std::move(access);
+      break;
+    }
+  }
+  return device;
+}
+
+// A driver may accept host memory and work on a hidden copy. So, twice, with no map or unmap: the
+// host writes a number in a memfd, and a kernel must answer beside it.
+Status GpuDevice::CheckInPlace(HostAccess& access) {
+  const UniqueFd file(memfd_create("tensord-probe", MFD_CLOEXEC));
+  if (!file.valid() || ftruncate(file.get(), PageSize()) != 0)
+    return SystemError("cannot make a memfd");
+  TD_ASSIGN_OR_RETURN(Mapping mapping, Mapping::Shared(file.get(), PageSize(), true));
+  const auto memory = std::make_shared<const Mapping>(std::move(mapping));
+  cl_mem buffer = access.Import(memory);
+  if (buffer == nullptr) return {StatusCode::kUnimplemented, "the driver refused the memory"};
+
+  const auto launch = [&](cl_program program) -> Status {
+    TD_ASSIGN_OR_RETURN(const ClKernel kernel,
+                        TD_CL_CREATE(ClKernel, clCreateKernel, program, "probe"));
+    const size_t one = 1;
+    TD_CL(clSetKernelArg, kernel.get(), 0, sizeof(cl_mem), &buffer);
+    TD_CL(clEnqueueNDRangeKernel, queue(), kernel.get(), 1, nullptr, &one, &one, 0, nullptr,
+          nullptr);
+    return ClStatus("clFinish", clFinish(queue()));
+  };
+  const GpuProgram source = {"-DT=uint", {"kernel void probe(global T *x) { x[1] = x[0] + 1; }\n"}};
+  TD_ASSIGN_OR_RETURN(cl_program program, programs_.Get(source, launch));
+  auto* numbers = reinterpret_cast<volatile uint32_t*>(memory->data());
+  for (const uint32_t number : {0x1234U, 0x5678U}) {
+    numbers[0] = number;
+    TD_RETURN_IF_ERROR(launch(program));
+    if (numbers[1] != number + 1) return {StatusCode::kUnimplemented, "the driver works on a copy"};
+  }
+  return {};
+}
+
+std::unique_ptr<GpuFrame> GpuDevice::TakeFrame() {
+  if (frames_.empty()) {
+    return std::unique_ptr<GpuFrame>(
+        new GpuFrame{{context(), queue(), staging_kind_},
+                     {context(), queue(), staging_kind_},
+                     {context(), queue(), Staging::Kind::kDeviceOnly}});
+  }
+  std::unique_ptr<GpuFrame> frame = std::move(frames_.back());
+  frames_.pop_back();
+  return frame;
+}
+
+bool GpuDevice::Trim() {
+  constexpr int64_t kSmall = int64_t{4} << 20;
+  std::erase_if(frames_, [](const std::unique_ptr<GpuFrame>& frame) {
+    return frame->inputs.capacity() + frame->outputs.capacity() + frame->work.capacity() > kSmall;
+  });
+  clFinish(queue());
+  return host_access_.Sweep();
+}
+
+}  // namespace tensord

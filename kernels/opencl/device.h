@@ -1,0 +1,76 @@
+#ifndef TENSORD_KERNELS_OPENCL_DEVICE_H_
+#define TENSORD_KERNELS_OPENCL_DEVICE_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/status.h"
+#include "kernels/opencl/api.h"
+#include "kernels/opencl/discovery.h"
+#include "kernels/opencl/host_access.h"
+#include "kernels/opencl/plan.h"
+#include "kernels/opencl/program_cache.h"
+#include "kernels/opencl/staging.h"
+
+namespace tensord {
+
+// The staging buffers of one run, or one batch.
+struct GpuFrame {
+  Staging inputs;
+  Staging outputs;
+  Staging work;
+};
+
+// One OpenCL context, with its queue, programs and memory.
+class GpuDevice {
+ public:
+  struct Options {
+    std::string name;  // Part of a device's or a platform's name; empty for the best device.
+    std::filesystem::path cache_directory;
+    bool zero_copy = true;  // False treats the device as one with memory of its own.
+    int64_t max_group_size = 256;
+  };
+
+  // Opens the best device that works. Whatever was passed over goes to `passed`, on failure too.
+  static StatusOr<std::unique_ptr<GpuDevice>> Open(const Options& options,
+                                                   std::vector<PassedOver>& passed);
+  ~GpuDevice();
+
+  // These may be used from any thread.
+  const ClFacts& facts() const { return facts_; }
+  const GpuLimits& limits() const { return limits_; }
+  cl_context context() const { return context_.get(); }
+  ProgramCache& programs() { return programs_; }
+  bool zero_copy() const { return host_access_.way() != HostAccess::Way::kNone; }
+  const char* memory_path() const { return host_access_.name(); }
+
+  // These belong to the one thread that runs work.
+  cl_command_queue queue() const { return queue_.get(); }
+  HostAccess& host_access() { return host_access_; }
+  std::unique_ptr<GpuFrame> TakeFrame();
+  void ReturnFrame(std::unique_ptr<GpuFrame> frame) { frames_.push_back(std::move(frame)); }
+  // Lets go of large staging buffers, and of client memory that has been released. Returns whether
+  // it is worth calling again later.
+  bool Trim();
+
+ private:
+  GpuDevice(const Options& options, ClFacts facts, ClContext context, ClQueue queue);
+  static StatusOr<std::unique_ptr<GpuDevice>> OpenOne(const Options& options, const ClFacts& facts);
+  Status CheckInPlace(HostAccess& access);
+
+  const ClFacts facts_;
+  const Staging::Kind staging_kind_;
+  GpuLimits limits_;
+  ClContext context_;
+  ClQueue queue_;
+  ProgramCache programs_;
+  HostAccess host_access_;
+  std::vector<std::unique_ptr<GpuFrame>> frames_;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_OPENCL_DEVICE_H_

@@ -1,0 +1,49 @@
+// Finding the OpenCL devices, and choosing one.
+#ifndef TENSORD_KERNELS_OPENCL_DISCOVERY_H_
+#define TENSORD_KERNELS_OPENCL_DISCOVERY_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kernels/opencl/api.h"
+
+namespace tensord {
+
+struct ClFacts {
+  bool HasExtension(std::string_view extension) const;
+  bool is_cpu() const { return type_name == "cpu"; }
+
+  cl_platform_id platform = nullptr;
+  cl_device_id device = nullptr;
+  std::string platform_name;
+  std::string platform_version;
+  std::string name;
+  std::string type_name;  // "gpu", "accelerator" or "cpu".
+  std::string version;
+  std::string driver_version;
+  std::string extensions;
+  std::string defect;  // Why tensord cannot use it, or empty.
+  bool unified_memory = false;
+  int64_t max_group_size = 0;
+  int64_t local_memory = 0;
+  int64_t max_allocation = 0;
+};
+
+struct PassedOver {
+  std::string name;
+  std::string reason;
+};
+
+// Every device of every platform. Platforms that offer none, and a missing driver, go to `passed`.
+std::vector<ClFacts> ListClDevices(std::vector<PassedOver>& passed);
+
+// The usable devices whose name or platform contains `wanted` (in any case), best first: GPUs, then
+// accelerators, then CPUs. The others go to `passed`.
+std::vector<ClFacts> RankClDevices(std::vector<ClFacts> devices, std::string_view wanted,
+                                   std::vector<PassedOver>& passed);
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_OPENCL_DISCOVERY_H_

@@ -1,0 +1,68 @@
+#include "kernels/opencl/host_access.h"
+
+#include "core/arithmetic.h"
+#include "core/errors.h"
+
+namespace tensord {
+
+HostAccess::HostAccess(cl_context context, const ClFacts& facts, Way way)
+    : context_(context), max_allocation_(facts.max_allocation), way_(way) {
+  if (way != Way::kArmImport) return;
+  import_ = reinterpret_cast<ImportFunction>(
+      clGetExtensionFunctionAddressForPlatform(facts.platform, "clImportMemoryARM"));
+  if (import_ == nullptr) way_ = Way::kNone;
+}
+
+const char* HostAccess::name() const {
+  return way_ == Way::kHostPointer ? "host_pointer"
+         : way_ == Way::kArmImport ? "arm_import"
+                                   : "staging";
+}
+
+cl_mem HostAccess::Import(const std::shared_ptr<const Mapping>& memory) {
+  if (way_ == Way::kNone || memory->size() == 0) return nullptr;
+  if (const auto found = imported_.find(memory.get()); found != imported_.end())
+    return found->second.buffer.get();
+  Sweep();
+  // Whole pages, so that no two imports share one.
+  const int64_t size = RoundUp(memory->size(), PageSize());
+  const cl_mem_flags access = memory->writable() ? CL_MEM_READ_WRITE : CL_MEM_READ_ONLY;
+  const cl_import_properties_arm properties[] = {CL_IMPORT_TYPE_ARM, CL_IMPORT_TYPE_HOST_ARM, 0};
+  ClMem buffer;
+  if (size <= max_allocation_) {
+    buffer.reset(way_ == Way::kArmImport
+                     ? import_(context_, access, properties, memory->data(), size, nullptr)
+                     : clCreateBuffer(context_, access | CL_MEM_USE_HOST_PTR, size, memory->data(),
+                                      nullptr));
+  }
+  // A refusal is remembered too.
+  return imported_.emplace(memory.get(), Imported{memory, std::move(buffer)})
+      .first->second.buffer.get();
+}
+
+// An Arm import may not be mapped: its driver maintains the caches around each kernel.
+Status HostAccess::Touch(cl_command_queue queue, cl_mem buffer, ByteRange range,
+                         cl_map_flags flags) const {
+  if (way_ != Way::kHostPointer || range.size() == 0) return {};
+  cl_int code = CL_SUCCESS;
+  void* mapped = clEnqueueMapBuffer(queue, buffer, CL_FALSE, flags, range.begin, range.size(), 0,
+                                    nullptr, nullptr, &code);
+  TD_RETURN_IF_ERROR(ClStatus("clEnqueueMapBuffer", code));
+  TD_CL(clEnqueueUnmapMemObject, queue, buffer, mapped, 0, nullptr, nullptr);
+  return {};
+}
+
+Status HostAccess::BeforeKernels(cl_command_queue queue, cl_mem buffer, ByteRange range) const {
+  return Touch(queue, buffer, range, CL_MAP_WRITE);
+}
+
+Status HostAccess::AfterKernels(cl_command_queue queue, cl_mem buffer, ByteRange range) const {
+  return Touch(queue, buffer, range, CL_MAP_READ);
+}
+
+bool HostAccess::Sweep() {
+  std::erase_if(imported_, [](const auto& entry) { return entry.second.memory.use_count() == 1; });
+  return !imported_.empty();
+}
+
+}  // namespace tensord

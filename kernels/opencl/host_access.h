@@ -1,0 +1,63 @@
+// Letting a device use host memory in place.
+#ifndef TENSORD_KERNELS_OPENCL_HOST_ACCESS_H_
+#define TENSORD_KERNELS_OPENCL_HOST_ACCESS_H_
+
+#include <CL/cl_ext.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+
+#include "core/files.h"
+#include "core/status.h"
+#include "core/tensor_info.h"
+#include "kernels/opencl/api.h"
+#include "kernels/opencl/discovery.h"
+
+namespace tensord {
+
+// Used by one thread at a time.
+class HostAccess {
+ public:
+  enum class Way : uint8_t {
+    kNone,         // Tensors go through staging buffers.
+    kHostPointer,  // CL_MEM_USE_HOST_PTR
+    kArmImport,    // cl_arm_import_memory
+  };
+
+  HostAccess(cl_context context, const ClFacts& facts, Way way);
+
+  Way way() const { return way_; }
+  // "staging", "host_pointer" or "arm_import".
+  const char* name() const;
+
+  // A buffer that is all of `memory`, made once; or null if the device cannot have it. It is valid
+  // while the caller holds `memory`.
+  cl_mem Import(const std::shared_ptr<const Mapping>& memory);
+  // Enqueue what the specification asks for between the host's writes and a kernel's reads, and
+  // between a kernel's writes and the host's reads.
+  Status BeforeKernels(cl_command_queue queue, cl_mem buffer, ByteRange range) const;
+  Status AfterKernels(cl_command_queue queue, cl_mem buffer, ByteRange range) const;
+
+  // Lets go of memory that nobody else holds. Returns whether any is still held.
+  bool Sweep();
+
+ private:
+  using ImportFunction = decltype(&clImportMemoryARM);
+  struct Imported {
+    std::shared_ptr<const Mapping> memory;
+    ClMem buffer;  // Released before the memory.
+  };
+
+  Status Touch(cl_command_queue queue, cl_mem buffer, ByteRange range, cl_map_flags flags) const;
+
+  cl_context context_;
+  int64_t max_allocation_;
+  Way way_;
+  ImportFunction import_ = nullptr;
+  std::map<const Mapping*, Imported> imported_;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_OPENCL_HOST_ACCESS_H_

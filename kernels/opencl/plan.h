@@ -1,0 +1,87 @@
+// A call made ready for an OpenCL device, as plain data.
+#ifndef TENSORD_KERNELS_OPENCL_PLAN_H_
+#define TENSORD_KERNELS_OPENCL_PLAN_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "core/dtype.h"
+#include "core/window.h"
+
+namespace tensord {
+
+inline constexpr int64_t kLocalBytesPerItem = 32;
+
+struct GpuLimits {
+  // Work-items in a group, a power of two. It shapes the order of float sums, so it is fixed for a
+  // device.
+  int64_t max_group_size = 256;
+  // The group size to use where it cannot change a result: a power of two, at most the above.
+  int64_t tuned_group_size = 256;
+};
+
+// Source text and build options. Neither ever holds a shape, or text from a user.
+struct GpuProgram {
+  auto operator<=>(const GpuProgram&) const = default;
+
+  std::string options;
+  std::vector<std::string_view> sources;  // Static. The prelude goes before them.
+};
+
+struct GpuOperand {
+  enum class Kind : uint8_t { kInput, kOutput, kScratch };
+  Kind kind;
+  int index = 0;
+};
+
+// One kernel, whose arguments are a TENSOR for each operand, then LAUNCH: see prelude.cl.
+struct GpuLaunch {
+  GpuProgram program;
+  std::string kernel;
+  std::vector<GpuOperand> operands;
+  std::string params;  // The bytes of the kernel's parameter struct.
+  int64_t group_size = 1;
+  int64_t groups = 0;
+  int64_t values_per_group = 1;  // Lets a long launch be cut into short ones.
+};
+
+struct GpuPlan {
+  std::string kernel;               // For example "opencl/argmax_f32/long+merge".
+  std::vector<GpuLaunch> launches;  // In order.
+  int64_t scratch_bytes = 0;
+};
+
+// Operands 0 and 1 of a Window, laid out as Window in prelude.cl. It has at least one dimension.
+struct GpuWindow {
+  explicit GpuWindow(const Window& window);
+
+  struct Dim {
+    int64_t extent;
+    int64_t strides[2];
+  };
+  int64_t size;
+  int64_t rank;
+  int64_t origin[2];
+  Dim dims[Window::kMaxDims] = {};  // Innermost first.
+};
+
+template <typename Params>
+std::string ParamBytes(const Params& params) {
+  static_assert(std::has_unique_object_representations_v<Params>, "It must have no padding.");
+  return {reinterpret_cast<const char*>(&params), sizeof(params)};
+}
+
+// The build options that tell prelude.cl the input's type.
+std::string TypeOptions(DType dtype);
+
+// A launch of `map` in map.cl: output = apply(input) at each position of `window`. `source` defines
+// apply() on the type T that `options` chooses.
+GpuLaunch MapLaunch(std::string_view source, std::string options, const Window& window,
+                    const GpuLimits& limits);
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_OPENCL_PLAN_H_

@@ -1,0 +1,68 @@
+// Goes before every program. OpenCL C 1.2 with no extensions.
+//
+// Build options give the input's type: T is an integer type that holds its bits, BITS its width,
+// IS_SIGNED says whether T is, and FRACTION_BITS is 0 unless the bits are a float's. GROUP_SIZE is
+// the number of work-items in a group.
+
+// One operand: a buffer, where the tensor's memory starts in it, and how far on that of the next
+// member of a batch starts.
+#define TENSOR(name) global uchar *name##_buffer, long name##_start, long name##_pitch
+#define MEMORY(name) (name##_buffer + name##_start + (long)get_group_id(2) * name##_pitch)
+
+// A launch covers groups [first_group, end_group) of the plan, on a grid of two dimensions that may
+// be larger: some drivers count groups in 16 bits. `shared` holds 32 bytes for each work-item.
+#define LAUNCH(Params) \
+  constant Params *params, local ulong *shared, long first_group, long end_group
+#define GROUP \
+  (first_group + (long)get_group_id(1) * (long)get_num_groups(0) + (long)get_group_id(0))
+
+#if FRACTION_BITS
+#define SIGN_BIT ((T)1 << (BITS - 1))
+#define INFINITY_BITS ((SIGN_BIT - 1) >> FRACTION_BITS << FRACTION_BITS)
+#endif
+
+typedef struct {
+  long extent;
+  long strides[2];
+} Dim;
+
+// A nest of loops over two operands, as GpuWindow in plan.h.
+typedef struct {
+  long size;
+  long rank;
+  long origin[2];
+  Dim dims[12];  // Innermost first.
+} Window;
+
+// For values that are not negative. GPUs divide 32-bit numbers many times faster.
+long quotient(long a, long b) { return ((a | b) >> 32) == 0 ? (uint)a / (uint)b : a / b; }
+
+// A position in a window.
+typedef struct {
+  long position;
+  long column;  // The index in the innermost dimension.
+  long offsets[2];
+} Cursor;
+
+Cursor cursor_at(constant Window* window, long position) {
+  Cursor cursor = {position, 0, {window->origin[0], window->origin[1]}};
+  for (int d = 0; d < window->rank; ++d) {
+    const long outer = d + 1 < window->rank ? quotient(position, window->dims[d].extent) : 0;
+    const long index = position - outer * window->dims[d].extent;
+    if (d == 0) cursor.column = index;
+    cursor.offsets[0] += index * window->dims[d].strides[0];
+    cursor.offsets[1] += index * window->dims[d].strides[1];
+    position = outer;
+  }
+  return cursor;
+}
+
+// Divides only when the step leaves the row.
+Cursor advance(constant Window* window, Cursor cursor, long step) {
+  cursor.position += step;
+  cursor.column += step;
+  if (cursor.column >= window->dims[0].extent) return cursor_at(window, cursor.position);
+  cursor.offsets[0] += step * window->dims[0].strides[0];
+  cursor.offsets[1] += step * window->dims[0].strides[1];
+  return cursor;
+}

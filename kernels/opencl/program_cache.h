@@ -1,0 +1,73 @@
+#ifndef TENSORD_KERNELS_OPENCL_PROGRAM_CACHE_H_
+#define TENSORD_KERNELS_OPENCL_PROGRAM_CACHE_H_
+
+#include <atomic>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "core/mutex.h"
+#include "core/status.h"
+#include "kernels/opencl/api.h"
+#include "kernels/opencl/discovery.h"
+#include "kernels/opencl/plan.h"
+
+namespace tensord {
+
+// Built OpenCL programs, in memory and on disk, keyed by source, options, device and driver.
+// Programs never depend on a shape, so their number is bounded. Thread-safe.
+class ProgramCache {
+ public:
+  struct Stats {
+    int64_t compiled = 0;
+    int64_t loaded = 0;   // From disk.
+    int64_t damaged = 0;  // Files that were there, and had to be rebuilt.
+  };
+
+  // With an empty `directory`, or one that cannot be written, programs are kept in memory alone.
+  ProgramCache(cl_context context, const ClFacts& facts, std::filesystem::path directory);
+
+  // Runs on a program before it is stored: some drivers finish compiling only at a first launch.
+  using Warm = std::function<Status(cl_program)>;
+
+  // The program, if it is in memory; otherwise null. Never waits for a build. Programs live as long
+  // as the cache.
+  cl_program Find(const GpuProgram& program) const;
+  // Loads or compiles the program if it is not in memory. Only callers that want the same program
+  // wait for each other.
+  StatusOr<cl_program> Get(const GpuProgram& program, const Warm& warm);
+
+  Stats stats() const { return {compiled_, loaded_, damaged_}; }
+
+ private:
+  struct Entry {
+    Mutex building;
+    ClProgram program ABSL_GUARDED_BY(building);
+    std::atomic<cl_program> ready = nullptr;
+  };
+
+  StatusOr<ClProgram> Obtain(const GpuProgram& program, const Warm& warm);
+  StatusOr<ClProgram> Compile(const std::string& source, const std::string& options) const;
+  StatusOr<ClProgram> Load(const std::string& key, const std::string& file,
+                           const std::string& options) const;
+  void Save(const std::string& key, cl_program program) const;
+  Status Build(cl_program program, const std::string& options) const;
+
+  cl_context const context_;
+  cl_device_id const device_;
+  const std::string identity_;
+  const std::filesystem::path directory_;
+  std::atomic<int64_t> compiled_ = 0;
+  std::atomic<int64_t> loaded_ = 0;
+  std::atomic<int64_t> damaged_ = 0;
+
+  mutable Mutex mutex_;
+  std::map<GpuProgram, std::unique_ptr<Entry>> entries_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_OPENCL_PROGRAM_CACHE_H_

@@ -1,0 +1,230 @@
+#include "kernels/opencl/run.h"
+
+#include <algorithm>
+
+#include "absl/container/inlined_vector.h"
+#include "core/arithmetic.h"
+#include "core/copy.h"
+#include "core/errors.h"
+#include "kernels/arena.h"
+
+namespace tensord {
+namespace {
+
+// Copies go in pieces, so that the device can fetch one while the host packs the next.
+constexpr int64_t kPieceBytes = int64_t{1} << 20;
+// Up to this size, copying a member costs less than a launch of its own.
+constexpr int64_t kGatherBytes = int64_t{64} << 10;
+
+}  // namespace
+
+GpuRun::GpuRun(GpuDevice& device, GpuSequence& sequence, std::vector<Member> members)
+    : device_(device),
+      sequence_(sequence),
+      members_(std::move(members)),
+      tensors_(sequence.sequence().num_inputs + sequence.sequence().num_outputs),
+      frame_(device.TakeFrame()) {}
+
+GpuRun::~GpuRun() {
+  if (frame_ != nullptr) device_.ReturnFrame(std::move(frame_));
+}
+
+StatusOr<bool> GpuRun::Advance(std::chrono::nanoseconds slice) {
+  StatusOr<bool> done = Work(slice);
+  if (!done.ok()) {
+    clFinish(device_.queue());
+    frame_.reset();  // Its state is unknown.
+  }
+  return done;
+}
+
+StatusOr<bool> GpuRun::Work(std::chrono::nanoseconds slice) {
+  const Clock::time_point until = Clock::now() + slice;
+  const auto enter = [this](Phase phase) {
+    phase_ = phase;
+    item_ = 0;
+    part_ = 0;
+  };
+  if (phase_ == Phase::kBind) {
+    TD_RETURN_IF_ERROR(Bind());
+    enter(Phase::kUpload);
+  }
+  if (phase_ == Phase::kUpload) {
+    TD_ASSIGN_OR_RETURN(const bool uploaded, Upload(until));
+    if (!uploaded) {
+      TD_CL(clFinish, device_.queue());
+      return false;
+    }
+    TD_RETURN_IF_ERROR(Synchronize(true));
+    enter(Phase::kLaunch);
+  }
+  if (phase_ == Phase::kLaunch) {
+    TD_ASSIGN_OR_RETURN(const bool launched, Launch(slice));
+    if (!launched) return false;
+    TD_RETURN_IF_ERROR(Synchronize(false));
+    TD_CL(clFinish, device_.queue());
+    enter(Phase::kDownload);
+  }
+  return Download(until);
+}
+
+Status GpuRun::Bind() {
+  const Sequence& host = sequence_.sequence();
+  int64_t member_bytes = 0;
+  for (int v = 0; v < tensors_; ++v) member_bytes += sequence_.on_device(v).extent().size();
+  gathered_ = !device_.zero_copy() || (members_.size() > 1 && member_bytes <= kGatherBytes);
+
+  bindings_.reserve(members_.size() * tensors_);
+  for (const Member& member : members_) {
+    for (int v = 0; v < tensors_; ++v) {
+      const TensorInfo& there = sequence_.on_device(v);
+      const int size = SizeOf(there.dtype());
+      const bool in_place =
+          !gathered_ && sequence_.keeps_strides(v) && member[v].offset % size == 0;
+      if (cl_mem imported = in_place ? device_.host_access().Import(member[v].memory) : nullptr) {
+        bindings_.push_back({imported, member[v].offset});
+        continue;
+      }
+      int64_t& used = host.is_input(v) ? input_bytes_ : output_bytes_;
+      bindings_.push_back({nullptr, used});
+      if (!host.is_input(v)) {
+        downloads_.push_back(
+            {Window::Over(there, host.values[v]).Collapsed(), size, member[v].data(), used});
+      } else if (sequence_.keeps_strides(v)) {
+        Window bytes;
+        bytes.Append({there.extent().size(), {1, 1}});
+        uploads_.push_back({bytes, 1, member[v].data(), used});
+      } else {
+        uploads_.push_back(
+            {Window::Over(host.values[v], there).Collapsed(), size, member[v].data(), used});
+      }
+      used += RoundUp(there.extent().size(), ArenaLayout::kAlignment);
+    }
+  }
+
+  const int64_t count = std::ssize(members_);
+  const int64_t most = device_.facts().max_allocation;
+  TD_RETURN_IF_ERROR(frame_->inputs.Reserve(input_bytes_, most));
+  TD_RETURN_IF_ERROR(frame_->outputs.Reserve(output_bytes_, most));
+  TD_RETURN_IF_ERROR(frame_->work.Reserve(sequence_.layout().size * count, most));
+  for (size_t i = 0; i < bindings_.size(); ++i) {
+    if (bindings_[i].buffer != nullptr) continue;
+    const bool input = host.is_input(static_cast<int>(i % tensors_));
+    bindings_[i].buffer = (input ? frame_->inputs : frame_->outputs).buffer();
+    bindings_[i].pitch = (input ? input_bytes_ : output_bytes_) / count;
+  }
+  return {};
+}
+
+StatusOr<bool> GpuRun::Upload(Clock::time_point until) {
+  for (; item_ < uploads_.size(); ++item_, part_ = 0) {
+    const Copy& copy = uploads_[item_];
+    const int64_t pieces = copy.window.CountTiles(kPieceBytes / copy.size);
+    while (part_ < pieces) {
+      const Window piece = copy.window.Tile(part_++, kPieceBytes / copy.size);
+      CopyWindow(piece, copy.size, copy.host, frame_->inputs.host() + copy.staged_at);
+      if (pieces == 1) continue;
+      TD_RETURN_IF_ERROR(
+          frame_->inputs.Send(copy.staged_at + piece.origin()[1] + piece.size() * copy.size));
+      TD_CL(clFlush, device_.queue());
+      if (Clock::now() > until) return false;
+    }
+  }
+  TD_RETURN_IF_ERROR(frame_->inputs.Send(input_bytes_));
+  return true;
+}
+
+// Hands the memory to the kernels before they run, or back to the host after.
+Status GpuRun::Synchronize(bool inputs) {
+  if (input_bytes_ > 0)
+    TD_RETURN_IF_ERROR(inputs ? frame_->inputs.GiveToDevice() : frame_->inputs.GiveToHost(0));
+  if (output_bytes_ > 0) {
+    TD_RETURN_IF_ERROR(inputs ? frame_->outputs.GiveToDevice()
+                              : frame_->outputs.GiveToHost(output_bytes_));
+  }
+  for (size_t i = 0; i < bindings_.size(); ++i) {
+    const int v = static_cast<int>(i % tensors_);
+    const GpuBinding& binding = bindings_[i];
+    if (binding.buffer == frame_->inputs.buffer() || binding.buffer == frame_->outputs.buffer())
+      continue;
+    const bool output = !sequence_.sequence().is_input(v);
+    const ByteRange range = {binding.start, binding.start + sequence_.on_device(v).extent().size()};
+    touched_outputs_ = touched_outputs_ || output;
+    if (inputs) {
+      TD_RETURN_IF_ERROR(
+          device_.host_access().BeforeKernels(device_.queue(), binding.buffer, range));
+    } else if (output) {
+      TD_RETURN_IF_ERROR(
+          device_.host_access().AfterKernels(device_.queue(), binding.buffer, range));
+    }
+  }
+  return {};
+}
+
+Status GpuRun::Enqueue(const GpuSequence::Launch& launch, int64_t end) {
+  const Step& step = sequence_.sequence().steps[launch.step];
+  const WorkLayout& layout = sequence_.layout();
+  const int64_t count = std::ssize(members_);
+  for (int64_t m = 0; m < (gathered_ ? 1 : count); ++m) {
+    absl::InlinedVector<GpuBinding, 4> bindings;
+    for (const auto [kind, index] : launch.plan.operands) {
+      const int value = kind == GpuOperand::Kind::kInput ? step.inputs[index] : step.outputs[index];
+      if (kind != GpuOperand::Kind::kScratch && value < tensors_) {
+        bindings.push_back(bindings_[m * tensors_ + value]);
+      } else {
+        const int64_t offset =
+            kind == GpuOperand::Kind::kScratch ? layout.scratch[launch.step] : layout.values[value];
+        bindings.push_back({frame_->work.buffer(), m * layout.size + offset, layout.size});
+      }
+    }
+    TD_RETURN_IF_ERROR(launch.Enqueue(device_.queue(), {bindings.data(), bindings.size()}, part_,
+                                      end, gathered_ ? count : 1));
+  }
+  return {};
+}
+
+StatusOr<bool> GpuRun::Launch(std::chrono::nanoseconds slice) {
+  const Clock::time_point start = Clock::now();
+  const std::span<GpuSequence::Launch> launches = sequence_.launches();
+  double left = 1;  // Of the slice.
+  for (; item_ < launches.size(); ++item_, part_ = 0) {
+    GpuSequence::Launch& launch = launches[item_];
+    const double cost =
+        static_cast<double>(members_.size()) / static_cast<double>(launch.groups_per_slice);
+    const int64_t groups = std::min(launch.plan.groups - part_,
+                                    std::max<int64_t>(static_cast<int64_t>(left / cost), 1));
+    TD_RETURN_IF_ERROR(Enqueue(launch, part_ + groups));
+    part_ += groups;
+    const double share = cost * static_cast<double>(groups);
+    left -= share;
+    if (part_ == launch.plan.groups) continue;
+
+    TD_CL(clFinish, device_.queue());
+    if (share > 0.5) {
+      // Steps of at most 4 keep one odd timing from mattering.
+      const double spare = std::chrono::duration<double>(slice) / (Clock::now() - start);
+      const double scaled =
+          static_cast<double>(launch.groups_per_slice) * std::clamp(spare, 0.5, 4.0);
+      launch.groups_per_slice =
+          std::clamp<int64_t>(static_cast<int64_t>(scaled), 1, GpuSequence::kMaxGroupsPerLaunch);
+    }
+    return false;
+  }
+  return true;
+}
+
+bool GpuRun::Download(Clock::time_point until) {
+  touched_outputs_ = true;
+  for (; item_ < downloads_.size(); ++item_, part_ = 0) {
+    const Copy& copy = downloads_[item_];
+    const int64_t pieces = copy.window.CountTiles(kPieceBytes / copy.size);
+    while (part_ < pieces) {
+      CopyWindow(copy.window.Tile(part_++, kPieceBytes / copy.size), copy.size,
+                 frame_->outputs.host() + copy.staged_at, copy.host);
+      if (part_ < pieces && Clock::now() > until) return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace tensord

@@ -1,0 +1,77 @@
+#ifndef TENSORD_KERNELS_OPENCL_RUN_H_
+#define TENSORD_KERNELS_OPENCL_RUN_H_
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/status.h"
+#include "core/window.h"
+#include "kernels/opencl/device.h"
+#include "kernels/opencl/sequence.h"
+
+namespace tensord {
+
+// A batch of runs of one GpuSequence, done in slices so that other work can go between them. A
+// small batch is one slice: one submission and one wait. Belongs to the thread that runs work.
+class GpuRun {
+ public:
+  // A member's inputs, then its outputs. They must outlive the run.
+  using Member = std::span<const HostTensor>;
+
+  GpuRun(GpuDevice& device, GpuSequence& sequence, std::vector<Member> members);
+  GpuRun(const GpuRun&) = delete;
+  GpuRun& operator=(const GpuRun&) = delete;
+  ~GpuRun();
+
+  // Works for about `slice`, and returns whether all is done. When it returns, even with an error,
+  // the device is not using the members' memory.
+  StatusOr<bool> Advance(std::chrono::nanoseconds slice);
+
+  // Whether any output's memory may have been written.
+  bool touched_outputs() const { return touched_outputs_; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  enum class Phase : uint8_t { kBind, kUpload, kLaunch, kDownload };
+
+  // Between a member's tensor and its place in staging.
+  struct Copy {
+    Window window;  // From operand 0 to operand 1.
+    int64_t size;
+    std::byte* host;
+    int64_t staged_at;
+  };
+
+  StatusOr<bool> Work(std::chrono::nanoseconds slice);
+  Status Bind();
+  StatusOr<bool> Upload(Clock::time_point until);
+  StatusOr<bool> Launch(std::chrono::nanoseconds slice);
+  bool Download(Clock::time_point until);
+  Status Enqueue(const GpuSequence::Launch& launch, int64_t end);
+  Status Synchronize(bool inputs);
+
+  GpuDevice& device_;
+  GpuSequence& sequence_;
+  const std::vector<Member> members_;
+  const int tensors_;  // In each member.
+  std::unique_ptr<GpuFrame> frame_;
+  std::vector<GpuBinding> bindings_;  // For each tensor of each member.
+  std::vector<Copy> uploads_;
+  std::vector<Copy> downloads_;
+  int64_t input_bytes_ = 0;
+  int64_t output_bytes_ = 0;
+  bool gathered_ = false;  // All members go in one launch.
+  bool touched_outputs_ = false;
+
+  // Progress: which copy or launch, and which of its pieces or groups.
+  Phase phase_ = Phase::kBind;
+  size_t item_ = 0;
+  int64_t part_ = 0;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_OPENCL_RUN_H_

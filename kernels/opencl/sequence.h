@@ -1,0 +1,76 @@
+#ifndef TENSORD_KERNELS_OPENCL_SEQUENCE_H_
+#define TENSORD_KERNELS_OPENCL_SEQUENCE_H_
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/status.h"
+#include "kernels/opencl/api.h"
+#include "kernels/opencl/device.h"
+#include "kernels/opencl/plan.h"
+#include "kernels/sequence.h"
+
+namespace tensord {
+
+// Where a kernel finds an operand: see TENSOR in prelude.cl.
+struct GpuBinding {
+  cl_mem buffer = nullptr;
+  int64_t start = 0;
+  int64_t pitch = 0;
+};
+
+// A Sequence planned for one OpenCL device, with its kernels built. Once made, it belongs to the
+// thread that runs work.
+class GpuSequence {
+ public:
+  // No dimension of a grid counts past 16 bits.
+  static constexpr int64_t kGridWidth = 128;
+  static constexpr int64_t kMaxGroupsPerLaunch = kGridWidth * 65000;
+
+  struct Launch {
+    // Enqueues groups [first, end) for `members` members of a batch.
+    Status Enqueue(cl_command_queue queue, std::span<const GpuBinding> bindings, int64_t first,
+                   int64_t end, int64_t members) const;
+
+    GpuLaunch plan;
+    int step = 0;
+    ClKernel kernel;
+    ClMem params;
+    int64_t groups_per_slice = 1;  // Learned from runs.
+  };
+
+  // Whether the step has an OpenCL kernel. Calls no OpenCL.
+  static Status CheckSupported(const Step& step, const std::vector<TensorInfo>& values);
+
+  // Returns null if a program is not in memory yet and `may_compile` is false. `sequence` and
+  // `device` must outlive the result. Thread-safe.
+  static StatusOr<std::unique_ptr<GpuSequence>> Prepare(GpuDevice& device, const Sequence& sequence,
+                                                        GpuLimits limits, bool may_compile);
+
+  const Sequence& sequence() const { return sequence_; }
+  // How a value lies in device memory: as on the host, or packed.
+  const TensorInfo& on_device(int value) const { return values_[value]; }
+  bool keeps_strides(int value) const {
+    return values_[value].strides() == sequence_.values[value].strides();
+  }
+  const WorkLayout& layout() const { return layout_; }
+  std::span<Launch> launches() { return launches_; }
+  // The kernel of each step.
+  const std::vector<std::string>& kernels() const { return kernels_; }
+
+ private:
+  GpuSequence(const GpuDevice& device, const Sequence& sequence);
+
+  const Sequence& sequence_;
+  std::vector<TensorInfo> values_;
+  WorkLayout layout_;
+  std::vector<Launch> launches_;
+  std::vector<std::string> kernels_;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_OPENCL_SEQUENCE_H_

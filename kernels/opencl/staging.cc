@@ -1,0 +1,71 @@
+#include "kernels/opencl/staging.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/errors.h"
+
+namespace tensord {
+
+Status Staging::Reserve(int64_t bytes, int64_t most) {
+  sent_ = 0;
+  if (bytes > most) {
+    return Error(StatusCode::kResourceExhausted,
+                 "the run needs an OpenCL buffer of %d bytes; the device allows %d", bytes, most);
+  }
+  if (bytes > capacity_) {
+    Unmap();
+    device_.reset();
+    twin_.reset();
+    capacity_ = 0;
+    constexpr int64_t kLeast = int64_t{64} << 10;
+    const int64_t size = std::min(most, std::max(kLeast, bytes + bytes / 8));
+    constexpr cl_mem_flags kMappable = CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR;
+    TD_ASSIGN_OR_RETURN(
+        device_,
+        TD_CL_CREATE(ClMem, clCreateBuffer, context_,
+                     kind_ == Kind::kMapped ? kMappable : CL_MEM_READ_WRITE, size, nullptr));
+    if (kind_ == Kind::kPinnedTwin) {
+      TD_ASSIGN_OR_RETURN(twin_,
+                          TD_CL_CREATE(ClMem, clCreateBuffer, context_, kMappable, size, nullptr));
+    }
+    capacity_ = size;
+  }
+  return Map(CL_TRUE);
+}
+
+Status Staging::Map(cl_bool blocking) {
+  if (host_ != nullptr || mappable() == nullptr || capacity_ == 0) return {};
+  cl_int code = CL_SUCCESS;
+  host_ = static_cast<std::byte*>(clEnqueueMapBuffer(queue_, mappable(), blocking,
+                                                     CL_MAP_READ | CL_MAP_WRITE, 0, capacity_, 0,
+                                                     nullptr, nullptr, &code));
+  return ClStatus("clEnqueueMapBuffer", code);
+}
+
+cl_int Staging::Unmap() {
+  if (host_ == nullptr) return CL_SUCCESS;
+  return clEnqueueUnmapMemObject(queue_, mappable(), std::exchange(host_, nullptr), 0, nullptr,
+                                 nullptr);
+}
+
+Status Staging::Send(int64_t end) {
+  if (kind_ != Kind::kPinnedTwin || end <= sent_) return {};
+  const int64_t begin = std::exchange(sent_, end);
+  TD_CL(clEnqueueWriteBuffer, queue_, buffer(), CL_FALSE, begin, end - begin, host_ + begin, 0,
+        nullptr, nullptr);
+  return {};
+}
+
+Status Staging::GiveToDevice() {
+  return kind_ == Kind::kMapped ? ClStatus("clEnqueueUnmapMemObject", Unmap()) : Status();
+}
+
+Status Staging::GiveToHost(int64_t end) {
+  if (kind_ == Kind::kPinnedTwin && end > 0) {
+    TD_CL(clEnqueueReadBuffer, queue_, buffer(), CL_FALSE, 0, end, host_, 0, nullptr, nullptr);
+  }
+  return Map(CL_FALSE);
+}
+
+}  // namespace tensord

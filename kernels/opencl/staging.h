@@ -1,0 +1,56 @@
+#ifndef TENSORD_KERNELS_OPENCL_STAGING_H_
+#define TENSORD_KERNELS_OPENCL_STAGING_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/status.h"
+#include "kernels/opencl/api.h"
+
+namespace tensord {
+
+// A device buffer that only grows, and that the host can fill or read. Where memory is unified the
+// host maps the buffer itself; elsewhere it works on a pinned twin, which the device reads at full
+// speed. No method waits for the queue, except Reserve when it grows.
+class Staging {
+ public:
+  enum class Kind : uint8_t { kDeviceOnly, kMapped, kPinnedTwin };
+
+  Staging(cl_context context, cl_command_queue queue, Kind kind)
+      : context_(context), queue_(queue), kind_(kind) {}
+  Staging(const Staging&) = delete;
+  Staging& operator=(const Staging&) = delete;
+  ~Staging() { Unmap(); }
+
+  // Makes room, and gives the buffer to the host. Growing loses the content. `most` is the
+  // device's limit for one buffer.
+  Status Reserve(int64_t bytes, int64_t most);
+  int64_t capacity() const { return capacity_; }
+  cl_mem buffer() const { return device_.get(); }
+  std::byte* host() const { return host_; }
+
+  // The host has finished with bytes [0, end), which may start on their way.
+  Status Send(int64_t end);
+  // Gives the buffer to kernels.
+  Status GiveToDevice();
+  // Gives it back to the host, with the device's bytes [0, end), once the queue has finished.
+  Status GiveToHost(int64_t end);
+
+ private:
+  Status Map(cl_bool blocking);
+  cl_int Unmap();
+  cl_mem mappable() const { return kind_ == Kind::kMapped ? device_.get() : twin_.get(); }
+
+  cl_context context_;
+  cl_command_queue queue_;
+  Kind kind_;
+  int64_t capacity_ = 0;
+  int64_t sent_ = 0;
+  ClMem device_;
+  ClMem twin_;
+  std::byte* host_ = nullptr;  // Null while unmapped.
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_OPENCL_STAGING_H_

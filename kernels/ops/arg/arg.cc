@@ -1,0 +1,94 @@
+// argmin and argmax: descriptions, shape rule and plans.
+#include "core/errors.h"
+#include "kernels/call.h"
+#include "kernels/operator.h"
+#include "kernels/reduction/cpu_plan.h"
+#include "kernels/reduction/gpu_plan.h"
+
+namespace tensord::ops::arg {
+
+std::span<const FoldKernel> Fp16Kernels();
+std::span<const FoldKernel> SimdKernels();
+
+namespace {
+
+constexpr std::string_view kSource =
+#include "kernels/ops/arg/arg.cl.inc"
+    ;
+
+StatusOr<Axes> AxesOf(const Call& call) {
+  const auto* axis = call.Find<int64_t>("axis");
+  const Ints axes = {axis != nullptr ? *axis : 0};
+  return ParseAxes(axis != nullptr ? &axes : nullptr, call.inputs[0].rank());
+}
+
+StatusOr<std::vector<TensorInfo>> Infer(const Call& call) {
+  const TensorInfo& input = call.inputs[0];
+  TD_RETURN_IF_ERROR(RequirePerTensorQuantization(input));
+  TD_ASSIGN_OR_RETURN(const Axes axes, AxesOf(call));
+  const int64_t terms = CountTerms(input.shape(), axes);
+  if (terms == 0) {
+    return InvalidArgument("the axis of %s to search is empty; it must have at least one value",
+                           input.ToString());
+  }
+  const DType dtype = ParseDType(call.Get<std::string>("dtype")).value_or(DType::kI32);
+  if (static_cast<uint64_t>(terms - 1) > HighestOf(dtype)) {
+    return InvalidArgument("dtype is %s, which cannot number %d values; it must be i64",
+                           DTypeName(dtype), terms);
+  }
+  const Shape shape = ReducedShape(input.shape(), axes, call.Get<bool>("keep_dims"));
+  TD_ASSIGN_OR_RETURN(TensorInfo output, TensorInfo::Dense(dtype, shape, input.channels()));
+  output.set_layout(input.layout());
+  return std::vector{output};
+}
+
+Reduction MakeReduction(Fold fold, const Call& call) {
+  return {{.fold = fold, .axes = *AxesOf(call), .last_index = call.Get<bool>("last_index")},
+          call.inputs[0],
+          call.outputs[0]};
+}
+
+CpuPlan PlanCpu(Fold fold, const Call& call, IsaSet isa) {
+  return PlanCpuReduction(MakeReduction(fold, call), {Fp16Kernels(), SimdKernels()}, isa);
+}
+
+StatusOr<GpuPlan> PlanGpu(Fold fold, const Call& call, const GpuLimits& limits) {
+  return PlanGpuReduction(MakeReduction(fold, call), kSource, "", limits);
+}
+
+Operator Make(Fold fold, const char* help) {
+  OperatorDescription description = {
+      .name = FoldName(fold),
+      .help = help,
+      .attributes = {{.name = "axis",
+                      .type = AttributeType::kInt,
+                      .help = "The axis to search. Default: all values, numbered row by row."},
+                     {.name = "keep_dims",
+                      .type = AttributeType::kBool,
+                      .help = "Keep the axis, with extent 1.",
+                      .default_value = false},
+                     {.name = "last_index",
+                      .type = AttributeType::kBool,
+                      .help = "On a tie, give the last index and not the first.",
+                      .default_value = false},
+                     {.name = "dtype",
+                      .type = AttributeType::kString,
+                      .help = "The output's type.",
+                      .default_value = "i32",
+                      .choices = {"i32", "u32", "i64"}}},
+      .types = {kAllDTypes.begin(), kAllDTypes.end()}};
+  std::erase(description.types, DType::kComplex64);
+  return {std::move(description), Infer, std::bind_front(PlanCpu, fold),
+          std::bind_front(PlanGpu, fold)};
+}
+
+}  // namespace
+
+std::vector<Operator> Operators() {
+  return {Make(Fold::kArgMax,
+               "Finds the index of the greatest value along an axis, or of the first NaN."),
+          Make(Fold::kArgMin,
+               "Finds the index of the least value along an axis, or of the first NaN.")};
+}
+
+}  // namespace tensord::ops::arg

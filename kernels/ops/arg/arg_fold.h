@@ -1,0 +1,201 @@
+// The fold of argmin and argmax.
+#ifndef TENSORD_KERNELS_OPS_ARG_ARG_FOLD_H_
+#define TENSORD_KERNELS_OPS_ARG_ARG_FOLD_H_
+
+#include "kernels/reduction/extreme.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tensord::simd {
+
+template <class O, bool kGreatest>
+class ArgFold {
+  using Extreme = ExtremeFold<O, kGreatest>;
+  using Scalar = typename O::Scalar;
+  using D = typename O::D;
+  using V = typename O::V;
+  // As narrow as the data, so a call takes only as many rows as it can number.
+  using Index = hwy::UnsignedFromSize<sizeof(Scalar)>;
+
+ public:
+  using Input = typename O::Input;
+  struct Acc {
+    V best;
+    Vec<Index> row;
+  };
+  static constexpr int64_t kCount = Extreme::kCount;
+
+  static constexpr FoldKernel Row(Isa needs) {
+    return {.needs = needs,
+            .fold = kGreatest ? Fold::kArgMax : Fold::kArgMin,
+            .dtype = kDTypeOf<Input>,
+            .wrap_bits = 0,
+            .max_terms = int64_t{1} << 32,
+            .lanes = kCount,
+            .max_rows = sizeof(Index) == 1 ? 256 : 4096,
+            .shortest_row = 8 * kCount,
+            .format = {O::kType, TotalsFormat::Second::kIndices},
+            .along = AlongRows,
+            .across = AcrossRows,
+            .merge = Merge};
+  }
+
+  explicit ArgFold(const FoldArgs& args) : first_(args.first_index), step_(args.index_step) {}
+
+  static HWY_INLINE Acc Identity() { return {Extreme::Identity(), hn::Zero(Tag<Index>())}; }
+  static HWY_INLINE V Load(const std::byte* from) { return O::Load(from); }
+  // A NaN takes over `best` but not `row`, which AcrossRows mends afterwards.
+  static HWY_INLINE Acc Step(Acc acc, V x, int64_t row) {
+    const auto beats =
+        hn::RebindMask(Tag<Index>(), kGreatest ? O::Greater(x, acc.best) : O::Greater(acc.best, x));
+    return {Extreme::Combine(acc.best, x),
+            hn::IfThenElse(beats, hn::Set(Tag<Index>(), static_cast<Index>(row)), acc.row)};
+  }
+  HWY_INLINE void Store(Acc acc, Totals totals, int64_t at) const {
+    Extreme::Store(acc.best, totals, at);
+    alignas(kVectorBytes) Index rows[kCount];
+    hn::Store(acc.row, Tag<Index>(), rows);
+    if constexpr (sizeof(Index) == 8) {
+      for (int i = 0; i < kCount; ++i)
+        totals.Second<uint32_t>()[at + i] = first_ + static_cast<uint32_t>(rows[i]) * step_;
+    } else {
+      const Tag<uint32_t> d;
+      for (int i = 0; i < kCount; i += kLanes<uint32_t>) {
+        const auto row = LoadAs<Index>(d, reinterpret_cast<const std::byte*>(rows + i));
+        StoreBytes(hn::Add(hn::Set(d, first_), hn::Mul(row, hn::Set(d, step_))),
+                   totals.second + (at + i) * 4);
+      }
+    }
+  }
+
+ private:
+  // One bit for each lane.
+  template <class Mask>
+  static HWY_INLINE uint64_t Bits(Mask mask) {
+    uint64_t bits = 0;
+    hn::StoreMaskBits(D(), mask, reinterpret_cast<uint8_t*>(&bits));
+    return bits;
+  }
+
+  static HWY_INLINE auto Nans(V x) { return hn::Not(O::Equal(x, x)); }
+
+  static void AcrossRows(const Block& block, const FoldArgs& args, Totals totals) {
+    if (args.last_index) {
+      // The last extreme is the first one met going backwards.
+      const int64_t last = block.rows - 1;
+      const FoldArgs backwards = {
+          .first_index = args.first_index + static_cast<uint32_t>(last) * args.index_step,
+          .index_step = -args.index_step};
+      Across<ArgFold>({block.data + last * block.stride, block.rows, block.columns, -block.stride},
+                      backwards, totals);
+    } else {
+      Across<ArgFold>(block, args, totals);
+    }
+    if constexpr (O::kHasNan) {
+      const int64_t last_vector = std::max<int64_t>(block.columns - kCount, 0);
+      auto any = Nans(LoadBytes(D(), totals.first + last_vector * sizeof(Scalar)));
+      for (int64_t c = 0; c < last_vector; c += kCount)
+        any = hn::Or(any, Nans(LoadBytes(D(), totals.first + c * sizeof(Scalar))));
+      if (hn::AllFalse(D(), any)) return;
+      for (int64_t c = 0; c < block.columns; c += kCount)
+        PointAtFirstNans(block, std::min(c, last_vector), args, totals);
+    }
+  }
+
+  static void PointAtFirstNans(const Block& block, int64_t column, const FoldArgs& args,
+                               Totals totals) {
+    uint64_t wanted = Bits(Nans(LoadBytes(D(), totals.first + column * sizeof(Scalar))));
+    for (int64_t row = 0; wanted != 0 && row < block.rows; ++row) {
+      uint64_t found =
+          wanted & Bits(Nans(Load(block.data + row * block.stride + column * sizeof(Input))));
+      for (wanted &= ~found; found != 0; found &= found - 1) {
+        totals.Second<uint32_t>()[column + std::countr_zero(found)] =
+            args.first_index + static_cast<uint32_t>(row) * args.index_step;
+      }
+    }
+  }
+
+  // The first or last of values [begin, end) of a row that is `target`. A client may have rewritten
+  // the row since `target` was found, so there may be none; the answer is then still in range.
+  template <bool kNan>
+  static HWY_INLINE int64_t Find(const std::byte* row, int64_t begin, int64_t end, V target,
+                                 bool last) {
+    const int64_t final_start = std::max<int64_t>(end - kCount, 0);
+    const int64_t step = last ? -kCount : kCount;
+    int64_t at = last ? final_start : begin;
+    for (int64_t left = end - begin; left > 0; left -= kCount, at += step) {
+      // Skips four vectors at a time while it can: testing a mask is slow on Arm.
+      for (; left >= kChains * kCount; left -= kChains * kCount, at += kChains * step) {
+        auto any = Matches<kNan>(row, at, target);
+        for (int i = 1; i < kChains; ++i)
+          any = hn::Or(any, Matches<kNan>(row, at + i * step, target));
+        if (!hn::AllFalse(D(), any)) break;
+      }
+      if (left == 0) break;
+      const int64_t start = std::clamp<int64_t>(at, 0, final_start);
+      const uint64_t inside = (uint64_t{1} << std::min(end - start, kCount)) - 1;
+      const uint64_t found = Bits(Matches<kNan>(row, start, target)) & inside;
+      if (found != 0)
+        return start + (last ? 63 - std::countl_zero(found) : std::countr_zero(found));
+    }
+    return begin;
+  }
+
+  template <bool kNan>
+  static HWY_INLINE auto Matches(const std::byte* row, int64_t at, V target) {
+    const V x = Load(row + at * sizeof(Input));
+    return kNan ? Nans(x) : O::Equal(x, target);
+  }
+
+  // Finds the extreme of each span, which needs no indices, then searches only the best span.
+  static void AlongRows(const Block& given, const FoldArgs& args, Totals totals) {
+    constexpr int64_t kSpan = 256 * kCount;
+    const Block block = given;
+    const Extreme extreme(args);
+    for (int64_t r = 0; r < block.rows; ++r) {
+      const std::byte* row = block.data + r * block.stride;
+      Scalar best = 0;
+      int64_t best_begin = 0;
+      for (int64_t begin = 0; begin < block.columns && !IsNan(best); begin += kSpan) {
+        const Scalar x = AlongRow(extreme, row, begin, std::min(begin + kSpan, block.columns));
+        if (begin == 0 || Extreme::Beats(x, best) || IsNan(x) || (args.last_index && x == best)) {
+          best = x;
+          best_begin = begin;
+        }
+      }
+      const int64_t end = std::min(best_begin + kSpan, block.columns);
+      const int64_t index =
+          IsNan(best) ? Find<true>(row, best_begin, end, O::Broadcast(best), false)
+                      : Find<false>(row, best_begin, end, O::Broadcast(best), args.last_index);
+      totals.First<Scalar>()[r] = best;
+      totals.Second<uint32_t>()[r] = args.first_index + static_cast<uint32_t>(index);
+    }
+  }
+
+  static void Merge(Totals into, Totals from, int64_t count, const FoldArgs& args) {
+    Scalar* HWY_RESTRICT values = into.First<Scalar>();
+    uint32_t* HWY_RESTRICT indices = into.Second<uint32_t>();
+    const Scalar* HWY_RESTRICT other_values = from.First<Scalar>();
+    const uint32_t* HWY_RESTRICT other_indices = from.Second<uint32_t>();
+    const uint32_t first = args.first_index;
+    const uint32_t flip = args.last_index ? ~0U : 0U;
+    for (int64_t i = 0; i < count; ++i) {
+      const Scalar a = values[i];
+      const Scalar b = other_values[i];
+      const uint32_t own = indices[i];
+      const uint32_t other = other_indices[i] + first;
+      // Bitwise, with no branches, so that the loop vectorizes.
+      const bool wins = Extreme::Beats(b, a) | ((a == b) & ((other ^ flip) < (own ^ flip))) |
+                        (IsNan(b) & (!IsNan(a) | (other < own)));
+      values[i] = wins ? b : a;
+      indices[i] = wins ? other : own;
+    }
+  }
+
+  uint32_t first_;
+  uint32_t step_;
+};
+
+}  // namespace tensord::simd
+HWY_AFTER_NAMESPACE();
+
+#endif  // TENSORD_KERNELS_OPS_ARG_ARG_FOLD_H_

@@ -1,0 +1,21 @@
+// argmin and argmax, for Arm cores with f16 arithmetic.
+#include "kernels/reduction/fold_kernel.h"
+
+#if defined(__aarch64__)
+#include "kernels/ops/arg/arg_fold.h"
+#endif
+
+namespace tensord::ops::arg {
+
+std::span<const FoldKernel> Fp16Kernels() {
+#if defined(__aarch64__)
+  static constexpr FoldKernel kKernels[] = {
+      simd::ArgFold<simd::NativeHalfOrder, false>::Row(Isa::kNeonFp16),
+      simd::ArgFold<simd::NativeHalfOrder, true>::Row(Isa::kNeonFp16)};
+  return kKernels;
+#else
+  return {};
+#endif
+}
+
+}  // namespace tensord::ops::arg

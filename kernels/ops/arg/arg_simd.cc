@@ -1,0 +1,24 @@
+// argmin and argmax: the table of vector kernels.
+#include <array>
+
+#include "kernels/ops/arg/arg_fold.h"
+
+namespace tensord::simd {
+namespace {
+
+template <typename... T>
+constexpr auto Rows(TypeList<T...> /*types*/) {
+  return std::array{ArgFold<Order<T>, false>::Row(kSimdIsa)...,
+                    ArgFold<Order<T>, true>::Row(kSimdIsa)...};
+}
+
+constexpr auto kKernels = Rows(OrderedTypes());
+
+}  // namespace
+}  // namespace tensord::simd
+
+namespace tensord::ops::arg {
+
+std::span<const FoldKernel> SimdKernels() { return simd::kKernels; }
+
+}  // namespace tensord::ops::arg

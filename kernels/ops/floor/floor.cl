@@ -1,0 +1,12 @@
+// Floor on the bits of any float type, so it is exact on devices that flush subnormals.
+
+T apply(T x) {
+  const T one = INFINITY_BITS >> (FRACTION_BITS + 1) << FRACTION_BITS;
+  const T magnitude = x & (SIGN_BIT - 1);
+  const bool negative = x != magnitude;
+  if (magnitude < one) return negative && magnitude != 0 ? SIGN_BIT | one : x & SIGN_BIT;
+  const int exponent = (int)((magnitude - one) >> FRACTION_BITS);
+  if (exponent >= FRACTION_BITS) return x;
+  const T fraction = ((T)1 << (FRACTION_BITS - exponent)) - 1;
+  return (negative ? x + fraction : x) & ~fraction;
+}

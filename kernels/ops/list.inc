@@ -1,0 +1,6 @@
+// The folders of ops/, for the registry and the build. Each defines `Operators()` in the namespace
+// tensord::ops::<folder>.
+TENSORD_OPERATORS(arg)
+TENSORD_OPERATORS(floor)
+TENSORD_OPERATORS(reduce)
+TENSORD_OPERATORS(reorg)

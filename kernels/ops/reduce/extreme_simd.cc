@@ -1,0 +1,23 @@
+// min and max: the table of vector kernels.
+#include <array>
+
+#include "kernels/ops/reduce/tables.h"
+#include "kernels/reduction/extreme.h"
+
+namespace tensord::simd {
+namespace {
+
+template <typename... T>
+constexpr auto Rows(TypeList<T...> /*types*/) {
+  return std::array{MakeRow<ExtremeFold<Order<T>, false>>(Fold::kMin, kDTypeOf<T>)...,
+                    MakeRow<ExtremeFold<Order<T>, true>>(Fold::kMax, kDTypeOf<T>)...};
+}
+
+constexpr auto kKernels = Rows(OrderedTypes());
+
+}  // namespace
+}  // namespace tensord::simd
+
+std::span<const tensord::FoldKernel> tensord::ops::reduce::ExtremeKernels() {
+  return simd::kKernels;
+}

@@ -1,0 +1,172 @@
+// sum, mean, prod, sum_square, min and max: descriptions, shape rule and plans.
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "core/errors.h"
+#include "kernels/call.h"
+#include "kernels/operator.h"
+#include "kernels/ops/reduce/tables.h"
+#include "kernels/reduction/cpu_plan.h"
+#include "kernels/reduction/gpu_plan.h"
+
+namespace tensord::ops::reduce {
+namespace {
+
+constexpr std::string_view kSource =
+#include "kernels/ops/reduce/reduce.cl.inc"
+    ;
+
+struct Kind {
+  bool extreme() const { return fold == Fold::kMin || fold == Fold::kMax; }
+
+  const char* name;
+  const char* help;
+  Fold fold;
+  bool mean = false;
+};
+
+constexpr Kind kKinds[] = {
+    {"sum", "Adds the values along some axes.", Fold::kSum},
+    {"mean", "Averages the values along some axes.", Fold::kSum, true},
+    {"prod", "Multiplies the values along some axes.", Fold::kProd},
+    {"sum_square", "Adds the squares of the values along some axes.", Fold::kSumSquare},
+    {"min", "Finds the least value along some axes. NaN wins.", Fold::kMin},
+    {"max", "Finds the greatest value along some axes. NaN wins.", Fold::kMax},
+};
+
+std::vector<DType> OutputTypes(const Kind& kind, DType input) {
+  if (IsFloat(input)) return {DType::kF32, DType::kF16, DType::kBF16, DType::kF64};
+  if (input == DType::kComplex64) return {input};
+  std::vector<DType> types = {DType::kI32, DType::kI64, DType::kF32, DType::kF64};
+  if (std::ranges::count(types, input) == 0 && (input != DType::kBool || kind.extreme())) {
+    types.insert(types.begin(), input);
+  }
+  return types;
+}
+
+StatusOr<DType> OutputType(const Kind& kind, const Call& call) {
+  const DType input = call.inputs[0].dtype();
+  const auto* name = call.Find<std::string>("dtype");
+  const DType output = name != nullptr ? ParseDType(*name).value_or(input) : input;
+  const std::vector<DType> allowed = OutputTypes(kind, input);
+  if (std::ranges::count(allowed, output) > 0) return output;
+  const auto name_of = [](std::string* out, DType dtype) { *out += DTypeName(dtype); };
+  return InvalidArgument("dtype is %s; for a %s input it must be one of %s",
+                         name != nullptr ? *name : "not given", DTypeName(input),
+                         absl::StrJoin(allowed, ", ", name_of));
+}
+
+Status Quantize(const Call& call, TensorInfo& output) {
+  const TensorInfo& input = call.inputs[0];
+  const auto* scale = call.Find<double>("out_scale");
+  const auto* zero_point = call.Find<int64_t>("out_zero_point");
+  TD_RETURN_IF_ERROR(RequirePerTensorQuantization(input));
+  if (input.quantization() && SizeOf(input.dtype()) > 4) {
+    return InvalidArgument("input x is a quantized %s; a quantized type may have at most 32 bits",
+                           DTypeName(input.dtype()));
+  }
+  if (!input.quantization() || IsFloat(output.dtype())) {
+    if (scale == nullptr && zero_point == nullptr) return {};
+    return InvalidArgument(
+        "out_scale and out_zero_point need a quantized input and an integer output; here %s",
+        input.quantization() ? "the output is a float" : "the input has no scale");
+  }
+  return output
+      .SetQuantization(Quantization::PerTensor(
+          scale != nullptr ? *scale : input.quantization()->scales[0],
+          zero_point != nullptr ? *zero_point : input.quantization()->zero_points[0]))
+      .In("out_scale and out_zero_point");
+}
+
+StatusOr<std::vector<TensorInfo>> Infer(const Kind& kind, const Call& call) {
+  const TensorInfo& input = call.inputs[0];
+  TD_ASSIGN_OR_RETURN(const Axes axes, ParseAxes(call.Find<Ints>("axis"), input.rank()));
+  TD_ASSIGN_OR_RETURN(const DType dtype, OutputType(kind, call));
+  if (kind.mean && !IsFloat(dtype) && CountTerms(input.shape(), axes) == 0) {
+    return InvalidArgument(
+        "an axis of %s is empty, and the mean of nothing is NaN, which %s cannot hold; dtype must "
+        "be a float type",
+        input.ToString(), DTypeName(dtype));
+  }
+  const Shape shape = ReducedShape(input.shape(), axes, call.Get<bool>("keep_dims"));
+  TD_ASSIGN_OR_RETURN(TensorInfo output, TensorInfo::Dense(dtype, shape, input.channels()));
+  output.set_layout(input.layout());
+  TD_RETURN_IF_ERROR(Quantize(call, output));
+  return std::vector{output};
+}
+
+Reduction MakeReduction(const Kind& kind, const Call& call) {
+  const Axes axes = *ParseAxes(call.Find<Ints>("axis"), call.inputs[0].rank());
+  return {{.fold = kind.fold, .axes = axes, .mean = kind.mean}, call.inputs[0], call.outputs[0]};
+}
+
+CpuPlan PlanCpu(const Kind& kind, const Call& call, IsaSet isa) {
+  return PlanCpuReduction(
+      MakeReduction(kind, call),
+      {SumDotProdKernels(), SumKernels(), ProdKernels(), ExtremeFp16Kernels(), ExtremeKernels()},
+      isa);
+}
+
+// Which fold of reduce.cl serves.
+const char* GpuFold(const Reduction& reduction) {
+  const bool real = IsFloat(reduction.dtype);
+  switch (reduction.fold) {
+    case Fold::kSum:
+      return real ? "-DFLOAT_SUM" : "-DINTEGER_SUM";
+    case Fold::kSumSquare:
+      // The exact square of a 64-bit integer would overflow the total.
+      return real || (SizeOf(reduction.dtype) == 8 && reduction.wrap_bits() == 0)
+                 ? "-DFLOAT_SUM -DSQUARE"
+                 : "-DINTEGER_SUM -DSQUARE";
+    case Fold::kProd:
+      return reduction.wrap_bits() != 0 ? "-DWRAPPING_PRODUCT" : "-DREAL_PRODUCT";
+    default:
+      return "-DEXTREME";
+  }
+}
+
+StatusOr<GpuPlan> PlanGpu(const Kind& kind, const Call& call, const GpuLimits& limits) {
+  const Reduction reduction = MakeReduction(kind, call);
+  return PlanGpuReduction(reduction, kSource, GpuFold(reduction), limits);
+}
+
+OperatorDescription Describe(const Kind& kind) {
+  std::vector<DType> types(kAllDTypes.begin(), kAllDTypes.end());
+  if (kind.fold != Fold::kSum || kind.mean) std::erase(types, DType::kComplex64);
+  std::vector<std::string> type_names;
+  std::ranges::transform(types, std::back_inserter(type_names), DTypeName);
+  return {.name = kind.name,
+          .help = kind.help,
+          .attributes = {{.name = "axis",
+                          .type = AttributeType::kInts,
+                          .help = "The axes to reduce. Default: all."},
+                         {.name = "keep_dims",
+                          .type = AttributeType::kBool,
+                          .help = "Keep each reduced axis, with extent 1.",
+                          .default_value = false},
+                         {.name = "dtype",
+                          .type = AttributeType::kString,
+                          .help = "The output's type: any float for a float; i32, i64, f32 or f64 "
+                                  "for an integer. Default: the input's.",
+                          .choices = type_names},
+                         {.name = "out_scale",
+                          .type = AttributeType::kFloat,
+                          .help = "A quantized output's scale. Default: the input's."},
+                         {.name = "out_zero_point",
+                          .type = AttributeType::kInt,
+                          .help = "A quantized output's zero point. Default: the input's."}},
+          .types = types};
+}
+
+}  // namespace
+
+std::vector<Operator> Operators() {
+  std::vector<Operator> operators;
+  for (const Kind& kind : kKinds) {
+    operators.push_back({Describe(kind), std::bind_front(Infer, kind),
+                         std::bind_front(PlanCpu, kind), std::bind_front(PlanGpu, kind)});
+  }
+  return operators;
+}
+
+}  // namespace tensord::ops::reduce

@@ -1,0 +1,133 @@
+// The folds of sum, mean, prod, sum_square, min and max. A build option chooses one.
+
+#if defined(FLOAT_SUM)
+// A sum, and the rounding error of the merges that made it.
+typedef float2 State;
+
+float to_float(T x) {
+#if FRACTION_BITS == 23
+  return as_float(x);
+#elif FRACTION_BITS == 10
+  return vload_half(0, (const private half*)&x);
+#elif FRACTION_BITS == 7
+  return as_float((uint)x << 16);
+#else
+  return (float)x;
+#endif
+}
+
+State identity(void) { return (State)(0.0f, 0.0f); }
+
+State term(constant Params* params, T x, long index) {
+  const float value = to_float(x);
+#if defined(SQUARE)
+  return (State)(value * value, 0.0f);
+#else
+  return (State)(value, 0.0f);
+#endif
+}
+
+State extend(constant Params* params, State run, State next) {
+  return (State)(run.x + next.x, 0.0f);
+}
+
+State merge(constant Params* params, State a, State b) {
+  const float sum = a.x + b.x;
+  const float b_part = sum - a.x;
+  const float error = (a.x - (sum - b_part)) + (b.x - b_part) + (a.y + b.y);
+  if (!isfinite(sum) || !isfinite(error)) return (State)(sum, 0.0f);
+  // Moving what fits back into the sum keeps the error small however many merges there are.
+  const float total = sum + error;
+  return (State)(total, isfinite(total) ? error - (total - sum) : 0.0f);
+}
+
+void finish(constant Params* params, State state, global uchar* to) {
+  if (params->output_size == 4 && params->divisor == 1) {
+    *(global float*)to = state.x;
+  } else {
+    store_real(params, decode_float(as_uint(state.x), 32, 23), to);
+  }
+}
+
+#elif defined(INTEGER_SUM)
+// y * 2^32 + x, each half a two's complement number.
+typedef ulong2 State;
+
+State identity(void) { return (State)(0, 0); }
+
+State term(constant Params* params, T x, long index) {
+#if defined(SQUARE)
+  const ulong centred = (ulong)x - params->zero_point;
+  const ulong square = centred * centred;
+  return BITS > 16 ? (State)(square & 0xffffffff, square >> 32) : (State)((uint)square, 0);
+#elif BITS == 64
+  return (State)(x & 0xffffffff, x >> 32);
+#else
+  return (State)(x, 0);
+#endif
+}
+
+State merge(constant Params* params, State a, State b) { return a + b; }
+#define extend merge
+
+void finish(constant Params* params, State state, global uchar* to) {
+  store_whole(params, state.y, state.x, to);
+}
+
+#elif defined(WRAPPING_PRODUCT)
+typedef ulong State;
+
+State identity(void) { return 1; }
+State term(constant Params* params, T x, long index) { return x; }
+State merge(constant Params* params, State a, State b) { return a * b; }
+#define extend merge
+void finish(constant Params* params, State state, global uchar* to) {
+  store_bits(params, state, to);
+}
+
+#elif defined(REAL_PRODUCT)
+typedef Wide State;
+
+State identity(void) { return make_wide(false, 1, 0); }
+
+State term(constant Params* params, T x, long index) {
+#if FRACTION_BITS
+  return decode_float(x, BITS, FRACTION_BITS);
+#else
+  return make_wide(x < (T)params->zero_point, abs_diff(x, (T)params->zero_point), 0);
+#endif
+}
+
+State merge(constant Params* params, State a, State b) { return multiply(a, b); }
+#define extend merge
+void finish(constant Params* params, State state, global uchar* to) {
+  store_real(params, state, to);
+}
+
+#elif defined(EXTREME)
+typedef Key State;
+
+State identity(void) { return 0; }
+State term(constant Params* params, T x, long index) { return key_of(params, x); }
+State merge(constant Params* params, State a, State b) { return max(a, b); }
+#define extend merge
+
+void finish(constant Params* params, State state, global uchar* to) {
+  const Key key = IS_NAN_KEY(state) ? state : state ^ KEY_FLIP(params);
+#if FRACTION_BITS
+  const T x = key >= KEY_MIDDLE ? key - KEY_MIDDLE : SIGN_BIT | (KEY_MIDDLE - key);
+  if (params->output_fraction_bits == FRACTION_BITS) {
+    *(global T*)to = x;
+  } else {
+    store_real(params, decode_float(x, BITS, FRACTION_BITS), to);
+  }
+#else
+  const T x = key ^ (IS_SIGNED ? KEY_MIDDLE : 0);
+#if BITS == 64
+  store_whole(params, x >> 32, x & 0xffffffff, to);
+#else
+  store_whole(params, 0, x, to);
+#endif
+#endif
+}
+#endif

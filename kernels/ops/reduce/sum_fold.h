@@ -1,0 +1,107 @@
+// The fold of sums and sums of squares.
+#ifndef TENSORD_KERNELS_OPS_REDUCE_SUM_FOLD_H_
+#define TENSORD_KERNELS_OPS_REDUCE_SUM_FOLD_H_
+
+#include "kernels/reduction/strategies.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tensord::simd {
+
+// Unsigned lanes wrap, and are their own totals. The others hold a block of terms, which then
+// moves to a double: exactly, for integers.
+template <typename Lane>
+using SumTotal = std::conditional_t<std::is_unsigned_v<Lane>, Lane, double>;
+
+template <typename T, typename Lane, bool kSquare>
+class SumFold : public PlainTotal<SumFold<T, Lane, kSquare>, SumTotal<Lane>> {
+ public:
+  using Input = T;
+  using Total = SumTotal<Lane>;
+  using Acc = Vec<Lane>;
+  static constexpr int64_t kCount = kLanes<Lane>;
+  // 128 float additions err by at most 7.7e-6, and 128 bytes fit 16 bits. 1,024 terms below 2^16
+  // leave room in 32 bits to add up all lanes of all chains.
+  static constexpr int64_t kMaxRows = std::is_same_v<Lane, float> || sizeof(Lane) == 2 ? 128
+                                      : std::is_same_v<Lane, int32_t>                  ? 1024
+                                                                                       : 4096;
+  static constexpr int64_t kMaxTerms = std::is_floating_point_v<Lane> ? FoldKernel::kNoLimit
+                                       : std::is_unsigned_v<Lane>     ? int64_t{1} << 31
+                                                                      : int64_t{1} << 34;
+  static constexpr TotalsFormat kFormat = {std::is_same_v<Total, uint64_t> ? DType::kI64
+                                                                           : kDTypeOf<Total>};
+
+  explicit SumFold(const FoldArgs& args)
+      : zero_point_(hn::Set(D(), static_cast<Lane>(args.zero_point))) {}
+
+  static HWY_INLINE Acc Identity() { return hn::Zero(D()); }
+  static HWY_INLINE Acc Neutral() { return Identity(); }
+  HWY_INLINE Acc Load(const std::byte* from) const {
+    const Acc x = LoadAs<T>(D(), from);
+    return kSquare && std::is_integral_v<T> ? hn::Sub(x, zero_point_) : x;
+  }
+  static HWY_INLINE Acc Combine(Acc a, Acc b) { return hn::Add(a, b); }
+  static HWY_INLINE Acc Step(Acc acc, Acc x, int64_t /*row*/) {
+    if constexpr (!kSquare) {
+      return hn::Add(acc, x);
+    } else if constexpr (std::is_floating_point_v<Lane>) {
+      return hn::MulAdd(x, x, acc);
+    } else if constexpr (sizeof(Lane) == 8 && sizeof(T) <= 2) {
+      const auto low = hn::BitCast(Tag<int32_t>(), x);
+      return hn::Add(acc, hn::BitCast(D(), hn::MulEven(low, low)));
+    } else {
+      return hn::Add(acc, hn::Mul(x, x));
+    }
+  }
+  static HWY_INLINE void Store(Acc acc, Totals totals, int64_t at) {
+    StoreWidened(acc, totals.first + at * sizeof(Total));
+  }
+  static HWY_INLINE Total Reduce(const Acc (&acc)[kChains]) {
+    if constexpr (sizeof(Lane) == 2) {
+      const Tag<int32_t> wide;
+      const hn::Half<D> half;
+      Vec<int32_t> widened[kChains];
+      for (int i = 0; i < kChains; ++i) {
+        widened[i] = hn::Add(hn::PromoteTo(wide, hn::LowerHalf(half, acc[i])),
+                             hn::PromoteTo(wide, hn::UpperHalf(half, acc[i])));
+      }
+      return SumFold<T, int32_t, false>::Reduce(widened);
+    } else {
+      return CombineAll<SumFold>(acc);
+    }
+  }
+  static HWY_INLINE Total Join(Total a, Total b) { return a + b; }
+
+ private:
+  using D = Tag<Lane>;
+
+  template <class V>
+  static HWY_INLINE void StoreWidened(V v, std::byte* to) {
+    using From = hn::TFromV<V>;
+    if constexpr (std::is_same_v<From, Total>) {
+      StoreBytes(v, to);
+    } else {
+      const Tag<std::conditional_t<sizeof(From) == 2, int32_t, double>> wide;
+      const hn::Half<hn::DFromV<V>> half;
+      StoreWidened(hn::PromoteTo(wide, hn::LowerHalf(half, v)), to);
+      StoreWidened(hn::PromoteTo(wide, hn::UpperHalf(half, v)),
+                   to + kLanes<From> / 2 * sizeof(Total));
+    }
+  }
+
+  Acc zero_point_;
+};
+
+template <typename T, typename Lane>
+constexpr FoldKernel SumRow(DType dtype = kDTypeOf<T>, int wrap_bits = 0) {
+  return MakeRow<SumFold<T, Lane, false>>(Fold::kSum, dtype, wrap_bits);
+}
+
+template <typename T, typename Lane>
+constexpr FoldKernel SquareRow(DType dtype = kDTypeOf<T>, int wrap_bits = 0) {
+  return MakeRow<SumFold<T, Lane, true>>(Fold::kSumSquare, dtype, wrap_bits);
+}
+
+}  // namespace tensord::simd
+HWY_AFTER_NAMESPACE();
+
+#endif  // TENSORD_KERNELS_OPS_REDUCE_SUM_FOLD_H_

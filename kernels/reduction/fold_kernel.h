@@ -1,0 +1,99 @@
+// The micro-kernels of a reduction: one fold on one input type, over a plain matrix.
+#ifndef TENSORD_KERNELS_REDUCTION_FOLD_KERNEL_H_
+#define TENSORD_KERNELS_REDUCTION_FOLD_KERNEL_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+
+#include "core/dtype.h"
+#include "kernels/cpu/isa.h"
+#include "kernels/reduction/reduction.h"
+
+namespace tensord {
+
+// The most totals that one call produces.
+inline constexpr int64_t kMaxTotals = 2048;
+
+// Rows of contiguous values. A kernel reads max(columns, lanes) values of each row.
+struct Block {
+  const std::byte* data;
+  int64_t rows;
+  int64_t columns;
+  int64_t stride;  // Between rows, in bytes.
+};
+
+struct FoldArgs {
+  int64_t zero_point = 0;
+  bool last_index = false;
+  // Term i of a block has the index first_index + i * index_step.
+  uint32_t first_index = 0;
+  uint32_t index_step = 1;
+};
+
+// Totals so far, as one or two aligned arrays with room for a vector past their ends.
+struct Totals {
+  template <typename T>
+  T* First() const {
+    return reinterpret_cast<T*>(first);
+  }
+  template <typename T>
+  T* Second() const {
+    return reinterpret_cast<T*>(second);
+  }
+
+  std::byte* first;
+  std::byte* second;
+};
+
+// What the arrays of Totals hold. The first is of `type`.
+struct TotalsFormat {
+  enum class Second : uint8_t {
+    kNone,
+    kHighHalves,  // int64_t: the total is second * 2^32 + first.
+    kExponents,   // int64_t: the total is first * 2^second.
+    kIndices,     // uint32_t: the result; first is the extreme that it belongs to.
+  };
+
+  constexpr int64_t first_size() const { return SizeOf(type); }
+  constexpr int64_t second_size() const {
+    return second == Second::kNone ? 0 : second == Second::kIndices ? 4 : 8;
+  }
+
+  DType type;
+  Second second = Second::kNone;
+};
+
+struct FoldKernel {
+  static constexpr int64_t kNoLimit = std::numeric_limits<int64_t>::max();
+
+  bool Serves(const Reduction& reduction) const {
+    const int wanted = reduction.wrap_bits();
+    return fold == reduction.fold && dtype == reduction.dtype &&
+           reduction.terms.size() <= max_terms &&
+           (wrap_bits == 0 || (wanted != 0 && wanted <= wrap_bits));
+  }
+
+  Isa needs;
+  Fold fold;
+  DType dtype;
+  int wrap_bits;      // If not 0, only this many low bits of a total are right.
+  int64_t max_terms;  // For one output; beyond it a total would overflow.
+
+  int64_t lanes;
+  int64_t max_rows;      // For one call of `across`.
+  int64_t shortest_row;  // Below it, transposing and going across beats going along.
+  TotalsFormat format;
+
+  // One total for each row.
+  void (*along)(const Block&, const FoldArgs&, Totals);
+  // One total for each column.
+  void (*across)(const Block&, const FoldArgs&, Totals);
+  // Combines `count` totals of `from` into those of `into`. Indices in `from` count from
+  // first_index.
+  void (*merge)(Totals into, Totals from, int64_t count, const FoldArgs&);
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_REDUCTION_FOLD_KERNEL_H_

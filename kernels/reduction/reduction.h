@@ -1,0 +1,64 @@
+// A validated reduction, in the terms that every backend shares.
+#ifndef TENSORD_KERNELS_REDUCTION_REDUCTION_H_
+#define TENSORD_KERNELS_REDUCTION_REDUCTION_H_
+
+#include <array>
+#include <bitset>
+#include <cstdint>
+#include <string>
+
+#include "core/status.h"
+#include "core/tensor_info.h"
+#include "core/window.h"
+#include "kernels/reduction/last_step.h"
+
+namespace tensord {
+
+// How terms combine. A mean is a sum with a divisor.
+enum class Fold : uint8_t { kSum, kSumSquare, kProd, kMin, kMax, kArgMin, kArgMax };
+
+const char* FoldName(Fold fold);
+constexpr bool IsArg(Fold fold) { return fold == Fold::kArgMin || fold == Fold::kArgMax; }
+
+using Axes = std::bitset<kMaxRank>;
+
+// The axes that `axes` names, each once; all of them if it is null.
+StatusOr<Axes> ParseAxes(const std::vector<int64_t>* axes, int rank);
+Shape ReducedShape(const Shape& shape, Axes axes, bool keep_dims);
+// How many terms each output has.
+int64_t CountTerms(const Shape& shape, Axes axes);
+
+struct Reduction {
+  struct Options {
+    Fold fold;
+    Axes axes;
+    bool mean = false;
+    bool last_index = false;
+  };
+  // A complex tensor becomes a float one with twice the values.
+  Reduction(const Options& options, const TensorInfo& input, const TensorInfo& output);
+
+  // How many low bits of the total matter, or 0 if all of it does.
+  int wrap_bits() const;
+  // The bytes of an output element that has no terms.
+  std::array<std::byte, 8> EmptyValue() const;
+  // For example "sum_f32".
+  std::string name() const;
+
+  Fold fold;
+  bool last_index;
+  DType dtype;
+  // Comes off each term of a product or a sum of squares. Other folds leave it to the last step.
+  int64_t zero_point = 0;
+  // One position for each output value: operand 0 is the input, operand 1 the output. In the
+  // input's memory order.
+  Window kept;
+  // One position for each term: operand 0 is its offset from the kept position, and operand 1 its
+  // index. For the arg folds it is in index order; for the rest, in memory order with index 0.
+  Window terms;
+  LastStep last;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_REDUCTION_REDUCTION_H_

@@ -1,0 +1,176 @@
+#include "kernels/reduction/tile_folder.h"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "kernels/cpu/move.h"
+#include "kernels/reduction/finish.h"
+
+namespace tensord {
+namespace {
+
+void CopyTotals(TotalsFormat format, Totals from, Totals to, int64_t count) {
+  std::memcpy(to.first, from.first, count * format.first_size());
+  std::memcpy(to.second, from.second, count * format.second_size());
+}
+
+}  // namespace
+
+int64_t InterleavedTerms(const FoldKernel& kernel, int64_t outputs) {
+  int64_t terms = kernel.lanes / std::gcd(outputs, kernel.lanes);
+  while (terms * outputs < 8 * kernel.lanes) terms *= 2;
+  return terms;
+}
+
+// The buffers start with any content: clearing them would cost more than a tile.
+TileFolder::TileFolder(const Reduction& reduction, const FoldKernel& kernel, const std::byte* input)
+    : reduction_(reduction), kernel_(kernel), input_(input), size_(SizeOf(reduction.dtype)) {}
+
+Totals TileFolder::At(Totals totals, int64_t position) const {
+  return {totals.first + position * kernel_.format.first_size(),
+          totals.second + position * kernel_.format.second_size()};
+}
+
+FoldArgs TileFolder::Args(int64_t first_index, int64_t index_step) const {
+  return {reduction_.zero_point, reduction_.last_index, static_cast<uint32_t>(first_index),
+          static_cast<uint32_t>(index_step)};
+}
+
+Totals TileFolder::Next() {
+  return started_ ? Totals{arrays_[2].data(), arrays_[3].data()} : totals();
+}
+
+void TileFolder::Absorb(int64_t count) {
+  if (started_) Merge(Next(), count);
+  started_ = true;
+}
+
+void TileFolder::Load(Totals from, int64_t count) {
+  CopyTotals(kernel_.format, from, totals(), count);
+}
+void TileFolder::Merge(Totals from, int64_t count) {
+  kernel_.merge(totals(), from, count, Args(0));
+}
+void TileFolder::Save(Totals to, int64_t count) { CopyTotals(kernel_.format, totals(), to, count); }
+
+void TileFolder::Fold(Strategy strategy, const Window& kept, const Window& terms) {
+  started_ = false;
+  switch (strategy) {
+    case Strategy::kAlong:
+      return terms.inner().extent >= kernel_.lanes ? Along(kept, terms) : Packed(true, kept, terms);
+    case Strategy::kAcross:
+      return kept.inner().extent >= kernel_.lanes ? Across(kept, terms)
+                                                  : Packed(false, kept, terms);
+    case Strategy::kInterleaved:
+      return Interleaved(kept, terms);
+    case Strategy::kPackedAlong:
+      return Packed(true, kept, terms);
+    case Strategy::kPackedAcross:
+      return Packed(false, kept, terms);
+  }
+}
+
+void TileFolder::Along(const Window& kept, const Window& terms) {
+  const Window::Dim rows = kept.inner();
+  const int64_t length = terms.inner().extent;
+  terms.ForEach(1, [&](const Window::Offsets& term) {
+    int64_t done = 0;
+    kept.ForEach(1, [&](const Window::Offsets& at) {
+      kernel_.along({input_ + at[0] + term[0], rows.extent, length, rows.strides[0]}, Args(term[1]),
+                    At(Next(), done));
+      done += rows.extent;
+    });
+    Absorb(done);
+  });
+}
+
+void TileFolder::Across(const Window& kept, const Window& terms) {
+  const int64_t columns = kept.inner().extent;
+  const Window::Dim rows = terms.inner();
+  terms.ForEach(1, [&](const Window::Offsets& term) {
+    for (int64_t row = 0; row < rows.extent; row += kernel_.max_rows) {
+      const std::byte* start = input_ + term[0] + row * rows.strides[0];
+      const int64_t count = std::min(kernel_.max_rows, rows.extent - row);
+      int64_t done = 0;
+      kept.ForEach(1, [&](const Window::Offsets& at) {
+        kernel_.across({start + at[0], count, columns, rows.strides[0]}, Args(term[1] + row),
+                       At(Next(), done));
+        done += columns;
+      });
+      Absorb(done);
+    }
+  });
+}
+
+// With 3 outputs and 32 terms to a wide row, column 3g + c totals terms g, g + 32, ... of output c.
+void TileFolder::Interleaved(const Window& kept, const Window& terms) {
+  const int64_t outputs = kept.size();
+  const int64_t group = InterleavedTerms(kernel_, outputs);
+  const int64_t width = group * outputs;
+  const int64_t rows = terms.inner().extent / group;
+  const int64_t rest = terms.inner().extent % group * outputs;
+  terms.ForEach(1, [&](const Window::Offsets& term) {
+    const std::byte* start = input_ + kept.origin()[0] + term[0];
+    for (int64_t row = 0; row < rows; row += kernel_.max_rows) {
+      kernel_.across({start + row * width * size_, std::min(kernel_.max_rows, rows - row), width,
+                      width * size_},
+                     Args(term[1] + row * group, group), Next());
+      Absorb(width);
+    }
+    if (rest == 0) return;
+    const std::byte* tail = start + rows * width * size_;
+    if (rest < kernel_.lanes) {
+      std::memset(packed_.data(), 0, 64);
+      tail = static_cast<std::byte*>(std::memcpy(packed_.data(), tail, rest * size_));
+    }
+    kernel_.across({tail, 1, rest, 0}, Args(term[1] + rows * group), Next());
+    Absorb(rest);
+  });
+  for (int64_t half = group / 2; half >= 1; half /= 2) {
+    kernel_.merge(totals(), At(totals(), half * outputs), half * outputs, Args(half));
+  }
+}
+
+void TileFolder::Packed(bool along, const Window& kept, const Window& terms) {
+  const int64_t outputs = kept.size();
+  int64_t most = kPackBytes / (outputs * size_);
+  if (!along) most = std::min(most, kernel_.max_rows);
+  for (int64_t i = 0, count = terms.CountTiles(most); i < count; ++i) {
+    const Window piece = terms.Tile(i, most);
+    const int64_t length = piece.size();
+    Window pack({kept.origin()[0] + piece.origin()[0]});
+    for (const Window* part : {along ? &kept : &piece, along ? &piece : &kept}) {
+      for (int d = 0; d < part->rank(); ++d)
+        pack.Append({part->dim(d).extent, {part->dim(d).strides[0]}});
+    }
+    pack.MakeDense(1, size_);
+    MoveSimd(pack, size_, input_, packed_.data());
+    std::memset(packed_.data() + outputs * length * size_, 0, 64);
+    if (along) {
+      kernel_.along({packed_.data(), outputs, length, length * size_}, Args(piece.origin()[1]),
+                    Next());
+    } else {
+      kernel_.across({packed_.data(), length, outputs, outputs * size_}, Args(piece.origin()[1]),
+                     Next());
+    }
+    Absorb(outputs);
+  }
+}
+
+void TileFolder::Finish(const Window& kept, std::byte* output) {
+  const int64_t size = SizeOf(reduction_.last.output);
+  const std::byte* values =
+      FinishSimd(reduction_.last, kernel_.format, totals(), kept.size(), arrays_[2].data());
+  if (kept.inner().extent == kept.size() && kept.inner().strides[1] == size) {
+    std::memcpy(output + kept.origin()[1], values, kept.size() * size);
+    return;
+  }
+  Window scatter = kept;
+  scatter.MakeDense(0, size);
+  scatter.MakeDense(2, 0);
+  scatter.MakeDense(3, 0);
+  MoveSimd(scatter, size, values, output);
+}
+
+}  // namespace tensord

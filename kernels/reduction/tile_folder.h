@@ -1,0 +1,72 @@
+// Folds the terms of a tile of outputs, in any layout, by calls to a FoldKernel.
+#ifndef TENSORD_KERNELS_REDUCTION_TILE_FOLDER_H_
+#define TENSORD_KERNELS_REDUCTION_TILE_FOLDER_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "core/window.h"
+#include "kernels/reduction/fold_kernel.h"
+#include "kernels/reduction/reduction.h"
+
+namespace tensord {
+
+enum class Strategy : uint8_t {
+  kAlong,         // Terms are contiguous.
+  kAcross,        // Outputs are contiguous.
+  kInterleaved,   // A few outputs alternate in one long run, which is read as wide rows.
+  kPackedAlong,   // Any other layout is first copied to a buffer, so that terms are contiguous...
+  kPackedAcross,  // ...or outputs are. For short rows that is a transpose.
+};
+
+// The packing buffer, which should stay in the first-level cache.
+inline constexpr int64_t kPackBytes = 16384;
+
+// For kInterleaved: how many terms of each of `outputs` make a wide row of whole vectors. A power
+// of two.
+int64_t InterleavedTerms(const FoldKernel& kernel, int64_t outputs);
+
+// Lives on a worker's stack.
+class TileFolder {
+ public:
+  TileFolder(const Reduction& reduction, const FoldKernel& kernel, const std::byte* input);
+
+  // Replaces totals() with one for each position of `kept`, over `terms`. The tile holds at most
+  // kMaxTotals positions.
+  void Fold(Strategy strategy, const Window& kept, const Window& terms);
+  // Starts from, then adds, totals that another TileFolder made.
+  void Load(Totals from, int64_t count);
+  void Merge(Totals from, int64_t count);
+  void Save(Totals to, int64_t count);
+  // Applies the last step, and writes the tile to the output.
+  void Finish(const Window& kept, std::byte* output);
+
+ private:
+  // Room for the totals, and for a vector stored at the last of them.
+  using Array = std::array<std::byte, (kMaxTotals + 32) * 8>;
+
+  void Along(const Window& kept, const Window& terms);
+  void Across(const Window& kept, const Window& terms);
+  void Interleaved(const Window& kept, const Window& terms);
+  void Packed(bool along, const Window& kept, const Window& terms);
+
+  Totals totals() { return {arrays_[0].data(), arrays_[1].data()}; }
+  Totals At(Totals totals, int64_t position) const;
+  FoldArgs Args(int64_t first_index, int64_t index_step = 1) const;
+  // Where the next call should write, and then what to do with its `count` totals.
+  Totals Next();
+  void Absorb(int64_t count);
+
+  const Reduction& reduction_;
+  const FoldKernel& kernel_;
+  const std::byte* input_;
+  const int64_t size_;
+  bool started_ = false;
+  alignas(64) std::array<Array, 4> arrays_;
+  alignas(64) std::array<std::byte, kPackBytes + 64> packed_;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_REDUCTION_TILE_FOLDER_H_

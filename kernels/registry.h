@@ -1,0 +1,19 @@
+#ifndef TENSORD_KERNELS_REGISTRY_H_
+#define TENSORD_KERNELS_REGISTRY_H_
+
+#include <span>
+#include <string_view>
+
+#include "core/status.h"
+#include "kernels/operator.h"
+
+namespace tensord {
+
+// Sorted by name. They live as long as the process.
+std::span<const Operator> AllOperators();
+
+StatusOr<const Operator*> FindOperator(std::string_view name);
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_REGISTRY_H_

@@ -1,0 +1,36 @@
+#include "kernels/sequence.h"
+
+#include "kernels/arena.h"
+
+namespace tensord {
+
+WorkLayout::WorkLayout(const Sequence& sequence, const std::vector<int64_t>& scratch_bytes)
+    : values(sequence.values.size()) {
+  std::vector<int> uses(sequence.values.size());
+  for (const Step& step : sequence.steps) {
+    for (const int value : step.inputs) ++uses[value];
+  }
+  ArenaLayout arena;
+  const auto free_if_dead = [&](int value) {
+    if (sequence.is_temporary(value) && uses[value] == 0) {
+      arena.Free(values[value], sequence.values[value].total_size());
+    }
+  };
+  for (size_t i = 0; i < sequence.steps.size(); ++i) {
+    const Step& step = sequence.steps[i];
+    for (const int value : step.outputs) {
+      if (sequence.is_temporary(value))
+        values[value] = arena.Allocate(sequence.values[value].total_size());
+    }
+    scratch.push_back(arena.Allocate(scratch_bytes[i]));
+    arena.Free(scratch.back(), scratch_bytes[i]);
+    for (const int value : step.inputs) {
+      --uses[value];
+      free_if_dead(value);
+    }
+    for (const int value : step.outputs) free_if_dead(value);
+  }
+  size = arena.size();
+}
+
+}  // namespace tensord

@@ -1,0 +1,192 @@
+#include "proto/convert.h"
+
+#include "core/errors.h"
+#include "core/text.h"
+
+namespace tensord {
+namespace {
+
+template <typename Repeated>
+auto ToVector(const Repeated& repeated) {
+  return std::vector<typename Repeated::value_type>(repeated.begin(), repeated.end());
+}
+
+template <typename T, typename Repeated>
+void Assign(const std::vector<T>& values, Repeated* repeated) {
+  *repeated = {values.begin(), values.end()};
+}
+
+void ToProto(const Attribute& value, v1::Attribute& message) {
+  if (const auto* flag = std::get_if<bool>(&value)) message.set_flag(*flag);
+  if (const auto* integer = std::get_if<int64_t>(&value)) message.set_integer(*integer);
+  if (const auto* real = std::get_if<double>(&value)) message.set_real(*real);
+  if (const auto* text = std::get_if<std::string>(&value)) message.set_text(Printable(*text));
+  if (const auto* list = std::get_if<Ints>(&value))
+    Assign(*list, message.mutable_integers()->mutable_values());
+}
+
+std::optional<Attribute> FromProto(const v1::Attribute& message) {
+  switch (message.value_case()) {
+    case v1::Attribute::kFlag:
+      return message.flag();
+    case v1::Attribute::kInteger:
+      return message.integer();
+    case v1::Attribute::kReal:
+      return message.real();
+    case v1::Attribute::kText:
+      return message.text();
+    case v1::Attribute::kIntegers:
+      return ToVector(message.integers().values());
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace
+
+void ToProto(const TensorInfo& info, v1::TensorInfo& message) {
+  message.set_dtype(static_cast<v1::DType>(info.dtype()));
+  Assign(info.shape(), message.mutable_shape());
+  if (!info.is_dense()) Assign(info.strides(), message.mutable_strides());
+  message.set_offset(info.offset());
+  if (info.channels() != 1) message.set_channels(info.channels());
+  message.set_layout(static_cast<v1::Layout>(info.layout()));
+  if (const std::optional<Quantization>& given = info.quantization()) {
+    v1::Quantization& quantization = *message.mutable_quantization();
+    Assign(given->scales, quantization.mutable_scales());
+    Assign(given->zero_points, quantization.mutable_zero_points());
+    if (given->axis) quantization.set_axis(*given->axis);
+  }
+}
+
+StatusOr<TensorInfo> FromProto(const v1::TensorInfo& message) {
+  if (message.dtype() == v1::DTYPE_UNSPECIFIED || !v1::DType_IsValid(message.dtype())) {
+    return InvalidArgument("dtype is %d; it must be from 1 to %d", message.dtype(), v1::DType_MAX);
+  }
+  if (!v1::Layout_IsValid(message.layout())) {
+    return InvalidArgument("layout is %d; it must be NCHW or NHWC", message.layout());
+  }
+  const auto dtype = static_cast<DType>(message.dtype());
+  const int64_t channels = message.channels() == 0 ? 1 : message.channels();
+  TD_ASSIGN_OR_RETURN(TensorInfo info,
+                      TensorInfo::Dense(dtype, ToVector(message.shape()), channels));
+  if (!message.strides().empty()) {
+    TD_ASSIGN_OR_RETURN(info, TensorInfo::Strided(dtype, info.shape(), ToVector(message.strides()),
+                                                  message.offset(), channels));
+  } else if (message.offset() != 0) {
+    TD_ASSIGN_OR_RETURN(info, info.PlacedAt(message.offset()));
+  }
+  info.set_layout(static_cast<Layout>(message.layout()));
+  if (message.has_quantization()) {
+    const v1::Quantization& given = message.quantization();
+    TD_RETURN_IF_ERROR(info.SetQuantization(
+        Quantization{ToVector(given.scales()), ToVector(given.zero_points()),
+                     given.has_axis() ? std::optional(given.axis()) : std::nullopt}));
+  }
+  return info;
+}
+
+// Protobuf refuses a string that is not UTF-8, with no word of which; escaped, it gets an error
+// that names it.
+void ToProto(const Attributes& attributes, AttributeMap& message) {
+  for (const auto& [name, value] : attributes) ToProto(value, message[Printable(name)]);
+}
+
+StatusOr<Attributes> FromProto(const AttributeMap& message) {
+  Attributes attributes;
+  for (const auto& [name, given] : message) {
+    std::optional<Attribute> value = FromProto(given);
+    if (!value) return InvalidArgument("the attribute %s has no value", Quoted(name));
+    attributes[name] = *std::move(value);
+  }
+  return attributes;
+}
+
+void ToProto(const Graph& graph, v1::Program& message) {
+  for (const Graph::Input& input : graph.inputs) {
+    v1::Program::Input& added = *message.add_inputs();
+    added.set_name(input.name);
+    if (input.info) ToProto(*input.info, *added.mutable_info());
+  }
+  for (const Graph::Node& node : graph.nodes) {
+    v1::Program::Node& added = *message.add_nodes();
+    added.set_op(Printable(node.op));
+    Assign(node.inputs, added.mutable_inputs());
+    Assign(node.outputs, added.mutable_outputs());
+    ToProto(node.attributes, *added.mutable_attributes());
+  }
+  Assign(graph.outputs, message.mutable_outputs());
+  message.set_batch_window_us(graph.batch_window.count());
+}
+
+StatusOr<Graph> FromProto(const v1::Program& message) {
+  Graph graph = {.outputs = ToVector(message.outputs()),
+                 .batch_window = std::chrono::microseconds(message.batch_window_us())};
+  for (const v1::Program::Input& input : message.inputs()) {
+    graph.inputs.push_back({.name = input.name()});
+    if (!input.has_info()) continue;
+    StatusOr<TensorInfo> info = FromProto(input.info());
+    if (!info.ok()) return info.status().In("input " + Quoted(input.name()));
+    graph.inputs.back().info = *std::move(info);
+  }
+  for (const v1::Program::Node& node : message.nodes()) {
+    StatusOr<Attributes> attributes = FromProto(node.attributes());
+    if (!attributes.ok())
+      return attributes.status().In(absl::StrFormat("node %d", graph.nodes.size()));
+    graph.nodes.push_back(
+        {node.op(), ToVector(node.inputs()), ToVector(node.outputs()), *std::move(attributes)});
+  }
+  return graph;
+}
+
+void ToProto(const OperatorDescription& description, v1::OperatorDescription& message) {
+  message.set_name(description.name);
+  message.set_help(description.help);
+  Assign(description.inputs, message.mutable_inputs());
+  Assign(description.outputs, message.mutable_outputs());
+  for (const AttributeDescription& attribute : description.attributes) {
+    auto& added = *message.add_attributes();
+    added.set_name(attribute.name);
+    added.set_type(
+        static_cast<v1::OperatorDescription::AttributeDescription::Type>(attribute.type));
+    added.set_help(attribute.help);
+    added.set_required(attribute.required);
+    if (attribute.default_value) ToProto(*attribute.default_value, *added.mutable_default_value());
+    Assign(attribute.choices, added.mutable_choices());
+  }
+  for (const DType dtype : description.types) message.add_types(static_cast<v1::DType>(dtype));
+  message.set_in_place(description.in_place);
+}
+
+OperatorDescription FromProto(const v1::OperatorDescription& message) {
+  OperatorDescription description = {.name = message.name(),
+                                     .help = message.help(),
+                                     .inputs = ToVector(message.inputs()),
+                                     .outputs = ToVector(message.outputs()),
+                                     .in_place = message.in_place()};
+  for (const auto& attribute : message.attributes()) {
+    // A newer daemon may know types that this side cannot set.
+    if (!v1::OperatorDescription::AttributeDescription::Type_IsValid(attribute.type())) continue;
+    description.attributes.push_back(
+        {attribute.name(), static_cast<AttributeType>(attribute.type()), attribute.help(),
+         attribute.required(), FromProto(attribute.default_value()),
+         ToVector(attribute.choices())});
+  }
+  for (const int dtype : message.types()) description.types.push_back(static_cast<DType>(dtype));
+  return description;
+}
+
+StatusOr<RunOptions> MakeRunOptions(int device, int priority, int64_t timeout_us) {
+  if (!v1::Device_IsValid(device))
+    return InvalidArgument("device is %d; it must be AUTO, CPU or GPU", device);
+  if (!v1::Priority_IsValid(priority)) {
+    return InvalidArgument("priority is %d; it must be NORMAL, REALTIME or BACKGROUND", priority);
+  }
+  if (timeout_us < 0)
+    return InvalidArgument("the timeout is %d us; it must be at least 0", timeout_us);
+  constexpr int64_t kYear = int64_t{365} * 24 * 3600 * 1'000'000;  // Keeps clocks from overflowing.
+  return RunOptions{static_cast<Device>(device), static_cast<Priority>(priority),
+                    std::chrono::microseconds(std::min(timeout_us, kYear))};
+}
+
+}  // namespace tensord

@@ -1,0 +1,40 @@
+// Between protobuf messages and the value types of core/. FromProto checks what it reads.
+#ifndef TENSORD_PROTO_CONVERT_H_
+#define TENSORD_PROTO_CONVERT_H_
+
+#include <string>
+
+#include "core/graph.h"
+#include "core/operator_description.h"
+#include "core/run_options.h"
+#include "core/status.h"
+#include "core/tensor_info.h"
+#include "tensord/v1/tensord.pb.h"
+
+namespace tensord {
+
+using AttributeMap = google::protobuf::Map<std::string, v1::Attribute>;
+
+// The largest gRPC message that the daemon reads or writes, and the size of a stream's chunks.
+inline constexpr int kMaxMessageBytes = 4 << 20;
+inline constexpr int64_t kChunkBytes = 256 << 10;
+
+// Padding, the valid region and the lock do not travel.
+void ToProto(const TensorInfo& info, v1::TensorInfo& message);
+StatusOr<TensorInfo> FromProto(const v1::TensorInfo& message);
+
+void ToProto(const Attributes& attributes, AttributeMap& message);
+StatusOr<Attributes> FromProto(const AttributeMap& message);
+
+void ToProto(const Graph& graph, v1::Program& message);
+StatusOr<Graph> FromProto(const v1::Program& message);
+
+void ToProto(const OperatorDescription& description, v1::OperatorDescription& message);
+OperatorDescription FromProto(const v1::OperatorDescription& message);
+
+// From the numbers in a request or a ring entry.
+StatusOr<RunOptions> MakeRunOptions(int device, int priority, int64_t timeout_us);
+
+}  // namespace tensord
+
+#endif  // TENSORD_PROTO_CONVERT_H_

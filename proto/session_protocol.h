@@ -1,0 +1,47 @@
+// The session socket: a SOCK_SEQPACKET Unix socket beside the gRPC one, which carries what gRPC
+// cannot. Each request gets one reply. Closing the connection frees all that the session holds.
+#ifndef TENSORD_PROTO_SESSION_PROTOCOL_H_
+#define TENSORD_PROTO_SESSION_PROTOCOL_H_
+
+#include <cstdint>
+#include <string>
+
+namespace tensord::session_protocol {
+
+inline constexpr uint32_t kMagic = 0x44534e54;  // "TNSD"
+inline constexpr uint32_t kVersion = 1;
+
+inline std::string SocketPath(const std::string& grpc_socket) { return grpc_socket + ".shm"; }
+
+enum class Kind : uint32_t {
+  // Must come first. The reply's text is the session's token.
+  kHello = 1,
+  // Comes with a memfd that is sealed against shrinking, with its pages allocated. The reply's
+  // value names the buffer. A memfd that cannot be written serves for inputs alone.
+  kAddBuffer = 2,
+  // `value` names the buffer. Runs in flight keep it until they end.
+  kReleaseBuffer = 3,
+  // `value` names a buffer that holds a ring. The reply comes with the ring's doorbell socket.
+  kAttachRing = 4,
+};
+
+struct Request {
+  uint32_t magic = kMagic;
+  uint32_t version = kVersion;
+  Kind kind = Kind::kHello;
+  uint32_t reserved = 0;
+  uint64_t value = 0;
+};
+
+struct Reply {
+  uint32_t code = 0;  // A gRPC status code.
+  uint32_t reserved = 0;
+  uint64_t value = 0;
+  char text[496] = {};  // Ends with a zero. The message, if `code` is not 0.
+};
+
+static_assert(sizeof(Request) == 24 && sizeof(Reply) == 512);
+
+}  // namespace tensord::session_protocol
+
+#endif  // TENSORD_PROTO_SESSION_PROTOCOL_H_

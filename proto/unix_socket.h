@@ -1,0 +1,40 @@
+// Unix sockets, as both sides use them. Every descriptor is close-on-exec.
+#ifndef TENSORD_PROTO_UNIX_SOCKET_H_
+#define TENSORD_PROTO_UNIX_SOCKET_H_
+
+#include <sys/un.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "core/files.h"
+#include "core/status.h"
+
+namespace tensord {
+
+inline constexpr const char* kDefaultSocket = "/run/tensord/tensord.sock";
+
+StatusOr<sockaddr_un> UnixAddress(const std::string& path);
+
+// Connecting, sending and receiving each give up after `timeout_seconds`.
+StatusOr<UniqueFd> ConnectUnix(const std::string& path, int type, int timeout_seconds);
+
+// Sends one packet, with a descriptor unless `fd` is negative.
+Status SendPacket(int socket, const void* data, size_t size, int fd = -1);
+
+struct Packet {
+  size_t size = 0;  // As sent, though only `capacity` bytes were kept. 0 when the peer has closed.
+  UniqueFd fd;      // The first that came with it.
+};
+StatusOr<Packet> ReceivePacket(int socket, void* data, size_t capacity);
+
+// If the peer has said that it sleeps, wakes it. Never blocks.
+void RingDoorbell(std::atomic<uint32_t>& asleep, int doorbell);
+// Discards waiting bytes. False if the peer has closed. Never blocks.
+bool DrainDoorbell(int doorbell);
+
+}  // namespace tensord
+
+#endif  // TENSORD_PROTO_UNIX_SOCKET_H_

@@ -1,0 +1,44 @@
+#ifndef TENSORD_SERVER_EXECUTORS_SEGMENT_H_
+#define TENSORD_SERVER_EXECUTORS_SEGMENT_H_
+
+#include <atomic>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/status.h"
+#include "kernels/cpu/isa.h"
+#include "kernels/cpu/sequence.h"
+#include "kernels/sequence.h"
+
+namespace tensord {
+
+// Steps of a program that run on one device without a break: the unit that is placed and batched.
+struct Segment {
+  Segment(Sequence steps, IsaSet isa);
+
+  const Sequence sequence;
+  const CpuSequence cpu;
+  const std::string cpu_kernel;
+  // Why it cannot run on an OpenCL device, if so.
+  Status gpu_support;
+  // If not 0, takes the place of the tuned work-group size.
+  int64_t gpu_group_size = 0;
+
+  std::vector<int64_t> stage_windows;
+  int64_t bytes = 0;  // That the steps read and write.
+  // Names for the cost model, stable across restarts: for this work, and for any shape of it.
+  uint64_t key = 0;
+  uint64_t family = 0;
+
+  enum class GpuState : uint8_t { kUnbuilt, kBuilding, kBuilt, kFailed };
+  mutable std::atomic<GpuState> gpu_state = GpuState::kUnbuilt;
+};
+
+// Kernel names separated by spaces, cut short for a long program.
+std::string JoinKernels(std::span<const std::string> kernels);
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_EXECUTORS_SEGMENT_H_

@@ -1,0 +1,46 @@
+#ifndef TENSORD_SERVER_PROGRAM_PLAN_H_
+#define TENSORD_SERVER_PROGRAM_PLAN_H_
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/status.h"
+#include "core/tensor_info.h"
+#include "kernels/cpu/isa.h"
+#include "server/program/program.h"
+#include "server/scheduler/job.h"
+
+namespace tensord {
+
+// A program bound to the shapes and strides of its tensors, with kernels chosen and memory laid
+// out. It holds no addresses, so any client's runs can share it. Immutable.
+struct Plan {
+  // With no `outputs`, they are dense.
+  static StatusOr<Plan> Make(std::shared_ptr<const Program> program,
+                             std::span<const TensorInfo> inputs,
+                             std::span<const TensorInfo> outputs, IsaSet isa);
+
+  // Whether `outputs` have the right number, types and shapes.
+  Status CheckOutputs(std::span<const TensorInfo> outputs) const;
+
+  size_t num_inputs() const { return program->inputs.size(); }
+  std::span<const TensorInfo> outputs() const { return std::span(tensors).subspan(num_inputs()); }
+  std::string TensorName(size_t index) const {
+    return index < num_inputs() ? program->InputName(index)
+                                : program->OutputName(index - num_inputs());
+  }
+
+  std::shared_ptr<const Program> program;
+  // The inputs, then the outputs, each with its lowest byte at 0.
+  std::vector<TensorInfo> tensors;
+  Route route;
+};
+
+// The type and shape of every value of `program`, for these inputs.
+StatusOr<std::vector<TensorInfo>> InferValues(const Program& program,
+                                              std::span<const TensorInfo> inputs);
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_PROGRAM_PLAN_H_

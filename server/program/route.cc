@@ -1,0 +1,107 @@
+#include "server/program/route.h"
+
+#include <algorithm>
+#include <optional>
+#include <unordered_map>
+
+#include "kernels/arena.h"
+#include "kernels/opencl/sequence.h"
+
+namespace tensord {
+namespace {
+
+class RouteBuilder {
+ public:
+  RouteBuilder(const Program& program, const std::vector<TensorInfo>& values, IsaSet isa)
+      : program_(program),
+        values_(values),
+        isa_(isa),
+        sources_(values.size()),
+        last_reader_(values.size()) {
+    int tensor = 0;
+    for (; tensor < std::ssize(program.inputs); ++tensor) sources_[tensor] = {tensor};
+    for (const int value : program.outputs) sources_[value] = {tensor++};
+    for (size_t i = 0; i < program.steps.size(); ++i) {
+      for (const int value : program.steps[i].inputs) last_reader_[value] = i;
+    }
+  }
+
+  // Adds steps [begin, end).
+  void AddLeg(size_t begin, size_t end) {
+    std::vector<int> inputs;
+    std::vector<int> outputs;
+    std::vector<int> temporaries;
+    std::unordered_map<int, int> numbers;  // From the program's values to the segment's.
+    for (size_t i = begin; i < end; ++i) {
+      for (const int value : program_.steps[i].inputs) {
+        if (numbers.emplace(value, 0).second) inputs.push_back(value);
+      }
+      for (const int value : program_.steps[i].outputs) {
+        numbers.emplace(value, 0);
+        if (!sources_[value] && last_reader_[value] >= end) {
+          sources_[value] = {.arena_offset = crossing_.Allocate(values_[value].total_size())};
+        }
+        (sources_[value] ? outputs : temporaries).push_back(value);
+      }
+    }
+
+    Sequence sequence = {.num_inputs = static_cast<int>(inputs.size()),
+                         .num_outputs = static_cast<int>(outputs.size())};
+    Route::Leg& leg = route_.legs.emplace_back();
+    for (const std::vector<int>* group : {&inputs, &outputs, &temporaries}) {
+      for (const int value : *group) {
+        numbers[value] = static_cast<int>(sequence.values.size());
+        sequence.values.push_back(values_[value]);
+        if (const std::optional<Route::Source>& source = sources_[value])
+          leg.tensors.push_back(*source);
+      }
+    }
+    for (size_t i = begin; i < end; ++i) {
+      Step& step = sequence.steps.emplace_back(program_.steps[i]);
+      for (int& value : step.inputs) value = numbers[value];
+      for (int& value : step.outputs) value = numbers[value];
+    }
+    leg.segment = std::make_shared<const Segment>(std::move(sequence), isa_);
+    work_bytes_ = std::max(work_bytes_, leg.segment->cpu.work_bytes());
+
+    for (const int value : inputs) {
+      const Route::Source source = sources_[value].value_or(Route::Source());
+      if (source.tensor < 0 && last_reader_[value] < end)
+        crossing_.Free(source.arena_offset, values_[value].total_size());
+    }
+  }
+
+  Route Finish() {
+    route_.crossing_bytes = crossing_.size();
+    route_.arena_bytes = crossing_.size() + work_bytes_;
+    route_.batch_window = program_.batch_window;
+    return std::move(route_);
+  }
+
+ private:
+  const Program& program_;
+  const std::vector<TensorInfo>& values_;
+  const IsaSet isa_;
+  std::vector<std::optional<Route::Source>> sources_;  // For the values that outlive their leg.
+  std::vector<size_t> last_reader_;
+  ArenaLayout crossing_;
+  int64_t work_bytes_ = 0;
+  Route route_;
+};
+
+}  // namespace
+
+Route MakeRoute(const Program& program, const std::vector<TensorInfo>& values, IsaSet isa) {
+  RouteBuilder builder(program, values, isa);
+  size_t begin = 0;
+  bool on_gpu = false;
+  for (size_t i = 0; program.steps.size() > 1 && i < program.steps.size(); ++i) {
+    const bool supported = GpuSequence::CheckSupported(program.steps[i], values).ok();
+    if (std::exchange(on_gpu, supported) != supported && i > 0)
+      builder.AddLeg(std::exchange(begin, i), i);
+  }
+  builder.AddLeg(begin, program.steps.size());
+  return builder.Finish();
+}
+
+}  // namespace tensord

@@ -1,0 +1,81 @@
+#include "server/program/tuner.h"
+
+#include <algorithm>
+#include <future>
+
+#include "core/errors.h"
+#include "server/program/plan.h"
+
+namespace tensord {
+namespace {
+
+constexpr int kRounds = 9;  // After one that compiles.
+constexpr int64_t kSmallestGroup = 16;
+
+// Its input is one broadcast value and its output is small, so the time is the kernels' and not the
+// transfers'.
+StatusOr<Plan> MakeTrialPlan() {
+  Graph graph;
+  std::string value = graph.AddInput();
+  for (int i = 0; i < 4; ++i) value = graph.Add("floor", {value});
+  for (int i = 0; i < 4; ++i) value = graph.Add("max", {value}, {{"axis", -1}});
+  graph.AddOutput(value);
+  TD_ASSIGN_OR_RETURN(Program program, Program::FromGraph(graph));
+  TD_ASSIGN_OR_RETURN(const TensorInfo input,
+                      TensorInfo::Strided(DType::kF32, {1024, 8, 8, 8, 8}, {16, 0, 0, 0, 0}));
+  return Plan::Make(std::make_shared<const Program>(std::move(program)), {&input, 1}, {}, IsaSet());
+}
+
+StatusOr<Duration> TimeRun(Scheduler& scheduler, ClientId client,
+                           const std::shared_ptr<const Route>& route, const Job::Tensors& tensors) {
+  const auto promise = std::make_shared<std::promise<JobResult>>();
+  const auto job =
+      std::make_shared<Job>(client, route, tensors, RunOptions{Device::kGpu, Priority::kBackground},
+                            [promise](const JobResult& result) { promise->set_value(result); });
+  scheduler.Submit({&job, 1});
+  const JobResult result = promise->get_future().get();
+  if (!result.status.ok()) return result.status;
+  return result.ran;
+}
+
+}  // namespace
+
+StatusOr<std::map<int64_t, Duration>> TuneGroupSize(Scheduler& scheduler, ClientId client) {
+  const GpuDevice* device = scheduler.gpu().report(Condition::TimePoint::max()).device;
+  if (device == nullptr)
+    return Status(StatusCode::kFailedPrecondition, "there is no OpenCL device to tune");
+  TD_ASSIGN_OR_RETURN(const Plan plan, MakeTrialPlan());
+  Job::Tensors tensors;
+  for (const TensorInfo& info : plan.tensors) {
+    TD_ASSIGN_OR_RETURN(Mapping memory, Mapping::Anonymous(info.total_size()));
+    tensors.push_back({std::make_shared<const Mapping>(std::move(memory))});
+  }
+
+  std::map<int64_t, std::shared_ptr<const Route>> routes;
+  const int64_t largest = device->limits().max_group_size;
+  for (int64_t size = std::min(kSmallestGroup, largest); size <= largest; size *= 2) {
+    Route route = plan.route;
+    auto segment = std::make_shared<Segment>(route.legs[0].segment->sequence, IsaSet());
+    segment->gpu_group_size = size;
+    route.legs[0].segment = std::move(segment);
+    routes[size] = std::make_shared<const Route>(std::move(route));
+  }
+  // The sizes take turns, so that a change of clock speed touches all alike.
+  std::map<int64_t, std::vector<Duration>> samples;
+  for (int round = 0; round <= kRounds; ++round) {
+    for (const auto& [size, route] : routes) {
+      TD_ASSIGN_OR_RETURN(const Duration sample, TimeRun(scheduler, client, route, tensors));
+      if (round > 0) samples[size].push_back(sample);
+    }
+  }
+  std::map<int64_t, Duration> medians;
+  for (auto& [size, times] : samples) {
+    std::ranges::sort(times);
+    medians[size] = times[times.size() / 2];
+  }
+  scheduler.gpu().SetGroupSize(
+      std::ranges::min_element(medians, {}, [](const auto& entry) { return entry.second; })->first);
+  return medians;
+}
+
+}  // namespace tensord

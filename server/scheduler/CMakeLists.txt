@@ -1,0 +1,3 @@
+tensord_library(scheduler
+  SOURCES cost_model.cc fair_queue.cc job.cc placement.cc policy.cc scheduler.cc
+  USES tensord_executors)

@@ -1,0 +1,117 @@
+#include "server/scheduler/cost_model.h"
+
+#include <algorithm>
+#include <sstream>
+
+#include "absl/strings/str_format.h"
+
+namespace tensord {
+namespace {
+
+constexpr int64_t kCapacity = 4096;
+constexpr std::string_view kHeader = "tensord-costs-1";
+constexpr int kSettled = 100;  // Samples beyond it are not counted.
+constexpr double kLongest = 1e14;
+
+// First guesses, in nanoseconds: a slow core, and a GPU that is somewhat faster once it is going.
+constexpr double kCpuPerStage = 500;
+constexpr double kCpuPerByte = 0.25;
+constexpr double kGpuPerRun = 50'000;
+constexpr double kGpuPerStage = 5'000;
+constexpr double kGpuPerByte = 0.1;
+// Smaller work says more of the fixed costs than of the rate.
+constexpr int64_t kLeastBytesForRate = int64_t{256} << 10;
+
+}  // namespace
+
+void CostModel::Estimate::Learn(double sample, bool fresh) {
+  // First runs pay for page faults and allocations, so the least of them is the truth.
+  if (samples < 2) {
+    value = samples == 0 ? sample : std::min(value, sample);
+  } else if (fresh) {
+    value += (sample - value) * (sample < value ? 1 : 0.5);
+  } else {
+    value += (std::min(sample, 2 * value + 1000) - value) * (sample < value ? 0.25 : 0.125);
+  }
+  samples = std::min(samples + 1, kSettled);
+}
+
+CostModel::CostModel() : costs_(kCapacity) {}
+
+CostModel::Costs& CostModel::Of(const Workload& work) {
+  if (Costs* known = costs_.Find(work.key)) return *known;
+  const Costs* family = costs_.Find(work.family);
+  const double cpu_rate =
+      family != nullptr && family->cpu.samples > 0 ? family->cpu.value : kCpuPerByte;
+  const double gpu_rate =
+      family != nullptr && family->gpu.samples > 0 ? family->gpu.value : kGpuPerByte;
+  const auto bytes = static_cast<double>(work.bytes);
+  const auto stages = static_cast<double>(work.stage_windows.size());
+  return costs_.Insert(
+      work.key, {.cpu = {std::min(stages * kCpuPerStage + bytes * cpu_rate, kLongest)},
+                 .gpu = {std::min(kGpuPerRun + stages * kGpuPerStage + bytes * gpu_rate, kLongest)},
+                 .gpu_extra = {std::min(1000 + bytes * gpu_rate, kLongest)}});
+}
+
+void CostModel::LearnRate(const Workload& work, Estimate Costs::*device, double nanoseconds) {
+  if (work.bytes < kLeastBytesForRate) return;
+  Estimate& rate = costs_.Insert(work.family, {}).*device;
+  const double sample = nanoseconds / static_cast<double>(work.bytes);
+  rate = {rate.samples == 0 ? sample : (rate.value + sample) / 2, 1};
+}
+
+void CostModel::LearnCpu(const Workload& work, Duration spent, bool fresh) {
+  Estimate& cpu = Of(work).cpu;
+  cpu.Learn(static_cast<double>(spent.count()), fresh);
+  LearnRate(work, &Costs::cpu, cpu.value);
+}
+
+void CostModel::LearnGpu(const Workload& work, Duration spent, int members, bool fresh) {
+  Costs& costs = Of(work);
+  const auto sample = static_cast<double>(spent.count());
+  if (members == 1) {
+    costs.gpu.Learn(sample, fresh);
+    if (costs.gpu_extra.samples == 0)
+      costs.gpu_extra.value = std::max(costs.gpu.value - kGpuPerRun, costs.gpu.value / 32);
+  } else {
+    // One figure cannot say which of the two costs has changed, so both move towards it.
+    const double expected = costs.gpu.value + costs.gpu_extra.value * (members - 1);
+    const double lone = costs.gpu.value * sample / std::max(expected, 1.0);
+    costs.gpu_extra.Learn(std::max(sample - costs.gpu.value, sample / 32) / (members - 1), fresh);
+    costs.gpu.Learn(lone, false);
+  }
+  costs.gpu_extra.value = std::min(costs.gpu_extra.value, costs.gpu.value);
+  LearnRate(work, &Costs::gpu, std::max(costs.gpu.value - kGpuPerRun, costs.gpu.value / 2));
+}
+
+std::string CostModel::Serialize() const {
+  std::string text = std::string(kHeader) + "\n";
+  for (const auto& entry : costs_.entries()) {
+    absl::StrAppendFormat(&text, "%d", entry.key);
+    for (const Estimate& estimate : {entry.value.cpu, entry.value.gpu, entry.value.gpu_extra}) {
+      absl::StrAppendFormat(&text, " %.6g %d", estimate.value, estimate.samples);
+    }
+    text += "\n";
+  }
+  return text;
+}
+
+void CostModel::Parse(std::string_view text) {
+  std::istringstream lines{std::string(text)};
+  std::string line;
+  if (!std::getline(lines, line) || line != kHeader) return;
+  while (std::getline(lines, line)) {
+    std::istringstream fields(line);
+    uint64_t key = 0;
+    Costs costs;
+    bool sound = static_cast<bool>(fields >> key);
+    for (Estimate* estimate : {&costs.cpu, &costs.gpu, &costs.gpu_extra}) {
+      sound = sound && fields >> estimate->value >> estimate->samples && estimate->value >= 0 &&
+              estimate->value <= kLongest && estimate->samples >= 0 &&
+              estimate->samples <= kSettled;
+    }
+    if (sound) costs_.Insert(key, costs);
+  }
+}
+
+}  // namespace tensord

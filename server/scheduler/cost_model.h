@@ -1,0 +1,54 @@
+#ifndef TENSORD_SERVER_SCHEDULER_COST_MODEL_H_
+#define TENSORD_SERVER_SCHEDULER_COST_MODEL_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "core/lru_cache.h"
+#include "server/scheduler/task.h"
+
+namespace tensord {
+
+// What work costs on each device, learned from runs and always following the recent ones. Work that
+// has not been seen is judged by others of its family, or else by its size.
+class CostModel {
+ public:
+  // A running mean, in nanoseconds.
+  struct Estimate {
+    // An outlier can raise it only a little at a time. With `fresh`, the old value is too stale to
+    // count for much.
+    void Learn(double sample, bool fresh);
+
+    double value = 0;
+    int samples = 0;
+  };
+  struct Costs {
+    Estimate cpu;        // Thread time, summed over the windows.
+    Estimate gpu;        // A lone run, with its transfers.
+    Estimate gpu_extra;  // Each further member of a batch.
+    // Time that may be spent on trying the device that seems slower. Not stored.
+    double credit = 0;
+  };
+
+  CostModel();
+
+  // Valid until the next call.
+  Costs& Of(const Workload& work);
+  void LearnCpu(const Workload& work, Duration spent, bool fresh);
+  void LearnGpu(const Workload& work, Duration spent, int members, bool fresh);
+
+  std::string Serialize() const;
+  // Takes the lines of `text` that are sound.
+  void Parse(std::string_view text);
+
+ private:
+  void LearnRate(const Workload& work, Estimate Costs::*device, double nanoseconds);
+
+  // A family's entry holds nanoseconds for each byte.
+  LruCache<uint64_t, Costs> costs_;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_SCHEDULER_COST_MODEL_H_

@@ -1,0 +1,83 @@
+#include "server/scheduler/job.h"
+
+#include <algorithm>
+
+#include "core/errors.h"
+
+namespace tensord {
+
+Job::Job(ClientId id, std::shared_ptr<const Route> route, Tensors tensors,
+         const RunOptions& options, Done done)
+    : route_(std::move(route)),
+      options_(options),
+      tensors_(std::move(tensors)),
+      done_(std::move(done)),
+      received_(std::chrono::steady_clock::now()) {
+  client = id;
+  priority = options.priority;
+  if (options.timeout.count() > 0) deadline = received_ + options.timeout;
+}
+
+void Job::BeginLeg() {
+  const Segment& own = *segment();
+  wanted = options_.device;
+  batch_window = leg_ == 0 ? route_->batch_window : Duration::zero();
+  work = {&own, own.key, own.family, own.bytes, own.stage_windows};
+  const Segment::GpuState state = own.gpu_state;
+  gpu = !own.gpu_support.ok() || state == Segment::GpuState::kFailed ? Gpu::kUnable
+        : state == Segment::GpuState::kBuilt                         ? Gpu::kReady
+                                                                     : Gpu::kUnbuilt;
+}
+
+Status Job::Start(ArenaPool& arenas, Time now) {
+  started_ = std::min(started_, now);
+  if (arena_ == nullptr &&
+      (device == Device::kCpu ? route_->arena_bytes : route_->crossing_bytes) > 0) {
+    TD_ASSIGN_OR_RETURN(arena_, arenas.Take(route_->arena_bytes));
+  }
+  // A tensor in the arena that has no bytes has no arena either.
+  static const auto* const kNothing = new ArenaPool::Block(std::make_shared<const Mapping>());
+  leg_tensors_.clear();
+  for (const auto& [tensor, arena_offset] : route_->legs[leg_].tensors) {
+    leg_tensors_.push_back(tensor >= 0
+                               ? tensors_[tensor]
+                               : HostTensor{arena_ != nullptr ? arena_ : *kNothing, arena_offset});
+  }
+  return {};
+}
+
+void Job::RunWindow(int stage, int64_t window) const {
+  segment()->cpu.RunWindow(stage, window, leg_tensors(),
+                           arena_ != nullptr ? arena_->data() + route_->crossing_bytes : nullptr);
+}
+
+void Job::RunWhole() const {
+  for (int stage = 0; stage < std::ssize(work.stage_windows); ++stage) {
+    for (int64_t window = 0; window < work.stage_windows[stage]; ++window) RunWindow(stage, window);
+  }
+}
+
+void Job::RecordLeg() {
+  const std::string& kernel = device == Device::kCpu ? segment()->cpu_kernel : gpu_kernel_;
+  if (leg_ == 0) {
+    result_.device = device;
+    result_.kernel = kernel;
+  } else {
+    if (result_.device != device) result_.device = Device::kAuto;
+    if (!result_.kernel.ends_with("..."))
+      result_.kernel = JoinKernels(std::array{result_.kernel, kernel});
+  }
+  result_.batch_size = std::max(result_.batch_size, batch_size);
+}
+
+void Job::Complete(ArenaPool& arenas, Time now) {
+  leg_tensors_.clear();
+  tensors_.clear();
+  if (arena_ != nullptr) arenas.Return(std::move(arena_));
+  started_ = std::min(started_, now);
+  result_.queued = started_ - received_;
+  result_.ran = now - started_;
+  std::exchange(done_, nullptr)(result_);
+}
+
+}  // namespace tensord

@@ -1,0 +1,101 @@
+// One run of a program, as the scheduler carries it out.
+#ifndef TENSORD_SERVER_SCHEDULER_JOB_H_
+#define TENSORD_SERVER_SCHEDULER_JOB_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "core/run_options.h"
+#include "core/status.h"
+#include "kernels/opencl/run.h"
+#include "server/executors/arena_pool.h"
+#include "server/executors/gpu_executor.h"
+#include "server/executors/segment.h"
+#include "server/scheduler/task.h"
+
+namespace tensord {
+
+// The segments of a program, in order, and where their tensors are. Immutable.
+struct Route {
+  // One of the run's own tensors, or a place in its arena.
+  struct Source {
+    int tensor = -1;
+    int64_t arena_offset = 0;
+  };
+  struct Leg {
+    std::shared_ptr<const Segment> segment;
+    std::vector<Source> tensors;  // For the segment's inputs, then its outputs.
+  };
+
+  std::vector<Leg> legs;
+  int64_t crossing_bytes = 0;  // The start of the arena holds values that pass between legs.
+  int64_t arena_bytes = 0;     // The rest is the CPU's work memory.
+  Duration batch_window{0};
+};
+
+struct JobResult {
+  Status status;
+  Device device = Device::kCpu;
+  std::string kernel;
+  Duration queued{0};
+  Duration ran{0};
+  int batch_size = 1;
+};
+
+class Job : private Task {
+ public:
+  using Tensors = absl::InlinedVector<HostTensor, 4>;
+  // Called once, on any thread, after the last use of the tensors. It must not block.
+  using Done = std::function<void(const JobResult&)>;
+
+  // `tensors` holds the inputs, then the outputs; they have been checked against the route.
+  Job(ClientId id, std::shared_ptr<const Route> route, Tensors tensors, const RunOptions& options,
+      Done done);
+
+ private:
+  friend class Scheduler;
+
+  const std::shared_ptr<const Segment>& segment() const { return route_->legs[leg_].segment; }
+  // Points the task at the current leg.
+  void BeginLeg();
+  // Gets the memory that the leg needs on its device, just before it first runs.
+  Status Start(ArenaPool& arenas, Time now);
+  std::span<const HostTensor> leg_tensors() const {
+    return {leg_tensors_.data(), leg_tensors_.size()};
+  }
+  void RunWindow(int stage, int64_t window) const;
+  void RunWhole() const;
+  // Notes where the leg ran.
+  void RecordLeg();
+  // Lets go of all memory, then reports.
+  void Complete(ArenaPool& arenas, Time now);
+
+  const std::shared_ptr<const Route> route_;
+  const RunOptions options_;
+  Tensors tensors_;
+  Done done_;
+  const Time received_;
+
+  std::shared_ptr<Job> self_;  // While the scheduler has it.
+  bool cancelled_ = false;
+  size_t leg_ = 0;
+  Time started_ = Time::max();
+  Tensors leg_tensors_;
+  ArenaPool::Block arena_;
+  JobResult result_;
+
+  // For a job on the GPU. The batch's leader has the run.
+  std::string gpu_kernel_;
+  bool may_retry_ = true;
+  std::shared_ptr<GpuExecutor::Prepared> prepared_;
+  std::unique_ptr<GpuRun> gpu_run_;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_SCHEDULER_JOB_H_

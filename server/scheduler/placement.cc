@@ -1,0 +1,49 @@
+#include "server/scheduler/placement.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tensord {
+namespace {
+
+constexpr double kExplorationShare = 0.02;
+// A device that has seemed this many times slower is never going to win.
+constexpr double kHopeless = 20;
+
+// How many threads the work keeps busy, on average.
+double Parallelism(const Workload& work, int threads) {
+  double windows = 0;
+  double rounds = 0;
+  for (const int64_t count : work.stage_windows) {
+    windows += static_cast<double>(count);
+    rounds += std::max(static_cast<double>(count) / threads, 1.0);
+  }
+  return rounds > 0 ? windows / rounds : 1;
+}
+
+}  // namespace
+
+Placement Place(const Task& task, const Load& load, CostModel::Costs& costs) {
+  const double cpu = load.cpu_backlog / load.cpu_threads +
+                     costs.cpu.value / Parallelism(task.work, load.cpu_threads);
+  const double gpu = load.gpu_backlog + (load.joins_gpu_batch ? costs.gpu_extra : costs.gpu).value;
+  const double best = std::min(cpu, gpu);
+  const double worst = std::max(cpu, gpu);
+  const bool gpu_wins = gpu < cpu;
+
+  // Urgent work is no place for experiments.
+  bool exploring = false;
+  const int samples = (gpu_wins ? costs.cpu : costs.gpu).samples;
+  if (task.priority != Priority::kRealtime && task.deadline == Time::max() &&
+      (worst < kHopeless * best || samples == 1)) {
+    // The first samples are worth more, and a near tie must not be explored on every run.
+    const double price = samples < 2 ? best / 16 : std::max(worst - best, best / 2);
+    costs.credit = std::min(costs.credit + best * kExplorationShare, price);
+    exploring = costs.credit >= price;
+  }
+  if (gpu_wins != exploring && task.gpu != Task::Gpu::kReady) return {.wants_gpu_build = true};
+  if (exploring) costs.credit = 0;
+  return {.device = gpu_wins != exploring ? Device::kGpu : Device::kCpu, .exploring = exploring};
+}
+
+}  // namespace tensord

@@ -1,0 +1,295 @@
+#include "server/scheduler/policy.h"
+
+#include <algorithm>
+
+#include "core/errors.h"
+#include "server/scheduler/placement.h"
+
+namespace tensord {
+namespace {
+
+Duration ToDuration(double nanoseconds) { return Duration(static_cast<int64_t>(nanoseconds)); }
+
+template <typename Map, typename Key>
+void Decrement(Map& counts, const Key& key) {
+  if (const auto found = counts.find(key); --found->second == 0) counts.erase(found);
+}
+
+}  // namespace
+
+Duration Policy::Backlog(const Lane& lane, Priority priority) {
+  Duration total{0};
+  for (int urgency = 0; urgency <= UrgencyOf(priority); ++urgency) total += lane.backlog[urgency];
+  return total;
+}
+
+bool Policy::IsSmall(const Task& task) {
+  return !task.books.started && (task.books.expected < kSmall || task.work.stage_windows.empty());
+}
+
+int64_t Policy::UnclaimedWindows(const Task& task) {
+  if (task.device == Device::kGpu || IsSmall(task)) return 0;
+  return task.work.stage_windows[task.books.stage] - task.books.next_window;
+}
+
+Status Policy::Count(const Task& task) {
+  const std::pair process(task.client.user, task.client.process);
+  const int for_process = ++for_process_[process];
+  const int for_user = ++for_user_[task.client.user];
+  const auto [whose, limit] =
+      for_process > options_.max_for_process ? std::pair("this process", options_.max_for_process)
+      : for_user > options_.max_for_user     ? std::pair("this user", options_.max_for_user)
+      : in_all_ >= options_.max_in_all       ? std::pair("the daemon", options_.max_in_all)
+                                             : std::pair("", 0);
+  if (limit == 0) return ++in_all_, Status();
+  Decrement(for_process_, process);
+  Decrement(for_user_, task.client.user);
+  return Error(StatusCode::kResourceExhausted,
+               "the queue is full: %s has %d runs in flight; wait for one to end", whose, limit);
+}
+
+Status Policy::Admit(Task& task, Time now) {
+  TD_RETURN_IF_ERROR(Count(task));
+  task.books = {};
+  task.outcome = Task::Outcome::kDone;
+  task.batch_size = 1;
+  task.wants_gpu_build = false;
+  if (task.deadline != Time::max()) deadlines_.emplace(task.deadline, &task);
+  if (task.batch_window > Duration::zero() && options_.max_batch > 1) {
+    Hold(task, now);
+  } else {
+    Dispatch(task);
+  }
+  if (task.deadline <= now) Stop(task, Task::Outcome::kExpired);
+  return {};
+}
+
+void Policy::Hold(Task& task, Time now) {
+  const void* key = task.work.batch_key;
+  task.books.state = State::kHeld;
+  Gathering& gathering = gatherings_[key];
+  if (gathering.tasks.empty()) {
+    gathering.until = now + task.batch_window;
+    gathering_ends_.emplace(gathering.until, key);
+  }
+  gathering.tasks.push_back(&task);
+  // Waiting must not be what makes a task late.
+  if (std::ssize(gathering.tasks) >= options_.max_batch ||
+      task.deadline - kGpuSlice < gathering.until)
+    Release(key);
+}
+
+void Policy::Release(const void* batch_key) {
+  const Gathering gathering = std::move(gatherings_.extract(batch_key).mapped());
+  gathering_ends_.erase({gathering.until, batch_key});
+  for (Task* task : gathering.tasks) Dispatch(*task);
+}
+
+void Policy::Dispatch(Task& task) {
+  CostModel::Costs& costs = costs_.Of(task.work);
+  const bool joins_gpu_batch =
+      options_.max_batch > 1 && gpu_.queued > 0 && last_gpu_key_ == task.work.batch_key;
+  task.device = task.wanted == Device::kGpu ? Device::kGpu : Device::kCpu;
+  if (task.wanted == Device::kAuto && separate_gpu_ && task.gpu != Task::Gpu::kUnable) {
+    const Load load = {static_cast<double>(Backlog(cpu_, task.priority).count()),
+                       static_cast<double>(Backlog(gpu_, task.priority).count()), options_.threads,
+                       joins_gpu_batch};
+    const Placement placement = Place(task, load, costs);
+    task.device = placement.device;
+    task.books.exploring = placement.exploring;
+    task.wants_gpu_build = placement.wants_gpu_build;
+  }
+  if (task.device == Device::kGpu) last_gpu_key_ = task.work.batch_key;
+  task.books.expected = ToDuration((task.device == Device::kCpu ? costs.cpu
+                                    : joins_gpu_batch           ? costs.gpu_extra
+                                                                : costs.gpu)
+                                       .value);
+  LaneOf(task).backlog[UrgencyOf(task.priority)] += task.books.expected;
+  LaneOf(task).queue.Join(task);
+  Enqueue(task, false);
+}
+
+void Policy::Enqueue(Task& task, bool front) {
+  task.books.state = State::kQueued;
+  LaneOf(task).queue.Push(task, front);
+  ++LaneOf(task).queued;
+  cpu_windows_ += UnclaimedWindows(task);
+}
+
+void Policy::Dequeue(Task& task) {
+  task.books.state = State::kAside;
+  FairQueue::Remove(task);
+  --LaneOf(task).queued;
+  cpu_windows_ -= UnclaimedWindows(task);
+}
+
+void Policy::Stop(Task& task, Task::Outcome outcome) {
+  if (task.books.state == State::kOutside || task.outcome != Task::Outcome::kDone) return;
+  task.outcome = outcome;
+  if (task.books.state == State::kHeld) {
+    std::vector<Task*>& held = gatherings_[task.work.batch_key].tasks;
+    std::erase(held, &task);
+    if (held.empty()) Release(task.work.batch_key);
+    return End(task);
+  }
+  if (task.device == Device::kGpu && task.books.started) {
+    // A batch goes on for its other members. A lone run goes first in its line, to be put away.
+    if (task.books.state == State::kQueued && task.followers.empty()) {
+      Dequeue(task);
+      Enqueue(task, true);
+    }
+    return;
+  }
+  if (task.books.state == State::kQueued) Dequeue(task);
+  if (task.books.running == 0) End(task);
+}
+
+void Policy::Advance(Time now) {
+  while (!deadlines_.empty() && deadlines_.begin()->first <= now) {
+    Stop(*deadlines_.extract(deadlines_.begin()).value().second, Task::Outcome::kExpired);
+  }
+  while (!gathering_ends_.empty() && gathering_ends_.begin()->first <= now)
+    Release(gathering_ends_.begin()->second);
+}
+
+Time Policy::NextEvent() const {
+  return std::min(deadlines_.empty() ? Time::max() : deadlines_.begin()->first,
+                  gathering_ends_.empty() ? Time::max() : gathering_ends_.begin()->first);
+}
+
+void Policy::StartBatch(Task& leader, Duration budget, Duration each) {
+  const int64_t most =
+      std::min<int64_t>(options_.max_batch - 1, budget / std::max(each, Duration(1)));
+  if (most > 0 && LaneOf(leader).queued > 1)
+    LaneOf(leader).queue.FindFollowers(leader, most, kGpuSlice, leader.followers);
+  const auto start = [&](Task& task) {
+    Dequeue(task);
+    task.books.started = true;
+    task.books.running = 1;
+    task.batch_size = 1 + static_cast<int>(leader.followers.size());
+  };
+  start(leader);
+  for (Task* follower : leader.followers) start(*follower);
+}
+
+Policy::CpuWork Policy::Claim(Task& task) {
+  if (IsSmall(task)) {
+    StartBatch(task, 2 * kSmall - task.books.expected, task.books.expected);
+    return {.task = &task, .whole = true, .first = true};
+  }
+  const CpuWork work = {&task, false, !task.books.started, static_cast<int>(task.books.stage),
+                        task.books.next_window};
+  task.books.started = true;
+  ++task.books.next_window;
+  ++task.books.running;
+  --cpu_windows_;
+  if (UnclaimedWindows(task) == 0) Dequeue(task);
+  return work;
+}
+
+std::optional<Policy::CpuWork> Policy::TakeCpu() {
+  Task* task = cpu_.queue.Next();
+  return task == nullptr ? std::nullopt : std::optional(Claim(*task));
+}
+
+std::optional<Policy::CpuWork> Policy::TakeInline(Priority priority) {
+  if (Backlog(cpu_, priority) >= kSmall) return std::nullopt;
+  Task* task = cpu_.queue.Next(UrgencyOf(priority));
+  return task == nullptr || !IsSmall(*task) ? std::nullopt : std::optional(Claim(*task));
+}
+
+int Policy::cpu_demand() const {
+  if (cpu_.queued == 0) return 0;
+  // Small tasks have no windows to count, and go many to a thread.
+  const int64_t for_small =
+      std::min<int64_t>(cpu_.queued, Backlog(cpu_, Priority::kBackground) / kSmall);
+  return static_cast<int>(
+      std::clamp<int64_t>(std::max(cpu_windows_, for_small), 1, options_.threads));
+}
+
+void Policy::FinishCpu(const CpuWork& work, Duration spent) {
+  Task& task = *work.task;
+  if (work.whole) {
+    costs_.LearnCpu(task.work, spent / task.batch_size, task.books.exploring);
+    ChargeBatch(task, spent);
+    return EndBatch(task);
+  }
+  Charge(task, spent);
+  if (--task.books.running > 0 || task.books.state == State::kQueued) return;
+  if (task.outcome != Task::Outcome::kDone) return End(task);
+  task.books.next_window = 0;
+  if (++task.books.stage < task.work.stage_windows.size()) return Enqueue(task, true);
+  costs_.LearnCpu(task.work, task.books.spent, task.books.exploring);
+  End(task);
+}
+
+Task* Policy::TakeGpu() {
+  Task* leader = gpu_.queue.Next();
+  if (leader == nullptr) return nullptr;
+  if (leader->books.started) {
+    Dequeue(*leader);
+  } else {
+    const CostModel::Costs& costs = costs_.Of(leader->work);
+    // A slow device's fixed cost is all the more reason to batch, so it does not count here.
+    StartBatch(*leader, kGpuSlice, ToDuration(costs.gpu_extra.value));
+  }
+  return leader;
+}
+
+void Policy::FinishGpu(Task& leader, Duration spent, GpuProgress progress) {
+  ChargeBatch(leader, spent);
+  if (progress == GpuProgress::kMore) return Enqueue(leader, true);
+  const std::vector<Task*> followers = std::exchange(leader.followers, {});
+  if (progress == GpuProgress::kDone && leader.outcome == Task::Outcome::kDone) {
+    costs_.LearnGpu(leader.work, leader.books.spent * leader.batch_size, leader.batch_size,
+                    leader.books.exploring);
+  }
+  const auto finish = [&](Task& task) {
+    task.books.running = 0;
+    task.books.started = false;
+    if (progress == GpuProgress::kFailed && task.outcome == Task::Outcome::kDone)
+      task.outcome = Task::Outcome::kFailed;
+    if (progress != GpuProgress::kUnbuilt || task.outcome != Task::Outcome::kDone) End(task);
+  };
+  finish(leader);
+  for (Task* follower : followers) finish(*follower);
+}
+
+void Policy::Resume(Task& task) {
+  task.books.spent = {};
+  Enqueue(task, false);
+}
+
+void Policy::Charge(Task& task, Duration spent) {
+  FairQueue::Charge(task, spent);
+  task.books.spent += spent;
+  const Duration counted = std::min(spent, task.books.expected);
+  task.books.expected -= counted;
+  LaneOf(task).backlog[UrgencyOf(task.priority)] -= counted;
+}
+
+void Policy::ChargeBatch(Task& leader, Duration spent) {
+  Charge(leader, spent / leader.batch_size);
+  for (Task* follower : leader.followers) Charge(*follower, spent / leader.batch_size);
+}
+
+void Policy::EndBatch(Task& leader) {
+  End(leader);
+  for (Task* follower : leader.followers) End(*follower);
+  leader.followers.clear();
+}
+
+void Policy::End(Task& task) {
+  if (task.books.share != nullptr) {
+    LaneOf(task).backlog[UrgencyOf(task.priority)] -= task.books.expected;
+    FairQueue::Leave(task);
+  }
+  if (task.deadline != Time::max()) deadlines_.erase({task.deadline, &task});
+  Decrement(for_process_, std::pair(task.client.user, task.client.process));
+  Decrement(for_user_, task.client.user);
+  --in_all_;
+  task.books.state = State::kOutside;
+  ended_.push_back(&task);
+}
+
+}  // namespace tensord

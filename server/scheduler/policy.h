@@ -1,0 +1,137 @@
+#ifndef TENSORD_SERVER_SCHEDULER_POLICY_H_
+#define TENSORD_SERVER_SCHEDULER_POLICY_H_
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "core/status.h"
+#include "server/scheduler/cost_model.h"
+#include "server/scheduler/fair_queue.h"
+#include "server/scheduler/task.h"
+
+namespace tensord {
+
+// Decides what runs where and when. It has no threads, locks or clock, so the daemon and a
+// simulator drive the same object.
+//
+// A task must stay alive from Admit until it appears in ended(). No thread is working on it then.
+class Policy {
+ public:
+  // Work expected to take less is done whole by one thread, and by the one that received it if
+  // nothing more urgent waits: a hand-off would cost more.
+  static constexpr Duration kSmall = std::chrono::microseconds(50);
+  // How long the GPU works before the policy chooses again.
+  static constexpr Duration kGpuSlice = std::chrono::milliseconds(2);
+
+  struct Options {
+    int threads = 1;
+    int max_batch = 32;
+    // The most tasks in the system.
+    int max_for_process = 512;
+    int max_for_user = 8192;
+    int max_in_all = 32768;
+  };
+  // Either one window of `task`, or the whole of it and of each of its followers.
+  struct CpuWork {
+    Task* task = nullptr;
+    bool whole = false;
+    bool first = false;  // Nothing of the task has run before.
+    int stage = 0;
+    int64_t window = 0;
+  };
+  enum class GpuProgress : uint8_t {
+    kMore,  // It needs another slice.
+    kDone,
+    kFailed,
+    kUnbuilt,  // Nothing ran. The batch is set aside until Resume.
+  };
+
+  explicit Policy(const Options& options) : options_(options) {}
+
+  // Whether `auto` may use a GPU: there is one, and it is not the CPU under another name.
+  void SetSeparateGpu(bool separate) { separate_gpu_ = separate; }
+
+  // Places and queues a task. ResourceExhausted if a queue is full.
+  Status Admit(Task& task, Time now);
+  // Drops a task that waits, and stops one that runs when its windows or its slice have ended.
+  void Stop(Task& task, Task::Outcome outcome);
+  // Enforces deadlines and ends batch windows. It is next needed at NextEvent().
+  void Advance(Time now);
+  Time NextEvent() const;
+
+  std::optional<CpuWork> TakeCpu();
+  // Whole work for the thread that has just admitted a task of `priority`, if it should do any.
+  std::optional<CpuWork> TakeInline(Priority priority);
+  void FinishCpu(const CpuWork& work, Duration spent);
+  // How many threads the queued work could keep busy, up to all of them.
+  int cpu_demand() const;
+
+  // A batch, as its leader, for one slice. The policy gives a started batch that was stopped once
+  // more, with its outcome set, so that the GPU's thread can put it away.
+  Task* TakeGpu();
+  void FinishGpu(Task& leader, Duration spent, GpuProgress progress);
+  // Queues a task that was set aside.
+  void Resume(Task& task);
+  bool has_gpu_work() const { return gpu_.queued > 0; }
+
+  // The caller takes these away.
+  std::vector<Task*>& ended() { return ended_; }
+  int size() const { return in_all_; }
+  CostModel& costs() { return costs_; }
+
+ private:
+  using State = Task::Books::State;
+  struct Lane {
+    FairQueue queue;
+    int queued = 0;
+    std::array<Duration, kUrgencies> backlog = {};
+  };
+  struct Gathering {
+    Time until;
+    std::vector<Task*> tasks;
+  };
+
+  Lane& LaneOf(const Task& task) { return task.device == Device::kGpu ? gpu_ : cpu_; }
+  static Duration Backlog(const Lane& lane, Priority priority);
+  static bool IsSmall(const Task& task);
+  static int64_t UnclaimedWindows(const Task& task);
+
+  Status Count(const Task& task);
+  void Hold(Task& task, Time now);
+  void Release(const void* batch_key);
+  void Dispatch(Task& task);
+  void Enqueue(Task& task, bool front);
+  void Dequeue(Task& task);
+  void StartBatch(Task& leader, Duration budget, Duration each);
+  CpuWork Claim(Task& task);
+  void Charge(Task& task, Duration spent);
+  void ChargeBatch(Task& leader, Duration spent);
+  void EndBatch(Task& leader);
+  void End(Task& task);
+
+  const Options options_;
+  bool separate_gpu_ = false;
+  CostModel costs_;
+  Lane cpu_;
+  Lane gpu_;
+  int64_t cpu_windows_ = 0;  // Queued and unclaimed.
+  const void* last_gpu_key_ = nullptr;
+
+  int in_all_ = 0;
+  std::unordered_map<uint64_t, int> for_user_;
+  std::map<std::pair<uint64_t, uint64_t>, int> for_process_;
+  std::set<std::pair<Time, Task*>> deadlines_;
+  std::unordered_map<const void*, Gathering> gatherings_;
+  std::set<std::pair<Time, const void*>> gathering_ends_;
+  std::vector<Task*> ended_;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_SCHEDULER_POLICY_H_

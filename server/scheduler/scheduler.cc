@@ -1,0 +1,428 @@
+#include "server/scheduler/scheduler.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <sys/prctl.h>
+
+#include <algorithm>
+
+#include "core/errors.h"
+#include "core/files.h"
+
+namespace tensord {
+namespace {
+
+using namespace std::chrono_literals;
+using Outcome = Task::Outcome;
+using GpuProgress = Policy::GpuProgress;
+
+// How long after work spare memory is freed and the cost model is stored.
+constexpr Duration kTidyDelay = 5s;
+
+Time Now() { return std::chrono::steady_clock::now(); }
+
+}  // namespace
+
+Scheduler::Scheduler(const Options& options)
+    : options_(options),
+      policy_(options.policy),
+      worker_awake_(options.policy.threads),
+      workers_asleep_(options.policy.threads),
+      gpu_(options.gpu, {.opened = std::bind_front(&Scheduler::OnGpuOpened, this),
+                         .work = std::bind_front(&Scheduler::WorkOnGpu, this),
+                         .built = std::bind_front(&Scheduler::OnBuilt, this)}) {
+  constexpr int64_t kLargestFile = int64_t{1} << 20;
+  if (const StatusOr<std::string> costs = ReadFile(options.costs_file, kLargestFile); costs.ok())
+    policy_.costs().Parse(*costs);
+  pool_.emplace(threads(), options.topology, std::bind_front(&Scheduler::WorkOnCpu, this));
+  timer_ = std::thread(&Scheduler::KeepTime, this);
+  gpu_.Start();
+}
+
+Scheduler::~Scheduler() {
+  Drain(Now());
+  gpu_.Stop(Time::max());
+  {
+    const MutexLock lock(mutex_);
+    stopping_ = true;
+    timer_changed_.NotifyAll();
+  }
+  timer_.join();
+  pool_.reset();
+}
+
+template <typename Visit>
+void Scheduler::ForEachMember(Task* leader, Visit visit) {
+  visit(JobOf(leader));
+  for (Task* follower : leader->followers) visit(JobOf(follower));
+}
+
+void Scheduler::Submit(std::span<const std::shared_ptr<Job>> jobs) {
+  Actions actions;
+  {
+    const Time now = Now();
+    const MutexLock lock(mutex_);
+    int urgency = kUrgencies;
+    Priority priority = Priority::kBackground;
+    for (const std::shared_ptr<Job>& job : jobs) {
+      job->self_ = job;
+      jobs_.insert(job.get());
+      Admit(*job, now, actions);
+      if (UrgencyOf(job->priority) < urgency) urgency = UrgencyOf(priority = job->priority);
+    }
+    Collect(actions);
+    // The bound keeps other threads' submissions from holding this one for ever.
+    for (size_t done = 0; done < jobs.size();) {
+      const std::optional<Policy::CpuWork> work = policy_.TakeInline(priority);
+      if (!work) break;
+      done += work->task->batch_size;
+      counters_.inline_runs += work->task->batch_size;
+      actions.wake_gpu = policy_.has_gpu_work();
+      RunCpu(*work, actions);
+    }
+    if (tidy_at_ == Time::max()) tidy_at_ = now + kTidyDelay;
+    Staff(actions);
+  }
+  Perform(actions);
+}
+
+Status Scheduler::CheckGpu(const Route& route) {
+  const MutexLock lock(mutex_);
+  return CheckGpuLocked(route);
+}
+
+Status Scheduler::CheckGpuLocked(const Route& route) const {
+  TD_RETURN_IF_ERROR(gpu_absence_);
+  for (const Route::Leg& leg : route.legs) TD_RETURN_IF_ERROR(leg.segment->gpu_support);
+  return {};
+}
+
+void Scheduler::Admit(Job& job, Time now, Actions& actions) {
+  Status& status = job.result_.status;
+  if (job.options_.device == Device::kGpu) status = CheckGpuLocked(*job.route_);
+  if (draining_) status = {StatusCode::kUnavailable, "the daemon is shutting down"};
+  if (!status.ok()) return Retire(job, actions);
+  job.BeginLeg();
+  Enter(job, now, actions);
+}
+
+// Gives the policy the job's current leg.
+void Scheduler::Enter(Job& job, Time now, Actions& actions) {
+  job.result_.status = policy_.Admit(job, now);
+  if (!job.result_.status.ok()) return Retire(job, actions);
+  if (job.cancelled_) policy_.Stop(job, Outcome::kCancelled);
+}
+
+void Scheduler::Retire(Job& job, Actions& actions) {
+  ++counters_.runs;
+  jobs_.erase(&job);
+  actions.complete.push_back(std::move(job.self_));
+  if (draining_) drained_.NotifyAll();
+}
+
+void Scheduler::Fail(Job& job, Status status) {
+  job.result_.status = std::move(status);
+  policy_.Stop(job, Outcome::kFailed);
+}
+
+void Scheduler::Cancel(Job& job) {
+  Actions actions;
+  {
+    const MutexLock lock(mutex_);
+    job.cancelled_ = true;
+    policy_.Stop(job, Outcome::kCancelled);
+    Collect(actions);
+  }
+  Perform(actions);
+}
+
+void Scheduler::Collect(Actions& actions) {
+  std::vector<Task*>& ended = policy_.ended();
+  // NOLINTNEXTLINE(modernize-loop-convert): Enter may add more.
+  for (size_t i = 0; i < ended.size(); ++i) {
+    Job& job = JobOf(ended[i]);
+    if (!awaiting_build_.empty()) awaiting_build_.erase(&job);
+    if (job.wants_gpu_build) actions.build.push_back(job.segment());
+    if (job.outcome == Outcome::kDone) {
+      ++(job.device == Device::kCpu ? counters_.cpu_runs : counters_.gpu_runs);
+      job.RecordLeg();
+      if (job.leg_ + 1 < job.route_->legs.size()) {
+        ++job.leg_;
+        job.BeginLeg();
+        Enter(job, Now(), actions);
+        continue;
+      }
+    } else if (job.outcome == Outcome::kCancelled) {
+      job.result_.status =
+          draining_ ? Status(StatusCode::kUnavailable, "the daemon shut down before the run ended")
+                    : Status(StatusCode::kCancelled, "the run was cancelled");
+    } else if (job.outcome == Outcome::kExpired) {
+      job.result_.status =
+          Error(StatusCode::kDeadlineExceeded, "the run did not end within its timeout of %d us",
+                job.options_.timeout.count());
+    } else if (job.device == Device::kGpu && job.wanted == Device::kAuto && job.may_retry_) {
+      job.wanted = Device::kCpu;
+      Enter(job, Now(), actions);
+      continue;
+    }
+    Retire(job, actions);
+  }
+  ended.clear();
+}
+
+void Scheduler::Staff(Actions& actions) {
+  int wanted = workers_asleep_ > 0 ? policy_.cpu_demand() - workers_on_their_way_ : 0;
+  for (int i = 0; i < threads() && wanted > 0; ++i) {
+    if (worker_awake_[i]) continue;
+    worker_awake_[i] = true;
+    --workers_asleep_;
+    ++workers_on_their_way_;
+    --wanted;
+    actions.workers.push_back(i);
+  }
+  actions.wake_gpu = policy_.has_gpu_work();
+  if (const Time next = std::min(policy_.NextEvent(), tidy_at_); next < timer_set_for_) {
+    timer_set_for_ = next;
+    timer_changed_.NotifyOne();
+  }
+}
+
+void Scheduler::Perform(Actions& actions) {
+  for (const int worker : actions.workers) pool_->Wake(worker);
+  if (std::exchange(actions.wake_gpu, false)) gpu_.Wake();
+  if (!actions.complete.empty()) {
+    const Time now = Now();
+    for (const std::shared_ptr<Job>& job : actions.complete) job->Complete(arenas_, now);
+  }
+  for (std::shared_ptr<const Segment>& segment : actions.build) {
+    if (segment->gpu_state == Segment::GpuState::kUnbuilt) gpu_.Build(std::move(segment), false);
+  }
+  actions.workers.clear();
+  actions.complete.clear();
+  actions.build.clear();
+}
+
+void Scheduler::RunCpu(const Policy::CpuWork& work, Actions& actions) {
+  if (work.first) {
+    const Time now = Now();
+    ForEachMember(work.task, [&](Job& job) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+      Status status = job.Start(arenas_, now);
+      if (!status.ok()) Fail(job, std::move(status));
+    });
+  }
+  const bool ready = JobOf(work.task).result_.status.ok();
+  const bool background = work.task->priority == Priority::kBackground;
+
+  mutex_.Unlock();
+  const bool woke_a_client = !actions.complete.empty();
+  Perform(actions);
+  // The pool may hold every core, and Linux would let it for milliseconds.
+  if (!work.whole && (background || woke_a_client)) sched_yield();
+  const Time start = Now();
+  if (work.whole) {
+    ForEachMember(work.task, [](const Job& job) {
+      if (job.result_.status.ok()) job.RunWhole();
+    });
+  } else if (ready) {
+    JobOf(work.task).RunWindow(work.stage, work.window);
+  }
+  const Time end = Now();
+  mutex_.Lock();
+
+  policy_.FinishCpu(work, end - start);
+  policy_.Advance(end);
+  Collect(actions);
+}
+
+void Scheduler::WorkOnCpu(int worker) {
+  Actions actions;
+  {
+    const MutexLock lock(mutex_);
+    --workers_on_their_way_;
+    while (const std::optional<Policy::CpuWork> work = policy_.TakeCpu()) {
+      Staff(actions);
+      RunCpu(*work, actions);
+    }
+    worker_awake_[worker] = false;
+    ++workers_asleep_;
+    Staff(actions);
+  }
+  Perform(actions);
+}
+
+StatusOr<GpuProgress> Scheduler::RunGpuSlice(Job& leader, Time& start) {
+  if (leader.gpu_run_ == nullptr) {
+    TD_ASSIGN_OR_RETURN(leader.prepared_, gpu_.Prepare(leader.segment()));
+    if (leader.prepared_ == nullptr) return GpuProgress::kUnbuilt;
+    start = Now();  // Preparing happens once, so it is no part of what a run costs.
+    Status status;
+    std::vector<GpuRun::Member> members;
+    ForEachMember(&leader, [&](Job& job) {
+      if (status.ok()) status = job.Start(arenas_, start);
+      job.gpu_kernel_ = leader.prepared_->kernel;
+      members.push_back(job.leg_tensors());
+    });
+    TD_RETURN_IF_ERROR(status);
+    leader.gpu_run_ =
+        std::make_unique<GpuRun>(gpu_.device(), *leader.prepared_->sequence, std::move(members));
+  }
+  TD_ASSIGN_OR_RETURN(const bool done, leader.gpu_run_->Advance(Policy::kGpuSlice));
+  return done ? GpuProgress::kDone : GpuProgress::kMore;
+}
+
+bool Scheduler::WorkOnGpu() {
+  Task* task = nullptr;
+  bool wanted = false;
+  {
+    const MutexLock lock(mutex_);
+    task = policy_.TakeGpu();
+    if (task == nullptr) return false;
+    ForEachMember(task, [&](const Job& job) { wanted = wanted || job.outcome == Outcome::kDone; });
+  }
+  Job& leader = JobOf(task);
+  const std::shared_ptr<const Segment> segment = leader.segment();
+  Time start = Now();
+  const StatusOr<GpuProgress> result = wanted ? RunGpuSlice(leader, start) : GpuProgress::kDone;
+  const GpuProgress progress = result.ok() ? *result : GpuProgress::kFailed;
+  // An output may be an input too, so a run that has begun to write cannot be repeated.
+  const bool may_retry = leader.gpu_run_ == nullptr || !leader.gpu_run_->touched_outputs();
+  if (progress != GpuProgress::kMore) {
+    leader.gpu_run_.reset();
+    leader.prepared_.reset();
+  }
+  if (progress == GpuProgress::kFailed) segment->gpu_state = Segment::GpuState::kFailed;
+
+  Actions actions;
+  {
+    const Time end = Now();
+    const MutexLock lock(mutex_);
+    ForEachMember(task, [&](Job& job) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+      job.result_.status = result.status();
+      job.may_retry_ = may_retry;
+      if (progress == GpuProgress::kUnbuilt) awaiting_build_.insert(&job);
+    });
+    if (progress == GpuProgress::kDone) ++counters_.gpu_batches;
+    policy_.FinishGpu(leader, end - start, progress);
+    policy_.Advance(end);
+    Collect(actions);
+    Staff(actions);
+  }
+  if (progress == GpuProgress::kUnbuilt) gpu_.Build(segment, true);
+  Perform(actions);
+  return true;
+}
+
+void Scheduler::OnGpuOpened(const Status& status, bool is_cpu) {
+  Actions actions;
+  {
+    const MutexLock lock(mutex_);
+    gpu_absence_ = status;
+    policy_.SetSeparateGpu(status.ok() && !is_cpu);
+    for (Job* job : jobs_) {
+      if (!status.ok() && job->options_.device == Device::kGpu) Fail(*job, status);
+    }
+    Collect(actions);
+  }
+  Perform(actions);
+}
+
+void Scheduler::OnBuilt(const Segment& segment, const Status& status) {
+  Actions actions;
+  {
+    const MutexLock lock(mutex_);
+    for (auto at = awaiting_build_.begin(); at != awaiting_build_.end();) {
+      Job& job = **at;
+      if (job.segment().get() != &segment) {
+        ++at;
+        continue;
+      }
+      at = awaiting_build_.erase(at);
+      status.ok() ? policy_.Resume(job) : Fail(job, status);
+    }
+    Collect(actions);
+    Staff(actions);
+  }
+  Perform(actions);
+}
+
+void Scheduler::KeepTime() {
+  pthread_setname_np(pthread_self(), "tensord-timer");
+  prctl(PR_SET_TIMERSLACK, 1);  // A batch window may be shorter than the default slack.
+  int64_t runs_when_tidied = 0;
+  while (true) {
+    Actions actions;
+    bool idle = false;
+    {
+      const MutexLock lock(mutex_);
+      timer_set_for_ = std::min(policy_.NextEvent(), tidy_at_);
+      if (!stopping_) timer_changed_.Wait(mutex_, timer_set_for_);
+      if (stopping_) return;
+      const Time now = Now();
+      if (now >= tidy_at_) {
+        idle = jobs_.empty() && std::exchange(runs_when_tidied, counters_.runs) == counters_.runs;
+        tidy_at_ = idle ? Time::max() : now + kTidyDelay;
+      }
+      policy_.Advance(now);
+      Collect(actions);
+      Staff(actions);
+    }
+    Perform(actions);
+    if (idle) {
+      arenas_.Trim();
+      SaveCosts();
+    }
+  }
+}
+
+// Failing to store them costs only some learning after a restart.
+void Scheduler::SaveCosts() {
+  if (options_.costs_file.empty()) return;
+  std::string text;
+  {
+    const MutexLock lock(mutex_);
+    text = policy_.costs().Serialize();
+  }
+  (void)WriteFile(options_.costs_file, {text});
+}
+
+bool Scheduler::Drain(Time until) {
+  Actions actions;
+  {
+    const MutexLock lock(mutex_);
+    if (std::exchange(draining_, true)) return jobs_.empty();
+    while (!jobs_.empty() && drained_.Wait(mutex_, until)) {
+    }
+    for (Job* job : jobs_) policy_.Stop(*job, Outcome::kCancelled);
+    Collect(actions);
+  }
+  Perform(actions);
+  SaveCosts();
+  const Time give_up = Now() + 1s;
+  {
+    const MutexLock lock(mutex_);
+    while (!jobs_.empty()) {
+      if (!drained_.Wait(mutex_, give_up)) return false;
+    }
+  }
+  return gpu_.Stop(give_up);
+}
+
+void Scheduler::AddLimits(std::map<std::string, int64_t>& limits) const {
+  limits["max_batch"] = options_.policy.max_batch;
+  limits["runs_for_process"] = options_.policy.max_for_process;
+  limits["runs_for_user"] = options_.policy.max_for_user;
+  limits["runs_in_all"] = options_.policy.max_in_all;
+}
+
+void Scheduler::AddCounters(std::map<std::string, int64_t>& counters) {
+  const MutexLock lock(mutex_);
+  counters["runs"] = counters_.runs;
+  counters["runs_in_flight"] = std::ssize(jobs_);
+  counters["cpu_runs"] = counters_.cpu_runs;
+  counters["inline_runs"] = counters_.inline_runs;
+  counters["gpu_runs"] = counters_.gpu_runs;
+  counters["gpu_batches"] = counters_.gpu_batches;
+  counters["arenas_mapped"] = arenas_.mapped();
+}
+
+}  // namespace tensord

@@ -1,0 +1,121 @@
+#ifndef TENSORD_SERVER_SCHEDULER_SCHEDULER_H_
+#define TENSORD_SERVER_SCHEDULER_SCHEDULER_H_
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <thread>
+#include <unordered_set>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "core/mutex.h"
+#include "server/executors/arena_pool.h"
+#include "server/executors/cpu_pool.h"
+#include "server/executors/gpu_executor.h"
+#include "server/scheduler/job.h"
+#include "server/scheduler/policy.h"
+
+namespace tensord {
+
+// Carries out the policy's decisions on the CPU pool and the GPU. Thread-safe.
+class Scheduler {
+ public:
+  struct Options {
+    Policy::Options policy;
+    Topology topology;
+    GpuExecutor::Options gpu;
+    std::filesystem::path costs_file;  // Empty keeps the cost model in memory.
+  };
+
+  explicit Scheduler(const Options& options);
+  ~Scheduler();
+
+  // Each job reports through its callback, a refusal too. Small ones may run before this returns.
+  void Submit(std::span<const std::shared_ptr<Job>> jobs) ABSL_LOCKS_EXCLUDED(mutex_);
+  // May come before Submit, or after the job has ended.
+  void Cancel(Job& job) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Refuses new jobs, gives the others until `until` to end, and cancels what is left. False if a
+  // driver still holds a thread: the process must then exit without destroying this.
+  bool Drain(Time until) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Why the route could not run on the GPU alone, as far as is known yet.
+  Status CheckGpu(const Route& route) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  int threads() const { return options_.policy.threads; }
+  GpuExecutor& gpu() { return gpu_; }
+  void AddLimits(std::map<std::string, int64_t>& limits) const;
+  void AddCounters(std::map<std::string, int64_t>& counters) ABSL_LOCKS_EXCLUDED(mutex_);
+
+ private:
+  // What was decided under the lock, to be done after it.
+  struct Actions {
+    absl::InlinedVector<std::shared_ptr<Job>, 4> complete;
+    absl::InlinedVector<int, 8> workers;
+    std::vector<std::shared_ptr<const Segment>> build;
+    bool wake_gpu = false;
+  };
+
+  static Job& JobOf(Task* task) { return *static_cast<Job*>(task); }
+  template <typename Visit>
+  static void ForEachMember(Task* leader, Visit visit);
+
+  Status CheckGpuLocked(const Route& route) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Admit(Job& job, Time now, Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Enter(Job& job, Time now, Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Retire(Job& job, Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Fail(Job& job, Status status) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Moves on the jobs whose legs have ended.
+  void Collect(Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Finds threads for what is queued.
+  void Staff(Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Perform(Actions& actions) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Releases the lock while it performs `actions` and runs the work.
+  void RunCpu(const Policy::CpuWork& work, Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void WorkOnCpu(int worker) ABSL_LOCKS_EXCLUDED(mutex_);
+  bool WorkOnGpu() ABSL_LOCKS_EXCLUDED(mutex_);
+  StatusOr<Policy::GpuProgress> RunGpuSlice(Job& leader, Time& start) ABSL_LOCKS_EXCLUDED(mutex_);
+  void OnGpuOpened(const Status& status, bool is_cpu) ABSL_LOCKS_EXCLUDED(mutex_);
+  void OnBuilt(const Segment& segment, const Status& status) ABSL_LOCKS_EXCLUDED(mutex_);
+  void KeepTime() ABSL_LOCKS_EXCLUDED(mutex_);
+  void SaveCosts() ABSL_LOCKS_EXCLUDED(mutex_);
+
+  const Options options_;
+  ArenaPool arenas_;
+
+  Mutex mutex_;
+  Policy policy_ ABSL_GUARDED_BY(mutex_);
+  std::unordered_set<Job*> jobs_ ABSL_GUARDED_BY(mutex_);
+  std::unordered_set<Job*> awaiting_build_ ABSL_GUARDED_BY(mutex_);
+  std::vector<bool> worker_awake_ ABSL_GUARDED_BY(mutex_);
+  int workers_on_their_way_ ABSL_GUARDED_BY(mutex_) = 0;
+  int workers_asleep_ ABSL_GUARDED_BY(mutex_);
+  Status gpu_absence_ ABSL_GUARDED_BY(mutex_);
+  bool draining_ ABSL_GUARDED_BY(mutex_) = false;
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  Time timer_set_for_ ABSL_GUARDED_BY(mutex_) = Time::max();
+  Time tidy_at_ ABSL_GUARDED_BY(mutex_) = Time::max();
+  struct Counters {
+    int64_t runs = 0;
+    int64_t cpu_runs = 0;
+    int64_t inline_runs = 0;
+    int64_t gpu_runs = 0;
+    int64_t gpu_batches = 0;
+  } counters_ ABSL_GUARDED_BY(mutex_);
+  Condition timer_changed_;
+  Condition drained_;
+
+  // Last, so that their threads end before the rest is destroyed.
+  std::optional<CpuPool> pool_;
+  GpuExecutor gpu_;
+  std::thread timer_;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_SCHEDULER_SCHEDULER_H_

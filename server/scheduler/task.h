@@ -1,0 +1,80 @@
+// What the scheduling policy knows of a piece of work.
+#ifndef TENSORD_SERVER_SCHEDULER_TASK_H_
+#define TENSORD_SERVER_SCHEDULER_TASK_H_
+
+#include <chrono>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/run_options.h"
+
+namespace tensord {
+
+using Duration = std::chrono::nanoseconds;
+// The policy never reads a clock: its callers say what time it is.
+using Time = std::chrono::time_point<std::chrono::steady_clock, Duration>;
+
+// Shares go by user, then by process.
+struct ClientId {
+  uint64_t user = 0;
+  uint64_t process = 0;
+};
+
+// 0 is the most urgent.
+inline constexpr int kUrgencies = 3;
+constexpr int UrgencyOf(Priority priority) {
+  return priority == Priority::kRealtime ? 0 : priority == Priority::kNormal ? 1 : 2;
+}
+
+struct Workload {
+  const void* batch_key = nullptr;  // Tasks with the same one can share a batch.
+  uint64_t key = 0;                 // Names this work to the cost model.
+  uint64_t family = 0;              // The same, for any shape of it.
+  int64_t bytes = 0;
+  // On the CPU it is stages, each of this many windows.
+  std::span<const int64_t> stage_windows;
+};
+
+struct ShareNode;
+
+struct Task {
+  enum class Gpu : uint8_t { kUnable, kUnbuilt, kReady };
+  enum class Outcome : uint8_t { kDone, kCancelled, kExpired, kFailed };
+
+  // Set before Policy::Admit.
+  ClientId client;
+  Priority priority = Priority::kNormal;
+  Device wanted = Device::kAuto;
+  Time deadline = Time::max();
+  Duration batch_window{0};
+  Workload work;
+  Gpu gpu = Gpu::kUnable;
+
+  // Set by the policy.
+  Device device = Device::kCpu;
+  bool wants_gpu_build = false;  // It would have gone to the GPU, were its kernels built.
+  Outcome outcome = Outcome::kDone;
+  int batch_size = 1;
+  std::vector<Task*> followers;  // The rest of the batch that this leads.
+
+  // The policy's own.
+  struct Books {
+    enum class State : uint8_t { kOutside, kHeld, kQueued, kAside };
+    State state = State::kOutside;
+    bool started = false;
+    bool exploring = false;
+    ShareNode* share = nullptr;
+    Task* previous = nullptr;
+    Task* next = nullptr;
+    Duration expected{0};  // Device time still to come, as counted in the backlog.
+    Duration spent{0};
+    size_t stage = 0;
+    int64_t next_window = 0;
+    int running = 0;  // Threads that are working on it.
+  } books;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_SCHEDULER_TASK_H_

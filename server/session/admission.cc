@@ -1,0 +1,77 @@
+#include "server/session/admission.h"
+
+#include "core/errors.h"
+#include "core/overlap.h"
+
+namespace tensord {
+namespace {
+
+Status CheckPlace(const TensorInfo& info, const Operand& operand, bool output) {
+  const Mapping& memory = *operand.buffer.memory;
+  if (operand.offset < 0 || operand.offset > memory.size() ||
+      info.total_size() > memory.size() - operand.offset) {
+    return InvalidArgument(
+        "%s overruns its buffer: it needs %d bytes from byte %d, and the buffer has %d",
+        info.ToString(), info.total_size(), operand.offset, memory.size());
+  }
+  if (output && !memory.writable())
+    return InvalidArgument("its buffer is read-only; an output needs one that can be written");
+  return {};
+}
+
+Status CheckOperands(const Plan& plan, std::span<const Operand> operands) {
+  if (operands.size() != plan.tensors.size()) {
+    return InvalidArgument("the run has %d tensors; it needs %d", operands.size(),
+                           plan.tensors.size());
+  }
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const bool output = i >= plan.num_inputs();
+    if (const Status status = CheckPlace(plan.tensors[i], operands[i], output); !status.ok())
+      return status.In(plan.TensorName(i));
+    for (size_t j = 0; output && operands[i].buffer.file != 0 && j < i; ++j) {
+      if (operands[j].buffer.file != operands[i].buffer.file) continue;
+      const int64_t distance = operands[j].offset - operands[i].offset;
+      const bool in_place = plan.program->allows_in_place() && j < plan.num_inputs();
+      if (in_place && SameElements(plan.tensors[i], plan.tensors[j], distance)) continue;
+      if (Overlap(plan.tensors[i], plan.tensors[j], distance)) {
+        return InvalidArgument("%s, at byte %d, overlaps %s, at byte %d; it must be apart%s",
+                               plan.TensorName(i), operands[i].offset, plan.TensorName(j),
+                               operands[j].offset,
+                               in_place ? ", or exactly the same elements" : "");
+      }
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+StatusOr<std::shared_ptr<Job>> MakeJob(const Caller& caller,
+                                       const std::shared_ptr<const Plan>& plan,
+                                       std::span<const Operand> operands, const RunOptions& options,
+                                       uint64_t tag, Job::Done done) {
+  TD_RETURN_IF_ERROR(CheckOperands(*plan, operands));
+  Job::Tensors tensors;
+  for (const Operand& operand : operands)
+    tensors.push_back({operand.buffer.memory, operand.offset});
+  std::shared_ptr<Account::Lease> memory;
+  if (plan->route.arena_bytes > 0) {
+    TD_ASSIGN_OR_RETURN(Account::Lease lease,
+                        caller.account->Take(Resource::kDaemonBytes, plan->route.arena_bytes));
+    memory = std::make_shared<Account::Lease>(std::move(lease));
+  }
+  std::shared_ptr<Session> session = tag != 0 ? caller.session : nullptr;
+  // By the time the client hears, it can use the tag and the quota again.
+  auto finish = [session, tag, memory = std::move(memory),
+                 done = std::move(done)](const JobResult& result) mutable {
+    memory.reset();
+    if (session != nullptr) session->Untrack(tag);
+    done(result);
+  };
+  auto job = std::make_shared<Job>(caller.client, std::shared_ptr<const Route>(plan, &plan->route),
+                                   std::move(tensors), options, std::move(finish));
+  if (session != nullptr) TD_RETURN_IF_ERROR(session->Track(tag, job));
+  return job;
+}
+
+}  // namespace tensord

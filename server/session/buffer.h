@@ -1,0 +1,25 @@
+#ifndef TENSORD_SERVER_SESSION_BUFFER_H_
+#define TENSORD_SERVER_SESSION_BUFFER_H_
+
+#include <cstdint>
+#include <memory>
+
+#include "core/files.h"
+#include "core/status.h"
+#include "server/session/quotas.h"
+
+namespace tensord {
+
+// Memory that tensors can lie in. It stays mapped, and counted, while any copy lives.
+struct Buffer {
+  // Maps a client's memfd, if no access to it can ever fault.
+  static StatusOr<Buffer> FromMemfd(int fd, Account& account);
+
+  std::shared_ptr<const Mapping> memory;
+  // Equal for two mappings of one file; 0 for the daemon's own memory.
+  uint64_t file = 0;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_SESSION_BUFFER_H_

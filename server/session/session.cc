@@ -1,0 +1,126 @@
+#include "server/session/session.h"
+
+#include <sys/random.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "core/errors.h"
+#include "core/text.h"
+#include "proto/ring_layout.h"
+#include "server/program/catalog.h"
+
+namespace tensord {
+namespace {
+
+template <typename T>
+T RandomBits() {
+  T bits;
+  // Cannot fail for so few bytes, on any kernel that has memfds.
+  if (TEMP_FAILURE_RETRY(getrandom(&bits, sizeof(bits), 0)) != sizeof(bits)) std::abort();
+  return bits;
+}
+
+std::string NewToken() {
+  const auto bytes = RandomBits<std::array<char, 16>>();
+  return Hex({bytes.data(), bytes.size()});
+}
+
+Status NoBuffer(uint64_t id) {
+  return Error(
+      StatusCode::kNotFound,
+      "this session has no buffer %d; it must be one that the session added and has not released",
+      id);
+}
+
+Status Closed() { return {StatusCode::kNotFound, "the session has ended"}; }
+
+}  // namespace
+
+Session::Session(ClientId client, std::shared_ptr<Account> account, Account::Lease lease)
+    : client_(client),
+      account_(std::move(account)),
+      token_(NewToken()),
+      lease_(std::move(lease)),
+      next_buffer_(RandomBits<uint64_t>() / 4) {}
+
+StatusOr<uint64_t> Session::AddBuffer(int fd) {
+  TD_ASSIGN_OR_RETURN(Buffer buffer, Buffer::FromMemfd(fd, *account_));
+  const MutexLock lock(mutex_);
+  if (closed_) return Closed();
+  buffers_[++next_buffer_] = std::move(buffer);
+  return next_buffer_;
+}
+
+StatusOr<Buffer> Session::FindBuffer(uint64_t id) {
+  const MutexLock lock(mutex_);
+  const auto found = buffers_.find(id);
+  if (found == buffers_.end()) return NoBuffer(id);
+  return found->second;
+}
+
+Status Session::ReleaseBuffer(uint64_t id) {
+  decltype(buffers_)::node_type released;  // Unmapped after the lock is released.
+  const MutexLock lock(mutex_);
+  released = buffers_.extract(id);
+  return released.empty() ? NoBuffer(id) : Status();
+}
+
+Status Session::Bind(uint32_t slot, std::shared_ptr<const Plan> plan) {
+  if (slot >= ring::kSlots)
+    return InvalidArgument("ring_slot is %d; it must be below %d", slot, ring::kSlots);
+  if (plan->tensors.size() > ring::kMaxTensors) {
+    return InvalidArgument("the call has %d tensors; a ring entry holds %d", plan->tensors.size(),
+                           ring::kMaxTensors);
+  }
+  Slot bound;
+  TD_ASSIGN_OR_RETURN(bound.lease,
+                      account_->Take(Resource::kBoundNodes, Catalog::WeightOf(*plan->program)));
+  bound.plan = std::move(plan);
+  const MutexLock lock(mutex_);
+  if (closed_) return Closed();
+  std::swap(slots_[slot], bound);
+  return {};
+}
+
+StatusOr<std::shared_ptr<const Plan>> Session::FindPlan(uint32_t slot) {
+  const MutexLock lock(mutex_);
+  const auto found = slots_.find(slot);
+  if (found == slots_.end())
+    return Error(StatusCode::kNotFound, "ring slot %d is empty; Validate must bind it first", slot);
+  return found->second.plan;
+}
+
+Status Session::Track(uint64_t tag, std::shared_ptr<Job> job) {
+  const MutexLock lock(mutex_);
+  if (closed_) return Closed();
+  if (tag != 0 && jobs_.emplace(tag, std::move(job)).second) return {};
+  return InvalidArgument("tag is %d; it must differ from 0 and from those of the runs in flight",
+                         tag);
+}
+
+void Session::Untrack(uint64_t tag) {
+  const MutexLock lock(mutex_);
+  jobs_.erase(tag);
+}
+
+std::shared_ptr<Job> Session::FindJob(uint64_t tag) {
+  const MutexLock lock(mutex_);
+  const auto found = jobs_.find(tag);
+  return found == jobs_.end() ? nullptr : found->second;
+}
+
+std::vector<std::shared_ptr<Job>> Session::Close() {
+  std::unordered_map<uint64_t, Buffer> buffers;  // Unmapped after the lock is released.
+  std::vector<std::shared_ptr<Job>> jobs;
+  const MutexLock lock(mutex_);
+  closed_ = true;
+  lease_ = {};
+  buffers.swap(buffers_);
+  slots_.clear();
+  for (const auto& [tag, job] : jobs_) jobs.push_back(job);
+  return jobs;
+}
+
+}  // namespace tensord

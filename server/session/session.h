@@ -1,0 +1,67 @@
+#ifndef TENSORD_SERVER_SESSION_SESSION_H_
+#define TENSORD_SERVER_SESSION_SESSION_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "core/mutex.h"
+#include "core/status.h"
+#include "server/program/plan.h"
+#include "server/scheduler/job.h"
+#include "server/session/buffer.h"
+#include "server/session/quotas.h"
+
+namespace tensord {
+
+// What one connection of a local client holds. Thread-safe.
+class Session {
+ public:
+  Session(ClientId client, std::shared_ptr<Account> account, Account::Lease lease);
+
+  ClientId client() const { return client_; }
+  const std::shared_ptr<Account>& account() const { return account_; }
+  // Unguessable.
+  const std::string& token() const { return token_; }
+
+  // Ids are random, so one from another session or an earlier daemon is not found.
+  StatusOr<uint64_t> AddBuffer(int fd);
+  StatusOr<Buffer> FindBuffer(uint64_t id);
+  Status ReleaseBuffer(uint64_t id);
+
+  // The plans that ring entries name.
+  Status Bind(uint32_t slot, std::shared_ptr<const Plan> plan);
+  StatusOr<std::shared_ptr<const Plan>> FindPlan(uint32_t slot);
+
+  // The runs in flight. Tag 0 is refused.
+  Status Track(uint64_t tag, std::shared_ptr<Job> job);
+  void Untrack(uint64_t tag);
+  std::shared_ptr<Job> FindJob(uint64_t tag);
+
+  // Lets go of everything, and refuses all that comes later. Returns the runs to cancel.
+  std::vector<std::shared_ptr<Job>> Close();
+
+ private:
+  struct Slot {
+    std::shared_ptr<const Plan> plan;
+    Account::Lease lease;
+  };
+
+  const ClientId client_;
+  const std::shared_ptr<Account> account_;
+  const std::string token_;
+
+  Mutex mutex_;
+  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
+  Account::Lease lease_ ABSL_GUARDED_BY(mutex_);
+  uint64_t next_buffer_ ABSL_GUARDED_BY(mutex_);
+  std::unordered_map<uint64_t, Buffer> buffers_ ABSL_GUARDED_BY(mutex_);
+  std::unordered_map<uint32_t, Slot> slots_ ABSL_GUARDED_BY(mutex_);
+  std::unordered_map<uint64_t, std::shared_ptr<Job>> jobs_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_SESSION_SESSION_H_

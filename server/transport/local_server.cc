@@ -1,0 +1,168 @@
+#include "server/transport/local_server.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/socket.h>
+
+#include "core/errors.h"
+#include "proto/unix_socket.h"
+
+namespace tensord {
+namespace {
+
+namespace protocol = session_protocol;
+
+UniqueFd OpenSpare() { return UniqueFd(open("/", O_PATH | O_CLOEXEC)); }
+
+Status SendReply(int socket, StatusCode code, const std::string& text, uint64_t value = 0,
+                 int fd = -1) {
+  protocol::Reply reply = {.code = static_cast<uint32_t>(code), .value = value};
+  text.copy(reply.text, sizeof(reply.text) - 1);
+  return SendPacket(socket, &reply, sizeof(reply), fd);
+}
+
+Status CheckRequest(const protocol::Request& request, size_t size, bool greeted) {
+  if (size < offsetof(protocol::Request, kind) || request.magic != protocol::kMagic) {
+    return InvalidArgument("the packet is not of tensord's session protocol");
+  }
+  if (request.version != protocol::kVersion) {
+    return Error(StatusCode::kUnimplemented,
+                 "the session protocol's version is %d; this daemon speaks %d", request.version,
+                 protocol::kVersion);
+  }
+  if (size != sizeof(request))
+    return InvalidArgument("the request has %d bytes; it must have %d", size, sizeof(request));
+  if (!greeted && request.kind != protocol::Kind::kHello)
+    return InvalidArgument("the first request must be a hello");
+  return {};
+}
+
+}  // namespace
+
+StatusOr<std::unique_ptr<LocalServer>> LocalServer::Start(Engine& engine,
+                                                          const Listeners& listeners, Adopt adopt) {
+  TD_ASSIGN_OR_RETURN(Poller poller, Poller::Create());
+  TD_ASSIGN_OR_RETURN(Poller ring_poller, Poller::Create());
+  TD_RETURN_IF_ERROR(poller.Add(listeners.grpc()));
+  TD_RETURN_IF_ERROR(poller.Add(listeners.sessions()));
+  return std::unique_ptr<LocalServer>(new LocalServer(engine, listeners, std::move(adopt),
+                                                      std::move(poller), std::move(ring_poller)));
+}
+
+LocalServer::LocalServer(Engine& engine, const Listeners& listeners, Adopt adopt, Poller poller,
+                         Poller ring_poller)
+    : engine_(engine),
+      listeners_(listeners),
+      adopt_(std::move(adopt)),
+      poller_(std::move(poller)),
+      rings_(engine, std::move(ring_poller)),
+      spare_(OpenSpare()),
+      thread_(&LocalServer::Serve, this) {}
+
+LocalServer::~LocalServer() {
+  stopping_ = true;
+  poller_.Interrupt();
+  thread_.join();
+  for (auto& [fd, connection] : connections_) Close(connection);
+}
+
+void LocalServer::Serve() {
+  pthread_setname_np(pthread_self(), "tensord-local");
+  while (!stopping_) {
+    for (const int fd : poller_.Wait(true)) {
+      if (fd == listeners_.sessions()) {
+        OpenConnection();
+      } else if (fd == listeners_.grpc()) {
+        if (UniqueFd socket = Accept(fd); socket.valid()) adopt_(std::move(socket));
+      } else if (const auto found = connections_.find(fd);
+                 found != connections_.end() && !HandlePacket(found->second)) {
+        Close(found->second);
+        connections_.erase(found);
+      }
+    }
+  }
+}
+
+UniqueFd LocalServer::Accept(int listener) {
+  UniqueFd socket(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  if (!socket.valid() && (errno == EMFILE || errno == ENFILE)) {
+    // Left in the queue, the connection would wake this thread without end.
+    spare_ = UniqueFd();
+    { const UniqueFd refused(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC)); }
+    spare_ = OpenSpare();
+  }
+  return socket;
+}
+
+void LocalServer::OpenConnection() {
+  UniqueFd socket = Accept(listeners_.sessions());
+  ucred peer = {};
+  socklen_t size = sizeof(peer);
+  if (!socket.valid() || getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
+    return;
+  // A connection counts against the quota from now, even if it never says anything.
+  const StatusOr<std::shared_ptr<Session>> session =
+      engine_.OpenSession({peer.uid, static_cast<uint64_t>(peer.pid)});
+  const int fd = socket.get();
+  if (!session.ok()) {
+    (void)SendReply(fd, session.status().code(), session.status().message());
+  } else if (poller_.Add(fd).ok()) {
+    connections_[fd] = {std::move(socket), *session};
+  } else {
+    engine_.CloseSession(**session);
+  }
+}
+
+bool LocalServer::HandlePacket(Connection& connection) {
+  const int socket = connection.socket.get();
+  protocol::Request request;
+  const StatusOr<Packet> packet = ReceivePacket(socket, &request, sizeof(request));
+  if (!packet.ok() || packet->size == 0) return false;
+  if (const Status status = CheckRequest(request, packet->size, connection.greeted); !status.ok()) {
+    (void)SendReply(socket, status.code(), status.message());
+    return false;
+  }
+  // A client that does not read its replies fills the socket, and is then dropped.
+  const StatusOr<Answer> answer = Handle(connection, request, packet->fd);
+  if (!answer.ok())
+    return SendReply(socket, answer.status().code(), answer.status().message()).ok();
+  return SendReply(socket, StatusCode::kOk, answer->text, answer->value, answer->fd.get()).ok();
+}
+
+StatusOr<LocalServer::Answer> LocalServer::Handle(Connection& connection,
+                                                  const protocol::Request& request,
+                                                  const UniqueFd& fd) {
+  Session& session = *connection.session;
+  switch (request.kind) {
+    case protocol::Kind::kHello:
+      connection.greeted = true;
+      return Answer{.text = session.token()};
+    case protocol::Kind::kAddBuffer: {
+      if (!fd.valid())
+        return InvalidArgument(
+            "buffer: no descriptor arrived with the request, or the daemon has run out of them");
+      TD_ASSIGN_OR_RETURN(const uint64_t id, session.AddBuffer(fd.get()));
+      return Answer{.value = id};
+    }
+    case protocol::Kind::kReleaseBuffer:
+      TD_RETURN_IF_ERROR(session.ReleaseBuffer(request.value));
+      return Answer();
+    case protocol::Kind::kAttachRing: {
+      if (connection.ring != nullptr)
+        return Status(StatusCode::kAlreadyExists, "ring: the session has one already");
+      TD_ASSIGN_OR_RETURN(const Buffer buffer, session.FindBuffer(request.value));
+      TD_ASSIGN_OR_RETURN(RingServer::Attached attached, rings_.Attach(connection.session, buffer));
+      connection.ring = std::move(attached.ring);
+      return Answer{.fd = std::move(attached.doorbell)};
+    }
+  }
+  return Error(StatusCode::kUnimplemented, "the request's kind is %d; it must be from 1 to 4",
+               static_cast<uint32_t>(request.kind));
+}
+
+void LocalServer::Close(Connection& connection) {
+  if (connection.ring != nullptr) rings_.Detach(*connection.ring);
+  engine_.CloseSession(*connection.session);
+}
+
+}  // namespace tensord

@@ -1,0 +1,111 @@
+#include "server/transport/queries.h"
+
+#include "core/errors.h"
+#include "core/text.h"
+#include "kernels/registry.h"
+#include "proto/convert.h"
+#include "server/program/tuner.h"
+#include "server/transport/run_call.h"
+
+namespace tensord {
+namespace {
+
+// A driver's strings are not always text.
+void DescribeOpenCl(GpuExecutor& gpu, v1::InfoReply::OpenCl& opencl,
+                    std::map<std::string, int64_t>& counters) {
+  const GpuExecutor::Report report =
+      gpu.report(std::chrono::steady_clock::now() + std::chrono::seconds(10));
+  opencl.set_state(report.starting ? "starting" : report.device != nullptr ? "ready" : "none");
+  for (const auto& [name, reason] : report.passed_over) {
+    v1::InfoReply::OpenCl::PassedOver& added = *opencl.add_passed_over();
+    added.set_name(Printable(name));
+    added.set_reason(Printable(reason));
+  }
+  if (report.device == nullptr) return;
+  const ClFacts& facts = report.device->facts();
+  opencl.set_device(Printable(facts.name));
+  opencl.set_type(facts.type_name);
+  opencl.set_platform(Printable(facts.platform_name));
+  opencl.set_driver(Printable(facts.driver_version));
+  opencl.set_memory(report.device->memory_path());
+  opencl.set_group_size(static_cast<int32_t>(gpu.group_size()));
+  const ProgramCache::Stats stats = report.device->programs().stats();
+  counters["opencl_compiled"] = stats.compiled;
+  counters["opencl_loaded"] = stats.loaded;
+  counters["opencl_damaged"] = stats.damaged;
+}
+
+}  // namespace
+
+void AnswerInfo(Engine& engine, v1::InfoReply& reply) {
+  reply.set_version(TENSORD_VERSION);
+  reply.mutable_cpu()->set_threads(engine.scheduler().threads());
+  for (const Isa isa : engine.catalog().isa().members())
+    reply.mutable_cpu()->add_instruction_sets(IsaName(isa));
+
+  std::map<std::string, int64_t> counters;
+  DescribeOpenCl(engine.scheduler().gpu(), *reply.mutable_opencl(), counters);
+  engine.quotas().AddCounters(counters);
+  engine.catalog().AddCounters(counters);
+  engine.scheduler().AddCounters(counters);
+  for (const auto& [name, value] : counters)
+    (*reply.mutable_counters())[name] = static_cast<double>(value);
+
+  std::map<std::string, int64_t> limits = {{"message_bytes", kMaxMessageBytes},
+                                           {"inline_bytes", MaxInlineBytes(engine.quotas())}};
+  engine.quotas().AddLimits(limits);
+  engine.scheduler().AddLimits(limits);
+  for (const auto& [name, value] : limits)
+    (*reply.mutable_limits())[name] = static_cast<double>(value);
+}
+
+void AnswerListOperators(v1::ListOperatorsReply& reply) {
+  for (const Operator& op : AllOperators()) ToProto(op.description, *reply.add_operators());
+}
+
+Status AnswerPrepare(Engine& engine, const Caller& caller, const v1::PrepareRequest& request,
+                     v1::PrepareReply& reply) {
+  TD_ASSIGN_OR_RETURN(const Graph graph, FromProto(request.program()));
+  TD_ASSIGN_OR_RETURN(*reply.mutable_name(), engine.catalog().Prepare(caller.client.user, graph));
+  return {};
+}
+
+Status AnswerValidate(Engine& engine, const Caller& caller, const v1::ValidateRequest& request,
+                      v1::ValidateReply& reply) {
+  TD_ASSIGN_OR_RETURN(const RunOptions options,
+                      MakeRunOptions(request.call().device(), v1::NORMAL, 0));
+  TD_ASSIGN_OR_RETURN(const CheckedCall checked, CheckCall(engine, caller, request.call()));
+  if (options.device == Device::kGpu)
+    TD_RETURN_IF_ERROR(engine.scheduler().CheckGpu(checked.plan->route));
+  if (request.has_ring_slot()) {
+    if (caller.session == nullptr)
+      return InvalidArgument("ring_slot was given, but the call has no session");
+    TD_RETURN_IF_ERROR(caller.session->Bind(request.ring_slot(), checked.plan));
+  }
+  for (const TensorInfo& output : checked.plan->outputs())
+    ToProto(output.Packed(), *reply.add_outputs());
+  return {};
+}
+
+Status AnswerCancel(Engine& engine, const Caller& caller, const v1::CancelRequest& request,
+                    v1::CancelReply& reply) {
+  if (caller.session == nullptr)
+    return InvalidArgument("Cancel needs a session; without one, cancel the gRPC call itself");
+  const std::shared_ptr<Job> job = caller.session->FindJob(request.tag());
+  if (job != nullptr) engine.scheduler().Cancel(*job);
+  reply.set_found(job != nullptr);
+  return {};
+}
+
+Status AnswerTune(Engine& engine, const Caller& caller, v1::TuneReply& reply) {
+  TD_ASSIGN_OR_RETURN(const auto medians, TuneGroupSize(engine.scheduler(), caller.client));
+  for (const auto& [size, median] : medians) {
+    v1::TuneReply::Trial& trial = *reply.add_trials();
+    trial.set_group_size(static_cast<int32_t>(size));
+    trial.set_median_us(std::chrono::duration<double, std::micro>(median).count());
+  }
+  reply.set_group_size(static_cast<int32_t>(engine.scheduler().gpu().group_size()));
+  return {};
+}
+
+}  // namespace tensord

@@ -1,0 +1,22 @@
+// The RPCs that run no tensors, as functions from a request to a reply.
+#ifndef TENSORD_SERVER_TRANSPORT_QUERIES_H_
+#define TENSORD_SERVER_TRANSPORT_QUERIES_H_
+
+#include "server/session/engine.h"
+#include "tensord/v1/tensord.pb.h"
+
+namespace tensord {
+
+void AnswerInfo(Engine& engine, v1::InfoReply& reply);
+void AnswerListOperators(v1::ListOperatorsReply& reply);
+Status AnswerPrepare(Engine& engine, const Caller& caller, const v1::PrepareRequest& request,
+                     v1::PrepareReply& reply);
+Status AnswerValidate(Engine& engine, const Caller& caller, const v1::ValidateRequest& request,
+                      v1::ValidateReply& reply);
+Status AnswerCancel(Engine& engine, const Caller& caller, const v1::CancelRequest& request,
+                    v1::CancelReply& reply);
+Status AnswerTune(Engine& engine, const Caller& caller, v1::TuneReply& reply);
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_TRANSPORT_QUERIES_H_

@@ -1,0 +1,55 @@
+#ifndef TENSORD_SERVER_TRANSPORT_RING_H_
+#define TENSORD_SERVER_TRANSPORT_RING_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "core/files.h"
+#include "core/mutex.h"
+#include "proto/ring_layout.h"
+#include "server/scheduler/scheduler.h"
+#include "server/session/admission.h"
+
+namespace tensord {
+
+// The daemon's side of one client's ring. The client can write anything there at any time, so this
+// keeps its own counters, checks a copy of each entry, and never waits for the client.
+class Ring : public std::enable_shared_from_this<Ring> {
+ public:
+  // Whether `buffer` holds a ring of a version that this daemon knows.
+  static Status Check(const Buffer& buffer);
+  Ring(Caller caller, const Buffer& buffer, UniqueFd doorbell);
+
+  int doorbell() const { return doorbell_.get(); }
+  // No more entries are read.
+  void Close() { closed_ = true; }
+
+  // The rest is for the thread that reads rings.
+  bool HasWork() const;
+  // Turns some entries into jobs, or completes them with an error.
+  void Read(Scheduler& scheduler, std::vector<std::shared_ptr<Job>>& jobs);
+  // Asks the client to ring the doorbell for its next entry. False if one has come already.
+  bool Sleep();
+  bool active = false;
+
+ private:
+  StatusOr<std::shared_ptr<Job>> MakeJobFor(const ring::Submission& entry);
+  void Complete(uint64_t tag, const JobResult& result);
+
+  const Caller caller_;
+  const std::shared_ptr<const Mapping> memory_;
+  ring::Layout& layout_;
+  const UniqueFd doorbell_;
+  std::atomic<bool> closed_ = false;
+  uint32_t read_ = 0;      // Entries.
+  uint32_t admitted_ = 0;  // Those of them that are owed a completion.
+
+  Mutex mutex_;
+  uint32_t completed_ ABSL_GUARDED_BY(mutex_) = 0;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_TRANSPORT_RING_H_

@@ -1,0 +1,205 @@
+#include "server/transport/run_call.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/errors.h"
+#include "proto/convert.h"
+
+namespace tensord {
+namespace {
+
+constexpr std::chrono::milliseconds kAbandonCheckPeriod{20};
+
+StatusOr<std::shared_ptr<const Program>> ProgramOf(Engine& engine, const Caller& caller,
+                                                   const v1::Call& call) {
+  if (call.work_case() == v1::Call::kProgram) {
+    if (!call.attributes().empty())
+      return InvalidArgument("attributes were given with a program; they belong in its nodes");
+    return engine.catalog().Find(caller.client.user, call.program());
+  }
+  TD_ASSIGN_OR_RETURN(const Attributes attributes, FromProto(call.attributes()));
+  TD_ASSIGN_OR_RETURN(Program program, Program::FromOperator(call.op(), attributes));
+  return std::make_shared<const Program>(std::move(program));
+}
+
+struct Outcome {
+  Mutex mutex;
+  Condition changed;
+  std::optional<JobResult> result ABSL_GUARDED_BY(mutex);
+};
+
+}  // namespace
+
+StatusOr<CheckedCall> CheckCall(Engine& engine, const Caller& caller, const v1::Call& call) {
+  TD_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program,
+                      ProgramOf(engine, caller, call));
+  CheckedCall checked;
+  for (const bool input : {true, false}) {
+    size_t index = 0;
+    for (const v1::Tensor& tensor : input ? call.inputs() : call.outputs()) {
+      StatusOr<TensorInfo> info = FromProto(tensor.info());
+      if (!info.ok())
+        return info.status().In(input ? program->InputName(index) : program->OutputName(index));
+      checked.given.push_back(*std::move(info));
+      ++index;
+    }
+  }
+  const std::span<const TensorInfo> all = checked.given;
+  TD_ASSIGN_OR_RETURN(checked.plan, engine.catalog().PlanFor(program, all.first(call.inputs_size()),
+                                                             all.subspan(call.inputs_size())));
+  return checked;
+}
+
+int64_t MaxInlineBytes(const Quotas& quotas) { return quotas.limit(Resource::kDaemonBytes); }
+
+Status RunCall::Open(const v1::RunRequest& request, bool streamed) {
+  const v1::Call& call = request.call();
+  streamed_ = streamed;
+  tag_ = request.tag();
+  TD_ASSIGN_OR_RETURN(options_,
+                      MakeRunOptions(call.device(), request.priority(), request.timeout_us()));
+  TD_ASSIGN_OR_RETURN(const CheckedCall checked, CheckCall(engine_, caller_, call));
+  TD_ASSIGN_OR_RETURN(memory_, caller_.account->Take(Resource::kDaemonBytes, 0));
+  plan_ = checked.plan;
+  for (int i = 0; i < std::ssize(plan_->tensors); ++i) {
+    const bool input = i < call.inputs_size();
+    const bool given = i < std::ssize(checked.given);
+    const v1::Tensor& tensor = input   ? call.inputs(i)
+                               : given ? call.outputs(i - call.inputs_size())
+                                       : v1::Tensor::default_instance();
+    const Status status = AddOperand(tensor, given ? checked.given[i] : plan_->tensors[i], input);
+    if (!status.ok()) return status.In(plan_->TensorName(i));
+  }
+  std::ranges::reverse(unfilled_);
+  return {};
+}
+
+Status RunCall::AddOperand(const v1::Tensor& tensor, const TensorInfo& given, bool input) {
+  if (tensor.memory_case() == v1::Tensor::kBuffer) {
+    if (caller_.session == nullptr) {
+      return Error(
+          StatusCode::kNotFound,
+          "it names buffer %d, but the call has no session; only local callers have buffers",
+          tensor.buffer());
+    }
+    TD_ASSIGN_OR_RETURN(Buffer buffer, caller_.session->FindBuffer(tensor.buffer()));
+    operands_.push_back({std::move(buffer), given.extent().begin});
+    return {};
+  }
+  const bool has_data = tensor.memory_case() == v1::Tensor::kData;
+  if (!input && (has_data || !given.is_dense() || given.offset() != 0)) {
+    return InvalidArgument(
+        "it has data, strides or an offset; an inline output must be dense, with a description "
+        "alone");
+  }
+  const int64_t size = given.extent().end;
+  if (input && (has_data || !streamed_) && std::ssize(tensor.data()) < size) {
+    return InvalidArgument("%s overruns its data: it needs %d bytes, and %d were sent",
+                           given.ToString(), size, tensor.data().size());
+  }
+  if (size > MaxInlineBytes(engine_.quotas()) - inline_bytes_) {
+    return Error(StatusCode::kResourceExhausted,
+                 "%s has %d bytes; the limit inline_bytes allows %d for a call's tensors together",
+                 given.ToString(), size, MaxInlineBytes(engine_.quotas()));
+  }
+  inline_bytes_ += size;
+  if (!input) output_bytes_ += size;
+  constexpr int64_t kRestOfReply = 64 << 10;
+  if (!streamed_ && output_bytes_ > kMaxMessageBytes - kRestOfReply) {
+    return Error(StatusCode::kResourceExhausted,
+                 "%s has %d bytes, too many for a reply of at most %d; use RunStream",
+                 given.ToString(), size, kMaxMessageBytes);
+  }
+  // Pages are counted as they are filled, so a caller that stalls holds only what it has sent.
+  TD_ASSIGN_OR_RETURN(Mapping mapping, Mapping::Anonymous(size));
+  const std::span<std::byte> bytes(mapping.data(), size);
+  operands_.push_back(
+      {{std::make_shared<const Mapping>(std::move(mapping))}, given.extent().begin});
+  if (!input || size == 0) return {};
+  if (has_data) {
+    TD_RETURN_IF_ERROR(memory_.Grow(size));
+    std::memcpy(bytes.data(), tensor.data().data(), size);
+  } else {
+    unfilled_.push_back(bytes);
+    missing_ += size;
+  }
+  return {};
+}
+
+Status RunCall::Receive(std::string_view bytes) {
+  if (std::ssize(bytes) > missing_) {
+    return InvalidArgument("the stream has %d bytes more than its inputs need",
+                           std::ssize(bytes) - missing_);
+  }
+  TD_RETURN_IF_ERROR(memory_.Grow(std::ssize(bytes)));
+  missing_ -= std::ssize(bytes);
+  while (!bytes.empty()) {
+    std::span<std::byte>& room = unfilled_.back();
+    const size_t count = std::min(room.size(), bytes.size());
+    std::memcpy(room.data(), bytes.data(), count);
+    bytes.remove_prefix(count);
+    room = room.subspan(count);
+    if (room.empty()) unfilled_.pop_back();
+  }
+  return {};
+}
+
+Status RunCall::Run(const std::function<bool()>& abandoned, v1::RunReply& reply) {
+  if (missing_ > 0) {
+    return InvalidArgument("%s: the stream ended with %d bytes of the inputs still to come",
+                           plan_->TensorName(0), missing_);
+  }
+  TD_RETURN_IF_ERROR(memory_.Grow(output_bytes_));
+  const auto outcome = std::make_shared<Outcome>();
+  TD_ASSIGN_OR_RETURN(
+      const std::shared_ptr<Job> job,
+      MakeJob(caller_, plan_, operands_, options_, tag_, [outcome](const JobResult& result) {
+        {
+          const MutexLock lock(outcome->mutex);
+          outcome->result = result;
+        }
+        outcome->changed.NotifyOne();
+      }));
+  engine_.scheduler().Submit({&job, 1});
+
+  std::optional<JobResult> result;
+  while (true) {
+    {
+      const MutexLock lock(outcome->mutex);
+      if (!outcome->result)
+        outcome->changed.Wait(outcome->mutex,
+                              std::chrono::steady_clock::now() + kAbandonCheckPeriod);
+      result.swap(outcome->result);
+    }
+    if (result) break;
+    if (abandoned()) engine_.scheduler().Cancel(*job);
+  }
+  TD_RETURN_IF_ERROR(result->status);
+
+  reply.set_device(static_cast<v1::Device>(result->device));
+  reply.set_kernel(result->kernel);
+  reply.set_queued_ns(result->queued.count());
+  reply.set_ran_ns(result->ran.count());
+  reply.set_batch_size(result->batch_size);
+  for (size_t i = plan_->num_inputs(); i < operands_.size(); ++i) {
+    v1::Tensor& output = *reply.add_outputs();
+    ToProto(plan_->tensors[i], *output.mutable_info());
+    const Mapping& memory = *operands_[i].buffer.memory;
+    if (!streamed_ && is_inline(i))
+      output.mutable_data()->append(reinterpret_cast<const char*>(memory.data()), memory.size());
+  }
+  return {};
+}
+
+std::vector<std::string_view> RunCall::InlineOutputs() const {
+  std::vector<std::string_view> outputs;
+  for (size_t i = plan_->num_inputs(); i < operands_.size(); ++i) {
+    const Mapping& memory = *operands_[i].buffer.memory;
+    if (is_inline(i))
+      outputs.emplace_back(reinterpret_cast<const char*>(memory.data()), memory.size());
+  }
+  return outputs;
+}
+
+}  // namespace tensord

@@ -1,0 +1,63 @@
+#ifndef TENSORD_SERVER_TRANSPORT_RUN_CALL_H_
+#define TENSORD_SERVER_TRANSPORT_RUN_CALL_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "server/session/engine.h"
+#include "tensord/v1/tensord.pb.h"
+
+namespace tensord {
+
+// A Call message, checked against its operator or program.
+struct CheckedCall {
+  std::shared_ptr<const Plan> plan;
+  std::vector<TensorInfo> given;  // The inputs, then any outputs, at the offsets that were sent.
+};
+StatusOr<CheckedCall> CheckCall(Engine& engine, const Caller& caller, const v1::Call& call);
+
+// The most bytes of inline tensors in one streamed call, inputs and outputs together.
+int64_t MaxInlineBytes(const Quotas& quotas);
+
+// One Run or RunStream, from its request to its reply.
+class RunCall {
+ public:
+  RunCall(Engine& engine, Caller caller) : engine_(engine), caller_(std::move(caller)) {}
+
+  // Checks the request, and finds or makes memory for each tensor.
+  Status Open(const v1::RunRequest& request, bool streamed);
+
+  // For a streamed call: the inputs' bytes, as they come.
+  int64_t missing_bytes() const { return missing_; }
+  Status Receive(std::string_view bytes);
+
+  // Runs it to its end. It is cancelled if `abandoned`, which is asked now and then, says so.
+  Status Run(const std::function<bool()>& abandoned, v1::RunReply& reply);
+  // The bytes of the outputs that are not in the caller's buffers, for a streamed call to send.
+  std::vector<std::string_view> InlineOutputs() const;
+
+ private:
+  Status AddOperand(const v1::Tensor& tensor, const TensorInfo& given, bool input);
+  bool is_inline(size_t operand) const { return operands_[operand].buffer.file == 0; }
+
+  Engine& engine_;
+  const Caller caller_;
+  bool streamed_ = false;
+  RunOptions options_;
+  uint64_t tag_ = 0;
+  std::shared_ptr<const Plan> plan_;
+  std::vector<Operand> operands_;
+  Account::Lease memory_;
+  int64_t inline_bytes_ = 0;
+  int64_t output_bytes_ = 0;
+
+  std::vector<std::span<std::byte>> unfilled_;  // Last first.
+  int64_t missing_ = 0;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_TRANSPORT_RUN_CALL_H_

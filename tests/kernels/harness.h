@@ -1,0 +1,116 @@
+// Runs an operator on any backend, in memory that faults on a stray access.
+#ifndef TENSORD_TESTS_KERNELS_HARNESS_H_
+#define TENSORD_TESTS_KERNELS_HARNESS_H_
+
+#include <cstddef>
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/operator_description.h"
+#include "kernels/opencl/device.h"
+#include "kernels/sequence.h"
+#include "tests/support/random.h"
+#include "tests/support/support.h"
+
+namespace tensord {
+
+inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+inline constexpr double kInf = std::numeric_limits<double>::infinity();
+
+// The types that have both vector and OpenCL kernels.
+std::vector<DType> MainTypes();
+
+// A tensor with an inaccessible page just after it or, with `at_start`, just before it. The bytes
+// between its elements hold a pattern.
+class GuardedTensor {
+ public:
+  explicit GuardedTensor(const TensorInfo& info, bool at_start = false, int misalignment = 0);
+  GuardedTensor(const TensorInfo& info, const std::vector<double>& values);
+
+  const TensorInfo& info() const { return info_; }
+  const HostTensor& host() const { return host_; }
+  void Write(const std::vector<std::byte>& dense) const;
+  std::vector<std::byte> Read() const;
+  std::vector<double> Values() const { return ToDoubles(info_.dtype(), Read()); }
+  bool PaddingIsIntact() const;
+
+ private:
+  TensorInfo info_;
+  HostTensor host_;
+};
+
+// A random placement of `info`, holding `values`.
+GuardedTensor RandomTensor(Random& random, const TensorInfo& info, Random::Values values);
+
+// "reference"; "simd" (all of this CPU); "baseline" (without Arm's extensions); "opencl"; or
+// "opencl_staged" (small groups, and no use of host memory in place).
+class Backend {
+ public:
+  explicit Backend(std::string name) : name_(std::move(name)) {}
+
+  const std::string& name() const { return name_; }
+  bool is_opencl() const { return name_.starts_with("opencl"); }
+  // Why this machine cannot run it.
+  Status Available() const;
+  StatusOr<GpuDevice*> device() const;
+
+  // Returns the kernel's name. Windows run in a shuffled order, drawn from `order`.
+  StatusOr<std::string> Run(const std::string& op, const Attributes& attributes,
+                            const GuardedTensor& input, const GuardedTensor& output,
+                            uint64_t order = 0) const;
+  // The same, into a new dense output. Throws on failure.
+  GuardedTensor Run(const std::string& op, const Attributes& attributes,
+                    const GuardedTensor& input) const;
+
+ private:
+  std::string name_;
+};
+
+StatusOr<TensorInfo> Infer(const std::string& op, const Attributes& attributes,
+                           const TensorInfo& input);
+Sequence OneStep(const std::string& op, const Attributes& attributes, const TensorInfo& input,
+                 const TensorInfo& output);
+// Runs a batch to its end in short slices. Returns how many it took.
+StatusOr<int> RunOnGpu(GpuDevice& device, const Sequence& sequence,
+                       const std::vector<std::vector<HostTensor>>& members,
+                       std::string* kernel = nullptr);
+
+struct Comparison {
+  TensorInfo info;
+  std::vector<std::byte> got;
+  std::vector<std::byte> wanted;
+  std::string kernel;
+  std::string trace;
+};
+
+// A fixture whose parameter names a backend.
+class BackendTest : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override;
+
+  Backend backend() const { return Backend(GetParam()); }
+  // How large and how many random cases should be. $TENSORD_TEST_PERCENT scales both.
+  int64_t Scaled(int64_t amount) const;
+  // The types for random cases. Building OpenCL programs is slow, so the staged backend takes few,
+  // unless $TENSORD_TEST_MATRIX is 1.
+  std::vector<DType> Types() const;
+  // Runs the backend into a randomly placed output, whose padding must survive, and the reference.
+  Comparison RunBoth(Random& random, const std::string& op, const Attributes& attributes,
+                     const GuardedTensor& input) const;
+  std::vector<double> Values(const std::string& op, const Attributes& attributes,
+                             const GuardedTensor& input) const {
+    return backend().Run(op, attributes, input).Values();
+  }
+};
+
+std::vector<std::string> BackendNames();
+
+#define INSTANTIATE_FOR_BACKENDS(Suite)                                \
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(BackendNames()), \
+                           [](const auto& instance) { return instance.param; })
+
+}  // namespace tensord
+
+#endif  // TENSORD_TESTS_KERNELS_HARNESS_H_

@@ -1,0 +1,98 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds, and runs the tests.
+#
+#   tests/run.sh [STAGE]...     by default: native oclgrind arm64
+#
+#   native            every test, on this CPU and its OpenCL device
+#   oclgrind          the OpenCL kernels in a simulator that finds races and stray accesses
+#   arm64             the kernels and a real daemon, cross-built, in qemu as Cortex-A53 and A76
+#   lint              clang-format, clang-tidy, shellcheck, ruff and mypy
+#   matrix            every OpenCL kernel for every input type
+#   asan ubsan tsan   the tests under a sanitizer; asan includes ubsan
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=deploy/common.sh
+source deploy/common.sh
+
+# build PRESET [TARGET]...
+build() {
+  local preset=$1 folder=build/$1
+  shift
+  [[ $preset != release ]] || folder=build
+  install_packages "${BUILD_PACKAGES[@]}" "${LIBRARY_PACKAGES[@]}" libgtest-dev libgmock-dev
+  cmake --preset "$preset" --log-level=WARNING >/dev/null
+  cmake --build "$folder" -j "$(build_jobs)" --target "${@:-all}" | sed -u '/^\[[0-9]*\/[0-9]*\] /d'
+}
+
+run_ctest() { ctest --output-on-failure --no-tests=error -j "$(build_jobs)" --test-dir "$@"; }
+
+install_test_tools() { install_packages pocl-opencl-icd python3-numpy python3-pil python3-pytest; }
+
+stage_native() {
+  install_test_tools
+  build release
+  run_ctest build
+}
+
+stage_oclgrind() {
+  install_packages oclgrind
+  build release kernels_test
+  local log=build/oclgrind.log
+  rm -f "$log"
+  TENSORD_TEST_PERCENT=8 oclgrind --data-races --uniform-writes --check-api --log "$log" \
+    build/tests/kernels_test --gtest_brief=1 --gtest_filter='*opencl*:-LargeTest*'
+  [[ ! -s $log ]] || { head -n 60 "$log" && die "Oclgrind found errors; see $log"; }
+}
+
+stage_arm64() {
+  if [[ $(uname -m) == aarch64 ]]; then
+    echo "skipped: this machine is arm64, so the native stage covers it"
+    return
+  fi
+  deploy/arm64-sysroot.sh
+  build arm64 tensord kernels_test e2e_test
+  local core
+  for core in cortex-a53 cortex-a76; do
+    say "arm64 as $core"
+    QEMU_CPU=$core TENSORD_TEST_PERCENT=40 run_ctest build/arm64 -L emulated
+  done
+}
+
+stage_matrix() {
+  install_test_tools
+  build release kernels_test
+  TENSORD_TEST_MATRIX=1 build/tests/kernels_test --gtest_brief=1 --gtest_filter='*opencl*'
+}
+
+sanitize() {
+  install_test_tools
+  build "$1"
+  export LSAN_OPTIONS=suppressions=$PWD/tests/support/lsan.supp:print_suppressions=0
+  export TSAN_OPTIONS=suppressions=$PWD/tests/support/tsan.supp:halt_on_error=1
+  TENSORD_TEST_PERCENT=50 run_ctest "build/$1"
+}
+
+stage_lint() {
+  install_packages git clang-format clang-tidy shellcheck python3-venv
+  [[ -x build/lint/bin/mypy ]] ||
+    { python3 -m venv build/lint && build/lint/bin/pip install -q ruff mypy numpy; }
+  sources() { git ls-files --cached --others --exclude-standard -- "$@"; }
+  sources '*.cc' '*.h' '*.cl' | xargs clang-format --dry-run --Werror
+  sources '*.sh' .ci/run | xargs shellcheck -x
+  build/lint/bin/ruff check --quiet .
+  build/lint/bin/ruff format --quiet --check .
+  sources '*.py' ':!:*_test.py' ':!:*/conftest.py' | xargs -r build/lint/bin/mypy --strict
+  build release tensord_proto
+  sources '*.cc' | xargs -P "$(build_jobs)" -n 4 clang-tidy -p build --quiet 2> >(grep -v ' generated\.$' >&2)
+}
+
+(($# > 0)) || set -- native oclgrind arm64
+for stage in "$@"; do
+  say "$stage"
+  case $stage in
+    native | oclgrind | arm64 | matrix | lint) "stage_$stage" ;;
+    asan | ubsan | tsan) sanitize "$stage" ;;
+    *) sed -n '4,11s/^# \?//p' "$0" >&2 && exit 2 ;;
+  esac
+done
+say "Passed: $*"
