@@ -12,7 +12,7 @@
 #include "core/text.h"
 #include "proto/convert.h"
 #include "proto/unix_socket.h"
-#include "tensord/v1/service.grpc.pb.h"
+#include "tensord/v1/tensord.grpc.pb.h"
 
 namespace tensord::internal {
 namespace {

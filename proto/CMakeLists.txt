@@ -6,19 +6,16 @@ find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 
 set(out ${PROJECT_BINARY_DIR}/generated)
 set(v1 ${out}/tensord/v1)
-set(protos tensord/v1/tensord.proto tensord/v1/service.proto)
 file(MAKE_DIRECTORY ${out})
 add_custom_command(
-  OUTPUT ${v1}/tensord.pb.cc ${v1}/tensord.pb.h ${v1}/service.pb.cc ${v1}/service.pb.h
-         ${v1}/service.grpc.pb.cc ${v1}/service.grpc.pb.h
-  COMMAND ${PROTOC} -I. --cpp_out=${out} ${protos}
-  COMMAND ${PROTOC} -I. --grpc_out=${out} --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN}
-          tensord/v1/service.proto
+  OUTPUT ${v1}/tensord.pb.cc ${v1}/tensord.pb.h ${v1}/tensord.grpc.pb.cc ${v1}/tensord.grpc.pb.h
+  COMMAND ${PROTOC} -I. --cpp_out=${out} --grpc_out=${out}
+          --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} tensord/v1/tensord.proto
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
-  DEPENDS ${protos})
+  DEPENDS tensord/v1/tensord.proto)
 
 tensord_library(proto
-  SOURCES convert.cc unix_socket.cc ${v1}/tensord.pb.cc ${v1}/service.pb.cc ${v1}/service.grpc.pb.cc
+  SOURCES convert.cc unix_socket.cc ${v1}/tensord.pb.cc ${v1}/tensord.grpc.pb.cc
   USES tensord_core PkgConfig::GRPC protobuf::libprotobuf Threads::Threads)
 target_include_directories(tensord_proto SYSTEM PUBLIC ${out})
-set_source_files_properties(${v1}/service.grpc.pb.cc PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(${v1}/tensord.grpc.pb.cc PROPERTIES COMPILE_OPTIONS -O1)

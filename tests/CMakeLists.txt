@@ -5,10 +5,11 @@ if(CMAKE_BUILD_TYPE STREQUAL Release)
   add_compile_options(-O0)
 endif()
 
-# tensord_test(NAME SOURCES file... USES target...) builds NAME_test.
+# tensord_test(NAME [USES target...]) builds NAME_test from the folder NAME.
 function(tensord_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
-  add_executable(${name}_test ${arg_SOURCES})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES")
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cc)
+  add_executable(${name}_test ${sources})
   target_link_libraries(${name}_test PRIVATE tensord_test_support ${arg_USES} GTest::gtest_main)
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 endfunction()
@@ -21,12 +22,43 @@ endfunction()
 
 add_subdirectory(support)
 
-file(GLOB sources CONFIGURE_DEPENDS core/*.cc)
-tensord_test(core SOURCES ${sources})
-tensord_suite(cpu core *)
+tensord_test(core)
+tensord_test(kernels USES tensord_kernels)
+tensord_test(server USES tensord_transport tensord_client)
+tensord_test(client USES tensord_tensorctl)
+tensord_test(e2e USES tensord_client)
+add_dependencies(e2e_test tensord)
+list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
+target_compile_definitions(e2e_test PRIVATE
+  TENSORD_EMULATOR="${emulator}" TENSORD_PATH="../bin/tensord")
 
-file(GLOB sources CONFIGURE_DEPENDS kernels/*.cc)
-tensord_test(kernels SOURCES ${sources} USES tensord_kernels)
-target_include_directories(kernels_test PRIVATE kernels)
-tensord_suite(cpu kernels -*opencl*:*OpenCl*)
+# A driver that tests put between tensord and the real one.
+add_library(opencl_layer MODULE opencl_layer/layer.cc)
+target_compile_definitions(opencl_layer PRIVATE CL_TARGET_OPENCL_VERSION=300)
+set_target_properties(opencl_layer PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+add_executable(argmax_example ../examples/argmax.cc)
+target_link_libraries(argmax_example PRIVATE tensord::client)
+add_executable(load_client bench/load_client.cc)
+target_link_libraries(load_client PRIVATE tensord_tensorctl tensord_session)
+set_target_properties(argmax_example load_client PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+if(CMAKE_CROSSCOMPILING)
+  tensord_suite(emulated kernels -*opencl*:*OpenCl*:LargeTest*)
+  tensord_suite(emulated e2e EveryWay/*:-*OpenCl*)
+  return()
+endif()
+
 tensord_suite(opencl kernels *opencl*:*OpenCl*)
+tensord_suite(cpu kernels -*opencl*:*OpenCl*)
+tensord_suite(opencl e2e *OpenCl*)
+tensord_suite(cpu e2e -*OpenCl*)
+foreach(name core server client)
+  tensord_suite(cpu ${name} *)
+endforeach()
+# Debian's Python, which has Debian's NumPy.
+add_test(NAME tensorctl.cpu
+  COMMAND /usr/bin/python3 -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/e2e)
+set_tests_properties(tensorctl.cpu PROPERTIES
+  LABELS cpu ENVIRONMENT "TENSORD_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")

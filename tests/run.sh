@@ -26,7 +26,7 @@ build() {
 
 run_ctest() { ctest --output-on-failure --no-tests=error -j "$(build_jobs)" --test-dir "$@"; }
 
-install_test_tools() { install_packages pocl-opencl-icd python3-numpy python3-pil python3-pytest; }
+install_test_tools() { install_packages pocl-opencl-icd python3-numpy python3-pil python3-pytest python3-grpcio; }
 
 stage_native() {
   install_test_tools
@@ -40,7 +40,7 @@ stage_oclgrind() {
   local log=build/oclgrind.log
   rm -f "$log"
   TENSORD_TEST_PERCENT=8 oclgrind --data-races --uniform-writes --check-api --log "$log" \
-    build/tests/kernels_test --gtest_brief=1 --gtest_filter='*opencl*:-LargeTest*'
+    build/tests/kernels_test --gtest_brief=1 --gtest_filter='*opencl*:-*LargeTest*'
   [[ ! -s $log ]] || { head -n 60 "$log" && die "Oclgrind found errors; see $log"; }
 }
 

@@ -18,6 +18,11 @@
 #define HWY_COMPILE_ONLY_STATIC 1
 #if defined(__x86_64__)
 #define HWY_BASELINE_TARGETS HWY_AVX2
+#else
+// Even its static target would mark each function as needing AES, unless told there is no dispatch.
+#include "hwy/detect_targets.h"
+#undef HWY_HAVE_RUNTIME_DISPATCH
+#define HWY_HAVE_RUNTIME_DISPATCH 0
 #endif
 #include "hwy/highway.h"
 

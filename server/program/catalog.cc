@@ -14,7 +14,7 @@ int64_t ScalesWeight(const TensorInfo& info) {
 
 }  // namespace
 
-int64_t Catalog::WeightOf(const Program& program) {
+int64_t Catalog::WeightOf(const CheckedProgram& program) {
   int64_t weight = 8 + std::ssize(program.steps) + std::ssize(program.inputs);
   for (const std::optional<TensorInfo>& input : program.inputs)
     weight += input ? ScalesWeight(*input) : 0;
@@ -23,7 +23,7 @@ int64_t Catalog::WeightOf(const Program& program) {
 }
 
 StatusOr<std::string> Catalog::Prepare(uint64_t user, const Graph& graph) {
-  TD_ASSIGN_OR_RETURN(Program program, Program::FromGraph(graph));
+  TD_ASSIGN_OR_RETURN(CheckedProgram program, CheckedProgram::FromGraph(graph));
   std::vector<TensorInfo> declared;
   for (const std::optional<TensorInfo>& input : program.inputs) {
     if (input && !input->is_dynamic()) declared.push_back(*input);
@@ -33,13 +33,14 @@ StatusOr<std::string> Catalog::Prepare(uint64_t user, const Graph& graph) {
 
   std::string name = program.name;
   const int64_t weight = WeightOf(program);
-  Prepared prepared = {std::make_shared<const Program>(std::move(program))};
+  Prepared prepared = {std::make_shared<const CheckedProgram>(std::move(program))};
   const MutexLock lock(mutex_);
   programs_.Insert(name, std::move(prepared), weight).users.insert(user);
   return name;
 }
 
-StatusOr<std::shared_ptr<const Program>> Catalog::Find(uint64_t user, const std::string& name) {
+StatusOr<std::shared_ptr<const CheckedProgram>> Catalog::Find(uint64_t user,
+                                                              const std::string& name) {
   const MutexLock lock(mutex_);
   const Prepared* found = programs_.Find(name);
   if (found != nullptr && found->users.contains(user)) return found->program;
@@ -48,7 +49,7 @@ StatusOr<std::shared_ptr<const Program>> Catalog::Find(uint64_t user, const std:
 }
 
 StatusOr<std::shared_ptr<const Plan>> Catalog::PlanFor(
-    const std::shared_ptr<const Program>& program, std::span<const TensorInfo> inputs,
+    const std::shared_ptr<const CheckedProgram>& program, std::span<const TensorInfo> inputs,
     std::span<const TensorInfo> outputs) {
   std::string key = program->name;
   AppendBytes(key, inputs.size());

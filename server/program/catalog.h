@@ -22,7 +22,7 @@ class Catalog {
  public:
   // In nodes, with each program or plan counting a few more for itself.
   static constexpr int64_t kCapacity = 32768;
-  static int64_t WeightOf(const Program& program);
+  static int64_t WeightOf(const CheckedProgram& program);
 
   explicit Catalog(IsaSet isa, int64_t capacity = kCapacity)
       : isa_(isa), programs_(capacity), plans_(capacity) {}
@@ -30,18 +30,18 @@ class Catalog {
   // Checks the graph, with its shapes too if its inputs declare them, and returns its name.
   StatusOr<std::string> Prepare(uint64_t user, const Graph& graph);
   // NotFound unless this user has prepared it, and it is still held.
-  StatusOr<std::shared_ptr<const Program>> Find(uint64_t user, const std::string& name);
+  StatusOr<std::shared_ptr<const CheckedProgram>> Find(uint64_t user, const std::string& name);
   // With no `outputs`, they are dense.
-  StatusOr<std::shared_ptr<const Plan>> PlanFor(const std::shared_ptr<const Program>& program,
-                                                std::span<const TensorInfo> inputs,
-                                                std::span<const TensorInfo> outputs);
+  StatusOr<std::shared_ptr<const Plan>> PlanFor(
+      const std::shared_ptr<const CheckedProgram>& program, std::span<const TensorInfo> inputs,
+      std::span<const TensorInfo> outputs);
 
   IsaSet isa() const { return isa_; }
   void AddCounters(std::map<std::string, int64_t>& counters);
 
  private:
   struct Prepared {
-    std::shared_ptr<const Program> program;
+    std::shared_ptr<const CheckedProgram> program;
     std::set<uint64_t> users;
   };
 

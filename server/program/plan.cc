@@ -40,7 +40,7 @@ StatusOr<TensorInfo> BindInput(const TensorInfo& given, const std::optional<Tens
 
 }  // namespace
 
-StatusOr<std::vector<TensorInfo>> InferValues(const Program& program,
+StatusOr<std::vector<TensorInfo>> InferValues(const CheckedProgram& program,
                                               std::span<const TensorInfo> inputs) {
   if (inputs.size() != program.inputs.size()) {
     return InvalidArgument(
@@ -86,7 +86,7 @@ Status Plan::CheckOutputs(std::span<const TensorInfo> given) const {
   return {};
 }
 
-StatusOr<Plan> Plan::Make(std::shared_ptr<const Program> program,
+StatusOr<Plan> Plan::Make(std::shared_ptr<const CheckedProgram> program,
                           std::span<const TensorInfo> inputs, std::span<const TensorInfo> outputs,
                           IsaSet isa) {
   TD_ASSIGN_OR_RETURN(std::vector<TensorInfo> values, InferValues(*program, inputs));

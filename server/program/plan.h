@@ -17,7 +17,7 @@ namespace tensord {
 // out. It holds no addresses, so any client's runs can share it. Immutable.
 struct Plan {
   // With no `outputs`, they are dense.
-  static StatusOr<Plan> Make(std::shared_ptr<const Program> program,
+  static StatusOr<Plan> Make(std::shared_ptr<const CheckedProgram> program,
                              std::span<const TensorInfo> inputs,
                              std::span<const TensorInfo> outputs, IsaSet isa);
 
@@ -31,14 +31,14 @@ struct Plan {
                                 : program->OutputName(index - num_inputs());
   }
 
-  std::shared_ptr<const Program> program;
+  std::shared_ptr<const CheckedProgram> program;
   // The inputs, then the outputs, each with its lowest byte at 0.
   std::vector<TensorInfo> tensors;
   Route route;
 };
 
 // The type and shape of every value of `program`, for these inputs.
-StatusOr<std::vector<TensorInfo>> InferValues(const Program& program,
+StatusOr<std::vector<TensorInfo>> InferValues(const CheckedProgram& program,
                                               std::span<const TensorInfo> inputs);
 
 }  // namespace tensord

@@ -53,7 +53,7 @@ StatusOr<Step> MakeStep(const Graph::Node& node, Names& names) {
   return step;
 }
 
-std::string NameOf(const Program& program) {
+std::string NameOf(const CheckedProgram& program) {
   std::string form;
   AppendBytes(form, program.is_operator, program.batch_window.count(), program.outputs,
               program.inputs.size());
@@ -66,7 +66,7 @@ std::string NameOf(const Program& program) {
 
 }  // namespace
 
-StatusOr<Program> Program::FromGraph(const Graph& graph) {
+StatusOr<CheckedProgram> CheckedProgram::FromGraph(const Graph& graph) {
   if (graph.nodes.empty() || graph.nodes.size() > kMaxNodes || graph.inputs.size() > kMaxNodes) {
     return InvalidArgument(
         "the program has %d nodes and %d inputs; it needs a node, and may have %d of each",
@@ -77,7 +77,7 @@ StatusOr<Program> Program::FromGraph(const Graph& graph) {
     return InvalidArgument("the batch window is %d us; it must be from 0 to 1000000",
                            graph.batch_window.count());
   }
-  Program program = {.batch_window = graph.batch_window};
+  CheckedProgram program = {.batch_window = graph.batch_window};
   Names names;
   for (const Graph::Input& input : graph.inputs) {
     TD_RETURN_IF_ERROR(names.Define(input.name).status());
@@ -102,8 +102,9 @@ StatusOr<Program> Program::FromGraph(const Graph& graph) {
   return program;
 }
 
-StatusOr<Program> Program::FromOperator(const std::string& op, const Attributes& attributes) {
-  Program program = {.steps = {{}}, .is_operator = true};
+StatusOr<CheckedProgram> CheckedProgram::FromOperator(const std::string& op,
+                                                      const Attributes& attributes) {
+  CheckedProgram program = {.steps = {{}}, .is_operator = true};
   Step& step = program.steps[0];
   TD_ASSIGN_OR_RETURN(step.op, FindOperator(op));
   TD_ASSIGN_OR_RETURN(step.attributes, ResolveAttributes(*step.op, attributes));
@@ -116,7 +117,7 @@ StatusOr<Program> Program::FromOperator(const std::string& op, const Attributes&
   return program;
 }
 
-std::string Program::InputName(size_t index) const {
+std::string CheckedProgram::InputName(size_t index) const {
   const OperatorDescription& first = steps[0].op->description;
   return is_operator
              ? first.name + ": input " +
@@ -124,7 +125,7 @@ std::string Program::InputName(size_t index) const {
              : "input " + std::to_string(index);
 }
 
-std::string Program::OutputName(size_t index) const {
+std::string CheckedProgram::OutputName(size_t index) const {
   const OperatorDescription& first = steps[0].op->description;
   return is_operator
              ? first.name + ": output " +

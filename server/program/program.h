@@ -14,12 +14,12 @@ namespace tensord {
 
 // A graph, checked as far as it can be without shapes. It keeps none of its author's names, so
 // users can share it. Values are numbered: the inputs, then the outputs of each step in turn.
-struct Program {
+struct CheckedProgram {
   static constexpr int kMaxNodes = 16384;
 
-  static StatusOr<Program> FromGraph(const Graph& graph);
+  static StatusOr<CheckedProgram> FromGraph(const Graph& graph);
   // One operator as a graph of one.
-  static StatusOr<Program> FromOperator(const std::string& op, const Attributes& attributes);
+  static StatusOr<CheckedProgram> FromOperator(const std::string& op, const Attributes& attributes);
 
   // For messages: "sum: input x" for one operator, "input 0" for a graph.
   std::string InputName(size_t index) const;

@@ -12,7 +12,7 @@ namespace {
 
 class RouteBuilder {
  public:
-  RouteBuilder(const Program& program, const std::vector<TensorInfo>& values, IsaSet isa)
+  RouteBuilder(const CheckedProgram& program, const std::vector<TensorInfo>& values, IsaSet isa)
       : program_(program),
         values_(values),
         isa_(isa),
@@ -79,7 +79,7 @@ class RouteBuilder {
   }
 
  private:
-  const Program& program_;
+  const CheckedProgram& program_;
   const std::vector<TensorInfo>& values_;
   const IsaSet isa_;
   std::vector<std::optional<Route::Source>> sources_;  // For the values that outlive their leg.
@@ -91,7 +91,7 @@ class RouteBuilder {
 
 }  // namespace
 
-Route MakeRoute(const Program& program, const std::vector<TensorInfo>& values, IsaSet isa) {
+Route MakeRoute(const CheckedProgram& program, const std::vector<TensorInfo>& values, IsaSet isa) {
   RouteBuilder builder(program, values, isa);
   size_t begin = 0;
   bool on_gpu = false;

@@ -12,7 +12,7 @@ namespace tensord {
 
 // Cuts a program wherever steps that have OpenCL kernels meet steps that have none. Each piece is
 // placed on a device by itself; values that stay within a piece stay on its device.
-Route MakeRoute(const Program& program, const std::vector<TensorInfo>& values, IsaSet isa);
+Route MakeRoute(const CheckedProgram& program, const std::vector<TensorInfo>& values, IsaSet isa);
 
 }  // namespace tensord
 

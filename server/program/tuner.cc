@@ -1,7 +1,6 @@
 #include "server/program/tuner.h"
 
 #include <algorithm>
-#include <future>
 
 #include "core/errors.h"
 #include "server/program/plan.h"
@@ -20,22 +19,11 @@ StatusOr<Plan> MakeTrialPlan() {
   for (int i = 0; i < 4; ++i) value = graph.Add("floor", {value});
   for (int i = 0; i < 4; ++i) value = graph.Add("max", {value}, {{"axis", -1}});
   graph.AddOutput(value);
-  TD_ASSIGN_OR_RETURN(Program program, Program::FromGraph(graph));
+  TD_ASSIGN_OR_RETURN(CheckedProgram program, CheckedProgram::FromGraph(graph));
   TD_ASSIGN_OR_RETURN(const TensorInfo input,
                       TensorInfo::Strided(DType::kF32, {1024, 8, 8, 8, 8}, {16, 0, 0, 0, 0}));
-  return Plan::Make(std::make_shared<const Program>(std::move(program)), {&input, 1}, {}, IsaSet());
-}
-
-StatusOr<Duration> TimeRun(Scheduler& scheduler, ClientId client,
-                           const std::shared_ptr<const Route>& route, const Job::Tensors& tensors) {
-  const auto promise = std::make_shared<std::promise<JobResult>>();
-  const auto job =
-      std::make_shared<Job>(client, route, tensors, RunOptions{Device::kGpu, Priority::kBackground},
-                            [promise](const JobResult& result) { promise->set_value(result); });
-  scheduler.Submit({&job, 1});
-  const JobResult result = promise->get_future().get();
-  if (!result.status.ok()) return result.status;
-  return result.ran;
+  return Plan::Make(std::make_shared<const CheckedProgram>(std::move(program)), {&input, 1}, {},
+                    IsaSet());
 }
 
 }  // namespace
@@ -64,8 +52,10 @@ StatusOr<std::map<int64_t, Duration>> TuneGroupSize(Scheduler& scheduler, Client
   std::map<int64_t, std::vector<Duration>> samples;
   for (int round = 0; round <= kRounds; ++round) {
     for (const auto& [size, route] : routes) {
-      TD_ASSIGN_OR_RETURN(const Duration sample, TimeRun(scheduler, client, route, tensors));
-      if (round > 0) samples[size].push_back(sample);
+      const JobResult result =
+          scheduler.Run(client, route, tensors, {Device::kGpu, Priority::kBackground});
+      TD_RETURN_IF_ERROR(result.status);
+      if (round > 0) samples[size].push_back(result.ran);
     }
   }
   std::map<int64_t, Duration> medians;

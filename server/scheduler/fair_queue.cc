@@ -85,6 +85,21 @@ void FairQueue::Remove(Task& task) {
   }
 }
 
+void FairQueue::LetShortTasksPass(const Task& task, Duration budget) {
+  constexpr int kLooks = 64;
+  cursors_.clear();
+  Task* other = task.books.share->first;
+  for (int look = 0; other != nullptr && look < kLooks; ++look, other = other->books.next) {
+    if (other->books.started || other->books.expected > budget) continue;
+    budget -= other->books.expected;
+    cursors_.push_back(other);
+  }
+  for (auto passing = cursors_.rbegin(); passing != cursors_.rend(); ++passing) {
+    Remove(**passing);
+    Push(**passing, true);
+  }
+}
+
 void FairQueue::Charge(const Task& task, Duration spent) {
   for (ShareNode* node = task.books.share; node->parent != nullptr; node = node->parent) {
     const bool waiting = IsWaiting(*node);

@@ -41,7 +41,7 @@ struct ShareNode {
 
 // The tasks that wait for one device. Priorities share it by weight, 400 : 20 : 1, so urgent work
 // goes first and none starves; users, and then their processes, share equally; and a process's
-// tasks go in order. Every operation takes logarithmic time.
+// tasks go in order, but for LetShortTasksPass. Every operation takes logarithmic time.
 class FairQueue {
  public:
   FairQueue();
@@ -51,6 +51,8 @@ class FairQueue {
   static void Leave(Task& task);
   void Push(Task& task, bool front);
   static void Remove(Task& task);
+  // Moves short tasks of `task`'s process to the front of its line, `budget` of work at most.
+  void LetShortTasksPass(const Task& task, Duration budget);
   static void Charge(const Task& task, Duration spent);
 
   // The queued task that should go next, or null; of one urgency, if that is given.

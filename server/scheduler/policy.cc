@@ -215,6 +215,7 @@ void Policy::FinishCpu(const CpuWork& work, Duration spent) {
     return EndBatch(task);
   }
   Charge(task, spent);
+  EndTurnIfOver(task);
   if (--task.books.running > 0 || task.books.state == State::kQueued) return;
   if (task.outcome != Task::Outcome::kDone) return End(task);
   task.books.next_window = 0;
@@ -238,7 +239,10 @@ Task* Policy::TakeGpu() {
 
 void Policy::FinishGpu(Task& leader, Duration spent, GpuProgress progress) {
   ChargeBatch(leader, spent);
-  if (progress == GpuProgress::kMore) return Enqueue(leader, true);
+  if (progress == GpuProgress::kMore) {
+    Enqueue(leader, true);
+    return EndTurnIfOver(leader);
+  }
   const std::vector<Task*> followers = std::exchange(leader.followers, {});
   if (progress == GpuProgress::kDone && leader.outcome == Task::Outcome::kDone) {
     costs_.LearnGpu(leader.work, leader.books.spent * leader.batch_size, leader.batch_size,
@@ -263,9 +267,16 @@ void Policy::Resume(Task& task) {
 void Policy::Charge(Task& task, Duration spent) {
   FairQueue::Charge(task, spent);
   task.books.spent += spent;
+  task.books.turn += spent;
   const Duration counted = std::min(spent, task.books.expected);
   task.books.expected -= counted;
   LaneOf(task).backlog[UrgencyOf(task.priority)] -= counted;
+}
+
+void Policy::EndTurnIfOver(Task& task) {
+  constexpr Duration kTurn = std::chrono::milliseconds(1);
+  if (task.books.turn < kTurn || task.books.state != State::kQueued) return;
+  LaneOf(task).queue.LetShortTasksPass(task, std::exchange(task.books.turn, {}));
 }
 
 void Policy::ChargeBatch(Task& leader, Duration spent) {

@@ -111,6 +111,7 @@ class Policy {
   void StartBatch(Task& leader, Duration budget, Duration each);
   CpuWork Claim(Task& task);
   void Charge(Task& task, Duration spent);
+  void EndTurnIfOver(Task& task);
   void ChargeBatch(Task& leader, Duration spent);
   void EndBatch(Task& leader);
   void End(Task& task);

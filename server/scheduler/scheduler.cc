@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 
 #include <algorithm>
+#include <future>
 
 #include "core/errors.h"
 #include "core/files.h"
@@ -84,6 +85,16 @@ void Scheduler::Submit(std::span<const std::shared_ptr<Job>> jobs) {
     Staff(actions);
   }
   Perform(actions);
+}
+
+JobResult Scheduler::Run(ClientId client, std::shared_ptr<const Route> route, Job::Tensors tensors,
+                         const RunOptions& options) {
+  const auto promise = std::make_shared<std::promise<JobResult>>();
+  const auto job =
+      std::make_shared<Job>(client, std::move(route), std::move(tensors), options,
+                            [promise](const JobResult& result) { promise->set_value(result); });
+  Submit({&job, 1});
+  return promise->get_future().get();
 }
 
 Status Scheduler::CheckGpu(const Route& route) {

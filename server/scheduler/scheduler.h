@@ -36,6 +36,9 @@ class Scheduler {
 
   // Each job reports through its callback, a refusal too. Small ones may run before this returns.
   void Submit(std::span<const std::shared_ptr<Job>> jobs) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Submits one job, and waits for it.
+  JobResult Run(ClientId client, std::shared_ptr<const Route> route, Job::Tensors tensors,
+                const RunOptions& options);
   // May come before Submit, or after the job has ended.
   void Cancel(Job& job) ABSL_LOCKS_EXCLUDED(mutex_);
 

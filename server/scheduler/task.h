@@ -69,6 +69,7 @@ struct Task {
     Task* next = nullptr;
     Duration expected{0};  // Device time still to come, as counted in the backlog.
     Duration spent{0};
+    Duration turn{0};  // Spent since shorter tasks were last let past.
     size_t stage = 0;
     int64_t next_window = 0;
     int running = 0;  // Threads that are working on it.

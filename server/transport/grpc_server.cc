@@ -12,7 +12,7 @@
 #include "proto/convert.h"
 #include "server/transport/queries.h"
 #include "server/transport/run_call.h"
-#include "tensord/v1/service.grpc.pb.h"
+#include "tensord/v1/tensord.grpc.pb.h"
 
 namespace tensord {
 namespace {

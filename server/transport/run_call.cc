@@ -11,16 +11,16 @@ namespace {
 
 constexpr std::chrono::milliseconds kAbandonCheckPeriod{20};
 
-StatusOr<std::shared_ptr<const Program>> ProgramOf(Engine& engine, const Caller& caller,
-                                                   const v1::Call& call) {
+StatusOr<std::shared_ptr<const CheckedProgram>> ProgramOf(Engine& engine, const Caller& caller,
+                                                          const v1::Call& call) {
   if (call.work_case() == v1::Call::kProgram) {
     if (!call.attributes().empty())
       return InvalidArgument("attributes were given with a program; they belong in its nodes");
     return engine.catalog().Find(caller.client.user, call.program());
   }
   TD_ASSIGN_OR_RETURN(const Attributes attributes, FromProto(call.attributes()));
-  TD_ASSIGN_OR_RETURN(Program program, Program::FromOperator(call.op(), attributes));
-  return std::make_shared<const Program>(std::move(program));
+  TD_ASSIGN_OR_RETURN(CheckedProgram program, CheckedProgram::FromOperator(call.op(), attributes));
+  return std::make_shared<const CheckedProgram>(std::move(program));
 }
 
 struct Outcome {
@@ -32,7 +32,7 @@ struct Outcome {
 }  // namespace
 
 StatusOr<CheckedCall> CheckCall(Engine& engine, const Caller& caller, const v1::Call& call) {
-  TD_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program,
+  TD_ASSIGN_OR_RETURN(const std::shared_ptr<const CheckedProgram> program,
                       ProgramOf(engine, caller, call));
   CheckedCall checked;
   for (const bool input : {true, false}) {

@@ -1,0 +1,52 @@
+# shellcheck shell=bash
+# Shared by the scripts that install, build and test. Source it from the repository's root.
+
+BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config protobuf-compiler protobuf-compiler-grpc)
+LIBRARY_PACKAGES=(libgrpc++-dev libprotobuf-dev libabsl-dev libhwy-dev libcli11-dev libssl-dev
+  libpng-dev libjpeg-dev ocl-icd-opencl-dev opencl-c-headers)
+
+# Lets checkouts in different folders share compiled objects.
+export CCACHE_BASEDIR=$PWD
+
+say() { printf '\n== %s\n' "$*"; }
+
+die() {
+  echo "$0: $*" >&2
+  exit 1
+}
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  elif command -v sudo >/dev/null; then
+    sudo "$@"
+  else
+    die "this needs root, and there is no sudo: $*"
+  fi
+}
+
+# Installs those of the given Debian packages that are missing.
+install_packages() {
+  local package missing=()
+  command -v dpkg-query >/dev/null || {
+    echo "Not a Debian system. Make sure that the equivalents of these are installed: $*" >&2
+    return
+  }
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f='${db:Status-Status}\n' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  say "Installing ${missing[*]}"
+  # A broken third-party source must not stop packages that come from the others.
+  as_root apt-get update -qq || true
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# A job for each core, but no more than one for each gigabyte: a board has little memory.
+build_jobs() {
+  local gigabytes
+  gigabytes=$(awk '/^MemTotal/ { print int($2 / 900000) }' /proc/meminfo)
+  echo $((gigabytes < 1 ? 1 : gigabytes < $(nproc) ? gigabytes : $(nproc)))
+}

@@ -1,0 +1,135 @@
+// An OpenCL layer that makes the real driver behave like another. $TENSORD_TEST_LAYER holds any of:
+//   gpu           it claims to be a GPU
+//   arm_import    it has cl_arm_import_memory, and enforces that extension's rules
+//   hidden_copy   CL_MEM_USE_HOST_PTR works on a copy, as on Mali
+//   small_groups  every kernel allows groups of only 48
+// While the file $TENSORD_TEST_HOLD exists, reductions do not finish building. While
+// $TENSORD_TEST_FAIL exists, launches fail.
+#include <CL/cl_ext.h>
+#include <CL/cl_layer.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+#include <set>
+#include <string>
+
+namespace {
+
+constexpr size_t kSmallGroup = 48;
+
+const cl_icd_dispatch* real = nullptr;
+cl_icd_dispatch dispatch = {};
+std::mutex mutex;
+std::set<cl_mem> imported;
+
+bool Has(const char* mode) {
+  const char* modes = std::getenv("TENSORD_TEST_LAYER");
+  return modes != nullptr && std::strstr(modes, mode) != nullptr;
+}
+
+bool FileExists(const char* variable) {
+  const char* path = std::getenv(variable);
+  return path != nullptr && access(path, F_OK) == 0;
+}
+
+cl_int Answer(const void* value, size_t size, size_t room, void* to, size_t* size_out) {
+  if (size_out != nullptr) *size_out = size;
+  if (to != nullptr && room < size) return CL_INVALID_VALUE;
+  if (to != nullptr) std::memcpy(to, value, size);
+  return CL_SUCCESS;
+}
+
+cl_int GetDeviceInfo(cl_device_id device, cl_device_info name, size_t room, void* to,
+                     size_t* size_out) {
+  constexpr cl_device_type kGpu = CL_DEVICE_TYPE_GPU;
+  constexpr char kExtensions[] = "cl_arm_import_memory cl_arm_import_memory_host";
+  if (name == CL_DEVICE_TYPE && Has("gpu")) return Answer(&kGpu, sizeof(kGpu), room, to, size_out);
+  if (name == CL_DEVICE_EXTENSIONS && Has("arm_import"))
+    return Answer(kExtensions, sizeof(kExtensions), room, to, size_out);
+  return real->clGetDeviceInfo(device, name, room, to, size_out);
+}
+
+cl_mem ImportMemory(cl_context context, cl_mem_flags flags,
+                    const cl_import_properties_arm* /*properties*/, void* memory, size_t size,
+                    cl_int* code) {
+  if ((reinterpret_cast<size_t>(memory) | size) % sysconf(_SC_PAGESIZE) != 0) std::abort();
+  cl_mem buffer = real->clCreateBuffer(context, flags | CL_MEM_USE_HOST_PTR, size, memory, code);
+  const std::lock_guard lock(mutex);
+  imported.insert(buffer);
+  return buffer;
+}
+
+void* GetExtension(cl_platform_id platform, const char* name) {
+  if (Has("arm_import") && std::strcmp(name, "clImportMemoryARM") == 0)
+    return reinterpret_cast<void*>(ImportMemory);
+  return real->clGetExtensionFunctionAddressForPlatform(platform, name);
+}
+
+cl_mem CreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void* memory,
+                    cl_int* code) {
+  if (Has("hidden_copy") && (flags & CL_MEM_USE_HOST_PTR) != 0)
+    flags ^= CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR;
+  cl_mem buffer = real->clCreateBuffer(context, flags, size, memory, code);
+  const std::lock_guard lock(mutex);
+  imported.erase(buffer);
+  return buffer;
+}
+
+// The host may not reach an import through the API.
+template <auto kCall, typename... Args>
+auto NotOnImports(cl_command_queue queue, cl_mem buffer, Args... args)
+    -> decltype((real->*kCall)(queue, buffer, args...)) {
+  if (const std::lock_guard lock(mutex); imported.contains(buffer)) std::abort();
+  return (real->*kCall)(queue, buffer, args...);
+}
+
+cl_int BuildProgram(cl_program program, cl_uint count, const cl_device_id* devices,
+                    const char* options, void (*notify)(cl_program, void*), void* data) {
+  while (std::strstr(options, "-DKERNEL_") != nullptr && FileExists("TENSORD_TEST_HOLD"))
+    usleep(1000);
+  return real->clBuildProgram(program, count, devices, options, notify, data);
+}
+
+cl_int GetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device, cl_kernel_work_group_info name,
+                              size_t room, void* to, size_t* size_out) {
+  if (name == CL_KERNEL_WORK_GROUP_SIZE && Has("small_groups"))
+    return Answer(&kSmallGroup, sizeof(size_t), room, to, size_out);
+  return real->clGetKernelWorkGroupInfo(kernel, device, name, room, to, size_out);
+}
+
+template <typename... Args>
+cl_int Launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const size_t* offset,
+              const size_t* global, const size_t* local, Args... args) {
+  if (FileExists("TENSORD_TEST_FAIL")) return CL_OUT_OF_RESOURCES;
+  if (Has("small_groups") && local[0] > kSmallGroup) return CL_INVALID_WORK_GROUP_SIZE;
+  return real->clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, args...);
+}
+
+}  // namespace
+
+extern "C" cl_int clGetLayerInfo(cl_layer_info name, size_t room, void* to, size_t* size_out) {
+  constexpr cl_layer_api_version kVersion = CL_LAYER_API_VERSION_100;
+  return name == CL_LAYER_API_VERSION ? Answer(&kVersion, sizeof(kVersion), room, to, size_out)
+                                      : CL_INVALID_VALUE;
+}
+
+extern "C" cl_int clInitLayer(cl_uint entries, const cl_icd_dispatch* target, cl_uint* entries_out,
+                              const cl_icd_dispatch** layer) {
+  real = target;
+  *entries_out = std::min<cl_uint>(entries, sizeof(dispatch) / sizeof(void*));
+  std::memcpy(&dispatch, target, *entries_out * sizeof(void*));
+  dispatch.clGetDeviceInfo = GetDeviceInfo;
+  dispatch.clGetExtensionFunctionAddressForPlatform = GetExtension;
+  dispatch.clCreateBuffer = CreateBuffer;
+  dispatch.clEnqueueMapBuffer = NotOnImports<&cl_icd_dispatch::clEnqueueMapBuffer>;
+  dispatch.clEnqueueReadBuffer = NotOnImports<&cl_icd_dispatch::clEnqueueReadBuffer>;
+  dispatch.clEnqueueWriteBuffer = NotOnImports<&cl_icd_dispatch::clEnqueueWriteBuffer>;
+  dispatch.clBuildProgram = BuildProgram;
+  dispatch.clGetKernelWorkGroupInfo = GetKernelWorkGroupInfo;
+  dispatch.clEnqueueNDRangeKernel = Launch;
+  *layer = &dispatch;
+  return CL_SUCCESS;
+}

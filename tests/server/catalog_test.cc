@@ -1,0 +1,106 @@
+#include "server/program/catalog.h"
+
+#include "tests/support/support.h"
+
+namespace tensord {
+namespace {
+
+using enum DType;
+
+Graph Chain(int floors, std::optional<TensorInfo> input = std::nullopt) {
+  Graph graph;
+  std::string value = graph.AddInput(std::move(input));
+  for (int i = 0; i < floors; ++i) value = graph.Add("floor", {value});
+  graph.AddOutput(value);
+  return graph;
+}
+
+class CatalogTest : public testing::Test {
+ protected:
+  StatusOr<std::shared_ptr<const Plan>> PlanFor(const Graph& graph, const TensorInfo& input,
+                                                const std::vector<TensorInfo>& outputs = {}) {
+    return catalog_.PlanFor(catalog_.Find(1, catalog_.Prepare(1, graph).value()).value(),
+                            {&input, 1}, outputs);
+  }
+  int64_t Count(const std::string& name) {
+    std::map<std::string, int64_t> counters;
+    catalog_.AddCounters(counters);
+    return counters.at(name);
+  }
+
+  Catalog catalog_{IsaSet::Detect(), 200};
+};
+
+TEST_F(CatalogTest, EqualProgramsAreHeldOnceWhateverTheirNames) {
+  const Graph first = {{{"a"}}, {{"sum", {"a"}, {"b"}, {{"axis", 0}}}}, {"b"}};
+  const Graph second = {
+      {{"x"}}, {{"sum", {"x"}, {"y"}, {{"axis", Ints{0}}, {"keep_dims", false}}}}, {"y"}};
+  const std::string name = catalog_.Prepare(1, first).value();
+  EXPECT_TRUE(Fails(catalog_.Find(2, name), "prepare it again", StatusCode::kNotFound));
+  EXPECT_EQ(catalog_.Prepare(2, second).value(), name);
+  EXPECT_EQ(catalog_.Find(1, name).value(), catalog_.Find(2, name).value());
+  EXPECT_EQ(Count("programs"), 1);
+
+  Graph third = first;
+  third.nodes[0].attributes["axis"] = 1;
+  EXPECT_NE(catalog_.Prepare(1, third).value(), name);
+}
+
+TEST_F(CatalogTest, PlansAreCachedForEachShapeAndBounded) {
+  const Graph graph = Chain(2, Dense(kF32, {kDynamic, 4}));
+  const auto plan = PlanFor(graph, Dense(kF32, {3, 4})).value();
+  EXPECT_EQ(PlanFor(graph, Dense(kF32, {3, 4}).PlacedAt(64).value(), {Dense(kF32, {3, 4})}).value(),
+            plan);
+  EXPECT_NE(PlanFor(graph, Dense(kF32, {5, 4})).value(), plan);
+  EXPECT_TRUE(Fails(PlanFor(graph, Dense(kF32, {3, 5})),
+                    "input 0: it is f32[3,5]; the program declares f32[?,4]"));
+  EXPECT_TRUE(Fails(PlanFor(graph, Dense(kF32, {3, 4}), {Dense(kF32, {4, 3})}),
+                    "output 0: it has the wrong shape"));
+  for (int i = 1; i < 100; ++i) {
+    ASSERT_TRUE(IsOk(PlanFor(graph, Dense(kF32, {i, 4}))));
+    ASSERT_TRUE(IsOk(catalog_.Prepare(1, Chain(i))));
+  }
+  EXPECT_LT(Count("plans"), 20);
+  EXPECT_LT(Count("programs"), 20);
+}
+
+TEST_F(CatalogTest, TemporariesShareAnArenaByLifetime) {
+  const auto plan = PlanFor(Chain(50), Dense(kF32, {1024})).value();
+  EXPECT_EQ(plan->route.legs.size(), 1);
+  EXPECT_EQ(plan->route.arena_bytes, 2 * 4096);
+}
+
+TEST_F(CatalogTest, AProgramIsCutWhereTheGpuCannotGoOn) {
+  Graph graph;
+  const std::string wide =
+      graph.Add("sum", {graph.Add("floor", {graph.AddInput()})}, {{"axis", 0}, {"dtype", "f64"}});
+  graph.AddOutput(graph.Add("floor", {graph.Add("mean", {wide})}));
+  const auto plan = PlanFor(graph, Dense(kF32, {8, 8})).value();
+  ASSERT_EQ(plan->route.legs.size(), 3);
+  EXPECT_TRUE(IsOk(plan->route.legs[0].segment->gpu_support));
+  EXPECT_TRUE(Fails(plan->route.legs[1].segment->gpu_support, "mean: no OpenCL kernel reduces f64",
+                    StatusCode::kUnimplemented));
+}
+
+TEST_F(CatalogTest, RefusalsNameTheCause) {
+  const Graph::Node node = {"floor", {"x"}, {"y"}};
+  const std::pair<Graph, const char*> cases[] = {
+      {{{{"x"}}, {}, {"x"}}, "needs a node"},
+      {{{{"x"}}, {node}, {}}, "no outputs"},
+      {{{{"w"}}, {node}, {"y"}}, "node 0: there is no value 'x'"},
+      {{{{"x"}}, {node, node}, {"y"}}, "node 1: the value 'y' is defined twice"},
+      {{{{"x"}}, {{"floor", {"y"}, {"y"}}}, {"y"}}, "there is no value 'y'"},
+      {{{{"x"}}, {{"floor", {"x", "x"}, {"y"}}}, {"y"}}, "floor has 2 inputs"},
+      {{{{"x"}}, {node}, {"x"}}, "the output 'x' is an input"},
+      {{{{"x"}}, {node}, {"y", "y"}}, "listed twice"},
+      {{{{"x", Dense(kI8, {2})}}, {node}, {"y"}}, "node 0: floor: input x has type i8"},
+      {{{{"x"}}, {node}, {"y"}, std::chrono::seconds(2)}, "batch window is 2000000 us"},
+      {Chain(CheckedProgram::kMaxNodes + 1), "may have 16384"},
+  };
+  for (const auto& [graph, says] : cases) EXPECT_TRUE(Fails(catalog_.Prepare(1, graph), says));
+  EXPECT_TRUE(Fails(PlanFor(Chain(1), TensorInfo::Strided(kF32, {int64_t{1} << 40}, {0}).value()),
+                    "a broadcast may describe"));
+}
+
+}  // namespace
+}  // namespace tensord
