@@ -6,26 +6,12 @@
 #include <unistd.h>
 
 #include <array>
-#include <random>
 
 #include "core/errors.h"
+#include "core/file_draft.h"
 #include "core/text.h"
 
 namespace tensord {
-namespace {
-
-Status WriteAll(int fd, std::initializer_list<std::string_view> parts) {
-  for (std::string_view part : parts) {
-    while (!part.empty()) {
-      const ssize_t written = TEMP_FAILURE_RETRY(write(fd, part.data(), part.size()));
-      if (written < 0) return SystemError("cannot write");
-      part.remove_prefix(written);
-    }
-  }
-  return {};
-}
-
-}  // namespace
 
 UniqueFd::~UniqueFd() {
   if (valid()) close(fd_);
@@ -77,26 +63,9 @@ StatusOr<std::string> ReadFile(const std::filesystem::path& path, int64_t most) 
 }
 
 Status WriteFile(const std::filesystem::path& path, std::initializer_list<std::string_view> parts) {
-  const std::string name = Quoted(path.native());
-  struct stat existing = {};
-  const bool exists = stat(path.c_str(), &existing) == 0;
-  if (exists && !S_ISREG(existing.st_mode)) {
-    const UniqueFd file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
-    return (file.valid() ? WriteAll(file.get(), parts) : SystemError("cannot open")).In(name);
-  }
-  std::error_code error;
-  const std::filesystem::path target = exists ? std::filesystem::canonical(path, error) : path;
-  if (error) return SystemError("cannot resolve", error.value()).In(name);
-  const std::filesystem::path draft =
-      target.parent_path() / absl::StrFormat(".tensord-%08x.tmp", std::random_device()());
-  const mode_t mode = exists ? existing.st_mode & 0777 : 0666;
-  const UniqueFd file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
-  if (!file.valid()) return SystemError("cannot create").In(name);
-  Status status = WriteAll(file.get(), parts);
-  if (status.ok() && rename(draft.c_str(), target.c_str()) != 0)
-    status = SystemError("cannot replace");
-  if (!status.ok()) unlink(draft.c_str());
-  return status.In(name);
+  FileDraft draft;
+  TD_RETURN_IF_ERROR(draft.Write(path, parts));
+  return draft.Commit();
 }
 
 }  // namespace tensord

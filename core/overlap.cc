@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <numeric>
 
 #include "core/arithmetic.h"
 #include "core/window.h"
@@ -39,6 +40,9 @@ class Sums {
   bool Search(int index, int64_t reach, int64_t low, int64_t high) {
     if (high < 0 || low > reach) return false;
     if (low <= 0 || --budget_ < 0) return true;
+    int64_t unit = 0;
+    for (int i = index; i < count_; ++i) unit = std::gcd(unit, terms_[i].stride);
+    if (RoundUp(low, unit) > high) return false;
     const auto [stride, most] = terms_[index];
     const int64_t rest = reach - stride * most;
     const int64_t last = std::min(most, high / stride);
@@ -51,7 +55,7 @@ class Sums {
   std::array<Term, size_t{2}* kMaxRank> terms_ = {};  // Greatest stride first.
   int count_ = 0;
   int64_t reach_ = 0;
-  int budget_ = 20'000;
+  int budget_ = 500;
 };
 
 }  // namespace

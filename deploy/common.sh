@@ -50,3 +50,32 @@ build_jobs() {
   gigabytes=$(awk '/^MemTotal/ { print int($2 / 900000) }' /proc/meminfo)
   echo $((gigabytes < 1 ? 1 : gigabytes < $(nproc) ? gigabytes : $(nproc)))
 }
+
+# build PRESET [TARGET]...
+build() {
+  local preset=$1 folder=build/$1
+  shift
+  [[ $preset != release ]] || folder=build
+  install_packages "${BUILD_PACKAGES[@]}" "${LIBRARY_PACKAGES[@]}" libgtest-dev libgmock-dev
+  cmake --preset "$preset" --log-level=WARNING --no-warn-unused-cli >/dev/null
+  cmake --build "$folder" -j "$(build_jobs)" --target "${@:-all}" | sed -u '/^\[[0-9]*\/[0-9]*\] /d'
+}
+
+# unpack_arm64 RELEASE FOLDER PACKAGE... makes a sysroot, unless it is there already.
+unpack_arm64() {
+  local release=$1 sysroot=$2 link
+  shift 2
+  [[ $(cat "$sysroot/.packages" 2>/dev/null) != "$*" ]] || return 0
+  [[ ! -e $sysroot || -e $sysroot/.packages ]] || die "$sysroot exists, and this script did not make it"
+  install_packages mmdebstrap
+  say "Unpacking arm64 libraries into $sysroot"
+  rm -rf "$sysroot" "$sysroot.new"
+  mkdir -p "$(dirname "$sysroot")"
+  mmdebstrap --quiet --variant=extract --arch=arm64 --include="$*" "$release" "$sysroot.new"
+  # An absolute link would lead to the host's files.
+  find "$sysroot.new" -type l -lname '/*' -not -path '*/dev/*' | while read -r link; do
+    ln -sfrn "$sysroot.new$(readlink "$link")" "$link"
+  done
+  echo "$*" >"$sysroot.new/.packages"
+  mv "$sysroot.new" "$sysroot"
+}

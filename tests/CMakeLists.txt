@@ -39,10 +39,8 @@ set_target_properties(opencl_layer PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT
 
 add_executable(argmax_example ../examples/argmax.cc)
 target_link_libraries(argmax_example PRIVATE tensord::client)
-add_executable(load_client bench/load_client.cc)
-target_link_libraries(load_client PRIVATE tensord_tensorctl tensord_session)
-set_target_properties(argmax_example load_client PROPERTIES
-  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+set_target_properties(argmax_example PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_subdirectory(bench)
 
 if(CMAKE_CROSSCOMPILING)
   tensord_suite(emulated kernels -*opencl*:*OpenCl*:LargeTest*)

@@ -14,16 +14,6 @@ cd "$(dirname "$0")/.."
 # shellcheck source=deploy/common.sh
 source deploy/common.sh
 
-# build PRESET [TARGET]...
-build() {
-  local preset=$1 folder=build/$1
-  shift
-  [[ $preset != release ]] || folder=build
-  install_packages "${BUILD_PACKAGES[@]}" "${LIBRARY_PACKAGES[@]}" libgtest-dev libgmock-dev
-  cmake --preset "$preset" --log-level=WARNING >/dev/null
-  cmake --build "$folder" -j "$(build_jobs)" --target "${@:-all}" | sed -u '/^\[[0-9]*\/[0-9]*\] /d'
-}
-
 run_ctest() { ctest --output-on-failure --no-tests=error -j "$(build_jobs)" --test-dir "$@"; }
 
 install_test_tools() { install_packages pocl-opencl-icd python3-numpy python3-pil python3-pytest python3-grpcio; }
@@ -39,7 +29,9 @@ stage_oclgrind() {
   build release kernels_test
   local log=build/oclgrind.log
   rm -f "$log"
+  # Oclgrind cannot run the alias hints that LLVM leaves when it inlines.
   TENSORD_TEST_PERCENT=8 oclgrind --data-races --uniform-writes --check-api --log "$log" \
+    --build-options '-mllvm -use-noalias-intrinsic-during-inlining=false' \
     build/tests/kernels_test --gtest_brief=1 --gtest_filter='*opencl*:-*LargeTest*'
   [[ ! -s $log ]] || { head -n 60 "$log" && die "Oclgrind found errors; see $log"; }
 }
@@ -67,6 +59,7 @@ stage_matrix() {
 sanitize() {
   install_test_tools
   build "$1"
+  export ASAN_OPTIONS=use_sigaltstack=0 # The LLVM in PoCL sets a signal stack of its own.
   export LSAN_OPTIONS=suppressions=$PWD/tests/support/lsan.supp:print_suppressions=0
   export TSAN_OPTIONS=suppressions=$PWD/tests/support/tsan.supp:halt_on_error=1
   TENSORD_TEST_PERCENT=50 run_ctest "build/$1"

@@ -10,7 +10,6 @@
 #include <cstdio>
 #include <list>
 
-#include "absl/strings/str_replace.h"
 #include "client/tensorctl/job.h"
 #include "client/tensorctl/latencies.h"
 #include "core/errors.h"
@@ -124,10 +123,9 @@ Status BenchCommand(const Command& command) {
   const double batch = static_cast<double>(all.batch_members) / runs;
   const std::string kernel = Printable(all.text.data());
   if (command.json) {
-    absl::PrintF(
-        "{%s, \"clients\": %d, \"gpu_share\": %.3f, \"mean_batch\": %.2f, \"kernel\": \"%s\"}\n",
-        all.latencies.JsonFields(), command.clients, gpu_share, batch,
-        absl::StrReplaceAll(kernel, {{"\\", "\\\\"}, {"\"", "\\\""}}));
+    absl::PrintF(R"({%s, "clients": %d, "gpu_share": %.3f, "mean_batch": %.2f, "kernel": %s}%c)",
+                 all.latencies.JsonFields(), command.clients, gpu_share, batch, JsonString(kernel),
+                 '\n');
   } else {
     absl::PrintF("%s; %.0f%% on the gpu, mean batch %.1f, last by %s\n", all.latencies.Summary(),
                  100 * gpu_share, batch, kernel);

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <cmath>
 #include <iostream>
 
 #include "absl/strings/numbers.h"
@@ -25,6 +26,12 @@ double ParseReal(const std::string& flag, const std::string& text) {
   if (!absl::SimpleAtod(text, &value))
     throw CLI::ValidationError(flag, Quoted(text) + " must be a number");
   return value;
+}
+
+double ParseSeconds(const std::string& flag, const std::string& text) {
+  const double seconds = ParseReal(flag, text);
+  if (seconds >= 1e-6 && seconds <= 1e6) return seconds;
+  throw CLI::ValidationError(flag, Quoted(text) + " must be from 0.000001 to 1000000 seconds");
 }
 
 Attribute ParseAttribute(const AttributeDescription& attribute, const std::string& text) {
@@ -87,13 +94,14 @@ void AddJobOptions(CLI::App& app, Command& command,
             "Default: normal.");
   AddChoice(app, "--transport", command.use_ring, {{"auto", true}, {"grpc", false}},
             "auto uses the ring where it can.");
-  app.add_option_function<double>(
+  app.add_option_function<std::string>(
          "--timeout",
-         [&](double seconds) {
-           command.options.timeout = std::chrono::microseconds(static_cast<int64_t>(seconds * 1e6));
+         [&](const std::string& text) {
+           command.options.timeout =
+               std::chrono::microseconds(std::llround(ParseSeconds("--timeout", text) * 1e6));
          },
-         "Seconds after which the daemon stops a run.")
-      ->check(CLI::Range(1e-6, 1e6));
+         "After this long the daemon stops a run.")
+      ->type_name("SECONDS");
   app.add_option_function<std::string>(
          "--scale", [&](const std::string& text) { command.scale = ParseReal("--scale", text); },
          "Marks the inputs as quantized.")
@@ -140,15 +148,18 @@ Command ParseCommand(std::vector<std::string> arguments,
   CLI::App& ops = add("ops", "List the operators, or describe one.", false);
   ops.add_option("OP", command.work, "The operator to describe.");
   ops.add_flag("--markdown", command.markdown, "Print the reference page.");
-  CLI::App& run = add("run", "Run an operator or a program on files.", false);
+  CLI::App& run = add("run", "Run an operator or a program on files.", true);
   run.add_option("-o,--output", command.outputs, "A .npy file for each output.")
       ->required()
       ->allow_extra_args(false);
   AddJobOptions(run, command, attributes);
   CLI::App& bench = add("bench", "Time round trips of an operator or a program.", true);
-  bench.add_option("--seconds", command.seconds, "How long to measure.")
-      ->check(CLI::Range(1e-3, 1e6))
-      ->capture_default_str();
+  bench
+      .add_option_function<std::string>(
+          "--seconds",
+          [&](const std::string& text) { command.seconds = ParseSeconds("--seconds", text); },
+          "How long to measure. Default: 2.")
+      ->type_name("S");
   bench.add_option("--clients", command.clients, "Processes, each with one call in flight.")
       ->check(CLI::Range(1, 1000))
       ->capture_default_str();
@@ -161,6 +172,16 @@ Command ParseCommand(std::vector<std::string> arguments,
     app.parse(arguments);
     if (app.get_subcommands().empty())
       throw CLI::ValidationError("a command is needed: info, ops, run, bench, ping or tune");
+    if (!command.work.empty() && !app.remaining(true).empty()) {
+      // Until the operator is known, a flag's value cannot be told from the operator's name.
+      const auto place = [&](const std::string& word) {
+        return std::ranges::find(command.arguments, word);
+      };
+      const std::string flag = app.remaining(true)[0];
+      if (place(flag) < place(command.work))
+        throw CLI::ValidationError(Quoted(flag) +
+                                   " is not known here; attributes go after the operator");
+    }
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) throw EarlyExit{app.exit(error)};
     std::cerr << "tensorctl: " << Printable(error.what())

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -10,11 +11,14 @@
 #include "client/tensorctl/npy.h"
 #include "client/tensorctl/program_file.h"
 #include "core/errors.h"
+#include "core/file_draft.h"
 #include "core/files.h"
 #include "core/text.h"
 
 namespace tensord {
 namespace {
+
+using Microseconds = std::chrono::duration<double, std::micro>;
 
 // By content, whatever the file is called.
 StatusOr<Array> Decode(std::string file) {
@@ -124,19 +128,30 @@ Status RunCommand(const Command& command) {
     return InvalidArgument("%s has %d outputs, and -o was given %d times; they must match",
                            Quoted(command.work), job.num_outputs, paths.size());
   }
+  if (std::set(paths.begin(), paths.end()).size() != paths.size())
+    return InvalidArgument("-o names a file twice; each output needs its own");
+  const auto start = std::chrono::steady_clock::now();
   TD_ASSIGN_OR_RETURN(const RunResult result, job.program.Run(job.inputs, {}, job.command.options));
+  const Microseconds round_trip = std::chrono::steady_clock::now() - start;
+  std::vector<FileDraft> drafts(paths.size());
   for (size_t i = 0; i < paths.size(); ++i) {
     const Tensor& output = result.outputs[i];
-    TD_RETURN_IF_ERROR(WriteFile(
+    TD_RETURN_IF_ERROR(drafts[i].Write(
         paths[i], {NpyHeader(output.info()),
                    {output.data<char>(), static_cast<size_t>(output.info().dense_size())}}));
   }
-  absl::FPrintF(std::ranges::count(paths, "/dev/stdout") > 0 ? stderr : stdout,
-                "%s -> %s on %s by %s in %s\n", Describe(job.inputs),
+  for (FileDraft& draft : drafts) TD_RETURN_IF_ERROR(draft.Commit());
+  std::FILE* out = std::ranges::count(paths, "/dev/stdout") > 0 ? stderr : stdout;
+  if (command.json) {
+    absl::FPrintF(out, R"({"device": "%s", "kernel": %s, "ran_us": %.3f, "round_trip_us": %.3f}%c)",
+                  DeviceName(result.device), JsonString(result.kernel),
+                  Microseconds(result.ran).count(), round_trip.count(), '\n');
+    return {};
+  }
+  absl::FPrintF(out, "%s -> %s on %s by %s in %s\n", Describe(job.inputs),
                 Describe(result.outputs) + FewValues(result.outputs),
                 result.device == Device::kAuto ? "cpu and gpu" : DeviceName(result.device),
-                Printable(result.kernel),
-                FormatMicroseconds(static_cast<double>(result.ran.count()) / 1000));
+                Printable(result.kernel), FormatMicroseconds(Microseconds(result.ran).count()));
   return {};
 }
 

@@ -10,9 +10,10 @@
 #define MEMORY(name) (name##_buffer + name##_start + (long)get_group_id(2) * name##_pitch)
 
 // A launch covers groups [first_group, end_group) of the plan, on a grid of two dimensions that may
-// be larger: some drivers count groups in 16 bits. `shared` holds 32 bytes for each work-item.
+// be larger: some drivers count groups in 16 bits. `shared` holds 32 bytes for each work-item; a
+// driver aligns it only as its type demands.
 #define LAUNCH(Params) \
-  constant Params *params, local ulong *shared, long first_group, long end_group
+  constant Params *params, local ulong2 *shared, long first_group, long end_group
 #define GROUP \
   (first_group + (long)get_group_id(1) * (long)get_num_groups(0) + (long)get_group_id(0))
 

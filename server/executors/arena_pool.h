@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -12,8 +13,8 @@
 
 namespace tensord {
 
-// Blocks of memory for runs' temporaries, reused so that a run in steady state maps nothing.
-// Thread-safe.
+// Blocks of memory for runs' temporaries and inline tensors, reused so that a run in steady state
+// maps nothing. Only Trim unmaps, which can be slow. Thread-safe.
 class ArenaPool {
  public:
   using Block = std::shared_ptr<const Mapping>;
@@ -21,16 +22,21 @@ class ArenaPool {
   // A block of at least `bytes`, with any content.
   StatusOr<Block> Take(int64_t bytes);
   void Return(Block block);
-  // Frees the blocks that are not in use.
+  // Frees the blocks that have not been used since the last call.
   void Trim();
 
   // How many blocks were ever mapped.
   int64_t mapped() const { return mapped_; }
 
  private:
+  struct Shelf {
+    std::vector<Block> blocks;  // The most recently used last.
+    size_t unused = 0;          // How many at the start have stayed since the last Trim.
+  };
+
   std::atomic<int64_t> mapped_ = 0;
   Mutex mutex_;
-  std::vector<Block> free_ ABSL_GUARDED_BY(mutex_);
+  std::map<int64_t, Shelf> shelves_ ABSL_GUARDED_BY(mutex_);  // By size, a power of two.
 };
 
 }  // namespace tensord

@@ -12,15 +12,15 @@ int64_t ScalesWeight(const TensorInfo& info) {
   return info.quantization() ? std::ssize(info.quantization()->scales) / 16 : 0;
 }
 
-}  // namespace
-
-int64_t Catalog::WeightOf(const CheckedProgram& program) {
+int64_t WeightOf(const CheckedProgram& program) {
   int64_t weight = 8 + std::ssize(program.steps) + std::ssize(program.inputs);
   for (const std::optional<TensorInfo>& input : program.inputs)
     weight += input ? ScalesWeight(*input) : 0;
   for (const Step& step : program.steps) weight += std::ssize(Signature(step.attributes)) / 1024;
   return weight;
 }
+
+}  // namespace
 
 StatusOr<std::string> Catalog::Prepare(uint64_t user, const Graph& graph) {
   TD_ASSIGN_OR_RETURN(CheckedProgram program, CheckedProgram::FromGraph(graph));
@@ -67,10 +67,10 @@ StatusOr<std::shared_ptr<const Plan>> Catalog::PlanFor(
     return plan;
   }
   TD_ASSIGN_OR_RETURN(Plan made, Plan::Make(program, inputs, outputs, isa_));
+  made.weight = WeightOf(*program) + std::ssize(key) / 256;
   plan = std::make_shared<const Plan>(std::move(made));
-  const int64_t weight = WeightOf(*program) + std::ssize(key) / 256;
   const MutexLock lock(mutex_);
-  return plans_.Insert(key, plan, weight);
+  return plans_.Insert(key, plan, plan->weight);
 }
 
 void Catalog::AddCounters(std::map<std::string, int64_t>& counters) {

@@ -22,7 +22,6 @@ class Catalog {
  public:
   // In nodes, with each program or plan counting a few more for itself.
   static constexpr int64_t kCapacity = 32768;
-  static int64_t WeightOf(const CheckedProgram& program);
 
   explicit Catalog(IsaSet isa, int64_t capacity = kCapacity)
       : isa_(isa), programs_(capacity), plans_(capacity) {}

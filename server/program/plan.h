@@ -35,6 +35,7 @@ struct Plan {
   // The inputs, then the outputs, each with its lowest byte at 0.
   std::vector<TensorInfo> tensors;
   Route route;
+  int64_t weight = 0;  // About how much memory it takes, in nodes.
 };
 
 // The type and shape of every value of `program`, for these inputs.

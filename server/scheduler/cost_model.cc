@@ -12,6 +12,7 @@ constexpr int64_t kCapacity = 4096;
 constexpr std::string_view kHeader = "tensord-costs-1";
 constexpr int kSettled = 100;  // Samples beyond it are not counted.
 constexpr double kLongest = 1e14;
+constexpr double kLongestPenalty = 1e9;
 
 // First guesses, in nanoseconds: a slow core, and a GPU that is somewhat faster once it is going.
 constexpr double kCpuPerStage = 500;
@@ -29,7 +30,7 @@ void CostModel::Estimate::Learn(double sample, bool fresh) {
   if (samples < 2) {
     value = samples == 0 ? sample : std::min(value, sample);
   } else if (fresh) {
-    value += (sample - value) * (sample < value ? 1 : 0.5);
+    value = std::min(sample, 2 * value + 1000);
   } else {
     value += (std::min(sample, 2 * value + 1000) - value) * (sample < value ? 0.25 : 0.125);
   }
@@ -82,6 +83,12 @@ void CostModel::LearnGpu(const Workload& work, Duration spent, int members, bool
   }
   costs.gpu_extra.value = std::min(costs.gpu_extra.value, costs.gpu.value);
   LearnRate(work, &Costs::gpu, std::max(costs.gpu.value - kGpuPerRun, costs.gpu.value / 2));
+}
+
+void CostModel::PenalizeGpu(const Workload& work) {
+  Costs& costs = Of(work);
+  costs.gpu.value = std::max(costs.gpu.value, std::min(2 * costs.gpu.value, kLongestPenalty));
+  costs.gpu_extra.value = costs.gpu.value;
 }
 
 std::string CostModel::Serialize() const {

@@ -16,8 +16,8 @@ class CostModel {
  public:
   // A running mean, in nanoseconds.
   struct Estimate {
-    // An outlier can raise it only a little at a time. With `fresh`, the old value is too stale to
-    // count for much.
+    // An outlier can raise it only a little at a time. With `fresh`, the old value is stale, and
+    // counts only as that bound.
     void Learn(double sample, bool fresh);
 
     double value = 0;
@@ -37,6 +37,8 @@ class CostModel {
   Costs& Of(const Workload& work);
   void LearnCpu(const Workload& work, Duration spent, bool fresh);
   void LearnGpu(const Workload& work, Duration spent, int members, bool fresh);
+  // After a failed run: makes the GPU seem slower, until a later try succeeds.
+  void PenalizeGpu(const Workload& work);
 
   std::string Serialize() const;
   // Takes the lines of `text` that are sound.

@@ -7,7 +7,8 @@ namespace tensord {
 namespace {
 
 constexpr double kExplorationShare = 0.02;
-// A device that has seemed this many times slower is never going to win.
+// A first try costs a compilation, which is not worth it on a device that seems this many times
+// slower.
 constexpr double kHopeless = 20;
 
 // How many threads the work keeps busy, on average.
@@ -34,10 +35,10 @@ Placement Place(const Task& task, const Load& load, CostModel::Costs& costs) {
   // Urgent work is no place for experiments.
   bool exploring = false;
   const int samples = (gpu_wins ? costs.cpu : costs.gpu).samples;
-  if (task.priority != Priority::kRealtime && task.deadline == Time::max() &&
-      (worst < kHopeless * best || samples == 1)) {
+  if (task.priority != Priority::kRealtime && task.deadline == Time::max()) {
     // The first samples are worth more, and a near tie must not be explored on every run.
-    const double price = samples < 2 ? best / 16 : std::max(worst - best, best / 2);
+    const bool early = samples == 1 || (samples == 0 && worst < kHopeless * best);
+    const double price = early ? best / 16 : std::max(worst - best, best / 2);
     costs.credit = std::min(costs.credit + best * kExplorationShare, price);
     exploring = costs.credit >= price;
   }

@@ -232,7 +232,9 @@ Task* Policy::TakeGpu() {
   } else {
     const CostModel::Costs& costs = costs_.Of(leader->work);
     // A slow device's fixed cost is all the more reason to batch, so it does not count here.
-    StartBatch(*leader, kGpuSlice, ToDuration(costs.gpu_extra.value));
+    // Runs that waited for each other stay together, however long that makes the batch.
+    StartBatch(*leader, leader->batch_window > Duration::zero() ? Duration::max() : kGpuSlice,
+               ToDuration(costs.gpu_extra.value));
   }
   return leader;
 }
@@ -248,6 +250,7 @@ void Policy::FinishGpu(Task& leader, Duration spent, GpuProgress progress) {
     costs_.LearnGpu(leader.work, leader.books.spent * leader.batch_size, leader.batch_size,
                     leader.books.exploring);
   }
+  if (progress == GpuProgress::kFailed) costs_.PenalizeGpu(leader.work);
   const auto finish = [&](Task& task) {
     task.books.running = 0;
     task.books.started = false;

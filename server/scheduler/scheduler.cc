@@ -17,8 +17,10 @@ using namespace std::chrono_literals;
 using Outcome = Task::Outcome;
 using GpuProgress = Policy::GpuProgress;
 
-// How long after work spare memory is freed and the cost model is stored.
+// While there is work, spare memory is freed this often. The cost model is stored less often, to
+// spare a board's flash.
 constexpr Duration kTidyDelay = 5s;
+constexpr Duration kSavePeriod = 60s;
 
 Time Now() { return std::chrono::steady_clock::now(); }
 
@@ -301,7 +303,6 @@ bool Scheduler::WorkOnGpu() {
     leader.gpu_run_.reset();
     leader.prepared_.reset();
   }
-  if (progress == GpuProgress::kFailed) segment->gpu_state = Segment::GpuState::kFailed;
 
   Actions actions;
   {
@@ -360,28 +361,33 @@ void Scheduler::KeepTime() {
   pthread_setname_np(pthread_self(), "tensord-timer");
   prctl(PR_SET_TIMERSLACK, 1);  // A batch window may be shorter than the default slack.
   int64_t runs_when_tidied = 0;
+  int64_t runs_when_saved = 0;
+  Time save_at = Now();
   while (true) {
     Actions actions;
-    bool idle = false;
+    bool tidy = false;
+    bool save = false;
     {
       const MutexLock lock(mutex_);
       timer_set_for_ = std::min(policy_.NextEvent(), tidy_at_);
       if (!stopping_) timer_changed_.Wait(mutex_, timer_set_for_);
       if (stopping_) return;
       const Time now = Now();
-      if (now >= tidy_at_) {
-        idle = jobs_.empty() && std::exchange(runs_when_tidied, counters_.runs) == counters_.runs;
-        tidy_at_ = idle ? Time::max() : now + kTidyDelay;
+      tidy = now >= tidy_at_;
+      if (tidy) {
+        save = now >= save_at && std::exchange(runs_when_saved, counters_.runs) != counters_.runs;
+        if (save) save_at = now + kSavePeriod;
+        const bool idle =
+            std::exchange(runs_when_tidied, counters_.runs) == counters_.runs && jobs_.empty();
+        tidy_at_ = idle && runs_when_saved == counters_.runs ? Time::max() : now + kTidyDelay;
       }
       policy_.Advance(now);
       Collect(actions);
       Staff(actions);
     }
     Perform(actions);
-    if (idle) {
-      arenas_.Trim();
-      SaveCosts();
-    }
+    if (tidy) arenas_.Trim();
+    if (save) SaveCosts();
   }
 }
 

@@ -51,6 +51,7 @@ class Scheduler {
 
   int threads() const { return options_.policy.threads; }
   GpuExecutor& gpu() { return gpu_; }
+  ArenaPool& arenas() { return arenas_; }
   void AddLimits(std::map<std::string, int64_t>& limits) const;
   void AddCounters(std::map<std::string, int64_t>& counters) ABSL_LOCKS_EXCLUDED(mutex_);
 

@@ -15,7 +15,7 @@ constexpr std::array<const char*, kResources> kNames = {
 
 Amounts DefaultLimits() {
   const int64_t memory = sysconf(_SC_PHYS_PAGES) * PageSize();
-  return {1024, 16384, memory, memory / 4, 262144, 128};
+  return {1024, 16384, memory, memory / 4, 262144, 512};
 }
 
 Account::Lease& Account::Lease::operator=(Lease other) noexcept {

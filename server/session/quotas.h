@@ -22,7 +22,7 @@ enum class Resource : uint8_t {
   kMappedBytes,
   kDaemonBytes,  // Inline tensors and temporaries of the runs in flight.
   kBoundNodes,   // The plans that rings keep.
-  kGrpcCalls,    // Each holds a thread.
+  kGrpcCalls,    // Runs by gRPC, each of which holds a thread.
 };
 inline constexpr int kResources = 6;
 using Amounts = std::array<int64_t, kResources>;

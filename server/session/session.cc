@@ -9,7 +9,6 @@
 #include "core/errors.h"
 #include "core/text.h"
 #include "proto/ring_layout.h"
-#include "server/program/catalog.h"
 
 namespace tensord {
 namespace {
@@ -75,8 +74,7 @@ Status Session::Bind(uint32_t slot, std::shared_ptr<const Plan> plan) {
                            ring::kMaxTensors);
   }
   Slot bound;
-  TD_ASSIGN_OR_RETURN(bound.lease,
-                      account_->Take(Resource::kBoundNodes, Catalog::WeightOf(*plan->program)));
+  TD_ASSIGN_OR_RETURN(bound.lease, account_->Take(Resource::kBoundNodes, plan->weight));
   bound.plan = std::move(plan);
   const MutexLock lock(mutex_);
   if (closed_) return Closed();

@@ -2,6 +2,7 @@
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
@@ -57,16 +58,12 @@ class Service final : public v1::Tensord::Service {
 
   grpc::Status Prepare(ServerContext* context, const v1::PrepareRequest* request,
                        v1::PrepareReply* reply) override {
-    return As(*context, request->session(), [&](const Caller& caller) {
-      return AnswerPrepare(engine_, caller, *request, *reply);
-    });
+    return Query(*context, request->session(), AnswerPrepare, *request, *reply);
   }
 
   grpc::Status Validate(ServerContext* context, const v1::ValidateRequest* request,
                         v1::ValidateReply* reply) override {
-    return As(*context, request->call().session(), [&](const Caller& caller) {
-      return AnswerValidate(engine_, caller, *request, *reply);
-    });
+    return Query(*context, request->call().session(), AnswerValidate, *request, *reply);
   }
 
   grpc::Status Run(ServerContext* context, const v1::RunRequest* request,
@@ -91,11 +88,9 @@ class Service final : public v1::Tensord::Service {
               [&](const Caller& caller) { return RunStreamed(*context, caller, first, *stream); });
   }
 
-  // It takes no thread from the quota, or a user who had used it up could not cancel.
   grpc::Status Cancel(ServerContext* context, const v1::CancelRequest* request,
                       v1::CancelReply* reply) override {
-    const StatusOr<Caller> caller = Identify(*context, request->session());
-    return ToGrpc(caller.ok() ? AnswerCancel(engine_, *caller, *request, *reply) : caller.status());
+    return Query(*context, request->session(), AnswerCancel, *request, *reply);
   }
 
   grpc::Status Tune(ServerContext* context, const v1::TuneRequest* /*request*/,
@@ -118,6 +113,15 @@ class Service final : public v1::Tensord::Service {
       return Status(StatusCode::kPermissionDenied,
                     "a session cannot be used over TCP; send tensors inline");
     return engine_.CallerWithToken(token);
+  }
+
+  // For calls that do not wait. They take nothing from the quota, so that a user whose runs have
+  // used it up can still cancel them, and use rings.
+  template <typename Answer, typename Request, typename Reply>
+  grpc::Status Query(const ServerContext& context, const std::string& token, Answer answer,
+                     const Request& request, Reply& reply) {
+    const StatusOr<Caller> caller = Identify(context, token);
+    return ToGrpc(caller.ok() ? answer(engine_, *caller, request, reply) : caller.status());
   }
 
   template <typename Body>
@@ -175,6 +179,10 @@ class Server final : public GrpcServer {
     // Enough to keep threads between calls, in place of starting one for each.
     builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);
     builder.SetSyncServerOption(grpc::ServerBuilder::CQ_TIMEOUT_MSEC, 60'000);
+    builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(4096));
+    // Frees the calls of a peer that has vanished. A process that is merely stopped gets minutes.
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 240'000);
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
     if (!address.empty())

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/arithmetic.h"
 #include "core/errors.h"
+#include "kernels/arena.h"
 #include "proto/convert.h"
 
 namespace tensord {
@@ -71,8 +73,40 @@ Status RunCall::Open(const v1::RunRequest& request, bool streamed) {
     const Status status = AddOperand(tensor, given ? checked.given[i] : plan_->tensors[i], input);
     if (!status.ok()) return status.In(plan_->TensorName(i));
   }
+  return PlaceInline(call, checked.given);
+}
+
+RunCall::~RunCall() {
+  if (block_ != nullptr) engine_.scheduler().arenas().Return(std::move(block_));
+}
+
+// Inputs are counted as they are filled, so a caller that stalls holds only what it has sent.
+Status RunCall::PlaceInline(const v1::Call& call, const std::vector<TensorInfo>& given) {
+  for (int i = 0; i < std::ssize(operands_); ++i) {
+    if (!is_inline(i)) continue;
+    if (block_ == nullptr) {
+      TD_ASSIGN_OR_RETURN(block_, engine_.scheduler().arenas().Take(inline_bytes_));
+    }
+    operands_[i].buffer.memory = block_;
+    if (i >= call.inputs_size()) continue;
+    const ByteRange extent = given[i].extent();
+    const std::span<std::byte> bytes(block_->data() + operands_[i].offset - extent.begin,
+                                     extent.end);
+    if (call.inputs(i).memory_case() == v1::Tensor::kData) {
+      TD_RETURN_IF_ERROR(memory_.Grow(std::ssize(bytes)));
+      std::memcpy(bytes.data(), call.inputs(i).data().data(), bytes.size());
+    } else if (!bytes.empty()) {
+      unfilled_.push_back(bytes);
+      missing_ += std::ssize(bytes);
+    }
+  }
   std::ranges::reverse(unfilled_);
   return {};
+}
+
+std::string_view RunCall::BytesOf(size_t output) const {
+  return {reinterpret_cast<const char*>(block_->data()) + operands_[output].offset,
+          static_cast<size_t>(plan_->tensors[output].total_size())};
 }
 
 Status RunCall::AddOperand(const v1::Tensor& tensor, const TensorInfo& given, bool input) {
@@ -98,31 +132,19 @@ Status RunCall::AddOperand(const v1::Tensor& tensor, const TensorInfo& given, bo
     return InvalidArgument("%s overruns its data: it needs %d bytes, and %d were sent",
                            given.ToString(), size, tensor.data().size());
   }
-  if (size > MaxInlineBytes(engine_.quotas()) - inline_bytes_) {
+  if (size > 0 && size > MaxInlineBytes(engine_.quotas()) - inline_bytes_) {
     return Error(StatusCode::kResourceExhausted,
                  "%s has %d bytes; the limit inline_bytes allows %d for a call's tensors together",
                  given.ToString(), size, MaxInlineBytes(engine_.quotas()));
   }
-  inline_bytes_ += size;
+  operands_.push_back({{}, inline_bytes_ + given.extent().begin});
+  inline_bytes_ += RoundUp(size, ArenaLayout::kAlignment);
   if (!input) output_bytes_ += size;
   constexpr int64_t kRestOfReply = 64 << 10;
   if (!streamed_ && output_bytes_ > kMaxMessageBytes - kRestOfReply) {
     return Error(StatusCode::kResourceExhausted,
                  "%s has %d bytes, too many for a reply of at most %d; use RunStream",
                  given.ToString(), size, kMaxMessageBytes);
-  }
-  // Pages are counted as they are filled, so a caller that stalls holds only what it has sent.
-  TD_ASSIGN_OR_RETURN(Mapping mapping, Mapping::Anonymous(size));
-  const std::span<std::byte> bytes(mapping.data(), size);
-  operands_.push_back(
-      {{std::make_shared<const Mapping>(std::move(mapping))}, given.extent().begin});
-  if (!input || size == 0) return {};
-  if (has_data) {
-    TD_RETURN_IF_ERROR(memory_.Grow(size));
-    std::memcpy(bytes.data(), tensor.data().data(), size);
-  } else {
-    unfilled_.push_back(bytes);
-    missing_ += size;
   }
   return {};
 }
@@ -185,9 +207,7 @@ Status RunCall::Run(const std::function<bool()>& abandoned, v1::RunReply& reply)
   for (size_t i = plan_->num_inputs(); i < operands_.size(); ++i) {
     v1::Tensor& output = *reply.add_outputs();
     ToProto(plan_->tensors[i], *output.mutable_info());
-    const Mapping& memory = *operands_[i].buffer.memory;
-    if (!streamed_ && is_inline(i))
-      output.mutable_data()->append(reinterpret_cast<const char*>(memory.data()), memory.size());
+    if (!streamed_ && is_inline(i)) output.mutable_data()->append(BytesOf(i));
   }
   return {};
 }
@@ -195,9 +215,7 @@ Status RunCall::Run(const std::function<bool()>& abandoned, v1::RunReply& reply)
 std::vector<std::string_view> RunCall::InlineOutputs() const {
   std::vector<std::string_view> outputs;
   for (size_t i = plan_->num_inputs(); i < operands_.size(); ++i) {
-    const Mapping& memory = *operands_[i].buffer.memory;
-    if (is_inline(i))
-      outputs.emplace_back(reinterpret_cast<const char*>(memory.data()), memory.size());
+    if (is_inline(i)) outputs.push_back(BytesOf(i));
   }
   return outputs;
 }

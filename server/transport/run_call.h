@@ -26,6 +26,9 @@ int64_t MaxInlineBytes(const Quotas& quotas);
 class RunCall {
  public:
   RunCall(Engine& engine, Caller caller) : engine_(engine), caller_(std::move(caller)) {}
+  RunCall(const RunCall&) = delete;
+  RunCall& operator=(const RunCall&) = delete;
+  ~RunCall();
 
   // Checks the request, and finds or makes memory for each tensor.
   Status Open(const v1::RunRequest& request, bool streamed);
@@ -41,6 +44,8 @@ class RunCall {
 
  private:
   Status AddOperand(const v1::Tensor& tensor, const TensorInfo& given, bool input);
+  Status PlaceInline(const v1::Call& call, const std::vector<TensorInfo>& given);
+  std::string_view BytesOf(size_t output) const;
   bool is_inline(size_t operand) const { return operands_[operand].buffer.file == 0; }
 
   Engine& engine_;
@@ -51,6 +56,7 @@ class RunCall {
   std::shared_ptr<const Plan> plan_;
   std::vector<Operand> operands_;
   Account::Lease memory_;
+  ArenaPool::Block block_;  // Holds every inline tensor.
   int64_t inline_bytes_ = 0;
   int64_t output_bytes_ = 0;
 

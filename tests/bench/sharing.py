@@ -1,97 +1,42 @@
 """Measures the daemon's overhead, batching, placement and sharing against their targets.
 
 Each figure is a ratio of measurements made in the same run, by real client processes.
-Build first with `cmake --preset release && cmake --build build`.
 """
 
-import argparse
 import json
 import os
-import statistics
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-
-Figures = dict[str, Any]
-
-
-@dataclass
-class Bench:
-    build: Path
-    folder: Path
-    seconds: float
-
-    @property
-    def target(self) -> str:
-        return f"unix:{self.folder}/s"
-
-    @contextmanager
-    def daemon(self, *flags: str) -> Iterator[int]:
-        command = [f"{self.build}/bin/tensord", f"--socket={self.folder}/s"]
-        with subprocess.Popen(
-            [*command, f"--cache-dir={self.folder}/cache", *flags], stderr=subprocess.PIPE
-        ) as process:
-            try:
-                if process.stderr is None or b"serving" not in process.stderr.readline():
-                    raise RuntimeError("tensord did not start")
-                self.ctl("info")  # Waits for the OpenCL device.
-                yield process.pid
-            finally:
-                process.terminate()
-
-    def ctl(self, *arguments: object) -> Figures:
-        command = [f"{self.build}/bin/tensorctl", "--target", self.target, *map(str, arguments)]
-        figures: Figures = json.loads(subprocess.check_output([*command, "--json"]))
-        return figures
-
-    def bench(self, *arguments: object) -> Figures:
-        return self.ctl("bench", *arguments, f"--seconds={self.seconds}")
-
-    def ones(self, *shape: int) -> Path:
-        path = self.folder / "x.npy"
-        np.save(path, np.ones(shape, "f4"))
-        return path
-
-    def has_gpu(self) -> bool:
-        return bool(self.ctl("info")["opencl"]["state"] == "ready")
-
-    @contextmanager
-    def clients(self, settings: list[list[object]]) -> Iterator[list["subprocess.Popen[str]"]]:
-        """Yields load_client processes that are ready to start."""
-        with ExitStack() as stack:
-            processes = []
-            for words in settings:
-                command = [f"{self.build}/tests/load_client", *map(str, words)]
-                pipe = subprocess.PIPE
-                process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
-                processes.append(stack.enter_context(process))
-                stack.callback(process.kill)
-                if process.stdout is None or process.stdout.readline() != "ready\n":
-                    raise RuntimeError("a client did not start")
-            yield processes
-
-    def together(self, *settings: list[object]) -> list[Figures]:
-        with self.clients(list(settings)) as processes:
-            for process in processes:
-                print(file=process.stdin, flush=True)
-            return [json.loads(process.communicate()[0]) for process in processes]
+from harness import Bench, Figures, main, medians, report
 
 
-def report(measure: str, figure: str, target: str, met: bool) -> None:
-    print(f"| {measure} | {figure} | {target} | {'met' if met else 'MISSED'} |", flush=True)
+@contextmanager
+def clients(b: Bench, settings: list[list[object]]) -> Iterator[list["subprocess.Popen[str]"]]:
+    """Yields load_client processes that are ready to start."""
+    with ExitStack() as stack:
+        processes = []
+        for words in settings:
+            command = [f"{b.build}/tests/load_client", *map(str, words)]
+            pipe = subprocess.PIPE
+            process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
+            processes.append(stack.enter_context(process))
+            stack.callback(process.kill)
+            if process.stdout is None or process.stdout.readline() != "ready\n":
+                raise RuntimeError("a client did not start")
+        yield processes
 
 
-def medians(*measures: Callable[[], float], rounds: int = 3) -> list[float]:
-    """The contenders take turns, so that a change in the machine's speed touches all alike."""
-    samples = [[measure() for measure in measures] for _ in range(rounds)]
-    return [statistics.median(column) for column in zip(*samples, strict=True)]
+def together(b: Bench, *settings: list[object]) -> list[Figures]:
+    with clients(b, list(settings)) as processes:
+        for process in processes:
+            print(file=process.stdin, flush=True)
+        return [json.loads(process.communicate()[0]) for process in processes]
 
 
 def headline(b: Bench) -> None:
@@ -163,12 +108,12 @@ def realtime(b: Bench) -> None:
 
     def p99(target: str, rows: int, others: int) -> Callable[[], float]:
         background: list[object] = [target, 16384, 2, 0, "background", 4 * b.seconds, "cpu"]
-        return lambda: b.together(urgent(target, rows), *[background] * others)[0]["p99_us"]
+        return lambda: together(b, urgent(target, rows), *[background] * others)[0]["p99_us"]
 
     with b.daemon("--opencl-device=none"):
         rows = 4096
         for _ in range(2):  # Finds the size that takes 1 ms.
-            rows = int(rows * 1000 / b.together(urgent(b.target, rows))[0]["p50_us"])
+            rows = int(rows * 1000 / together(b, urgent(b.target, rows))[0]["p50_us"])
         alone, beside, own_alone, own_beside = medians(
             *(p99(target, rows, others) for target in (b.target, "own") for others in (0, 4))
         )
@@ -180,12 +125,15 @@ def realtime(b: Bench) -> None:
 
 
 def fairness(b: Bench) -> None:
+    def share_on(device: str) -> float:
+        rest = [0, "normal", 4 * b.seconds, device]
+        flood, modest = together(b, [b.target, 8192, 200, *rest], [b.target, 8192, 8, *rest])
+        return float(100 * modest["runs"] / (modest["runs"] + flood["runs"]))
+
     with b.daemon():
         for device in ["cpu", "gpu"] if b.has_gpu() else ["cpu"]:
-            rest = [0, "normal", 4 * b.seconds, device]
-            flood, modest = b.together([b.target, 4096, 200, *rest], [b.target, 4096, 4, *rest])
-            share = 100 * modest["runs"] / (modest["runs"] + flood["runs"])
-            measure = f"share of a client with 4 runs in flight beside one with 200, {device}"
+            (share,) = medians(partial(share_on, device))
+            measure = f"share of a client with 8 runs in flight beside one with 200, {device}"
             report(measure, f"{share:.1f}%", "45 to 55%", 45 <= share <= 55)
 
 
@@ -195,7 +143,7 @@ def idle(b: Bench) -> None:
         return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
 
     client: list[object] = [b.target, 1, 1, 0, "normal", 0, "cpu"]
-    with b.daemon("--opencl-device=none") as pid, b.clients([client] * 50):
+    with b.daemon("--opencl-device=none") as pid, clients(b, [client] * 50):
         time.sleep(1)
         before = cpu_seconds(pid)
         time.sleep(10)
@@ -226,23 +174,5 @@ def scaling(b: Bench) -> None:
             report(f"{few}, then {10 * few} {what}", figure, "1.5 times", after < 1.5 * before)
 
 
-MEASURES = [headline, overhead, batching, placement, realtime, fairness, idle, scaling]
-
-
-def main() -> None:
-    by_name = {measure.__name__: measure for measure in MEASURES}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measures", nargs="*", help=f"any of {', '.join(by_name)}; default: all")
-    parser.add_argument("--build", type=Path, default=Path(__file__).parents[2] / "build")
-    parser.add_argument("--seconds", type=float, default=0.5, help="for each sample")
-    args = parser.parse_args()
-    if unknown := set(args.measures) - set(by_name):
-        parser.error(f"there is no measure {unknown.pop()}")
-    print("| Measure | Figure | Target | |\n| --- | --- | --- | --- |")
-    for name in args.measures or by_name:
-        with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-            by_name[name](Bench(args.build, Path(folder), args.seconds))
-
-
 if __name__ == "__main__":
-    main()
+    main(__doc__, [headline, overhead, batching, placement, realtime, fairness, idle, scaling])

@@ -51,6 +51,8 @@ TEST(OverlapTest, TellsApartViewsOfALargeImage) {
   EXPECT_FALSE(Overlap(image.Slice(3, 0, 1).value(), image.Slice(3, 1, 2).value()));
   EXPECT_FALSE(OverlapsItself(left.Permute({3, 1, 0, 2}).value()));
   EXPECT_FALSE(OverlapsItself(Dense(DType::kF32, {30000, 30000}).Permute({1, 0}).value()));
+  const TensorInfo row = Dense(DType::kF32, {1'000'000});
+  EXPECT_FALSE(Overlap(row.Slice(0, 1, 1'000'000, 4).value(), row.Slice(0, 0, 500'000, 2).value()));
   EXPECT_TRUE(SameElements(left, left));
   EXPECT_FALSE(SameElements(left, left, 3));
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <iterator>
 #include <sstream>
 
 #include "core/files.h"

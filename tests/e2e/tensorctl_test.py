@@ -109,6 +109,8 @@ def test_flag_forms(ctl):
         (["sum", "x.npy", "--scale", "0.5"], 1, "integer type, not f32"),
         (["sum", "x.npy", "x.npy"], 1, "2 inputs"),
         (["sum"], 2, "INPUT"),
+        (["--axis", "0", "sum", "x.npy"], 2, "attributes go after the operator"),
+        (["sum", "x.npy", "--timeout", "nan"], 2, "--timeout"),
         (["reorg", "x.npy"], 2, "--stride"),
         (["flor\x1b", "x.npy"], 1, "no operator 'flor\\x1b'"),
         (["sum", "missing.npy"], 1, "'missing.npy': cannot open"),
@@ -133,6 +135,9 @@ def test_the_example_program_and_client(ctl):
     assert_same(np.load(ctl.folder / "energy.npy"), (np.floor(x) ** 2).sum(0))
     assert np.load(ctl.folder / "strongest.npy") == 0
     assert "has 2 outputs" in ctl.refusal(program, "x.npy")
+    assert "twice" in ctl.refusal(program, "x.npy", "-o", "refused.npy")
+    assert "cannot create" in ctl("run", program, "x.npy", "-o", "a", "-o", "nowhere/b", code=1)
+    assert not (ctl.folder / "a").exists()
     said = subprocess.check_output([ctl.build / "tests/argmax_example"], env=ctl.environment)
     assert said.startswith(b"class 7 by ")
 
@@ -144,6 +149,7 @@ def test_info_ping_and_bench_print_json(ctl):
     for command in (["ping", "--json"], bench, [*bench, "--transport=grpc", "--priority=realtime"]):
         figures = json.loads(ctl(*command))
         assert 0 < figures["p50_us"] <= figures["p99_us"] and figures["runs_per_s"] > 0
+    assert json.loads(ctl("run", "sum", "x.npy", "-o", "y.npy", "--json"))["device"] == "cpu"
     assert ctl("bench", "sum", "x.npy", "--axes=0", "--clients=3", code=2).count("--axes") == 1
 
 

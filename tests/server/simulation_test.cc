@@ -236,6 +236,17 @@ TEST(PlacementTest, FollowsAGpuThatThrottlesAndRecovers) {
   }
 }
 
+TEST(PlacementTest, ALongStallBansNoDevice) {
+  Board board = Board::Rk3588();
+  board.gpu->bytes_per_ns = 60;
+  board.gpu->slowdown = [](Duration time) { return time < 1s ? 100.0 : 1.0; };
+  Simulator simulator(board);
+  const auto& client = simulator.Add({.id = {1, 1}, .bytes = 8 * kMb});
+  simulator.Run(2s);
+  simulator.Run(100ms);
+  EXPECT_GT(client.tally.on_gpu, client.tally.done * 9 / 10);
+}
+
 int BackloggedRuns(const Board& board, Device device) {
   Simulator simulator(board);
   const auto& client =

@@ -1,0 +1,32 @@
+#ifndef TENSORD_CORE_FILE_DRAFT_H_
+#define TENSORD_CORE_FILE_DRAFT_H_
+
+#include <filesystem>
+#include <initializer_list>
+#include <string_view>
+
+#include "core/status.h"
+
+namespace tensord {
+
+// A file's new content, which takes its place only at Commit. A device or a pipe is written to at
+// once.
+class FileDraft {
+ public:
+  FileDraft() = default;
+  FileDraft(const FileDraft&) = delete;
+  FileDraft& operator=(const FileDraft&) = delete;
+  ~FileDraft();
+
+  // Writes the concatenation of `parts`. May be called once.
+  Status Write(const std::filesystem::path& path, std::initializer_list<std::string_view> parts);
+  Status Commit();
+
+ private:
+  std::filesystem::path draft_;  // Empty if there is nothing to commit.
+  std::filesystem::path target_;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_CORE_FILE_DRAFT_H_

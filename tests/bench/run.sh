@@ -1,0 +1,42 @@
+#!/usr/bin/env bash
+# Installs the peers, builds, and prints the tables of docs/performance.md for this machine.
+#
+#   tests/bench/run.sh [kernels|sharing|neon [MEASURE]...]      by default, all three
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+# shellcheck source=deploy/common.sh
+source deploy/common.sh
+
+install_packages python3-venv
+if [[ ! -f build/peers/ready ]]; then
+  python3 -m venv --system-site-packages build/peers # Lets it see a PyTorch that is installed.
+  build/peers/bin/pip install -q --upgrade numpy onnx onnxruntime matplotlib
+  touch build/peers/ready
+fi
+
+prepare_neon() {
+  deploy/arm64-sysroot.sh
+  install_packages llvm-19
+  unpack_arm64 trixie "$HOME/.cache/tensord/sysroot-acl" libc6-dev libstdc++6 libarm-compute-dev
+  build arm64 neon_bench
+}
+
+measure() {
+  local suite=$1
+  shift
+  say "$suite"
+  case $suite in
+    kernels | sharing) build release tensord tensorctl kernel_bench load_client ;;
+    neon) prepare_neon ;;
+    *) die "there is no suite $suite; there are kernels, sharing and neon" ;;
+  esac
+  build/peers/bin/python -B "tests/bench/$suite.py" "$@"
+}
+
+if (($# > 0)); then
+  measure "$@"
+else
+  measure kernels
+  measure sharing
+  [[ $(uname -m) == aarch64 ]] || measure neon
+fi
