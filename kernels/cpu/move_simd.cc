@@ -24,6 +24,7 @@ void Deinterleave(const Matrix matrix, const std::byte* from, std::byte* to) {
   for (int64_t next = 0; next < matrix.rows; next += kLanes<T>) {
     const int64_t row = std::min(next, matrix.rows - kLanes<T>);
     const T* source = reinterpret_cast<const T*>(from + row * matrix.from_stride);
+    Prefetch(from + row * matrix.from_stride, kPrefetchBytes, kColumns * kVectorBytes);
     Vec<T> v[kColumns];
     if constexpr (kColumns == 2) hn::LoadInterleaved2(d, source, v[0], v[1]);
     if constexpr (kColumns == 3) hn::LoadInterleaved3(d, source, v[0], v[1], v[2]);
@@ -36,21 +37,30 @@ void Deinterleave(const Matrix matrix, const std::byte* from, std::byte* to) {
 template <typename T>
 constexpr int64_t kBlock = 16 / sizeof(T);
 
-// Transposes 16 bytes of each of kLanes rows, and stores the first `columns` of the result.
-template <typename T>
+// Steps a pointer where the compiler cannot see it. Otherwise it keeps every multiple of the
+// stride, and on x86 has to fetch them from the stack.
+template <typename Byte>
+HWY_INLINE void StepOn(Byte*& at, int64_t stride) {
+  at += stride;
+  asm("" : "+r"(at));
+}
+
+// Transposes 16 bytes of each of kLanes rows, and stores columns [kBegin, min(kEnd, columns)).
+// The compiler drops the shuffles that only other columns need.
+template <typename T, int kBegin = 0, int kEnd = kBlock<T>>
 HWY_INLINE void TransposeBlock(const Matrix& matrix, int64_t columns, const std::byte* from,
                                std::byte* to) {
   constexpr int kSide = kBlock<T>;
   const Tag<T> d;
   Vec<T> v[kSide];
 #pragma GCC unroll 16
-  for (int i = 0; i < kSide; ++i) {
+  for (int i = 0; i < kSide; ++i, StepOn(from, matrix.from_stride)) {
     if constexpr (kVectorBytes == 16) {
-      v[i] = LoadBytes(d, from + i * matrix.from_stride);
+      v[i] = LoadBytes(d, from);
     } else {
       const hn::Half<Tag<T>> half;
-      v[i] = hn::Combine(d, LoadBytes(half, from + (i + kSide) * matrix.from_stride),
-                         LoadBytes(half, from + i * matrix.from_stride));
+      v[i] =
+          hn::Combine(d, LoadBytes(half, from + kSide * matrix.from_stride), LoadBytes(half, from));
     }
   }
 #pragma GCC unroll 4
@@ -64,27 +74,40 @@ HWY_INLINE void TransposeBlock(const Matrix& matrix, int64_t columns, const std:
 #pragma GCC unroll 16
     for (int i = 0; i < kSide; ++i) v[i] = zipped[i];
   }
+  to += kBegin * matrix.to_stride;
 #pragma GCC unroll 16
-  for (int i = 0; i < kSide; ++i) {
-    if (i < columns) StoreBytes(v[i], to + i * matrix.to_stride);
+  for (int i = kBegin; i < kEnd; ++i, StepOn(to, matrix.to_stride)) {
+    if (i < columns) StoreBytes(v[i], to);
   }
 }
 
 // Needs a vector's worth of rows, and 16 readable bytes at the start of each.
 template <typename T>
 void TransposeBlocks(const Matrix matrix, const std::byte* from, std::byte* to) {
+  constexpr int kHalf = kBlock<T> / 2;
+  const int64_t last_block = std::max<int64_t>(matrix.columns - kBlock<T>, 0);
+  const bool dense = matrix.from_stride == matrix.columns * static_cast<int64_t>(sizeof(T));
   for (int64_t next = 0; next < matrix.rows; next += kLanes<T>) {
     const int64_t row = std::min(next, matrix.rows - kLanes<T>);
     const std::byte* source = from + row * matrix.from_stride;
     std::byte* target = to + row * sizeof(T);
+    if (dense) Prefetch(source, kPrefetchBytes, kLanes<T> * matrix.from_stride);
+    if (matrix.columns <= kHalf) {
+      TransposeBlock<T, 0, kHalf>(matrix, matrix.columns, source, target);
+      continue;
+    }
     if (matrix.columns < kBlock<T>) {
       TransposeBlock<T>(matrix, matrix.columns, source, target);
       continue;
     }
     for (int64_t c = 0; c < matrix.columns; c += kBlock<T>) {
-      const int64_t column = std::min(c, matrix.columns - kBlock<T>);
-      TransposeBlock<T>(matrix, kBlock<T>, source + column * sizeof(T),
-                        target + column * matrix.to_stride);
+      const int64_t column = std::min(c, last_block);
+      const std::byte* block = source + column * sizeof(T);
+      if (c - column >= kHalf) {
+        TransposeBlock<T, kHalf>(matrix, kBlock<T>, block, target + column * matrix.to_stride);
+      } else {
+        TransposeBlock<T>(matrix, kBlock<T>, block, target + column * matrix.to_stride);
+      }
     }
   }
 }
@@ -120,6 +143,7 @@ void CopyRows(const Matrix matrix, const std::byte* from, std::byte* to) {
   for (int64_t r = 0; r < matrix.rows; ++r) {
     const std::byte* source = from + r * matrix.from_stride;
     std::byte* target = to + r * matrix.to_stride;
+    Prefetch(source, kPrefetchBytes, matrix.columns);
     for (int64_t i = 0; i < last; i += kStep) StoreBytes(LoadBytes(D(), source + i), target + i);
     StoreBytes(LoadBytes(D(), source + last), target + last);
   }

@@ -43,6 +43,21 @@ inline constexpr int64_t kLanes = kVectorBytes / sizeof(Lane);
 template <typename T>
 inline constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
 
+// How far ahead of a stream to prefetch.
+inline constexpr int64_t kPrefetchBytes = 4096;
+
+// Asks for the cache lines of `size` bytes that start `distance` after `at`. That is no access, so
+// they need not exist. x86's own prefetchers stop at each 4 KB page of a memfd; Arm is left to its
+// own, for want of a board to measure on.
+HWY_API void Prefetch([[maybe_unused]] const std::byte* at, [[maybe_unused]] int64_t distance,
+                      [[maybe_unused]] int64_t size) {
+#if defined(__x86_64__)
+  for (int64_t i = 0; i < size; i += 64)
+    __builtin_prefetch(
+        reinterpret_cast<const void*>(reinterpret_cast<intptr_t>(at) + distance + i));
+#endif
+}
+
 // Loads and stores at any alignment.
 template <class D>
 HWY_API hn::Vec<D> LoadBytes(D d, const std::byte* from) {

@@ -100,7 +100,8 @@ Status GpuDevice::CheckInPlace(HostAccess& access) {
           nullptr);
     return ClStatus("clFinish", clFinish(queue()));
   };
-  const GpuProgram source = {"-DT=uint", {"kernel void probe(global T *x) { x[1] = x[0] + 1; }\n"}};
+  const GpuProgram source = {TypeOptions(DType::kU32),
+                             {"kernel void probe(global T *x) { x[1] = x[0] + 1; }\n"}};
   TD_ASSIGN_OR_RETURN(cl_program program, programs_.Get(source, launch));
   auto* numbers = reinterpret_cast<volatile uint32_t*>(memory->data());
   for (const uint32_t number : {0x1234U, 0x5678U}) {

@@ -1,29 +1,59 @@
-// y = apply(x) at each position of a window. y may be x.
+// y = apply(x) for each value. y may be x.
 
-kernel void map(TENSOR(x), TENSOR(y), LAUNCH(Window)) {
-  if (GROUP >= end_group) return;
-  const long step = GROUP_SIZE;
-  const long first = GROUP * step * VALUES_PER_ITEM + get_local_id(0);
-  if (first >= params->size) return;
-  global const uchar* from = MEMORY(x);
-  global uchar* to = MEMORY(y);
-  Cursor at = cursor_at(params, first);
+// As MapParams in plan.cc. A work-item takes one position of the window, and up to STEPS - 1 more
+// that lie whole windows further along the outermost dimension; so it divides only once.
+typedef struct {
+  Window window;
+  long extent;  // Of the outermost dimension, in all.
+  long width;   // The values at a position: 1, or WIDTH adjacent ones.
+} Params;
 
-  if (at.column + (VALUES_PER_ITEM - 1) * step < params->dims[0].extent) {
-    // All in one row: start every load before the first store.
-    const long from_step = step * params->dims[0].strides[0];
-    const long to_step = step * params->dims[0].strides[1];
-    T values[VALUES_PER_ITEM];
-    for (int i = 0; i < VALUES_PER_ITEM; ++i) {
-      values[i] = *(global const T*)(from + at.offsets[0] + i * from_step);
-    }
-    for (int i = 0; i < VALUES_PER_ITEM; ++i) {
-      *(global T*)(to + at.offsets[1] + i * to_step) = apply(values[i]);
-    }
+// Both ends of all steps are aligned for one load and one store.
+void map_vectors(global const uchar* from, long from_step, global uchar* to, long to_step,
+                 int steps) {
+  Vector vectors[STEPS];
+#pragma unroll
+  for (int i = 0; i < STEPS; ++i) {
+    if (i < steps) vectors[i].bits = *(global const uint4*)(from + i * from_step);
+  }
+#pragma unroll
+  for (int i = 0; i < STEPS; ++i) {
+    if (i >= steps) continue;
+#pragma unroll
+    for (int j = 0; j < WIDTH; ++j) vectors[i].values[j] = apply(vectors[i].values[j]);
+    *(global uint4*)(to + i * to_step) = vectors[i].bits;
+  }
+}
+
+void map_values(global const uchar* from, long from_step, global uchar* to, long to_step,
+                int steps) {
+  T values[STEPS];
+#pragma unroll
+  for (int i = 0; i < STEPS; ++i)
+    values[i] = i < steps ? *(global const T*)(from + i * from_step) : 0;
+#pragma unroll
+  for (int i = 0; i < STEPS; ++i) {
+    if (i < steps) *(global T*)(to + i * to_step) = apply(values[i]);
+  }
+}
+
+kernel void map(TENSOR(x), TENSOR(y), LAUNCH(Params)) {
+  const long position = GROUP * GROUP_SIZE + get_local_id(0);
+  if (GROUP >= end_group || position >= params->window.size) return;
+  const Cursor at = cursor_at(&params->window, position);
+  constant Dim* outer = &params->window.dims[params->window.rank - 1];
+  const long from_step = outer->extent * outer->strides[0];
+  const long to_step = outer->extent * outer->strides[1];
+  global const uchar* from = MEMORY(x) + at.offsets[0];
+  global uchar* to = MEMORY(y) + at.offsets[1];
+  int steps = 1;
+#pragma unroll
+  for (int i = 1; i < STEPS; ++i) steps += at.outermost + i * outer->extent < params->extent;
+
+  if (params->width > 1 && ((size_t)from | (size_t)to | from_step | to_step) % 16 == 0) {
+    map_vectors(from, from_step, to, to_step, steps);
     return;
   }
-  for (int i = 0; i < VALUES_PER_ITEM && at.position < params->size; ++i) {
-    *(global T*)(to + at.offsets[1]) = apply(*(global const T*)(from + at.offsets[0]));
-    at = advance(params, at, step);
-  }
+  for (int j = 0; j < params->width; ++j)
+    map_values(from + j * sizeof(T), from_step, to + j * sizeof(T), to_step, steps);
 }

@@ -1,6 +1,7 @@
 #include "kernels/opencl/plan.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "absl/strings/str_format.h"
 #include "core/arithmetic.h"
@@ -12,7 +13,33 @@ constexpr std::string_view kMapSource =
 #include "kernels/opencl/map.cl.inc"
     ;
 
-constexpr int64_t kMapValuesPerItem = 8;
+constexpr int64_t kMapSteps = 4;
+
+// As Params in map.cl.
+struct MapParams {
+  GpuWindow window;
+  int64_t extent;
+  int64_t width;
+};
+
+GpuLaunch MapLaunch(const GpuProgram& program, Window window, int64_t width,
+                    const GpuLimits& limits) {
+  // The innermost dimension stays, so that neighbouring work-items write neighbouring values.
+  Window items(window.origin());
+  int stepped = 0;
+  while (stepped < window.rank() - 1 && window.dim(stepped).extent < 4 * kMapSteps) ++stepped;
+  const Window::Dim outer =
+      window.rank() == 0 ? Window::Dim() : window.Remove(stepped < window.rank() - 1 ? stepped : 0);
+  items.Append({CeilDiv(outer.extent, kMapSteps), outer.strides});
+  for (int i = 0; i < window.rank(); ++i) items.Append(window.dim(i));
+  return {.program = program,
+          .kernel = "map",
+          .operands = {{GpuOperand::Kind::kInput}, {GpuOperand::Kind::kOutput}},
+          .params = ParamBytes(MapParams{GpuWindow(items), outer.extent, width}),
+          .group_size = limits.tuned_group_size,
+          .groups = CeilDiv(items.size(), limits.tuned_group_size),
+          .values_per_group = limits.tuned_group_size * kMapSteps * width};
+}
 
 }  // namespace
 
@@ -22,7 +49,12 @@ GpuWindow::GpuWindow(const Window& window)
       origin{window.origin()[0], window.origin()[1]} {
   for (int i = 0; i < rank; ++i) {
     const Window::Dim dim = window.inner(i);
-    dims[i] = {dim.extent, {dim.strides[0], dim.strides[1]}};
+    // Granlund and Montgomery's division. The kernels use it only for windows below 2^31.
+    const auto extent = static_cast<uint64_t>(std::clamp<int64_t>(dim.extent, 1, int64_t{1} << 31));
+    const auto shift = static_cast<uint32_t>(std::bit_width(extent - 1));
+    const auto magic =
+        static_cast<uint32_t>((((uint64_t{1} << shift) - extent) << 32) / extent + 1);
+    dims[i] = {dim.extent, {dim.strides[0], dim.strides[1]}, magic, shift};
   }
 }
 
@@ -34,17 +66,25 @@ std::string TypeOptions(DType dtype) {
                          is_signed ? "" : "u", name, 8 * size, is_signed, FractionBits(dtype));
 }
 
-GpuLaunch MapLaunch(std::string_view source, std::string options, const Window& window,
-                    const GpuLimits& limits) {
-  const int64_t per_group = limits.tuned_group_size * kMapValuesPerItem;
-  absl::StrAppendFormat(&options, " -DVALUES_PER_ITEM=%d", kMapValuesPerItem);
-  return {.program = {std::move(options), {source, kMapSource}},
-          .kernel = "map",
-          .operands = {{GpuOperand::Kind::kInput}, {GpuOperand::Kind::kOutput}},
-          .params = ParamBytes(GpuWindow(window.InMemoryOrder(1))),
-          .group_size = limits.tuned_group_size,
-          .groups = CeilDiv(window.size(), per_group),
-          .values_per_group = per_group};
+std::vector<GpuLaunch> MapLaunches(std::string_view source, DType dtype, const Window& window,
+                                   const GpuLimits& limits) {
+  const GpuProgram program = {absl::StrFormat("%s -DSTEPS=%d", TypeOptions(dtype), kMapSteps),
+                              {source, kMapSource}};
+  const Window ordered = window.InMemoryOrder(1);
+  const Window::Dim row = ordered.inner();
+  const int64_t size = SizeOf(dtype);
+  const int64_t width = kGpuVectorBytes / size;
+  // Rows that are whole vectors, or long enough to be worth a second launch for their ends.
+  const bool vectors = row.strides[0] == size && row.strides[1] == size &&
+                       (row.extent % width == 0 || ordered.size() >= 1 << 16) &&
+                       row.extent >= width;
+  if (!vectors) return {MapLaunch(program, ordered, 1, limits)};
+  const int inner = ordered.rank() - 1;
+  Window body = ordered;
+  body.dim(inner) = {row.extent / width, {kGpuVectorBytes, kGpuVectorBytes}};
+  return {
+      MapLaunch(program, body, width, limits),
+      MapLaunch(program, ordered.Slice(inner, row.extent / width * width, row.extent), 1, limits)};
 }
 
 }  // namespace tensord

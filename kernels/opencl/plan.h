@@ -14,6 +14,7 @@
 namespace tensord {
 
 inline constexpr int64_t kLocalBytesPerItem = 32;
+inline constexpr int64_t kGpuVectorBytes = 16;
 
 struct GpuLimits {
   // Work-items in a group, a power of two. It shapes the order of float sums, so it is fixed for a
@@ -61,6 +62,8 @@ struct GpuWindow {
   struct Dim {
     int64_t extent;
     int64_t strides[2];
+    uint32_t magic;
+    uint32_t shift;
   };
   int64_t size;
   int64_t rank;
@@ -77,10 +80,10 @@ std::string ParamBytes(const Params& params) {
 // The build options that tell prelude.cl the input's type.
 std::string TypeOptions(DType dtype);
 
-// A launch of `map` in map.cl: output = apply(input) at each position of `window`. `source` defines
-// apply() on the type T that `options` chooses.
-GpuLaunch MapLaunch(std::string_view source, std::string options, const Window& window,
-                    const GpuLimits& limits);
+// Launches of `map` in map.cl: output = apply(input) at each position of `window`. `source` defines
+// apply() on T, the bits of a `dtype`.
+std::vector<GpuLaunch> MapLaunches(std::string_view source, DType dtype, const Window& window,
+                                   const GpuLimits& limits);
 
 }  // namespace tensord
 

@@ -22,9 +22,19 @@
 #define INFINITY_BITS ((SIGN_BIT - 1) >> FRACTION_BITS << FRACTION_BITS)
 #endif
 
+// Sixteen bytes, the most that one load fetches.
+#define WIDTH (128 / BITS)
+typedef union {
+  uint4 bits;
+  T values[WIDTH];
+} Vector;
+
+// Dividing a number below 2^31 by `extent` is multiplying by `magic`, then shifting.
 typedef struct {
   long extent;
   long strides[2];
+  uint magic;
+  uint shift;
 } Dim;
 
 // A nest of loops over two operands, as GpuWindow in plan.h.
@@ -40,30 +50,27 @@ long quotient(long a, long b) { return ((a | b) >> 32) == 0 ? (uint)a / (uint)b 
 
 // A position in a window.
 typedef struct {
-  long position;
-  long column;  // The index in the innermost dimension.
+  long innermost;  // Its index in those two dimensions.
+  long outermost;
   long offsets[2];
 } Cursor;
 
 Cursor cursor_at(constant Window* window, long position) {
   Cursor cursor = {position, 0, {window->origin[0], window->origin[1]}};
-  for (int d = 0; d < window->rank; ++d) {
-    const long outer = d + 1 < window->rank ? quotient(position, window->dims[d].extent) : 0;
-    const long index = position - outer * window->dims[d].extent;
-    if (d == 0) cursor.column = index;
-    cursor.offsets[0] += index * window->dims[d].strides[0];
-    cursor.offsets[1] += index * window->dims[d].strides[1];
+  const int last = window->rank - 1;
+  for (int d = 0; d < last; ++d) {
+    constant Dim* dim = &window->dims[d];
+    const long outer = window->size >> 31 == 0
+                           ? (mul_hi((uint)position, dim->magic) + (uint)position) >> dim->shift
+                           : position / dim->extent;
+    const long index = position - outer * dim->extent;
+    if (d == 0) cursor.innermost = index;
+    cursor.offsets[0] += index * dim->strides[0];
+    cursor.offsets[1] += index * dim->strides[1];
     position = outer;
   }
-  return cursor;
-}
-
-// Divides only when the step leaves the row.
-Cursor advance(constant Window* window, Cursor cursor, long step) {
-  cursor.position += step;
-  cursor.column += step;
-  if (cursor.column >= window->dims[0].extent) return cursor_at(window, cursor.position);
-  cursor.offsets[0] += step * window->dims[0].strides[0];
-  cursor.offsets[1] += step * window->dims[0].strides[1];
+  cursor.outermost = position;
+  cursor.offsets[0] += position * window->dims[last].strides[0];
+  cursor.offsets[1] += position * window->dims[last].strides[1];
   return cursor;
 }

@@ -13,6 +13,8 @@ namespace {
 
 // Copies go in pieces, so that the device can fetch one while the host packs the next.
 constexpr int64_t kPieceBytes = int64_t{1} << 20;
+// From this size, and in pieces of it, plain bytes go straight from the client's memory.
+constexpr int64_t kDirectBytes = int64_t{16} << 20;
 // Up to this size, copying a member costs less than a launch of its own.
 constexpr int64_t kGatherBytes = int64_t{64} << 10;
 
@@ -93,7 +95,7 @@ Status GpuRun::Bind() {
       } else if (sequence_.keeps_strides(v)) {
         Window bytes;
         bytes.Append({there.extent().size(), {1, 1}});
-        uploads_.push_back({bytes, 1, member[v].data(), used});
+        uploads_.push_back({bytes, 1, member[v].data(), used, true});
       } else {
         uploads_.push_back(
             {Window::Over(host.values[v], there).Collapsed(), size, member[v].data(), used});
@@ -119,14 +121,22 @@ Status GpuRun::Bind() {
 StatusOr<bool> GpuRun::Upload(Clock::time_point until) {
   for (; item_ < uploads_.size(); ++item_, part_ = 0) {
     const Copy& copy = uploads_[item_];
-    const int64_t pieces = copy.window.CountTiles(kPieceBytes / copy.size);
+    const bool direct =
+        frame_->inputs.prefers_write() && copy.is_span && copy.window.size() >= kDirectBytes;
+    const int64_t most = direct ? kDirectBytes : kPieceBytes / copy.size;
+    const int64_t pieces = copy.window.CountTiles(most);
     while (part_ < pieces) {
-      const Window piece = copy.window.Tile(part_++, kPieceBytes / copy.size);
-      CopyWindow(piece, copy.size, copy.host, frame_->inputs.host() + copy.staged_at);
-      if (pieces == 1) continue;
-      TD_RETURN_IF_ERROR(
-          frame_->inputs.Send(copy.staged_at + piece.origin()[1] + piece.size() * copy.size));
-      TD_CL(clFlush, device_.queue());
+      const Window piece = copy.window.Tile(part_++, most);
+      const int64_t at = copy.staged_at + piece.origin()[1];
+      if (direct) {
+        TD_RETURN_IF_ERROR(frame_->inputs.Write(at, copy.host + piece.origin()[0], piece.size()));
+        TD_CL(clFinish, device_.queue());
+      } else {
+        CopyWindow(piece, copy.size, copy.host, frame_->inputs.host() + copy.staged_at);
+        if (pieces == 1) continue;
+        TD_RETURN_IF_ERROR(frame_->inputs.Send(at + piece.size() * copy.size));
+        TD_CL(clFlush, device_.queue());
+      }
       if (Clock::now() > until) return false;
     }
   }

@@ -43,6 +43,7 @@ class GpuRun {
     int64_t size;
     std::byte* host;
     int64_t staged_at;
+    bool is_span = false;  // Plain bytes.
   };
 
   StatusOr<bool> Work(std::chrono::nanoseconds slice);

@@ -57,6 +57,13 @@ Status Staging::Send(int64_t end) {
   return {};
 }
 
+Status Staging::Write(int64_t offset, const std::byte* from, int64_t size) {
+  TD_RETURN_IF_ERROR(Send(offset));
+  sent_ = offset + size;
+  TD_CL(clEnqueueWriteBuffer, queue_, buffer(), CL_FALSE, offset, size, from, 0, nullptr, nullptr);
+  return {};
+}
+
 Status Staging::GiveToDevice() {
   return kind_ == Kind::kMapped ? ClStatus("clEnqueueUnmapMemObject", Unmap()) : Status();
 }

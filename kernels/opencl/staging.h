@@ -31,6 +31,10 @@ class Staging {
 
   // The host has finished with bytes [0, end), which may start on their way.
   Status Send(int64_t end);
+  // Whether Write is faster than filling host(), for large pieces. The driver's own copy is.
+  bool prefers_write() const { return kind_ == Kind::kPinnedTwin; }
+  // Sends bytes [offset, offset + size) straight from `from`, and all before them as Send does.
+  Status Write(int64_t offset, const std::byte* from, int64_t size);
   // Gives the buffer to kernels.
   Status GiveToDevice();
   // Gives it back to the host, with the device's bytes [0, end), once the queue has finished.

@@ -28,8 +28,10 @@ Strategy ChooseStrategy(const Reduction& reduction, const FoldKernel& kernel) {
   if (outputs.strides[0] == size) {
     if (outputs.extent < 4 * kernel.lanes && row.strides[0] == outputs.extent * size) {
       const int64_t group = InterleavedTerms(kernel, outputs.extent);
-      if (group * outputs.extent <= kMaxTotals && row.extent >= group &&
-          reduction.terms.size() >= 4 * group) {
+      // Folding the wide row back costs as much as reading several kilobytes.
+      const bool long_enough =
+          reduction.terms.size() >= std::max(4 * group, few_outputs ? 0 : 8192 / row.strides[0]);
+      if (group * outputs.extent <= kMaxTotals && row.extent >= group && long_enough) {
         return Strategy::kInterleaved;
       }
     }
@@ -70,7 +72,7 @@ class Schedule {
     } else if (strategy_ != Strategy::kAlong) {
       const int64_t narrow = row < kernel.lanes ? row : 1;
       const int64_t least = std::min(tile_, 4 * kernel.lanes * narrow);
-      tile_ = std::clamp(kPackBytes / size / terms, least, tile_);
+      tile_ = std::clamp(kPackBytes / terms / kPackAlignment * kPackAlignment / size, least, tile_);
       together = std::min(outputs, tile_);
     }
 

@@ -46,11 +46,20 @@ struct WholeBits {
 };
 
 // The added half keeps a quotient clear of whole numbers, so the reciprocal's error cannot matter.
+// Taking a half off turns rounding into truncation.
 struct TruncatedMean {
-  HWY_INLINE int32_t operator()(double x) const {
-    return static_cast<int32_t>((x + std::copysign(0.5, x)) * reciprocal);
+  HWY_INLINE int64_t operator()(double x) const {
+    const double half = std::copysign(0.5, x);
+    return WholeBits()((x + half) * reciprocal - half);
   }
   double reciprocal;
+};
+
+// The reverse of WholeBits.
+struct FromWhole {
+  HWY_INLINE double operator()(int64_t x) const {
+    return std::bit_cast<double>(x + std::bit_cast<int64_t>(0x1.8p52)) - 0x1.8p52;
+  }
 };
 
 struct ToReal {
@@ -94,7 +103,7 @@ const std::byte* FromDoubles(const LastStep& last, const double* from, int64_t c
                              std::byte* buffer) {
   const auto divisor = static_cast<double>(last.divisor);
   if (last.mode == LastStep::Mode::kInteger) {
-    // Only sums of types of at most 16 bits get here.
+    // Only totals below 2^51 get here.
     if (last.divisor == 1) {
       StoreIntegers(last.output, from, count, WholeBits(), buffer);
     } else {
@@ -143,6 +152,11 @@ const std::byte* FromPlain(const LastStep& last, DType type, Totals totals, int6
     if (type == last.output) return totals.first;
     if (type == DType::kF32 && last.output != DType::kF64)
       return FromFloats(last.output, totals.first, count, buffer);
+  }
+  if (type == DType::kI64 && last.divisor > 1 && last.divisor <= 1 << 16) {
+    // A mean of few 32-bit terms, which a double holds exactly.
+    StoreWrapped<double>(totals.First<int64_t>(), count, FromWhole(), totals.second);
+    return FromDoubles(last, totals.Second<double>(), count, buffer);
   }
   return type == DType::kF64 ? FromDoubles(last, totals.First<double>(), count, buffer) : nullptr;
 }

@@ -126,15 +126,22 @@ StatusOr<GpuPlan> PlanGpuReduction(const Reduction& reduction, std::string_view 
   const int64_t group = limits.max_group_size;
   const bool rows = outputs == 1 || std::abs(reduction.terms.inner().strides[0]) <
                                         reduction.kept.inner().strides[0];
-  if (outputs == 0 || terms <= 1 || (rows && terms <= kShortRow)) {
+  // Along an outer axis, the outputs alone can fill the device.
+  const int64_t short_row = rows || outputs < kWantedItems ? kShortRow : 4 * kShortRow;
+  if (outputs == 0 || terms <= short_row) {
     params.rows = limits.tuned_group_size;
     launch("short", limits.tuned_group_size, 1, terms);
     return plan;
   }
 
+  const int64_t width = rows ? kGpuVectorBytes / SizeOf(reduction.dtype) : 1;
   const int64_t most_lanes = terms / kLeastTermsPerItem;
   if (rows) {
-    params.lane_bits = LaneBits(std::max<int64_t>(most_lanes, 8), group);
+    // With rows to spare, fewer lanes each mean less merging; eight vectors still fill a cache
+    // line.
+    params.lane_bits = LaneBits(std::max<int64_t>(std::min(most_lanes, 2 * kWantedItems / outputs),
+                                                  std::min<int64_t>(8, terms / width)),
+                                group);
     params.rows = group >> params.lane_bits;
   } else {
     // A group stays wide enough to read whole cache lines.
@@ -145,7 +152,7 @@ StatusOr<GpuPlan> PlanGpuReduction(const Reduction& reduction, std::string_view 
   const int64_t lanes = int64_t{1} << params.lane_bits;
   const int64_t chunks = std::clamp<int64_t>(
       std::min(kWantedItems / (outputs * lanes), most_lanes / lanes), 1, kMaxChunks);
-  params.chunk = RoundUp(CeilDiv(terms, chunks), lanes);
+  params.chunk = RoundUp(CeilDiv(terms, chunks), lanes * width);
   params.chunks = CeilDiv(terms, params.chunk);
   launch(rows ? "long" : "outer", group, params.chunks, params.chunk);
 

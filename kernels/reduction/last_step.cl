@@ -146,7 +146,9 @@ void store_whole(constant Params* params, long high, long low, global uchar* to)
   const ulong lower = negative ? -low & 0xffffffff : low;
   if (params->mode == MODE_INTEGER) {
     const ulong divisor = params->divisor;
-    const ulong mean = (upper / divisor << 32) + (upper % divisor << 32 | lower) / divisor;
+    const ulong mean = upper == 0
+                           ? (ulong)quotient(lower, divisor)
+                           : (upper / divisor << 32) + (upper % divisor << 32 | lower) / divisor;
     store_bits(params, negative ? -mean : mean, to);
     return;
   }

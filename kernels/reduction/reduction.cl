@@ -1,33 +1,97 @@
 // The kernels of every reduction. A build option chooses one. The source before this defines a
 // fold:
-//   State                      at most 32 bytes
-//   identity()                 the state of no terms
-//   term(params, x, index)     the state of one
-//   extend(params, run, next)  adds one later term to a run of fewer than RUN
-//   merge(params, a, b)        adds any two states
-//   finish(params, state, to)  writes the output
+//   Run                               a cheap total of up to RUN terms
+//   begin_run(params)                 that of no terms
+//   extend(params, run, x, index)     adds a term; indices rise, and count from the run's start
+//   State                             a total of any terms, in at most 32 bytes
+//   end_run(params, run, first)       the state of a run that had terms, and started at `first`
+//   identity(), merge(params, a, b)
+//   finish(params, state, to)         writes the output
 
-#define RUN 32
+#define RUN 64
 
-// The state of terms begin, begin + 2^step_bits, ... below `end`, of the output whose input is
-// `row`.
-State fold_terms(constant Params* params, global const uchar* row, long begin, long end,
-                 int step_bits) {
-  const long stride = params->terms.dims[0].strides[0] * (1L << step_bits);
-  State total = identity();
-  if (begin >= end) return total;
-  for (Cursor at = cursor_at(&params->terms, begin); at.position < end;) {
-    const long left = min(end - at.position, params->terms.dims[0].extent - at.column);
-    const int count = (int)min(((left - 1) >> step_bits) + 1, (long)RUN);
-    global const uchar* from = row + at.offsets[0];
-    State run = term(params, *(global const T*)from, at.position);
-    for (int i = 1; i < count; ++i) {
-      run = extend(
-          params, run,
-          term(params, *(global const T*)(from + i * stride), at.position + (i << step_bits)));
+// Only long rows are read in vectors. Their terms are taken in the same order whether or not they
+// are aligned for it.
+#if defined(KERNEL_long)
+#define TERMS_AT_ONCE WIDTH
+#else
+#define TERMS_AT_ONCE 1
+#endif
+// Loads that are started before the first is used.
+#define AHEAD (TERMS_AT_ONCE > 1 ? 4 : 8)
+
+// Adds `count` values that lie `stride` bytes and `step` indices apart.
+Run add_values(constant Params* params, Run run, global const uchar* from, long stride, int count,
+               int index, int step) {
+  for (; count >= AHEAD; count -= AHEAD) {
+    T values[AHEAD];
+#pragma unroll
+    for (int i = 0; i < AHEAD; ++i, from += stride) values[i] = *(global const T*)from;
+#pragma unroll
+    for (int i = 0; i < AHEAD; ++i, index += step) run = extend(params, run, values[i], index);
+  }
+  T values[AHEAD - 1];
+#pragma unroll
+  for (int i = 0; i < AHEAD - 1; ++i)
+    values[i] = i < count ? *(global const T*)(from + i * stride) : 0;
+#pragma unroll
+  for (int i = 0; i < AHEAD - 1; ++i) {
+    if (i < count) run = extend(params, run, values[i], index + i * step);
+  }
+  return run;
+}
+
+// The same for `count` aligned vectors.
+Run add_vectors(constant Params* params, Run run, global const uint4* from, int count, int step) {
+  for (int done = 0; done < count; done += AHEAD) {
+    Vector vectors[AHEAD];
+#pragma unroll
+    for (int i = 0; i < AHEAD; ++i) {
+      if (done + i < count) vectors[i].bits = from[(done + i) * (step / WIDTH)];
     }
-    total = merge(params, total, run);
-    at = advance(&params->terms, at, count << step_bits);
+#pragma unroll
+    for (int i = 0; i < AHEAD; ++i) {
+      if (done + i >= count) continue;
+#pragma unroll
+      for (int j = 0; j < WIDTH; ++j)
+        run = extend(params, run, vectors[i].values[j], (done + i) * step + j);
+    }
+  }
+  return run;
+}
+
+// The state of one lane's share of terms [begin, end), of the output whose input is `row`. Lanes
+// take turns, each taking TERMS_AT_ONCE.
+State fold_terms(constant Params* params, global const uchar* row, long begin, long end, int lane) {
+  const long stride = params->terms.dims[0].strides[0];
+  const int step = TERMS_AT_ONCE << params->lane_bits;
+  State total = identity();
+  for (long position = begin + lane * TERMS_AT_ONCE; position < end;) {
+    const Cursor at = cursor_at(&params->terms, position);
+    global const uchar* from = row + at.offsets[0];
+    const long left = min(end - position, params->terms.dims[0].extent - at.innermost);
+    // Whole turns that lie in this row.
+    const int turns = (int)min((left + step - TERMS_AT_ONCE) / TERMS_AT_ONCE >> params->lane_bits,
+                               (long)RUN / TERMS_AT_ONCE);
+    Run run = begin_run(params);
+    if (TERMS_AT_ONCE == 1) {
+      run = add_values(params, run, from, stride * step, turns, 0, step);
+    } else if (turns == 0) {
+      // This turn crosses the end of a row.
+      for (int j = 0; j < TERMS_AT_ONCE && position + j < end; ++j) {
+        run =
+            extend(params, run,
+                   *(global const T*)(row + cursor_at(&params->terms, position + j).offsets[0]), j);
+      }
+    } else if (stride == sizeof(T) && (size_t)from % 16 == 0) {
+      run = add_vectors(params, run, (global const uint4*)from, turns, step);
+    } else {
+      for (int i = 0; i < turns; ++i)
+        run = add_values(params, run, from + i * step * stride, stride, TERMS_AT_ONCE, i * step, 1);
+    }
+    const State state = end_run(params, run, position);
+    total = position < begin + step ? state : merge(params, total, state);
+    position += max(turns, 1) * step;
   }
   return total;
 }
@@ -53,7 +117,7 @@ void reduce_chunk(constant Params* params, global const uchar* x, global uchar* 
   const Cursor at = cursor_at(&params->kept, active ? output : 0);
   const long begin = chunk * params->chunk;
   const long end = active ? min(begin + params->chunk, params->terms.size) : 0;
-  State state = fold_terms(params, x + at.offsets[0], begin + lane, end, params->lane_bits);
+  State state = fold_terms(params, x + at.offsets[0], begin, end, lane);
   state = merge_lanes(params, states, state, lane, spacing);
   if (active && lane == 0) {
     if (params->chunks > 1) {
@@ -65,7 +129,7 @@ void reduce_chunk(constant Params* params, global const uchar* x, global uchar* 
 }
 
 #if defined(KERNEL_short)
-// Short rows: a work-item for each output.
+// Short axes: a work-item for each output.
 kernel void reduce_short(TENSOR(x), TENSOR(y), TENSOR(scratch), LAUNCH(Params)) {
   const long output = GROUP * GROUP_SIZE + get_local_id(0);
   if (GROUP >= end_group || output >= params->kept.size) return;

@@ -28,15 +28,29 @@ namespace tensord::simd {
 // Independent accumulators, to hide the latency of a step.
 inline constexpr int kChains = 4;
 
+// What to prefetch: `distance` past each load or, if `in_order` is set, past a pointer that runs
+// straight through memory. Hardware prefetchers go on from the second, but not from columns.
+struct Lookahead {
+  int64_t distance;
+  const std::byte* in_order = nullptr;
+};
+
 // Rows [begin, end) of kVectors vectors of columns. Accumulators wait in `saved` between passes.
 template <class F, int kVectors>
 HWY_INLINE void AcrossColumns(const F& fold, const Block& block, int64_t column, int64_t begin,
-                              int64_t end, typename F::Acc* saved, Totals totals) {
+                              int64_t end, Lookahead& ahead, typename F::Acc* saved,
+                              Totals totals) {
   constexpr int64_t kSize = sizeof(typename F::Input);
   typename F::Acc acc[kVectors];
   for (int i = 0; i < kVectors; ++i) acc[i] = begin == 0 ? fold.Identity() : saved[i];
   const std::byte* at = block.data + begin * block.stride + column * kSize;
+  constexpr int64_t kBytes = kVectors * F::kCount * kSize;
+  const std::byte* next = ahead.in_order != nullptr ? ahead.in_order : at;
+  const int64_t next_step = ahead.in_order != nullptr ? kBytes : block.stride;
+  if (ahead.in_order != nullptr) ahead.in_order += (end - begin) * kBytes;
   for (int64_t row = begin; row < end; ++row, at += block.stride) {
+    Prefetch(next, ahead.distance, kBytes);
+    next += next_step;
     for (int i = 0; i < kVectors; ++i) {
       acc[i] = fold.Step(acc[i], fold.Load(at + i * F::kCount * kSize), row);
     }
@@ -53,21 +67,31 @@ void Across(const Block& given, const FoldArgs& args, Totals totals) {
   const Block block = given;  // A copy that stores cannot alias.
   const F fold(args);
   // Far-apart rows are taken a few at a time, so that the prefetcher can follow each.
-  const int64_t most = std::max<int64_t>(8, 8192 / std::max<int64_t>(std::abs(block.stride), 1));
+  const int64_t most =
+      std::max<int64_t>(8, kPrefetchBytes / 2 / std::max<int64_t>(std::abs(block.stride), 1));
   const int64_t rows_per_pass = CeilDiv(block.rows, CeilDiv(block.rows, most));
+  // Far-apart rows are prefetched along their length, and near ones into the next pass.
+  const bool near =
+      block.stride > 0 && block.stride < kPrefetchBytes / 2 &&
+      block.stride <= 2 * block.columns * static_cast<int64_t>(sizeof(typename F::Input));
+  Lookahead ahead = {near ? std::max(kPrefetchBytes, 2 * most * block.stride) : 512};
+  const int64_t last_group = block.columns - kChains * F::kCount;
   const int64_t last_vector = std::max<int64_t>(block.columns - F::kCount, 0);
   typename F::Acc saved[kMaxTotals / F::kCount];
   for (int64_t begin = 0; begin < block.rows; begin += rows_per_pass) {
     const int64_t end = std::min(begin + rows_per_pass, block.rows);
+    if (near) ahead.in_order = block.data + begin * block.stride;
     typename F::Acc* slot = saved;
     int64_t column = 0;
-    for (; column + kChains * F::kCount <= block.columns;
+    // The last group, or vector, overlaps the one before, and writes the same totals again.
+    for (; last_group >= 0 && column < last_vector;
          column += kChains * F::kCount, slot += kChains) {
-      AcrossColumns<F, kChains>(fold, block, column, begin, end, slot, totals);
+      AcrossColumns<F, kChains>(fold, block, std::min(column, last_group), begin, end, ahead, slot,
+                                totals);
     }
-    // The last vector overlaps the one before, and writes the same totals again.
     for (; column < block.columns; column += F::kCount, ++slot) {
-      AcrossColumns<F, 1>(fold, block, std::min(column, last_vector), begin, end, slot, totals);
+      AcrossColumns<F, 1>(fold, block, std::min(column, last_vector), begin, end, ahead, slot,
+                          totals);
     }
   }
 }
@@ -81,6 +105,7 @@ HWY_INLINE typename F::Total AlongRow(const F& fold, const std::byte* row, int64
   for (auto& chain : acc) chain = fold.Identity();
   int64_t at = begin;
   for (; at + kChains * F::kCount <= end; at += kChains * F::kCount) {
+    Prefetch(row + at * kSize, kPrefetchBytes, kChains * F::kCount * kSize);
     for (int i = 0; i < kChains; ++i) {
       acc[i] = fold.Step(acc[i], fold.Load(row + (at + i * F::kCount) * kSize), 0);
     }

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "core/arithmetic.h"
 #include "kernels/cpu/move.h"
 #include "kernels/reduction/finish.h"
 
@@ -134,7 +135,10 @@ void TileFolder::Interleaved(const Window& kept, const Window& terms) {
 
 void TileFolder::Packed(bool along, const Window& kept, const Window& terms) {
   const int64_t outputs = kept.size();
-  int64_t most = kPackBytes / (outputs * size_);
+  // Going across, each term's row starts on a vector, unless that would cut a transpose in parts.
+  const bool align = !along && kept.inner().extent == outputs;
+  const int64_t pitch = RoundUp(outputs * size_, align ? kPackAlignment : 1);
+  int64_t most = kPackBytes / pitch;
   if (!along) most = std::min(most, kernel_.max_rows);
   for (int64_t i = 0, count = terms.CountTiles(most); i < count; ++i) {
     const Window piece = terms.Tile(i, most);
@@ -145,14 +149,15 @@ void TileFolder::Packed(bool along, const Window& kept, const Window& terms) {
         pack.Append({part->dim(d).extent, {part->dim(d).strides[0]}});
     }
     pack.MakeDense(1, size_);
+    for (int d = 0; align && d < piece.rank(); ++d)
+      pack.dim(d).strides[1] = pack.dim(d).strides[1] / (outputs * size_) * pitch;
     MoveSimd(pack, size_, input_, packed_.data());
-    std::memset(packed_.data() + outputs * length * size_, 0, 64);
+    std::memset(packed_.data() + length * pitch, 0, 64);
     if (along) {
       kernel_.along({packed_.data(), outputs, length, length * size_}, Args(piece.origin()[1]),
                     Next());
     } else {
-      kernel_.across({packed_.data(), length, outputs, outputs * size_}, Args(piece.origin()[1]),
-                     Next());
+      kernel_.across({packed_.data(), length, outputs, pitch}, Args(piece.origin()[1]), Next());
     }
     Absorb(outputs);
   }

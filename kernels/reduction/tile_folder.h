@@ -22,6 +22,7 @@ enum class Strategy : uint8_t {
 
 // The packing buffer, which should stay in the first-level cache.
 inline constexpr int64_t kPackBytes = 16384;
+inline constexpr int64_t kPackAlignment = 32;
 
 // For kInterleaved: how many terms of each of `outputs` make a wide row of whole vectors. A power
 // of two.

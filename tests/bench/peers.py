@@ -87,7 +87,8 @@ def with_onnx_runtime(case: Case, x: Array, like: Array, threads: int = 1) -> Wo
 
     node = onnx.helper.make_node(op, ["x"], ["y"], **attributes)
     graph = onnx.helper.make_graph([node], op, [describe("x", x)], [describe("y", out)])
-    opset = onnx.helper.make_opsetid("", 17)
+    # From opset 13, ReduceSum takes its axes as an input.
+    opset = onnx.helper.make_opsetid("", 12 if case.op == "sum" else 17)
     model = onnx.helper.make_model(graph, opset_imports=[opset], ir_version=8)
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4

@@ -51,13 +51,13 @@ class OpenClCacheTest : public testing::Test {
   }
 
   TempDir folder_;
-  const GpuProgram program_ = {"-DT=int", {"kernel void k(global T *x) { *x = 1; }"}};
+  const GpuProgram program_ = {TypeOptions(kI32), {"kernel void k(global T *x) { *x = 1; }"}};
 };
 
 TEST_F(OpenClCacheTest, IsKeyedBySourceOptionsAndDriver) {
   EXPECT_EQ(Outcome(program_), "compiled");
   EXPECT_EQ(Outcome(program_), "loaded");
-  EXPECT_EQ(Outcome({"-DT=uint", program_.sources}), "compiled");
+  EXPECT_EQ(Outcome({TypeOptions(kU32), program_.sources}), "compiled");
   EXPECT_EQ(Outcome({program_.options, {"kernel void k(global T *x) { *x = 2; }"}}), "compiled");
   EXPECT_EQ(Outcome(program_, "-upgraded"), "compiled");
 }
@@ -76,7 +76,7 @@ TEST_F(OpenClCacheTest, RebuildsADamagedFile) {
 }
 
 TEST_F(OpenClCacheTest, ABuildErrorNamesTheCallAndGivesTheLog) {
-  const std::string message = Outcome({"-DT=int", {"kernel void k() { undeclared = 1; }"}});
+  const std::string message = Outcome({TypeOptions(kI32), {"kernel void k() { undeclared = 1; }"}});
   EXPECT_NE(message.find("clBuildProgram failed with CL_BUILD_PROGRAM_FAILURE"), std::string::npos)
       << message;
   EXPECT_NE(message.find("undeclared"), std::string::npos) << message;

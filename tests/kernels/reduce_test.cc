@@ -147,11 +147,11 @@ TEST_P(ReduceTest, EachStrategyMatchesTheReference) {
   const Case cases[] = {
       {{70, 700}, {1}, "along", "long"},
       {{100003}, {0}, "along", "long+merge"},
-      {{21, 3001}, {0}, "across", "outer"},
+      {{41, 3001}, {0}, "across", "outer"},
       {{300, 1100}, {0}, "across", "outer+merge"},
       {{40001, 3}, {0}, "interleaved", "outer+merge"},
       {{3001, 7}, {1}, "packed_across", "short"},
-      {{500, 5, 3}, {1}, "packed_across", "outer"},
+      {{500, 5, 3}, {1}, "packed_across", "short"},
       {{9000, 2, 3}, {0, 2}, "packed_along", "long+merge"},
   };
   Random random(1);

@@ -5,23 +5,57 @@ typedef struct {
   long index;  // Negative for no terms.
 } State;
 
-State identity(void) {
-  const State state = {0, -1};
-  return state;
-}
-
-State term(constant Params* params, T x, long index) {
-  const State state = {key_of(params, x), index};
-  return state;
-}
-
 bool later_wins_tie(constant Params* params, Key key) {
   return params->last_index && !IS_NAN_KEY(key);
 }
 
-State extend(constant Params* params, State run, State next) {
-  const bool wins = next.key > run.key || (next.key == run.key && later_wins_tie(params, run.key));
-  const State state = {max(run.key, next.key), wins ? next.index : run.index};
+// A run keeps the key above a number that settles ties, so that one maximum finds both. A run's
+// indices are below 2^16.
+#if BITS < 64
+#if BITS <= 16
+typedef uint Run;
+#else
+typedef ulong Run;
+#endif
+#define KEY_SHIFT (4 * sizeof(Run))
+
+uint tie_flip(constant Params* params, Key key) { return later_wins_tie(params, key) ? 0 : 0xffff; }
+
+Run begin_run(constant Params* params) { return 0; }
+
+Run extend(constant Params* params, Run run, T x, int index) {
+  const Key key = key_of(params, x);
+  return max(run, (Run)key << KEY_SHIFT | (index ^ tie_flip(params, key)));
+}
+
+State end_run(constant Params* params, Run run, long first) {
+  const Key key = run >> KEY_SHIFT;
+  const State state = {key, first + ((run & 0xffff) ^ tie_flip(params, key))};
+  return state;
+}
+#else
+typedef State Run;
+
+Run begin_run(constant Params* params) {
+  const Run run = {0, 0};
+  return run;
+}
+
+Run extend(constant Params* params, Run run, T x, int index) {
+  const Key key = key_of(params, x);
+  const bool wins = key > run.key || (key == run.key && later_wins_tie(params, key));
+  const Run longer = {max(run.key, key), wins ? index : run.index};
+  return longer;
+}
+
+State end_run(constant Params* params, Run run, long first) {
+  run.index += first;
+  return run;
+}
+#endif
+
+State identity(void) {
+  const State state = {0, -1};
   return state;
 }
 

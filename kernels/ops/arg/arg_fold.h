@@ -7,6 +7,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {
 
+// x86 turns a mask into bits with one instruction; Arm needs several.
+inline constexpr bool kMasksAreCheap = kSimdIsa == Isa::kAvx2;
+
 template <class O, bool kGreatest>
 class ArgFold {
   using Extreme = ExtremeFold<O, kGreatest>;
@@ -32,7 +35,7 @@ class ArgFold {
             .max_terms = int64_t{1} << 32,
             .lanes = kCount,
             .max_rows = sizeof(Index) == 1 ? 256 : 4096,
-            .shortest_row = 8 * kCount,
+            .shortest_row = kMasksAreCheap && sizeof(Scalar) >= 4 ? 2 * kCount : 8 * kCount,
             .format = {O::kType, TotalsFormat::Second::kIndices},
             .along = AlongRows,
             .across = AcrossRows,
@@ -146,8 +149,38 @@ class ArgFold {
     return kNan ? Nans(x) : O::Equal(x, target);
   }
 
+  // Rows of kCount to 64 values, with no branch on their content: the extreme, then a bit for each
+  // value that equals it.
+  static void AlongShortRows(const Block block, const FoldArgs args, Totals totals) {
+    const int64_t last = block.columns - kCount;
+    for (int64_t r = 0; r < block.rows; ++r) {
+      const std::byte* row = block.data + r * block.stride;
+      Prefetch(row, kPrefetchBytes, block.columns * sizeof(Input));
+      V best = Load(row + last * sizeof(Input));
+      for (int64_t at = 0; at < last; at += kCount)
+        best = Extreme::Combine(best, Load(row + at * sizeof(Input)));
+      best = CombineLanes<Extreme>(best);
+      const Scalar value = O::FromLane(hn::GetLane(best));
+      int64_t index = 0;
+      if (IsNan(value)) {
+        index = Find<true>(row, 0, block.columns, best, false);
+      } else {
+        uint64_t found = Bits(Matches<false>(row, last, best)) << last;
+        for (int64_t at = 0; at < last; at += kCount)
+          found |= Bits(Matches<false>(row, at, best)) << at;
+        // The added bit serves if the row has been rewritten.
+        index = args.last_index ? 63 - std::countl_zero(found | 1)
+                                : std::countr_zero(found | uint64_t{1} << (block.columns - 1));
+      }
+      totals.First<Scalar>()[r] = value;
+      totals.Second<uint32_t>()[r] = args.first_index + static_cast<uint32_t>(index);
+    }
+  }
+
   // Finds the extreme of each span, which needs no indices, then searches only the best span.
   static void AlongRows(const Block& given, const FoldArgs& args, Totals totals) {
+    if (kMasksAreCheap && given.columns >= kCount && given.columns <= 64)
+      return AlongShortRows(given, args, totals);
     constexpr int64_t kSpan = 256 * kCount;
     const Block block = given;
     const Extreme extreme(args);

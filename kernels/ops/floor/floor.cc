@@ -54,7 +54,7 @@ StatusOr<GpuPlan> PlanGpu(const Call& call, const GpuLimits& limits) {
   const DType dtype = call.inputs[0].dtype();
   const Window window = Window::Over(call.inputs[0], call.outputs[0]);
   return GpuPlan{.kernel = std::string("opencl/floor_") + DTypeName(dtype),
-                 .launches = {MapLaunch(kSource, TypeOptions(dtype), window, limits)}};
+                 .launches = MapLaunches(kSource, dtype, window, limits)};
 }
 
 }  // namespace

@@ -1,5 +1,12 @@
-// Floor on the bits of any float type, so it is exact on devices that flush subnormals.
+// Floor that is exact on devices that flush subnormals.
 
+#if FRACTION_BITS == 10
+// No half is a subnormal float, and these two conversions may not flush.
+T apply(T x) {
+  vstore_half(floor(vload_half(0, (const private half*)&x)), 0, (private half*)&x);
+  return x;
+}
+#else
 T apply(T x) {
   const T one = INFINITY_BITS >> (FRACTION_BITS + 1) << FRACTION_BITS;
   const T magnitude = x & (SIGN_BIT - 1);
@@ -10,3 +17,4 @@ T apply(T x) {
   const T fraction = ((T)1 << (FRACTION_BITS - exponent)) - 1;
   return (negative ? x + fraction : x) & ~fraction;
 }
+#endif

@@ -17,6 +17,8 @@ void Floor(const std::byte* from, std::byte* to, int64_t count) {
   constexpr int64_t kBytes = kLanes<LaneFor<T>> * sizeof(T);
   for (const std::byte* end = from + count * sizeof(T); from < end;
        from += kUnroll * kBytes, to += kUnroll * kBytes) {
+    Prefetch(from, kPrefetchBytes, kUnroll * kBytes);
+    Prefetch(to, kPrefetchBytes, kUnroll * kBytes);
     Vec<LaneFor<T>> v[kUnroll];
     for (int i = 0; i < kUnroll; ++i) v[i] = hn::Floor(LoadAs<T>(d, from + i * kBytes));
     for (int i = 0; i < kUnroll; ++i) StoreAs<T>(v[i], to + i * kBytes);

@@ -1,6 +1,9 @@
 // The folds of sum, mean, prod, sum_square, min and max. A build option chooses one.
 
 #if defined(FLOAT_SUM)
+// Fusing a multiplication in one loop and not in another would make alignment change the bits.
+#pragma OPENCL FP_CONTRACT OFF
+
 // A sum, and the rounding error of the merges that made it.
 typedef float2 State;
 
@@ -12,24 +15,26 @@ float to_float(T x) {
 #elif FRACTION_BITS == 7
   return as_float((uint)x << 16);
 #else
-  return (float)x;
+  return (float)x * 0x1p-32f;  // Keeps the square of a 64-bit integer in range.
 #endif
 }
 
 State identity(void) { return (State)(0.0f, 0.0f); }
 
-State term(constant Params* params, T x, long index) {
+typedef float Run;
+
+Run begin_run(constant Params* params) { return 0.0f; }
+
+Run extend(constant Params* params, Run run, T x, int index) {
   const float value = to_float(x);
 #if defined(SQUARE)
-  return (State)(value * value, 0.0f);
+  return run + value * value;
 #else
-  return (State)(value, 0.0f);
+  return run + value;
 #endif
 }
 
-State extend(constant Params* params, State run, State next) {
-  return (State)(run.x + next.x, 0.0f);
-}
+State end_run(constant Params* params, Run run, long first) { return (State)(run, 0.0f); }
 
 State merge(constant Params* params, State a, State b) {
   const float sum = a.x + b.x;
@@ -42,10 +47,12 @@ State merge(constant Params* params, State a, State b) {
 }
 
 void finish(constant Params* params, State state, global uchar* to) {
-  if (params->output_size == 4 && params->divisor == 1) {
+  if (FRACTION_BITS != 0 && params->output_size == 4 && params->divisor == 1) {
     *(global float*)to = state.x;
   } else {
-    store_real(params, decode_float(as_uint(state.x), 32, 23), to);
+    Wide total = decode_float(as_uint(state.x), 32, 23);
+    if (FRACTION_BITS == 0) total.exponent += 64;
+    store_real(params, total, to);
   }
 }
 
@@ -55,7 +62,27 @@ typedef ulong2 State;
 
 State identity(void) { return (State)(0, 0); }
 
-State term(constant Params* params, T x, long index) {
+State merge(constant Params* params, State a, State b) { return a + b; }
+
+#if BITS == 8 || (BITS == 16 && !defined(SQUARE))
+typedef int Run;
+
+Run begin_run(constant Params* params) { return 0; }
+
+Run extend(constant Params* params, Run run, T x, int index) {
+#if defined(SQUARE)
+  const int centred = x - (int)params->zero_point;
+  return run + centred * centred;
+#else
+  return run + x;
+#endif
+}
+
+State end_run(constant Params* params, Run run, long first) { return (State)(run, 0); }
+#else
+#define RUN_IS_STATE
+
+State term(constant Params* params, T x) {
 #if defined(SQUARE)
   const ulong centred = (ulong)x - params->zero_point;
   const ulong square = centred * centred;
@@ -66,9 +93,7 @@ State term(constant Params* params, T x, long index) {
   return (State)(x, 0);
 #endif
 }
-
-State merge(constant Params* params, State a, State b) { return a + b; }
-#define extend merge
+#endif
 
 void finish(constant Params* params, State state, global uchar* to) {
   store_whole(params, state.y, state.x, to);
@@ -78,9 +103,9 @@ void finish(constant Params* params, State state, global uchar* to) {
 typedef ulong State;
 
 State identity(void) { return 1; }
-State term(constant Params* params, T x, long index) { return x; }
+State term(constant Params* params, T x) { return x; }
 State merge(constant Params* params, State a, State b) { return a * b; }
-#define extend merge
+#define RUN_IS_STATE
 void finish(constant Params* params, State state, global uchar* to) {
   store_bits(params, state, to);
 }
@@ -90,7 +115,7 @@ typedef Wide State;
 
 State identity(void) { return make_wide(false, 1, 0); }
 
-State term(constant Params* params, T x, long index) {
+State term(constant Params* params, T x) {
 #if FRACTION_BITS
   return decode_float(x, BITS, FRACTION_BITS);
 #else
@@ -99,7 +124,7 @@ State term(constant Params* params, T x, long index) {
 }
 
 State merge(constant Params* params, State a, State b) { return multiply(a, b); }
-#define extend merge
+#define RUN_IS_STATE
 void finish(constant Params* params, State state, global uchar* to) {
   store_real(params, state, to);
 }
@@ -108,9 +133,9 @@ void finish(constant Params* params, State state, global uchar* to) {
 typedef Key State;
 
 State identity(void) { return 0; }
-State term(constant Params* params, T x, long index) { return key_of(params, x); }
+State term(constant Params* params, T x) { return key_of(params, x); }
 State merge(constant Params* params, State a, State b) { return max(a, b); }
-#define extend merge
+#define RUN_IS_STATE
 
 void finish(constant Params* params, State state, global uchar* to) {
   const Key key = IS_NAN_KEY(state) ? state : state ^ KEY_FLIP(params);
@@ -130,4 +155,15 @@ void finish(constant Params* params, State state, global uchar* to) {
 #endif
 #endif
 }
+#endif
+
+// For the folds that have nothing cheaper than their state.
+#if defined(RUN_IS_STATE)
+typedef State Run;
+
+Run begin_run(constant Params* params) { return identity(); }
+Run extend(constant Params* params, Run run, T x, int index) {
+  return merge(params, run, term(params, x));
+}
+State end_run(constant Params* params, Run run, long first) { return run; }
 #endif

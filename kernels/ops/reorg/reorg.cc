@@ -116,9 +116,9 @@ StatusOr<GpuPlan> PlanGpu(const Call& call, const GpuLimits& limits) {
                      : size == 2 ? DType::kU16
                      : size == 4 ? DType::kU32
                                  : DType::kU64;
-  return GpuPlan{.kernel = absl::StrFormat("opencl/move_x%d", 8 * size),
-                 .launches = {MapLaunch("T apply(T x) { return x; }\n", TypeOptions(bits),
-                                        MakeWindow(call), limits)}};
+  return GpuPlan{
+      .kernel = absl::StrFormat("opencl/move_x%d", 8 * size),
+      .launches = MapLaunches("T apply(T x) { return x; }\n", bits, MakeWindow(call), limits)};
 }
 
 }  // namespace
