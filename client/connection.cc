@@ -54,8 +54,11 @@ Status Connection::OpenSession(const std::string& socket, bool use_ring) {
   if (!use_ring) return {};
   StatusOr<std::unique_ptr<RingClient>> ring =
       RingClient::Attach(*session_, [this] { AnnounceCompletion(); });
-  if (ring.ok()) ring_ = *std::move(ring);
-  return ring.status().code() == StatusCode::kUnimplemented ? Status() : ring.status();
+  // A daemon that does not know this ring's version still serves by gRPC.
+  if (!ring.ok())
+    return ring.status().code() == StatusCode::kUnimplemented ? Status() : ring.status();
+  ring_ = *std::move(ring);
+  return {};
 }
 
 StatusOr<Tensor> Connection::Allocate(const TensorInfo& info, bool zeroed) {

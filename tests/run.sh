@@ -8,7 +8,8 @@
 #   arm64             the kernels and a real daemon, cross-built, in qemu as Cortex-A53 and A76
 #   lint              clang-format, clang-tidy, shellcheck, ruff and mypy
 #   matrix            every OpenCL kernel for every input type
-#   asan ubsan tsan   the tests under a sanitizer; asan includes ubsan
+#   asan ubsan        the tests under a sanitizer; asan includes ubsan
+#   tsan              the scheduler, sessions and both ends of the ring under ThreadSanitizer
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=deploy/common.sh
@@ -61,8 +62,13 @@ sanitize() {
   build "$1"
   export ASAN_OPTIONS=use_sigaltstack=0 # The LLVM in PoCL sets a signal stack of its own.
   export LSAN_OPTIONS=suppressions=$PWD/tests/support/lsan.supp:print_suppressions=0
-  export TSAN_OPTIONS=suppressions=$PWD/tests/support/tsan.supp:halt_on_error=1
   TENSORD_TEST_PERCENT=50 run_ctest "build/$1"
+}
+
+# A distribution's gRPC is not instrumented, and would drown the run in false reports.
+stage_tsan() {
+  build tsan server_test
+  build/tsan/tests/server_test --gtest_brief=1
 }
 
 stage_lint() {
@@ -83,9 +89,9 @@ stage_lint() {
 for stage in "$@"; do
   say "$stage"
   case $stage in
-    native | oclgrind | arm64 | matrix | lint) "stage_$stage" ;;
-    asan | ubsan | tsan) sanitize "$stage" ;;
-    *) sed -n '4,11s/^# \?//p' "$0" >&2 && exit 2 ;;
+    native | oclgrind | arm64 | matrix | tsan | lint) "stage_$stage" ;;
+    asan | ubsan) sanitize "$stage" ;;
+    *) sed -n '4,12s/^# \?//p' "$0" >&2 && exit 2 ;;
   esac
 done
 say "Passed: $*"

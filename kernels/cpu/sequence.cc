@@ -1,18 +1,32 @@
 #include "kernels/cpu/sequence.h"
 
+#include <algorithm>
+
 #include "absl/container/inlined_vector.h"
 
 namespace tensord {
 
 CpuSequence::CpuSequence(const Sequence& sequence, IsaSet isa) : sequence_(sequence) {
   std::vector<int64_t> scratch_bytes;
+  int64_t stage_bytes = 0;
   for (int i = 0; i < std::ssize(sequence.steps); ++i) {
     const Step& step = sequence.steps[i];
     CpuPlan plan = WithCall(step, sequence.values,
                             [&](const Call& call) { return step.op->plan_cpu(call, isa); });
+    int64_t bytes = 256;  // Starting a pass costs about as much as reading these.
+    for (const int value : step.inputs)
+      bytes += std::min(sequence.values[value].dense_size(), kWindowBytes);
     for (CpuPass& pass : plan.passes) {
       const int64_t windows = pass.window.CountTiles(pass.grain);
-      if (windows > 0) stages_.push_back({i, std::move(pass), windows});
+      if (windows == 0) continue;
+      if (windows > 1 || stages_.empty() || stages_.back().windows > 1 ||
+          stage_bytes + bytes > kWindowBytes) {
+        stages_.push_back({passes_.size(), passes_.size(), windows});
+        stage_bytes = 0;
+      }
+      stage_bytes += bytes;
+      ++stages_.back().end;
+      passes_.push_back({i, std::move(pass)});
     }
     kernels_.push_back(std::move(plan.kernel));
     scratch_bytes.push_back(plan.scratch_bytes);
@@ -22,8 +36,20 @@ CpuSequence::CpuSequence(const Sequence& sequence, IsaSet isa) : sequence_(seque
 
 void CpuSequence::RunWindow(int stage, int64_t window, std::span<const HostTensor> tensors,
                             std::byte* work) const {
-  const auto& [index, pass, windows] = stages_[stage];
-  const Step& step = sequence_.steps[index];
+  const auto [begin, end, windows] = stages_[stage];
+  for (size_t i = begin; i < end; ++i) {
+    const CpuPass& pass = passes_[i].work;
+    if (windows == 1) {
+      Run(passes_[i], pass.window, tensors, work);
+    } else {
+      Run(passes_[i], pass.window.Tile(window, pass.grain), tensors, work);
+    }
+  }
+}
+
+void CpuSequence::Run(const Pass& pass, const Window& window, std::span<const HostTensor> tensors,
+                      std::byte* work) const {
+  const Step& step = sequence_.steps[pass.step];
   absl::InlinedVector<std::byte*, 8> memory;
   for (const std::vector<int>* values : {&step.inputs, &step.outputs}) {
     for (const int value : *values) {
@@ -33,9 +59,8 @@ void CpuSequence::RunWindow(int stage, int64_t window, std::span<const HostTenso
   }
   const std::span<std::byte* const> all(memory.data(), memory.size());
   const CpuOperands operands = {all.first(step.inputs.size()), all.subspan(step.inputs.size()),
-                                work + layout_.scratch[index]};
-  if (windows == 1) return pass.run(operands, pass.window);
-  pass.run(operands, pass.window.Tile(window, pass.grain));
+                                work + layout_.scratch[pass.step]};
+  pass.work.run(operands, window);
 }
 
 }  // namespace tensord

@@ -33,13 +33,22 @@ class CpuSequence {
                  std::byte* work) const;
 
  private:
-  struct Stage {
+  struct Pass {
     int step;
-    CpuPass pass;
+    CpuPass work;
+  };
+  // One pass, or several so small that together they make one window.
+  struct Stage {
+    size_t begin;
+    size_t end;
     int64_t windows;
   };
 
+  void Run(const Pass& pass, const Window& window, std::span<const HostTensor> tensors,
+           std::byte* work) const;
+
   const Sequence& sequence_;
+  std::vector<Pass> passes_;
   std::vector<Stage> stages_;
   std::vector<std::string> kernels_;
   WorkLayout layout_;

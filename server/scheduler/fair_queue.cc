@@ -94,9 +94,10 @@ void FairQueue::LetShortTasksPass(const Task& task, Duration budget) {
     budget -= other->books.expected;
     cursors_.push_back(other);
   }
-  for (auto passing = cursors_.rbegin(); passing != cursors_.rend(); ++passing) {
-    Remove(**passing);
-    Push(**passing, true);
+  std::ranges::reverse(cursors_);
+  for (Task* passing : cursors_) {
+    Remove(*passing);
+    Push(*passing, true);
   }
 }
 

@@ -18,20 +18,22 @@ def trace(command: list[str], sysroot: Path, log: Path) -> list[str]:
     """The opcodes executed between the marks, in hexadecimal."""
     qemu = ["qemu-aarch64", "-cpu", "cortex-a76", "-L", str(sysroot)]
     subprocess.run([*qemu, "-d", "in_asm,exec,nochain", "-D", str(log), *command], check=True)
-    translated: dict[str, list[str]] = {}
-    pending: list[str] = []
+    blocks: dict[str, list[str]] = {}  # By address.
+    listing: list[str] | None = None
     ran: list[str] = []
     with log.open() as lines:
         for line in lines:
-            if line.startswith("0x"):
-                pending.append(line.split(None, 2)[1])
-            elif line.startswith("Trace"):
-                # A block is listed once, just before it first runs. Its host address names it.
-                address = line.split(None, 3)[2]
-                if pending:
-                    translated[address], pending = pending, []
-                if ran or BEGIN in translated[address]:
-                    ran += translated[address]
+            if line.startswith("Trace"):
+                block = blocks[line.split("/", 2)[1].lstrip("0")]
+                if ran or BEGIN in block:
+                    ran += block
+            elif line.startswith("0x"):
+                address, opcode = line.split(None, 2)[:2]
+                if listing is None:
+                    listing = blocks[address[2:-1].lstrip("0")] = []
+                listing.append(opcode)
+            else:
+                listing = None
     log.unlink()
     return ran[ran.index(BEGIN) + 1 : ran.index(END)]
 

@@ -39,16 +39,8 @@ std::vector<double> OnesAt(int64_t count, const std::vector<int64_t>& positions)
 }
 
 TEST_P(ArgTest, KnownValues) {
-  struct Case {
-    const char* name;
-    const char* op;
-    Attributes attributes;
-    TensorInfo info;
-    std::vector<double> input;
-    std::vector<double> wanted;
-  };
   const Attributes last = {{"last_index", true}};
-  const Case cases[] = {
+  ExpectKnownValues({
       {"AllEightBytes", "argmax", {{"dtype", "i64"}}, Dense(kF32, {16}), OnesAt(16, {9}), {9}},
       {"OnlyNans", "argmax", {}, Dense(kF32, {2}), {kNan, kNan}, {0}},
       {"FirstNan", "argmax", {}, Dense(kF32, {4}), {1, kNan, 5, kNan}, {1}},
@@ -80,11 +72,7 @@ TEST_P(ArgTest, KnownValues) {
        {256, 0}},
       {"IndexPastSixteenBits", "argmax", {}, Dense(kF16, {65544}), OnesAt(65544, {65537}), {65537}},
       {"FlatIndex", "argmax", {}, Dense(kF32, {2, 3}), OnesAt(6, {4}), {4}},
-  };
-  for (const Case& c : cases) {
-    if (GetParam() == "opencl_staged" && c.info.dtype() != kF32) continue;
-    EXPECT_TRUE(SameValues(Values(c.op, c.attributes, {c.info, c.input}), c.wanted)) << c.name;
-  }
+  });
 }
 
 INSTANTIATE_FOR_BACKENDS(ArgTest);

@@ -195,6 +195,13 @@ Comparison BackendTest::RunBoth(Random& random, const std::string& op, const Att
           trace + " by " + kernel};
 }
 
+void BackendTest::ExpectKnownValues(const std::vector<KnownCase>& cases) const {
+  for (const KnownCase& c : cases) {
+    if (GetParam() == "opencl_staged" && c.info.dtype() != DType::kF32) continue;
+    EXPECT_TRUE(SameValues(Values(c.op, c.attributes, {c.info, c.input}), c.wanted)) << c.name;
+  }
+}
+
 std::vector<std::string> BackendNames() {
   std::vector<std::string> names = {"reference", "simd", "opencl", "opencl_staged"};
   if (IsaSet::Detect().members().size() > 2) names.emplace_back("baseline");

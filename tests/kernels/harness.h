@@ -85,6 +85,15 @@ struct Comparison {
   std::string trace;
 };
 
+struct KnownCase {
+  const char* name;
+  const char* op;
+  Attributes attributes;
+  TensorInfo info;
+  std::vector<double> input;
+  std::vector<double> wanted;
+};
+
 // A fixture whose parameter names a backend.
 class BackendTest : public testing::TestWithParam<std::string> {
  protected:
@@ -99,6 +108,7 @@ class BackendTest : public testing::TestWithParam<std::string> {
   // Runs the backend into a randomly placed output, whose padding must survive, and the reference.
   Comparison RunBoth(Random& random, const std::string& op, const Attributes& attributes,
                      const GuardedTensor& input) const;
+  void ExpectKnownValues(const std::vector<KnownCase>& cases) const;
   std::vector<double> Values(const std::string& op, const Attributes& attributes,
                              const GuardedTensor& input) const {
     return backend().Run(op, attributes, input).Values();

@@ -168,16 +168,8 @@ TEST_P(ReduceTest, EachStrategyMatchesTheReference) {
 }
 
 TEST_P(ReduceTest, KnownValues) {
-  struct Case {
-    const char* name;
-    const char* op;
-    Attributes attributes;
-    TensorInfo info;
-    std::vector<double> input;
-    std::vector<double> wanted;
-  };
   const auto i8 = [](Shape shape) { return Quantized(Dense(kI8, std::move(shape)), 1, 0); };
-  const Case cases[] = {
+  ExpectKnownValues({
       {"NoHalfTotal", "mean", {}, Dense(kF16, {2}), {40000, 40000}, {40000}},
       {"QuantizedSaturates", "sum", {}, i8({2}), {100, 100}, {127}},
       {"QuantizedSaturatesOnce", "sum", {}, i8({3}), {100, 100, -100}, {100}},
@@ -217,6 +209,18 @@ TEST_P(ReduceTest, KnownValues) {
        {-128, -127, 127, 126},
        {-127, 126}},
       {"MeanOfHugeIntegers", "mean", {}, Dense(kI64, {3}), {-0x1p63, -0x1p63, -0x1p63}, {-0x1p63}},
+      {"SquareOfAHugeInteger",
+       "sum_square",
+       {{"dtype", "f64"}},
+       Dense(kI64, {5}),
+       std::vector(5, -0x1p63),
+       {5 * 0x1p126}},
+      {"MeanOfWordsTruncates",
+       "mean",
+       {{"axis", 1}},
+       Dense(kU32, {1, 3}),
+       {4294967295, 4294967295, 4294967294},
+       {4294967294}},
       {"ChannelsStayApart", "sum", {}, Dense(kU8, {2}, 3), {1, 2, 3, 10, 20, 30}, {11, 22, 33}},
       {"Complex", "sum", {}, Dense(kComplex64, {2}), {1, 2, 10, 20}, {11, 22}},
       {"NoAxes", "sum_square", {{"axis", Ints{}}}, Dense(kF32, {2}), {2, 3}, {4, 9}},
@@ -227,12 +231,7 @@ TEST_P(ReduceTest, KnownValues) {
       {"EmptyMin", "min", {}, Dense(kU8, {0}), {}, {255}},
       {"EmptyQuantizedSum", "sum", {}, Quantized(Dense(kU8, {0}), 2, 7), {}, {7}},
       {"EmptyOutput", "sum", {{"axis", 1}}, Dense(kF32, {0, 2}), {}, {}},
-  };
-  for (const Case& c : cases) {
-    if (GetParam() == "opencl_staged" && c.info.dtype() != kF32) continue;
-    EXPECT_TRUE(SameValues(BackendTest::Values(c.op, c.attributes, {c.info, c.input}), c.wanted))
-        << c.name;
-  }
+  });
 }
 
 TEST_P(ReduceTest, NanWinsAtEveryPosition) {

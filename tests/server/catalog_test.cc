@@ -68,6 +68,8 @@ TEST_F(CatalogTest, TemporariesShareAnArenaByLifetime) {
   const auto plan = PlanFor(Chain(50), Dense(kF32, {1024})).value();
   EXPECT_EQ(plan->route.legs.size(), 1);
   EXPECT_EQ(plan->route.arena_bytes, 2 * 4096);
+  EXPECT_EQ(plan->route.legs[0].segment->stage_windows, std::vector<int64_t>{1})
+      << "small steps share a window";
 }
 
 TEST_F(CatalogTest, AProgramIsCutWhereTheGpuCannotGoOn) {
