@@ -133,6 +133,8 @@ Rpc::Rpc(const Target& target) : channel_(new Channel{target.ToString()}) {
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  // Probing for bandwidth would add pings to every local call, and gain nothing.
+  if (!target.socket.empty()) arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   // A new connection must not inherit another's back-off from a daemon that has since restarted.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);

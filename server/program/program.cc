@@ -61,7 +61,8 @@ std::string NameOf(const CheckedProgram& program) {
     AppendBytes(form, input ? input->Signature() : "");
   for (const Step& step : program.steps)
     AppendBytes(form, step.op->description.name, Signature(step.attributes), step.inputs);
-  return Digest({"tensord program 1", form});
+  // An operator's name never leaves the daemon, and is made for every call.
+  return program.is_operator ? form : Digest({"tensord program 1", form});
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ struct CheckedProgram {
   // Whether the output may be exactly the first input.
   bool allows_in_place() const { return steps.size() == 1 && steps[0].op->description.in_place; }
 
-  std::string name;  // The SHA-256 of a versioned canonical form.
+  std::string name;  // The SHA-256 of a versioned canonical form; for an operator, the form.
   std::vector<std::optional<TensorInfo>> inputs;
   std::vector<Step> steps;
   std::vector<int> outputs;

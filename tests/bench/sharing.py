@@ -65,6 +65,7 @@ def overhead(b: Bench) -> None:
             lambda: b.ctl("ping")["p50_us"],
             lambda: b.bench("floor", x)["p50_us"],
             lambda: b.bench("floor", x, "--transport=grpc")["p50_us"],
+            rounds=7,
         )
     figure = f"{ring:.1f} us: 1/{ping / ring:.0f} of an empty gRPC call ({ping:.0f} us)"
     report("floor of 16 floats, by ring", figure, "1/20", ping / ring >= 20)
@@ -95,7 +96,7 @@ def placement(b: Bench) -> None:
             def median_on(device: str, x: Path = x) -> Callable[[], float]:
                 return lambda: b.bench("sum", x, "--axis=1", f"--device={device}")["p50_us"]
 
-            auto, *forced = medians(*map(median_on, devices))
+            auto, *forced = medians(*map(median_on, devices), rounds=5)
             best = min(forced)
             times = ", ".join(f"{d} {t:.1f}" for d, t in zip(devices, [auto, *forced], strict=True))
             met = auto <= max(1.1 * best, best + 2)
@@ -144,7 +145,7 @@ def idle(b: Bench) -> None:
 
     client: list[object] = [b.target, 1, 1, 0, "normal", 0, "cpu"]
     with b.daemon("--opencl-device=none") as pid, clients(b, [client] * 50):
-        time.sleep(1)
+        time.sleep(11)  # The daemon tidies up after the clients' first runs.
         before = cpu_seconds(pid)
         time.sleep(10)
         percent = (cpu_seconds(pid) - before) * 10
@@ -168,7 +169,11 @@ def scaling(b: Bench) -> None:
         return lambda: b.bench(program, x)["p50_us"] / count
 
     with b.daemon("--opencl-device=none"):
-        for what, measure, few in (("clients", for_clients, 16), ("nodes", for_nodes, 100)):
+        for what, measure, few in (
+            ("clients", for_clients, 1),
+            ("clients", for_clients, 10),
+            ("nodes", for_nodes, 100),
+        ):
             before, after = medians(measure(few), measure(10 * few))
             figure = f"{before:.2f} us, then {after:.2f} us each: {after / before:.2f} times"
             report(f"{few}, then {10 * few} {what}", figure, "1.5 times", after < 1.5 * before)
