@@ -32,7 +32,7 @@ stage_oclgrind() {
   rm -f "$log"
   # Oclgrind cannot run the alias hints that LLVM leaves when it inlines.
   TENSORD_TEST_PERCENT=8 oclgrind --data-races --uniform-writes --check-api --log "$log" \
-    --build-options '-mllvm -use-noalias-intrinsic-during-inlining=false' \
+    --build-options -fno-inline \
     build/tests/kernels_test --gtest_brief=1 --gtest_filter='*opencl*:-*LargeTest*'
   [[ ! -s $log ]] || { head -n 60 "$log" && die "Oclgrind found errors; see $log"; }
 }

@@ -171,7 +171,11 @@ def draw(b: Bench, rows: list[Row]) -> None:
     figure, axes = pyplot.subplots(figsize=(7, 4.5), layout="constrained")
     bars = axes.barh([row.case.name for row in rows], [row.lead - 1 for row in rows], left=1)
     axes.bar_label(bars, [f"{row.lead:.1f}" for row in rows], padding=3)
-    axes.set(xscale="log", xlim=(0.8, 2 * rows[-1].lead), xlabel="times as fast (log scale)")
+    axes.set(
+        xscale="log",
+        xlim=(0.7 * min(rows[0].lead, 1), 2 * rows[-1].lead),
+        xlabel="times as fast (log scale)",
+    )
     axes.xaxis.set_major_formatter("{x:g}")
     axes.set_title(
         "Through tensord, against the faster of NumPy and ONNX Runtime\nin process; one thread"
