@@ -32,6 +32,13 @@ int64_t Window::size() const {
   return size;
 }
 
+int64_t Window::Highest(int operand) const {
+  int64_t highest = origin_[operand];
+  for (int i = 0; i < rank_; ++i)
+    highest += std::max<int64_t>(dims_[i].strides[operand], 0) * (dims_[i].extent - 1);
+  return highest;
+}
+
 Window::Dim Window::Remove(int index) {
   const Dim removed = dims_[index];
   --rank_;

@@ -25,6 +25,13 @@ class Window {
 
   // One position.
   explicit Window(const Offsets& origin = {}) : origin_(origin) {}
+  Window(const Window& other) { *this = other; }
+  Window& operator=(const Window& other) {
+    rank_ = other.rank_;
+    origin_ = other.origin_;
+    for (int i = 0; i < rank_; ++i) dims_[i] = other.dims_[i];
+    return *this;
+  }
 
   // Every value of a tensor, in bytes: one dimension for each axis, and a last one for the
   // channels.
@@ -41,6 +48,8 @@ class Window {
   Offsets& origin() { return origin_; }
   // The number of positions.
   int64_t size() const;
+  // The greatest offset of `operand`, in a window that is not empty.
+  int64_t Highest(int operand) const;
 
   // Adds an innermost dimension.
   void Append(const Dim& dim) { dims_[rank_++] = dim; }
@@ -71,6 +80,7 @@ class Window {
   void ForEach(int skip, Visit&& visit) const {
     if (size() == 0) return;
     const int last = rank_ - skip - 1;
+    if (last < 0) return void(visit(static_cast<const Offsets&>(origin_)));
     std::array<int64_t, kMaxDims> counter = {};
     Offsets at = origin_;
     while (true) {
@@ -100,7 +110,10 @@ class Window {
 
   int rank_ = 0;
   Offsets origin_;
-  std::array<Dim, kMaxDims> dims_;
+  // Tiles are made by the thousand, so dimensions past the rank are neither cleared nor copied.
+  union {
+    Dim dims_[kMaxDims];
+  };
 };
 
 }  // namespace tensord

@@ -19,6 +19,8 @@ struct MapKernel {
   // `run` takes any multiple of this many contiguous values. `to` may be `from`.
   int64_t step;
   void (*run)(const std::byte* from, std::byte* to, int64_t count);
+  // Optional: the same, past the caches. `to` is aligned to a cache line.
+  void (*stream)(const std::byte* from, std::byte* to, int64_t count) = nullptr;
 };
 
 // Applies `kernel` to tensors of any strides. `kernel` must outlive the plan.

@@ -21,16 +21,35 @@ struct Matrix {
 template <typename T, int kColumns>
 void Deinterleave(const Matrix matrix, const std::byte* from, std::byte* to) {
   const Tag<T> d;
-  for (int64_t next = 0; next < matrix.rows; next += kLanes<T>) {
-    const int64_t row = std::min(next, matrix.rows - kLanes<T>);
-    const T* source = reinterpret_cast<const T*>(from + row * matrix.from_stride);
-    Prefetch(from + row * matrix.from_stride, kPrefetchBytes, kColumns * kVectorBytes);
+  const auto split = [&](int64_t row) INLINE_LAMBDA {
+    const T* source = reinterpret_cast<const T*>(from + row * kColumns * sizeof(T));
+    Prefetch(Ahead(from + row * kColumns * sizeof(T)), kColumns * kVectorBytes);
     Vec<T> v[kColumns];
     if constexpr (kColumns == 2) hn::LoadInterleaved2(d, source, v[0], v[1]);
     if constexpr (kColumns == 3) hn::LoadInterleaved3(d, source, v[0], v[1], v[2]);
     if constexpr (kColumns == 4) hn::LoadInterleaved4(d, source, v[0], v[1], v[2], v[3]);
     for (int c = 0; c < kColumns; ++c)
       StoreBytes(v[c], to + c * matrix.to_stride + row * sizeof(T));
+  };
+  const int64_t last = matrix.rows - kLanes<T>;
+#pragma GCC unroll 2
+  for (int64_t row = 0; row < last; row += kLanes<T>) split(row);
+  split(last);
+}
+
+// The reverse: 2 to 4 rows, to a dense target.
+template <typename T, int kRows>
+void Interleave(const Matrix matrix, const std::byte* from, std::byte* to) {
+  const Tag<T> d;
+  for (int64_t next = 0; next < matrix.columns; next += kLanes<T>) {
+    const int64_t column = std::min(next, matrix.columns - kLanes<T>);
+    T* target = reinterpret_cast<T*>(to + column * matrix.to_stride);
+    Vec<T> v[kRows];
+    for (int r = 0; r < kRows; ++r)
+      v[r] = LoadBytes(d, from + r * matrix.from_stride + column * sizeof(T));
+    if constexpr (kRows == 2) hn::StoreInterleaved2(v[0], v[1], d, target);
+    if constexpr (kRows == 3) hn::StoreInterleaved3(v[0], v[1], v[2], d, target);
+    if constexpr (kRows == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], d, target);
   }
 }
 
@@ -91,7 +110,7 @@ void TransposeBlocks(const Matrix matrix, const std::byte* from, std::byte* to) 
     const int64_t row = std::min(next, matrix.rows - kLanes<T>);
     const std::byte* source = from + row * matrix.from_stride;
     std::byte* target = to + row * sizeof(T);
-    if (dense) Prefetch(source, kPrefetchBytes, kLanes<T> * matrix.from_stride);
+    if (dense) Prefetch(Ahead(source), kLanes<T> * matrix.from_stride);
     if (matrix.columns <= kHalf) {
       TransposeBlock<T, 0, kHalf>(matrix, matrix.columns, source, target);
       continue;
@@ -120,6 +139,11 @@ void Transpose(const Matrix matrix, const std::byte* from, std::byte* to) {
     if (matrix.columns == 3) return Deinterleave<T, 3>(matrix, from, to);
     if (matrix.columns == 4) return Deinterleave<T, 4>(matrix, from, to);
   }
+  if (matrix.columns >= kLanes<T> && matrix.to_stride == matrix.rows * kSize) {
+    if (matrix.rows == 2) return Interleave<T, 2>(matrix, from, to);
+    if (matrix.rows == 3) return Interleave<T, 3>(matrix, from, to);
+    if (matrix.rows == 4) return Interleave<T, 4>(matrix, from, to);
+  }
   // Loading a short row runs on into the next ones, so the last rows must go one by one.
   Matrix body = matrix;
   if (const int64_t overrun = 16 - matrix.columns * kSize; overrun > 0) {
@@ -140,10 +164,16 @@ template <class D>
 void CopyRows(const Matrix matrix, const std::byte* from, std::byte* to) {
   constexpr auto kStep = static_cast<int64_t>(hn::MaxLanes(D()));
   const int64_t last = matrix.columns - kStep;
+  if (last == 0) {
+#pragma GCC unroll 4
+    for (int64_t r = 0; r < matrix.rows; ++r)
+      StoreBytes(LoadBytes(D(), from + r * matrix.from_stride), to + r * matrix.to_stride);
+    return;
+  }
   for (int64_t r = 0; r < matrix.rows; ++r) {
     const std::byte* source = from + r * matrix.from_stride;
     std::byte* target = to + r * matrix.to_stride;
-    Prefetch(source, kPrefetchBytes, matrix.columns);
+    Prefetch(Ahead(source), matrix.columns);
     for (int64_t i = 0; i < last; i += kStep) StoreBytes(LoadBytes(D(), source + i), target + i);
     StoreBytes(LoadBytes(D(), source + last), target + last);
   }
@@ -176,7 +206,10 @@ void MoveSimd(const Window& window, int64_t size, const std::byte* from, std::by
   if (size <= 8 && std::has_single_bit(static_cast<uint64_t>(size)) &&
       rest.inner().strides[0] == size) {
     for (int i = 0; i < rest.rank() - 1; ++i) {
-      if (rest.dim(i).strides[1] != size || rest.dim(i).extent * size < simd::kVectorBytes)
+      const int64_t extent = rest.dim(i).extent;
+      const bool interleaves = extent <= 4 && rest.inner().strides[1] == extent * size &&
+                               rest.inner().extent * size >= simd::kVectorBytes;
+      if (rest.dim(i).strides[1] != size || (extent * size < simd::kVectorBytes && !interleaves))
         continue;
       const Window::Dim columns = rest.Remove(rest.rank() - 1);
       const Window::Dim rows = rest.Remove(i);

@@ -26,6 +26,9 @@
 #endif
 #include "hwy/highway.h"
 
+// Goes after the parameters of a lambda that holds vector code.
+#define INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
+
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {
 
@@ -46,15 +49,16 @@ inline constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, 
 // How far ahead of a stream to prefetch.
 inline constexpr int64_t kPrefetchBytes = 4096;
 
-// Asks for the cache lines of `size` bytes that start `distance` after `at`. That is no access, so
-// they need not exist. x86's own prefetchers stop at each 4 KB page of a memfd; Arm is left to its
-// own, for want of a board to measure on.
-HWY_API void Prefetch([[maybe_unused]] const std::byte* at, [[maybe_unused]] int64_t distance,
-                      [[maybe_unused]] int64_t size) {
+// An address to prefetch. It is a number, since it may lie outside any object.
+HWY_API uintptr_t Ahead(const std::byte* at, int64_t distance = kPrefetchBytes) {
+  return reinterpret_cast<uintptr_t>(at) + distance;
+}
+
+// Asks for the cache lines of `size` bytes. x86's own prefetchers stop at each 4 KB page of a
+// memfd; Arm is left to its own, for want of a board to measure on.
+HWY_API void Prefetch([[maybe_unused]] uintptr_t at, [[maybe_unused]] int64_t size) {
 #if defined(__x86_64__)
-  for (int64_t i = 0; i < size; i += 64)
-    __builtin_prefetch(
-        reinterpret_cast<const void*>(reinterpret_cast<intptr_t>(at) + distance + i));
+  for (int64_t i = 0; i < size; i += 64) __builtin_prefetch(reinterpret_cast<const void*>(at + i));
 #endif
 }
 
@@ -65,10 +69,18 @@ HWY_API hn::Vec<D> LoadBytes(D d, const std::byte* from) {
   return hn::BitCast(d, hn::LoadU(bytes, reinterpret_cast<const uint8_t*>(from)));
 }
 
-template <class V>
+// Arm cores notice a stream of stores, and pass the caches by themselves.
+inline constexpr bool kNeedsStreaming = kSimdIsa == Isa::kAvx2;
+
+// With kStream, the store passes the caches, and `to` must be aligned.
+template <bool kStream = false, class V>
 HWY_API void StoreBytes(V v, std::byte* to) {
   const hn::Repartition<uint8_t, hn::DFromV<V>> bytes;
-  hn::StoreU(hn::BitCast(bytes, v), bytes, reinterpret_cast<uint8_t*>(to));
+  if constexpr (kStream) {
+    hn::Stream(hn::BitCast(bytes, v), bytes, reinterpret_cast<uint8_t*>(to));
+  } else {
+    hn::StoreU(hn::BitCast(bytes, v), bytes, reinterpret_cast<uint8_t*>(to));
+  }
 }
 
 // Loads one T for each lane of `d`, converting it. Integers of the lane's size keep their bits.
@@ -106,11 +118,11 @@ HWY_API hn::Vec<D> LoadAs(D d, const std::byte* from) {
 }
 
 // Stores each float as a T, rounding to nearest, ties to even.
-template <typename T, class V>
+template <typename T, bool kStream = false, class V>
 HWY_API void StoreAs(V v, std::byte* to) {
   using D = hn::DFromV<V>;
   if constexpr (std::is_same_v<T, Float16>) {
-    StoreBytes(hn::DemoteTo(hn::Rebind<hwy::float16_t, D>(), v), to);
+    StoreBytes<kStream>(hn::DemoteTo(hn::Rebind<hwy::float16_t, D>(), v), to);
   } else if constexpr (std::is_same_v<T, BFloat16>) {
     const hn::RebindToUnsigned<D> du;
     const auto bits = hn::BitCast(du, v);
@@ -118,9 +130,9 @@ HWY_API void StoreAs(V v, std::byte* to) {
     const auto rounded = hn::IfThenElse(hn::RebindMask(du, hn::IsNaN(v)), hn::Set(du, 0x7fc00000),
                                         hn::Add(hn::Add(bits, odd), hn::Set(du, 0x7fff)));
     const auto upper = hn::BitCast(hn::RebindToSigned<D>(), hn::ShiftRight<16>(rounded));
-    StoreBytes(hn::DemoteTo(hn::Rebind<uint16_t, D>(), upper), to);
+    StoreBytes<kStream>(hn::DemoteTo(hn::Rebind<uint16_t, D>(), upper), to);
   } else {
-    StoreBytes(v, to);
+    StoreBytes<kStream>(v, to);
   }
 }
 

@@ -22,9 +22,11 @@ Strategy ChooseStrategy(const Reduction& reduction, const FoldKernel& kernel) {
   const Window::Dim row = reduction.terms.inner();
   const Window::Dim outputs = reduction.kept.inner();
   const bool few_outputs = reduction.kept.size() < kernel.lanes;
-  if (row.strides[0] == size && row.extent >= (few_outputs ? kernel.lanes : kernel.shortest_row)) {
-    return Strategy::kAlong;
-  }
+  // Short rows are fast only a vector of them at a time.
+  const int64_t shortest = few_outputs                      ? kernel.lanes
+                           : outputs.extent >= kernel.lanes ? kernel.shortest_row
+                                                            : 4 * kernel.lanes;
+  if (row.strides[0] == size && row.extent >= shortest) return Strategy::kAlong;
   if (outputs.strides[0] == size) {
     if (outputs.extent < 4 * kernel.lanes && row.strides[0] == outputs.extent * size) {
       const int64_t group = InterleavedTerms(kernel, outputs.extent);
@@ -35,7 +37,10 @@ Strategy ChooseStrategy(const Reduction& reduction, const FoldKernel& kernel) {
         return Strategy::kInterleaved;
       }
     }
-    if (outputs.extent >= kernel.lanes) return Strategy::kAcross;
+    // Leaving lanes unused beats a transpose, the more so the cheaper a step is.
+    const bool planes = (IsArg(reduction.fold) ? 2 : 4) * outputs.extent >= kernel.lanes &&
+                        reduction.kept.inner(1).extent >= 4;
+    if (outputs.extent >= kernel.lanes || planes) return Strategy::kAcross;
   }
   return few_outputs ? Strategy::kPackedAlong : Strategy::kPackedAcross;
 }
@@ -64,9 +69,9 @@ class Schedule {
 
     // `together` outputs lie side by side in memory, so a window should not part them.
     int64_t together = 1;
-    tile_ = std::min(kMaxTotals, 4096 / size);
+    tile_ = std::min(kMaxTotals, 8192 / size);
     if (strategy_ == Strategy::kAcross) {
-      together = std::min(row, tile_);
+      together = row < 4 * kernel.lanes ? std::min(outputs, 4 * row) : std::min(row, tile_);
     } else if (strategy_ == Strategy::kInterleaved) {
       together = tile_ = row;
     } else if (strategy_ != Strategy::kAlong) {
@@ -138,10 +143,10 @@ class Schedule {
           tile.inner().extent < kernel_.lanes) {
         PutLongestInnermost(tile, 2);  // So that packing is a transpose.
       }
-      folder.Fold(strategy_, tile, terms);
       if (splits_ == 1) {
-        folder.Finish(tile, operands.outputs[0]);
+        folder.FoldInto(strategy_, tile, terms, operands.outputs[0]);
       } else {
+        folder.Fold(strategy_, tile, terms);
         folder.Save(Stored(operands.scratch, split, tile.origin()[kPosition]), tile.size());
       }
     }

@@ -102,6 +102,7 @@ struct ExtremeFold : PlainTotal<ExtremeFold<O, kGreatest>, typename O::Scalar> {
   static HWY_INLINE Acc Neutral() { return Identity(); }
   static HWY_INLINE Acc Load(const std::byte* from) { return O::Load(from); }
   static HWY_INLINE Acc Combine(Acc a, Acc b) { return O::template Best<kGreatest>(a, b); }
+  static HWY_INLINE Acc First(Acc x) { return x; }
   static HWY_INLINE Acc Step(Acc acc, Acc x, int64_t /*row*/) { return Combine(acc, x); }
   static HWY_INLINE void Store(Acc acc, Totals totals, int64_t at) {
     StoreBytes(acc, totals.first + at * sizeof(Total));

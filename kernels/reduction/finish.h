@@ -10,10 +10,13 @@
 
 namespace tensord {
 
-// Returns `count` dense output elements: in `buffer`, which is as large as an array of totals, or
-// in `totals` where they need no change. Needs kSimdIsa.
-const std::byte* FinishSimd(const LastStep& last, TotalsFormat format, Totals totals, int64_t count,
-                            std::byte* buffer);
+// The array of totals that holds output elements as it is, or null.
+std::byte* Totals::*FinishedArray(const LastStep& last, TotalsFormat format);
+
+// For totals with no finished array: writes `count` dense elements to `to`, which is aligned for
+// their type, and spoils the totals. Needs kSimdIsa.
+void FinishSimd(const LastStep& last, TotalsFormat format, Totals totals, int64_t count,
+                std::byte* to);
 
 }  // namespace tensord
 

@@ -45,32 +45,59 @@ struct WholeBits {
   }
 };
 
+// The reverse of WholeBits, for the types of totals that need it.
+template <typename In>
+HWY_INLINE double ToDouble(In x) {
+  if constexpr (std::is_same_v<In, int64_t>) {
+    return std::bit_cast<double>(x + std::bit_cast<int64_t>(0x1.8p52)) - 0x1.8p52;
+  } else {
+    return x;
+  }
+}
+
 // The added half keeps a quotient clear of whole numbers, so the reciprocal's error cannot matter.
 // Taking a half off turns rounding into truncation.
 struct TruncatedMean {
-  HWY_INLINE int64_t operator()(double x) const {
+  template <typename In>
+  HWY_INLINE int64_t operator()(In total) const {
+    const double x = ToDouble(total);
     const double half = std::copysign(0.5, x);
     return WholeBits()((x + half) * reciprocal - half);
   }
   double reciprocal;
 };
 
-// The reverse of WholeBits.
-struct FromWhole {
-  HWY_INLINE double operator()(int64_t x) const {
-    return std::bit_cast<double>(x + std::bit_cast<int64_t>(0x1.8p52)) - 0x1.8p52;
+// The same for totals up to 2^22. The reciprocal is rounded up, so a whole quotient is never
+// missed, and at that size no other is carried to the next.
+struct SmallTruncatedMean {
+  explicit SmallTruncatedMean(int64_t divisor) : reciprocal(1 / static_cast<float>(divisor)) {
+    if (double{reciprocal} * static_cast<double>(divisor) < 1)
+      reciprocal = std::nextafter(reciprocal, 1.0F);
   }
+  HWY_INLINE int32_t operator()(int32_t x) const {
+    return static_cast<int32_t>(static_cast<float>(x) * reciprocal);
+  }
+  float reciprocal;
+};
+
+struct Divided {
+  HWY_INLINE float operator()(float x) const { return x / divisor; }
+  float divisor;
 };
 
 struct ToReal {
-  HWY_INLINE float operator()(double x) const { return static_cast<float>((x - offset) * factor); }
+  template <typename In>
+  HWY_INLINE float operator()(In x) const {
+    return static_cast<float>((ToDouble(x) - offset) * factor);
+  }
   double offset;
   double factor;
 };
 
 // Going through float also snaps a tie that the factor's rounding has moved.
 struct Requantized {
-  HWY_INLINE int32_t operator()(double x) const {
+  template <typename In>
+  HWY_INLINE int32_t operator()(In x) const {
     // Adding 2^23 rounds to even. Past 2^23 the bits no longer hold the value, but still rise with
     // it.
     const float shifted = std::abs(real(x)) + 0x1p23F;
@@ -84,81 +111,96 @@ struct Requantized {
   int32_t highest;
 };
 
-// `to` may be `from`.
 template <typename Half>
-void Narrow(const std::byte* from, int64_t count, std::byte* to) {
-  for (int64_t i = 0; i < count; i += kLanes<float>) {
-    StoreAs<Half>(LoadBytes(Tag<float>(), from + i * sizeof(float)), to + i * sizeof(Half));
-  }
+void Narrow(const float* from, int64_t count, float factor, std::byte* to) {
+  const Tag<float> d;
+  const auto narrow = [&](int64_t i, std::byte* target) INLINE_LAMBDA {
+    StoreAs<Half>(hn::Mul(hn::LoadU(d, from + i), hn::Set(d, factor)), target);
+  };
+  const int64_t whole = count - count % kLanes<float>;
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < whole; i += kLanes<float>) narrow(i, to + i * sizeof(Half));
+  std::byte rest[kVectorBytes];
+  narrow(whole, rest);
+  std::memcpy(to + whole * sizeof(Half), rest, (count - whole) * sizeof(Half));
 }
 
-const std::byte* FromFloats(DType output, const std::byte* from, int64_t count, std::byte* buffer) {
-  if (output == DType::kF32) return from;
-  (output == DType::kF16 ? Narrow<Float16> : Narrow<BFloat16>)(from, count, buffer);
-  return buffer;
+void FromFloats(DType output, const float* from, int64_t count, int64_t divisor, std::byte* to) {
+  // Dividing makes the mean of equal terms exact. Rounding to 16 bits does that anyway.
+  const auto terms = static_cast<float>(divisor);
+  if (output == DType::kF32) return StoreWrapped<float>(from, count, Divided{terms}, to);
+  (output == DType::kF16 ? Narrow<Float16> : Narrow<BFloat16>)(from, count, 1 / terms, to);
 }
 
-// Null if no loop here serves.
-const std::byte* FromDoubles(const LastStep& last, const double* from, int64_t count,
-                             std::byte* buffer) {
-  const auto divisor = static_cast<double>(last.divisor);
-  if (last.mode == LastStep::Mode::kInteger) {
-    // Only totals below 2^51 get here.
-    if (last.divisor == 1) {
-      StoreIntegers(last.output, from, count, WholeBits(), buffer);
-    } else {
-      StoreIntegers(last.output, from, count, TruncatedMean{1 / divisor}, buffer);
-    }
-    return buffer;
+// For totals that a double holds exactly, and that are below 2^51 if they are whole.
+template <typename In>
+void ToIntegers(const LastStep& last, const In* from, int64_t count, std::byte* to) {
+  if (last.divisor == 1) {
+    using Convert = std::conditional_t<std::is_integral_v<In>, Unchanged, WholeBits>;
+    return StoreIntegers(last.output, from, count, Convert(), to);
   }
-  if (std::abs(last.gain.exponent) > 500) return nullptr;
-  const ToReal real = {static_cast<double>(last.offset), last.gain.ToDouble() / divisor};
+  // Totals of 16 bits are of bytes, and those of 32 bits are of 16-bit terms.
+  if constexpr (sizeof(In) <= 4) {
+    if (sizeof(In) == 2 || last.divisor <= 64)
+      return StoreIntegers(last.output, from, count, SmallTruncatedMean(last.divisor), to);
+  }
+  StoreIntegers(last.output, from, count, TruncatedMean{1 / static_cast<double>(last.divisor)}, to);
+}
+
+// For the same totals. False if no loop here serves.
+template <typename In>
+bool FromExact(const LastStep& last, Totals totals, int64_t count, std::byte* to) {
+  const In* from = totals.First<In>();
+  if (last.mode == LastStep::Mode::kInteger) return ToIntegers(last, from, count, to), true;
+  if (std::abs(last.gain.exponent) > 500) return false;
+  const ToReal real = {static_cast<double>(last.offset),
+                       last.gain.ToDouble() / static_cast<double>(last.divisor)};
   if (last.mode == LastStep::Mode::kReal && last.output != DType::kF64) {
-    StoreWrapped<float>(from, count, real, buffer);
-    return FromFloats(last.output, buffer, count, buffer);
+    const bool half = last.output != DType::kF32;
+    StoreWrapped<float>(from, count, real, half ? totals.second : to);
+    if (half) FromFloats(last.output, totals.Second<float>(), count, 1, to);
+    return true;
   }
-  if (last.mode == LastStep::Mode::kRequantize && SizeOf(last.output) <= 2) {
-    const Requantized requantized = {real, static_cast<int32_t>(last.zero_point),
-                                     static_cast<int32_t>(LowestOf(last.output)),
-                                     static_cast<int32_t>(HighestOf(last.output))};
-    StoreIntegers(last.output, from, count, requantized, buffer);
-    return buffer;
-  }
-  return nullptr;
+  if (last.mode != LastStep::Mode::kRequantize || SizeOf(last.output) > 2) return false;
+  const Requantized requantized = {real, static_cast<int32_t>(last.zero_point),
+                                   static_cast<int32_t>(LowestOf(last.output)),
+                                   static_cast<int32_t>(HighestOf(last.output))};
+  (SizeOf(last.output) == 1
+       ? StoreWrapped<uint8_t, In, Requantized>
+       : StoreWrapped<uint16_t, In, Requantized>)(from, count, requantized, to);
+  return true;
 }
 
-const std::byte* FromIndices(DType output, Totals totals, int64_t count, std::byte* buffer) {
-  if (SizeOf(output) == 4) return totals.second;
-  StoreWrapped<uint64_t>(totals.Second<uint32_t>(), count, Unchanged(), buffer);
-  return buffer;
+// For totals of one number. False if no loop here serves.
+bool FromPlain(const LastStep& last, DType type, Totals totals, int64_t count, std::byte* to) {
+  const bool wraps = last.mode == LastStep::Mode::kInteger && last.divisor == 1;
+  switch (type) {
+    case DType::kI16:
+      return FromExact<int16_t>(last, totals, count, to);
+    case DType::kI32:
+      return FromExact<int32_t>(last, totals, count, to);
+    case DType::kF64:
+      return FromExact<double>(last, totals, count, to);
+    case DType::kI64:
+      // A mean's totals are of 32-bit terms.
+      return (wraps || (last.divisor > 1 && last.divisor <= 1 << 16)) &&
+             FromExact<int64_t>(last, totals, count, to);
+    case DType::kU32:
+      if (wraps) StoreIntegers(last.output, totals.First<uint32_t>(), count, Unchanged(), to);
+      return wraps;
+    case DType::kU64:
+      if (wraps) StoreIntegers(last.output, totals.First<uint64_t>(), count, Unchanged(), to);
+      return wraps;
+    case DType::kF32:
+      if (last.mode != LastStep::Mode::kReal || last.output == DType::kF64) return false;
+      return FromFloats(last.output, totals.First<float>(), count, last.divisor, to), true;
+    default:
+      return false;
+  }
 }
 
-// Null if no loop here serves.
-const std::byte* FromPlain(const LastStep& last, DType type, Totals totals, int64_t count,
-                           std::byte* buffer) {
-  const bool plain =
-      last.divisor == 1 && last.offset == 0 && last.gain.mantissa == 1 && last.gain.exponent == 0;
-  if (plain && last.mode == LastStep::Mode::kInteger && IsInteger(type)) {
-    if (SizeOf(type) == SizeOf(last.output)) return totals.first;
-    if (SizeOf(type) == 8)
-      return StoreIntegers(last.output, totals.First<uint64_t>(), count, Unchanged(), buffer),
-             buffer;
-    if (SizeOf(type) == 4 && SizeOf(last.output) < 4) {
-      return StoreIntegers(last.output, totals.First<uint32_t>(), count, Unchanged(), buffer),
-             buffer;
-    }
-  }
-  if (plain && last.mode == LastStep::Mode::kReal) {
-    if (type == last.output) return totals.first;
-    if (type == DType::kF32 && last.output != DType::kF64)
-      return FromFloats(last.output, totals.first, count, buffer);
-  }
-  if (type == DType::kI64 && last.divisor > 1 && last.divisor <= 1 << 16) {
-    // A mean of few 32-bit terms, which a double holds exactly.
-    StoreWrapped<double>(totals.First<int64_t>(), count, FromWhole(), totals.second);
-    return FromDoubles(last, totals.Second<double>(), count, buffer);
-  }
-  return type == DType::kF64 ? FromDoubles(last, totals.First<double>(), count, buffer) : nullptr;
+void FromIndices(Totals totals, int64_t count, std::byte* to) {
+  StoreWrapped<uint64_t>(totals.Second<uint32_t>(), count, Unchanged(), to);
 }
 
 }  // namespace
@@ -188,17 +230,26 @@ void FinishEach(const LastStep& last, TotalsFormat format, Totals totals, int64_
 
 }  // namespace
 
-const std::byte* FinishSimd(const LastStep& last, TotalsFormat format, Totals totals, int64_t count,
-                            std::byte* buffer) {
+std::byte* Totals::*FinishedArray(const LastStep& last, TotalsFormat format) {
   if (format.second == TotalsFormat::Second::kIndices)
-    return simd::FromIndices(last.output, totals, count, buffer);
-  if (format.second == TotalsFormat::Second::kNone) {
-    if (const std::byte* done = simd::FromPlain(last, format.type, totals, count, buffer))
-      return done;
+    return SizeOf(last.output) == 4 ? &Totals::second : nullptr;
+  const bool same = last.mode == LastStep::Mode::kInteger
+                        ? IsInteger(format.type) && SizeOf(format.type) == SizeOf(last.output)
+                        : last.mode == LastStep::Mode::kReal && format.type == last.output;
+  const bool plain = format.second == TotalsFormat::Second::kNone && last.divisor == 1 &&
+                     last.offset == 0 && last.gain.mantissa == 1 && last.gain.exponent == 0;
+  return same && plain ? &Totals::first : nullptr;
+}
+
+void FinishSimd(const LastStep& last, TotalsFormat format, Totals totals, int64_t count,
+                std::byte* to) {
+  if (format.second == TotalsFormat::Second::kIndices) return simd::FromIndices(totals, count, to);
+  if (format.second == TotalsFormat::Second::kNone &&
+      simd::FromPlain(last, format.type, totals, count, to)) {
+    return;
   }
   VisitDType(format.type,
-             [&](auto x) { FinishEach<decltype(x)>(last, format, totals, count, buffer); });
-  return buffer;
+             [&](auto x) { FinishEach<decltype(x)>(last, format, totals, count, to); });
 }
 
 }  // namespace tensord

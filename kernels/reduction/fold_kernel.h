@@ -17,10 +17,15 @@ inline constexpr int64_t kMaxTotals = 2048;
 
 // Rows of contiguous values. A kernel reads max(columns, lanes) values of each row.
 struct Block {
+  Block Plane(int64_t index) const { return {data + index * plane_stride, rows, columns, stride}; }
+
   const std::byte* data;
   int64_t rows;
   int64_t columns;
   int64_t stride;  // Between rows, in bytes.
+  // `across` takes several such matrices, and gives their totals one after another.
+  int64_t planes = 1;
+  int64_t plane_stride = 0;
 };
 
 struct FoldArgs {
@@ -31,7 +36,8 @@ struct FoldArgs {
   uint32_t index_step = 1;
 };
 
-// Totals so far, as one or two aligned arrays with room for a vector past their ends.
+// Totals so far, as one or two arrays aligned for their types. Going across fewer columns than
+// `lanes` writes up to a vector past their ends.
 struct Totals {
   template <typename T>
   T* First() const {
@@ -58,6 +64,9 @@ struct TotalsFormat {
   constexpr int64_t first_size() const { return SizeOf(type); }
   constexpr int64_t second_size() const {
     return second == Second::kNone ? 0 : second == Second::kIndices ? 4 : 8;
+  }
+  Totals At(Totals totals, int64_t position) const {
+    return {totals.first + position * first_size(), totals.second + position * second_size()};
   }
 
   DType type;

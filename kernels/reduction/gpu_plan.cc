@@ -33,6 +33,7 @@ struct GpuParams {
   int64_t lane_bits = 0;
   int64_t chunk = 0;
   int64_t chunks = 1;
+  int64_t columns = 0;
   int64_t least;
   int64_t last_index;
   int64_t zero_point;
@@ -81,6 +82,15 @@ int64_t LaneBits(int64_t wanted, int64_t most) {
   return std::bit_width(static_cast<uint64_t>(std::clamp<int64_t>(wanted, 1, most))) - 1;
 }
 
+// Loading one byte at a time costs more than the memory does.
+bool TakesQuads(const Reduction& reduction) {
+  constexpr int64_t kLongestRun = 64;  // RUN in reduction.cl.
+  const Window::Dim row = reduction.kept.inner();
+  return SizeOf(reduction.dtype) == 1 && row.strides[0] == 1 && row.extent >= 64 &&
+         reduction.terms.rank() == 1 && reduction.terms.size() > 0 &&
+         reduction.terms.size() <= kLongestRun;
+}
+
 Status CheckSupported(const Reduction& reduction) {
   if (reduction.dtype == DType::kF64 || reduction.dtype == DType::kBool) {
     return Error(StatusCode::kUnimplemented, "no OpenCL kernel reduces %s; it runs on the CPU",
@@ -104,7 +114,7 @@ StatusOr<GpuPlan> PlanGpuReduction(const Reduction& reduction, std::string_view 
   TD_RETURN_IF_ERROR(CheckSupported(reduction));
   GpuPlan plan = {.kernel = "opencl/" + reduction.name() + "/"};
   GpuParams params = MakeParams(reduction);
-  const int64_t outputs = reduction.kept.size();
+  int64_t outputs = reduction.kept.size();
   const int64_t terms = reduction.terms.size();
   const auto launch = [&](const char* name, int64_t group_size, int64_t chunks,
                           int64_t terms_each) {
@@ -130,6 +140,16 @@ StatusOr<GpuPlan> PlanGpuReduction(const Reduction& reduction, std::string_view 
   const int64_t short_row = rows || outputs < kWantedItems ? kShortRow : 4 * kShortRow;
   if (outputs == 0 || terms <= short_row) {
     params.rows = limits.tuned_group_size;
+    if (TakesQuads(reduction)) {
+      Window quads = reduction.kept;
+      Window::Dim& row = quads.dim(quads.rank() - 1);
+      params.columns = row.extent;
+      row = {CeilDiv(row.extent, 4), {4, 4 * row.strides[1]}};
+      params.kept = GpuWindow(quads);
+      outputs = quads.size();
+      launch("quads", limits.tuned_group_size, 1, 4 * terms);
+      return plan;
+    }
     launch("short", limits.tuned_group_size, 1, terms);
     return plan;
   }

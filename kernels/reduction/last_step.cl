@@ -14,6 +14,7 @@ typedef struct {
   long lane_bits;  // 2^lane_bits work-items share the terms of an output.
   long chunk;      // Terms of an output that a group takes.
   long chunks;     // Above 1, groups leave their states to reduce_merge.
+  long columns;    // For reduce_quads: outputs in a row.
   long least;      // Whether the extreme to find is the least.
   long last_index;
   long zero_point;

@@ -142,6 +142,35 @@ kernel void reduce_short(TENSOR(x), TENSOR(y), TENSOR(scratch), LAUNCH(Params)) 
   }
 }
 
+#elif defined(KERNEL_quads)
+// Short outer axes of bytes: a work-item takes four neighbouring outputs, with one load for a term
+// of each. A position of `kept` stands for such a quad. The last quad of a row may overlap another.
+kernel void reduce_quads(TENSOR(x), TENSOR(y), TENSOR(scratch), LAUNCH(Params)) {
+  const long quad = GROUP * GROUP_SIZE + get_local_id(0);
+  if (GROUP >= end_group || quad >= params->kept.size) return;
+  const Cursor at = cursor_at(&params->kept, quad);
+  const int overlap = max(4 * at.innermost + 4 - params->columns, 0L);
+  global const T* from = (global const T*)(MEMORY(x) + at.offsets[0]) - overlap;
+  const long stride = params->terms.dims[0].strides[0];
+  const int terms = params->terms.size;
+  from += params->terms.origin[0];
+  Run a = begin_run(params), b = a, c = a, d = a;
+#pragma unroll 4
+  for (int i = 0; i < terms; ++i, from += stride) {
+    const uchar4 values = vload4(0, (global const uchar*)from);
+    a = extend(params, a, (T)values.x, i);
+    b = extend(params, b, (T)values.y, i);
+    c = extend(params, c, (T)values.z, i);
+    d = extend(params, d, (T)values.w, i);
+  }
+  const long step = params->kept.dims[0].strides[1] / 4;
+  global uchar* to = MEMORY(y) + at.offsets[1];
+  if (overlap < 1) finish(params, end_run(params, a, 0), to);
+  if (overlap < 2) finish(params, end_run(params, b, 0), to + (1 - overlap) * step);
+  if (overlap < 3) finish(params, end_run(params, c, 0), to + (2 - overlap) * step);
+  finish(params, end_run(params, d, 0), to + (3 - overlap) * step);
+}
+
 #elif defined(KERNEL_long)
 // Long rows: neighbouring work-items read neighbouring terms.
 kernel void reduce_long(TENSOR(x), TENSOR(y), TENSOR(scratch), LAUNCH(Params)) {

@@ -20,17 +20,21 @@ void CopyTotals(TotalsFormat format, Totals from, Totals to, int64_t count) {
 
 int64_t InterleavedTerms(const FoldKernel& kernel, int64_t outputs) {
   int64_t terms = kernel.lanes / std::gcd(outputs, kernel.lanes);
-  while (terms * outputs < 8 * kernel.lanes) terms *= 2;
+  // The loops take 8 vectors at a time, and repeat some where a row is no multiple of that.
+  const auto vectors = [&] { return terms * outputs / kernel.lanes; };
+  while (vectors() % 8 != 0 && vectors() <= 20) terms *= 2;
   return terms;
 }
 
 // The buffers start with any content: clearing them would cost more than a tile.
 TileFolder::TileFolder(const Reduction& reduction, const FoldKernel& kernel, const std::byte* input)
-    : reduction_(reduction), kernel_(kernel), input_(input), size_(SizeOf(reduction.dtype)) {}
-
-Totals TileFolder::At(Totals totals, int64_t position) const {
-  return {totals.first + position * kernel_.format.first_size(),
-          totals.second + position * kernel_.format.second_size()};
+    : reduction_(reduction),
+      kernel_(kernel),
+      input_(input),
+      size_(SizeOf(reduction.dtype)),
+      input_end_(reduction.kept.Highest(0) + reduction.terms.Highest(0) + size_),
+      finished_(FinishedArray(reduction.last, kernel.format)) {
+  totals_ = {arrays_[0].data(), arrays_[1].data()};
 }
 
 FoldArgs TileFolder::Args(int64_t first_index, int64_t index_step) const {
@@ -39,7 +43,7 @@ FoldArgs TileFolder::Args(int64_t first_index, int64_t index_step) const {
 }
 
 Totals TileFolder::Next() {
-  return started_ ? Totals{arrays_[2].data(), arrays_[3].data()} : totals();
+  return started_ ? Totals{arrays_[2].data(), arrays_[3].data()} : totals_;
 }
 
 void TileFolder::Absorb(int64_t count) {
@@ -48,21 +52,56 @@ void TileFolder::Absorb(int64_t count) {
 }
 
 void TileFolder::Load(Totals from, int64_t count) {
-  CopyTotals(kernel_.format, from, totals(), count);
+  CopyTotals(kernel_.format, from, totals_, count);
 }
-void TileFolder::Merge(Totals from, int64_t count) {
-  kernel_.merge(totals(), from, count, Args(0));
+void TileFolder::Merge(Totals from, int64_t count) { kernel_.merge(totals_, from, count, Args(0)); }
+void TileFolder::Save(Totals to, int64_t count) { CopyTotals(kernel_.format, totals_, to, count); }
+
+Strategy TileFolder::Safe(Strategy strategy, const Window& kept, const Window& terms) const {
+  if (strategy != Strategy::kAlong && strategy != Strategy::kAcross) return strategy;
+  const int64_t columns = (strategy == Strategy::kAlong ? terms : kept).inner().extent;
+  const int64_t last_row = kept.Highest(0) + terms.Highest(0) - (columns - 1) * size_;
+  if (columns >= kernel_.lanes || last_row + kernel_.lanes * size_ <= input_end_) return strategy;
+  return kept.size() < kernel_.lanes ? Strategy::kPackedAlong : Strategy::kPackedAcross;
 }
-void TileFolder::Save(Totals to, int64_t count) { CopyTotals(kernel_.format, totals(), to, count); }
+
+std::byte* TileFolder::DenseTile(const Window& kept, std::byte* output) const {
+  const int64_t size = SizeOf(reduction_.last.output);
+  int64_t stride = size;
+  for (int d = kept.rank() - 1; d >= 0; stride *= kept.dim(d--).extent) {
+    if (kept.dim(d).extent > 1 && kept.dim(d).strides[1] != stride) return nullptr;
+  }
+  std::byte* start = output + kept.origin()[1];
+  return (reinterpret_cast<uintptr_t>(start) & (size - 1)) == 0 ? start : nullptr;
+}
+
+void TileFolder::FoldInto(Strategy strategy, const Window& kept, const Window& terms,
+                          std::byte* output) {
+  if (kept.size() > 2 * kernel_.lanes && Safe(strategy, kept, terms) != strategy) {
+    // Only the last outputs need the slower way.
+    int outer = 0;
+    while (kept.dim(outer).extent == 1) ++outer;
+    for (const int half : {0, 1}) FoldInto(strategy, kept.Split(outer, half, 2), terms, output);
+    return;
+  }
+  const bool stores_exactly =
+      strategy == Strategy::kAlong || strategy == Strategy::kPackedAlong ||
+      (strategy == Strategy::kAcross && kept.inner().extent >= kernel_.lanes) ||
+      (strategy == Strategy::kPackedAcross && kept.size() >= kernel_.lanes);
+  std::byte* tile = finished_ != nullptr && stores_exactly ? DenseTile(kept, output) : nullptr;
+  if (tile != nullptr) std::swap(totals_.*finished_, tile);
+  Fold(strategy, kept, terms);
+  if (tile == nullptr) return Finish(kept, output);
+  totals_.*finished_ = tile;
+}
 
 void TileFolder::Fold(Strategy strategy, const Window& kept, const Window& terms) {
   started_ = false;
-  switch (strategy) {
+  switch (Safe(strategy, kept, terms)) {
     case Strategy::kAlong:
-      return terms.inner().extent >= kernel_.lanes ? Along(kept, terms) : Packed(true, kept, terms);
+      return Along(kept, terms);
     case Strategy::kAcross:
-      return kept.inner().extent >= kernel_.lanes ? Across(kept, terms)
-                                                  : Packed(false, kept, terms);
+      return Across(kept, terms);
     case Strategy::kInterleaved:
       return Interleaved(kept, terms);
     case Strategy::kPackedAlong:
@@ -88,16 +127,18 @@ void TileFolder::Along(const Window& kept, const Window& terms) {
 
 void TileFolder::Across(const Window& kept, const Window& terms) {
   const int64_t columns = kept.inner().extent;
+  const Window::Dim planes = kept.inner(1);
   const Window::Dim rows = terms.inner();
   terms.ForEach(1, [&](const Window::Offsets& term) {
     for (int64_t row = 0; row < rows.extent; row += kernel_.max_rows) {
       const std::byte* start = input_ + term[0] + row * rows.strides[0];
       const int64_t count = std::min(kernel_.max_rows, rows.extent - row);
       int64_t done = 0;
-      kept.ForEach(1, [&](const Window::Offsets& at) {
-        kernel_.across({start + at[0], count, columns, rows.strides[0]}, Args(term[1] + row),
-                       At(Next(), done));
-        done += columns;
+      kept.ForEach(2, [&](const Window::Offsets& at) {
+        kernel_.across(
+            {start + at[0], count, columns, rows.strides[0], planes.extent, planes.strides[0]},
+            Args(term[1] + row), At(Next(), done));
+        done += planes.extent * columns;
       });
       Absorb(done);
     }
@@ -129,7 +170,7 @@ void TileFolder::Interleaved(const Window& kept, const Window& terms) {
     Absorb(rest);
   });
   for (int64_t half = group / 2; half >= 1; half /= 2) {
-    kernel_.merge(totals(), At(totals(), half * outputs), half * outputs, Args(half));
+    kernel_.merge(totals_, At(totals_, half * outputs), half * outputs, Args(half));
   }
 }
 
@@ -165,10 +206,15 @@ void TileFolder::Packed(bool along, const Window& kept, const Window& terms) {
 
 void TileFolder::Finish(const Window& kept, std::byte* output) {
   const int64_t size = SizeOf(reduction_.last.output);
-  const std::byte* values =
-      FinishSimd(reduction_.last, kernel_.format, totals(), kept.size(), arrays_[2].data());
-  if (kept.inner().extent == kept.size() && kept.inner().strides[1] == size) {
-    std::memcpy(output + kept.origin()[1], values, kept.size() * size);
+  std::byte* tile = DenseTile(kept, output);
+  std::byte* values = tile != nullptr ? tile : arrays_[2].data();
+  if (finished_ != nullptr) {
+    values = totals_.*finished_;
+  } else {
+    FinishSimd(reduction_.last, kernel_.format, totals_, kept.size(), values);
+  }
+  if (tile != nullptr) {
+    if (values != tile) std::memcpy(tile, values, kept.size() * size);
     return;
   }
   Window scatter = kept;

@@ -14,7 +14,7 @@ namespace tensord {
 
 enum class Strategy : uint8_t {
   kAlong,         // Terms are contiguous.
-  kAcross,        // Outputs are contiguous.
+  kAcross,        // Outputs are contiguous, if only a few at a time.
   kInterleaved,   // A few outputs alternate in one long run, which is read as wide rows.
   kPackedAlong,   // Any other layout is first copied to a buffer, so that terms are contiguous...
   kPackedAcross,  // ...or outputs are. For short rows that is a transpose.
@@ -33,9 +33,11 @@ class TileFolder {
  public:
   TileFolder(const Reduction& reduction, const FoldKernel& kernel, const std::byte* input);
 
-  // Replaces totals() with one for each position of `kept`, over `terms`. The tile holds at most
+  // Replaces the totals with one for each position of `kept`, over `terms`. The tile holds at most
   // kMaxTotals positions.
   void Fold(Strategy strategy, const Window& kept, const Window& terms);
+  // Fold, then Finish. Totals that need no last step are made in the output itself.
+  void FoldInto(Strategy strategy, const Window& kept, const Window& terms, std::byte* output);
   // Starts from, then adds, totals that another TileFolder made.
   void Load(Totals from, int64_t count);
   void Merge(Totals from, int64_t count);
@@ -52,8 +54,11 @@ class TileFolder {
   void Interleaved(const Window& kept, const Window& terms);
   void Packed(bool along, const Window& kept, const Window& terms);
 
-  Totals totals() { return {arrays_[0].data(), arrays_[1].data()}; }
-  Totals At(Totals totals, int64_t position) const;
+  // `strategy`, unless a whole vector of a short row would reach past the input.
+  Strategy Safe(Strategy strategy, const Window& kept, const Window& terms) const;
+  // Where the tile starts in the output, if it is an aligned array there; otherwise null.
+  std::byte* DenseTile(const Window& kept, std::byte* output) const;
+  Totals At(Totals totals, int64_t position) const { return kernel_.format.At(totals, position); }
   FoldArgs Args(int64_t first_index, int64_t index_step = 1) const;
   // Where the next call should write, and then what to do with its `count` totals.
   Totals Next();
@@ -63,7 +68,10 @@ class TileFolder {
   const FoldKernel& kernel_;
   const std::byte* input_;
   const int64_t size_;
+  const int64_t input_end_;
+  std::byte* Totals::*const finished_;
   bool started_ = false;
+  Totals totals_;
   alignas(64) std::array<Array, 4> arrays_;
   alignas(64) std::array<std::byte, kPackBytes + 64> packed_;
 };

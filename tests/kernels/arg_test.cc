@@ -5,7 +5,16 @@ namespace {
 
 using enum DType;
 
-class ArgTest : public BackendTest {};
+class ArgTest : public BackendTest {
+ protected:
+  void Check(Random& random, const Attributes& attributes, const GuardedTensor& input) {
+    const Comparison result =
+        RunBoth(random, random.Chance(0.5) ? "argmax" : "argmin", attributes, input);
+    ASSERT_TRUE(SameValues(ToDoubles(result.info.dtype(), result.got),
+                           ToDoubles(result.info.dtype(), result.wanted)))
+        << result.trace;
+  }
+};
 
 TEST_P(ArgTest, MatchesTheReference) {
   const bool all_kernels = !backend().is_opencl() || FromEnvironment("TENSORD_TEST_MATRIX", 0) == 1;
@@ -23,11 +32,24 @@ TEST_P(ArgTest, MatchesTheReference) {
       if (info.rank() > 0 && random.Chance(0.9))
         attributes["axis"] = random.Int(-info.rank(), info.rank() - 1);
       const GuardedTensor input = RandomTensor(random, info, Random::Values::kSpecial);
-      const Comparison result =
-          RunBoth(random, random.Chance(0.5) ? "argmax" : "argmin", attributes, input);
-      ASSERT_TRUE(SameValues(ToDoubles(result.info.dtype(), result.got),
-                             ToDoubles(result.info.dtype(), result.wanted)))
-          << result.trace;
+      ASSERT_NO_FATAL_FAILURE(Check(random, attributes, input));
+    }
+  }
+}
+
+// Dense, and ending at the last byte that may be read.
+TEST_P(ArgTest, NarrowShapesMatchTheReference) {
+  Random random(1);
+  for (const DType dtype : backend().is_opencl() ? std::vector{kU8} : Types()) {
+    for (int i = 0; i < Scaled(backend().is_opencl() ? 40 : 150); ++i) {
+      const int64_t length = random.Pick<int64_t>({random.Int(2, 70), random.Int(120, 260)});
+      const int64_t many = random.Int(64, 100);
+      const GuardedTensor input(Dense(
+          dtype,
+          random.Pick<Shape>({{many, length}, {2, length, many}, {9, length, random.Int(2, 40)}})));
+      input.Write(random.Fill(input.info(), Random::Values::kSpecial));
+      ASSERT_NO_FATAL_FAILURE(
+          Check(random, {{"axis", 1}, {"last_index", random.Chance(0.5)}}, input));
     }
   }
 }

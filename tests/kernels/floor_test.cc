@@ -58,6 +58,16 @@ TEST_P(FloorTest, DoesNotGoByWayOfAnInteger) {
   }
 }
 
+TEST_P(FloorTest, OutputsLargerThanACacheAreWhole) {
+  Random random(5);
+  for (const DType dtype : {DType::kF32, DType::kF16}) {
+    const GuardedTensor input(Dense(dtype, {Scaled(11 << 20) / SizeOf(dtype) + 3}));
+    input.Write(random.Fill(input.info(), Random::Values::kModerate));
+    EXPECT_TRUE(backend().Run("floor", {}, input).Read() ==
+                Backend("reference").Run("floor", {}, input).Read());
+  }
+}
+
 INSTANTIATE_FOR_BACKENDS(FloorTest);
 
 }  // namespace

@@ -150,8 +150,9 @@ TEST_P(ReduceTest, EachStrategyMatchesTheReference) {
       {{41, 3001}, {0}, "across", "outer"},
       {{300, 1100}, {0}, "across", "outer+merge"},
       {{40001, 3}, {0}, "interleaved", "outer+merge"},
-      {{3001, 7}, {1}, "packed_across", "short"},
-      {{500, 5, 3}, {1}, "packed_across", "short"},
+      {{3001, 7}, {1}, "along", "short"},
+      {{3001, 3}, {1}, "packed_across", "short"},
+      {{500, 5, 3}, {1}, "across", "short"},
       {{9000, 2, 3}, {0, 2}, "packed_along", "long+merge"},
   };
   Random random(1);
@@ -164,6 +165,46 @@ TEST_P(ReduceTest, EachStrategyMatchesTheReference) {
     EXPECT_TRUE(kernels_.begin()->ends_with(std::string("/sum_f32/") +
                                             (backend().is_opencl() ? c.opencl : c.cpu)))
         << ShapeToString(c.shape) << " ran by " << *kernels_.begin();
+  }
+}
+
+// Each length from 2 to 40, and a few about the limits of narrow totals, in each position.
+TEST_P(ReduceTest, NarrowShapesMatchTheReference) {
+  Random random(3);
+  std::vector<int64_t> lengths = {63, 64, 65, 127, 128, 129, 255, 256};
+  for (int64_t length = 2; length <= 40; ++length) lengths.push_back(length);
+  for (const DType dtype : backend().is_opencl() ? std::vector{kU8} : Types()) {
+    for (int i = 0; i < Scaled(backend().is_opencl() ? 20 : 80) && !HasFailure(); ++i) {
+      const int64_t length = random.Pick(lengths);
+      const int64_t many = random.Int(64, 150);
+      const Shape shape =
+          random.Pick<Shape>({{many, length}, {3, length, many}, {many, length, random.Int(2, 9)}});
+      const GuardedTensor input(Dense(dtype, shape));
+      input.Write(random.Fill(input.info(), Values::kModerate));
+      Attributes attributes = {{"axis", 1}};
+      if (dtype == kBool) attributes["dtype"] = "i32";
+      Check(random, random.Pick<std::string>({"sum", "mean", "sum_square", "max"}), attributes,
+            input);
+    }
+  }
+}
+
+// The mean of few terms multiplies by a reciprocal, which must never move a quotient.
+TEST_P(ReduceTest, IntegerMeansAreExactAtTheEndsOfTheRange) {
+  for (const DType dtype :
+       backend().is_opencl() ? std::vector{kU8} : std::vector{kI8, kU8, kI16, kU16}) {
+    const auto highest = static_cast<double>(HighestOf(dtype));
+    for (int64_t terms = 2; terms <= 130; ++terms) {
+      // Column 2 falls one short of a whole quotient.
+      const double columns[] = {highest, static_cast<double>(LowestOf(dtype)), highest};
+      std::vector<double> values(terms * 3);
+      for (size_t i = 0; i < values.size(); ++i) values[i] = columns[i % 3];
+      --values[2];
+      ASSERT_TRUE(
+          SameValues(BackendTest::Values("mean", {{"axis", 0}}, {Dense(dtype, {terms, 3}), values}),
+                     {highest, columns[1], highest - 1}))
+          << terms << " terms of " << DTypeName(dtype);
+    }
   }
 }
 

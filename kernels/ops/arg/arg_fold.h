@@ -2,13 +2,11 @@
 #ifndef TENSORD_KERNELS_OPS_ARG_ARG_FOLD_H_
 #define TENSORD_KERNELS_OPS_ARG_ARG_FOLD_H_
 
+#include "kernels/ops/arg/short_rows.h"
 #include "kernels/reduction/extreme.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {
-
-// x86 turns a mask into bits with one instruction; Arm needs several.
-inline constexpr bool kMasksAreCheap = kSimdIsa == Isa::kAvx2;
 
 template <class O, bool kGreatest>
 class ArgFold {
@@ -26,37 +24,43 @@ class ArgFold {
     Vec<Index> row;
   };
   static constexpr int64_t kCount = Extreme::kCount;
+  static constexpr TotalsFormat kFormat = {O::kType, TotalsFormat::Second::kIndices};
 
   static constexpr FoldKernel Row(Isa needs) {
-    return {.needs = needs,
-            .fold = kGreatest ? Fold::kArgMax : Fold::kArgMin,
-            .dtype = kDTypeOf<Input>,
-            .wrap_bits = 0,
-            .max_terms = int64_t{1} << 32,
-            .lanes = kCount,
-            .max_rows = sizeof(Index) == 1 ? 256 : 4096,
-            .shortest_row = kMasksAreCheap && sizeof(Scalar) >= 4 ? 2 * kCount : 8 * kCount,
-            .format = {O::kType, TotalsFormat::Second::kIndices},
-            .along = AlongRows,
-            .across = AcrossRows,
-            .merge = Merge};
+    return {
+        .needs = needs,
+        .fold = kGreatest ? Fold::kArgMax : Fold::kArgMin,
+        .dtype = kDTypeOf<Input>,
+        .wrap_bits = 0,
+        .max_terms = int64_t{1} << 32,
+        .lanes = kCount,
+        .max_rows = sizeof(Index) == 1 ? 256 : 4096,
+        .shortest_row = kShortestRow<Extreme> + (sizeof(Scalar) > 1 ? 2 * 16 / sizeof(Scalar) : 0),
+        .format = kFormat,
+        .along = AlongRows,
+        .across = AcrossRows,
+        .merge = Merge};
   }
 
   explicit ArgFold(const FoldArgs& args) : first_(args.first_index), step_(args.index_step) {}
 
   static HWY_INLINE Acc Identity() { return {Extreme::Identity(), hn::Zero(Tag<Index>())}; }
   static HWY_INLINE V Load(const std::byte* from) { return O::Load(from); }
-  // A NaN takes over `best` but not `row`, which AcrossRows mends afterwards.
+  static HWY_INLINE Acc First(V x) { return {x, hn::Zero(Tag<Index>())}; }
+  // A NaN takes over `best` and leaves any `row`, which AcrossRows mends afterwards.
   static HWY_INLINE Acc Step(Acc acc, V x, int64_t row) {
-    const auto beats =
-        hn::RebindMask(Tag<Index>(), kGreatest ? O::Greater(x, acc.best) : O::Greater(acc.best, x));
-    return {Extreme::Combine(acc.best, x),
-            hn::IfThenElse(beats, hn::Set(Tag<Index>(), static_cast<Index>(row)), acc.row)};
+    V best = Extreme::Combine(acc.best, x);  // If it is const, GCC 12 keeps it in memory.
+    return {best, hn::IfThenElse(hn::RebindMask(Tag<Index>(), O::Equal(best, acc.best)), acc.row,
+                                 hn::Set(Tag<Index>(), static_cast<Index>(row)))};
   }
   HWY_INLINE void Store(Acc acc, Totals totals, int64_t at) const {
     Extreme::Store(acc.best, totals, at);
     alignas(kVectorBytes) Index rows[kCount];
     hn::Store(acc.row, Tag<Index>(), rows);
+    if constexpr (sizeof(Index) < 4 && kSimdIsa == Isa::kAvx2) {
+      asm(""
+          : "+m"(rows));  // x86 widens from memory in one instruction, and from a vector in three.
+    }
     if constexpr (sizeof(Index) == 8) {
       for (int i = 0; i < kCount; ++i)
         totals.Second<uint32_t>()[at + i] = first_ + static_cast<uint32_t>(rows[i]) * step_;
@@ -88,25 +92,37 @@ class ArgFold {
       const FoldArgs backwards = {
           .first_index = args.first_index + static_cast<uint32_t>(last) * args.index_step,
           .index_step = -args.index_step};
-      Across<ArgFold>({block.data + last * block.stride, block.rows, block.columns, -block.stride},
-                      backwards, totals);
+      Block reversed = block;
+      reversed.data += last * block.stride;
+      reversed.stride = -block.stride;
+      Across<ArgFold>(reversed, backwards, totals);
     } else {
       Across<ArgFold>(block, args, totals);
     }
-    if constexpr (O::kHasNan) {
-      const int64_t last_vector = std::max<int64_t>(block.columns - kCount, 0);
-      auto any = Nans(LoadBytes(D(), totals.first + last_vector * sizeof(Scalar)));
-      for (int64_t c = 0; c < last_vector; c += kCount)
-        any = hn::Or(any, Nans(LoadBytes(D(), totals.first + c * sizeof(Scalar))));
-      if (hn::AllFalse(D(), any)) return;
-      for (int64_t c = 0; c < block.columns; c += kCount)
-        PointAtFirstNans(block, std::min(c, last_vector), args, totals);
+    if (!AnyNan(totals, block.planes * block.columns)) return;
+    const int64_t last_vector = std::max<int64_t>(block.columns - kCount, 0);
+    for (int64_t plane = 0; plane < block.planes; ++plane) {
+      for (int64_t c = 0; c < block.columns; c += kCount) {
+        PointAtFirstNans(block.Plane(plane), std::min(c, last_vector), args,
+                         kFormat.At(totals, plane * block.columns));
+      }
     }
+  }
+
+  // May also be true for a NaN in the rest of the first vector.
+  static HWY_INLINE bool AnyNan(Totals totals, int64_t count) {
+    if constexpr (!O::kHasNan) return false;
+    const int64_t last = std::max<int64_t>(count - kCount, 0);
+    auto any = Nans(LoadBytes(D(), totals.first + last * sizeof(Scalar)));
+    for (int64_t i = 0; i < last; i += kCount)
+      any = hn::Or(any, Nans(LoadBytes(D(), totals.first + i * sizeof(Scalar))));
+    return !hn::AllFalse(D(), any);
   }
 
   static void PointAtFirstNans(const Block& block, int64_t column, const FoldArgs& args,
                                Totals totals) {
-    uint64_t wanted = Bits(Nans(LoadBytes(D(), totals.first + column * sizeof(Scalar))));
+    uint64_t wanted = Bits(Nans(LoadBytes(D(), totals.first + column * sizeof(Scalar)))) &
+                      ((uint64_t{1} << std::min(block.columns, kCount)) - 1);
     for (int64_t row = 0; wanted != 0 && row < block.rows; ++row) {
       uint64_t found =
           wanted & Bits(Nans(Load(block.data + row * block.stride + column * sizeof(Input))));
@@ -149,38 +165,27 @@ class ArgFold {
     return kNan ? Nans(x) : O::Equal(x, target);
   }
 
-  // Rows of kCount to 64 values, with no branch on their content: the extreme, then a bit for each
-  // value that equals it.
-  static void AlongShortRows(const Block block, const FoldArgs args, Totals totals) {
-    const int64_t last = block.columns - kCount;
+  static HWY_NOINLINE void AlongShortRows(const Block block, const FoldArgs args, Totals totals) {
+    const ArgFold fold(args);
+    const ShortRowSearch<O, kGreatest> search(block, args.last_index);
+    for (int64_t next = 0; next < block.rows; next += kCount) {
+      const int64_t r = std::min(next, block.rows - kCount);
+      Acc acc;
+      search.Find(block.data + r * block.stride, acc.best, acc.row);
+      fold.Store(acc, totals, r);
+    }
+    if (!AnyNan(totals, block.rows)) return;
     for (int64_t r = 0; r < block.rows; ++r) {
-      const std::byte* row = block.data + r * block.stride;
-      Prefetch(row, kPrefetchBytes, block.columns * sizeof(Input));
-      V best = Load(row + last * sizeof(Input));
-      for (int64_t at = 0; at < last; at += kCount)
-        best = Extreme::Combine(best, Load(row + at * sizeof(Input)));
-      best = CombineLanes<Extreme>(best);
-      const Scalar value = O::FromLane(hn::GetLane(best));
-      int64_t index = 0;
-      if (IsNan(value)) {
-        index = Find<true>(row, 0, block.columns, best, false);
-      } else {
-        uint64_t found = Bits(Matches<false>(row, last, best)) << last;
-        for (int64_t at = 0; at < last; at += kCount)
-          found |= Bits(Matches<false>(row, at, best)) << at;
-        // The added bit serves if the row has been rewritten.
-        index = args.last_index ? 63 - std::countl_zero(found | 1)
-                                : std::countr_zero(found | uint64_t{1} << (block.columns - 1));
-      }
-      totals.First<Scalar>()[r] = value;
+      if (!IsNan(totals.First<Scalar>()[r])) continue;
+      const int64_t index =
+          Find<true>(block.data + r * block.stride, 0, block.columns, Extreme::Identity(), false);
       totals.Second<uint32_t>()[r] = args.first_index + static_cast<uint32_t>(index);
     }
   }
 
   // Finds the extreme of each span, which needs no indices, then searches only the best span.
   static void AlongRows(const Block& given, const FoldArgs& args, Totals totals) {
-    if (kMasksAreCheap && given.columns >= kCount && given.columns <= 64)
-      return AlongShortRows(given, args, totals);
+    if (HasShortRows<Extreme>(given)) return AlongShortRows(given, args, totals);
     constexpr int64_t kSpan = 256 * kCount;
     const Block block = given;
     const Extreme extreme(args);

@@ -101,10 +101,10 @@ Reduction MakeReduction(const Kind& kind, const Call& call) {
 }
 
 CpuPlan PlanCpu(const Kind& kind, const Call& call, IsaSet isa) {
-  return PlanCpuReduction(
-      MakeReduction(kind, call),
-      {SumDotProdKernels(), SumKernels(), ProdKernels(), ExtremeFp16Kernels(), ExtremeKernels()},
-      isa);
+  return PlanCpuReduction(MakeReduction(kind, call),
+                          {NarrowSumKernels(), SumDotProdKernels(), SumKernels(), ProdKernels(),
+                           ExtremeFp16Kernels(), ExtremeKernels()},
+                          isa);
 }
 
 // Which fold of reduce.cl serves.

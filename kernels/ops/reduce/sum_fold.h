@@ -12,21 +12,23 @@ namespace tensord::simd {
 template <typename Lane>
 using SumTotal = std::conditional_t<std::is_unsigned_v<Lane>, Lane, double>;
 
-template <typename T, typename Lane, bool kSquare>
-class SumFold : public PlainTotal<SumFold<T, Lane, kSquare>, SumTotal<Lane>> {
+template <typename T, typename Lane, bool kSquare, typename Number = SumTotal<Lane>>
+class SumFold : public PlainTotal<SumFold<T, Lane, kSquare, Number>, Number> {
  public:
   using Input = T;
-  using Total = SumTotal<Lane>;
+  using Total = Number;
   using Acc = Vec<Lane>;
   static constexpr int64_t kCount = kLanes<Lane>;
   // 128 float additions err by at most 7.7e-6, and 128 bytes fit 16 bits. 1,024 terms below 2^16
   // leave room in 32 bits to add up all lanes of all chains.
-  static constexpr int64_t kMaxRows = std::is_same_v<Lane, float> || sizeof(Lane) == 2 ? 128
-                                      : std::is_same_v<Lane, int32_t>                  ? 1024
-                                                                                       : 4096;
-  static constexpr int64_t kMaxTerms = std::is_floating_point_v<Lane> ? FoldKernel::kNoLimit
-                                       : std::is_unsigned_v<Lane>     ? int64_t{1} << 31
-                                                                      : int64_t{1} << 34;
+  static constexpr int64_t kMaxRows = std::is_unsigned_v<Lane>                           ? 4096
+                                      : std::is_same_v<Lane, float> || sizeof(Lane) == 2 ? 128
+                                      : std::is_same_v<Lane, int32_t>                    ? 1024
+                                                                                         : 4096;
+  static constexpr int64_t kMaxTerms = !std::is_same_v<Total, SumTotal<Lane>> ? kMaxRows
+                                       : std::is_floating_point_v<Lane>       ? FoldKernel::kNoLimit
+                                       : std::is_unsigned_v<Lane>             ? int64_t{1} << 31
+                                                                              : int64_t{1} << 34;
   static constexpr TotalsFormat kFormat = {std::is_same_v<Total, uint64_t> ? DType::kI64
                                                                            : kDTypeOf<Total>};
 
@@ -45,6 +47,8 @@ class SumFold : public PlainTotal<SumFold<T, Lane, kSquare>, SumTotal<Lane>> {
       return hn::Add(acc, x);
     } else if constexpr (std::is_floating_point_v<Lane>) {
       return hn::MulAdd(x, x, acc);
+    } else if constexpr (sizeof(Lane) == 1) {
+      return hn::Add(acc, WrappedSquares(x));
     } else if constexpr (sizeof(Lane) == 8 && sizeof(T) <= 2) {
       const auto low = hn::BitCast(Tag<int32_t>(), x);
       return hn::Add(acc, hn::BitCast(D(), hn::MulEven(low, low)));
@@ -56,7 +60,7 @@ class SumFold : public PlainTotal<SumFold<T, Lane, kSquare>, SumTotal<Lane>> {
     StoreWidened(acc, totals.first + at * sizeof(Total));
   }
   static HWY_INLINE Total Reduce(const Acc (&acc)[kChains]) {
-    if constexpr (sizeof(Lane) == 2) {
+    if constexpr (sizeof(Lane) == 2 && sizeof(Total) == 8) {
       const Tag<int32_t> wide;
       const hn::Half<D> half;
       Vec<int32_t> widened[kChains];
@@ -69,10 +73,23 @@ class SumFold : public PlainTotal<SumFold<T, Lane, kSquare>, SumTotal<Lane>> {
       return CombineAll<SumFold>(acc);
     }
   }
-  static HWY_INLINE Total Join(Total a, Total b) { return a + b; }
+  static HWY_INLINE Total Join(Total a, Total b) { return static_cast<Total>(a + b); }
 
  private:
   using D = Tag<Lane>;
+
+  // x86 cannot multiply bytes, so even and odd ones are squared in 16-bit lanes.
+  static HWY_INLINE Acc WrappedSquares(Acc x) {
+#if defined(__aarch64__)
+    return Acc(vmulq_u8(x.raw, x.raw));
+#else
+    const Tag<uint16_t> d;
+    const auto pairs = hn::BitCast(d, x);
+    const auto low = hn::Set(d, 0xff);
+    return hn::BitCast(D(), hn::Or(hn::And(low, hn::Mul(pairs, pairs)),
+                                   hn::Mul(hn::ShiftRight<8>(pairs), hn::AndNot(low, pairs))));
+#endif
+  }
 
   template <class V>
   static HWY_INLINE void StoreWidened(V v, std::byte* to) {

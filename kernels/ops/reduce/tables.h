@@ -8,6 +8,7 @@
 
 namespace tensord::ops::reduce {
 
+std::span<const FoldKernel> NarrowSumKernels();
 std::span<const FoldKernel> SumDotProdKernels();
 std::span<const FoldKernel> SumKernels();
 std::span<const FoldKernel> ProdKernels();

@@ -1,0 +1,41 @@
+// sum, mean and sum_square with totals no wider than the lanes: where the output wraps, or the
+// terms are few. With few terms, widening a total costs more than making it.
+#include "kernels/ops/reduce/sum_fold.h"
+#include "kernels/ops/reduce/tables.h"
+
+namespace tensord::simd {
+namespace {
+
+template <typename T, typename Lane, Fold kFold>
+constexpr FoldKernel FewTermsRow() {
+  return MakeRow<SumFold<T, Lane, kFold == Fold::kSumSquare, Lane>>(kFold, kDTypeOf<T>);
+}
+
+constexpr FoldKernel kKernels[] = {
+    SumRow<uint8_t, uint8_t>(DType::kI8, 8),
+    SumRow<uint8_t, uint8_t>(DType::kU8, 8),
+    SumRow<uint16_t, uint16_t>(DType::kI16, 16),
+    SumRow<uint16_t, uint16_t>(DType::kU16, 16),
+    FewTermsRow<float, float, Fold::kSum>(),
+    FewTermsRow<Float16, float, Fold::kSum>(),
+    FewTermsRow<BFloat16, float, Fold::kSum>(),
+    FewTermsRow<int8_t, int16_t, Fold::kSum>(),
+    FewTermsRow<uint8_t, int16_t, Fold::kSum>(),
+    FewTermsRow<int16_t, int32_t, Fold::kSum>(),
+    FewTermsRow<uint16_t, int32_t, Fold::kSum>(),
+
+    SquareRow<uint8_t, uint8_t>(DType::kI8, 8),
+    SquareRow<uint8_t, uint8_t>(DType::kU8, 8),
+    SquareRow<uint16_t, uint16_t>(DType::kI16, 16),
+    SquareRow<uint16_t, uint16_t>(DType::kU16, 16),
+    FewTermsRow<float, float, Fold::kSumSquare>(),
+    FewTermsRow<Float16, float, Fold::kSumSquare>(),
+    FewTermsRow<BFloat16, float, Fold::kSumSquare>(),
+};
+
+}  // namespace
+}  // namespace tensord::simd
+
+std::span<const tensord::FoldKernel> tensord::ops::reduce::NarrowSumKernels() {
+  return simd::kKernels;
+}
