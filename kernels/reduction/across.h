@@ -97,7 +97,7 @@ HWY_NOINLINE void AcrossWide(const Block block, const FoldArgs& args, Totals tot
   const int64_t distance = near ? std::max(kPrefetchBytes, 2 * most * block.stride) : 512;
   const int64_t last_group = block.columns - kWide * F::kCount;
   const int64_t last_vector = std::max<int64_t>(block.columns - F::kCount, 0);
-  typename F::Acc saved[kMaxTotals / F::kCount];
+  typename F::Acc saved[F::kFormat.capacity() / F::kCount];
   for (int64_t begin = 0; begin < block.rows; begin += rows_per_pass) {
     const int64_t end = std::min(begin + rows_per_pass, block.rows);
     const uintptr_t first = Ahead(block.data, begin * block.stride + distance);

@@ -71,6 +71,7 @@ class Schedule {
     int64_t together = 1;
     tile_ = std::min(kMaxTotals, 8192 / size);
     if (strategy_ == Strategy::kAcross) {
+      tile_ = std::min(MostOutputs(reduction, kernel), 8192 / size);
       together = row < 4 * kernel.lanes ? std::min(outputs, 4 * row) : std::min(row, tile_);
     } else if (strategy_ == Strategy::kInterleaved) {
       together = tile_ = row;

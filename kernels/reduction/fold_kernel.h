@@ -2,6 +2,7 @@
 #ifndef TENSORD_KERNELS_REDUCTION_FOLD_KERNEL_H_
 #define TENSORD_KERNELS_REDUCTION_FOLD_KERNEL_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -12,8 +13,9 @@
 
 namespace tensord {
 
-// The most totals that one call produces.
-inline constexpr int64_t kMaxTotals = 2048;
+// The room in each array of totals, and how many that is of the widest type.
+inline constexpr int64_t kTotalsBytes = 16384;
+inline constexpr int64_t kMaxTotals = kTotalsBytes / 8;
 
 // Rows of contiguous values. A kernel reads max(columns, lanes) values of each row.
 struct Block {
@@ -65,6 +67,8 @@ struct TotalsFormat {
   constexpr int64_t second_size() const {
     return second == Second::kNone ? 0 : second == Second::kIndices ? 4 : 8;
   }
+  // The most totals that one call produces.
+  constexpr int64_t capacity() const { return kTotalsBytes / std::max(first_size(), second_size()); }
   Totals At(Totals totals, int64_t position) const {
     return {totals.first + position * first_size(), totals.second + position * second_size()};
   }

@@ -26,6 +26,12 @@ int64_t InterleavedTerms(const FoldKernel& kernel, int64_t outputs) {
   return terms;
 }
 
+int64_t MostOutputs(const Reduction& reduction, const FoldKernel& kernel) {
+  const DType output = reduction.last.output;
+  const int64_t widest = std::max(SizeOf(output), IsFloat(output) ? 4 : 1);
+  return std::min(kernel.format.capacity(), kTotalsBytes / widest);
+}
+
 // The buffers start with any content: clearing them would cost more than a tile.
 TileFolder::TileFolder(const Reduction& reduction, const FoldKernel& kernel, const std::byte* input)
     : reduction_(reduction),

@@ -28,13 +28,16 @@ inline constexpr int64_t kPackAlignment = 32;
 // of two.
 int64_t InterleavedTerms(const FoldKernel& kernel, int64_t outputs);
 
+// How many outputs fit a TileFolder, as totals and on their way through the last step.
+int64_t MostOutputs(const Reduction& reduction, const FoldKernel& kernel);
+
 // Lives on a worker's stack.
 class TileFolder {
  public:
   TileFolder(const Reduction& reduction, const FoldKernel& kernel, const std::byte* input);
 
-  // Replaces the totals with one for each position of `kept`, over `terms`. The tile holds at most
-  // kMaxTotals positions.
+  // Replaces the totals with one for each position of `kept`, over `terms`. The tile
+  // holds at most MostOutputs() positions.
   void Fold(Strategy strategy, const Window& kept, const Window& terms);
   // Fold, then Finish. Totals that need no last step are made in the output itself.
   void FoldInto(Strategy strategy, const Window& kept, const Window& terms, std::byte* output);
@@ -47,7 +50,7 @@ class TileFolder {
 
  private:
   // Room for the totals, and for a vector stored at the last of them.
-  using Array = std::array<std::byte, (kMaxTotals + 32) * 8>;
+  using Array = std::array<std::byte, kTotalsBytes + 256>;
 
   void Along(const Window& kept, const Window& terms);
   void Across(const Window& kept, const Window& terms);
