@@ -7,7 +7,5 @@ cd "$(dirname "$0")/.."
 source deploy/common.sh
 
 install_packages "${BUILD_PACKAGES[@]}" g++-aarch64-linux-gnu qemu-user
-# shellcheck source=/dev/null
-release=$(source /etc/os-release && echo "$VERSION_CODENAME")
-unpack_arm64 "$release" "${TENSORD_SYSROOT:-$HOME/.cache/tensord/sysroot-arm64}" \
+unpack_arm64 "$(release_name)" "$TENSORD_SYSROOT" \
   libc6-dev "${LIBRARY_PACKAGES[@]}" libgtest-dev libgmock-dev

@@ -3,7 +3,11 @@
 
 BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config protobuf-compiler protobuf-compiler-grpc)
 LIBRARY_PACKAGES=(libgrpc++-dev libprotobuf-dev libabsl-dev libhwy-dev libcli11-dev libssl-dev
-  libpng-dev libjpeg-dev ocl-icd-opencl-dev opencl-c-headers)
+  libpng-dev libjpeg-dev ocl-icd-opencl-dev opencl-c-headers libsystemd-dev prometheus-cpp-dev
+  libcivetweb-dev)
+# Sysroots and other things that are slow to make, and that checkouts share.
+TENSORD_CACHE=$HOME/.cache/tensord
+TENSORD_SYSROOT=${TENSORD_SYSROOT:-$TENSORD_CACHE/sysroot-arm64}
 
 # Lets checkouts in different folders share compiled objects.
 export CCACHE_BASEDIR=$PWD
@@ -23,6 +27,17 @@ as_root() {
   else
     die "this needs root, and there is no sudo: $*"
   fi
+}
+
+# For example "bookworm".
+release_name() { sed -n 's/^VERSION_CODENAME=//p' /etc/os-release; }
+
+triplet_of() {
+  case $1 in
+    amd64) echo x86_64-linux-gnu ;;
+    arm64) echo aarch64-linux-gnu ;;
+    *) die "the architecture is $1; it must be amd64 or arm64" ;;
+  esac
 }
 
 # Installs those of the given Debian packages that are missing.

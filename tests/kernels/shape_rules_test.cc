@@ -113,7 +113,8 @@ TEST(KernelTableTest, EveryTypeHasAVectorKernelAndExtensionsAreChosenWhereTheyEx
       Isa wanted = kSimdIsa;
       if (dtype == kF16 && !sums && name != "prod" && name != "reorg" && isa.Has(Isa::kNeonFp16))
         wanted = Isa::kNeonFp16;
-      if ((dtype == kI8 || dtype == kU8) && sums && isa.Has(Isa::kNeonDotProd))
+      // Sums that wrap need no widening.
+      if ((dtype == kI8 || dtype == kU8) && name == "mean" && isa.Has(Isa::kNeonDotProd))
         wanted = Isa::kNeonDotProd;
       const std::string kernel = CpuSequence(sequence, isa).kernels()[0];
       EXPECT_TRUE(kernel.starts_with(std::string(IsaName(wanted)) + "/")) << kernel;
