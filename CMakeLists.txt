@@ -1,8 +1,11 @@
 cmake_minimum_required(VERSION 3.22)
 project(tensord VERSION 0.1.0 LANGUAGES C CXX)
 
+option(TENSORD_BUILD_SERVER "Build tensord and tensorctl, not only the library" ${PROJECT_IS_TOP_LEVEL})
 option(TENSORD_BUILD_TESTS "Build the tests and benchmarks" OFF)
 option(TENSORD_WERROR "Treat warnings as errors" OFF)
+set(TENSORD_PIC_LIBRARIES "" CACHE FILEPATH
+    "From deploy/pic-libraries.sh. With it, libtensord.so holds its own gRPC, protobuf and abseil")
 set(TENSORD_SANITIZE "" CACHE STRING "A list for -fsanitize, such as address,undefined")
 
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$" OR NOT CMAKE_SIZEOF_VOID_P EQUAL 8)
@@ -38,14 +41,19 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(absl REQUIRED)
-pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
 
 include(cmake/library.cmake)
-add_subdirectory(core)
-add_subdirectory(kernels)
-add_subdirectory(proto)
-add_subdirectory(server)
+# Of the static libraries, only those that something links are built.
+add_subdirectory(core EXCLUDE_FROM_ALL)
+add_subdirectory(proto EXCLUDE_FROM_ALL)
 add_subdirectory(client)
+if(TENSORD_BUILD_SERVER)
+  pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
+  add_subdirectory(kernels)
+  add_subdirectory(server)
+  add_subdirectory(client/tensorctl)
+endif()
+include(cmake/install.cmake)
 
 if(TENSORD_BUILD_TESTS)
   enable_testing()

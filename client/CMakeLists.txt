@@ -1,7 +1,7 @@
 tensord_library(client
-  SOURCES buffer_pool.cc client.cc connection.cc fork_guard.cc ring_client.cc rpc.cc run.cc
-          session.cc tensor.cc
+  SOURCES attempt.cc buffer_pool.cc client.cc connection.cc fork_guard.cc link.cc ring_client.cc
+          rpc.cc run.cc session.cc shared_buffer.cc target.cc tensor.cc
   USES tensord_proto)
-add_library(tensord::client ALIAS tensord_client)
+set_target_properties(tensord_client PROPERTIES EXCLUDE_FROM_ALL ON)
 
-add_subdirectory(tensorctl)
+add_subdirectory(shared)

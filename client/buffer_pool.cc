@@ -14,8 +14,9 @@ namespace tensord::internal {
 namespace {
 
 constexpr int64_t kSmallest = 128;  // No two tensors share a cache line.
-constexpr int64_t kLargestSmall = int64_t{16} << 10;
-constexpr int64_t kSlab = int64_t{64} << 10;
+constexpr int64_t kLargestSmall = int64_t{64} << 10;
+// Each buffer holds a descriptor, so a size's slabs double from this to 64 times as much.
+constexpr int64_t kFirstSlab = int64_t{64} << 10;
 constexpr size_t kMostIdleBuffers = 64;
 
 int64_t MostIdleBytes() {
@@ -23,13 +24,37 @@ int64_t MostIdleBytes() {
   return kBytes;
 }
 
+std::atomic<uint64_t> pools_made = 0;
+
 }  // namespace
+
+BufferPool::BufferPool(Offer offer) : offer_(std::move(offer)), serial_(++pools_made) {}
+
+StatusOr<std::shared_ptr<const SharedBuffer>> BufferPool::NewBuffer(int64_t size) {
+  const auto make = [&]() -> StatusOr<std::shared_ptr<const SharedBuffer>> {
+    TD_ASSIGN_OR_RETURN(std::shared_ptr<const SharedBuffer> buffer, SharedBuffer::Create(size));
+    TD_RETURN_IF_ERROR(offer_(*buffer));
+    return buffer;
+  };
+  auto buffer = make();
+  if (buffer.status().code() != StatusCode::kResourceExhausted) return buffer;
+  std::deque<Block> idle;  // They count against the same limits.
+  {
+    const MutexLock lock(mutex_);
+    idle.swap(large_);
+    large_bytes_ = 0;
+  }
+  if (idle.empty()) return buffer;
+  idle.clear();
+  return make();
+}
 
 StatusOr<BufferPool::Block> BufferPool::Take(int64_t bytes) {
   const bool small = bytes <= kLargestSmall;
   const int64_t size =
       small ? static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max(bytes, kSmallest)))
             : RoundUp(bytes, PageSize());
+  int64_t whole = size;
   {
     const MutexLock lock(mutex_);
     if (std::vector<Block>* free = small ? &small_[size] : nullptr; small && !free->empty()) {
@@ -47,11 +72,12 @@ StatusOr<BufferPool::Block> BufferPool::Take(int64_t bytes) {
       large_bytes_ -= block.size;
       return block;
     }
+    if (small) whole = kFirstSlab << std::min(slabs_[size], 6);
   }
-  TD_ASSIGN_OR_RETURN(const std::shared_ptr<const SharedBuffer> buffer,
-                      session_->AddBuffer(small ? kSlab : size));
+  TD_ASSIGN_OR_RETURN(const std::shared_ptr<const SharedBuffer> buffer, NewBuffer(whole));
   const MutexLock lock(mutex_);
-  for (int64_t offset = kSlab - size; small && offset > 0; offset -= size)
+  if (small) ++slabs_[size];
+  for (int64_t offset = whole - size; offset > 0; offset -= size)
     small_[size].push_back({buffer, offset, size});
   return Block{buffer, 0, size};
 }
@@ -71,27 +97,24 @@ void BufferPool::Return(Block block) {
 }
 
 StatusOr<Tensor> BufferPool::Allocate(const TensorInfo& info, bool zeroed) {
-  struct Loan {
-    Loan(Block block, std::weak_ptr<BufferPool> pool)
-        : block(std::move(block)), pool(std::move(pool)) {}
-    ~Loan() {
-      const std::shared_ptr<BufferPool> alive = InForkedChild() ? nullptr : pool.lock();
+  struct Returning : Loan {
+    Returning(Block taken, BufferPool& from)
+        : Loan{from.serial_, taken.buffer.get(), taken.offset},
+          block(std::move(taken)),
+          lender(from.weak_from_this()) {}
+    ~Returning() {
+      const std::shared_ptr<BufferPool> alive =
+          retired || InForkedChild() ? nullptr : lender.lock();
       if (alive != nullptr) alive->Return(std::move(block));
     }
     Block block;
-    std::weak_ptr<BufferPool> pool;
+    std::weak_ptr<BufferPool> lender;
   };
   TD_ASSIGN_OR_RETURN(Block taken, Take(info.total_size()));
-  const auto loan = std::make_shared<const Loan>(std::move(taken), weak_from_this());
-  const Block& block = loan->block;
-  std::byte* memory = block.buffer->mapping.data() + block.offset;
-  if (zeroed && block.used) std::memset(memory, 0, info.total_size());
-  return MakeTensor({.memory = memory,
-                     .owner = loan,
-                     .session = session_->id(),
-                     .buffer = block.buffer->id,
-                     .offset = block.offset},
-                    info);
+  const auto loan = std::make_shared<const Returning>(std::move(taken), *this);
+  std::byte* memory = loan->buffer->data() + loan->offset;
+  if (zeroed && loan->block.used) std::memset(memory, 0, info.total_size());
+  return MakeTensor({.memory = memory, .owner = loan, .loan = loan.get()}, info);
 }
 
 }  // namespace tensord::internal

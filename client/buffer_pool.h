@@ -3,11 +3,12 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <map>
 #include <memory>
 #include <vector>
 
-#include "client/session.h"
+#include "client/shared_buffer.h"
 #include "client/tensor.h"
 #include "core/mutex.h"
 
@@ -17,7 +18,13 @@ namespace tensord::internal {
 // Thread-safe.
 class BufferPool : public std::enable_shared_from_this<BufferPool> {
  public:
-  explicit BufferPool(std::shared_ptr<Session> session) : session_(std::move(session)) {}
+  // Offers a new buffer to the daemon, which may refuse it.
+  using Offer = std::function<Status(const SharedBuffer&)>;
+
+  explicit BufferPool(Offer offer);
+
+  // Unique within this process.
+  uint64_t serial() const { return serial_; }
 
   // The memory comes back to the pool when the tensor's last copy goes.
   StatusOr<Tensor> Allocate(const TensorInfo& info, bool zeroed);
@@ -30,13 +37,16 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
     bool used = false;
   };
 
+  StatusOr<std::shared_ptr<const SharedBuffer>> NewBuffer(int64_t size) ABSL_LOCKS_EXCLUDED(mutex_);
   StatusOr<Block> Take(int64_t bytes);
   void Return(Block block);
 
-  const std::shared_ptr<Session> session_;
+  const Offer offer_;
+  const uint64_t serial_;
   Mutex mutex_;
   // Small blocks are cut from slabs, which are kept.
   std::map<int64_t, std::vector<Block>> small_ ABSL_GUARDED_BY(mutex_);
+  std::map<int64_t, int> slabs_ ABSL_GUARDED_BY(mutex_);  // How many, for each size of block.
   // Large ones are whole buffers, of which a bounded number wait here, oldest first.
   std::deque<Block> large_ ABSL_GUARDED_BY(mutex_);
   int64_t large_bytes_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -8,6 +8,7 @@
 
 namespace tensord {
 
+using internal::Link;
 using internal::Recipe;
 
 PendingRun::PendingRun(std::unique_ptr<internal::Run> run) : run_(std::move(run)) {}
@@ -34,10 +35,12 @@ StatusOr<std::vector<TensorInfo>> Program::Validate(const std::vector<TensorInfo
                                                     Device device) const {
   v1::ValidateRequest request;
   v1::Call& call = *request.mutable_call();
-  connection_->Describe(*recipe_, call);
   call.set_device(static_cast<v1::Device>(device));
   for (const TensorInfo& input : inputs) ToProto(input, *call.add_inputs()->mutable_info());
-  return connection_->Validate(*recipe_, request);
+  return connection_->Persist([&](const Link& link) {
+    link.Describe(*recipe_, call);
+    return link.Validate(*recipe_, request);
+  });
 }
 
 StatusOr<Client> Client::Connect(const std::string& target, const ClientOptions& options) {
@@ -63,7 +66,8 @@ Program Client::Operator(std::string op, Attributes attributes) const {
 }
 
 StatusOr<Program> Client::Prepare(const Graph& graph) const {
-  TD_ASSIGN_OR_RETURN(std::string name, connection_->Prepare(graph));
+  TD_ASSIGN_OR_RETURN(std::string name,
+                      connection_->Persist([&](const Link& link) { return link.Prepare(graph); }));
   return Program(connection_,
                  std::make_shared<const Recipe>(Recipe{.key = std::move(name), .graph = graph}));
 }
@@ -76,12 +80,16 @@ void Client::ClearCompletions() const {
   if (!internal::InForkedChild()) connection_->ClearCompletions();
 }
 
-bool Client::is_local() const { return connection_->session() != nullptr; }
+bool Client::is_local() const { return connection_->pool() != nullptr; }
 
-Status Client::Ping() const { return connection_->rpc().Ping(); }
+Status Client::Ping() const {
+  TD_ASSIGN_OR_RETURN(const std::shared_ptr<Link> link, connection_->LiveLink());
+  return link->rpc().Ping();
+}
 
 StatusOr<DaemonInfo> Client::Info() const {
-  TD_ASSIGN_OR_RETURN(const v1::InfoReply reply, connection_->rpc().Info());
+  TD_ASSIGN_OR_RETURN(const v1::InfoReply reply,
+                      connection_->Persist([](const Link& link) { return link.rpc().Info(); }));
   DaemonInfo info = {reply.version(), reply.cpu().threads(), reply.opencl().device()};
   for (const auto& [name, value] : reply.limits()) info.limits[name] = static_cast<int64_t>(value);
   for (const auto& [name, value] : reply.counters())
@@ -90,7 +98,9 @@ StatusOr<DaemonInfo> Client::Info() const {
 }
 
 StatusOr<std::vector<OperatorDescription>> Client::ListOperators() const {
-  TD_ASSIGN_OR_RETURN(const v1::ListOperatorsReply reply, connection_->rpc().ListOperators());
+  TD_ASSIGN_OR_RETURN(
+      const v1::ListOperatorsReply reply,
+      connection_->Persist([](const Link& link) { return link.rpc().ListOperators(); }));
   std::vector<OperatorDescription> operators;
   for (const v1::OperatorDescription& description : reply.operators())
     operators.push_back(FromProto(description));

@@ -97,9 +97,22 @@ struct DaemonInfo {
 struct ClientOptions {
   // False sends every run by gRPC, even where the ring could take it.
   bool use_ring = true;
+  // How long a call goes on trying, once the daemon has gone.
+  std::chrono::milliseconds reconnect_timeout = std::chrono::seconds(10);
+
+  // For a remote daemon: the files of the authority that signed its certificate, which turns TLS
+  // on, and of this client's credentials. Each that is empty comes from $TENSORD_TLS_CA,
+  // $TENSORD_TLS_CERT, $TENSORD_TLS_KEY or $TENSORD_TOKEN_FILE.
+  std::string tls_ca;
+  std::string tls_cert;
+  std::string tls_key;
+  std::string token_file;
 };
 
-// A connection to a daemon. Copyable and thread-safe. It closes when the last Client, Program and
+// A connection to a daemon, and to the next one after a restart. Calls are then repeated, except a
+// run in place that may have begun: that fails with Aborted.
+//
+// Copyable and thread-safe. It closes when the last Client, Program and
 // PendingRun that use it have gone. A forked child cannot use it, or make another, until it execs.
 class Client {
  public:
@@ -130,6 +143,7 @@ class Client {
 
   // Whether tensors reach the daemon through shared memory.
   bool is_local() const;
+  // Does not wait for a daemon that is down.
   Status Ping() const;
   StatusOr<DaemonInfo> Info() const;
   StatusOr<std::vector<OperatorDescription>> ListOperators() const;

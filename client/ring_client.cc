@@ -12,8 +12,8 @@
 namespace tensord::internal {
 namespace {
 
-Status DaemonGone() {
-  return {StatusCode::kUnavailable, "tensord has stopped, or has closed the session"};
+Status DaemonGone(StatusCode code) {
+  return {code, "tensord has stopped, or has closed the session"};
 }
 
 StatusOr<RunResult> ResultOf(const ring::Completion& entry) {
@@ -31,11 +31,12 @@ StatusOr<RunResult> ResultOf(const ring::Completion& entry) {
 StatusOr<std::unique_ptr<RingClient>> RingClient::Attach(Session& session,
                                                          std::function<void()> on_ready) {
   TD_ASSIGN_OR_RETURN(std::shared_ptr<const SharedBuffer> buffer,
-                      session.AddBuffer(sizeof(ring::Layout)));
-  auto& layout = *reinterpret_cast<ring::Layout*>(buffer->mapping.data());
+                      SharedBuffer::Create(sizeof(ring::Layout)));
+  auto& layout = *reinterpret_cast<ring::Layout*>(buffer->data());
   layout.magic = ring::kMagic;
   layout.version = ring::kVersion;
-  TD_ASSIGN_OR_RETURN(UniqueFd doorbell, session.AttachRing(*buffer));
+  TD_ASSIGN_OR_RETURN(const uint64_t id, buffer->IdIn(session));
+  TD_ASSIGN_OR_RETURN(UniqueFd doorbell, session.AttachRing(id));
   return std::unique_ptr<RingClient>(
       new RingClient(std::move(buffer), std::move(doorbell), std::move(on_ready)));
 }
@@ -43,7 +44,7 @@ StatusOr<std::unique_ptr<RingClient>> RingClient::Attach(Session& session,
 RingClient::RingClient(std::shared_ptr<const SharedBuffer> buffer, UniqueFd doorbell,
                        std::function<void()> on_ready)
     : buffer_(std::move(buffer)),
-      layout_(*reinterpret_cast<ring::Layout*>(buffer_->mapping.data())),
+      layout_(*reinterpret_cast<ring::Layout*>(buffer_->data())),
       doorbell_(std::move(doorbell)),
       on_ready_(std::move(on_ready)) {
   for (uint32_t i = ring::kDepth; i > 0; --i) free_.push_back(i - 1);
@@ -60,7 +61,7 @@ void RingClient::Push(const ring::Submission& entry, uint64_t tag) {
 
 StatusOr<uint64_t> RingClient::Submit(const ring::Submission& entry) {
   const MutexLock lock(mutex_);
-  if (!alive_) return DaemonGone();
+  if (!alive_) return DaemonGone(StatusCode::kUnavailable);
   if (free_.empty()) {
     return Error(StatusCode::kResourceExhausted,
                  "the queue is full: this connection has %d runs in flight; wait for one",
@@ -100,7 +101,7 @@ void RingClient::Reap() {
   }
   if (alive_) return;
   for (Slot& slot : slots_) {
-    if (slot.tag != 0 && !slot.result) Finish(slot, DaemonGone());
+    if (slot.tag != 0 && !slot.result) Finish(slot, DaemonGone(StatusCode::kAborted));
   }
 }
 

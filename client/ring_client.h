@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "client/client.h"
-#include "client/session.h"
+#include "client/shared_buffer.h"
 #include "core/mutex.h"
 #include "proto/ring_layout.h"
 
@@ -27,8 +27,8 @@ class RingClient {
   // Fills in the entry's tag, and returns it. Each must be given to Wait once.
   StatusOr<uint64_t> Submit(const ring::Submission& entry);
   bool Ready(uint64_t tag);
-  // Returns when the daemon has answered or died. It spins first if the run should be `quick` and
-  // calls have been coming fast. The result has no outputs.
+  // Returns when the daemon has answered, or with Aborted if it has died. It spins first if the run
+  // should be `quick` and calls have been coming fast. The result has no outputs.
   StatusOr<RunResult> Wait(uint64_t tag, bool quick);
   void Cancel(uint64_t tag);
 

@@ -3,7 +3,6 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 
-#include <cstdlib>
 #include <cstring>
 
 #include "absl/strings/ascii.h"
@@ -11,7 +10,6 @@
 #include "core/errors.h"
 #include "core/text.h"
 #include "proto/convert.h"
-#include "proto/unix_socket.h"
 #include "tensord/v1/tensord.grpc.pb.h"
 
 namespace tensord::internal {
@@ -86,48 +84,43 @@ StatusOr<bool> Receive(Stream& stream, v1::RunStreamReply& message, const Rpc::P
 
 }  // namespace
 
-StatusOr<Target> Target::Parse(std::string text) {
-  if (const char* variable = std::getenv("TENSORD_TARGET"); text.empty() && variable != nullptr)
-    text = variable;
-  if (text.empty()) text = kDefaultSocket;
-  if (text.starts_with("unix:") || text.starts_with("/") || text.starts_with("./")) {
-    const std::string path = text.substr(text.starts_with("unix:///") ? 7
-                                         : text.starts_with("unix:")  ? 5
-                                                                      : 0);
-    TD_RETURN_IF_ERROR(UnixAddress(path).status());
-    return Target{.socket = path};
-  }
-  const size_t colon = text.rfind(':');
-  if (colon == 0 || colon == std::string::npos || colon + 1 == text.size() ||
-      text.find_first_not_of("0123456789", colon + 1) != std::string::npos) {
-    return InvalidArgument("the target is %s; it must be unix:PATH or HOST:PORT", Quoted(text));
-  }
-  return Target{.address = text};
-}
-
 struct Rpc::Channel {
-  Status FromGrpc(const grpc::Status& status) const {
-    Status result(static_cast<StatusCode>(status.error_code()), status.error_message());
-    return result.code() == StatusCode::kUnavailable ? result.In("tensord at " + Quoted(name))
-                                                     : result;
+  void Authorize(grpc::ClientContext& context) const {
+    if (!token.empty()) context.AddMetadata("authorization", "Bearer " + token);
+  }
+
+  Status FromGrpc(const grpc::ClientContext& context, const grpc::Status& status,
+                  StatusCode if_lost = StatusCode::kUnavailable) const {
+    if (status.ok()) return {};
+    const auto code = static_cast<StatusCode>(status.error_code());
+    // A proxy whose backend dies resets the stream, which gRPC reports in any of these ways.
+    const bool lost = (code == StatusCode::kUnavailable || code == StatusCode::kInternal ||
+                       code == StatusCode::kUnknown || code == StatusCode::kCancelled) &&
+                      !context.GetServerTrailingMetadata().contains(kAnsweredKey);
+    const Status result(lost ? if_lost : code, status.error_message());
+    return lost || code == StatusCode::kUnavailable ? result.In("tensord at " + Quoted(name))
+                                                    : result;
   }
 
   template <typename Request, typename Reply>
   StatusOr<Reply> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Reply*),
-                       const Request& request, bool patient = false) const {
+                       const Request& request, bool patient = false,
+                       StatusCode if_lost = StatusCode::kUnavailable) const {
     TD_RETURN_IF_ERROR(CheckNotForked());
     grpc::ClientContext context;
+    Authorize(context);
     if (!patient) context.set_deadline(std::chrono::system_clock::now() + kPatience);
     Reply reply;
-    TD_RETURN_IF_ERROR(FromGrpc((*stub.*method)(&context, request, &reply)));
+    TD_RETURN_IF_ERROR(FromGrpc(context, (*stub.*method)(&context, request, &reply), if_lost));
     return reply;
   }
 
   std::string name;
+  std::string token;
   std::unique_ptr<Stub> stub;
 };
 
-Rpc::Rpc(const Target& target) : channel_(new Channel{target.ToString()}) {
+Rpc::Rpc(const Target& target) : channel_(new Channel{target.ToString(), target.token}) {
   WatchForks();
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -138,8 +131,19 @@ Rpc::Rpc(const Target& target) : channel_(new Channel{target.ToString()}) {
   // A new connection must not inherit another's back-off from a daemon that has since restarted.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
-  channel_->stub = v1::Tensord::NewStub(
-      grpc::CreateCustomChannel(UriOf(target), grpc::InsecureChannelCredentials(), arguments));
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetMaxReceiveMessageSize(4 * kMaxMessageBytes);  // For Stats with thousands of clients.
+  if (target.socket.empty()) {
+    // A board that loses power closes nothing.
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);
+    arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  }
+  const auto credentials =
+      target.tls_ca.empty()
+          ? grpc::InsecureChannelCredentials()
+          : grpc::SslCredentials({target.tls_ca, target.tls_key, target.tls_cert});
+  channel_->stub =
+      v1::Tensord::NewStub(grpc::CreateCustomChannel(UriOf(target), credentials, arguments));
 }
 
 Rpc::~Rpc() = default;
@@ -161,7 +165,7 @@ StatusOr<v1::ValidateReply> Rpc::Validate(const v1::ValidateRequest& request) co
 }
 
 StatusOr<v1::RunReply> Rpc::Run(const v1::RunRequest& request) const {
-  return channel_->Call(&Stub::Run, request, true);
+  return channel_->Call(&Stub::Run, request, true, StatusCode::kAborted);
 }
 
 StatusOr<v1::CancelReply> Rpc::Cancel(const v1::CancelRequest& request) const {
@@ -172,12 +176,29 @@ StatusOr<v1::TuneReply> Rpc::Tune() const {
   return channel_->Call(&Stub::Tune, v1::TuneRequest(), true);
 }
 
+StatusOr<v1::StatsReply> Rpc::Stats() const {
+  return channel_->Call(&Stub::Stats, v1::StatsRequest());
+}
+
+Status Rpc::Trace(const v1::TraceRequest& request,
+                  const std::function<bool(const v1::TraceReply&)>& receive) const {
+  grpc::ClientContext context;
+  channel_->Authorize(context);
+  const auto stream = channel_->stub->Trace(&context, request);
+  bool wanted = true;
+  for (v1::TraceReply reply; wanted && stream->Read(&reply);) wanted = receive(reply);
+  if (!wanted) context.TryCancel();
+  const Status status = channel_->FromGrpc(context, stream->Finish());
+  return wanted ? status : Status();
+}
+
 StatusOr<v1::RunReply> Rpc::RunStream(
     const v1::RunRequest& request, const Pieces& inputs,
     const std::function<StatusOr<Pieces>(const v1::RunReply&)>& place_outputs,
     const std::stop_token& stop) const {
   grpc::ClientContext context;
   const std::stop_callback cancel(stop, [&context] { context.TryCancel(); });
+  channel_->Authorize(context);
   context.set_initial_metadata_corked(true);
   const std::unique_ptr<Stream> stream = channel_->stub->RunStream(&context);
   Send(*stream, request, inputs);
@@ -191,11 +212,11 @@ StatusOr<v1::RunReply> Rpc::RunStream(
     whole = outputs.ok() ? Receive(*stream, message, *outputs) : outputs.status();
   }
   if (!whole.ok()) context.TryCancel();
-  const Status status = channel_->FromGrpc(stream->Finish());
+  const Status status = channel_->FromGrpc(context, stream->Finish());
   TD_RETURN_IF_ERROR(whole.status());
   TD_RETURN_IF_ERROR(status);
   if (!*whole)
-    return Status(StatusCode::kInternal, "the daemon's reply ended before its outputs did");
+    return Status(StatusCode::kUnavailable, "the daemon's reply ended before its outputs did");
   return reply;
 }
 

@@ -9,21 +9,15 @@
 #include <string>
 #include <vector>
 
+#include "client/target.h"
 #include "core/status.h"
 #include "tensord/v1/tensord.pb.h"
 
 namespace tensord::internal {
 
-struct Target {
-  // From "unix:PATH", a path, or "HOST:PORT"; empty means $TENSORD_TARGET, or else the system's.
-  static StatusOr<Target> Parse(std::string text);
-  std::string ToString() const { return socket.empty() ? address : "unix:" + socket; }
-
-  std::string socket;  // One of the two is empty.
-  std::string address;
-};
-
 // The service's calls, blocking. It keeps gRPC's headers out of the rest. Thread-safe.
+//
+// A call whose answer is lost fails with Unavailable, or, for Run, with Aborted.
 class Rpc {
  public:
   using Pieces = std::vector<std::span<std::byte>>;
@@ -39,6 +33,10 @@ class Rpc {
   StatusOr<v1::RunReply> Run(const v1::RunRequest& request) const;
   StatusOr<v1::CancelReply> Cancel(const v1::CancelRequest& request) const;
   StatusOr<v1::TuneReply> Tune() const;
+  StatusOr<v1::StatsReply> Stats() const;
+  // Ends early when `receive` returns false.
+  Status Trace(const v1::TraceRequest& request,
+               const std::function<bool(const v1::TraceReply&)>& receive) const;
   // Sends `inputs`, and fills the pieces that `place_outputs` gives for the reply.
   StatusOr<v1::RunReply> RunStream(
       const v1::RunRequest& request, const Pieces& inputs,

@@ -3,24 +3,10 @@
 #include "client/tensor_state.h"
 #include "core/errors.h"
 #include "core/overlap.h"
-#include "core/spin.h"
 #include "core/text.h"
-#include "proto/convert.h"
 
 namespace tensord::internal {
 namespace {
-
-std::span<std::byte> BytesOf(const Tensor& dense) {
-  return {dense.data<std::byte>(), static_cast<size_t>(dense.info().dense_size())};
-}
-
-RunResult ResultOf(const v1::RunReply& reply) {
-  return {.device = static_cast<Device>(reply.device()),
-          .kernel = reply.kernel(),
-          .queued = std::chrono::nanoseconds(reply.queued_ns()),
-          .ran = std::chrono::nanoseconds(reply.ran_ns()),
-          .batch_size = reply.batch_size()};
-}
 
 // The daemon never sees these tensors themselves, so it cannot check them.
 Status CheckUnshared(const Tensor& tensor, bool input) {
@@ -37,175 +23,165 @@ Status CheckUnshared(const Tensor& tensor, bool input) {
   return {};
 }
 
+// A local daemon refuses any overlap but the same elements.
+bool IsInPlace(const Tensor& input, const Tensor& output, bool local) {
+  if (local) return input.data<std::byte>() == output.data<std::byte>();
+  const auto begin = [](const Tensor& tensor) {
+    return reinterpret_cast<intptr_t>(tensor.data<std::byte>());
+  };
+  return begin(input) < begin(output) + output.info().dense_size() &&
+         begin(output) < begin(input) + input.info().dense_size();
+}
+
 }  // namespace
 
 Run::Run(std::shared_ptr<Connection> connection, std::shared_ptr<const Recipe> recipe,
          const Tensors& inputs, const Tensors& outputs, const RunOptions& options, bool background)
-    : connection_(std::move(connection)),
-      recipe_(std::move(recipe)),
-      options_(options),
-      inputs_(inputs),
-      outputs_(outputs) {
-  if (Status status = Start(background); !status.ok()) {
-    result_ = std::move(status);
-    done_ = true;
-    if (background && !InForkedChild()) connection_->AnnounceCompletion();
+    : connection_(std::move(connection)), work_{std::move(recipe), options, inputs, outputs} {
+  if (Status status = Stage(); !status.ok()) {
+    Conclude(std::move(status));
+  } else if (background) {
+    StartInBackground();
   }
+  if (background && done_ && !InForkedChild()) connection_->AnnounceCompletion();
 }
 
 Run::~Run() {
-  if (waited_) return;
   if (InForkedChild()) {
-    new std::thread(std::move(thread_));  // It does not exist here, and cannot be joined.
-    return;
+    // The thread does not exist here, and the attempt's locks may be held for ever.
+    new std::thread(std::move(thread_));
+    new std::shared_ptr<Attempt>(std::move(attempt_));
+  } else if (!waited_) {
+    Cancel();
+    given_outputs_.clear();
+    (void)Wait();
   }
-  Cancel();
-  given_outputs_.clear();
-  (void)Wait();
 }
 
 StatusOr<Tensor> Run::StageOne(const Tensor& tensor, bool input) {
-  const Session* session = connection_->session();
+  const BufferPool* pool = connection_->pool();
+  const Loan* loan = tensor.state().storage.loan;
+  if (loan != nullptr && loan->retired) {
+    return Status(StatusCode::kFailedPrecondition,
+                  "its memory was retired after a DATA_LOSS; allocate another tensor");
+  }
+  if (pool != nullptr && loan != nullptr && loan->pool == pool->serial()) return tensor;
   TD_RETURN_IF_ERROR(CheckUnshared(tensor, input));
-  if (session == nullptr && tensor.info().is_dense()) return tensor;
+  if (pool == nullptr && tensor.info().is_dense()) return tensor;
   TD_ASSIGN_OR_RETURN(Tensor copy, connection_->Allocate(tensor.info().Packed(), false));
   if (input) TD_RETURN_IF_ERROR(copy.CopyFrom(tensor));
-  if (!input && given_outputs_.empty()) given_outputs_ = outputs_;
+  if (!input && given_outputs_.empty()) given_outputs_ = work_.outputs;
   return copy;
 }
 
 Status Run::Stage() {
-  const Session* session = connection_->session();
-  for (Tensors* tensors : {&inputs_, &outputs_}) {
-    const bool input = tensors == &inputs_;
+  TD_RETURN_IF_ERROR(CheckNotForked());
+  for (Tensors* tensors : {&work_.inputs, &work_.outputs}) {
+    const bool input = tensors == &work_.inputs;
     for (size_t i = 0; i < tensors->size(); ++i) {
-      Tensor& tensor = (*tensors)[i];
-      if (session != nullptr && tensor.state().storage.session == session->id()) continue;
-      StatusOr<Tensor> staged = StageOne(tensor, input);
+      StatusOr<Tensor> staged = StageOne((*tensors)[i], input);
       if (!staged.ok()) {
+        const Recipe& recipe = *work_.recipe;
         return staged.status().In(
-            absl::StrFormat("%s: %s %d", recipe_->graph ? "the program" : Printable(recipe_->op),
+            absl::StrFormat("%s: %s %d", recipe.graph ? "the program" : Printable(recipe.op),
                             input ? "input" : "output", i));
       }
-      tensor = *std::move(staged);
+      (*tensors)[i] = *std::move(staged);
     }
   }
-  if (session == nullptr) return {};
-  TD_ASSIGN_OR_RETURN(binding_, connection_->Bind(*recipe_, inputs_, outputs_));
-  for (size_t i = outputs_.size(); i < binding_->outputs.size(); ++i) {
-    TD_ASSIGN_OR_RETURN(Tensor output, connection_->Allocate(binding_->outputs[i], false));
-    outputs_.push_back(std::move(output));
+  for (const Tensor& output : work_.outputs) {
+    for (const Tensor& input : work_.inputs)
+      work_.in_place = work_.in_place || IsInPlace(input, output, connection_->pool() != nullptr);
   }
   return {};
 }
 
-Status Run::Start(bool background) {
-  TD_RETURN_IF_ERROR(CheckNotForked());
-  TD_RETURN_IF_ERROR(Stage());
-  if (binding_ != nullptr && binding_->slot) return StartOnRing();
-  tag_ = connection_->NextTag();
-  const auto call = [this, background] {
-    result_ = connection_->WithProgram(
-        *recipe_, [this] { return binding_ != nullptr ? CallShared() : CallStreamed(); });
-    done_ = true;
-    if (background) connection_->AnnounceCompletion();
-  };
-  if (!background) return call(), Status();
-  stop_ = std::stop_source();
+Status Run::Begin(std::shared_ptr<Link> link) {
+  // Finding out afterwards would leave it unknown whether the run had begun.
+  if (work_.in_place && link->ended()) return {StatusCode::kUnavailable, "tensord has stopped"};
+  auto attempt = std::make_shared<Attempt>(*connection_, std::move(link), work_);
+  const MutexLock lock(mutex_);
+  attempt_.reset();
+  if (cancelled_) return {StatusCode::kCancelled, "the run was cancelled"};
+  const Status status = attempt->Begin();
+  if (status.ok()) attempt_ = attempt;
+  // NOT_FOUND is what the next daemon says of the last one's session.
+  return status.ok() || !Connection::MayRepeat(status, &attempt->link())
+             ? status
+             : Status(StatusCode::kUnavailable, status.message());
+}
+
+bool Run::MayRepeat(const Status& status) const {
+  return Connection::MayRepeat(status, attempt_ != nullptr ? &attempt_->link() : nullptr);
+}
+
+StatusOr<RunResult> Run::Persist(std::optional<Status> failure) {
+  StatusOr<RunResult> result = failure ? *std::move(failure) : attempt_->End();
+  const std::chrono::nanoseconds timeout =
+      std::min<std::chrono::microseconds>(work_.options.timeout, std::chrono::hours(24));
+  const std::chrono::nanoseconds limit = connection_->reconnect_timeout();
+  Patience patience(timeout.count() > 0 ? std::min(limit, timeout) : limit);
+  while (!result.ok() && MayRepeat(result.status())) {
+    if (cancelled_) return Status(StatusCode::kCancelled, "the run was cancelled");
+    if (!patience.Pause()) break;
+    const StatusOr<std::shared_ptr<Link>> link = connection_->LiveLink();
+    const Status begun = link.ok() ? Begin(*link) : link.status();
+    result = begun.ok() ? attempt_->End() : begun;
+  }
+  return result;
+}
+
+void Run::Conclude(StatusOr<RunResult> result) {
+  if (result.status().code() == StatusCode::kDataLoss && connection_->pool() != nullptr) {
+    for (const Tensor& output : work_.outputs) output.state().storage.loan->retired = true;
+  }
+  result_ = std::move(result);
+  done_ = true;
+}
+
+void Run::PersistInBackground(std::optional<Status> failure) {
   try {
-    thread_ = std::thread(call);
+    thread_ = std::thread([this, failure = std::move(failure)] {
+      Conclude(Persist(failure));
+      connection_->AnnounceCompletion();
+    });
   } catch (const std::system_error& error) {
-    return SystemError("cannot start a thread for the run", error.code().value());
+    Conclude(SystemError("cannot start a thread for the run", error.code().value()));
   }
-  return {};
 }
 
-Status Run::StartOnRing() {
-  ring::Submission entry = {.kind = ring::Kind::kRun,
-                            .device = static_cast<uint8_t>(options_.device),
-                            .priority = static_cast<uint8_t>(options_.priority),
-                            .slot = binding_->slot.value_or(0),
-                            .timeout_us = options_.timeout.count()};
-  for (const Tensors* tensors : {&inputs_, &outputs_}) {
-    for (const Tensor& tensor : *tensors) {
-      const Storage& storage = tensor.state().storage;
-      entry.tensors[entry.tensor_count++] = {storage.buffer,
-                                             storage.offset + tensor.info().extent().begin};
-    }
+void Run::StartInBackground() {
+  const Status begun = Begin(connection_->link());
+  if (begun.ok()) {
+    if (!attempt_->on_ring()) PersistInBackground(std::nullopt);
+  } else if (MayRepeat(begun)) {
+    PersistInBackground(begun);
+  } else {
+    Conclude(begun);
   }
-  TD_ASSIGN_OR_RETURN(tag_, connection_->ring()->Submit(entry));
-  on_ring_ = true;
-  return {};
-}
-
-v1::RunRequest Run::MakeRequest() const {
-  v1::RunRequest request;
-  request.set_priority(static_cast<v1::Priority>(options_.priority));
-  request.set_timeout_us(options_.timeout.count());
-  request.set_tag(tag_);
-  v1::Call& call = *request.mutable_call();
-  connection_->Describe(*recipe_, call);
-  call.set_device(static_cast<v1::Device>(options_.device));
-  for (const Tensors* tensors : {&inputs_, &outputs_}) {
-    for (const Tensor& tensor : *tensors) {
-      v1::Tensor& message = *(tensors == &inputs_ ? call.add_inputs() : call.add_outputs());
-      ToProto(tensor.info(), *message.mutable_info());
-      const Storage& storage = tensor.state().storage;
-      if (binding_ != nullptr) message.set_buffer(storage.buffer);
-      message.mutable_info()->set_offset(
-          binding_ != nullptr ? storage.offset + tensor.info().offset() : 0);
-    }
-  }
-  return request;
-}
-
-StatusOr<RunResult> Run::CallShared() {
-  TD_ASSIGN_OR_RETURN(const v1::RunReply reply, connection_->rpc().Run(MakeRequest()));
-  return ResultOf(reply);
-}
-
-StatusOr<Rpc::Pieces> Run::PlaceOutputs(const v1::RunReply& reply) {
-  Rpc::Pieces pieces;
-  for (const v1::Tensor& output : reply.outputs()) {
-    TD_ASSIGN_OR_RETURN(const TensorInfo info, FromProto(output.info()));
-    if (pieces.size() == outputs_.size()) {
-      TD_ASSIGN_OR_RETURN(Tensor tensor, connection_->Allocate(info.Packed(), false));
-      outputs_.push_back(std::move(tensor));
-    }
-    pieces.push_back(BytesOf(outputs_[pieces.size()]));
-  }
-  return pieces;
-}
-
-StatusOr<RunResult> Run::CallStreamed() {
-  Rpc::Pieces pieces;
-  for (const Tensor& input : inputs_) pieces.push_back(BytesOf(input));
-  TD_ASSIGN_OR_RETURN(
-      const v1::RunReply reply,
-      connection_->rpc().RunStream(MakeRequest(), pieces, std::bind_front(&Run::PlaceOutputs, this),
-                                   stop_.get_token()));
-  return ResultOf(reply);
 }
 
 bool Run::Ready() {
-  return InForkedChild() || done_ || (on_ring_ && connection_->ring()->Ready(tag_));
+  if (InForkedChild() || done_) return true;
+  if (thread_.joinable() || !attempt_->Ready()) return false;
+  StatusOr<RunResult> result = attempt_->End();
+  if (!result.ok() && MayRepeat(result.status())) {
+    PersistInBackground(result.status());
+  } else {
+    Conclude(std::move(result));
+  }
+  return done_;
 }
 
 void Run::Cancel() {
   if (InForkedChild() || done_) return;
-  if (on_ring_) return connection_->ring()->Cancel(tag_);
-  if (binding_ == nullptr) {
-    stop_.request_stop();
-    return;
+  cancelled_ = true;
+  std::shared_ptr<Attempt> attempt;
+  {
+    const MutexLock lock(mutex_);
+    attempt = attempt_;
   }
-  // Ending the gRPC call would lose the reply that says when the buffers are free again.
-  v1::CancelRequest request;
-  request.set_session(connection_->session()->token());
-  request.set_tag(tag_);
-  while (!done_) {
-    const StatusOr<v1::CancelReply> reply = connection_->rpc().Cancel(request);
-    if (!reply.ok() || reply->found()) return;
-  }
+  if (attempt != nullptr) attempt->Cancel();
 }
 
 StatusOr<RunResult> Run::Wait() {
@@ -213,18 +189,17 @@ StatusOr<RunResult> Run::Wait() {
   if (std::exchange(waited_, true))
     return Status(StatusCode::kFailedPrecondition, "this run's result has been taken already");
   if (thread_.joinable()) thread_.join();
-  StatusOr<RunResult> result =
-      on_ring_ ? connection_->ring()->Wait(tag_, binding_->quick) : *std::move(result_);
-  done_ = true;
-  if (!result.ok()) return result;
-  if (on_ring_)
-    binding_->quick.store(result->queued + result->ran < SpinPolicy::kLimit,
-                          std::memory_order_relaxed);
-  for (size_t i = 0; i < given_outputs_.size(); ++i) {
-    if (given_outputs_[i].memory() != outputs_[i].memory())
-      TD_RETURN_IF_ERROR(given_outputs_[i].CopyFrom(outputs_[i]));
+  if (!done_) {
+    const Status begun = attempt_ != nullptr ? Status() : Begin(connection_->link());
+    Conclude(Persist(begun.ok() ? std::nullopt : std::optional(begun)));
   }
-  result->outputs = std::move(given_outputs_.empty() ? outputs_ : given_outputs_);
+  StatusOr<RunResult> result = *std::move(result_);
+  if (!result.ok()) return result;
+  for (size_t i = 0; i < given_outputs_.size(); ++i) {
+    if (given_outputs_[i].memory() != work_.outputs[i].memory())
+      TD_RETURN_IF_ERROR(given_outputs_[i].CopyFrom(work_.outputs[i]));
+  }
+  result->outputs = std::move(given_outputs_.empty() ? work_.outputs : given_outputs_);
   return result;
 }
 

@@ -5,19 +5,19 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <stop_token>
 #include <thread>
 
+#include "client/attempt.h"
 #include "client/client.h"
 #include "client/connection.h"
+#include "core/mutex.h"
 
 namespace tensord::internal {
 
-// One run, from the caller's tensors to its result, by whichever way reaches the daemon: the ring,
-// gRPC with shared memory, or a gRPC stream.
+// One run, from the caller's tensors to its result, over as many attempts as a restart takes.
 class Run {
  public:
-  // Without `background`, a run by gRPC happens within this constructor.
+  // Without `background`, nothing is sent before Wait.
   Run(std::shared_ptr<Connection> connection, std::shared_ptr<const Recipe> recipe,
       const Tensors& inputs, const Tensors& outputs, const RunOptions& options, bool background);
   ~Run();
@@ -27,31 +27,32 @@ class Run {
   void Cancel();
 
  private:
-  Status Start(bool background);
   // Puts each tensor where the daemon can have it.
   Status Stage();
   StatusOr<Tensor> StageOne(const Tensor& tensor, bool input);
-  Status StartOnRing();
-  v1::RunRequest MakeRequest() const;
-  StatusOr<RunResult> CallShared();
-  StatusOr<RunResult> CallStreamed();
-  StatusOr<Rpc::Pieces> PlaceOutputs(const v1::RunReply& reply);
+  void StartInBackground();
+  // Makes a new attempt on `link`, and begins it.
+  Status Begin(std::shared_ptr<Link> link);
+  bool MayRepeat(const Status& status) const;
+  // Ends the attempt that has begun or else starts from `failure`, and repeats it as long as it
+  // may.
+  StatusOr<RunResult> Persist(std::optional<Status> failure);
+  // The same, on a thread of its own.
+  void PersistInBackground(std::optional<Status> failure);
+  void Conclude(StatusOr<RunResult> result);
 
   const std::shared_ptr<Connection> connection_;
-  const std::shared_ptr<const Recipe> recipe_;
-  const RunOptions options_;
-  // As the daemon sees them: the caller's own tensors, or copies.
-  Tensors inputs_;
-  Tensors outputs_;
-  Tensors given_outputs_;  // The caller's, if any of them differs from the above.
-  std::shared_ptr<const Binding> binding_;
+  Attempt::Work work_;
+  Tensors given_outputs_;  // The caller's, if any of them differs from those of `work_`.
 
-  uint64_t tag_ = 0;
-  bool on_ring_ = false;
+  Mutex mutex_;
+  // Only the thread that makes the attempts changes it, under the lock.
+  std::shared_ptr<Attempt> attempt_;
+  std::atomic<bool> cancelled_ = false;
+
   bool waited_ = false;
-  std::optional<StatusOr<RunResult>> result_;  // Unless it is on the ring.
-  std::atomic<bool> done_ = false;
-  std::stop_source stop_{std::nostopstate};
+  std::optional<StatusOr<RunResult>> result_;
+  std::atomic<bool> done_ = false;  // Whether there is a result.
   std::thread thread_;
 };
 

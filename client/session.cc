@@ -1,9 +1,7 @@
 #include "client/session.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
+#include <poll.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <cstring>
@@ -20,25 +18,9 @@ constexpr int kTimeoutSeconds = 30;
 
 std::atomic<uint64_t> sessions_made = 0;
 
-StatusOr<UniqueFd> MakeMemfd(int64_t size) {
-  // tmpfs would try, and wake the OOM killer.
-  if (const int64_t memory = sysconf(_SC_PHYS_PAGES) * PageSize(); size > memory) {
-    return Error(StatusCode::kResourceExhausted, "cannot allocate %d bytes; this machine has %d",
-                 size, memory);
-  }
-  UniqueFd fd(memfd_create("tensord", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-  // The pages are allocated here, so that this process pays for them.
-  if (!fd.valid() || TEMP_FAILURE_RETRY(fallocate(fd.get(), 0, 0, size)) != 0 ||
-      fcntl(fd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
-    const int error = errno;
-    return SystemError(absl::StrFormat("cannot make a memfd of %d bytes", size), error);
-  }
-  return fd;
-}
-
 }  // namespace
 
-Session::Session(UniqueFd socket) : id_(++sessions_made), socket_(std::move(socket)) {}
+Session::Session(UniqueFd socket) : serial_(++sessions_made), socket_(std::move(socket)) {}
 
 StatusOr<std::shared_ptr<Session>> Session::Open(const std::string& grpc_socket) {
   TD_ASSIGN_OR_RETURN(UniqueFd socket, ConnectUnix(session_protocol::SocketPath(grpc_socket),
@@ -70,21 +52,20 @@ StatusOr<Session::Answer> Session::Ask(Kind kind, uint64_t value, int fd) {
   return Answer{reply.value, std::move(text), std::move(packet->fd)};
 }
 
-StatusOr<std::shared_ptr<const SharedBuffer>> Session::AddBuffer(int64_t size) {
-  TD_ASSIGN_OR_RETURN(const UniqueFd memfd, MakeMemfd(size));
-  TD_ASSIGN_OR_RETURN(Mapping mapping, Mapping::Shared(memfd.get(), size, true));
-  TD_ASSIGN_OR_RETURN(const Answer answer, Ask(Kind::kAddBuffer, 0, memfd.get()));
-  const auto release = [weak = weak_from_this()](const SharedBuffer* buffer) {
-    const std::shared_ptr<Session> session = InForkedChild() ? nullptr : weak.lock();
-    if (session != nullptr) (void)session->Ask(Kind::kReleaseBuffer, buffer->id);
-    delete buffer;
-  };
-  return std::shared_ptr<const SharedBuffer>(new SharedBuffer{std::move(mapping), answer.value},
-                                             release);
+bool Session::closed() const {
+  pollfd socket = {.fd = socket_.get(), .events = POLLRDHUP};
+  return poll(&socket, 1, 0) > 0;
 }
 
-StatusOr<UniqueFd> Session::AttachRing(const SharedBuffer& buffer) {
-  TD_ASSIGN_OR_RETURN(Answer answer, Ask(Kind::kAttachRing, buffer.id));
+StatusOr<uint64_t> Session::AddBuffer(int memfd) {
+  TD_ASSIGN_OR_RETURN(const Answer answer, Ask(Kind::kAddBuffer, 0, memfd));
+  return answer.value;
+}
+
+void Session::ReleaseBuffer(uint64_t id) { (void)Ask(Kind::kReleaseBuffer, id); }
+
+StatusOr<UniqueFd> Session::AttachRing(uint64_t buffer) {
+  TD_ASSIGN_OR_RETURN(Answer answer, Ask(Kind::kAttachRing, buffer));
   if (!answer.fd.valid())
     return Status(StatusCode::kResourceExhausted,
                   "this process has no descriptor left for the ring");

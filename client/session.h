@@ -13,12 +13,6 @@
 
 namespace tensord::internal {
 
-// A memfd that both sides have mapped.
-struct SharedBuffer {
-  Mapping mapping;
-  uint64_t id = 0;
-};
-
 // The client's end of the session socket. Thread-safe.
 class Session : public std::enable_shared_from_this<Session> {
  public:
@@ -26,12 +20,14 @@ class Session : public std::enable_shared_from_this<Session> {
 
   const std::string& token() const { return token_; }
   // Unique within this process, and never 0.
-  uint64_t id() const { return id_; }
+  uint64_t serial() const { return serial_; }
+  // Whether the daemon has gone. It asks the kernel.
+  bool closed() const;
 
-  // Zeroed. The daemon lets go of it when the last copy of the pointer does.
-  StatusOr<std::shared_ptr<const SharedBuffer>> AddBuffer(int64_t size);
+  StatusOr<uint64_t> AddBuffer(int memfd);
+  void ReleaseBuffer(uint64_t id);
   // Returns the ring's doorbell.
-  StatusOr<UniqueFd> AttachRing(const SharedBuffer& buffer);
+  StatusOr<UniqueFd> AttachRing(uint64_t buffer);
 
  private:
   struct Answer {
@@ -43,7 +39,7 @@ class Session : public std::enable_shared_from_this<Session> {
   explicit Session(UniqueFd socket);
   StatusOr<Answer> Ask(session_protocol::Kind kind, uint64_t value = 0, int fd = -1);
 
-  const uint64_t id_;
+  const uint64_t serial_;
   std::string token_;
   Mutex mutex_;
   const ParentOnlyFd socket_;

@@ -1,6 +1,7 @@
 #ifndef TENSORD_CLIENT_TENSOR_STATE_H_
 #define TENSORD_CLIENT_TENSOR_STATE_H_
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -10,14 +11,22 @@
 
 namespace tensord::internal {
 
+class SharedBuffer;
+
+// A block of a pool's shared memory, for as long as tensors use it.
+struct Loan {
+  uint64_t pool = 0;  // Its serial.
+  const SharedBuffer* buffer = nullptr;
+  int64_t offset = 0;
+  // Set once a GPU that hangs has been left with it. It is then never used again.
+  mutable std::atomic<bool> retired = false;
+};
+
 struct Storage {
   std::byte* memory = nullptr;
   bool read_only = false;
   std::shared_ptr<const void> owner;  // Null for borrowed memory.
-  // Where a daemon has it mapped. `session` is 0 if none does.
-  uint64_t session = 0;
-  uint64_t buffer = 0;
-  int64_t offset = 0;
+  const Loan* loan = nullptr;         // For shared memory. It is the owner.
 };
 
 struct TensorState {

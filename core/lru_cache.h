@@ -47,6 +47,7 @@ class LruCache {
     return true;
   }
 
+  int64_t weight() const { return weight_; }
   // Oldest first.
   const std::list<Entry>& entries() const { return entries_; }
 

@@ -43,6 +43,10 @@ std::string Quoted(std::string_view text) {
   return "'" + Printable(text.substr(0, kMost)) + (text.size() > kMost ? "...'" : "'");
 }
 
+std::string_view WithoutByteOrderMark(std::string_view text) {
+  return text.substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0);
+}
+
 std::string Hex(std::string_view bytes) {
   std::string result;
   for (const char byte : bytes) {

@@ -14,6 +14,9 @@ std::string Printable(std::string_view text);
 // Printable(text) in single quotes, cut short when it is very long.
 std::string Quoted(std::string_view text);
 
+// `text` less the mark that Windows editors put before UTF-8.
+std::string_view WithoutByteOrderMark(std::string_view text);
+
 // `bytes` as lowercase hexadecimal.
 std::string Hex(std::string_view bytes);
 

@@ -66,13 +66,14 @@ build_jobs() {
   echo $((gigabytes < 1 ? 1 : gigabytes < $(nproc) ? gigabytes : $(nproc)))
 }
 
-# build PRESET [TARGET]...
+# build PRESET [TARGET]..., configured with the array CMAKE_FLAGS.
+CMAKE_FLAGS=()
 build() {
   local preset=$1 folder=build/$1
   shift
   [[ $preset != release ]] || folder=build
   install_packages "${BUILD_PACKAGES[@]}" "${LIBRARY_PACKAGES[@]}" libgtest-dev libgmock-dev
-  cmake --preset "$preset" --log-level=WARNING --no-warn-unused-cli >/dev/null
+  cmake --preset "$preset" --log-level=WARNING --no-warn-unused-cli "${CMAKE_FLAGS[@]}" >/dev/null
   cmake --build "$folder" -j "$(build_jobs)" --target "${@:-all}" | sed -u '/^\[[0-9]*\/[0-9]*\] /d'
 }
 

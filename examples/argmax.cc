@@ -1,7 +1,7 @@
 // Turns a segmentation network's logits into a mask of classes.
-#include <iostream>
+#include <tensord/tensord.h>
 
-#include "client/client.h"
+#include <iostream>
 
 int main() {
   using tensord::DType;

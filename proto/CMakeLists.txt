@@ -4,18 +4,22 @@ pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET GLOBAL grpc++)
 find_program(PROTOC protoc REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 
-set(out ${PROJECT_BINARY_DIR}/generated)
-set(v1 ${out}/tensord/v1)
-file(MAKE_DIRECTORY ${out})
-add_custom_command(
-  OUTPUT ${v1}/tensord.pb.cc ${v1}/tensord.pb.h ${v1}/tensord.grpc.pb.cc ${v1}/tensord.grpc.pb.h
-  COMMAND ${PROTOC} -I. --cpp_out=${out} --grpc_out=${out}
-          --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} tensord/v1/tensord.proto
-  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
-  DEPENDS tensord/v1/tensord.proto)
+# tensord_generate(FOLDER VARIABLE [lite:]) generates the service's code, and lists its sources.
+function(tensord_generate folder variable)
+  set(v1 ${folder}/tensord/v1/tensord)
+  file(MAKE_DIRECTORY ${folder})
+  add_custom_command(
+    OUTPUT ${v1}.pb.cc ${v1}.pb.h ${v1}.grpc.pb.cc ${v1}.grpc.pb.h
+    COMMAND ${PROTOC} -I. --cpp_out=${ARGN}${folder} --grpc_out=${folder}
+            --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} tensord/v1/tensord.proto
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/proto
+    DEPENDS ${PROJECT_SOURCE_DIR}/proto/tensord/v1/tensord.proto)
+  set_property(SOURCE ${v1}.grpc.pb.cc APPEND PROPERTY COMPILE_OPTIONS -O1)
+  set(${variable} ${v1}.pb.cc ${v1}.grpc.pb.cc PARENT_SCOPE)
+endfunction()
 
+tensord_generate(${PROJECT_BINARY_DIR}/generated generated)
 tensord_library(proto
-  SOURCES convert.cc unix_socket.cc ${v1}/tensord.pb.cc ${v1}/tensord.grpc.pb.cc
+  SOURCES convert.cc host_port.cc unix_socket.cc ${generated}
   USES tensord_core PkgConfig::GRPC protobuf::libprotobuf Threads::Threads)
-target_include_directories(tensord_proto SYSTEM PUBLIC ${out})
-set_source_files_properties(${v1}/tensord.grpc.pb.cc PROPERTIES COMPILE_OPTIONS -O1)
+target_include_directories(tensord_proto SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/generated)

@@ -13,6 +13,10 @@
 
 namespace tensord {
 
+// Trailing metadata on every error that the daemon itself sends. An error without it came from gRPC
+// or a proxy, and says nothing of what became of the run.
+inline constexpr const char* kAnsweredKey = "tensord-answered";
+
 using AttributeMap = google::protobuf::Map<std::string, v1::Attribute>;
 
 // The largest gRPC message that the daemon reads or writes, and the size of a stream's chunks.

@@ -78,6 +78,12 @@ StatusOr<Packet> ReceivePacket(int socket, void* data, size_t capacity) {
   return packet;
 }
 
+void RefuseDescriptors(int socket) {
+  constexpr int kPassRights = 83;  // SO_PASSRIGHTS, which older headers lack.
+  const int off = 0;
+  setsockopt(socket, SOL_SOCKET, kPassRights, &off, sizeof(off));
+}
+
 void RingDoorbell(std::atomic<uint32_t>& asleep, int doorbell) {
   // A full socket already holds a wake-up, and a closed one has nobody to wake.
   if (asleep.load() != 0 && asleep.exchange(0) != 0)

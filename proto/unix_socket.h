@@ -30,6 +30,9 @@ struct Packet {
 };
 StatusOr<Packet> ReceivePacket(int socket, void* data, size_t capacity);
 
+// From Linux 6.16 on, keeps the peer from sending descriptors.
+void RefuseDescriptors(int socket);
+
 // If the peer has said that it sleeps, wakes it. Never blocks.
 void RingDoorbell(std::atomic<uint32_t>& asleep, int doorbell);
 // Discards waiting bytes. False if the peer has closed. Never blocks.

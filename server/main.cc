@@ -1,27 +1,29 @@
-// tensord: starts the daemon, waits for a signal, and drains.
+// tensord: starts the daemon, watches over it until a signal comes, and drains.
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include <csignal>
-#include <cstdio>
 #include <cstdlib>
 
 #include "core/errors.h"
 #include "core/text.h"
+#include "server/base/log.h"
+#include "server/crash_record.h"
 #include "server/options.h"
+#include "server/service_manager.h"
 #include "server/session/engine.h"
 #include "server/transport/grpc_server.h"
 #include "server/transport/listeners.h"
 #include "server/transport/local_server.h"
+#include "server/transport/metrics.h"
 
 namespace tensord {
 namespace {
 
+using namespace std::chrono_literals;
+
 // How long the runs in flight have to end.
 constexpr std::chrono::seconds kDrainTime{3};
-
-void Log(const std::string& message) {
-  std::fprintf(stderr, "tensord: %s\n", Printable(message).c_str());
-}
 
 // Must come before any thread starts, since threads inherit it.
 sigset_t BlockStopSignals() {
@@ -41,44 +43,95 @@ void RaiseDescriptorLimit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-Scheduler::Options SchedulerOptions(const DaemonOptions& options) {
-  Scheduler::Options result = {.topology = Topology::Detect()};
-  result.policy.threads = options.threads > 0 ? options.threads : result.topology.threads;
-  result.policy.max_batch = options.max_batch;
-  result.gpu = {.enabled = options.opencl_device != "none",
-                .device = {.name = options.opencl_device}};
-  if (!options.cache_dir.empty()) {
-    const std::filesystem::path cache = options.cache_dir;
-    std::error_code error;
-    std::filesystem::create_directories(cache, error);
-    if (error)
-      Log("cannot make " + Quoted(options.cache_dir) + " (" + error.message() +
-          "); kernels will be compiled at each start");
-    result.gpu.device.cache_directory = cache / "opencl";
-    result.costs_file = cache / "costs";
-  }
-  return result;
+// After a crash, the wait for the driver is 60 times that after a failure, and doubles as that
+// does.
+void GuardAgainstCrashes(int record, GpuExecutor::Options& gpu) {
+  const CrashRecord last = ReadCrashRecord(record);
+  gpu.loading = [record, count = last.count] { ArmCrashRecord(record, count); };
+  if (last.cause.empty()) return;
+  gpu.hold_off_reason =
+      "the last daemon crashed with the OpenCL driver loaded (" + last.cause + ")";
+  gpu.hold_off = 60 * gpu.retry * (1 << std::clamp(last.count - 1, 0, 7));
 }
 
-Status Serve(const DaemonOptions& options) {
+std::string WithPort(const std::string& address, int port) {
+  return absl::StrFormat("%s:%d", address.substr(0, address.rfind(':')), port);
+}
+
+std::string StatusLine(const GpuExecutor::Report& gpu) {
+  if (gpu.health == GpuExecutor::Health::kReady)
+    return "Serving on the CPU and " + gpu.worker.facts.name;
+  return gpu.reason.empty() ? "Serving on the CPU" : "Serving on the CPU alone: " + gpu.reason;
+}
+
+// Feeds the watchdog while all goes well. Returns at a stop signal.
+void Watch(const sigset_t& stop_signals, ServiceManager& manager, Engine& engine,
+           LocalServer& local) {
+  const std::chrono::nanoseconds wanted = manager.watchdog_period();
+  const timespec period = wanted > 0s && wanted < 1s ? timespec{0, wanted.count()} : timespec{1, 0};
+  int64_t sessions = 0;
+  do {
+    const bool responsive = local.Responsive();
+    if (engine.scheduler().Progressing() && responsive) ServiceManager::FeedWatchdog();
+    manager.SetStatus(StatusLine(engine.scheduler().gpu().report({})));
+    // glibc would keep the memory of clients that have gone.
+    const int64_t now = engine.counters().at("sessions");
+    sessions = std::max(sessions, now);
+    if (now * 2 < sessions) {
+      malloc_trim(0);
+      sessions = now;
+    }
+  } while (sigtimedwait(&stop_signals, nullptr, &period) < 0);
+}
+
+Status Serve(DaemonOptions& options) {
   const sigset_t stop_signals = BlockStopSignals();
   RaiseDescriptorLimit();
-  TD_ASSIGN_OR_RETURN(std::unique_ptr<Listeners> listeners, Listeners::Open(options.socket));
-  Engine engine(SchedulerOptions(options), DefaultLimits());
-  TD_ASSIGN_OR_RETURN(std::unique_ptr<GrpcServer> grpc, GrpcServer::Start(engine, options.listen));
+  ServiceManager manager;
+  std::vector<UniqueFd> inherited = manager.TakeSockets();
+  const bool activated = !inherited.empty();
   TD_ASSIGN_OR_RETURN(
-      std::unique_ptr<LocalServer> local,
-      LocalServer::Start(engine, *listeners, std::bind_front(&GrpcServer::Adopt, grpc.get())));
-  const std::string host = options.listen.substr(0, options.listen.rfind(':'));
-  Log(absl::StrFormat("serving on unix:%s%s", options.socket,
-                      host.empty() ? "" : absl::StrFormat(" and %s:%d", host, grpc->port())));
+      std::unique_ptr<Listeners> listeners,
+      activated ? Listeners::Inherit(std::move(inherited)) : Listeners::Open(options.socket));
+  std::string serving = "serving on unix:" + listeners->path();
+  if (!options.listen.empty()) {
+    TD_ASSIGN_OR_RETURN(const int port, listeners->ListenTcp(options.listen));
+    serving += " and " + WithPort(options.listen, port);
+  }
+  const int crash_record = activated ? manager.LastingFile() : listeners->lock();
+  GuardAgainstCrashes(crash_record, options.engine.scheduler.gpu);
+  std::error_code ignored;  // CheckCache says what is wrong.
+  std::filesystem::create_directories(options.engine.cache_directory, ignored);
 
-  int signal = 0;
-  sigwait(&stop_signals, &signal);
-  Log("draining");
+  Connections connections;
+  Engine engine(options.engine);
+  // Whatever ends this function is no crash.
+  const std::shared_ptr<void> disarm(nullptr, [=](void*) { ClearCrashRecord(crash_record); });
+  TD_ASSIGN_OR_RETURN(const std::unique_ptr<GrpcServer> grpc,
+                      GrpcServer::Start(engine, options.access, connections,
+                                        options.engine.scheduler.topology.memory / 8));
+  std::unique_ptr<MetricsServer> metrics;
+  if (!options.metrics.empty()) {
+    TD_ASSIGN_OR_RETURN(metrics, MetricsServer::Start(engine, connections, options.metrics));
+    Log(Severity::kInfo,
+        "metrics are at http://" + WithPort(options.metrics, metrics->port()) + "/metrics");
+  }
+  TD_ASSIGN_OR_RETURN(const std::unique_ptr<LocalServer> local,
+                      LocalServer::Start({engine, *listeners, options.access, connections,
+                                          std::bind_front(&GrpcServer::Adopt, grpc.get())}));
+  Log(Severity::kInfo, serving);
+  if (const Status cache = engine.CheckCache(); !cache.ok())
+    Log(Severity::kWarning, "kernels will be compiled at each start: " + cache.message());
+  ServiceManager::SayReady();
+
+  Watch(stop_signals, manager, engine, *local);
+  Log(Severity::kInfo, "draining");
+  ServiceManager::SayStopping();
+  local->StopAccepting();
   grpc->MarkDraining();
   if (!engine.scheduler().Drain(std::chrono::steady_clock::now() + kDrainTime)) {
-    Log("the OpenCL driver is still busy; exiting without it");
+    Log(Severity::kWarning, "the OpenCL driver is still busy; exiting without it");
+    ClearCrashRecord(crash_record);
     listeners.reset();
     std::_Exit(0);
   }
@@ -93,6 +146,6 @@ int main(int argc, char** argv) {
   if (const std::optional<int> code = tensord::ParseDaemonOptions(argc, argv, options))
     return *code;
   const tensord::Status status = tensord::Serve(options);
-  if (!status.ok()) tensord::Log(status.message());
+  if (!status.ok()) tensord::Log(tensord::Severity::kError, status.message());
   return status.ok() ? 0 : 1;
 }

@@ -1,23 +1,25 @@
-// tensord's command line.
+// tensord's settings, from its command line and config file.
 #ifndef TENSORD_SERVER_OPTIONS_H_
 #define TENSORD_SERVER_OPTIONS_H_
 
 #include <optional>
 #include <string>
 
+#include "server/session/engine.h"
+#include "server/transport/access.h"
+
 namespace tensord {
 
 struct DaemonOptions {
   std::string socket;
   std::string listen;
-  bool insecure_listen = false;
-  std::string cache_dir;
-  int threads = 0;  // 0: as many as there are cores to use.
-  int max_batch = 32;
-  std::string opencl_device;
+  std::string metrics;
+  Access access;
+  Engine::Options engine;
 };
 
-// Returns an exit code if the process should end here: after --help, or on a usage error.
+// Returns an exit code if the process should end here: after --help or --check-config, or on an
+// error.
 std::optional<int> ParseDaemonOptions(int argc, char** argv, DaemonOptions& options);
 
 }  // namespace tensord

@@ -27,7 +27,7 @@ tensord_test(kernels USES tensord_kernels)
 tensord_test(server USES tensord_transport tensord_client)
 tensord_test(client USES tensord_tensorctl)
 tensord_test(e2e USES tensord_client)
-add_dependencies(e2e_test tensord)
+add_dependencies(e2e_test tensord tensorctl)
 list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
 target_compile_definitions(e2e_test PRIVATE
   TENSORD_EMULATOR="${emulator}" TENSORD_PATH="../bin/tensord")
@@ -40,6 +40,9 @@ set_target_properties(opencl_layer PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT
 add_executable(argmax_example ../examples/argmax.cc)
 target_link_libraries(argmax_example PRIVATE tensord::client)
 set_target_properties(argmax_example PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_executable(soak_client soak/soak_client.cc)
+target_link_libraries(soak_client PRIVATE tensord_client)
+set_target_properties(soak_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_subdirectory(bench)
 
 if(CMAKE_CROSSCOMPILING)
@@ -55,8 +58,12 @@ tensord_suite(cpu e2e -*OpenCl*)
 foreach(name core server client)
   tensord_suite(cpu ${name} *)
 endforeach()
+add_subdirectory(fuzz)
+
 # Debian's Python, which has Debian's NumPy.
-add_test(NAME tensorctl.cpu
-  COMMAND /usr/bin/python3 -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/e2e)
-set_tests_properties(tensorctl.cpu PROPERTIES
+add_test(NAME commands.cpu
+  COMMAND /usr/bin/python3 -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/e2e)
+add_test(NAME soak.cpu
+  COMMAND /usr/bin/python3 ${CMAKE_CURRENT_SOURCE_DIR}/soak/soak.py --short --build ${PROJECT_BINARY_DIR})
+set_tests_properties(commands.cpu soak.cpu PROPERTIES
   LABELS cpu ENVIRONMENT "TENSORD_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")

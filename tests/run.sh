@@ -1,11 +1,15 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds, and runs the tests.
 #
-#   tests/run.sh [STAGE]...     by default: native oclgrind arm64
+#   tests/run.sh [STAGE]...     by default: native oclgrind arm64 package
 #
 #   native            every test, on this CPU and its OpenCL device
 #   oclgrind          the OpenCL kernels in a simulator that finds races and stray accesses
 #   arm64             the kernels and a real daemon, cross-built, in qemu as Cortex-A53 and A76
+#   package           the .deb in a clean root and under systemd; the library in other projects
+#   package-arm64     the arm64 .deb in a clean root, in qemu
+#   soak              a million checked requests, with clients and daemons killed
+#   fuzz              libFuzzer on each target, for $FUZZ_SECONDS (600)
 #   lint              clang-format, clang-tidy, shellcheck, ruff and mypy
 #   matrix            every OpenCL kernel for every input type
 #   asan ubsan        the tests under a sanitizer; asan includes ubsan
@@ -17,7 +21,10 @@ source deploy/common.sh
 
 run_ctest() { ctest --output-on-failure --no-tests=error -j "$(build_jobs)" --test-dir "$@"; }
 
-install_test_tools() { install_packages pocl-opencl-icd python3-numpy python3-pil python3-pytest python3-grpcio; }
+install_test_tools() { 
+  install_packages pocl-opencl-icd python3-numpy python3-pil python3-pytest python3-grpcio \
+    python3-prometheus-client openssl haproxy
+}
 
 stage_native() {
   install_test_tools
@@ -49,6 +56,48 @@ stage_arm64() {
     say "arm64 as $core"
     QEMU_CPU=$core TENSORD_TEST_PERCENT=40 run_ctest build/arm64 -L emulated
   done
+}
+
+test_packages() {
+  install_packages git mmdebstrap systemd-container python3-venv python3-numpy python3-pytest
+  as_root /usr/bin/python3 -B -m pytest -q -p no:cacheprovider tests/package "$@"
+}
+
+stage_package() {
+  if ((EUID != 0)) && [[ -z ${CI:-} ]] && ! sudo -n true 2>/dev/null; then
+    echo "skipped: making a Debian root and booting it need root"
+    return
+  fi
+  deploy/package.sh
+  build release soak_client opencl_layer
+  test_packages -k "not arm64"
+}
+
+stage_package-arm64() {
+  deploy/package.sh arm64
+  if [[ $(uname -m) != aarch64 ]]; then
+    install_packages qemu-user-static binfmt-support arch-test
+    arch-test arm64 >/dev/null || as_root update-binfmts --enable qemu-aarch64
+  fi
+  test_packages -k arm64
+}
+
+stage_soak() {
+  build release tensord tensorctl soak_client
+  python3 -B tests/soak/soak.py
+}
+
+stage_fuzz() {
+  install_packages clang libclang-rt-dev
+  build fuzz fuzzer
+  cd build/fuzz
+  # shellcheck disable=SC2016
+  printf '%s\n' request session ring npy cache | xargs -P "$(build_jobs)" -I{} sh -c '
+    mkdir -p corpus/{}
+    TENSORD_FUZZ_TARGET={} tests/fuzzer corpus/{} -max_total_time=$0 -max_len=512 -timeout=60 2>{}.log ||
+      { tail -n 60 {}.log; exit 1; }
+    echo "{}: $(tail -n 1 {}.log)"' "${FUZZ_SECONDS:-600}"
+  cd ../..
 }
 
 stage_matrix() {
@@ -85,13 +134,13 @@ stage_lint() {
   sources '*.cc' | xargs -P "$(build_jobs)" -n 4 clang-tidy -p build --quiet 2> >(grep -v ' generated\.$' >&2)
 }
 
-(($# > 0)) || set -- native oclgrind arm64
+(($# > 0)) || set -- native oclgrind arm64 package
 for stage in "$@"; do
   say "$stage"
   case $stage in
-    native | oclgrind | arm64 | matrix | tsan | lint) "stage_$stage" ;;
+    native | oclgrind | arm64 | package | package-arm64 | soak | fuzz | matrix | tsan | lint) "stage_$stage" ;;
     asan | ubsan) sanitize "$stage" ;;
-    *) sed -n '4,12s/^# \?//p' "$0" >&2 && exit 2 ;;
+    *) sed -n '4,16s/^# \?//p' "$0" >&2 && exit 2 ;;
   esac
 done
 say "Passed: $*"

@@ -92,7 +92,7 @@ void AddJobOptions(CLI::App& app, Command& command,
              {"normal", Priority::kNormal},
              {"background", Priority::kBackground}},
             "Default: normal.");
-  AddChoice(app, "--transport", command.use_ring, {{"auto", true}, {"grpc", false}},
+  AddChoice(app, "--transport", command.client.use_ring, {{"auto", true}, {"grpc", false}},
             "auto uses the ring where it can.");
   app.add_option_function<std::string>(
          "--timeout",
@@ -136,6 +136,20 @@ Command ParseCommand(std::vector<std::string> arguments,
     to.add_option("--target", command.target,
                   "Default: $TENSORD_TARGET, or unix:/run/tensord/tensord.sock.")
         ->type_name("unix:PATH|HOST:PORT");
+    const auto add_file = [&](const char* flag, std::string& path, const char* help) {
+      to.add_option(flag, path, help)->type_name("FILE")->group("Remote daemons");
+    };
+    add_file("--tls-ca", command.client.tls_ca,
+             "Use TLS, and trust this certificate. Default: $TENSORD_TLS_CA.");
+    add_file("--tls-cert", command.client.tls_cert, "This client's. Default: $TENSORD_TLS_CERT.");
+    add_file("--tls-key", command.client.tls_key, "Its key. Default: $TENSORD_TLS_KEY.");
+    add_file("--token-file", command.client.token_file, "Default: $TENSORD_TOKEN_FILE.");
+  };
+  const auto add_seconds = [&](CLI::App& to, const std::string& flag, const char* help) {
+    const auto set = [&, flag](const std::string& text) {
+      command.seconds = ParseSeconds(flag, text);
+    };
+    to.add_option_function<std::string>(flag, set, help)->type_name("S");
   };
   const auto add = [&](const char* name, const char* help, bool has_json) -> CLI::App& {
     CLI::App& added = *app.add_subcommand(name, help);
@@ -154,16 +168,21 @@ Command ParseCommand(std::vector<std::string> arguments,
       ->allow_extra_args(false);
   AddJobOptions(run, command, attributes);
   CLI::App& bench = add("bench", "Time round trips of an operator or a program.", true);
-  bench
-      .add_option_function<std::string>(
-          "--seconds",
-          [&](const std::string& text) { command.seconds = ParseSeconds("--seconds", text); },
-          "How long to measure. Default: 2.")
-      ->type_name("S");
+  add_seconds(bench, "--seconds", "How long to measure. Default: 2.");
   bench.add_option("--clients", command.clients, "Processes, each with one call in flight.")
       ->check(CLI::Range(1, 1000))
       ->capture_default_str();
   AddJobOptions(bench, command, attributes);
+  CLI::App& top = add("top", "Show what each client and device is doing, live.", true);
+  add_seconds(top, "--interval", "Between screens. Default: 2.");
+  top.add_option("--count", command.count, "How many screens. Default: one, unless on a terminal.")
+      ->check(CLI::Range(1, 1'000'000'000));
+  CLI::App& trace = add("trace", "Record every run, in a file that Perfetto opens.", false);
+  trace.add_option("-o,--output", command.outputs, "The file. Default: tensord-trace.json.")
+      ->expected(1)
+      ->allow_extra_args(false);
+  add_seconds(trace, "--seconds", "How long to record, unless interrupted. Default: 2.");
+  add("doctor", "Find what keeps the daemon or its GPU from working, and say what to type.", false);
   add("ping", "Time empty gRPC calls.", true);
   add("tune", "Find and store the best OpenCL work-group size.", false);
 
@@ -171,7 +190,8 @@ Command ParseCommand(std::vector<std::string> arguments,
     std::ranges::reverse(arguments);
     app.parse(arguments);
     if (app.get_subcommands().empty())
-      throw CLI::ValidationError("a command is needed: info, ops, run, bench, ping or tune");
+      throw CLI::ValidationError(
+          "a command is needed: info, ops, run, bench, top, trace, doctor, ping or tune");
     if (!command.work.empty() && !app.remaining(true).empty()) {
       // Until the operator is known, a flag's value cannot be told from the operator's name.
       const auto place = [&](const std::string& word) {

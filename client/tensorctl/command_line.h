@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "client/client.h"
 #include "core/operator_description.h"
 #include "core/run_options.h"
 
@@ -16,6 +17,7 @@ namespace tensord {
 struct Command {
   std::string name;
   std::string target;
+  ClientOptions client;
   bool json = false;
   bool markdown = false;
 
@@ -27,9 +29,10 @@ struct Command {
   RunOptions options;
   std::optional<double> scale;
   std::optional<int64_t> zero_point;
-  bool use_ring = true;
   double seconds = 2;
   int clients = 1;
+  // For `top`: how many screens. 0 is until interrupted on a terminal, and otherwise one.
+  int count = 0;
 
   std::vector<std::string> arguments;
 };

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "absl/strings/str_join.h"
-#include "client/connection.h"
+#include "client/tensorctl/console.h"
 #include "client/tensorctl/job.h"
 #include "client/tensorctl/latencies.h"
 #include "core/errors.h"
@@ -14,16 +14,10 @@
 namespace tensord {
 namespace {
 
-// The daemon's words go to a terminal.
-template <typename... Args>
-void PrintLine(const absl::FormatSpec<Args...>& format, const Args&... args) {
-  absl::PrintF("%s\n", Printable(absl::StrFormat(format, args...)));
-}
-
 void PrintNumbers(const char* title, const google::protobuf::Map<std::string, double>& numbers) {
   PrintLine("%s:", title);
   for (const auto& [name, value] : std::map(numbers.begin(), numbers.end()))
-    PrintLine("  %-18s %.0f", name, value);
+    PrintLine("  %-27s %.0f", name, value);
 }
 
 std::string UsageOf(const AttributeDescription& attribute) {
@@ -76,15 +70,11 @@ void PrintReference(const std::vector<OperatorDescription>& operators) {
   }
 }
 
-StatusOr<std::shared_ptr<internal::Connection>> Connect(const Command& command) {
-  return internal::Connection::Open(command.target, {.use_ring = false});
-}
-
 }  // namespace
 
 Status InfoCommand(const Command& command) {
-  TD_ASSIGN_OR_RETURN(const auto connection, Connect(command));
-  TD_ASSIGN_OR_RETURN(const v1::InfoReply info, connection->rpc().Info());
+  TD_ASSIGN_OR_RETURN(const auto link, Dial(command));
+  TD_ASSIGN_OR_RETURN(const v1::InfoReply info, link->rpc().Info());
   if (command.json) {
     google::protobuf::util::JsonPrintOptions options;
     options.preserve_proto_field_names = true;
@@ -103,17 +93,19 @@ Status InfoCommand(const Command& command) {
     PrintLine("opencl: %s (%s; %s %s); memory by %s; groups of %d", opencl.device(), opencl.type(),
               opencl.platform(), opencl.driver(), opencl.memory(), opencl.group_size());
   } else {
-    PrintLine("opencl: %s", opencl.state());
+    PrintLine("opencl: %s%s%s", opencl.state(), opencl.reason().empty() ? "" : ": ",
+              opencl.reason());
   }
   for (const auto& passed : opencl.passed_over())
     PrintLine("  passed over %s: %s", passed.name(), passed.reason());
+  if (!info.cache_error().empty()) PrintLine("cache: %s", info.cache_error());
   PrintNumbers("limits", info.limits());
   PrintNumbers("counters", info.counters());
   return {};
 }
 
 Status OpsCommand(const Command& command) {
-  TD_ASSIGN_OR_RETURN(const Client client, Client::Connect(command.target, {.use_ring = false}));
+  TD_ASSIGN_OR_RETURN(const Client client, Client::Connect(command.target, command.client));
   TD_ASSIGN_OR_RETURN(std::vector<OperatorDescription> operators, client.ListOperators());
   if (!command.work.empty()) {
     TD_ASSIGN_OR_RETURN(const OperatorDescription one, FindDescription(operators, command.work));
@@ -130,8 +122,8 @@ Status OpsCommand(const Command& command) {
 }
 
 Status TuneCommand(const Command& command) {
-  TD_ASSIGN_OR_RETURN(const auto connection, Connect(command));
-  TD_ASSIGN_OR_RETURN(const v1::TuneReply reply, connection->rpc().Tune());
+  TD_ASSIGN_OR_RETURN(const auto link, Dial(command));
+  TD_ASSIGN_OR_RETURN(const v1::TuneReply reply, link->rpc().Tune());
   for (const v1::TuneReply::Trial& trial : reply.trials()) {
     PrintLine("groups of %4d: %s%s", trial.group_size(), FormatMicroseconds(trial.median_us()),
               trial.group_size() == reply.group_size() ? "  (chosen)" : "");

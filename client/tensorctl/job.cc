@@ -109,8 +109,7 @@ StatusOr<OperatorDescription> FindDescription(const std::vector<OperatorDescript
 }
 
 StatusOr<LoadedJob> LoadJob(const Command& command) {
-  TD_ASSIGN_OR_RETURN(const Client client,
-                      Client::Connect(command.target, {.use_ring = command.use_ring}));
+  TD_ASSIGN_OR_RETURN(const Client client, Client::Connect(command.target, command.client));
   const bool is_file = command.work.find_first_of("./") != std::string::npos;
   TD_ASSIGN_OR_RETURN(LoadedJob job,
                       is_file ? LoadProgram(client, command) : LoadOperator(client, command));

@@ -5,8 +5,11 @@
 
 #include "client/tensorctl/bench.h"
 #include "client/tensorctl/command_line.h"
+#include "client/tensorctl/doctor.h"
 #include "client/tensorctl/inspect.h"
 #include "client/tensorctl/job.h"
+#include "client/tensorctl/top.h"
+#include "client/tensorctl/trace.h"
 #include "core/errors.h"
 #include "core/text.h"
 
@@ -14,9 +17,11 @@ int main(int argc, char** argv) {
   using tensord::Command;
   using tensord::Status;
   const std::map<std::string, Status (*)(const Command&)> commands = {
-      {"info", tensord::InfoCommand}, {"ops", tensord::OpsCommand},
-      {"run", tensord::RunCommand},   {"bench", tensord::BenchCommand},
-      {"ping", tensord::PingCommand}, {"tune", tensord::TuneCommand}};
+      {"info", tensord::InfoCommand},    {"ops", tensord::OpsCommand},
+      {"run", tensord::RunCommand},      {"bench", tensord::BenchCommand},
+      {"ping", tensord::PingCommand},    {"tune", tensord::TuneCommand},
+      {"top", tensord::TopCommand},      {"trace", tensord::TraceCommand},
+      {"doctor", tensord::DoctorCommand}};
   Status status;
   try {
     const Command command = tensord::ParseCommand({argv + 1, argv + argc}, nullptr);

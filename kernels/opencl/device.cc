@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 
@@ -11,6 +12,14 @@
 #include "core/files.h"
 
 namespace tensord {
+namespace {
+
+bool IsLarge(const std::unique_ptr<GpuFrame>& frame) {
+  return frame->inputs.capacity() + frame->outputs.capacity() + frame->work.capacity() > int64_t{4}
+                                                                                             << 20;
+}
+
+}  // namespace
 
 GpuDevice::GpuDevice(const Options& options, ClFacts facts, ClContext context, ClQueue queue)
     : facts_(std::move(facts)),
@@ -80,17 +89,7 @@ StatusOr<std::unique_ptr<GpuDevice>> GpuDevice::OpenOne(const Options& options,
   return device;
 }
 
-// A driver may accept host memory and work on a hidden copy. So, twice, with no map or unmap: the
-// host writes a number in a memfd, and a kernel must answer beside it.
-Status GpuDevice::CheckInPlace(HostAccess& access) {
-  const UniqueFd file(memfd_create("tensord-probe", MFD_CLOEXEC));
-  if (!file.valid() || ftruncate(file.get(), PageSize()) != 0)
-    return SystemError("cannot make a memfd");
-  TD_ASSIGN_OR_RETURN(Mapping mapping, Mapping::Shared(file.get(), PageSize(), true));
-  const auto memory = std::make_shared<const Mapping>(std::move(mapping));
-  cl_mem buffer = access.Import(memory);
-  if (buffer == nullptr) return {StatusCode::kUnimplemented, "the driver refused the memory"};
-
+Status GpuDevice::Increment(cl_mem buffer) {
   const auto launch = [&](cl_program program) -> Status {
     TD_ASSIGN_OR_RETURN(const ClKernel kernel,
                         TD_CL_CREATE(ClKernel, clCreateKernel, program, "probe"));
@@ -103,10 +102,36 @@ Status GpuDevice::CheckInPlace(HostAccess& access) {
   const GpuProgram source = {TypeOptions(DType::kU32),
                              {"kernel void probe(global T *x) { x[1] = x[0] + 1; }\n"}};
   TD_ASSIGN_OR_RETURN(cl_program program, programs_.Get(source, launch));
+  return launch(program);
+}
+
+Status GpuDevice::Probe() {
+  std::array<uint32_t, 2> numbers = {0x1234, 0};
+  TD_ASSIGN_OR_RETURN(const ClMem buffer,
+                      TD_CL_CREATE(ClMem, clCreateBuffer, context(), CL_MEM_COPY_HOST_PTR,
+                                   sizeof(numbers), numbers.data()));
+  TD_RETURN_IF_ERROR(Increment(buffer.get()));
+  TD_CL(clEnqueueReadBuffer, queue(), buffer.get(), CL_TRUE, 0, sizeof(numbers), numbers.data(), 0,
+        nullptr, nullptr);
+  return numbers[1] == 0x1235 ? Status()
+                              : Status(StatusCode::kInternal, "a test kernel gave a wrong result");
+}
+
+// A driver may accept host memory and work on a hidden copy. So, twice, with no map or unmap: the
+// host writes a number in a memfd, and a kernel must answer beside it.
+Status GpuDevice::CheckInPlace(HostAccess& access) {
+  const UniqueFd file(memfd_create("tensord-probe", MFD_CLOEXEC));
+  if (!file.valid() || ftruncate(file.get(), PageSize()) != 0)
+    return SystemError("cannot make a memfd");
+  TD_ASSIGN_OR_RETURN(Mapping mapping, Mapping::Shared(file.get(), PageSize(), true));
+  const auto memory = std::make_shared<const Mapping>(std::move(mapping));
+  cl_mem buffer = access.Import(memory);
+  if (buffer == nullptr) return {StatusCode::kUnimplemented, "the driver refused the memory"};
+
   auto* numbers = reinterpret_cast<volatile uint32_t*>(memory->data());
   for (const uint32_t number : {0x1234U, 0x5678U}) {
     numbers[0] = number;
-    TD_RETURN_IF_ERROR(launch(program));
+    TD_RETURN_IF_ERROR(Increment(buffer));
     if (numbers[1] != number + 1) return {StatusCode::kUnimplemented, "the driver works on a copy"};
   }
   return {};
@@ -124,11 +149,13 @@ std::unique_ptr<GpuFrame> GpuDevice::TakeFrame() {
   return frame;
 }
 
+void GpuDevice::ReturnFrame(std::unique_ptr<GpuFrame> frame) {
+  if (IsLarge(frame)) std::erase_if(frames_, IsLarge);
+  frames_.push_back(std::move(frame));
+}
+
 bool GpuDevice::Trim() {
-  constexpr int64_t kSmall = int64_t{4} << 20;
-  std::erase_if(frames_, [](const std::unique_ptr<GpuFrame>& frame) {
-    return frame->inputs.capacity() + frame->outputs.capacity() + frame->work.capacity() > kSmall;
-  });
+  std::erase_if(frames_, IsLarge);
   clFinish(queue());
   return host_access_.Sweep();
 }

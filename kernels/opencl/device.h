@@ -51,7 +51,10 @@ class GpuDevice {
   cl_command_queue queue() const { return queue_.get(); }
   HostAccess& host_access() { return host_access_; }
   std::unique_ptr<GpuFrame> TakeFrame();
-  void ReturnFrame(std::unique_ptr<GpuFrame> frame) { frames_.push_back(std::move(frame)); }
+  // Of the large frames that are returned, only the last is kept.
+  void ReturnFrame(std::unique_ptr<GpuFrame> frame);
+  // Whether a small kernel builds, runs and gives the right answer.
+  Status Probe();
   // Lets go of large staging buffers, and of client memory that has been released. Returns whether
   // it is worth calling again later.
   bool Trim();
@@ -60,6 +63,8 @@ class GpuDevice {
   GpuDevice(const Options& options, ClFacts facts, ClContext context, ClQueue queue);
   static StatusOr<std::unique_ptr<GpuDevice>> OpenOne(const Options& options, const ClFacts& facts);
   Status CheckInPlace(HostAccess& access);
+  // Sets the second number in `buffer` to the first plus one.
+  Status Increment(cl_mem buffer);
 
   const ClFacts facts_;
   const Staging::Kind staging_kind_;

@@ -1,11 +1,16 @@
 #include "kernels/opencl/discovery.h"
 
 #include <CL/cl_ext.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <sys/stat.h>
 
 #include <algorithm>
+#include <span>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "core/files.h"
 #include "core/text.h"
 
 namespace tensord {
@@ -65,6 +70,21 @@ ClFacts Describe(cl_platform_id platform, cl_device_id device) {
 
 bool ClFacts::HasExtension(std::string_view extension) const {
   return absl::StrContains(" " + extensions + " ", " " + std::string(extension) + " ");
+}
+
+std::vector<ClosedNode> FindClosedNodes() {
+  glob_t found = {};
+  glob("/dev/{dri/renderD*,mali[0-9],kgsl-3d0,galcore}", GLOB_BRACE, nullptr, &found);
+  std::vector<ClosedNode> closed;
+  for (const char* path : std::span(found.gl_pathv, found.gl_pathc)) {
+    struct stat node = {};
+    stat(path, &node);
+    // Only opening it shows a refusal by the cgroup.
+    if (const UniqueFd fd(open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK)); !fd.valid())
+      closed.push_back({path, node.st_gid, std::generic_category().message(errno)});
+  }
+  globfree(&found);
+  return closed;
 }
 
 std::vector<ClFacts> ListClDevices(std::vector<PassedOver>& passed) {

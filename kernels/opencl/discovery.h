@@ -36,6 +36,16 @@ struct PassedOver {
   std::string reason;
 };
 
+// A GPU's device file that this process cannot open.
+struct ClosedNode {
+  std::string path;
+  int64_t group = 0;  // That owns it.
+  std::string error;
+};
+
+// Among the nodes that OpenCL drivers for boards use.
+std::vector<ClosedNode> FindClosedNodes();
+
 // Every device of every platform. Platforms that offer none, and a missing driver, go to `passed`.
 std::vector<ClFacts> ListClDevices(std::vector<PassedOver>& passed);
 

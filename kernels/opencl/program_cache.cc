@@ -12,8 +12,7 @@ constexpr std::string_view kPrelude =
 #include "kernels/opencl/prelude.cl.inc"
     ;
 
-// A file is this line, the digest of the key and the binary, and the binary. A driver must never
-// see a damaged binary: some crash on one.
+// A file is this line, the digest of the key and the binary, and the binary.
 constexpr std::string_view kFileHeader = "tensord opencl binary 1\n";
 constexpr size_t kDigestSize = 64;
 constexpr int64_t kMaxFileSize = int64_t{64} << 20;
@@ -27,6 +26,17 @@ ProgramCache::ProgramCache(cl_context context, const ClFacts& facts,
       identity_(Digest({facts.platform_name, facts.platform_version, facts.name, facts.version,
                         facts.driver_version})),
       directory_(std::move(directory)) {}
+
+std::string ProgramCache::Seal(std::string_view key, std::string_view binary) {
+  return std::string(kFileHeader).append(Digest({key, binary})).append(binary);
+}
+
+StatusOr<std::string_view> ProgramCache::Unseal(std::string_view key, std::string_view file) {
+  const std::string_view binary =
+      file.substr(std::min(file.size(), kFileHeader.size() + kDigestSize));
+  if (file.starts_with(std::string(kFileHeader) + Digest({key, binary}))) return binary;
+  return Status(StatusCode::kDataLoss, "the file does not match its digest");
+}
 
 cl_program ProgramCache::Find(const GpuProgram& program) const {
   const MutexLock lock(mutex_);
@@ -95,12 +105,7 @@ StatusOr<ClProgram> ProgramCache::Compile(const std::string& source,
 
 StatusOr<ClProgram> ProgramCache::Load(const std::string& key, const std::string& file,
                                        const std::string& options) const {
-  const std::string_view content = file;
-  const std::string_view binary =
-      content.substr(std::min(content.size(), kFileHeader.size() + kDigestSize));
-  if (!content.starts_with(std::string(kFileHeader) + Digest({key, binary}))) {
-    return Status(StatusCode::kDataLoss, "the file does not match its digest");
-  }
+  TD_ASSIGN_OR_RETURN(const std::string_view binary, Unseal(key, file));
   const size_t size = binary.size();
   const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
   TD_ASSIGN_OR_RETURN(ClProgram program,
@@ -120,7 +125,7 @@ void ProgramCache::Save(const std::string& key, cl_program program) const {
   }
   std::error_code ignored;
   std::filesystem::create_directories(directory_, ignored);
-  (void)WriteFile(directory_ / (key + ".bin"), {kFileHeader, Digest({key, binary}), binary});
+  (void)WriteFile(directory_ / (key + ".bin"), {Seal(key, binary)});
 }
 
 }  // namespace tensord

@@ -40,6 +40,10 @@ class ProgramCache {
   // wait for each other.
   StatusOr<cl_program> Get(const GpuProgram& program, const Warm& warm);
 
+  // A binary as a file, and back. A driver must never see a damaged binary: some crash on one.
+  static std::string Seal(std::string_view key, std::string_view binary);
+  static StatusOr<std::string_view> Unseal(std::string_view key, std::string_view file);
+
   Stats stats() const { return {compiled_, loaded_, damaged_}; }
 
  private:

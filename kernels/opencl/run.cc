@@ -18,12 +18,39 @@ constexpr int64_t kDirectBytes = int64_t{16} << 20;
 // Up to this size, copying a member costs less than a launch of its own.
 constexpr int64_t kGatherBytes = int64_t{64} << 10;
 
+// The buffer through which the device can use a tensor where it is, or null.
+cl_mem InPlace(GpuDevice& device, const GpuSequence& sequence, GpuRun::Member member, int value) {
+  const bool aligned = member[value].offset % SizeOf(sequence.on_device(value).dtype()) == 0;
+  return aligned && sequence.keeps_strides(value)
+             ? device.host_access().Import(member[value].memory)
+             : nullptr;
+}
+
 }  // namespace
 
-GpuRun::GpuRun(GpuDevice& device, GpuSequence& sequence, std::vector<Member> members)
+int64_t GpuRun::DeviceBytes(GpuDevice& device, const GpuSequence& sequence, Member member) {
+  int64_t tensors = 0;
+  int64_t staged = 0;
+  for (int v = 0; v < std::ssize(member); ++v) tensors += sequence.on_device(v).extent().size();
+  for (int v = 0; v < std::ssize(member); ++v) {
+    if (tensors <= kGatherBytes || InPlace(device, sequence, member, v) == nullptr)
+      staged += sequence.on_device(v).extent().size();
+  }
+  return staged + sequence.layout().size;
+}
+
+Status GpuRun::Admit(OutputGate::Writer writer) const {
+  return gate_ == nullptr || gate_->Admit(writer)
+             ? Status()
+             : Status(StatusCode::kAborted, "the run was abandoned");
+}
+
+GpuRun::GpuRun(GpuDevice& device, GpuSequence& sequence, std::vector<Member> members,
+               OutputGate* gate)
     : device_(device),
       sequence_(sequence),
       members_(std::move(members)),
+      gate_(gate),
       tensors_(sequence.sequence().num_inputs + sequence.sequence().num_outputs),
       frame_(device.TakeFrame()) {}
 
@@ -37,6 +64,7 @@ StatusOr<bool> GpuRun::Advance(std::chrono::nanoseconds slice) {
     clFinish(device_.queue());
     frame_.reset();  // Its state is unknown.
   }
+  TD_RETURN_IF_ERROR(Admit(OutputGate::Writer::kNobody));
   return done;
 }
 
@@ -61,6 +89,7 @@ StatusOr<bool> GpuRun::Work(std::chrono::nanoseconds slice) {
     enter(Phase::kLaunch);
   }
   if (phase_ == Phase::kLaunch) {
+    if (writes_in_place_) TD_RETURN_IF_ERROR(Admit(OutputGate::Writer::kDevice));
     TD_ASSIGN_OR_RETURN(const bool launched, Launch(slice));
     if (!launched) return false;
     TD_RETURN_IF_ERROR(Synchronize(false));
@@ -81,9 +110,8 @@ Status GpuRun::Bind() {
     for (int v = 0; v < tensors_; ++v) {
       const TensorInfo& there = sequence_.on_device(v);
       const int size = SizeOf(there.dtype());
-      const bool in_place =
-          !gathered_ && sequence_.keeps_strides(v) && member[v].offset % size == 0;
-      if (cl_mem imported = in_place ? device_.host_access().Import(member[v].memory) : nullptr) {
+      if (cl_mem imported = gathered_ ? nullptr : InPlace(device_, sequence_, member, v)) {
+        writes_in_place_ = writes_in_place_ || !host.is_input(v);
         bindings_.push_back({imported, member[v].offset});
         continue;
       }
@@ -159,7 +187,6 @@ Status GpuRun::Synchronize(bool inputs) {
       continue;
     const bool output = !sequence_.sequence().is_input(v);
     const ByteRange range = {binding.start, binding.start + sequence_.on_device(v).extent().size()};
-    touched_outputs_ = touched_outputs_ || output;
     if (inputs) {
       TD_RETURN_IF_ERROR(
           device_.host_access().BeforeKernels(device_.queue(), binding.buffer, range));
@@ -223,8 +250,8 @@ StatusOr<bool> GpuRun::Launch(std::chrono::nanoseconds slice) {
   return true;
 }
 
-bool GpuRun::Download(Clock::time_point until) {
-  touched_outputs_ = true;
+StatusOr<bool> GpuRun::Download(Clock::time_point until) {
+  TD_RETURN_IF_ERROR(Admit(OutputGate::Writer::kHost));
   for (; item_ < downloads_.size(); ++item_, part_ = 0) {
     const Copy& copy = downloads_[item_];
     const int64_t pieces = copy.window.CountTiles(kPieceBytes / copy.size);

@@ -10,6 +10,7 @@
 #include "core/status.h"
 #include "core/window.h"
 #include "kernels/opencl/device.h"
+#include "kernels/opencl/output_gate.h"
 #include "kernels/opencl/sequence.h"
 
 namespace tensord {
@@ -21,7 +22,8 @@ class GpuRun {
   // A member's inputs, then its outputs. They must outlive the run.
   using Member = std::span<const HostTensor>;
 
-  GpuRun(GpuDevice& device, GpuSequence& sequence, std::vector<Member> members);
+  GpuRun(GpuDevice& device, GpuSequence& sequence, std::vector<Member> members,
+         OutputGate* gate = nullptr);
   GpuRun(const GpuRun&) = delete;
   GpuRun& operator=(const GpuRun&) = delete;
   ~GpuRun();
@@ -30,8 +32,8 @@ class GpuRun {
   // the device is not using the members' memory.
   StatusOr<bool> Advance(std::chrono::nanoseconds slice);
 
-  // Whether any output's memory may have been written.
-  bool touched_outputs() const { return touched_outputs_; }
+  // About how much device memory a member needs.
+  static int64_t DeviceBytes(GpuDevice& device, const GpuSequence& sequence, Member member);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -47,16 +49,18 @@ class GpuRun {
   };
 
   StatusOr<bool> Work(std::chrono::nanoseconds slice);
+  Status Admit(OutputGate::Writer writer) const;
   Status Bind();
   StatusOr<bool> Upload(Clock::time_point until);
   StatusOr<bool> Launch(std::chrono::nanoseconds slice);
-  bool Download(Clock::time_point until);
+  StatusOr<bool> Download(Clock::time_point until);
   Status Enqueue(const GpuSequence::Launch& launch, int64_t end);
   Status Synchronize(bool inputs);
 
   GpuDevice& device_;
   GpuSequence& sequence_;
   const std::vector<Member> members_;
+  OutputGate* const gate_;
   const int tensors_;  // In each member.
   std::unique_ptr<GpuFrame> frame_;
   std::vector<GpuBinding> bindings_;  // For each tensor of each member.
@@ -64,8 +68,8 @@ class GpuRun {
   std::vector<Copy> downloads_;
   int64_t input_bytes_ = 0;
   int64_t output_bytes_ = 0;
-  bool gathered_ = false;  // All members go in one launch.
-  bool touched_outputs_ = false;
+  bool gathered_ = false;         // All members go in one launch.
+  bool writes_in_place_ = false;  // Kernels write an output in its own memory.
 
   // Progress: which copy or launch, and which of its pieces or groups.
   Phase phase_ = Phase::kBind;

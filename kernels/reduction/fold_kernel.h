@@ -68,7 +68,9 @@ struct TotalsFormat {
     return second == Second::kNone ? 0 : second == Second::kIndices ? 4 : 8;
   }
   // The most totals that one call produces.
-  constexpr int64_t capacity() const { return kTotalsBytes / std::max(first_size(), second_size()); }
+  constexpr int64_t capacity() const {
+    return kTotalsBytes / std::max(first_size(), second_size());
+  }
   Totals At(Totals totals, int64_t position) const {
     return {totals.first + position * first_size(), totals.second + position * second_size()};
   }

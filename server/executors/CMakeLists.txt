@@ -1,3 +1,4 @@
 tensord_library(executors
-  SOURCES arena_pool.cc cpu_pool.cc gpu_executor.cc segment.cc topology.cc
-  USES tensord_kernels)
+  SOURCES arena_pool.cc cpu_pool.cc gpu_executor.cc gpu_flight.cc gpu_worker.cc segment.cc
+          topology.cc
+  USES tensord_base tensord_kernels)

@@ -3,21 +3,29 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/arithmetic.h"
 #include "core/errors.h"
 
 namespace tensord {
 
 StatusOr<ArenaPool::Block> ArenaPool::Take(int64_t bytes) {
-  // Pages that are never touched cost nothing.
+  // Eight sizes to an octave, so that a block holds little more than its user's quota counts.
   constexpr int64_t kLeast = int64_t{64} << 10;
-  const auto size = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max(bytes, kLeast)));
+  const auto step = static_cast<int64_t>(std::bit_floor<uint64_t>(bytes / 8));
+  const int64_t size = RoundUp(std::max(bytes, kLeast), std::max(step, kLeast));
   {
+    std::map<int64_t, Shelf> dropped;  // Unmapped after the lock is released.
     const MutexLock lock(mutex_);
     if (Shelf& shelf = shelves_[size]; !shelf.blocks.empty()) {
       Block block = std::move(shelf.blocks.back());
       shelf.blocks.pop_back();
       shelf.unused = std::min(shelf.unused, shelf.blocks.size());
+      idle_bytes_ -= size;
       return block;
+    }
+    if (idle_bytes_ > most_idle_bytes_) {
+      dropped.swap(shelves_);
+      idle_bytes_ = 0;
     }
   }
   TD_ASSIGN_OR_RETURN(Mapping mapping, Mapping::Anonymous(size));
@@ -27,6 +35,7 @@ StatusOr<ArenaPool::Block> ArenaPool::Take(int64_t bytes) {
 
 void ArenaPool::Return(Block block) {
   const MutexLock lock(mutex_);
+  idle_bytes_ += block->size();
   shelves_[block->size()].blocks.push_back(std::move(block));
 }
 
@@ -36,6 +45,7 @@ void ArenaPool::Trim() {
   for (auto& [size, shelf] : shelves_) {
     const auto end = shelf.blocks.begin() + static_cast<ptrdiff_t>(shelf.unused);
     std::move(shelf.blocks.begin(), end, std::back_inserter(unused));
+    idle_bytes_ -= size * static_cast<int64_t>(shelf.unused);
     shelf.blocks.erase(shelf.blocks.begin(), end);
     shelf.unused = shelf.blocks.size();
   }

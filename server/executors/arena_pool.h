@@ -14,10 +14,13 @@
 namespace tensord {
 
 // Blocks of memory for runs' temporaries and inline tensors, reused so that a run in steady state
-// maps nothing. Only Trim unmaps, which can be slow. Thread-safe.
+// maps nothing. Thread-safe.
 class ArenaPool {
  public:
   using Block = std::shared_ptr<const Mapping>;
+
+  // No block is mapped while more than `most_idle_bytes` wait unused.
+  explicit ArenaPool(int64_t most_idle_bytes = INT64_MAX) : most_idle_bytes_(most_idle_bytes) {}
 
   // A block of at least `bytes`, with any content.
   StatusOr<Block> Take(int64_t bytes);
@@ -34,9 +37,11 @@ class ArenaPool {
     size_t unused = 0;          // How many at the start have stayed since the last Trim.
   };
 
+  const int64_t most_idle_bytes_;
   std::atomic<int64_t> mapped_ = 0;
   Mutex mutex_;
-  std::map<int64_t, Shelf> shelves_ ABSL_GUARDED_BY(mutex_);  // By size, a power of two.
+  std::map<int64_t, Shelf> shelves_ ABSL_GUARDED_BY(mutex_);  // By size.
+  int64_t idle_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace tensord

@@ -2,6 +2,7 @@
 #define TENSORD_SERVER_EXECUTORS_SEGMENT_H_
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -32,8 +33,10 @@ struct Segment {
   uint64_t key = 0;
   uint64_t family = 0;
 
-  enum class GpuState : uint8_t { kUnbuilt, kBuilding, kBuilt, kFailed };
-  mutable std::atomic<GpuState> gpu_state = GpuState::kUnbuilt;
+  // Hints for placement: whether its OpenCL programs have been built, and, after a build has
+  // failed, when to try again.
+  mutable std::atomic<bool> gpu_built = false;
+  mutable std::atomic<std::chrono::steady_clock::time_point> gpu_retry_at = {};
 };
 
 // Kernel names separated by spaces, cut short for a long program.

@@ -1,6 +1,7 @@
 #include "server/executors/topology.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
@@ -31,8 +32,18 @@ int64_t CpuLimitOf(const fs::path& group) {
   return quota > 0 && period > 0 ? CeilDiv(quota, period) : 0;
 }
 
+// 0 if there is no limit.
+int64_t MemoryLimitOf(const fs::path& group) {
+  int64_t least = 0;
+  for (const char* name : {"memory.max", "memory.high", "memory.limit_in_bytes"}) {
+    const int64_t limit = ReadNumber(group / name);
+    if (limit > 0 && (least == 0 || limit < least)) least = limit;
+  }
+  return least;
+}
+
 // The tightest limit on this process's cgroup and those above it, in either cgroup version.
-int64_t CgroupCpuLimit(const fs::path& root, int64_t limit) {
+int64_t CgroupLimit(const fs::path& root, int64_t (*limit_of)(const fs::path&), int64_t limit) {
   std::ifstream groups(root / "proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
     const size_t first = line.find(':');
@@ -41,7 +52,7 @@ int64_t CgroupCpuLimit(const fs::path& root, int64_t limit) {
     const fs::path mount = root / "sys/fs/cgroup" / line.substr(first + 1, second - first - 1);
     for (fs::path group = fs::path(line.substr(second + 1)).relative_path();;
          group = group.parent_path()) {
-      if (const int64_t own = CpuLimitOf(mount / group); own > 0) limit = std::min(limit, own);
+      if (const int64_t own = limit_of(mount / group); own > 0) limit = std::min(limit, own);
       if (group.empty()) break;
     }
   }
@@ -80,7 +91,9 @@ Topology Topology::Read(const std::vector<int>& allowed, const fs::path& root) {
     topology.groups.back().push_back(core);
   }
   topology.threads =
-      static_cast<int>(std::max<int64_t>(CgroupCpuLimit(root, std::ssize(allowed)), 1));
+      static_cast<int>(std::max<int64_t>(CgroupLimit(root, CpuLimitOf, std::ssize(allowed)), 1));
+  topology.machine_memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  topology.memory = CgroupLimit(root, MemoryLimitOf, topology.machine_memory);
   return topology;
 }
 

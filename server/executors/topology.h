@@ -1,14 +1,15 @@
-// Which cores this process may use, and how much of them.
+// Which cores this process may use, how much of them, and how much memory.
 #ifndef TENSORD_SERVER_EXECUTORS_TOPOLOGY_H_
 #define TENSORD_SERVER_EXECUTORS_TOPOLOGY_H_
 
+#include <cstdint>
 #include <filesystem>
 #include <vector>
 
 namespace tensord {
 
 struct Topology {
-  // Reads the affinity mask, cpu_capacity and the cgroup's CPU limit.
+  // Reads the affinity mask, cpu_capacity and the cgroup's limits.
   static Topology Detect();
   // The same for given cores, with /sys and /proc looked for under `root`.
   static Topology Read(const std::vector<int>& allowed, const std::filesystem::path& root);
@@ -21,6 +22,9 @@ struct Topology {
   std::vector<std::vector<int>> groups;
   // How many workers they can keep busy.
   int threads = 1;
+  // In bytes: the machine's, and what the cgroup allows of it.
+  int64_t machine_memory = 0;
+  int64_t memory = 0;
 };
 
 }  // namespace tensord

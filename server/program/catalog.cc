@@ -1,5 +1,8 @@
 #include "server/program/catalog.h"
 
+#include <algorithm>
+#include <set>
+
 #include "core/errors.h"
 #include "core/signature.h"
 #include "core/text.h"
@@ -22,7 +25,8 @@ int64_t WeightOf(const CheckedProgram& program) {
 
 }  // namespace
 
-StatusOr<std::string> Catalog::Prepare(uint64_t user, const Graph& graph) {
+StatusOr<std::shared_ptr<const CheckedProgram>> Catalog::Prepare(uint64_t user,
+                                                                 const Graph& graph) {
   TD_ASSIGN_OR_RETURN(CheckedProgram program, CheckedProgram::FromGraph(graph));
   std::vector<TensorInfo> declared;
   for (const std::optional<TensorInfo>& input : program.inputs) {
@@ -31,19 +35,43 @@ StatusOr<std::string> Catalog::Prepare(uint64_t user, const Graph& graph) {
   if (declared.size() == program.inputs.size())
     TD_RETURN_IF_ERROR(InferValues(program, declared).status());
 
-  std::string name = program.name;
+  const std::string name = program.name;
   const int64_t weight = WeightOf(program);
-  Prepared prepared = {std::make_shared<const CheckedProgram>(std::move(program))};
+  if (const int64_t most = std::min(limits_.programs_for_user, limits_.programs_in_all);
+      weight > most) {
+    return Error(StatusCode::kResourceExhausted,
+                 "the setting max-program-nodes%s is %d, and the program counts as %d",
+                 most == limits_.programs_for_user ? "-per-user" : "", most, weight);
+  }
+  auto held = std::make_shared<const CheckedProgram>(std::move(program));
   const MutexLock lock(mutex_);
-  programs_.Insert(name, std::move(prepared), weight).users.insert(user);
-  return name;
+  for (auto& [other, programs] : programs_) {
+    if (const auto* equal = programs.Find(name)) held = *equal;
+  }
+  programs_.try_emplace(user, limits_.programs_for_user).first->second.Insert(name, held, weight);
+  while (ProgramNodes() > limits_.programs_in_all) {
+    // The new program stays.
+    const auto spare = [&](const auto& entry) {
+      return entry.second.weight() - (entry.first == user ? weight : 0);
+    };
+    const auto heaviest = std::ranges::max_element(programs_, {}, spare);
+    heaviest->second.DropOldest();
+    if (heaviest->second.entries().empty()) programs_.erase(heaviest);
+  }
+  return held;
+}
+
+int64_t Catalog::ProgramNodes() const {
+  int64_t nodes = 0;
+  for (const auto& [user, programs] : programs_) nodes += programs.weight();
+  return nodes;
 }
 
 StatusOr<std::shared_ptr<const CheckedProgram>> Catalog::Find(uint64_t user,
                                                               const std::string& name) {
   const MutexLock lock(mutex_);
-  const Prepared* found = programs_.Find(name);
-  if (found != nullptr && found->users.contains(user)) return found->program;
+  const auto own = programs_.find(user);
+  if (const auto* found = own != programs_.end() ? own->second.Find(name) : nullptr) return *found;
   return Error(StatusCode::kNotFound, "this user has no prepared program %s; prepare it again",
                Quoted(name));
 }
@@ -75,7 +103,12 @@ StatusOr<std::shared_ptr<const Plan>> Catalog::PlanFor(
 
 void Catalog::AddCounters(std::map<std::string, int64_t>& counters) {
   const MutexLock lock(mutex_);
-  counters["programs"] = std::ssize(programs_.entries());
+  std::set<const CheckedProgram*> distinct;
+  for (const auto& [user, programs] : programs_) {
+    for (const Programs::Entry& entry : programs.entries()) distinct.insert(entry.value.get());
+  }
+  counters["programs"] = std::ssize(distinct);
+  counters["program_nodes"] = ProgramNodes();
   counters["plans"] = std::ssize(plans_.entries());
 }
 

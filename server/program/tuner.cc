@@ -29,8 +29,9 @@ StatusOr<Plan> MakeTrialPlan() {
 }  // namespace
 
 StatusOr<std::map<int64_t, Duration>> TuneGroupSize(Scheduler& scheduler, ClientId client) {
-  const GpuDevice* device = scheduler.gpu().report(Condition::TimePoint::max()).device;
-  if (device == nullptr)
+  const GpuExecutor::Report report = scheduler.gpu().report(Condition::TimePoint::max());
+  const std::shared_ptr<GpuWorker> worker = scheduler.gpu().worker();
+  if (report.health != GpuExecutor::Health::kReady || worker == nullptr)
     return Status(StatusCode::kFailedPrecondition, "there is no OpenCL device to tune");
   TD_ASSIGN_OR_RETURN(const Plan plan, MakeTrialPlan());
   Job::Tensors tensors;
@@ -40,7 +41,7 @@ StatusOr<std::map<int64_t, Duration>> TuneGroupSize(Scheduler& scheduler, Client
   }
 
   std::map<int64_t, std::shared_ptr<const Route>> routes;
-  const int64_t largest = device->limits().max_group_size;
+  const int64_t largest = report.worker.max_group_size;
   for (int64_t size = std::min(kSmallestGroup, largest); size <= largest; size *= 2) {
     Route route = plan.route;
     auto segment = std::make_shared<Segment>(route.legs[0].segment->sequence, IsaSet());
@@ -63,7 +64,7 @@ StatusOr<std::map<int64_t, Duration>> TuneGroupSize(Scheduler& scheduler, Client
     std::ranges::sort(times);
     medians[size] = times[times.size() / 2];
   }
-  scheduler.gpu().SetGroupSize(
+  worker->SetGroupSize(
       std::ranges::min_element(medians, {}, [](const auto& entry) { return entry.second; })->first);
   return medians;
 }

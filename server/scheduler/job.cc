@@ -23,9 +23,8 @@ void Job::BeginLeg() {
   wanted = options_.device;
   batch_window = leg_ == 0 ? route_->batch_window : Duration::zero();
   work = {&own, own.key, own.family, own.bytes, own.stage_windows};
-  const Segment::GpuState state = own.gpu_state;
-  gpu = !own.gpu_support.ok() || state == Segment::GpuState::kFailed ? Gpu::kUnable
-        : state == Segment::GpuState::kBuilt                         ? Gpu::kReady
+  gpu = !own.gpu_support.ok() || received_ < own.gpu_retry_at.load() ? Gpu::kUnable
+        : own.gpu_built                                              ? Gpu::kReady
                                                                      : Gpu::kUnbuilt;
 }
 
@@ -75,6 +74,7 @@ void Job::Complete(ArenaPool& arenas, Time now) {
   tensors_.clear();
   if (arena_ != nullptr) arenas.Return(std::move(arena_));
   started_ = std::min(started_, now);
+  result_.received = received_;
   result_.queued = started_ - received_;
   result_.ran = now - started_;
   std::exchange(done_, nullptr)(result_);

@@ -12,9 +12,8 @@
 #include "absl/container/inlined_vector.h"
 #include "core/run_options.h"
 #include "core/status.h"
-#include "kernels/opencl/run.h"
 #include "server/executors/arena_pool.h"
-#include "server/executors/gpu_executor.h"
+#include "server/executors/gpu_flight.h"
 #include "server/executors/segment.h"
 #include "server/scheduler/task.h"
 
@@ -45,6 +44,10 @@ struct JobResult {
   Duration queued{0};
   Duration ran{0};
   int batch_size = 1;
+  Time received;
+  // Its share of the devices' time.
+  Duration cpu_time{0};
+  Duration gpu_time{0};
 };
 
 class Job : private Task {
@@ -56,6 +59,10 @@ class Job : private Task {
   // `tensors` holds the inputs, then the outputs; they have been checked against the route.
   Job(ClientId id, std::shared_ptr<const Route> route, Tensors tensors, const RunOptions& options,
       Done done);
+
+  // These may be set before it is submitted.
+  bool in_place = false;  // An output is an input too, so what has begun cannot be repeated.
+  std::shared_ptr<GpuBudget> gpu_budget;
 
  private:
   friend class Scheduler;
@@ -89,11 +96,10 @@ class Job : private Task {
   ArenaPool::Block arena_;
   JobResult result_;
 
-  // For a job on the GPU. The batch's leader has the run.
+  // For a job on the GPU. The batch's leader has the flight.
   std::string gpu_kernel_;
   bool may_retry_ = true;
-  std::shared_ptr<GpuExecutor::Prepared> prepared_;
-  std::unique_ptr<GpuRun> gpu_run_;
+  std::shared_ptr<GpuFlight> flight_;
 };
 
 }  // namespace tensord

@@ -36,16 +36,17 @@ Status Policy::Count(const Task& task) {
   const std::pair process(task.client.user, task.client.process);
   const int for_process = ++for_process_[process];
   const int for_user = ++for_user_[task.client.user];
-  const auto [whose, limit] =
-      for_process > options_.max_for_process ? std::pair("this process", options_.max_for_process)
-      : for_user > options_.max_for_user     ? std::pair("this user", options_.max_for_user)
-      : in_all_ >= options_.max_in_all       ? std::pair("the daemon", options_.max_in_all)
+  const auto [suffix, limit] =
+      for_process > options_.max_for_process ? std::pair("-per-process", options_.max_for_process)
+      : for_user > options_.max_for_user     ? std::pair("-per-user", options_.max_for_user)
+      : in_all_ >= options_.max_in_all       ? std::pair("", options_.max_in_all)
                                              : std::pair("", 0);
   if (limit == 0) return ++in_all_, Status();
   Decrement(for_process_, process);
   Decrement(for_user_, task.client.user);
   return Error(StatusCode::kResourceExhausted,
-               "the queue is full: %s has %d runs in flight; wait for one to end", whose, limit);
+               "the queue is full: the setting max-runs%s is %d; wait for a run to end", suffix,
+               limit);
 }
 
 Status Policy::Admit(Task& task, Time now) {

@@ -82,6 +82,7 @@ class Policy {
 
   // The caller takes these away.
   std::vector<Task*>& ended() { return ended_; }
+  int queued(Device device) const { return (device == Device::kGpu ? gpu_ : cpu_).queued; }
   int size() const { return in_all_; }
   CostModel& costs() { return costs_; }
 

@@ -15,23 +15,22 @@ namespace {
 
 using namespace std::chrono_literals;
 using Outcome = Task::Outcome;
-using GpuProgress = Policy::GpuProgress;
 
 // While there is work, spare memory is freed this often. The cost model is stored less often, to
 // spare a board's flash.
 constexpr Duration kTidyDelay = 5s;
 constexpr Duration kSavePeriod = 60s;
 
-Time Now() { return std::chrono::steady_clock::now(); }
-
 }  // namespace
 
 Scheduler::Scheduler(const Options& options)
     : options_(options),
+      arenas_(options.most_idle_bytes),
       policy_(options.policy),
       worker_awake_(options.policy.threads),
       workers_asleep_(options.policy.threads),
       gpu_(options.gpu, {.opened = std::bind_front(&Scheduler::OnGpuOpened, this),
+                         .closed = std::bind_front(&Scheduler::OnGpuClosed, this),
                          .work = std::bind_front(&Scheduler::WorkOnGpu, this),
                          .built = std::bind_front(&Scheduler::OnBuilt, this)}) {
   constexpr int64_t kLargestFile = int64_t{1} << 20;
@@ -52,12 +51,6 @@ Scheduler::~Scheduler() {
   }
   timer_.join();
   pool_.reset();
-}
-
-template <typename Visit>
-void Scheduler::ForEachMember(Task* leader, Visit visit) {
-  visit(JobOf(leader));
-  for (Task* follower : leader->followers) visit(JobOf(follower));
 }
 
 void Scheduler::Submit(std::span<const std::shared_ptr<Job>> jobs) {
@@ -156,6 +149,7 @@ void Scheduler::Collect(Actions& actions) {
     Job& job = JobOf(ended[i]);
     if (!awaiting_build_.empty()) awaiting_build_.erase(&job);
     if (job.wants_gpu_build) actions.build.push_back(job.segment());
+    (job.device == Device::kCpu ? job.result_.cpu_time : job.result_.gpu_time) += job.books.spent;
     if (job.outcome == Outcome::kDone) {
       ++(job.device == Device::kCpu ? counters_.cpu_runs : counters_.gpu_runs);
       job.RecordLeg();
@@ -165,10 +159,15 @@ void Scheduler::Collect(Actions& actions) {
         Enter(job, Now(), actions);
         continue;
       }
+    } else if (job.result_.status.code() == StatusCode::kDataLoss) {
+      // However else it was stopped, its owner must hear that.
     } else if (job.outcome == Outcome::kCancelled) {
-      job.result_.status =
-          draining_ ? Status(StatusCode::kUnavailable, "the daemon shut down before the run ended")
-                    : Status(StatusCode::kCancelled, "the run was cancelled");
+      // UNAVAILABLE tells a client that it may try again.
+      const bool half_done = job.in_place && job.started_ != Time::max();
+      job.result_.status = !draining_ || job.cancelled_
+                               ? Status(StatusCode::kCancelled, "the run was cancelled")
+                               : Status(half_done ? StatusCode::kAborted : StatusCode::kUnavailable,
+                                        "the daemon shut down before the run ended");
     } else if (job.outcome == Outcome::kExpired) {
       job.result_.status =
           Error(StatusCode::kDeadlineExceeded, "the run did not end within its timeout of %d us",
@@ -202,13 +201,15 @@ void Scheduler::Staff(Actions& actions) {
 
 void Scheduler::Perform(Actions& actions) {
   for (const int worker : actions.workers) pool_->Wake(worker);
-  if (std::exchange(actions.wake_gpu, false)) gpu_.Wake();
+  const std::shared_ptr<GpuWorker> gpu =
+      actions.wake_gpu || !actions.build.empty() ? gpu_.worker() : nullptr;
+  if (std::exchange(actions.wake_gpu, false) && gpu != nullptr) gpu->Wake();
   if (!actions.complete.empty()) {
     const Time now = Now();
     for (const std::shared_ptr<Job>& job : actions.complete) job->Complete(arenas_, now);
   }
   for (std::shared_ptr<const Segment>& segment : actions.build) {
-    if (segment->gpu_state == Segment::GpuState::kUnbuilt) gpu_.Build(std::move(segment), false);
+    if (gpu != nullptr && !segment->gpu_built) gpu->Build(std::move(segment), false);
   }
   actions.workers.clear();
   actions.complete.clear();
@@ -226,6 +227,7 @@ void Scheduler::RunCpu(const Policy::CpuWork& work, Actions& actions) {
   const bool ready = JobOf(work.task).result_.status.ok();
   const bool background = work.task->priority == Priority::kBackground;
 
+  ++cpu_steps_running_;
   mutex_.Unlock();
   const bool woke_a_client = !actions.complete.empty();
   Perform(actions);
@@ -242,6 +244,10 @@ void Scheduler::RunCpu(const Policy::CpuWork& work, Actions& actions) {
   const Time end = Now();
   mutex_.Lock();
 
+  --cpu_steps_running_;
+  ++counters_.cpu_steps;
+  counters_.cpu_batches += work.first ? 1 : 0;
+  counters_.cpu_time += end - start;
   policy_.FinishCpu(work, end - start);
   policy_.Advance(end);
   Collect(actions);
@@ -258,100 +264,6 @@ void Scheduler::WorkOnCpu(int worker) {
     }
     worker_awake_[worker] = false;
     ++workers_asleep_;
-    Staff(actions);
-  }
-  Perform(actions);
-}
-
-StatusOr<GpuProgress> Scheduler::RunGpuSlice(Job& leader, Time& start) {
-  if (leader.gpu_run_ == nullptr) {
-    TD_ASSIGN_OR_RETURN(leader.prepared_, gpu_.Prepare(leader.segment()));
-    if (leader.prepared_ == nullptr) return GpuProgress::kUnbuilt;
-    start = Now();  // Preparing happens once, so it is no part of what a run costs.
-    Status status;
-    std::vector<GpuRun::Member> members;
-    ForEachMember(&leader, [&](Job& job) {
-      if (status.ok()) status = job.Start(arenas_, start);
-      job.gpu_kernel_ = leader.prepared_->kernel;
-      members.push_back(job.leg_tensors());
-    });
-    TD_RETURN_IF_ERROR(status);
-    leader.gpu_run_ =
-        std::make_unique<GpuRun>(gpu_.device(), *leader.prepared_->sequence, std::move(members));
-  }
-  TD_ASSIGN_OR_RETURN(const bool done, leader.gpu_run_->Advance(Policy::kGpuSlice));
-  return done ? GpuProgress::kDone : GpuProgress::kMore;
-}
-
-bool Scheduler::WorkOnGpu() {
-  Task* task = nullptr;
-  bool wanted = false;
-  {
-    const MutexLock lock(mutex_);
-    task = policy_.TakeGpu();
-    if (task == nullptr) return false;
-    ForEachMember(task, [&](const Job& job) { wanted = wanted || job.outcome == Outcome::kDone; });
-  }
-  Job& leader = JobOf(task);
-  const std::shared_ptr<const Segment> segment = leader.segment();
-  Time start = Now();
-  const StatusOr<GpuProgress> result = wanted ? RunGpuSlice(leader, start) : GpuProgress::kDone;
-  const GpuProgress progress = result.ok() ? *result : GpuProgress::kFailed;
-  // An output may be an input too, so a run that has begun to write cannot be repeated.
-  const bool may_retry = leader.gpu_run_ == nullptr || !leader.gpu_run_->touched_outputs();
-  if (progress != GpuProgress::kMore) {
-    leader.gpu_run_.reset();
-    leader.prepared_.reset();
-  }
-
-  Actions actions;
-  {
-    const Time end = Now();
-    const MutexLock lock(mutex_);
-    ForEachMember(task, [&](Job& job) ABSL_NO_THREAD_SAFETY_ANALYSIS {
-      job.result_.status = result.status();
-      job.may_retry_ = may_retry;
-      if (progress == GpuProgress::kUnbuilt) awaiting_build_.insert(&job);
-    });
-    if (progress == GpuProgress::kDone) ++counters_.gpu_batches;
-    policy_.FinishGpu(leader, end - start, progress);
-    policy_.Advance(end);
-    Collect(actions);
-    Staff(actions);
-  }
-  if (progress == GpuProgress::kUnbuilt) gpu_.Build(segment, true);
-  Perform(actions);
-  return true;
-}
-
-void Scheduler::OnGpuOpened(const Status& status, bool is_cpu) {
-  Actions actions;
-  {
-    const MutexLock lock(mutex_);
-    gpu_absence_ = status;
-    policy_.SetSeparateGpu(status.ok() && !is_cpu);
-    for (Job* job : jobs_) {
-      if (!status.ok() && job->options_.device == Device::kGpu) Fail(*job, status);
-    }
-    Collect(actions);
-  }
-  Perform(actions);
-}
-
-void Scheduler::OnBuilt(const Segment& segment, const Status& status) {
-  Actions actions;
-  {
-    const MutexLock lock(mutex_);
-    for (auto at = awaiting_build_.begin(); at != awaiting_build_.end();) {
-      Job& job = **at;
-      if (job.segment().get() != &segment) {
-        ++at;
-        continue;
-      }
-      at = awaiting_build_.erase(at);
-      status.ok() ? policy_.Resume(job) : Fail(job, status);
-    }
-    Collect(actions);
     Staff(actions);
   }
   Perform(actions);
@@ -424,11 +336,17 @@ bool Scheduler::Drain(Time until) {
   return gpu_.Stop(give_up);
 }
 
+bool Scheduler::Progressing() {
+  const MutexLock lock(mutex_);
+  const bool moved = std::exchange(cpu_steps_seen_, counters_.cpu_steps) != counters_.cpu_steps;
+  return moved || (cpu_steps_running_ == 0 && policy_.cpu_demand() == 0);
+}
+
 void Scheduler::AddLimits(std::map<std::string, int64_t>& limits) const {
   limits["max_batch"] = options_.policy.max_batch;
-  limits["runs_for_process"] = options_.policy.max_for_process;
-  limits["runs_for_user"] = options_.policy.max_for_user;
-  limits["runs_in_all"] = options_.policy.max_in_all;
+  limits["max_runs_per_process"] = options_.policy.max_for_process;
+  limits["max_runs_per_user"] = options_.policy.max_for_user;
+  limits["max_runs"] = options_.policy.max_in_all;
 }
 
 void Scheduler::AddCounters(std::map<std::string, int64_t>& counters) {
@@ -439,6 +357,11 @@ void Scheduler::AddCounters(std::map<std::string, int64_t>& counters) {
   counters["inline_runs"] = counters_.inline_runs;
   counters["gpu_runs"] = counters_.gpu_runs;
   counters["gpu_batches"] = counters_.gpu_batches;
+  counters["cpu_batches"] = counters_.cpu_batches;
+  counters["cpu_busy_us"] = counters_.cpu_time / 1us;
+  counters["gpu_busy_us"] = counters_.gpu_time / 1us;
+  counters["cpu_queued"] = policy_.queued(Device::kCpu);
+  counters["gpu_queued"] = policy_.queued(Device::kGpu);
   counters["arenas_mapped"] = arenas_.mapped();
 }
 

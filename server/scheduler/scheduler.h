@@ -28,7 +28,8 @@ class Scheduler {
     Policy::Options policy;
     Topology topology;
     GpuExecutor::Options gpu;
-    std::filesystem::path costs_file;  // Empty keeps the cost model in memory.
+    std::filesystem::path costs_file;     // Empty keeps the cost model in memory.
+    int64_t most_idle_bytes = INT64_MAX;  // As in ArenaPool.
   };
 
   explicit Scheduler(const Options& options);
@@ -49,6 +50,9 @@ class Scheduler {
   // Why the route could not run on the GPU alone, as far as is known yet.
   Status CheckGpu(const Route& route) ABSL_LOCKS_EXCLUDED(mutex_);
 
+  // For one watcher: whether the CPU has no work, or has finished some since the last call.
+  bool Progressing() ABSL_LOCKS_EXCLUDED(mutex_);
+
   int threads() const { return options_.policy.threads; }
   GpuExecutor& gpu() { return gpu_; }
   ArenaPool& arenas() { return arenas_; }
@@ -66,7 +70,11 @@ class Scheduler {
 
   static Job& JobOf(Task* task) { return *static_cast<Job*>(task); }
   template <typename Visit>
-  static void ForEachMember(Task* leader, Visit visit);
+  static void ForEachMember(Task* leader, Visit visit) {
+    visit(JobOf(leader));
+    for (Task* follower : leader->followers) visit(JobOf(follower));
+  }
+  static Time Now() { return std::chrono::steady_clock::now(); }
 
   Status CheckGpuLocked(const Route& route) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Admit(Job& job, Time now, Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -82,12 +90,19 @@ class Scheduler {
   // Releases the lock while it performs `actions` and runs the work.
   void RunCpu(const Policy::CpuWork& work, Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void WorkOnCpu(int worker) ABSL_LOCKS_EXCLUDED(mutex_);
-  bool WorkOnGpu() ABSL_LOCKS_EXCLUDED(mutex_);
-  StatusOr<Policy::GpuProgress> RunGpuSlice(Job& leader, Time& start) ABSL_LOCKS_EXCLUDED(mutex_);
-  void OnGpuOpened(const Status& status, bool is_cpu) ABSL_LOCKS_EXCLUDED(mutex_);
-  void OnBuilt(const Segment& segment, const Status& status) ABSL_LOCKS_EXCLUDED(mutex_);
   void KeepTime() ABSL_LOCKS_EXCLUDED(mutex_);
   void SaveCosts() ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // These are in scheduler_gpu.cc.
+  std::shared_ptr<GpuFlight> MakeFlight(Job& leader) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool WorkOnGpu(GpuWorker& worker) ABSL_LOCKS_EXCLUDED(mutex_);
+  void FinishSlice(Job& leader, const StatusOr<GpuFlight::Progress>& progress, Duration spent)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Evacuate(Job& leader, const Status& why) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void OnGpuOpened(GpuWorker& worker, bool is_cpu) ABSL_LOCKS_EXCLUDED(mutex_);
+  void OnGpuClosed(const Status& why) ABSL_LOCKS_EXCLUDED(mutex_);
+  void OnBuilt(GpuWorker& worker, const Segment& segment, const Status& status)
+      ABSL_LOCKS_EXCLUDED(mutex_);
 
   const Options options_;
   ArenaPool arenas_;
@@ -99,6 +114,10 @@ class Scheduler {
   std::vector<bool> worker_awake_ ABSL_GUARDED_BY(mutex_);
   int workers_on_their_way_ ABSL_GUARDED_BY(mutex_) = 0;
   int workers_asleep_ ABSL_GUARDED_BY(mutex_);
+  int cpu_steps_running_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t cpu_steps_seen_ ABSL_GUARDED_BY(mutex_) = 0;
+  GpuWorker* gpu_worker_ ABSL_GUARDED_BY(mutex_) = nullptr;  // Any other has been given up.
+  Task* on_gpu_ ABSL_GUARDED_BY(mutex_) = nullptr;           // The batch that it is working on.
   Status gpu_absence_ ABSL_GUARDED_BY(mutex_);
   bool draining_ ABSL_GUARDED_BY(mutex_) = false;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
@@ -109,7 +128,11 @@ class Scheduler {
     int64_t cpu_runs = 0;
     int64_t inline_runs = 0;
     int64_t gpu_runs = 0;
+    int64_t cpu_batches = 0;
     int64_t gpu_batches = 0;
+    int64_t cpu_steps = 0;  // Windows and whole batches.
+    Duration cpu_time{0};
+    Duration gpu_time{0};
   } counters_ ABSL_GUARDED_BY(mutex_);
   Condition timer_changed_;
   Condition drained_;

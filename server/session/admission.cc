@@ -19,7 +19,9 @@ Status CheckPlace(const TensorInfo& info, const Operand& operand, bool output) {
   return {};
 }
 
-Status CheckOperands(const Plan& plan, std::span<const Operand> operands) {
+// Returns whether the run is in place.
+StatusOr<bool> CheckOperands(const Plan& plan, std::span<const Operand> operands) {
+  bool any_in_place = false;
   if (operands.size() != plan.tensors.size()) {
     return InvalidArgument("the run has %d tensors; it needs %d", operands.size(),
                            plan.tensors.size());
@@ -32,7 +34,10 @@ Status CheckOperands(const Plan& plan, std::span<const Operand> operands) {
       if (operands[j].buffer.file != operands[i].buffer.file) continue;
       const int64_t distance = operands[j].offset - operands[i].offset;
       const bool in_place = plan.program->allows_in_place() && j < plan.num_inputs();
-      if (in_place && SameElements(plan.tensors[i], plan.tensors[j], distance)) continue;
+      if (in_place && SameElements(plan.tensors[i], plan.tensors[j], distance)) {
+        any_in_place = true;
+        continue;
+      }
       if (Overlap(plan.tensors[i], plan.tensors[j], distance)) {
         return InvalidArgument("%s, at byte %d, overlaps %s, at byte %d; it must be apart%s",
                                plan.TensorName(i), operands[i].offset, plan.TensorName(j),
@@ -41,16 +46,21 @@ Status CheckOperands(const Plan& plan, std::span<const Operand> operands) {
       }
     }
   }
-  return {};
+  return any_in_place;
 }
 
 }  // namespace
 
-StatusOr<std::shared_ptr<Job>> MakeJob(const Caller& caller,
+StatusOr<std::shared_ptr<Job>> MakeJob(Monitor& monitor, const Caller& caller,
                                        const std::shared_ptr<const Plan>& plan,
                                        std::span<const Operand> operands, const RunOptions& options,
                                        uint64_t tag, Job::Done done) {
-  TD_RETURN_IF_ERROR(CheckOperands(*plan, operands));
+  if (options.priority == Priority::kRealtime && !caller.may_use_realtime) {
+    return Status(StatusCode::kPermissionDenied,
+                  "the realtime priority is for local members of the group that the setting "
+                  "realtime-group names");
+  }
+  TD_ASSIGN_OR_RETURN(const bool in_place, CheckOperands(*plan, operands));
   Job::Tensors tensors;
   for (const Operand& operand : operands)
     tensors.push_back({operand.buffer.memory, operand.offset});
@@ -62,15 +72,21 @@ StatusOr<std::shared_ptr<Job>> MakeJob(const Caller& caller,
   }
   std::shared_ptr<Session> session = tag != 0 ? caller.session : nullptr;
   // By the time the client hears, it can use the tag and the quota again.
-  auto finish = [session, tag, memory = std::move(memory),
+  auto finish = [&monitor, activity = caller.activity, &program = *plan->program,
+                 priority = options.priority, session, tag, memory = std::move(memory),
                  done = std::move(done)](const JobResult& result) mutable {
     memory.reset();
     if (session != nullptr) session->Untrack(tag);
+    --activity->in_flight;
+    monitor.Record(activity, program, priority, result);
     done(result);
   };
   auto job = std::make_shared<Job>(caller.client, std::shared_ptr<const Route>(plan, &plan->route),
                                    std::move(tensors), options, std::move(finish));
   if (session != nullptr) TD_RETURN_IF_ERROR(session->Track(tag, job));
+  job->in_place = in_place;
+  if (options.device != Device::kCpu) job->gpu_budget = caller.account;
+  ++caller.activity->in_flight;
   return job;
 }
 

@@ -11,20 +11,10 @@
 #include "server/program/plan.h"
 #include "server/scheduler/job.h"
 #include "server/session/buffer.h"
-#include "server/session/quotas.h"
+#include "server/session/monitor.h"
 #include "server/session/session.h"
 
 namespace tensord {
-
-struct Caller {
-  static Caller Of(const std::shared_ptr<Session>& session) {
-    return {session->client(), session->account(), session};
-  }
-
-  ClientId client;
-  std::shared_ptr<Account> account;
-  std::shared_ptr<Session> session;  // Null if it has none.
-};
 
 // Where a tensor's lowest byte is.
 struct Operand {
@@ -32,10 +22,10 @@ struct Operand {
   int64_t offset = 0;
 };
 
-// Checks that each of the plan's tensors lies within its buffer, and that no output is read-only or
-// shares bytes with another tensor. Unless `tag` is 0, the session knows the job by it until it
-// ends.
-StatusOr<std::shared_ptr<Job>> MakeJob(const Caller& caller,
+// Checks that the caller may use the priority, that each of the plan's tensors lies within its
+// buffer, and that no output is read-only or shares bytes with another tensor. Unless `tag` is 0,
+// the session knows the job by it until it ends.
+StatusOr<std::shared_ptr<Job>> MakeJob(Monitor& monitor, const Caller& caller,
                                        const std::shared_ptr<const Plan>& plan,
                                        std::span<const Operand> operands, const RunOptions& options,
                                        uint64_t tag, Job::Done done);

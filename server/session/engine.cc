@@ -1,13 +1,20 @@
 #include "server/session/engine.h"
 
+#include <sys/statvfs.h>
+#include <unistd.h>
+
 #include "core/errors.h"
+#include "core/text.h"
 
 namespace tensord {
 
-StatusOr<std::shared_ptr<Session>> Engine::OpenSession(ClientId client) {
-  std::shared_ptr<Account> account = quotas_.AccountOf(client.user);
-  TD_ASSIGN_OR_RETURN(Account::Lease lease, account->Take(Resource::kSessions, 1));
-  auto session = std::make_shared<Session>(client, std::move(account), std::move(lease));
+Caller Engine::CallerOf(const Identity& identity) {
+  return {identity.client, identity.may_use_realtime, quotas_.AccountOf(identity.client.user),
+          monitor_.ActivityOf(identity)};
+}
+
+std::shared_ptr<Session> Engine::OpenSession(Caller owner, Account::Lease lease) {
+  auto session = std::make_shared<Session>(std::move(owner), std::move(lease));
   const MutexLock lock(mutex_);
   return sessions_[session->token()] = session;
 }
@@ -23,9 +30,46 @@ void Engine::CloseSession(Session& session) {
 StatusOr<Caller> Engine::CallerWithToken(const std::string& token) {
   const MutexLock lock(mutex_);
   const auto found = sessions_.find(token);
-  if (found != sessions_.end()) return Caller::Of(found->second);
+  if (found != sessions_.end()) return found->second->caller();
   return Status(StatusCode::kNotFound,
                 "there is no session with this token: it has ended, or the daemon has restarted");
+}
+
+std::map<std::string, int64_t> Engine::limits() const {
+  std::map<std::string, int64_t> limits = {
+      {"max_program_nodes", options_.catalog.programs_in_all},
+      {"max_program_nodes_per_user", options_.catalog.programs_for_user}};
+  quotas_.AddLimits(limits);
+  scheduler_.AddLimits(limits);
+  return limits;
+}
+
+std::map<std::string, int64_t> Engine::counters() {
+  std::map<std::string, int64_t> counters;
+  quotas_.AddCounters(counters);
+  catalog_.AddCounters(counters);
+  scheduler_.AddCounters(counters);
+  const GpuExecutor::Report gpu = scheduler_.gpu().report({});
+  counters["opencl_failures"] = gpu.failures;
+  counters["opencl_compiled"] = gpu.worker.programs.compiled;
+  counters["opencl_loaded"] = gpu.worker.programs.loaded;
+  counters["opencl_damaged"] = gpu.worker.programs.damaged;
+  const MutexLock lock(mutex_);
+  counters["sessions"] = std::ssize(sessions_);
+  return counters;
+}
+
+// It only asks, since any client can have this called, and writing would wear a board's flash.
+Status Engine::CheckCache() const {
+  const char* path = options_.cache_directory.c_str();
+  struct statvfs system = {};
+  if (*path == '\0') return {};
+  if (access(path, W_OK) != 0 || statvfs(path, &system) != 0) {
+    const int error = errno;
+    return SystemError(Quoted(path), error);
+  }
+  return system.f_blocks != 0 && system.f_bavail == 0 ? SystemError(Quoted(path), ENOSPC)
+                                                      : Status();
 }
 
 }  // namespace tensord

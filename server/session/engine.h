@@ -2,6 +2,7 @@
 #define TENSORD_SERVER_SESSION_ENGINE_H_
 
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <memory>
 #include <string>
@@ -19,23 +20,40 @@ namespace tensord {
 // All of the daemon that lies behind its transports. Thread-safe.
 class Engine {
  public:
-  Engine(const Scheduler::Options& options, const Amounts& limits)
-      : quotas_(limits), catalog_(IsaSet::Detect()), scheduler_(options) {}
+  struct Options {
+    Scheduler::Options scheduler;
+    Limits limits;
+    Catalog::Limits catalog;
+    std::filesystem::path cache_directory;
+  };
 
-  StatusOr<std::shared_ptr<Session>> OpenSession(ClientId client);
+  explicit Engine(const Options& options)
+      : options_(options),
+        quotas_(options.limits),
+        catalog_(IsaSet::Detect(), options.catalog),
+        scheduler_(options.scheduler) {}
+
+  Caller CallerOf(const Identity& identity);
+  // `lease` is for its connection.
+  std::shared_ptr<Session> OpenSession(Caller owner, Account::Lease lease);
   // Cancels its runs, and frees all that it holds.
   void CloseSession(Session& session);
   StatusOr<Caller> CallerWithToken(const std::string& token);
-  // `source` tells such callers apart for their shares, but not for their quota.
-  Caller AnonymousCaller(uint64_t source) {
-    return {{kAnonymousUser, source}, quotas_.AccountOf(kAnonymousUser), nullptr};
-  }
 
+  // As in InfoReply.
+  std::map<std::string, int64_t> limits() const;
+  std::map<std::string, int64_t> counters();
+  // Whether a file can be stored in the cache directory now.
+  Status CheckCache() const;
+
+  Monitor& monitor() { return monitor_; }
   Quotas& quotas() { return quotas_; }
   Catalog& catalog() { return catalog_; }
   Scheduler& scheduler() { return scheduler_; }
 
  private:
+  const Options options_;
+  Monitor monitor_;
   Quotas quotas_;
   Catalog catalog_;
   Mutex mutex_;

@@ -1,21 +1,42 @@
 #include "server/session/quotas.h"
 
-#include <unistd.h>
+#include <algorithm>
 
+#include "absl/strings/str_replace.h"
 #include "core/errors.h"
-#include "core/files.h"
 
 namespace tensord {
 namespace {
 
-constexpr std::array<const char*, kResources> kNames = {
-    "sessions", "buffers", "mapped_bytes", "daemon_bytes", "bound_nodes", "grpc_calls"};
+std::string KeyOf(int resource) {
+  return absl::StrReplaceAll(kResourceNames[resource].name, {{"-", "_"}});
+}
+
+// Leaves in `before` what was held.
+bool TryAdd(std::atomic<int64_t>& held, int64_t amount, int64_t limit, int64_t& before) {
+  before = held;
+  while (amount <= limit - before) {
+    if (held.compare_exchange_weak(before, before + amount)) return true;
+  }
+  return false;
+}
 
 }  // namespace
 
-Amounts DefaultLimits() {
-  const int64_t memory = sysconf(_SC_PHYS_PAGES) * PageSize();
-  return {1024, 16384, memory, memory / 4, 262144, 512};
+// Daemon memory may reach 1.6 times its limit, with the blocks that wait for reuse. Together with
+// the GPU's and gRPC's shares, that leaves a little for the daemon itself.
+Limits Limits::Default(int64_t machine_memory, int64_t memory) {
+  const int64_t calls = std::clamp<int64_t>(memory >> 22, 32, 2048);
+  Limits limits;
+  limits.of(Resource::kConnections) = {2048, 8192};
+  // Linux allows a process 65,530 mappings.
+  limits.of(Resource::kBuffers) = {16384, 49152};
+  limits.of(Resource::kMappedBytes) = {machine_memory / 4 * 3, machine_memory};
+  limits.of(Resource::kDaemonBytes) = {memory / 5, memory / 4};
+  limits.of(Resource::kGpuBytes) = {memory / 6, memory / 5};
+  limits.of(Resource::kBoundNodes) = {memory >> 15, memory >> 14};
+  limits.of(Resource::kGrpcCalls) = {std::min<int64_t>(calls / 2, 512), calls};
+  return limits;
 }
 
 Account::Lease& Account::Lease::operator=(Lease other) noexcept {
@@ -26,22 +47,28 @@ Account::Lease& Account::Lease::operator=(Lease other) noexcept {
 }
 
 Account::Lease::~Lease() {
-  if (account_ != nullptr) account_->held_[static_cast<int>(resource_)] -= amount_;
+  if (account_ == nullptr) return;
+  account_->held_[static_cast<int>(resource_)] -= amount_;
+  account_->totals_->held[static_cast<int>(resource_)] -= amount_;
 }
 
 Status Account::Lease::Grow(int64_t amount) {
   const int index = static_cast<int>(resource_);
-  const int64_t limit = account_->limits_[index];
-  int64_t held = account_->held_[index];
-  do {
-    if (amount > limit - held) {
-      return Error(StatusCode::kResourceExhausted,
-                   "the limit %s is %d for each user; this one holds %d and asks for %d more",
-                   kNames[index], limit, held, amount);
-    }
-  } while (!account_->held_[index].compare_exchange_weak(held, held + amount));
-  amount_ += amount;
-  return {};
+  Totals& totals = *account_->totals_;
+  const Limit limit = totals.limits[index];
+  int64_t held = 0;
+  const bool fits_user = TryAdd(account_->held_[index], amount, limit.for_user, held);
+  if (fits_user && TryAdd(totals.held[index], amount, limit.in_all, held)) {
+    amount_ += amount;
+    return {};
+  }
+  if (fits_user) account_->held_[index] -= amount;
+  ++totals.refusals;
+  return Error(StatusCode::kResourceExhausted,
+               "the setting max-%s%s is %d; %s %d, and this asks for %d more",
+               kResourceNames[index].name, fits_user ? "" : "-per-user",
+               fits_user ? limit.in_all : limit.for_user,
+               fits_user ? "all users hold" : "this user holds", held, amount);
 }
 
 StatusOr<Account::Lease> Account::Take(Resource resource, int64_t amount) {
@@ -52,23 +79,34 @@ StatusOr<Account::Lease> Account::Take(Resource resource, int64_t amount) {
   return lease;
 }
 
+bool Account::IsFull(Resource resource) const {
+  const int index = static_cast<int>(resource);
+  const Limit limit = totals_->limits[index];
+  return held_[index] >= limit.for_user || totals_->held[index] >= limit.in_all;
+}
+
+StatusOr<std::shared_ptr<void>> Account::TakeGpuBytes(int64_t bytes) {
+  TD_ASSIGN_OR_RETURN(Lease lease, Take(Resource::kGpuBytes, bytes));
+  return std::make_shared<Lease>(std::move(lease));
+}
+
 std::shared_ptr<Account> Quotas::AccountOf(uint64_t user) {
   const MutexLock lock(mutex_);
   if (const auto found = accounts_.find(user); found != accounts_.end()) return found->second;
   std::erase_if(accounts_, [](const auto& entry) { return entry.second.use_count() == 1; });
-  return accounts_[user] = std::make_shared<Account>(limits_);
+  return accounts_[user] = std::make_shared<Account>(totals_);
 }
 
 void Quotas::AddLimits(std::map<std::string, int64_t>& limits) const {
-  for (int i = 0; i < kResources; ++i) limits[kNames[i]] = limits_[i];
+  for (int i = 0; i < kResources; ++i) {
+    limits["max_" + KeyOf(i)] = totals_->limits[i].in_all;
+    limits["max_" + KeyOf(i) + "_per_user"] = totals_->limits[i].for_user;
+  }
 }
 
-void Quotas::AddCounters(std::map<std::string, int64_t>& counters) {
-  const MutexLock lock(mutex_);
-  for (int i = 0; i < kResources; ++i) {
-    int64_t& total = counters[kNames[i]];
-    for (const auto& [user, account] : accounts_) total += account->held_[i];
-  }
+void Quotas::AddCounters(std::map<std::string, int64_t>& counters) const {
+  for (int i = 0; i < kResources; ++i) counters[KeyOf(i)] = totals_->held[i];
+  counters["quota_refusals"] = totals_->refusals;
 }
 
 }  // namespace tensord

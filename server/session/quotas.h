@@ -10,29 +10,60 @@
 
 #include "core/mutex.h"
 #include "core/status.h"
+#include "server/executors/gpu_flight.h"
 
 namespace tensord {
 
-// Callers with no session share this user's quota.
+// Remote callers with no credentials share this user's quota, as do all TCP connections.
 inline constexpr uint64_t kAnonymousUser = uint64_t{1} << 32;
 
 enum class Resource : uint8_t {
-  kSessions,
+  kConnections,
   kBuffers,
   kMappedBytes,
-  kDaemonBytes,  // Inline tensors and temporaries of the runs in flight.
-  kBoundNodes,   // The plans that rings keep.
-  kGrpcCalls,    // Runs by gRPC, each of which holds a thread.
+  kDaemonBytes,
+  kGpuBytes,
+  kBoundNodes,
+  kGrpcCalls,
 };
-inline constexpr int kResources = 6;
-using Amounts = std::array<int64_t, kResources>;
+inline constexpr int kResources = 7;
 
-// Limits for one user, from the machine's memory.
-Amounts DefaultLimits();
+struct ResourceName {
+  const char* name;  // Its settings are max-NAME and max-NAME-per-user.
+  const char* help;
+};
+inline constexpr std::array<ResourceName, kResources> kResourceNames = {{
+    {"connections", "Connections. A local client has two."},
+    {"buffers", "Shared buffers."},
+    {"mapped-bytes", "Clients' shared memory."},
+    {"daemon-bytes", "Inline tensors and temporaries of the runs in flight."},
+    {"gpu-bytes", "Staging and temporaries of the runs on the OpenCL device."},
+    {"bound-nodes", "Nodes of the plans that rings keep."},
+    {"grpc-calls", "Runs in progress by gRPC, each of which holds a thread."},
+}};
+
+struct Limit {
+  int64_t for_user = 0;
+  int64_t in_all = 0;
+};
+struct Limits : std::array<Limit, kResources> {
+  // `memory` is what the daemon itself may use of `machine_memory`.
+  static Limits Default(int64_t machine_memory, int64_t memory);
+
+  Limit& of(Resource resource) { return (*this)[static_cast<int>(resource)]; }
+  const Limit& of(Resource resource) const { return (*this)[static_cast<int>(resource)]; }
+};
 
 // What one user holds. Thread-safe.
-class Account : public std::enable_shared_from_this<Account> {
+class Account final : public GpuBudget, public std::enable_shared_from_this<Account> {
  public:
+  using Amounts = std::array<std::atomic<int64_t>, kResources>;
+  struct Totals {
+    const Limits limits;
+    Amounts held = {};
+    std::atomic<int64_t> refusals = 0;
+  };
+
   // Gives its amount back when destroyed.
   class Lease {
    public:
@@ -51,30 +82,32 @@ class Account : public std::enable_shared_from_this<Account> {
     int64_t amount_ = 0;
   };
 
-  explicit Account(const Amounts& limits) : limits_(limits) {}
+  explicit Account(std::shared_ptr<Totals> totals) : totals_(std::move(totals)) {}
 
-  // ResourceExhausted, naming the limit, if it would be passed.
+  // ResourceExhausted, naming the setting, if a limit would be passed.
   StatusOr<Lease> Take(Resource resource, int64_t amount);
+  // Whether taking one more would be refused.
+  bool IsFull(Resource resource) const;
+  StatusOr<std::shared_ptr<void>> TakeGpuBytes(int64_t bytes) override;
 
  private:
-  friend class Quotas;
-  const Amounts limits_;
-  std::array<std::atomic<int64_t>, kResources> held_ = {};
+  const std::shared_ptr<Totals> totals_;
+  Amounts held_ = {};
 };
 
 // Thread-safe.
 class Quotas {
  public:
-  explicit Quotas(const Amounts& limits) : limits_(limits) {}
+  explicit Quotas(const Limits& limits) : totals_(new Account::Totals{limits}) {}
 
   std::shared_ptr<Account> AccountOf(uint64_t user);
-  int64_t limit(Resource resource) const { return limits_[static_cast<int>(resource)]; }
+  const Limits& limits() const { return totals_->limits; }
   void AddLimits(std::map<std::string, int64_t>& limits) const;
   // What all users hold together.
-  void AddCounters(std::map<std::string, int64_t>& counters);
+  void AddCounters(std::map<std::string, int64_t>& counters) const;
 
  private:
-  const Amounts limits_;
+  const std::shared_ptr<Account::Totals> totals_;
   Mutex mutex_;
   std::map<uint64_t, std::shared_ptr<Account>> accounts_ ABSL_GUARDED_BY(mutex_);
 };

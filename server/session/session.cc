@@ -37,15 +37,20 @@ Status Closed() { return {StatusCode::kNotFound, "the session has ended"}; }
 
 }  // namespace
 
-Session::Session(ClientId client, std::shared_ptr<Account> account, Account::Lease lease)
-    : client_(client),
-      account_(std::move(account)),
+Session::Session(Caller owner, Account::Lease lease)
+    : owner_(std::move(owner)),
       token_(NewToken()),
       lease_(std::move(lease)),
       next_buffer_(RandomBits<uint64_t>() / 4) {}
 
+Caller Session::caller() {
+  Caller caller = owner_;
+  caller.session = shared_from_this();
+  return caller;
+}
+
 StatusOr<uint64_t> Session::AddBuffer(int fd) {
-  TD_ASSIGN_OR_RETURN(Buffer buffer, Buffer::FromMemfd(fd, *account_));
+  TD_ASSIGN_OR_RETURN(Buffer buffer, Buffer::FromMemfd(fd, *owner_.account));
   const MutexLock lock(mutex_);
   if (closed_) return Closed();
   buffers_[++next_buffer_] = std::move(buffer);
@@ -74,7 +79,7 @@ Status Session::Bind(uint32_t slot, std::shared_ptr<const Plan> plan) {
                            ring::kMaxTensors);
   }
   Slot bound;
-  TD_ASSIGN_OR_RETURN(bound.lease, account_->Take(Resource::kBoundNodes, plan->weight));
+  TD_ASSIGN_OR_RETURN(bound.lease, owner_.account->Take(Resource::kBoundNodes, plan->weight));
   bound.plan = std::move(plan);
   const MutexLock lock(mutex_);
   if (closed_) return Closed();

@@ -12,17 +12,17 @@
 #include "server/program/plan.h"
 #include "server/scheduler/job.h"
 #include "server/session/buffer.h"
-#include "server/session/quotas.h"
+#include "server/session/caller.h"
 
 namespace tensord {
 
 // What one connection of a local client holds. Thread-safe.
-class Session {
+class Session : public std::enable_shared_from_this<Session> {
  public:
-  Session(ClientId client, std::shared_ptr<Account> account, Account::Lease lease);
+  Session(Caller owner, Account::Lease lease);
 
-  ClientId client() const { return client_; }
-  const std::shared_ptr<Account>& account() const { return account_; }
+  // Its owner, calling through it.
+  Caller caller();
   // Unguessable.
   const std::string& token() const { return token_; }
 
@@ -49,8 +49,7 @@ class Session {
     Account::Lease lease;
   };
 
-  const ClientId client_;
-  const std::shared_ptr<Account> account_;
+  const Caller owner_;
   const std::string token_;
 
   Mutex mutex_;

@@ -1,5 +1,7 @@
 #include "server/transport/grpc_server.h"
 
+#include <grpc/grpc_security_constants.h>
+#include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/resource_quota.h>
@@ -8,11 +10,16 @@
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
 #include "core/errors.h"
-#include "core/text.h"
 #include "proto/convert.h"
+#include "server/base/log.h"
+#include "server/transport/access.h"
+#include "server/transport/connections.h"
 #include "server/transport/queries.h"
 #include "server/transport/run_call.h"
+#include "server/transport/telemetry.h"
 #include "tensord/v1/tensord.grpc.pb.h"
 
 namespace tensord {
@@ -21,39 +28,81 @@ namespace {
 using grpc::ServerContext;
 using Stream = grpc::ServerReaderWriter<v1::RunStreamReply, v1::RunStreamRequest>;
 
-grpc::Status ToGrpc(const Status& status) {
+grpc::Status ToGrpc(ServerContext& context, const Status& status) {
+  if (status.ok()) return {};
+  context.AddTrailingMetadata(kAnsweredKey, "1");
   // A longer message would pass the limit on metadata, and the client would see none of it.
   constexpr size_t kLongest = 2000;
   return {static_cast<grpc::StatusCode>(status.code()), status.message().substr(0, kLongest)};
 }
 
-// Connections that were adopted from the Unix socket are named "fd:N".
-bool IsLocal(const std::string& peer) {
-  return peer.starts_with("fd:") || peer.starts_with("unix:");
+// The descriptor of a connection that was adopted from the Unix socket, which gRPC names "fd:N".
+std::optional<int> LocalDescriptor(const std::string& peer) {
+  int fd = 0;
+  return peer.starts_with("fd:") && absl::SimpleAtoi(peer.substr(3), &fd) ? std::optional(fd)
+                                                                          : std::nullopt;
+}
+
+// From "ipv4:1.2.3.4:5" or "ipv6:%5B::1%5D:5". The port is left out, so that more connections do
+// not make more shares.
+std::string AddressOf(const std::string& peer) {
+  const size_t begin = peer.find(':') + 1;
+  return absl::StrReplaceAll(peer.substr(begin, peer.rfind(':') - begin),
+                             {{"%5B", ""}, {"%5D", ""}});
+}
+
+// Only a certificate that has been verified has a subject here.
+std::optional<std::string> CertificateOf(const ServerContext& context) {
+  const std::shared_ptr<const grpc::AuthContext> auth = context.auth_context();
+  for (const char* property :
+       {GRPC_X509_CN_PROPERTY_NAME, GRPC_X509_SAN_PROPERTY_NAME, GRPC_X509_SUBJECT_PROPERTY_NAME}) {
+    if (auth == nullptr) break;
+    for (const grpc::string_ref& name : auth->FindPropertyValues(property)) {
+      if (!name.empty()) return std::string(name.data(), name.size());
+    }
+  }
+  return std::nullopt;
+}
+
+std::shared_ptr<grpc::ServerCredentials> CredentialsFor(const Access& access) {
+  const Access::Tls& tls = access.tls();
+  if (tls.cert.empty()) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions options(
+      tls.client_ca.empty() ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+      : access.has_tokens() ? GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY
+                            : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  options.pem_root_certs = tls.client_ca;
+  options.pem_key_cert_pairs = {{tls.key, tls.cert}};
+  return grpc::SslServerCredentials(options);
 }
 
 // The synchronous API: a call runs on the thread that read it, with no hand-off. (In gRPC 1.51 the
 // callback API can also sleep for 100 ms after a quiet second.)
 class Service final : public v1::Tensord::Service {
  public:
-  explicit Service(Engine& engine) : engine_(engine) {}
+  Service(Engine& engine, const Access& access, Connections& connections)
+      : engine_(engine), access_(access), connections_(connections) {}
 
-  grpc::Status Ping(ServerContext* /*context*/, const v1::PingRequest* /*request*/,
+  grpc::Status Ping(ServerContext* context, const v1::PingRequest* /*request*/,
                     v1::PingReply* /*reply*/) override {
-    return {};
+    return ToGrpc(*context, Identify(*context, "").status());
   }
 
-  grpc::Status Info(ServerContext* /*context*/, const v1::InfoRequest* /*request*/,
+  grpc::Status Info(ServerContext* context, const v1::InfoRequest* /*request*/,
                     v1::InfoReply* reply) override {
-    AnswerInfo(engine_, *reply);
-    return {};
+    const Status status = Identify(*context, "").status();
+    if (status.ok()) {
+      connections_.Prune();
+      AnswerInfo(engine_, *reply);
+    }
+    return ToGrpc(*context, status);
   }
 
-  grpc::Status ListOperators(ServerContext* /*context*/,
-                             const v1::ListOperatorsRequest* /*request*/,
+  grpc::Status ListOperators(ServerContext* context, const v1::ListOperatorsRequest* /*request*/,
                              v1::ListOperatorsReply* reply) override {
-    AnswerListOperators(*reply);
-    return {};
+    const Status status = Identify(*context, "").status();
+    if (status.ok()) AnswerListOperators(*reply);
+    return ToGrpc(*context, status);
   }
 
   grpc::Status Prepare(ServerContext* context, const v1::PrepareRequest* request,
@@ -78,11 +127,12 @@ class Service final : public v1::Tensord::Service {
   grpc::Status RunStream(ServerContext* context, Stream* stream) override {
     v1::RunStreamRequest first;
     {
-      // Until it has spoken, nobody knows whose thread this is.
-      const auto thread = engine_.AnonymousCaller(0).account->Take(Resource::kGrpcCalls, 1);
-      if (!thread.ok()) return ToGrpc(thread.status());
+      const StatusOr<Caller> caller = Identify(*context, "");
+      if (!caller.ok()) return ToGrpc(*context, caller.status());
+      const auto thread = caller->account->Take(Resource::kGrpcCalls, 1);
+      if (!thread.ok()) return ToGrpc(*context, thread.status());
       if (!stream->Read(&first) || !first.has_request())
-        return ToGrpc(InvalidArgument("the stream's first message must have a request"));
+        return ToGrpc(*context, InvalidArgument("the stream's first message must have a request"));
     }
     return As(*context, first.request().call().session(),
               [&](const Caller& caller) { return RunStreamed(*context, caller, first, *stream); });
@@ -95,41 +145,77 @@ class Service final : public v1::Tensord::Service {
 
   grpc::Status Tune(ServerContext* context, const v1::TuneRequest* /*request*/,
                     v1::TuneReply* reply) override {
-    if (!IsLocal(context->peer())) return {grpc::PERMISSION_DENIED, "tuning is for local callers"};
-    if (tuning_.exchange(true)) return {grpc::ABORTED, "another caller is tuning"};
-    grpc::Status status =
-        As(*context, "", [&](const Caller& caller) { return AnswerTune(engine_, caller, *reply); });
-    tuning_ = false;
-    return status;
+    return AsLocal(*context, [&](const Caller& caller) {
+      if (tuning_.exchange(true)) return Status(StatusCode::kAborted, "another caller is tuning");
+      Status status = AnswerTune(engine_, caller, *reply);
+      tuning_ = false;
+      return status;
+    });
+  }
+
+  grpc::Status Stats(ServerContext* context, const v1::StatsRequest* /*request*/,
+                     v1::StatsReply* reply) override {
+    return AsLocal(*context, [&](const Caller& /*caller*/) {
+      connections_.Prune();
+      return AnswerStats(engine_.monitor(), *reply), Status();
+    });
+  }
+
+  grpc::Status Trace(ServerContext* context, const v1::TraceRequest* request,
+                     grpc::ServerWriter<v1::TraceReply>* writer) override {
+    return AsLocal(*context, [&](const Caller& /*caller*/) {
+      return AnswerTrace(engine_.monitor(), *request,
+                         [writer](const v1::TraceReply& reply) { return writer->Write(reply); });
+    });
   }
 
  private:
   StatusOr<Caller> Identify(const ServerContext& context, const std::string& token) {
     const std::string peer = context.peer();
-    // The port is left out, so that more connections do not make more shares.
-    if (token.empty())
-      return engine_.AnonymousCaller(std::hash<std::string>()(peer.substr(0, peer.rfind(':'))));
-    if (!IsLocal(peer))
-      return Status(StatusCode::kPermissionDenied,
-                    "a session cannot be used over TCP; send tensors inline");
-    return engine_.CallerWithToken(token);
+    if (const std::optional<int> fd = LocalDescriptor(peer)) {
+      if (!token.empty()) return engine_.CallerWithToken(token);
+      if (std::optional<Caller> caller = connections_.LocalCaller(*fd)) return *std::move(caller);
+      return Status(StatusCode::kCancelled, "the connection has closed");
+    }
+    std::string_view authorization;
+    const auto& metadata = context.client_metadata();
+    if (const auto found = metadata.find("authorization"); found != metadata.end())
+      authorization = {found->second.data(), found->second.size()};
+    const std::string address = AddressOf(peer);
+    const StatusOr<Identity> identity =
+        access_.Remote(address, CertificateOf(context), authorization);
+    if (!identity.ok()) {
+      LogSparingly(Severity::kWarning, "refused " + address + ": " + identity.status().message());
+      return identity.status();
+    }
+    if (token.empty()) return engine_.CallerOf(*identity);
+    return Status(StatusCode::kPermissionDenied,
+                  "a session cannot be used over TCP; send tensors inline");
+  }
+
+  template <typename Body>
+  grpc::Status AsLocal(ServerContext& context, Body body) {
+    if (LocalDescriptor(context.peer())) return As(context, "", body);
+    return ToGrpc(context, {StatusCode::kPermissionDenied,
+                            "this is for local callers; use the daemon's Unix socket"});
   }
 
   // For calls that do not wait. They take nothing from the quota, so that a user whose runs have
   // used it up can still cancel them, and use rings.
   template <typename Answer, typename Request, typename Reply>
-  grpc::Status Query(const ServerContext& context, const std::string& token, Answer answer,
+  grpc::Status Query(ServerContext& context, const std::string& token, Answer answer,
                      const Request& request, Reply& reply) {
     const StatusOr<Caller> caller = Identify(context, token);
-    return ToGrpc(caller.ok() ? answer(engine_, *caller, request, reply) : caller.status());
+    return ToGrpc(context,
+                  caller.ok() ? answer(engine_, *caller, request, reply) : caller.status());
   }
 
   template <typename Body>
-  grpc::Status As(const ServerContext& context, const std::string& token, Body body) {
+  grpc::Status As(ServerContext& context, const std::string& token, Body body) {
     const StatusOr<Caller> caller = Identify(context, token);
-    if (!caller.ok()) return ToGrpc(caller.status());
+    if (!caller.ok()) return ToGrpc(context, caller.status());
     const StatusOr<Account::Lease> thread = caller->account->Take(Resource::kGrpcCalls, 1);
-    return ToGrpc(thread.ok() ? body(*caller) : thread.status());
+    return ToGrpc(context, thread.ok() ? body(*caller) : thread.status());
   }
 
   Status RunStreamed(const ServerContext& context, const Caller& caller,
@@ -159,62 +245,69 @@ class Service final : public v1::Tensord::Service {
   }
 
   Engine& engine_;
+  const Access& access_;
+  Connections& connections_;
   std::atomic<bool> tuning_ = false;
 };
 
 class Server final : public GrpcServer {
  public:
-  explicit Server(Engine& engine) : service_(engine) {}
+  Server(Engine& engine, const Access& access, Connections& connections)
+      : service_(engine, access, connections) {}
   ~Server() override {
     if (server_ != nullptr)
       server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(1));
   }
 
-  Status Start(const std::string& address) {
+  Status Start(const Access& access, int64_t memory) {
+    // Most of what gRPC logs is a client's doing, such as a failed handshake.
+    gpr_set_log_function([](gpr_log_func_args* entry) {
+      LogSparingly(Severity::kWarning, std::string("gRPC: ") + entry->message);
+    });
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     builder.RegisterService(&service_);
     builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
     // Enough to keep threads between calls, in place of starting one for each.
-    builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);
+    builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 8);
     builder.SetSyncServerOption(grpc::ServerBuilder::CQ_TIMEOUT_MSEC, 60'000);
-    builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(4096));
+    builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(4096).Resize(memory));
     // Frees the calls of a peer that has vanished. A process that is merely stopped gets minutes.
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 240'000);
-    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5000);
+    builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 20'000);
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
-    if (!address.empty())
-      builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port_);
+    acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+        CredentialsFor(access));
     server_ = builder.BuildAndStart();
-    if (server_ == nullptr) {
-      return Error(StatusCode::kUnavailable,
-                   "cannot listen on %s: it is in use, or is no address of this machine",
-                   Quoted(address));
-    }
+    if (server_ == nullptr) return {StatusCode::kInternal, "gRPC did not start"};
     server_->GetHealthCheckService()->SetServingStatus(v1::Tensord::service_full_name(), true);
     return {};
   }
 
-  void Adopt(UniqueFd connection) override {
-    grpc::AddInsecureChannelFromFd(server_.get(), connection.release());
+  void Adopt(UniqueFd connection, bool remote) override {
+    if (!remote) return grpc::AddInsecureChannelFromFd(server_.get(), connection.release());
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
+    parameters.fd = connection.release();
+    acceptor_->HandleNewConnection(&parameters);
   }
   void MarkDraining() override { server_->GetHealthCheckService()->Shutdown(); }
-  int port() const override { return port_; }
 
  private:
   Service service_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::unique_ptr<grpc::Server> server_;
-  int port_ = 0;
 };
 
 }  // namespace
 
-StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Engine& engine,
-                                                        const std::string& address) {
-  auto server = std::make_unique<Server>(engine);
-  TD_RETURN_IF_ERROR(server->Start(address));
+StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Engine& engine, const Access& access,
+                                                        Connections& connections, int64_t memory) {
+  auto server = std::make_unique<Server>(engine, access, connections);
+  TD_RETURN_IF_ERROR(server->Start(access, memory));
   return std::unique_ptr<GrpcServer>(std::move(server));
 }
 

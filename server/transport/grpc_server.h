@@ -1,29 +1,32 @@
 #ifndef TENSORD_SERVER_TRANSPORT_GRPC_SERVER_H_
 #define TENSORD_SERVER_TRANSPORT_GRPC_SERVER_H_
 
+#include <cstdint>
 #include <memory>
-#include <string>
 
 #include "core/files.h"
 #include "core/status.h"
 
 namespace tensord {
 
+class Access;
+class Connections;
 class Engine;
 
 // The service tensord.v1, with gRPC health and reflection.
 class GrpcServer {
  public:
-  // Listens on TCP at `address` (HOST:PORT) unless that is empty.
-  static StatusOr<std::unique_ptr<GrpcServer>> Start(Engine& engine, const std::string& address);
+  // It listens on nothing itself: gRPC 1.51 would stop accepting for good on running out of
+  // descriptors, and cannot bound its connections. Its buffers may take about `memory` bytes.
+  static StatusOr<std::unique_ptr<GrpcServer>> Start(Engine& engine, const Access& access,
+                                                     Connections& connections, int64_t memory);
   // Gives the calls in progress a second, and ends the rest.
   virtual ~GrpcServer() = default;
 
-  // Serves a connection that was accepted on the Unix socket.
-  virtual void Adopt(UniqueFd connection) = 0;
+  // Serves a connection that was accepted on the Unix socket or, if `remote`, on TCP.
+  virtual void Adopt(UniqueFd connection, bool remote) = 0;
   // Makes health checks answer NOT_SERVING.
   virtual void MarkDraining() = 0;
-  virtual int port() const = 0;
 };
 
 }  // namespace tensord

@@ -10,16 +10,25 @@
 
 namespace tensord {
 
-// The daemon's two Unix sockets, and the lock that keeps a second daemon off them. Their owner and
-// group may connect.
+// The daemon's two Unix sockets, the lock that keeps a second daemon off them, and any TCP sockets.
+// All are non-blocking.
 class Listeners {
  public:
-  // Replaces sockets that a dead daemon left. AlreadyExists if a live one has them.
+  // Replaces sockets that a dead daemon left. AlreadyExists if a live one has them. Their owner and
+  // group may connect.
   static StatusOr<std::unique_ptr<Listeners>> Open(const std::string& path);
-  // Removes the sockets.
+  // Takes the sockets of a service manager: a Unix stream one and a packet one.
+  static StatusOr<std::unique_ptr<Listeners>> Inherit(std::vector<UniqueFd> sockets);
+  // Removes the sockets that Open made.
   ~Listeners();
 
-  // Both are non-blocking.
+  // Listens on each address of HOST:PORT, and returns the port.
+  StatusOr<int> ListenTcp(const std::string& address);
+
+  const std::string& path() const { return path_; }
+  // An open file that lasts from one daemon to the next, or -1 with inherited sockets.
+  int lock() const { return lock_.get(); }
+  const std::vector<UniqueFd>& tcp() const { return tcp_; }
   int grpc() const { return grpc_.get(); }
   int sessions() const { return sessions_.get(); }
 
@@ -27,6 +36,8 @@ class Listeners {
   Listeners() = default;
   StatusOr<UniqueFd> Listen(const std::string& path, int type);
 
+  std::string path_;
+  std::vector<UniqueFd> tcp_;
   UniqueFd lock_;
   UniqueFd grpc_;
   UniqueFd sessions_;

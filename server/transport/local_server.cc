@@ -2,10 +2,14 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
+
+#include <algorithm>
 
 #include "core/errors.h"
 #include "proto/unix_socket.h"
+#include "server/base/log.h"
 
 namespace tensord {
 namespace {
@@ -13,6 +17,16 @@ namespace {
 namespace protocol = session_protocol;
 
 UniqueFd OpenSpare() { return UniqueFd(open("/", O_PATH | O_CLOEXEC)); }
+
+// Clients that are connected need descriptors too, to hand over buffers, and so do drivers. Linux
+// gives out the lowest free number, so a high one means that few are left.
+Status CheckDescriptorsLeft(const UniqueFd& newest) {
+  constexpr rlim_t kReserve = 32;
+  rlimit limit = {};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || newest.get() + kReserve < limit.rlim_cur) return {};
+  return Error(StatusCode::kResourceExhausted,
+               "the daemon has no descriptors to spare: its LimitNOFILE is %d", limit.rlim_cur);
+}
 
 Status SendReply(int socket, StatusCode code, const std::string& text, uint64_t value = 0,
                  int fd = -1) {
@@ -39,23 +53,21 @@ Status CheckRequest(const protocol::Request& request, size_t size, bool greeted)
 
 }  // namespace
 
-StatusOr<std::unique_ptr<LocalServer>> LocalServer::Start(Engine& engine,
-                                                          const Listeners& listeners, Adopt adopt) {
+StatusOr<std::unique_ptr<LocalServer>> LocalServer::Start(Context context) {
   TD_ASSIGN_OR_RETURN(Poller poller, Poller::Create());
   TD_ASSIGN_OR_RETURN(Poller ring_poller, Poller::Create());
-  TD_RETURN_IF_ERROR(poller.Add(listeners.grpc()));
-  TD_RETURN_IF_ERROR(poller.Add(listeners.sessions()));
-  return std::unique_ptr<LocalServer>(new LocalServer(engine, listeners, std::move(adopt),
-                                                      std::move(poller), std::move(ring_poller)));
+  TD_RETURN_IF_ERROR(poller.Add(context.listeners.grpc()));
+  TD_RETURN_IF_ERROR(poller.Add(context.listeners.sessions()));
+  for (const UniqueFd& tcp : context.listeners.tcp()) TD_RETURN_IF_ERROR(poller.Add(tcp.get()));
+  return std::unique_ptr<LocalServer>(
+      new LocalServer(std::move(context), std::move(poller), std::move(ring_poller)));
 }
 
-LocalServer::LocalServer(Engine& engine, const Listeners& listeners, Adopt adopt, Poller poller,
-                         Poller ring_poller)
-    : engine_(engine),
-      listeners_(listeners),
-      adopt_(std::move(adopt)),
+LocalServer::LocalServer(Context context, Poller poller, Poller ring_poller)
+    : context_(std::move(context)),
+      engine_(context_.engine),
       poller_(std::move(poller)),
-      rings_(engine, std::move(ring_poller)),
+      rings_(engine_, std::move(ring_poller)),
       spare_(OpenSpare()),
       thread_(&LocalServer::Serve, this) {}
 
@@ -66,14 +78,26 @@ LocalServer::~LocalServer() {
   for (auto& [fd, connection] : connections_) Close(connection);
 }
 
+void LocalServer::StopAccepting() {
+  poller_.Remove(context_.listeners.grpc());
+  poller_.Remove(context_.listeners.sessions());
+}
+
+bool LocalServer::Responsive() {
+  const bool rings = rings_.Responsive();
+  return NudgeIfStuck(pulse_, thread_) && rings;
+}
+
 void LocalServer::Serve() {
   pthread_setname_np(pthread_self(), "tensord-local");
   while (!stopping_) {
     for (const int fd : poller_.Wait(true)) {
-      if (fd == listeners_.sessions()) {
+      const Pulse::Busy busy(pulse_);
+      if (fd == context_.listeners.sessions()) {
         OpenConnection();
-      } else if (fd == listeners_.grpc()) {
-        if (UniqueFd socket = Accept(fd); socket.valid()) adopt_(std::move(socket));
+      } else if (fd == context_.listeners.grpc() ||
+                 std::ranges::count(context_.listeners.tcp(), fd, &UniqueFd::get) > 0) {
+        OpenGrpcConnection(fd);
       } else if (const auto found = connections_.find(fd);
                  found != connections_.end() && !HandlePacket(found->second)) {
         Close(found->second);
@@ -94,22 +118,49 @@ UniqueFd LocalServer::Accept(int listener) {
   return socket;
 }
 
+StatusOr<Account::Lease> LocalServer::Admit(const UniqueFd& socket, Account& account) {
+  const auto admit = [&]() -> StatusOr<Account::Lease> {
+    TD_RETURN_IF_ERROR(CheckDescriptorsLeft(socket));
+    if (account.IsFull(Resource::kConnections)) context_.grpc_connections.Prune();
+    return account.Take(Resource::kConnections, 1);
+  };
+  StatusOr<Account::Lease> lease = admit();
+  if (!lease.ok())
+    LogSparingly(Severity::kWarning, "refused a connection: " + lease.status().message());
+  return lease;
+}
+
+void LocalServer::OpenGrpcConnection(int listener) {
+  UniqueFd socket = Accept(listener);
+  if (!socket.valid()) return;
+  std::optional<Caller> caller;
+  const bool remote = listener != context_.listeners.grpc();
+  if (!remote) {
+    const StatusOr<Identity> identity = context_.access.Local(socket.get());
+    if (!identity.ok()) return;
+    caller = engine_.CallerOf(*identity);
+    RefuseDescriptors(socket.get());
+  }
+  StatusOr<Account::Lease> lease =
+      Admit(socket, *(caller ? caller->account : engine_.quotas().AccountOf(kAnonymousUser)));
+  if (!lease.ok()) return;
+  context_.grpc_connections.Add(socket.get(), std::move(caller), *std::move(lease));
+  context_.adopt(std::move(socket), remote);
+}
+
 void LocalServer::OpenConnection() {
-  UniqueFd socket = Accept(listeners_.sessions());
-  ucred peer = {};
-  socklen_t size = sizeof(peer);
-  if (!socket.valid() || getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
-    return;
-  // A connection counts against the quota from now, even if it never says anything.
-  const StatusOr<std::shared_ptr<Session>> session =
-      engine_.OpenSession({peer.uid, static_cast<uint64_t>(peer.pid)});
+  UniqueFd socket = Accept(context_.listeners.sessions());
   const int fd = socket.get();
-  if (!session.ok()) {
-    (void)SendReply(fd, session.status().code(), session.status().message());
+  const StatusOr<Identity> identity = context_.access.Local(fd);
+  if (!identity.ok()) return;
+  // A connection counts against the quota from now, even if it never says anything.
+  Caller caller = engine_.CallerOf(*identity);
+  StatusOr<Account::Lease> lease = Admit(socket, *caller.account);
+  if (!lease.ok()) {
+    (void)SendReply(fd, lease.status().code(), lease.status().message());
   } else if (poller_.Add(fd).ok()) {
-    connections_[fd] = {std::move(socket), *session};
-  } else {
-    engine_.CloseSession(**session);
+    connections_[fd] = {std::move(socket),
+                        engine_.OpenSession(std::move(caller), *std::move(lease))};
   }
 }
 
@@ -152,6 +203,10 @@ StatusOr<LocalServer::Answer> LocalServer::Handle(Connection& connection,
         return Status(StatusCode::kAlreadyExists, "ring: the session has one already");
       TD_ASSIGN_OR_RETURN(const Buffer buffer, session.FindBuffer(request.value));
       TD_ASSIGN_OR_RETURN(RingServer::Attached attached, rings_.Attach(connection.session, buffer));
+      if (const Status spare = CheckDescriptorsLeft(attached.doorbell); !spare.ok()) {
+        rings_.Detach(*attached.ring);
+        return spare;
+      }
       connection.ring = std::move(attached.ring);
       return Answer{.fd = std::move(attached.doorbell)};
     }

@@ -9,24 +9,37 @@
 
 #include "core/files.h"
 #include "proto/session_protocol.h"
+#include "server/base/pulse.h"
 #include "server/session/engine.h"
+#include "server/transport/access.h"
+#include "server/transport/connections.h"
 #include "server/transport/listeners.h"
 #include "server/transport/poller.h"
 #include "server/transport/ring_server.h"
 
 namespace tensord {
 
-// The thread that accepts on both Unix sockets, and speaks the session protocol. It never blocks on
+// The thread that accepts on every socket, and speaks the session protocol. It never blocks on
 // a client.
 class LocalServer {
  public:
-  // Takes over a new connection to the gRPC socket.
-  using Adopt = std::function<void(UniqueFd)>;
+  struct Context {
+    Engine& engine;
+    const Listeners& listeners;
+    const Access& access;
+    Connections& grpc_connections;
+    // Takes over a new gRPC connection.
+    std::function<void(UniqueFd, bool remote)> adopt;
+  };
 
-  static StatusOr<std::unique_ptr<LocalServer>> Start(Engine& engine, const Listeners& listeners,
-                                                      Adopt adopt);
+  static StatusOr<std::unique_ptr<LocalServer>> Start(Context context);
   // Ends every session.
   ~LocalServer();
+
+  // Leaves local newcomers waiting, for the next daemon.
+  void StopAccepting();
+  // For one watcher: whether this thread and the rings' have moved on since the last call.
+  bool Responsive();
 
  private:
   struct Connection {
@@ -41,11 +54,12 @@ class LocalServer {
     UniqueFd fd;
   };
 
-  LocalServer(Engine& engine, const Listeners& listeners, Adopt adopt, Poller poller,
-              Poller ring_poller);
+  LocalServer(Context context, Poller poller, Poller ring_poller);
 
   void Serve();
   UniqueFd Accept(int listener);
+  StatusOr<Account::Lease> Admit(const UniqueFd& socket, Account& account);
+  void OpenGrpcConnection(int listener);
   void OpenConnection();
   // False if the connection is to be closed.
   bool HandlePacket(Connection& connection);
@@ -53,9 +67,9 @@ class LocalServer {
                           const UniqueFd& fd);
   void Close(Connection& connection);
 
+  const Context context_;
   Engine& engine_;
-  const Listeners& listeners_;
-  const Adopt adopt_;
+  Pulse pulse_;
   Poller poller_;
   RingServer rings_;
   UniqueFd spare_;  // Given up to refuse a connection when descriptors have run out.

@@ -11,28 +11,31 @@ namespace tensord {
 namespace {
 
 // A driver's strings are not always text.
-void DescribeOpenCl(GpuExecutor& gpu, v1::InfoReply::OpenCl& opencl,
-                    std::map<std::string, int64_t>& counters) {
+void DescribeOpenCl(GpuExecutor& gpu, v1::InfoReply::OpenCl& opencl) {
+  constexpr const char* kStates[] = {"starting", "ready", "none", "degraded"};
   const GpuExecutor::Report report =
       gpu.report(std::chrono::steady_clock::now() + std::chrono::seconds(10));
-  opencl.set_state(report.starting ? "starting" : report.device != nullptr ? "ready" : "none");
-  for (const auto& [name, reason] : report.passed_over) {
+  opencl.set_state(kStates[static_cast<int>(report.health)]);
+  opencl.set_reason(Printable(report.reason));
+  for (const auto& [name, reason] : report.worker.passed_over) {
     v1::InfoReply::OpenCl::PassedOver& added = *opencl.add_passed_over();
     added.set_name(Printable(name));
     added.set_reason(Printable(reason));
   }
-  if (report.device == nullptr) return;
-  const ClFacts& facts = report.device->facts();
+  for (const ClosedNode& node : report.worker.closed_nodes) {
+    v1::InfoReply::OpenCl::ClosedNode& added = *opencl.add_closed_nodes();
+    added.set_path(Printable(node.path));
+    added.set_group(static_cast<uint32_t>(node.group));
+    added.set_error(node.error);
+  }
+  if (report.health != GpuExecutor::Health::kReady) return;
+  const ClFacts& facts = report.worker.facts;
   opencl.set_device(Printable(facts.name));
   opencl.set_type(facts.type_name);
   opencl.set_platform(Printable(facts.platform_name));
   opencl.set_driver(Printable(facts.driver_version));
-  opencl.set_memory(report.device->memory_path());
-  opencl.set_group_size(static_cast<int32_t>(gpu.group_size()));
-  const ProgramCache::Stats stats = report.device->programs().stats();
-  counters["opencl_compiled"] = stats.compiled;
-  counters["opencl_loaded"] = stats.loaded;
-  counters["opencl_damaged"] = stats.damaged;
+  opencl.set_memory(report.worker.memory_path);
+  opencl.set_group_size(static_cast<int32_t>(report.worker.group_size));
 }
 
 }  // namespace
@@ -43,18 +46,14 @@ void AnswerInfo(Engine& engine, v1::InfoReply& reply) {
   for (const Isa isa : engine.catalog().isa().members())
     reply.mutable_cpu()->add_instruction_sets(IsaName(isa));
 
-  std::map<std::string, int64_t> counters;
-  DescribeOpenCl(engine.scheduler().gpu(), *reply.mutable_opencl(), counters);
-  engine.quotas().AddCounters(counters);
-  engine.catalog().AddCounters(counters);
-  engine.scheduler().AddCounters(counters);
-  for (const auto& [name, value] : counters)
+  DescribeOpenCl(engine.scheduler().gpu(), *reply.mutable_opencl());
+  reply.set_cache_error(engine.CheckCache().message());
+  for (const auto& [name, value] : engine.counters())
     (*reply.mutable_counters())[name] = static_cast<double>(value);
 
-  std::map<std::string, int64_t> limits = {{"message_bytes", kMaxMessageBytes},
-                                           {"inline_bytes", MaxInlineBytes(engine.quotas())}};
-  engine.quotas().AddLimits(limits);
-  engine.scheduler().AddLimits(limits);
+  std::map<std::string, int64_t> limits = engine.limits();
+  limits["message_bytes"] = kMaxMessageBytes;
+  limits["inline_bytes"] = MaxInlineBytes(engine.quotas());
   for (const auto& [name, value] : limits)
     (*reply.mutable_limits())[name] = static_cast<double>(value);
 }
@@ -66,7 +65,8 @@ void AnswerListOperators(v1::ListOperatorsReply& reply) {
 Status AnswerPrepare(Engine& engine, const Caller& caller, const v1::PrepareRequest& request,
                      v1::PrepareReply& reply) {
   TD_ASSIGN_OR_RETURN(const Graph graph, FromProto(request.program()));
-  TD_ASSIGN_OR_RETURN(*reply.mutable_name(), engine.catalog().Prepare(caller.client.user, graph));
+  TD_ASSIGN_OR_RETURN(const auto program, engine.catalog().Prepare(caller.client.user, graph));
+  reply.set_name(program->name);
   return {};
 }
 
@@ -104,7 +104,7 @@ Status AnswerTune(Engine& engine, const Caller& caller, v1::TuneReply& reply) {
     trial.set_group_size(static_cast<int32_t>(size));
     trial.set_median_us(std::chrono::duration<double, std::micro>(median).count());
   }
-  reply.set_group_size(static_cast<int32_t>(engine.scheduler().gpu().group_size()));
+  reply.set_group_size(static_cast<int32_t>(engine.scheduler().gpu().report({}).worker.group_size));
   return {};
 }
 

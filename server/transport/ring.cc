@@ -60,16 +60,16 @@ bool Ring::Sleep() {
   return !HasWork();
 }
 
-void Ring::Read(Scheduler& scheduler, std::vector<std::shared_ptr<Job>>& jobs) {
+void Ring::Read(Engine& engine, std::vector<std::shared_ptr<Job>>& jobs) {
   for (int turn = 0; turn < kEntriesPerTurn && HasWork(); ++turn) {
     const ring::Submission entry = CopyOut(layout_.submissions[read_++ % ring::kSubmissions]);
     if (entry.kind == ring::Kind::kCancel) {
       if (const std::shared_ptr<Job> job = caller_.session->FindJob(entry.tag))
-        scheduler.Cancel(*job);
+        engine.scheduler().Cancel(*job);
       continue;
     }
     ++admitted_;
-    if (StatusOr<std::shared_ptr<Job>> job = MakeJobFor(entry); job.ok()) {
+    if (StatusOr<std::shared_ptr<Job>> job = MakeJobFor(engine.monitor(), entry); job.ok()) {
       jobs.push_back(*std::move(job));
     } else {
       Complete(entry.tag, {.status = job.status()});
@@ -77,7 +77,7 @@ void Ring::Read(Scheduler& scheduler, std::vector<std::shared_ptr<Job>>& jobs) {
   }
 }
 
-StatusOr<std::shared_ptr<Job>> Ring::MakeJobFor(const ring::Submission& entry) {
+StatusOr<std::shared_ptr<Job>> Ring::MakeJobFor(Monitor& monitor, const ring::Submission& entry) {
   if (entry.kind != ring::Kind::kRun || entry.tensor_count > ring::kMaxTensors || entry.tag == 0) {
     return InvalidArgument(
         "the ring entry has kind %d, %d tensors and tag %d; a run has kind 1, at most %d tensors "
@@ -94,7 +94,7 @@ StatusOr<std::shared_ptr<Job>> Ring::MakeJobFor(const ring::Submission& entry) {
     if (!buffer.ok()) return buffer.status().In(plan->TensorName(i));
     operands.push_back({*std::move(buffer), entry.tensors[i].offset});
   }
-  return MakeJob(caller_, plan, {operands.data(), operands.size()}, options, entry.tag,
+  return MakeJob(monitor, caller_, plan, {operands.data(), operands.size()}, options, entry.tag,
                  [self = shared_from_this(), tag = entry.tag](const JobResult& result) {
                    self->Complete(tag, result);
                  });

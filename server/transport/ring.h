@@ -9,8 +9,7 @@
 #include "core/files.h"
 #include "core/mutex.h"
 #include "proto/ring_layout.h"
-#include "server/scheduler/scheduler.h"
-#include "server/session/admission.h"
+#include "server/session/engine.h"
 
 namespace tensord {
 
@@ -29,13 +28,13 @@ class Ring : public std::enable_shared_from_this<Ring> {
   // The rest is for the thread that reads rings.
   bool HasWork() const;
   // Turns some entries into jobs, or completes them with an error.
-  void Read(Scheduler& scheduler, std::vector<std::shared_ptr<Job>>& jobs);
+  void Read(Engine& engine, std::vector<std::shared_ptr<Job>>& jobs);
   // Asks the client to ring the doorbell for its next entry. False if one has come already.
   bool Sleep();
   bool active = false;
 
  private:
-  StatusOr<std::shared_ptr<Job>> MakeJobFor(const ring::Submission& entry);
+  StatusOr<std::shared_ptr<Job>> MakeJobFor(Monitor& monitor, const ring::Submission& entry);
   void Complete(uint64_t tag, const JobResult& result);
 
   const Caller caller_;

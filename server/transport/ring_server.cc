@@ -35,8 +35,9 @@ StatusOr<RingServer::Attached> RingServer::Attach(const std::shared_ptr<Session>
   std::array<int, 2> ends = {};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     return SystemError("ring: cannot make its doorbell");
-  Attached attached = {std::make_shared<Ring>(Caller::Of(session), buffer, UniqueFd(ends[0])),
+  Attached attached = {std::make_shared<Ring>(session->caller(), buffer, UniqueFd(ends[0])),
                        UniqueFd(ends[1])};
+  RefuseDescriptors(ends[0]);
   const MutexLock lock(mutex_);
   TD_RETURN_IF_ERROR(poller_.Add(ends[0]));
   rings_[ends[0]] = attached.ring;
@@ -53,6 +54,7 @@ void RingServer::Detach(Ring& ring) {
 
 void RingServer::AnswerDoorbells(bool block) {
   for (const int doorbell : poller_.Wait(block)) {
+    const Pulse::Busy busy(pulse_);
     const MutexLock lock(mutex_);
     const auto found = rings_.find(doorbell);
     if (found == rings_.end()) continue;
@@ -62,17 +64,19 @@ void RingServer::AnswerDoorbells(bool block) {
 }
 
 void RingServer::Sweep() {
+  const Pulse::Busy busy(pulse_);
   for (Active& active : active_) {
     ++active.quiet_sweeps;
     if (!active.ring->HasWork()) continue;
     active.quiet_sweeps = 0;
-    active.ring->Read(engine_.scheduler(), jobs_);
+    active.ring->Read(engine_, jobs_);
   }
   if (!jobs_.empty()) engine_.scheduler().Submit(jobs_);
   jobs_.clear();
 }
 
 void RingServer::Retire(bool all) {
+  const Pulse::Busy busy(pulse_);
   std::erase_if(active_, [all](const Active& active) {
     active.ring->active = !((all || active.quiet_sweeps > kQuietSweeps) && active.ring->Sleep());
     return !active.ring->active;

@@ -9,6 +9,7 @@
 
 #include "core/files.h"
 #include "core/mutex.h"
+#include "server/base/pulse.h"
 #include "server/session/engine.h"
 #include "server/transport/poller.h"
 #include "server/transport/ring.h"
@@ -28,6 +29,8 @@ class RingServer {
   // Both are thread-safe.
   StatusOr<Attached> Attach(const std::shared_ptr<Session>& session, const Buffer& buffer);
   void Detach(Ring& ring);
+  // As LocalServer's.
+  bool Responsive() { return NudgeIfStuck(pulse_, thread_); }
 
  private:
   void Serve();
@@ -39,6 +42,7 @@ class RingServer {
   void Retire(bool all);
 
   Engine& engine_;
+  Pulse pulse_;
   Poller poller_;
   std::atomic<bool> stopping_ = false;
   Mutex mutex_;

@@ -15,10 +15,12 @@ constexpr std::chrono::milliseconds kAbandonCheckPeriod{20};
 
 StatusOr<std::shared_ptr<const CheckedProgram>> ProgramOf(Engine& engine, const Caller& caller,
                                                           const v1::Call& call) {
-  if (call.work_case() == v1::Call::kProgram) {
+  if (call.has_program() || call.has_definition()) {
     if (!call.attributes().empty())
       return InvalidArgument("attributes were given with a program; they belong in its nodes");
-    return engine.catalog().Find(caller.client.user, call.program());
+    if (call.has_program()) return engine.catalog().Find(caller.client.user, call.program());
+    TD_ASSIGN_OR_RETURN(const Graph graph, FromProto(call.definition()));
+    return engine.catalog().Prepare(caller.client.user, graph);
   }
   TD_ASSIGN_OR_RETURN(const Attributes attributes, FromProto(call.attributes()));
   TD_ASSIGN_OR_RETURN(CheckedProgram program, CheckedProgram::FromOperator(call.op(), attributes));
@@ -53,7 +55,10 @@ StatusOr<CheckedCall> CheckCall(Engine& engine, const Caller& caller, const v1::
   return checked;
 }
 
-int64_t MaxInlineBytes(const Quotas& quotas) { return quotas.limit(Resource::kDaemonBytes); }
+int64_t MaxInlineBytes(const Quotas& quotas) {
+  const Limit limit = quotas.limits().of(Resource::kDaemonBytes);
+  return std::min(limit.for_user, limit.in_all);
+}
 
 Status RunCall::Open(const v1::RunRequest& request, bool streamed) {
   const v1::Call& call = request.call();
@@ -134,7 +139,8 @@ Status RunCall::AddOperand(const v1::Tensor& tensor, const TensorInfo& given, bo
   }
   if (size > 0 && size > MaxInlineBytes(engine_.quotas()) - inline_bytes_) {
     return Error(StatusCode::kResourceExhausted,
-                 "%s has %d bytes; the limit inline_bytes allows %d for a call's tensors together",
+                 "%s has %d bytes; the settings max-daemon-bytes and max-daemon-bytes-per-user "
+                 "allow %d for a call's tensors together",
                  given.ToString(), size, MaxInlineBytes(engine_.quotas()));
   }
   operands_.push_back({{}, inline_bytes_ + given.extent().begin});
@@ -174,15 +180,15 @@ Status RunCall::Run(const std::function<bool()>& abandoned, v1::RunReply& reply)
   }
   TD_RETURN_IF_ERROR(memory_.Grow(output_bytes_));
   const auto outcome = std::make_shared<Outcome>();
-  TD_ASSIGN_OR_RETURN(
-      const std::shared_ptr<Job> job,
-      MakeJob(caller_, plan_, operands_, options_, tag_, [outcome](const JobResult& result) {
-        {
-          const MutexLock lock(outcome->mutex);
-          outcome->result = result;
-        }
-        outcome->changed.NotifyOne();
-      }));
+  TD_ASSIGN_OR_RETURN(const std::shared_ptr<Job> job,
+                      MakeJob(engine_.monitor(), caller_, plan_, operands_, options_, tag_,
+                              [outcome](const JobResult& result) {
+                                {
+                                  const MutexLock lock(outcome->mutex);
+                                  outcome->result = result;
+                                }
+                                outcome->changed.NotifyOne();
+                              }));
   engine_.scheduler().Submit({&job, 1});
 
   std::optional<JobResult> result;
@@ -197,6 +203,8 @@ Status RunCall::Run(const std::function<bool()>& abandoned, v1::RunReply& reply)
     if (result) break;
     if (abandoned()) engine_.scheduler().Cancel(*job);
   }
+  // A device that may yet write there must not find another caller's tensors.
+  if (result->status.code() == StatusCode::kDataLoss) block_.reset();
   TD_RETURN_IF_ERROR(result->status);
 
   reply.set_device(static_cast<v1::Device>(result->device));

@@ -55,8 +55,9 @@ class Daemon {
   std::string target(const std::string& way = "ring") const {
     return way == "tcp" ? address_ : "unix:" + socket();
   }
-  Client Connect(const std::string& way = "ring") const {
-    return Client::Connect(target(way), {.use_ring = way == "ring"}).value();
+  Client Connect(const std::string& way = "ring",
+                 std::chrono::milliseconds reconnect_timeout = {}) const {
+    return Client::Connect(target(way), {way == "ring", reconnect_timeout}).value();
   }
   // Asks over TCP, which opens no session.
   int64_t Counter(const std::string& name) const {

@@ -60,11 +60,8 @@ TEST(LifecycleTest, FlagsOverrideTheConfigFile) {
   EXPECT_EQ(info.limits.at("max_batch"), 7);
 }
 
-TEST(LifecycleTest, AfterACrashClientsHearOfItAndTheNextDaemonStarts) {
+TEST(LifecycleTest, AfterACrashImpatientClientsHearOfItAndTheNextDaemonStarts) {
   Daemon daemon;
-  Graph graph;
-  graph.AddOutput(graph.Add("sum", {graph.AddInput()}));
-  const Program remote = daemon.Connect("tcp").Prepare(graph).value();
   const Client local = daemon.Connect();
   PendingRun run = local.Operator("prod").Submit({SlowInput(local)});
   EXPECT_EQ(daemon.Stop(SIGKILL), 128 + SIGKILL);
@@ -74,13 +71,16 @@ TEST(LifecycleTest, AfterACrashClientsHearOfItAndTheNextDaemonStarts) {
 
   ASSERT_TRUE(daemon.Start()) << daemon.log();
   EXPECT_TRUE(IsOk(daemon.Connect().Run("sum", {Tensor()})));
-  EXPECT_TRUE(Eventually([&] { return remote.Run({Tensor()}).ok(); }))
-      << "it prepares the program again";
 }
 
 TEST(LifecycleTest, SigtermFinishesShortWorkAndEndsTheRest) {
   Daemon daemon;
   const UniqueFd idle = ConnectUnix(daemon.socket(), SOCK_STREAM, 1).value();
+  Process stopped(
+      {BesideTests("../bin/tensorctl"), "--target", daemon.target(), "top", "--count=99"}, {},
+      daemon.folder() / "top");
+  ASSERT_TRUE(Eventually([&] { return daemon.Counter("sessions") == 1; }));
+  kill(stopped.pid(), SIGSTOP);
   const Client busy = daemon.Connect();
   std::vector<PendingRun> long_runs;
   for (int i = 0; i < 200; ++i)

@@ -1,43 +1,13 @@
 // The daemon with an OpenCL device: the real one, and others made of it by the test layer.
-#include <csignal>
-#include <fstream>
+#include "opencl.h"
 
-#include "client/rpc.h"
-#include "daemon.h"
+#include <csignal>
 
 namespace tensord {
 namespace {
 
 using enum DType;
 using Doubles = std::vector<double>;
-
-constexpr RunOptions kOnGpu = {.device = Device::kGpu};
-
-v1::InfoReply::OpenCl OpenClOf(const Daemon& daemon) {
-  const internal::Rpc rpc({.socket = daemon.socket()});
-  v1::InfoReply::OpenCl opencl;
-  Eventually([&] { return (opencl = rpc.Info().value().opencl()).state() != "starting"; });
-  return opencl;
-}
-
-Status HasDevice(const Daemon& daemon) {
-  const v1::InfoReply::OpenCl opencl = OpenClOf(daemon);
-  return opencl.state() == "ready"
-             ? Status()
-             : Status(StatusCode::kUnavailable, opencl.passed_over(0).reason());
-}
-
-// Floors a padded tensor in place, then sums it.
-void ExpectRightOnGpu(const Client& client) {
-  TensorInfo padded = Dense(kF32, {2, 50});
-  padded.AutoPad().OrThrow();
-  const Tensor x = Filled(client, padded, Doubles(100, 2.5));
-  const RunResult result = client.Operator("floor").Run({x}, {x}, kOnGpu).value();
-  EXPECT_EQ(result.device, Device::kGpu);
-  EXPECT_EQ(result.kernel, "opencl/floor_f32");
-  EXPECT_EQ(ValuesOf(client.Run("sum", {x}, {{"axis", 1}}, kOnGpu).value().output()),
-            (Doubles{100, 100}));
-}
 
 TEST(OpenClDaemonTest, WithNoDriverItServesOnTheCpuAndSaysWhy) {
   const TempDir no_drivers;
@@ -112,29 +82,16 @@ TEST(OpenClDaemonTest, TuningIsKeptAcrossARestart) {
   EXPECT_EQ(OpenClOf(daemon).group_size(), tuned.group_size());
 }
 
-class OpenClLayerTest : public testing::Test {
- protected:
-  // The layer needs a driver that shares the host's memory.
-  Status Start(const std::string& modes) {
-    daemon_.emplace(
-        Strings{"--threads", "1", "--opencl-device", "Portable Computing Language"},
-        Strings{"OPENCL_LAYERS=" + BesideTests("libopencl_layer.so"), "TENSORD_TEST_LAYER=" + modes,
-                "TENSORD_TEST_HOLD=" + switches_ / "hold",
-                "TENSORD_TEST_FAIL=" + switches_ / "fail"});
-    return HasDevice(*daemon_);
-  }
-
-  TempDir switches_;
-  std::optional<Daemon> daemon_;
-};
-
 TEST_F(OpenClLayerTest, MemoryGoesWithoutACopyOnlyWhereThatIsTrue) {
   for (const auto& [modes, path] :
-       {std::pair("", "host_pointer"), std::pair("hidden_copy small_groups", "staging"),
+       {std::pair("small_memory", "host_pointer"), std::pair("hidden_copy small_groups", "staging"),
         std::pair("hidden_copy arm_import", "arm_import")}) {
     SKIP_UNLESS_OK(Start(modes));
     EXPECT_EQ(OpenClOf(*daemon_).memory(), path);
     ExpectRightOnGpu(daemon_->Connect());
+    const Client client = daemon_->Connect();
+    const Tensor row = Filled(client, Dense(kF32, {50'000}), Doubles(50'000, 1));
+    EXPECT_EQ(ValuesOf(client.Run("sum", {row}, {}, kOnGpu).value().output()), Doubles{50'000});
   }
 }
 
@@ -143,7 +100,7 @@ TEST_F(OpenClLayerTest, CompilingHoldsUpNobodyElse) {
   const Client waiting = daemon_->Connect();
   const Client other = daemon_->Connect();
   const Tensor x = Filled(other, Dense(kF32, {2}), {1.5, 2.5});
-  std::ofstream(switches_ / "hold").put('x');
+  Suffer("hold");
   PendingRun held = waiting.Operator("sum").Submit({x}, {}, kOnGpu);
   EXPECT_TRUE(IsOk(other.Run("floor", {x}, {}, kOnGpu)));
   EXPECT_EQ(other.Run("sum", {x}).value().device, Device::kCpu);
@@ -153,11 +110,11 @@ TEST_F(OpenClLayerTest, CompilingHoldsUpNobodyElse) {
           .code(),
       StatusCode::kDeadlineExceeded);
   EXPECT_FALSE(held.Ready());
-  std::filesystem::remove(switches_ / "hold");
+  Suffer("nothing");
   EXPECT_EQ(ValuesOf(held.Wait().value().output()), Doubles{4});
 
   // Nor does it hold up shutdown.
-  std::ofstream(switches_ / "hold").put('x');
+  Suffer("hold");
   PendingRun stuck = waiting.Operator("max").Submit({x}, {}, kOnGpu);
   ASSERT_TRUE(Eventually([&] { return daemon_->Counter("runs_in_flight") == 1; }));
   EXPECT_EQ(daemon_->Stop(SIGTERM), 0);
@@ -186,24 +143,6 @@ TEST_F(OpenClLayerTest, ABacklogSpreadsAndOneProgramUsesBothDevices) {
     return both;
   };
   EXPECT_TRUE(Eventually(backlog_reaches_gpu));
-}
-
-TEST_F(OpenClLayerTest, AFailedLaunchIsAnErrorThatNamesTheCall) {
-  SKIP_UNLESS_OK(Start("gpu hidden_copy"));
-  const Client client = daemon_->Connect();
-  const Tensor x = Filled(client, Dense(kF32, {500'000}), Doubles(500'000, 1.5));
-  const Program floor = client.Operator("floor");
-  ASSERT_TRUE(IsOk(floor.Run({x}, {}, kOnGpu)));
-  std::ofstream(switches_ / "fail").put('x');
-  std::vector<PendingRun> runs;
-  for (int i = 0; i < 50; ++i) runs.push_back(floor.Submit({x}));
-  for (PendingRun& run : runs)
-    EXPECT_EQ(run.Wait().value().output().values<float>().back(), 1) << "auto goes on on the CPU";
-  EXPECT_TRUE(Fails(floor.Run({x}, {}, kOnGpu),
-                    "clEnqueueNDRangeKernel failed with CL_OUT_OF_RESOURCES",
-                    StatusCode::kInternal));
-  std::filesystem::remove(switches_ / "fail");
-  ExpectRightOnGpu(client);
 }
 
 }  // namespace

@@ -198,7 +198,7 @@ TEST_F(ProtocolTest, InlineTensors) {
   EXPECT_TRUE(Fails(stream(7), "1 bytes more"));
   ToProto(Dense(DType::kU8, {int64_t{1} << 45}),
           *(input.mutable_info()->Clear(), input.mutable_info()));
-  EXPECT_TRUE(Fails(stream(0), "the limit inline_bytes", StatusCode::kResourceExhausted));
+  EXPECT_TRUE(Fails(stream(0), "max-daemon-bytes-per-user", StatusCode::kResourceExhausted));
   EXPECT_EQ(daemon_.Counter("daemon_bytes"), 0);
 }
 

@@ -3,15 +3,23 @@
 //   arm_import    it has cl_arm_import_memory, and enforces that extension's rules
 //   hidden_copy   CL_MEM_USE_HOST_PTR works on a copy, as on Mali
 //   small_groups  every kernel allows groups of only 48
-// While the file $TENSORD_TEST_HOLD exists, reductions do not finish building. While
-// $TENSORD_TEST_FAIL exists, launches fail.
+//   small_memory  it has 4 KB of local memory, as a PowerVR does
+// The file $TENSORD_TEST_FAULT may name a fault, which lasts until it is changed:
+//   hold          reductions do not finish building
+//   build         they fail to build
+//   memory        large buffers cannot be made
+//   lost          launches fail
+//   hang          waiting for a queue never ends
+//   crash, exit   a launch ends the process
 #include <CL/cl_ext.h>
 #include <CL/cl_layer.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <mutex>
 #include <set>
 #include <string>
@@ -19,6 +27,7 @@
 namespace {
 
 constexpr size_t kSmallGroup = 48;
+constexpr cl_ulong kSmallMemory = 4096;
 
 const cl_icd_dispatch* real = nullptr;
 cl_icd_dispatch dispatch = {};
@@ -30,9 +39,10 @@ bool Has(const char* mode) {
   return modes != nullptr && std::strstr(modes, mode) != nullptr;
 }
 
-bool FileExists(const char* variable) {
-  const char* path = std::getenv(variable);
-  return path != nullptr && access(path, F_OK) == 0;
+bool Suffers(const std::string& fault) {
+  const char* path = std::getenv("TENSORD_TEST_FAULT");
+  std::string named;
+  return path != nullptr && std::ifstream(path) >> named && named == fault;
 }
 
 cl_int Answer(const void* value, size_t size, size_t room, void* to, size_t* size_out) {
@@ -47,6 +57,8 @@ cl_int GetDeviceInfo(cl_device_id device, cl_device_info name, size_t room, void
   constexpr cl_device_type kGpu = CL_DEVICE_TYPE_GPU;
   constexpr char kExtensions[] = "cl_arm_import_memory cl_arm_import_memory_host";
   if (name == CL_DEVICE_TYPE && Has("gpu")) return Answer(&kGpu, sizeof(kGpu), room, to, size_out);
+  if (name == CL_DEVICE_LOCAL_MEM_SIZE && Has("small_memory"))
+    return Answer(&kSmallMemory, sizeof(kSmallMemory), room, to, size_out);
   if (name == CL_DEVICE_EXTENSIONS && Has("arm_import"))
     return Answer(kExtensions, sizeof(kExtensions), room, to, size_out);
   return real->clGetDeviceInfo(device, name, room, to, size_out);
@@ -70,6 +82,10 @@ void* GetExtension(cl_platform_id platform, const char* name) {
 
 cl_mem CreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void* memory,
                     cl_int* code) {
+  if (size > 1 << 20 && Suffers("memory")) {
+    if (code != nullptr) *code = CL_MEM_OBJECT_ALLOCATION_FAILURE;
+    return nullptr;
+  }
   if (Has("hidden_copy") && (flags & CL_MEM_USE_HOST_PTR) != 0)
     flags ^= CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR;
   cl_mem buffer = real->clCreateBuffer(context, flags, size, memory, code);
@@ -88,8 +104,9 @@ auto NotOnImports(cl_command_queue queue, cl_mem buffer, Args... args)
 
 cl_int BuildProgram(cl_program program, cl_uint count, const cl_device_id* devices,
                     const char* options, void (*notify)(cl_program, void*), void* data) {
-  while (std::strstr(options, "-DKERNEL_") != nullptr && FileExists("TENSORD_TEST_HOLD"))
-    usleep(1000);
+  const bool reduction = std::strstr(options, "-DKERNEL_") != nullptr;
+  while (reduction && Suffers("hold")) usleep(1000);
+  if (reduction && Suffers("build")) return CL_BUILD_PROGRAM_FAILURE;
   return real->clBuildProgram(program, count, devices, options, notify, data);
 }
 
@@ -103,9 +120,21 @@ cl_int GetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device, cl_kernel_w
 template <typename... Args>
 cl_int Launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const size_t* offset,
               const size_t* global, const size_t* local, Args... args) {
-  if (FileExists("TENSORD_TEST_FAIL")) return CL_OUT_OF_RESOURCES;
+  if (Suffers("lost")) return CL_OUT_OF_RESOURCES;
+  if (Suffers("crash")) std::raise(SIGSEGV);
+  if (Suffers("exit")) std::exit(3);
   if (Has("small_groups") && local[0] > kSmallGroup) return CL_INVALID_WORK_GROUP_SIZE;
   return real->clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, args...);
+}
+
+cl_int Finish(cl_command_queue queue) {
+  while (Suffers("hang")) usleep(1000);
+  return real->clFinish(queue);
+}
+
+cl_int SetArgument(cl_kernel kernel, cl_uint index, size_t size, const void* value) {
+  if (value == nullptr && size > kSmallMemory && Has("small_memory")) return CL_OUT_OF_RESOURCES;
+  return real->clSetKernelArg(kernel, index, size, value);
 }
 
 }  // namespace
@@ -130,6 +159,8 @@ extern "C" cl_int clInitLayer(cl_uint entries, const cl_icd_dispatch* target, cl
   dispatch.clBuildProgram = BuildProgram;
   dispatch.clGetKernelWorkGroupInfo = GetKernelWorkGroupInfo;
   dispatch.clEnqueueNDRangeKernel = Launch;
+  dispatch.clFinish = Finish;
+  dispatch.clSetKernelArg = SetArgument;
   *layer = &dispatch;
   return CL_SUCCESS;
 }

@@ -19,8 +19,7 @@ class CatalogTest : public testing::Test {
  protected:
   StatusOr<std::shared_ptr<const Plan>> PlanFor(const Graph& graph, const TensorInfo& input,
                                                 const std::vector<TensorInfo>& outputs = {}) {
-    return catalog_.PlanFor(catalog_.Find(1, catalog_.Prepare(1, graph).value()).value(),
-                            {&input, 1}, outputs);
+    return catalog_.PlanFor(catalog_.Prepare(1, graph).value(), {&input, 1}, outputs);
   }
   int64_t Count(const std::string& name) {
     std::map<std::string, int64_t> counters;
@@ -28,22 +27,22 @@ class CatalogTest : public testing::Test {
     return counters.at(name);
   }
 
-  Catalog catalog_{IsaSet::Detect(), 200};
+  Catalog catalog_{IsaSet::Detect(), {200, 200, 300}};
 };
 
 TEST_F(CatalogTest, EqualProgramsAreHeldOnceWhateverTheirNames) {
   const Graph first = {{{"a"}}, {{"sum", {"a"}, {"b"}, {{"axis", 0}}}}, {"b"}};
   const Graph second = {
       {{"x"}}, {{"sum", {"x"}, {"y"}, {{"axis", Ints{0}}, {"keep_dims", false}}}}, {"y"}};
-  const std::string name = catalog_.Prepare(1, first).value();
+  const std::string name = catalog_.Prepare(1, first).value()->name;
   EXPECT_TRUE(Fails(catalog_.Find(2, name), "prepare it again", StatusCode::kNotFound));
-  EXPECT_EQ(catalog_.Prepare(2, second).value(), name);
+  EXPECT_EQ(catalog_.Prepare(2, second).value()->name, name);
   EXPECT_EQ(catalog_.Find(1, name).value(), catalog_.Find(2, name).value());
   EXPECT_EQ(Count("programs"), 1);
 
   Graph third = first;
   third.nodes[0].attributes["axis"] = 1;
-  EXPECT_NE(catalog_.Prepare(1, third).value(), name);
+  EXPECT_NE(catalog_.Prepare(1, third).value()->name, name);
 }
 
 TEST_F(CatalogTest, PlansAreCachedForEachShapeAndBounded) {
@@ -62,6 +61,15 @@ TEST_F(CatalogTest, PlansAreCachedForEachShapeAndBounded) {
   }
   EXPECT_LT(Count("plans"), 20);
   EXPECT_LT(Count("programs"), 20);
+}
+
+TEST_F(CatalogTest, OneUsersProgramsDoNotPushOutAModestUsers) {
+  const std::string modest = catalog_.Prepare(1, Chain(1)).value()->name;
+  for (int i = 2; i < 100; ++i) ASSERT_TRUE(IsOk(catalog_.Prepare(2 + i % 3, Chain(i))));
+  EXPECT_TRUE(IsOk(catalog_.Find(1, modest)));
+  EXPECT_LE(Count("program_nodes"), 300);
+  EXPECT_TRUE(Fails(catalog_.Prepare(1, Chain(200)), "max-program-nodes-per-user is 200",
+                    StatusCode::kResourceExhausted));
 }
 
 TEST_F(CatalogTest, TemporariesShareAnArenaByLifetime) {

@@ -25,9 +25,10 @@ class RingTest : public testing::Test {
     ring::Submission Entry(int64_t result = 0) const {
       return {.kind = ring::Kind::kRun,
               .tensor_count = 2,
-              .tensors = {{buffer->id, kResults * 4}, {buffer->id, result * 4}}};
+              .tensors = {{id(), kResults * 4}, {id(), result * 4}}};
     }
-    float* floats() const { return reinterpret_cast<float*>(buffer->mapping.data()); }
+    uint64_t id() const { return buffer->IdIn(*session).value(); }
+    float* floats() const { return reinterpret_cast<float*>(buffer->data()); }
     StatusOr<RunResult> Run(const ring::Submission& entry) const {
       return ring->Wait(ring->Submit(entry).value(), true);
     }
@@ -38,16 +39,17 @@ class RingTest : public testing::Test {
   };
   static constexpr int64_t kResults = 512;
 
-  static Amounts Limits() {
-    Amounts limits = DefaultLimits();
-    limits[static_cast<int>(Resource::kMappedBytes)] = 200 << 20;
-    limits[static_cast<int>(Resource::kSessions)] = 8;
+  static Limits SmallLimits() {
+    Limits limits = Limits::Default(int64_t{8} << 30, int64_t{8} << 30);
+    limits.of(Resource::kMappedBytes).for_user = 200 << 20;
+    limits.of(Resource::kConnections).for_user = 8;
     return limits;
   }
 
   Peer Connect(int64_t count, float value, bool attach = true) {
     Peer peer = {internal::Session::Open(folder_ / "s").value()};
-    peer.buffer = peer.session->AddBuffer((kResults + count) * 4).value();
+    peer.buffer = SharedBuffer::Create((kResults + count) * 4).value();
+    peer.id();
     std::fill_n(peer.floats() + kResults, count, value);
     const TensorInfo input = Dense(DType::kF32, {count});
     const auto program =
@@ -59,18 +61,16 @@ class RingTest : public testing::Test {
     return peer;
   }
 
-  int64_t Counter(const std::string& name) {
-    std::map<std::string, int64_t> counters;
-    engine_.quotas().AddCounters(counters);
-    engine_.scheduler().AddCounters(counters);
-    return counters.at(name);
-  }
+  int64_t Counter(const std::string& name) { return engine_.counters().at(name); }
 
   TempDir folder_;
-  Engine engine_{{.policy = {.threads = 3}, .gpu = {.enabled = false}}, Limits()};
+  Engine engine_{{{.policy = {.threads = 3}, .gpu = {.enabled = false}}, SmallLimits()}};
+  const Access access_;
+  Connections connections_;
   std::unique_ptr<Listeners> listeners_ = Listeners::Open(folder_ / "s").value();
   std::unique_ptr<LocalServer> server_ =
-      LocalServer::Start(engine_, *listeners_, [](UniqueFd) {}).value();
+      LocalServer::Start({engine_, *listeners_, access_, connections_, [](UniqueFd, bool) {}})
+          .value();
 };
 
 TEST_F(RingTest, ThreadsShareARingAndCancelAtRandom) {
@@ -137,7 +137,7 @@ TEST_F(RingTest, BadEntriesNameTheCause) {
   EXPECT_TRUE(Fails(with([](Entry& e) { e.tensors[1].offset = e.tensors[0].offset + 63 - 3; }),
                     "overlaps sum: input x"));
   EXPECT_TRUE(Fails(with([](Entry& e) { e.slot = 1; }), "slot 1 is empty", StatusCode::kNotFound));
-  EXPECT_TRUE(Fails(with([&](Entry& e) { e.tensors[0].buffer = other.buffer->id; }), "no buffer",
+  EXPECT_TRUE(Fails(with([&](Entry& e) { e.tensors[0].buffer = other.id(); }), "no buffer",
                     StatusCode::kNotFound));
   EXPECT_TRUE(
       Fails(with([](Entry& e) { e.device = 2; }), "turned off", StatusCode::kFailedPrecondition));
@@ -148,14 +148,14 @@ TEST_F(RingTest, AClientThatScribblesHurtsOnlyItself) {
   const Peer steady = Connect(16, 1);
   {
     const Peer vandal = Connect(100'000, 1, false);
-    const auto buffer = vandal.session->AddBuffer(sizeof(ring::Layout)).value();
-    auto& layout = *reinterpret_cast<ring::Layout*>(buffer->mapping.data());
+    const auto buffer = SharedBuffer::Create(sizeof(ring::Layout)).value();
+    const uint64_t id = buffer->IdIn(*vandal.session).value();
+    auto& layout = *reinterpret_cast<ring::Layout*>(buffer->data());
     layout.magic = ring::kMagic;
     layout.version = ring::kVersion + 1;
-    EXPECT_TRUE(
-        Fails(vandal.session->AttachRing(*buffer), "its version 2", StatusCode::kUnimplemented));
+    EXPECT_TRUE(Fails(vandal.session->AttachRing(id), "its version 2", StatusCode::kUnimplemented));
     layout.version = ring::kVersion;
-    const UniqueFd doorbell = vandal.session->AttachRing(*buffer).value();
+    const UniqueFd doorbell = vandal.session->AttachRing(id).value();
 
     Random random(1);
     for (int round = 0; round < 300; ++round) {
@@ -183,8 +183,9 @@ TEST_F(RingTest, AClientThatScribblesHurtsOnlyItself) {
 }
 
 TEST_F(RingTest, RunsKeepTheirBuffersAndClosingFreesEverything) {
-  for (int i = 0; i < 30; ++i) {
-    Peer peer = Connect(1'000'000, 1);
+  for (int i = 0; i < 2000; ++i) {
+    ASSERT_TRUE(Eventually([&] { return Counter("sessions") < 8; }));
+    Peer peer = Connect(100'000, 1);
     const uint64_t tag = peer.ring->Submit(peer.Entry()).value();
     for (int more = 1; more < 8; ++more) ASSERT_TRUE(IsOk(peer.ring->Submit(peer.Entry(more))));
     if (i % 2 == 0) continue;
@@ -208,11 +209,39 @@ TEST_F(RingTest, SteadyRunsMapNothing) {
 TEST_F(RingTest, QuotasRefuseQuicklyAndNameTheLimit) {
   std::vector<Peer> peers;
   for (int i = 0; i < 8; ++i) peers.push_back(Connect(16, 1, false));
-  EXPECT_TRUE(Fails(internal::Session::Open(folder_ / "s"), "the limit sessions is 8",
-                    StatusCode::kResourceExhausted));
-  const auto held = peers[0].session->AddBuffer(150 << 20).value();
-  EXPECT_TRUE(Fails(peers[1].session->AddBuffer(60 << 20), "the limit mapped_bytes",
-                    StatusCode::kResourceExhausted));
+  EXPECT_TRUE(Fails(internal::Session::Open(folder_ / "s"),
+                    "the setting max-connections-per-user is 8", StatusCode::kResourceExhausted));
+  const auto held = SharedBuffer::Create(150 << 20).value();
+  ASSERT_TRUE(IsOk(held->IdIn(*peers[0].session)));
+  EXPECT_TRUE(Fails(SharedBuffer::Create(60 << 20).value()->IdIn(*peers[1].session),
+                    "the setting max-mapped-bytes-per-user", StatusCode::kResourceExhausted));
+}
+
+TEST_F(RingTest, TheWatchdogIsFedOnlyWhileTheCpuIsIdleOrMoving) {
+  Scheduler scheduler({.policy = {.threads = 1}, .gpu = {.enabled = false}});
+  EXPECT_TRUE(scheduler.Progressing() && scheduler.Progressing());
+  const TensorInfo input = TensorInfo::Strided(DType::kF32, {1 << 14, 1024}, {0, 4}).value();
+  const auto program =
+      std::make_shared<const CheckedProgram>(CheckedProgram::FromOperator("sum", {}).value());
+  const auto plan = engine_.catalog().PlanFor(program, {&input, 1}, {}).value();
+  const auto memory = std::make_shared<const Mapping>(Mapping::Anonymous(8192).value());
+  // The one worker is stuck in the report of the first job, while the second waits.
+  std::atomic<bool> stuck = true;
+  std::atomic<int> reports = 0;
+  for (int i = 0; i < 2; ++i) {
+    const auto job = std::make_shared<Job>(
+        ClientId(), std::shared_ptr<const Route>(plan, &plan->route),
+        Job::Tensors{{memory}, {memory, 4096}}, RunOptions(), [&](const JobResult&) {
+          for (++reports; stuck;) std::this_thread::yield();
+        });
+    scheduler.Submit({&job, 1});
+  }
+  ASSERT_TRUE(Eventually([&] { return reports == 1; }));
+  EXPECT_TRUE(scheduler.Progressing());
+  EXPECT_FALSE(scheduler.Progressing());
+  stuck = false;
+  ASSERT_TRUE(Eventually([&] { return reports == 2; }));
+  EXPECT_TRUE(scheduler.Progressing() && scheduler.Progressing());
 }
 
 TEST_F(RingTest, DrainingEndsEveryRunAndRefusesNewOnes) {

@@ -1,0 +1,153 @@
+#include "client/attempt.h"
+
+#include "client/tensor_state.h"
+#include "core/errors.h"
+#include "core/spin.h"
+
+namespace tensord::internal {
+namespace {
+
+std::span<std::byte> BytesOf(const Tensor& dense) {
+  return {dense.data<std::byte>(), static_cast<size_t>(dense.info().dense_size())};
+}
+
+RunResult ResultOf(const v1::RunReply& reply) {
+  return {.device = static_cast<Device>(reply.device()),
+          .kernel = reply.kernel(),
+          .queued = std::chrono::nanoseconds(reply.queued_ns()),
+          .ran = std::chrono::nanoseconds(reply.ran_ns()),
+          .batch_size = reply.batch_size()};
+}
+
+}  // namespace
+
+Status Attempt::Begin() {
+  tag_ = connection_.NextTag();
+  Session* session = link_->session();
+  if (session == nullptr) return stop_ = std::stop_source(), Status();
+  TD_ASSIGN_OR_RETURN(binding_, link_->Bind(*work_.recipe, work_.inputs, work_.outputs));
+  for (size_t i = work_.outputs.size(); i < binding_->outputs.size(); ++i) {
+    TD_ASSIGN_OR_RETURN(Tensor output, connection_.Allocate(binding_->outputs[i], false));
+    work_.outputs.push_back(std::move(output));
+  }
+  ring::Submission entry = {.kind = ring::Kind::kRun,
+                            .device = static_cast<uint8_t>(work_.options.device),
+                            .priority = static_cast<uint8_t>(work_.options.priority),
+                            .slot = binding_->slot.value_or(0),
+                            .timeout_us = work_.options.timeout.count()};
+  for (const Tensors* tensors : {&work_.inputs, &work_.outputs}) {
+    for (const Tensor& tensor : *tensors) {
+      const Loan& loan = *tensor.state().storage.loan;
+      TD_ASSIGN_OR_RETURN(buffers_.emplace_back(), loan.buffer->IdIn(*session));
+      if (binding_->slot)
+        entry.tensors[entry.tensor_count++] = {buffers_.back(),
+                                               loan.offset + tensor.info().extent().begin};
+    }
+  }
+  if (!binding_->slot) return {};
+  TD_ASSIGN_OR_RETURN(tag_, link_->ring()->Submit(entry));
+  on_ring_ = true;
+  return {};
+}
+
+StatusOr<RunResult> Attempt::End() {
+  StatusOr<RunResult> result = on_ring_              ? link_->ring()->Wait(tag_, binding_->quick)
+                               : binding_ != nullptr ? CallShared()
+                                                     : CallStreamed();
+  ended_ = true;
+  if (result.ok()) {
+    if (on_ring_)
+      binding_->quick.store(result->queued + result->ran < SpinPolicy::kLimit,
+                            std::memory_order_relaxed);
+    return result;
+  }
+  const Status& status = result.status();
+  const bool interrupted = status.code() == StatusCode::kAborted ||
+                           (wrote_outputs_ && status.code() == StatusCode::kUnavailable);
+  if (!interrupted) return result;
+  if (!work_.in_place) return Status(StatusCode::kUnavailable, status.message());
+  return Error(StatusCode::kAborted,
+               "%s. The run was in place and may have half happened, so it was not repeated",
+               status.message());
+}
+
+v1::RunRequest Attempt::MakeRequest() const {
+  v1::RunRequest request;
+  request.set_priority(static_cast<v1::Priority>(work_.options.priority));
+  request.set_timeout_us(work_.options.timeout.count());
+  request.set_tag(tag_);
+  v1::Call& call = *request.mutable_call();
+  link_->Describe(*work_.recipe, call);
+  call.set_device(static_cast<v1::Device>(work_.options.device));
+  size_t index = 0;
+  for (const Tensors* tensors : {&work_.inputs, &work_.outputs}) {
+    for (const Tensor& tensor : *tensors) {
+      v1::Tensor& message = *(tensors == &work_.inputs ? call.add_inputs() : call.add_outputs());
+      ToProto(tensor.info(), *message.mutable_info());
+      if (binding_ != nullptr) message.set_buffer(buffers_[index++]);
+      message.mutable_info()->set_offset(
+          binding_ != nullptr ? tensor.state().storage.loan->offset + tensor.info().offset() : 0);
+    }
+  }
+  return request;
+}
+
+StatusOr<RunResult> Attempt::CallShared() {
+  v1::RunRequest request = MakeRequest();
+  const StatusOr<v1::RunReply> reply = Link::WithProgram(*work_.recipe, *request.mutable_call(),
+                                                         [&] { return link_->rpc().Run(request); });
+  if (reply.ok()) return ResultOf(*reply);
+  // The call may have broken while the daemon lives on, and writes.
+  Patience patience(std::chrono::seconds(30));
+  while (reply.status().code() == StatusCode::kAborted && !link_->ended() && patience.Pause()) {
+    if (const StatusOr<bool> found = AskToStop(); found.ok() && !*found) break;
+  }
+  return reply.status();
+}
+
+StatusOr<Rpc::Pieces> Attempt::PlaceOutputs(const v1::RunReply& reply) {
+  Rpc::Pieces pieces;
+  for (const v1::Tensor& output : reply.outputs()) {
+    TD_ASSIGN_OR_RETURN(const TensorInfo info, FromProto(output.info()));
+    if (pieces.size() == work_.outputs.size()) {
+      TD_ASSIGN_OR_RETURN(Tensor tensor, connection_.Allocate(info.Packed(), false));
+      work_.outputs.push_back(std::move(tensor));
+    }
+    pieces.push_back(BytesOf(work_.outputs[pieces.size()]));
+  }
+  wrote_outputs_ = true;
+  return pieces;
+}
+
+StatusOr<RunResult> Attempt::CallStreamed() {
+  Rpc::Pieces pieces;
+  for (const Tensor& input : work_.inputs) pieces.push_back(BytesOf(input));
+  v1::RunRequest request = MakeRequest();
+  const StatusOr<v1::RunReply> reply =
+      Link::WithProgram(*work_.recipe, *request.mutable_call(), [&] {
+        return link_->rpc().RunStream(
+            request, pieces, std::bind_front(&Attempt::PlaceOutputs, this), stop_.get_token());
+      });
+  if (reply.ok()) return ResultOf(*reply);
+  return stop_.stop_requested() ? Status(StatusCode::kCancelled, "the run was cancelled")
+                                : reply.status();
+}
+
+StatusOr<bool> Attempt::AskToStop() const {
+  v1::CancelRequest request;
+  request.set_session(link_->session()->token());
+  request.set_tag(tag_);
+  TD_ASSIGN_OR_RETURN(const v1::CancelReply reply, link_->rpc().Cancel(request));
+  return reply.found();
+}
+
+void Attempt::Cancel() {
+  if (on_ring_) return link_->ring()->Cancel(tag_);
+  if (binding_ == nullptr) return void(stop_.request_stop());
+  // Ending the gRPC call would lose the reply that says when the buffers are free again.
+  while (!ended_) {
+    if (const StatusOr<bool> found = AskToStop(); !found.ok() || *found) return;
+  }
+}
+
+}  // namespace tensord::internal

@@ -1,0 +1,64 @@
+#ifndef TENSORD_CLIENT_ATTEMPT_H_
+#define TENSORD_CLIENT_ATTEMPT_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <stop_token>
+
+#include "absl/container/inlined_vector.h"
+#include "client/connection.h"
+
+namespace tensord::internal {
+
+// One try at a run, by whichever way reaches the daemon: the ring, gRPC with shared memory, or a
+// gRPC stream. It fails with Unavailable if it changed no input, and with Aborted if it may have.
+class Attempt {
+ public:
+  struct Work {
+    std::shared_ptr<const Recipe> recipe;
+    RunOptions options;
+    // As the daemon sees them: the caller's own tensors, or copies. An attempt adds the outputs
+    // that are missing.
+    Tensors inputs;
+    Tensors outputs;
+    bool in_place = false;
+  };
+
+  Attempt(Connection& connection, std::shared_ptr<Link> link, Work& work)
+      : connection_(connection), link_(std::move(link)), work_(work) {}
+
+  const Link& link() const { return *link_; }
+  // Binds the call and, if it can, puts it on the ring. End must follow if it succeeds.
+  Status Begin();
+  bool on_ring() const { return on_ring_; }
+  // For an attempt on the ring: whether End would return at once.
+  bool Ready() const { return link_->ring()->Ready(tag_); }
+  // Returns when the daemon no longer uses the tensors. The result has no outputs.
+  StatusOr<RunResult> End();
+  // From any thread, after Begin.
+  void Cancel();
+
+ private:
+  v1::RunRequest MakeRequest() const;
+  StatusOr<RunResult> CallShared();
+  StatusOr<RunResult> CallStreamed();
+  StatusOr<Rpc::Pieces> PlaceOutputs(const v1::RunReply& reply);
+  // Whether the daemon had the run, and has now been told to stop it.
+  StatusOr<bool> AskToStop() const;
+
+  Connection& connection_;
+  const std::shared_ptr<Link> link_;
+  Work& work_;
+  std::shared_ptr<const Binding> binding_;    // Null for a remote daemon.
+  absl::InlinedVector<uint64_t, 4> buffers_;  // Of the inputs, then the outputs.
+  uint64_t tag_ = 0;
+  bool on_ring_ = false;
+  bool wrote_outputs_ = false;
+  std::atomic<bool> ended_ = false;
+  std::stop_source stop_{std::nostopstate};
+};
+
+}  // namespace tensord::internal
+
+#endif  // TENSORD_CLIENT_ATTEMPT_H_

@@ -1,0 +1,131 @@
+#include "client/link.h"
+
+#include <sys/socket.h>
+
+#include "client/tensor_state.h"
+#include "core/errors.h"
+#include "core/signature.h"
+#include "core/text.h"
+#include "proto/unix_socket.h"
+
+namespace tensord::internal {
+
+Link::Link(const Target& target) : rpc_(target), bindings_(ring::kSlots * 3 / 4) {
+  for (uint32_t slot = ring::kSlots; slot > 0; --slot) free_slots_.push_back(slot - 1);
+}
+
+StatusOr<std::shared_ptr<Link>> Link::Open(const Target& target, bool use_ring,
+                                           std::function<void()> on_ready) {
+  const std::shared_ptr<Link> link(new Link(target));
+  // gRPC connects now, while the daemon still admits newcomers. If it is refused, the session is
+  // too, and hears why.
+  const Status reached = link->rpc_.Ping();
+  if (!target.socket.empty() && reached.code() != StatusCode::kDeadlineExceeded)
+    TD_RETURN_IF_ERROR(link->OpenSession(target.socket, use_ring, std::move(on_ready)));
+  TD_RETURN_IF_ERROR(reached);
+  return link;
+}
+
+Status Link::OpenSession(const std::string& socket, bool use_ring, std::function<void()> on_ready) {
+  StatusOr<std::shared_ptr<Session>> session = Session::Open(socket);
+  if (!session.ok()) {
+    const Status grpc = ConnectUnix(socket, SOCK_STREAM, 1).status();
+    if (grpc.code() == StatusCode::kPermissionDenied ||
+        grpc.code() == StatusCode::kResourceExhausted)
+      return Error(grpc.code(), "%s; `tensorctl doctor` says what to do", grpc.message());
+    if (!grpc.ok())
+      return Error(StatusCode::kUnavailable, "%s; is tensord running?", grpc.message());
+    // A socket forwarded from another machine has no session socket beside it.
+    return session.status().code() == StatusCode::kNotFound ? Status() : session.status();
+  }
+  session_ = *std::move(session);
+  if (!use_ring) return {};
+  StatusOr<std::unique_ptr<RingClient>> ring = RingClient::Attach(*session_, std::move(on_ready));
+  // A daemon that does not know this ring's version still serves by gRPC.
+  if (!ring.ok())
+    return ring.status().code() == StatusCode::kUnimplemented ? Status() : ring.status();
+  ring_ = *std::move(ring);
+  return {};
+}
+
+StatusOr<std::string> Link::Prepare(const Graph& graph) const {
+  v1::PrepareRequest request;
+  ToProto(graph, *request.mutable_program());
+  if (session_ != nullptr) request.set_session(session_->token());
+  TD_ASSIGN_OR_RETURN(const v1::PrepareReply reply, rpc_.Prepare(request));
+  return reply.name();
+}
+
+void Link::Describe(const Recipe& recipe, v1::Call& call) const {
+  if (recipe.graph) {
+    call.set_program(recipe.key);
+  } else {
+    call.set_op(Printable(recipe.op));
+    ToProto(recipe.attributes, *call.mutable_attributes());
+  }
+  if (session_ != nullptr) call.set_session(session_->token());
+}
+
+StatusOr<std::vector<TensorInfo>> Link::Validate(const Recipe& recipe,
+                                                 v1::ValidateRequest request) const {
+  TD_ASSIGN_OR_RETURN(
+      const v1::ValidateReply reply,
+      WithProgram(recipe, *request.mutable_call(), [&] { return rpc_.Validate(request); }));
+  std::vector<TensorInfo> outputs;
+  for (const v1::TensorInfo& output : reply.outputs()) {
+    TD_ASSIGN_OR_RETURN(outputs.emplace_back(), FromProto(output));
+  }
+  return outputs;
+}
+
+std::optional<uint32_t> Link::TakeSlot() {
+  const MutexLock lock(slots_mutex_);
+  if (free_slots_.empty()) return std::nullopt;
+  const uint32_t slot = free_slots_.back();
+  free_slots_.pop_back();
+  return slot;
+}
+
+StatusOr<std::shared_ptr<const Binding>> Link::Bind(const Recipe& recipe, const Tensors& inputs,
+                                                    const Tensors& outputs) {
+  thread_local std::string key;  // Kept for its capacity.
+  key.clear();
+  AppendBytes(key, recipe.key, inputs.size());
+  for (const Tensors* tensors : {&inputs, &outputs}) {
+    for (const Tensor& tensor : *tensors) key += tensor.state().signature;
+  }
+  {
+    const MutexLock lock(bindings_mutex_);
+    if (const auto* found = bindings_.Find(key)) return *found;
+  }
+
+  v1::ValidateRequest request;
+  Describe(recipe, *request.mutable_call());
+  for (const Tensor& input : inputs)
+    ToProto(input.info(), *request.mutable_call()->add_inputs()->mutable_info());
+  for (const Tensor& output : outputs)
+    ToProto(output.info(), *request.mutable_call()->add_outputs()->mutable_info());
+  const size_t tensors =
+      recipe.graph ? recipe.graph->inputs.size() + recipe.graph->outputs.size() : inputs.size() + 1;
+  const std::optional<uint32_t> slot =
+      ring_ != nullptr && tensors <= ring::kMaxTensors ? TakeSlot() : std::nullopt;
+  const std::shared_ptr<Binding> binding(new Binding{.slot = slot},
+                                         [this, slot](const Binding* own) {
+                                           delete own;
+                                           const MutexLock lock(slots_mutex_);
+                                           if (slot) free_slots_.push_back(*slot);
+                                         });
+  if (slot) request.set_ring_slot(*slot);
+  StatusOr<std::vector<TensorInfo>> infos = Validate(recipe, request);
+  if (slot && infos.status().code() == StatusCode::kResourceExhausted) {
+    // Past the quota of bound plans, gRPC still serves.
+    request.clear_ring_slot();
+    binding->slot.reset();
+    infos = Validate(recipe, request);
+  }
+  TD_ASSIGN_OR_RETURN(binding->outputs, std::move(infos));
+  const MutexLock lock(bindings_mutex_);
+  return bindings_.Insert(key, binding);
+}
+
+}  // namespace tensord::internal

@@ -1,0 +1,88 @@
+#ifndef TENSORD_CLIENT_LINK_H_
+#define TENSORD_CLIENT_LINK_H_
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/client.h"
+#include "client/ring_client.h"
+#include "client/rpc.h"
+#include "client/session.h"
+#include "core/lru_cache.h"
+#include "core/mutex.h"
+#include "proto/convert.h"
+
+namespace tensord::internal {
+
+// What to run: an operator, or a graph that can be prepared again if the daemon has forgotten it.
+struct Recipe {
+  std::string key;  // Tells recipes apart.
+  std::string op;
+  Attributes attributes;
+  std::optional<Graph> graph;  // `key` is then the program's name.
+};
+
+// What the daemon has said of one recipe with tensors of given shapes and strides.
+struct Binding {
+  std::vector<TensorInfo> outputs;
+  std::optional<uint32_t> slot;            // If ring entries can name it.
+  mutable std::atomic<bool> quick = true;  // Whether its last run was worth spinning for.
+};
+
+// All that ends with one daemon: the channel, the session, the ring and what is bound to its slots.
+// A link to a remote daemon has only the channel, and never ends. Thread-safe.
+class Link {
+ public:
+  // `on_ready` is as in RingClient::Attach.
+  static StatusOr<std::shared_ptr<Link>> Open(const Target& target, bool use_ring,
+                                              std::function<void()> on_ready);
+
+  const Rpc& rpc() const { return rpc_; }
+  // Both are null for a remote daemon.
+  Session* session() const { return session_.get(); }
+  RingClient* ring() const { return ring_.get(); }
+  bool ended() const { return session_ != nullptr && session_->closed(); }
+
+  StatusOr<std::string> Prepare(const Graph& graph) const;
+  // Sets the work and the session.
+  void Describe(const Recipe& recipe, v1::Call& call) const;
+  StatusOr<std::vector<TensorInfo>> Validate(const Recipe& recipe,
+                                             v1::ValidateRequest request) const;
+  // Asks the daemon only the first time. The binding must not outlive this.
+  StatusOr<std::shared_ptr<const Binding>> Bind(const Recipe& recipe, const Tensors& inputs,
+                                                const Tensors& outputs);
+
+  // Returns send(). If the daemon does not have the program, puts all of it in `call`, and sends
+  // that.
+  template <typename Send>
+  static auto WithProgram(const Recipe& recipe, v1::Call& call, Send send) {
+    auto result = send();
+    if (!recipe.graph || result.status().code() != StatusCode::kNotFound) return result;
+    ToProto(*recipe.graph, *call.mutable_definition());
+    return send();
+  }
+
+ private:
+  explicit Link(const Target& target);
+  Status OpenSession(const std::string& socket, bool use_ring, std::function<void()> on_ready);
+  std::optional<uint32_t> TakeSlot();
+
+  const Rpc rpc_;
+  std::shared_ptr<Session> session_;
+  std::unique_ptr<RingClient> ring_;
+
+  Mutex slots_mutex_;
+  std::vector<uint32_t> free_slots_ ABSL_GUARDED_BY(slots_mutex_);
+  // A binding keeps its slot while it is here or a run uses it.
+  Mutex bindings_mutex_;
+  LruCache<std::string, std::shared_ptr<const Binding>> bindings_ ABSL_GUARDED_BY(bindings_mutex_);
+};
+
+}  // namespace tensord::internal
+
+#endif  // TENSORD_CLIENT_LINK_H_

@@ -1,0 +1,8 @@
+#!/bin/sh
+set -e
+if [ "$1" = purge ]; then
+  deb-systemd-helper purge tensord.socket tensord.service >/dev/null || true
+  rm -rf /var/cache/tensord
+  rm -f /etc/tensord/server.crt /etc/tensord/server.key /etc/tensord/tokens
+fi
+[ ! -d /run/systemd/system ] || systemctl daemon-reload || true

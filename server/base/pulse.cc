@@ -1,0 +1,19 @@
+#include "server/base/pulse.h"
+
+#include <pthread.h>
+
+#include <csignal>
+
+namespace tensord {
+
+bool NudgeIfStuck(Pulse& pulse, std::thread& thread) {
+  if (pulse.Look() == 0) return true;
+  struct sigaction action = {};
+  action.sa_handler = [](int) {};
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGURG, &action, nullptr);
+  pthread_kill(thread.native_handle(), SIGURG);
+  return false;
+}
+
+}  // namespace tensord

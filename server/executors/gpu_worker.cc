@@ -1,0 +1,244 @@
+#include "server/executors/gpu_worker.h"
+
+#include <pthread.h>
+
+#include <bit>
+#include <sstream>
+
+#include "core/errors.h"
+#include "core/files.h"
+#include "core/spin.h"
+#include "kernels/digest.h"
+#include "server/base/log.h"
+
+namespace tensord {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr int64_t kPreparedSteps = 8192;
+constexpr std::chrono::seconds kTrimPeriod{1};
+constexpr std::string_view kTuningHeader = "tensord-group-size-1";
+
+}  // namespace
+
+std::optional<int64_t> GpuWorker::ParseTuning(const std::string& text, int64_t most) {
+  std::string header;
+  int64_t size = 0;
+  std::istringstream(text) >> header >> size;
+  const bool sound =
+      header == kTuningHeader && size > 0 && size <= most && std::has_single_bit<uint64_t>(size);
+  return sound ? std::optional(size) : std::nullopt;
+}
+
+GpuWorker::GpuWorker(Options options, Callbacks callbacks)
+    : options_(std::move(options)),
+      callbacks_(std::move(callbacks)),
+      prepared_(kPreparedSteps),
+      thread_(&GpuWorker::Live, this) {}
+
+GpuWorker::~GpuWorker() {
+  Stop();
+  thread_.join();
+}
+
+GpuWorker::State GpuWorker::state() {
+  const MutexLock lock(mutex_);
+  state_.group_size = group_size_;
+  if (state_.open) state_.programs = device_->programs().stats();
+  return state_;
+}
+
+void GpuWorker::Stop() {
+  const MutexLock lock(mutex_);
+  stopping_ = true;
+  builds_changed_.NotifyAll();
+  work_changed_.NotifyAll();
+}
+
+void GpuWorker::Wake() {
+  if (woken_.exchange(true)) return;
+  { const MutexLock lock(mutex_); }  // The work thread is now either waiting, or yet to look.
+  work_changed_.NotifyOne();
+}
+
+void GpuWorker::Build(std::shared_ptr<const Segment> segment, bool urgent) {
+  constexpr size_t kMostInBackground = 64;
+  const MutexLock lock(mutex_);
+  if (!urgent && to_build_.size() >= kMostInBackground) return;
+  if (!building_.insert(segment.get()).second) return;
+  to_build_.push_back(std::move(segment));
+  builds_changed_.NotifyOne();
+}
+
+void GpuWorker::Bury(std::shared_ptr<void> remains) {
+  const MutexLock lock(mutex_);
+  buried_.push_back(std::move(remains));
+}
+
+int GpuWorker::LookAtBuilds() {
+  int most = 0;
+  for (Pulse& pulse : build_pulses_) most = std::max(most, pulse.Look());
+  return most;
+}
+
+std::filesystem::path GpuWorker::TuningFile(const ClFacts& facts) const {
+  return options_.device.cache_directory / (Digest({facts.platform_name, facts.name}) + ".tuning");
+}
+
+void GpuWorker::SetGroupSize(int64_t size) {
+  group_size_ = size;
+  if (options_.device.cache_directory.empty()) return;
+  // Failing to store it costs only speed after a restart.
+  (void)WriteFile(TuningFile(state().facts), {kTuningHeader, " ", std::to_string(size), "\n"});
+}
+
+GpuLimits GpuWorker::LimitsFor(const Segment& segment) const {
+  return {device_->limits().max_group_size,
+          segment.gpu_group_size != 0 ? segment.gpu_group_size : group_size_.load()};
+}
+
+Status GpuWorker::Open() {
+  const Pulse::Busy busy(build_pulses_[0]);
+  State state;
+  StatusOr<std::unique_ptr<GpuDevice>> opened = GpuDevice::Open(options_.device, state.passed_over);
+  Status status = opened.ok() && options_.probe ? (*opened)->Probe() : opened.status();
+  if (status.ok()) {
+    device_ = *std::move(opened);
+    state.open = true;
+    state.facts = device_->facts();
+    state.memory_path = device_->memory_path();
+    state.max_group_size = device_->limits().max_group_size;
+    const StatusOr<std::string> tuning = options_.device.cache_directory.empty()
+                                             ? std::string()
+                                             : ReadFile(TuningFile(state.facts), 100);
+    group_size_ = ParseTuning(tuning.ok() ? *tuning : "", state.max_group_size)
+                      .value_or(device_->limits().tuned_group_size);
+  }
+  if (!state.open || state.facts.is_cpu()) state.closed_nodes = FindClosedNodes();
+  const MutexLock lock(mutex_);
+  state_ = std::move(state);
+  return status;
+}
+
+void GpuWorker::Live() {
+  pthread_setname_np(pthread_self(), "tensord-gpu");
+  std::vector<std::jthread> compilers;
+  Status status = Open();
+  if (status.ok()) {
+    for (int i = 1; i <= kCompilers; ++i)
+      compilers.emplace_back([this, i] { Compile(build_pulses_[i]); });
+    callbacks_.changed();
+    status = Serve();
+  }
+  {
+    const MutexLock lock(mutex_);
+    state_.failure = std::move(status);
+  }
+  callbacks_.changed();
+
+  std::vector<std::shared_ptr<void>> buried;
+  {
+    const MutexLock lock(mutex_);
+    while (!stopping_) work_changed_.Wait(mutex_);
+    state_.open = false;
+    buried.swap(buried_);
+  }
+  compilers.clear();
+  buried.clear();
+  while (prepared_.DropOldest()) {
+  }
+  device_.reset();
+  {
+    const MutexLock lock(mutex_);
+    state_.ended = true;
+  }
+  callbacks_.changed();
+}
+
+Status GpuWorker::Serve() {
+  SpinPolicy spin;
+  bool untidy = false;
+  bool stopping = false;
+  Clock::time_point swept = Clock::now();
+  const auto work = [&] {
+    const Pulse::Busy busy(work_pulse_);
+    if (!callbacks_.work(*this)) return false;
+    if (Clock::now() - swept >= kTrimPeriod) {
+      device_->host_access().Sweep();
+      swept = Clock::now();
+    }
+    return true;
+  };
+  while (!stopping) {
+    woken_ = false;
+    while (work()) {
+      untidy = true;
+      if (!std::exchange(suspected_, false)) continue;
+      const Pulse::Busy busy(build_pulses_[0]);
+      TD_RETURN_IF_ERROR(device_->Probe());
+    }
+    bool idle = false;
+    spin.Wait([this] { return woken_.load(); },
+              [&] {
+                const MutexLock lock(mutex_);
+                const Clock::time_point until =
+                    untidy ? Clock::now() + kTrimPeriod : Clock::time_point::max();
+                while (!woken_ && !stopping_ && !idle) idle = !work_changed_.Wait(mutex_, until);
+                stopping = stopping_;
+              });
+    const Pulse::Busy busy(work_pulse_);
+    if (idle) untidy = device_->Trim();
+  }
+  return {};
+}
+
+void GpuWorker::Compile(Pulse& pulse) {
+  pthread_setname_np(pthread_self(), "tensord-build");
+  while (true) {
+    std::shared_ptr<const Segment> segment;
+    {
+      const MutexLock lock(mutex_);
+      while (to_build_.empty() && !stopping_) builds_changed_.Wait(mutex_);
+      if (stopping_) return;
+      segment = std::move(to_build_.front());
+      to_build_.pop_front();
+    }
+    const Pulse::Busy busy(pulse);
+    const Status status =
+        GpuSequence::Prepare(*device_, segment->sequence, LimitsFor(*segment), true).status();
+    segment->gpu_built = status.ok();
+    if (!status.ok()) {
+      segment->gpu_retry_at = Clock::now() + options_.build_retry;
+      LogSparingly(Severity::kWarning, "an OpenCL build failed: " + status.message());
+    }
+    {
+      const MutexLock lock(mutex_);
+      building_.erase(segment.get());
+    }
+    callbacks_.built(*this, *segment, status);
+  }
+}
+
+StatusOr<std::shared_ptr<GpuWorker::Prepared>> GpuWorker::Prepare(
+    const std::shared_ptr<const Segment>& segment) {
+  if (prepared_group_size_ != group_size_) {
+    prepared_group_size_ = group_size_;
+    while (prepared_.DropOldest()) {
+    }
+  }
+  if (const auto* found = prepared_.Find(segment.get())) return *found;
+  TD_ASSIGN_OR_RETURN(
+      std::unique_ptr<GpuSequence> sequence,
+      GpuSequence::Prepare(*device_, segment->sequence, LimitsFor(*segment), false));
+  segment->gpu_built = sequence != nullptr;
+  if (sequence == nullptr) return std::shared_ptr<Prepared>();
+  std::string kernel = JoinKernels(sequence->kernels());
+  constexpr int64_t kOverhead = 16;  // As many steps, for the entry itself.
+  return prepared_.Insert(
+      segment.get(),
+      std::make_shared<Prepared>(Prepared{segment, std::move(sequence), std::move(kernel)}),
+      kOverhead + std::ssize(segment->sequence.steps));
+}
+
+}  // namespace tensord

@@ -1,0 +1,131 @@
+#ifndef TENSORD_SERVER_EXECUTORS_GPU_WORKER_H_
+#define TENSORD_SERVER_EXECUTORS_GPU_WORKER_H_
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <thread>
+#include <unordered_set>
+#include <vector>
+
+#include "core/lru_cache.h"
+#include "core/mutex.h"
+#include "core/status.h"
+#include "kernels/opencl/device.h"
+#include "kernels/opencl/sequence.h"
+#include "server/base/pulse.h"
+#include "server/executors/segment.h"
+
+namespace tensord {
+
+// One opening of the OpenCL device, with every thread that calls its driver: one that runs work,
+// and two that compile. No other thread ever waits for them, so a worker whose driver hangs can be
+// left behind.
+class GpuWorker {
+ public:
+  struct Options {
+    GpuDevice::Options device;
+    bool probe = false;  // Whether opening includes a trial run.
+    std::chrono::nanoseconds build_retry{0};
+  };
+  struct Callbacks {
+    // Called on the work thread after Wake. Does one slice of work, or returns false.
+    std::function<bool(GpuWorker&)> work;
+    // A build has ended. Called on a compiling thread.
+    std::function<void(GpuWorker&, const Segment&, const Status&)> built;
+    // The answer of state() has changed.
+    std::function<void()> changed;
+  };
+  struct State {
+    bool open = false;
+    Status failure;  // It could not be opened, or has stopped working.
+    bool ended = false;
+    std::vector<PassedOver> passed_over;
+    std::vector<ClosedNode> closed_nodes;
+    // These are set once it is open.
+    ClFacts facts;
+    std::string memory_path;
+    int64_t max_group_size = 0;
+    int64_t group_size = 0;
+    ProgramCache::Stats programs;
+  };
+  struct Prepared {
+    std::shared_ptr<const Segment> segment;
+    std::unique_ptr<GpuSequence> sequence;
+    std::string kernel;
+  };
+
+  // The group size that a tuning file holds, if it is sound and at most `most`.
+  static std::optional<int64_t> ParseTuning(const std::string& text, int64_t most);
+
+  // Opens the device, in the background.
+  GpuWorker(Options options, Callbacks callbacks);
+  // Waits for the threads, so it should come after state() says `ended`.
+  ~GpuWorker();
+
+  // These may be called from any thread.
+  State state();
+  // Asks the threads to close the device and end.
+  void Stop();
+  void Wake();
+  // Compiles the segment's programs in the background. Work that is waiting for it is `urgent`.
+  void Build(std::shared_ptr<const Segment> segment, bool urgent);
+  // Changes the tuned work-group size of an open device, and stores it for the next start.
+  void SetGroupSize(int64_t size);
+  // Leaves something that holds OpenCL objects for the work thread to destroy. Not after Stop.
+  void Bury(std::shared_ptr<void> remains);
+
+  // For one watcher: how many earlier looks found a slice of work under way that still is, and the
+  // same for opening and building, which take longer.
+  int LookAtWork() { return work_pulse_.Look(); }
+  int LookAtBuilds();
+
+  // The rest is for the work thread.
+  GpuDevice& device() { return *device_; }
+  // Null if a program has yet to be built.
+  StatusOr<std::shared_ptr<Prepared>> Prepare(const std::shared_ptr<const Segment>& segment);
+  // After a run has failed: has the device probed before it gets more work.
+  void Suspect() { suspected_ = true; }
+
+ private:
+  static constexpr int kCompilers = 2;
+
+  void Live();
+  Status Open();
+  Status Serve();
+  void Compile(Pulse& pulse);
+  GpuLimits LimitsFor(const Segment& segment) const;
+  std::filesystem::path TuningFile(const ClFacts& facts) const;
+
+  const Options options_;
+  const Callbacks callbacks_;
+  std::unique_ptr<GpuDevice> device_;  // Lives while `state_.open` is set, and while compilers do.
+  std::atomic<int64_t> group_size_ = 0;
+  Pulse work_pulse_;
+  std::array<Pulse, 1 + kCompilers> build_pulses_;  // The work thread's first.
+
+  // The work thread's own.
+  LruCache<const Segment*, std::shared_ptr<Prepared>> prepared_;
+  int64_t prepared_group_size_ = 0;
+  bool suspected_ = false;
+
+  std::atomic<bool> woken_ = false;
+  Mutex mutex_;
+  Condition work_changed_;
+  Condition builds_changed_;
+  State state_ ABSL_GUARDED_BY(mutex_);
+  std::deque<std::shared_ptr<const Segment>> to_build_ ABSL_GUARDED_BY(mutex_);
+  std::unordered_set<const Segment*> building_ ABSL_GUARDED_BY(mutex_);  // Those too.
+  std::vector<std::shared_ptr<void>> buried_ ABSL_GUARDED_BY(mutex_);
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  std::thread thread_;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_EXECUTORS_GPU_WORKER_H_

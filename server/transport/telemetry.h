@@ -1,0 +1,20 @@
+// The RPCs that tell what clients are doing.
+#ifndef TENSORD_SERVER_TRANSPORT_TELEMETRY_H_
+#define TENSORD_SERVER_TRANSPORT_TELEMETRY_H_
+
+#include <functional>
+
+#include "server/session/monitor.h"
+#include "tensord/v1/tensord.pb.h"
+
+namespace tensord {
+
+void AnswerStats(Monitor& monitor, v1::StatsReply& reply);
+
+// Sends replies until the time is over, or `send` returns false.
+Status AnswerTrace(Monitor& monitor, const v1::TraceRequest& request,
+                   const std::function<bool(const v1::TraceReply&)>& send);
+
+}  // namespace tensord
+
+#endif  // TENSORD_SERVER_TRANSPORT_TELEMETRY_H_
