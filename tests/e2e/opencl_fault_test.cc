@@ -149,12 +149,20 @@ TEST_F(OpenClFaultTest, AKilledClientsBatchIsRightForTheOthers) {
   Graph graph = {.batch_window = 1s};
   graph.AddOutput(graph.Add("floor", {graph.AddInput()}));
   const Program floor = client.Prepare(graph).value();
-  ASSERT_TRUE(IsOk(floor.Run({x}, {}, kOnGpu)));
+  const Strings command = {BesideTests("../bin/tensorctl"),
+                           "--target",
+                           daemon_->target(),
+                           "run",
+                           program,
+                           switches_ / "x.npy",
+                           "--device=gpu",
+                           "-o",
+                           switches_ / "y.npy"};
+  // Compiles. A process that had used more of the GPU than the other would not join its batch.
+  ASSERT_EQ(Process(command, {}, switches_ / "log").End(0), 0);
 
   Suffer("hang");
-  Process other({BesideTests("../bin/tensorctl"), "--target", daemon_->target(), "run", program,
-                 switches_ / "x.npy", "--device=gpu", "-o", switches_ / "y.npy"},
-                {}, switches_ / "log");
+  Process other(command, {}, switches_ / "log");
   ASSERT_TRUE(Eventually([&] { return daemon_->Counter("runs_in_flight") == 1; }));
   PendingRun run = floor.Submit({x}, {}, kOnGpu);
   std::this_thread::sleep_for(1s);  // The window ends.

@@ -77,7 +77,7 @@ class ProtocolTest : public testing::Test {
 TEST_F(ProtocolTest, OnlySoundMemfdsBecomeBuffers) {
   EXPECT_TRUE(Fails(session_.Add(Memfd(4096, F_SEAL_GROW)), "not sealed against shrinking"));
   EXPECT_TRUE(Fails(session_.Add(Memfd(1 << 30, F_SEAL_SHRINK, false)), "call fallocate"));
-  EXPECT_TRUE(Fails(session_.Add(Memfd(int64_t{1} << 50, F_SEAL_SHRINK, false)), "mapped_bytes",
+  EXPECT_TRUE(Fails(session_.Add(Memfd(int64_t{1} << 50, F_SEAL_SHRINK, false)), "max-mapped-bytes",
                     StatusCode::kResourceExhausted));
   EXPECT_TRUE(Fails(session_.Add(Memfd(0, F_SEAL_SHRINK, false)), "empty"));
   EXPECT_TRUE(Fails(session_.Add(UniqueFd(open("/dev/zero", O_RDWR | O_CLOEXEC))), "not a memfd"));
