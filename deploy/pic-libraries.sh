@@ -17,6 +17,7 @@ install_packages dpkg-dev "${packages[@]}" >&2
 mapfile -t sources < <(dpkg-query -W -f='${source:Package}=${source:Version}\n' "${packages[@]}")
 folder=$TENSORD_CACHE/pic-$(cksum <<<"${sources[*]}" | cut -d ' ' -f 1)
 archive=$folder/libpic-$architecture.a
+export objects=$folder/objects-$architecture
 
 # With lists of its own, so that the system's apt needs no source lines.
 fetch() {
@@ -51,19 +52,34 @@ compile() {
   cd "$folder/source"
   abseil=$(echo abseil-*/) protobuf=$(echo protobuf-*/src) re2=$(echo re2-*/)
   mapfile -t libraries < <(pkg-config --static --libs grpc++ | grep -o 'absl_[a-z0-9_]*' | sort -u)
-  rm -rf objects && mkdir objects
+  rm -rf "$objects" && mkdir "$objects"
   # shellcheck disable=SC2016
   {
     files_of "$abseil/absl" "${libraries[@]}"
     files_of "$protobuf" protobuf-lite
     files_of "$re2" re2
-  } | xargs -P "$(build_jobs)" -I{} sh -c '"$@" -c "$0" -o "objects/$(echo "$0" | tr / _).o"' {} \
+  } | xargs -P "$(build_jobs)" -I{} sh -c '"$@" -c "$0" -o "$objects/$(echo "$0" | tr / _).o"' {} \
     "$compiler" -O2 -DNDEBUG -w -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections \
     -DHAVE_PTHREAD -I"$abseil" -I"$protobuf" -I"$re2"
-  "${compiler%g++}ar" rcs "$archive.new" objects/*.o
+}
+
+# These libraries refer weakly to initializers that their thread-local variables do not have. Others in
+# the process might have them, so they are hidden too.
+pack() {
+  cd "$folder/source"
+  {
+    echo '.data; .globl tensord_pic_libraries; tensord_pic_libraries: .byte 0'
+    nm -u "$(g++ -print-file-name=libgrpc.a)" "$objects"/*.o 2>/dev/null | grep -o '_ZTH.*' | sort -u |
+      sed 's/.*/.weak &; .hidden &; .quad &/'
+  } | "$compiler" -Wa,--noexecstack -x assembler -c - -o "$objects/hidden.o"
+  rm -f "$archive.new"
+  "${compiler%g++}ar" rcs "$archive.new" "$objects"/*.o
   mv "$archive.new" "$archive"
 }
 
 [[ -f $folder/fetched ]] || fetch >&2
-[[ -f $archive ]] || compile >&2
+[[ -f $archive ]] || {
+  compile
+  pack
+} >&2
 echo "$archive"

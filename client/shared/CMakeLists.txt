@@ -34,6 +34,7 @@ if(NOT TENSORD_SANITIZE)
   target_link_options(tensord_shared PRIVATE LINKER:-z,defs)
 endif()
 if(TENSORD_PIC_LIBRARIES)
+  target_link_options(tensord_shared PRIVATE LINKER:-u,tensord_pic_libraries)
   # The rest are C libraries with stable interfaces, which a process can share.
   target_link_libraries(tensord_shared PRIVATE
     -l:libgrpc++.a -l:libgrpc.a -l:libgpr.a -l:libupb.a -l:libaddress_sorting.a

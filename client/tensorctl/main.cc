@@ -1,5 +1,6 @@
 // tensorctl: exits with 0, with 1 on an error, and with 2 on a usage error.
 #include <cstdio>
+#include <cstdlib>
 #include <map>
 #include <new>
 
@@ -22,6 +23,8 @@ int main(int argc, char** argv) {
       {"ping", tensord::PingCommand},    {"tune", tensord::TuneCommand},
       {"top", tensord::TopCommand},      {"trace", tensord::TraceCommand},
       {"doctor", tensord::DoctorCommand}};
+  // gRPC's own resolver knows nothing of mDNS, by which boards are often named.
+  setenv("GRPC_DNS_RESOLVER", "native", 0);
   Status status;
   try {
     const Command command = tensord::ParseCommand({argv + 1, argv + argc}, nullptr);

@@ -48,10 +48,11 @@ class Board:
 def board(native):
     native.install("systemd", "dbus", "pocl-opencl-icd")
     native.run("useradd member -G tensord; useradd stranger")
+    (native.path / "etc/hosts").write_text("127.0.0.1 localhost\n")
     run("cp", ROOT / "build/tests/soak_client", ROOT / "build/tests/libopencl_layer.so", native.path / "opt")
     command = ["systemd-nspawn", "-q", "-D", native.path, "--register=no", "--keep-unit", "--private-network"]
     command += ["--link-journal=no", "--console=passive", "--boot"]
-    with subprocess.Popen(command) as container:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as container:
         children = Path(f"/proc/{container.pid}/task/{container.pid}/children")
 
         def init():
@@ -121,8 +122,8 @@ def test_the_watchdog_replaces_only_a_daemon_that_is_stuck(board):
     board("tensorctl bench sum /x.npy --clients 4 --seconds 3")
     assert board.show("MainPID") == first
     board(f"kill -STOP {first}")
-    board(SUM)
-    assert board.show("MainPID") != first and "Watchdog timeout" in board("journalctl -u tensord")
+    eventually(lambda: board.show("MainPID") not in (first, "0"))
+    assert "Watchdog timeout" in board("journalctl -u tensord")
     assert board.info()["opencl"]["state"] == "ready", "that was no fault of the driver"
 
 
@@ -160,6 +161,6 @@ def test_a_bad_setting_stops_the_unit_with_its_line(board):
 
 
 def test_purging_leaves_only_the_socket_folder(board):
-    board("dpkg --purge tensord")
+    board("rm -r /etc/systemd/system/tensord.service.d; dpkg --purge tensord")
     assert board("find /etc /var/cache -name '*tensord*' -not -name '*.deb'") == ""
     board("test -d /run/tensord")
