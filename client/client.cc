@@ -83,7 +83,8 @@ void Client::ClearCompletions() const {
 bool Client::is_local() const { return connection_->pool() != nullptr; }
 
 Status Client::Ping() const {
-  TD_ASSIGN_OR_RETURN(const std::shared_ptr<Link> link, connection_->LiveLink());
+  TD_ASSIGN_OR_RETURN(const std::shared_ptr<Link> link,
+                      connection_->LiveLink(internal::Patience(connection_->reconnect_timeout())));
   return link->rpc().Ping();
 }
 

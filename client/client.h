@@ -143,7 +143,7 @@ class Client {
 
   // Whether tensors reach the daemon through shared memory.
   bool is_local() const;
-  // Does not wait for a daemon that is down.
+  // Is not repeated while the daemon is away.
   Status Ping() const;
   StatusOr<DaemonInfo> Info() const;
   StatusOr<std::vector<OperatorDescription>> ListOperators() const;

@@ -60,8 +60,9 @@ StatusOr<std::shared_ptr<Connection>> Connection::Open(const std::string& name,
   return connection;
 }
 
-StatusOr<std::shared_ptr<Link>> Connection::OpenLink() {
-  return Link::Open(target_, options_.use_ring, [this] { AnnounceCompletion(); });
+StatusOr<std::shared_ptr<Link>> Connection::OpenLink(std::chrono::nanoseconds patience) {
+  return Link::Open(
+      target_, options_.use_ring, [this] { AnnounceCompletion(); }, patience);
 }
 
 std::shared_ptr<Link> Connection::link() {
@@ -69,13 +70,20 @@ std::shared_ptr<Link> Connection::link() {
   return link_;
 }
 
-StatusOr<std::shared_ptr<Link>> Connection::LiveLink() {
+StatusOr<std::shared_ptr<Link>> Connection::LiveLink(const Patience& patience) {
   TD_RETURN_IF_ERROR(CheckNotForked());
   if (std::shared_ptr<Link> last = link(); !last->ended()) return last;
+  // systemd's socket accepts with no daemon behind it. Short waits leave room for a cancellation.
+  const auto until = std::chrono::steady_clock::now() +
+                     std::clamp<std::chrono::nanoseconds>(patience.left(), 100ms, 2s);
   const MutexLock alone(reconnecting_);
   const std::shared_ptr<Link> last = link();
   if (!last->ended()) return last;
-  TD_ASSIGN_OR_RETURN(std::shared_ptr<Link> fresh, OpenLink());
+  const StatusOr<std::shared_ptr<Link>> opened = OpenLink(until - std::chrono::steady_clock::now());
+  if (opened.status().code() == StatusCode::kDeadlineExceeded)
+    return Status(StatusCode::kUnavailable,
+                  "tensord has stopped, and the next one does not answer yet");
+  TD_ASSIGN_OR_RETURN(std::shared_ptr<Link> fresh, opened);
   if (fresh->session() == nullptr)
     return Status(StatusCode::kUnavailable, "tensord's session socket has gone");
   const MutexLock lock(mutex_);

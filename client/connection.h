@@ -22,6 +22,9 @@ class Patience {
 
   // Pauses before another attempt. False if the time is over.
   bool Pause();
+  std::chrono::nanoseconds left() const {
+    return end_ ? *end_ - std::chrono::steady_clock::now() : limit_;
+  }
 
  private:
   const std::chrono::nanoseconds limit_;
@@ -38,7 +41,7 @@ class Connection {
   // The last link that was made. It may have ended.
   std::shared_ptr<Link> link();
   // The same, or a new one if it has.
-  StatusOr<std::shared_ptr<Link>> LiveLink();
+  StatusOr<std::shared_ptr<Link>> LiveLink(const Patience& patience);
   // Null for a remote daemon.
   const BufferPool* pool() const { return pool_.get(); }
   std::chrono::nanoseconds reconnect_timeout() const { return options_.reconnect_timeout; }
@@ -53,7 +56,7 @@ class Connection {
   template <typename Call>
   auto Persist(Call call) -> decltype(call(*link())) {
     for (Patience patience(reconnect_timeout());;) {
-      const StatusOr<std::shared_ptr<Link>> live = LiveLink();
+      const StatusOr<std::shared_ptr<Link>> live = LiveLink(patience);
       auto result = live.ok() ? call(**live) : live.status();
       if (!MayRepeat(result.status(), live.ok() ? live->get() : nullptr) || !patience.Pause())
         return result;
@@ -70,7 +73,7 @@ class Connection {
 
  private:
   Connection(Target target, ClientOptions options);
-  StatusOr<std::shared_ptr<Link>> OpenLink();
+  StatusOr<std::shared_ptr<Link>> OpenLink(std::chrono::nanoseconds patience = Rpc::kPatience);
   void WatchRing() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Target target_;

@@ -15,11 +15,12 @@ Link::Link(const Target& target) : rpc_(target), bindings_(ring::kSlots * 3 / 4)
 }
 
 StatusOr<std::shared_ptr<Link>> Link::Open(const Target& target, bool use_ring,
-                                           std::function<void()> on_ready) {
+                                           std::function<void()> on_ready,
+                                           std::chrono::nanoseconds patience) {
   const std::shared_ptr<Link> link(new Link(target));
   // gRPC connects now, while the daemon still admits newcomers. If it is refused, the session is
   // too, and hears why.
-  const Status reached = link->rpc_.Ping();
+  const Status reached = link->rpc_.Ping(patience);
   if (!target.socket.empty() && reached.code() != StatusCode::kDeadlineExceeded)
     TD_RETURN_IF_ERROR(link->OpenSession(target.socket, use_ring, std::move(on_ready)));
   TD_RETURN_IF_ERROR(reached);

@@ -38,9 +38,11 @@ struct Binding {
 // A link to a remote daemon has only the channel, and never ends. Thread-safe.
 class Link {
  public:
-  // `on_ready` is as in RingClient::Attach.
+  // `on_ready` is as in RingClient::Attach. DeadlineExceeded if the daemon is silent for
+  // `patience`.
   static StatusOr<std::shared_ptr<Link>> Open(const Target& target, bool use_ring,
-                                              std::function<void()> on_ready);
+                                              std::function<void()> on_ready,
+                                              std::chrono::nanoseconds patience = Rpc::kPatience);
 
   const Rpc& rpc() const { return rpc_; }
   // Both are null for a remote daemon.

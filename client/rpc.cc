@@ -17,8 +17,7 @@ namespace {
 
 using Stub = v1::Tensord::Stub;
 
-// For the calls that run nothing.
-constexpr std::chrono::seconds kPatience{30};
+constexpr std::chrono::nanoseconds kForever = std::chrono::nanoseconds::max();
 
 // A gRPC target is a URI.
 std::string UriOf(const Target& target) {
@@ -104,12 +103,12 @@ struct Rpc::Channel {
 
   template <typename Request, typename Reply>
   StatusOr<Reply> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Reply*),
-                       const Request& request, bool patient = false,
+                       const Request& request, std::chrono::nanoseconds patience = kPatience,
                        StatusCode if_lost = StatusCode::kUnavailable) const {
     TD_RETURN_IF_ERROR(CheckNotForked());
     grpc::ClientContext context;
     Authorize(context);
-    if (!patient) context.set_deadline(std::chrono::system_clock::now() + kPatience);
+    if (patience != kForever) context.set_deadline(std::chrono::system_clock::now() + patience);
     Reply reply;
     TD_RETURN_IF_ERROR(FromGrpc(context, (*stub.*method)(&context, request, &reply), if_lost));
     return reply;
@@ -148,7 +147,9 @@ Rpc::Rpc(const Target& target) : channel_(new Channel{target.ToString(), target.
 
 Rpc::~Rpc() = default;
 
-Status Rpc::Ping() const { return channel_->Call(&Stub::Ping, v1::PingRequest()).status(); }
+Status Rpc::Ping(std::chrono::nanoseconds patience) const {
+  return channel_->Call(&Stub::Ping, v1::PingRequest(), patience).status();
+}
 
 StatusOr<v1::InfoReply> Rpc::Info() const { return channel_->Call(&Stub::Info, v1::InfoRequest()); }
 
@@ -165,7 +166,7 @@ StatusOr<v1::ValidateReply> Rpc::Validate(const v1::ValidateRequest& request) co
 }
 
 StatusOr<v1::RunReply> Rpc::Run(const v1::RunRequest& request) const {
-  return channel_->Call(&Stub::Run, request, true, StatusCode::kAborted);
+  return channel_->Call(&Stub::Run, request, kForever, StatusCode::kAborted);
 }
 
 StatusOr<v1::CancelReply> Rpc::Cancel(const v1::CancelRequest& request) const {
@@ -173,7 +174,7 @@ StatusOr<v1::CancelReply> Rpc::Cancel(const v1::CancelRequest& request) const {
 }
 
 StatusOr<v1::TuneReply> Rpc::Tune() const {
-  return channel_->Call(&Stub::Tune, v1::TuneRequest(), true);
+  return channel_->Call(&Stub::Tune, v1::TuneRequest(), kForever);
 }
 
 StatusOr<v1::StatsReply> Rpc::Stats() const {

@@ -1,6 +1,7 @@
 #ifndef TENSORD_CLIENT_RPC_H_
 #define TENSORD_CLIENT_RPC_H_
 
+#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -25,7 +26,10 @@ class Rpc {
   explicit Rpc(const Target& target);
   ~Rpc();
 
-  Status Ping() const;
+  // For the calls that run nothing.
+  static constexpr std::chrono::seconds kPatience{30};
+
+  Status Ping(std::chrono::nanoseconds patience = kPatience) const;
   StatusOr<v1::InfoReply> Info() const;
   StatusOr<v1::ListOperatorsReply> ListOperators() const;
   StatusOr<v1::PrepareReply> Prepare(const v1::PrepareRequest& request) const;

@@ -124,7 +124,7 @@ StatusOr<RunResult> Run::Persist(std::optional<Status> failure) {
   while (!result.ok() && MayRepeat(result.status())) {
     if (cancelled_) return Status(StatusCode::kCancelled, "the run was cancelled");
     if (!patience.Pause()) break;
-    const StatusOr<std::shared_ptr<Link>> link = connection_->LiveLink();
+    const StatusOr<std::shared_ptr<Link>> link = connection_->LiveLink(patience);
     const Status begun = link.ok() ? Begin(*link) : link.status();
     result = begun.ok() ? attempt_->End() : begun;
   }

@@ -116,7 +116,7 @@ Status GpuExecutor::Watch(GpuWorker& worker) {
     if (work || worker.LookAtBuilds() >= kTimeoutsPerBuild * kLooksPerTimeout) {
       return Error(StatusCode::kDeadlineExceeded, "%s did not end within %g s; see gpu-timeout",
                    work        ? "a launch"
-                   : announced ? "a build or a trial run"
+                   : announced ? "a build"
                                : "opening it",
                    Seconds(options_.timeout) * (work ? 1 : kTimeoutsPerBuild));
     }

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <bit>
+#include <csignal>
 #include <sstream>
 
 #include "core/errors.h"
@@ -19,6 +20,22 @@ using Clock = std::chrono::steady_clock;
 constexpr int64_t kPreparedSteps = 8192;
 constexpr std::chrono::seconds kTrimPeriod{1};
 constexpr std::string_view kTuningHeader = "tensord-group-size-1";
+
+// Lets a signal handler run on this thread after a driver has overflowed its stack.
+class SignalStack {
+ public:
+  SignalStack() : memory_(1 << 16) {
+    const stack_t own = {.ss_sp = memory_.data(), .ss_size = memory_.size()};
+    sigaltstack(&own, &earlier_);
+  }
+  SignalStack(const SignalStack&) = delete;
+  SignalStack& operator=(const SignalStack&) = delete;
+  ~SignalStack() { sigaltstack(&earlier_, nullptr); }
+
+ private:
+  std::vector<std::byte> memory_;
+  stack_t earlier_ = {};
+};
 
 }  // namespace
 
@@ -123,6 +140,7 @@ Status GpuWorker::Open() {
 
 void GpuWorker::Live() {
   pthread_setname_np(pthread_self(), "tensord-gpu");
+  const SignalStack signal_stack;
   std::vector<std::jthread> compilers;
   Status status = Open();
   if (status.ok()) {
@@ -175,7 +193,7 @@ Status GpuWorker::Serve() {
     while (work()) {
       untidy = true;
       if (!std::exchange(suspected_, false)) continue;
-      const Pulse::Busy busy(build_pulses_[0]);
+      const Pulse::Busy busy(work_pulse_);
       TD_RETURN_IF_ERROR(device_->Probe());
     }
     bool idle = false;
@@ -195,6 +213,7 @@ Status GpuWorker::Serve() {
 
 void GpuWorker::Compile(Pulse& pulse) {
   pthread_setname_np(pthread_self(), "tensord-build");
+  const SignalStack signal_stack;
   while (true) {
     std::shared_ptr<const Segment> segment;
     {

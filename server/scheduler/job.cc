@@ -56,6 +56,12 @@ void Job::RunWhole() const {
   }
 }
 
+void Job::NoteGpuEnd(const Status& status, bool wrote) {
+  may_retry_ = !(in_place && wrote);
+  result_.status =
+      status.ok() || may_retry_ ? status : Status(StatusCode::kAborted, status.message());
+}
+
 void Job::RecordLeg() {
   const std::string& kernel = device == Device::kCpu ? segment()->cpu_kernel : gpu_kernel_;
   if (leg_ == 0) {

@@ -77,6 +77,8 @@ class Job : private Task {
   }
   void RunWindow(int stage, int64_t window) const;
   void RunWhole() const;
+  // Notes how the leg has ended on the GPU, and whether its outputs may have been written.
+  void NoteGpuEnd(const Status& status, bool wrote);
   // Notes where the leg ran.
   void RecordLeg();
   // Lets go of all memory, then reports.

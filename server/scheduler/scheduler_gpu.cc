@@ -70,8 +70,8 @@ void Scheduler::FinishSlice(Job& leader, const StatusOr<Progress>& progress, Dur
     size_t member = 0;
     ForEachMember(&leader, [&](Job& job) ABSL_NO_THREAD_SAFETY_ANALYSIS {
       const Status& refusal = flight->refusal(member++);
-      job.result_.status = refusal.ok() ? progress.status() : refusal;
-      job.may_retry_ = !job.in_place || !refusal.ok() || !flight->gate().touched();
+      job.NoteGpuEnd(refusal.ok() ? progress.status() : refusal,
+                     refusal.ok() && flight->gate().touched());
       if (job.outcome != Outcome::kDone) return;
       if (!refusal.ok()) {
         job.outcome = Outcome::kFailed;
@@ -92,8 +92,7 @@ void Scheduler::Evacuate(Job& leader, const Status& why) {
   std::shared_ptr<GpuFlight> flight = std::move(leader.flight_);
   const bool still_writing = flight != nullptr && flight->gate().Abandon();
   ForEachMember(&leader, [&](Job& job) {
-    job.result_.status = why;
-    job.may_retry_ = !job.in_place || flight == nullptr || !flight->gate().touched();
+    job.NoteGpuEnd(why, flight != nullptr && flight->gate().touched());
     if (!still_writing) return;
     job.result_.status = {StatusCode::kDataLoss,
                           why.message() +

@@ -52,31 +52,26 @@ Account::Lease::~Lease() {
   account_->totals_->held[static_cast<int>(resource_)] -= amount_;
 }
 
-Status Account::Lease::Grow(int64_t amount) {
-  const int index = static_cast<int>(resource_);
-  Totals& totals = *account_->totals_;
+StatusOr<Account::Lease> Account::Take(Resource resource, int64_t amount) {
+  const int index = static_cast<int>(resource);
+  Totals& totals = *totals_;
   const Limit limit = totals.limits[index];
   int64_t held = 0;
-  const bool fits_user = TryAdd(account_->held_[index], amount, limit.for_user, held);
+  const bool fits_user = TryAdd(held_[index], amount, limit.for_user, held);
   if (fits_user && TryAdd(totals.held[index], amount, limit.in_all, held)) {
-    amount_ += amount;
-    return {};
+    Lease lease;
+    lease.account_ = shared_from_this();
+    lease.resource_ = resource;
+    lease.amount_ = amount;
+    return lease;
   }
-  if (fits_user) account_->held_[index] -= amount;
+  if (fits_user) held_[index] -= amount;
   ++totals.refusals;
   return Error(StatusCode::kResourceExhausted,
                "the setting max-%s%s is %d; %s %d, and this asks for %d more",
                kResourceNames[index].name, fits_user ? "" : "-per-user",
                fits_user ? limit.in_all : limit.for_user,
                fits_user ? "all users hold" : "this user holds", held, amount);
-}
-
-StatusOr<Account::Lease> Account::Take(Resource resource, int64_t amount) {
-  Lease lease;
-  lease.account_ = shared_from_this();
-  lease.resource_ = resource;
-  TD_RETURN_IF_ERROR(lease.Grow(amount));
-  return lease;
 }
 
 bool Account::IsFull(Resource resource) const {

@@ -72,9 +72,6 @@ class Account final : public GpuBudget, public std::enable_shared_from_this<Acco
     Lease& operator=(Lease other) noexcept;
     ~Lease();
 
-    // Takes more.
-    Status Grow(int64_t amount);
-
    private:
     friend class Account;
     std::shared_ptr<Account> account_;

@@ -9,6 +9,7 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
+#include <grpcpp/support/server_interceptor.h>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
@@ -250,6 +251,41 @@ class Service final : public v1::Tensord::Service {
   std::atomic<bool> tuning_ = false;
 };
 
+// Reflection is gRPC's own service, and needs no credentials. Each of its streams holds a thread,
+// so all but a few are ended at once.
+class ReflectionGuard final : public grpc::experimental::ServerInterceptorFactoryInterface {
+ public:
+  grpc::experimental::Interceptor* CreateServerInterceptor(
+      grpc::experimental::ServerRpcInfo* call) override {
+    const bool reflection = call->method() != nullptr &&
+                            std::string_view(call->method()).starts_with("/grpc.reflection.");
+    return reflection ? new Ticket(open_, *call->server_context()) : nullptr;
+  }
+
+ private:
+  class Ticket final : public grpc::experimental::Interceptor {
+   public:
+    Ticket(std::shared_ptr<int> open, grpc::ServerContextBase& context)
+        : open_(std::move(open)),
+          context_(context),
+          refused_(open_.use_count() > 1 + kMostStreams) {}
+
+    void Intercept(grpc::experimental::InterceptorBatchMethods* batch) override {
+      if (std::exchange(refused_, false)) context_.TryCancel();
+      batch->Proceed();
+    }
+
+   private:
+    static constexpr int kMostStreams = 16;
+
+    const std::shared_ptr<int> open_;  // Its owners count the streams.
+    grpc::ServerContextBase& context_;
+    bool refused_;
+  };
+
+  const std::shared_ptr<int> open_ = std::make_shared<int>();
+};
+
 class Server final : public GrpcServer {
  public:
   Server(Engine& engine, const Access& access, Connections& connections)
@@ -279,6 +315,9 @@ class Server final : public GrpcServer {
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5000);
     builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 20'000);
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+    std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> guards;
+    guards.push_back(std::make_unique<ReflectionGuard>());
+    builder.experimental().SetInterceptorCreators(std::move(guards));
     acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
         CredentialsFor(access));

@@ -75,6 +75,8 @@ LocalServer::~LocalServer() {
   stopping_ = true;
   poller_.Interrupt();
   thread_.join();
+  // First, so that a client whose session is not found knows that the daemon is going.
+  for (const auto& [fd, connection] : connections_) shutdown(fd, SHUT_RDWR);
   for (auto& [fd, connection] : connections_) Close(connection);
 }
 

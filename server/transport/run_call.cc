@@ -67,7 +67,6 @@ Status RunCall::Open(const v1::RunRequest& request, bool streamed) {
   TD_ASSIGN_OR_RETURN(options_,
                       MakeRunOptions(call.device(), request.priority(), request.timeout_us()));
   TD_ASSIGN_OR_RETURN(const CheckedCall checked, CheckCall(engine_, caller_, call));
-  TD_ASSIGN_OR_RETURN(memory_, caller_.account->Take(Resource::kDaemonBytes, 0));
   plan_ = checked.plan;
   for (int i = 0; i < std::ssize(plan_->tensors); ++i) {
     const bool input = i < call.inputs_size();
@@ -85,11 +84,12 @@ RunCall::~RunCall() {
   if (block_ != nullptr) engine_.scheduler().arenas().Return(std::move(block_));
 }
 
-// Inputs are counted as they are filled, so a caller that stalls holds only what it has sent.
 Status RunCall::PlaceInline(const v1::Call& call, const std::vector<TensorInfo>& given) {
   for (int i = 0; i < std::ssize(operands_); ++i) {
     if (!is_inline(i)) continue;
     if (block_ == nullptr) {
+      // All of it at once: a block that has been used before takes memory before it is filled.
+      TD_ASSIGN_OR_RETURN(memory_, caller_.account->Take(Resource::kDaemonBytes, inline_bytes_));
       TD_ASSIGN_OR_RETURN(block_, engine_.scheduler().arenas().Take(inline_bytes_));
     }
     operands_[i].buffer.memory = block_;
@@ -98,7 +98,6 @@ Status RunCall::PlaceInline(const v1::Call& call, const std::vector<TensorInfo>&
     const std::span<std::byte> bytes(block_->data() + operands_[i].offset - extent.begin,
                                      extent.end);
     if (call.inputs(i).memory_case() == v1::Tensor::kData) {
-      TD_RETURN_IF_ERROR(memory_.Grow(std::ssize(bytes)));
       std::memcpy(bytes.data(), call.inputs(i).data().data(), bytes.size());
     } else if (!bytes.empty()) {
       unfilled_.push_back(bytes);
@@ -160,7 +159,6 @@ Status RunCall::Receive(std::string_view bytes) {
     return InvalidArgument("the stream has %d bytes more than its inputs need",
                            std::ssize(bytes) - missing_);
   }
-  TD_RETURN_IF_ERROR(memory_.Grow(std::ssize(bytes)));
   missing_ -= std::ssize(bytes);
   while (!bytes.empty()) {
     std::span<std::byte>& room = unfilled_.back();
@@ -178,7 +176,6 @@ Status RunCall::Run(const std::function<bool()>& abandoned, v1::RunReply& reply)
     return InvalidArgument("%s: the stream ended with %d bytes of the inputs still to come",
                            plan_->TensorName(0), missing_);
   }
-  TD_RETURN_IF_ERROR(memory_.Grow(output_bytes_));
   const auto outcome = std::make_shared<Outcome>();
   TD_ASSIGN_OR_RETURN(const std::shared_ptr<Job> job,
                       MakeJob(engine_.monitor(), caller_, plan_, operands_, options_, tag_,

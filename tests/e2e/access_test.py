@@ -6,8 +6,10 @@ import resource
 import signal
 import socket
 import struct
+import threading
 from pathlib import Path
 
+import grpc
 import numpy as np
 import pytest
 
@@ -141,6 +143,37 @@ def test_a_socket_that_lingers_does_not_hold_the_daemon(site):
             socket.send_fds(session, [struct.pack("<4IQ", 0x44534E54, 1, 1, 0, 0)], [lingering.fileno()])
         site.processes[0].send_signal(signal.SIGCONT)
         site.sum()
+
+
+def idle_streams(channel, method, count, first=()):
+    """Returns the calls, and an event that ends them."""
+    end = threading.Event()
+
+    def messages():
+        yield from first
+        end.wait()
+
+    return [channel.stream_stream(method)(messages()) for _ in range(count)], end
+
+
+def test_idle_reflection_streams_cannot_take_the_threads(site):
+    with grpc.insecure_channel(site.daemon("--listen=127.0.0.1:0").address) as channel:
+        calls, end = idle_streams(channel, "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", 60)
+        try:
+            site.eventually(lambda: sum(call.is_active() for call in calls) <= 16)
+        finally:
+            end.set()
+
+
+def test_a_stalled_stream_is_charged_for_all_that_it_holds(site):
+    # The request of a RunStream: max of u8[1 << 20], with no bytes yet.
+    request = bytes.fromhex("0a130a110a036d6178220a0a080806120480808001")
+    with grpc.insecure_channel(site.daemon("--listen=127.0.0.1:0").address) as channel:
+        _calls, end = idle_streams(channel, "/tensord.v1.Tensord/RunStream", 3, [request])
+        try:
+            site.eventually(lambda: site.info()["counters"]["daemon_bytes"] >= 3 << 20)
+        finally:
+            end.set()
 
 
 @pytest.fixture

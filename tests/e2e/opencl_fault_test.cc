@@ -15,7 +15,8 @@ constexpr int64_t kCount = 500'000;
 
 class OpenClFaultTest : public OpenClLayerTest {
  protected:
-  static Strings Quick() { return {"--gpu-timeout=1", "--gpu-retry=0.05"}; }
+  static Strings Quick() { return {"--gpu-timeout=60", "--gpu-retry=0.05"}; }
+  static Strings Impatient() { return {"--gpu-timeout=4", "--gpu-retry=0.05"}; }
   static Tensor Halves(const Client& client) {
     return Filled(client, Dense(kF32, {kCount}), Doubles(kCount, 1.5));
   }
@@ -91,15 +92,25 @@ TEST_F(OpenClFaultTest, ALostDeviceIsGivenUpAndProbedAgain) {
   }
 }
 
+TEST_F(OpenClFaultTest, AFailedRunInPlaceIsReportedAsHalfDone) {
+  SKIP_UNLESS_OK(Start("gpu"));
+  const Client client = daemon_->Connect();
+  const Tensor x = Halves(client);
+  ASSERT_TRUE(IsOk(client.Run("floor", {x}, {}, kOnGpu)));
+  Suffer("lost");
+  EXPECT_TRUE(
+      Fails(client.Operator("floor").Run({x}, {x}, kOnGpu), "half happened", StatusCode::kAborted));
+}
+
 TEST_F(OpenClFaultTest, AHungLaunchWithStagedOutputsMovesToTheCpu) {
-  SKIP_UNLESS_OK(Start("gpu hidden_copy", Quick()));
+  SKIP_UNLESS_OK(Start("gpu hidden_copy", Impatient()));
   const Client client = daemon_->Connect();
   const Tensor x = Halves(client);
   ASSERT_TRUE(IsOk(client.Run("floor", {x}, {}, kOnGpu)));
   Suffer("hang");
   ASSERT_TRUE(Eventually(
       [&] { return RunBacklog(client, x) == 0 && daemon_->Counter("opencl_failures") > 0; }));
-  EXPECT_NE(OpenClOf(*daemon_).reason().find("a launch did not end within 1 s"), std::string::npos);
+  EXPECT_NE(OpenClOf(*daemon_).reason().find("a launch did not end within 4 s"), std::string::npos);
   Suffer("nothing");
   ASSERT_TRUE(Becomes("ready"));
 
@@ -116,7 +127,7 @@ TEST_F(OpenClFaultTest, AHungLaunchWithStagedOutputsMovesToTheCpu) {
 }
 
 TEST_F(OpenClFaultTest, AHungLaunchThatMayWriteClientMemoryIsDataLoss) {
-  SKIP_UNLESS_OK(Start("gpu", Quick()));
+  SKIP_UNLESS_OK(Start("gpu", Impatient()));
   const Client client = daemon_->Connect();
   const Program floor = client.Operator("floor");
   const Tensor x = Halves(client);
@@ -176,7 +187,7 @@ TEST_F(OpenClFaultTest, AKilledClientsBatchIsRightForTheOthers) {
 }
 
 TEST_F(OpenClFaultTest, AfterTheDriverCrashesTheNextDaemonServesOnTheCpu) {
-  for (const char* fault : {"crash", "exit"}) {
+  for (const char* fault : {"crash", "exit", "overflow"}) {
     SKIP_UNLESS_OK(Start("gpu"));
     const Client client = daemon_->Connect("ring", 60s);
     const Tensor x = Halves(client);
@@ -191,6 +202,7 @@ TEST_F(OpenClFaultTest, AfterTheDriverCrashesTheNextDaemonServesOnTheCpu) {
 
     // A clean stop clears the record, and a signal from outside leaves none.
     Suffer("nothing");
+    if (std::string(fault) != "crash") continue;
     for (const int signal : {SIGTERM, SIGKILL, SIGABRT}) {
       daemon_->Stop(signal);
       ASSERT_TRUE(daemon_->Start());

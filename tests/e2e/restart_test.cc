@@ -1,10 +1,12 @@
 // The client library across the death of its daemon.
 #include <poll.h>
+#include <sys/socket.h>
 
 #include <csignal>
 #include <thread>
 
 #include "daemon.h"
+#include "proto/unix_socket.h"
 
 namespace tensord {
 namespace {
@@ -92,6 +94,16 @@ TEST_P(RestartTest, WaitingForTheNextDaemonEndsWithACancelOrATimeout) {
   EXPECT_EQ(client_.Ping().code(), StatusCode::kUnavailable);
   ASSERT_TRUE(daemon_.Start());
   EXPECT_TRUE(IsOk(sum.Run({Halves()})));
+}
+
+TEST_P(RestartTest, ASocketWithNoDaemonBehindItDoesNotOutlastThePatience) {
+  const Client hasty = daemon_.Connect(GetParam(), 300ms);
+  daemon_.Stop(SIGTERM);
+  const UniqueFd held(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const sockaddr_un address = UnixAddress(daemon_.socket()).value();
+  ASSERT_EQ(bind(held.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)), 0);
+  ASSERT_EQ(listen(held.get(), 16), 0);
+  EXPECT_EQ(hasty.Run("sum", {Tensor()}).status().code(), StatusCode::kUnavailable);
 }
 
 INSTANTIATE_TEST_SUITE_P(, RestartTest, testing::Values("ring", "grpc", "tcp"),

@@ -9,8 +9,8 @@
 //   build         they fail to build
 //   memory        large buffers cannot be made
 //   lost          launches fail
-//   hang          waiting for a queue never ends
-//   crash, exit   a launch ends the process
+//   hang          waiting for a launch never ends
+//   crash, exit, overflow: a launch ends the process
 #include <CL/cl_ext.h>
 #include <CL/cl_layer.h>
 #include <unistd.h>
@@ -31,6 +31,7 @@ constexpr cl_ulong kSmallMemory = 4096;
 
 const cl_icd_dispatch* real = nullptr;
 cl_icd_dispatch dispatch = {};
+thread_local bool stuck = false;  // Whether this thread has made a launch that hangs.
 std::mutex mutex;
 std::set<cl_mem> imported;
 
@@ -117,10 +118,17 @@ cl_int GetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device, cl_kernel_w
   return real->clGetKernelWorkGroupInfo(kernel, device, name, room, to, size_out);
 }
 
+cl_int Recurse(int64_t depth) {
+  volatile cl_int frame[1024] = {};
+  return depth == INT64_MAX ? 0 : Recurse(depth + 1) + frame[0];
+}
+
 template <typename... Args>
 cl_int Launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const size_t* offset,
               const size_t* global, const size_t* local, Args... args) {
   if (Suffers("lost")) return CL_OUT_OF_RESOURCES;
+  stuck = stuck || Suffers("hang");
+  if (Suffers("overflow")) return Recurse(0);
   if (Suffers("crash")) std::raise(SIGSEGV);
   if (Suffers("exit")) std::exit(3);
   if (Has("small_groups") && local[0] > kSmallGroup) return CL_INVALID_WORK_GROUP_SIZE;
@@ -128,7 +136,8 @@ cl_int Launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, cons
 }
 
 cl_int Finish(cl_command_queue queue) {
-  while (Suffers("hang")) usleep(1000);
+  while (stuck && Suffers("hang")) usleep(1000);
+  stuck = false;
   return real->clFinish(queue);
 }
 

@@ -65,7 +65,7 @@ class RingTest : public testing::Test {
 
   TempDir folder_;
   Engine engine_{{{.policy = {.threads = 3}, .gpu = {.enabled = false}}, SmallLimits()}};
-  const Access access_;
+  const Access access_ = {};
   Connections connections_;
   std::unique_ptr<Listeners> listeners_ = Listeners::Open(folder_ / "s").value();
   std::unique_ptr<LocalServer> server_ =

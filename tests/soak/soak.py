@@ -60,9 +60,11 @@ class Daemon:
 
     def usage(self) -> dict[str, int]:
         own = Path(f"/proc/{self.process.pid}")
+        maps = (own / "maps").read_text().splitlines()
         return {
             "descriptors": len(list((own / "fd").iterdir())),
-            "mappings": len((own / "maps").read_text().splitlines()),
+            "file mappings": sum(" /" in line for line in maps),
+            "other mappings": sum(" /" not in line for line in maps),
             "threads": len(list((own / "task").iterdir())),
             "resident KB": int((own / "statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") >> 10,
         }
@@ -159,9 +161,11 @@ def soak(daemon: Daemon, crowd: Crowd, plan: Plan) -> None:
     )
     print(*(f"{name}: {before[name]} -> {after[name]}" for name in before), sep="\n")
     # A sanitizer keeps freed memory, and maps its own.
-    if "libasan" in Path(f"/proc/{daemon.process.pid}/maps").read_text():
-        del before["mappings"], before["resident KB"]
-    if leaks := [n for n in before if after[n] > before[n] * (1.1 if n == "resident KB" else 1)]:
+    if b"__asan" in (daemon.build / "bin/tensord").read_bytes():
+        del before["other mappings"], before["resident KB"]
+    # gRPC keeps spare threads, and glibc their stacks and heaps, as many as the busiest moment took.
+    spare = {"threads": 3, "other mappings": 16, "resident KB": before.get("resident KB", 0) // 10}
+    if leaks := [name for name in before if after[name] > before[name] + spare.get(name, 0)]:
         sys.exit(f"the daemon has more than it started with: {', '.join(leaks)}")
     daemon.process.terminate()
     if daemon.process.wait(HANG_SECONDS) != 0:
