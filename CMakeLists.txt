@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(tensord VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TENSORD_BUILD_SERVER "Build tensord and tensorctl, not only the library" ${PROJECT_IS_TOP_LEVEL})
+option(TENSORD_BUILD_PYTHON "Build the Python package" OFF)
 option(TENSORD_BUILD_TESTS "Build the tests and benchmarks" OFF)
 option(TENSORD_WERROR "Treat warnings as errors" OFF)
 set(TENSORD_PIC_LIBRARIES "" CACHE FILEPATH
@@ -52,6 +53,9 @@ if(TENSORD_BUILD_SERVER)
   add_subdirectory(kernels)
   add_subdirectory(server)
   add_subdirectory(client/tensorctl)
+endif()
+if(TENSORD_BUILD_PYTHON)
+  add_subdirectory(client/python)
 endif()
 include(cmake/install.cmake)
 

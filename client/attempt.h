@@ -34,6 +34,10 @@ class Attempt {
   bool on_ring() const { return on_ring_; }
   // For an attempt on the ring: whether End would return at once.
   bool Ready() const { return link_->ring()->Ready(tag_); }
+  // The same: returns when it would, or at `until`.
+  void Await(Condition::TimePoint until) const {
+    link_->ring()->Await(tag_, binding_->quick, until);
+  }
   // Returns when the daemon no longer uses the tensors. The result has no outputs.
   StatusOr<RunResult> End();
   // From any thread, after Begin.

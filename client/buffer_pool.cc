@@ -24,11 +24,7 @@ int64_t MostIdleBytes() {
   return kBytes;
 }
 
-std::atomic<uint64_t> pools_made = 0;
-
 }  // namespace
-
-BufferPool::BufferPool(Offer offer) : offer_(std::move(offer)), serial_(++pools_made) {}
 
 StatusOr<std::shared_ptr<const SharedBuffer>> BufferPool::NewBuffer(int64_t size) {
   const auto make = [&]() -> StatusOr<std::shared_ptr<const SharedBuffer>> {
@@ -99,12 +95,12 @@ void BufferPool::Return(Block block) {
 StatusOr<Tensor> BufferPool::Allocate(const TensorInfo& info, bool zeroed) {
   struct Returning : Loan {
     Returning(Block taken, BufferPool& from)
-        : Loan{from.serial_, taken.buffer.get(), taken.offset},
+        : Loan{taken.buffer.get(), taken.offset},
           block(std::move(taken)),
           lender(from.weak_from_this()) {}
     ~Returning() {
       const std::shared_ptr<BufferPool> alive =
-          retired || InForkedChild() ? nullptr : lender.lock();
+          retired || exported || InForkedChild() ? nullptr : lender.lock();
       if (alive != nullptr) alive->Return(std::move(block));
     }
     Block block;

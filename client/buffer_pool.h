@@ -21,10 +21,7 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   // Offers a new buffer to the daemon, which may refuse it.
   using Offer = std::function<Status(const SharedBuffer&)>;
 
-  explicit BufferPool(Offer offer);
-
-  // Unique within this process.
-  uint64_t serial() const { return serial_; }
+  explicit BufferPool(Offer offer) : offer_(std::move(offer)) {}
 
   // The memory comes back to the pool when the tensor's last copy goes.
   StatusOr<Tensor> Allocate(const TensorInfo& info, bool zeroed);
@@ -42,7 +39,6 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   void Return(Block block);
 
   const Offer offer_;
-  const uint64_t serial_;
   Mutex mutex_;
   // Small blocks are cut from slabs, which are kept.
   std::map<int64_t, std::vector<Block>> small_ ABSL_GUARDED_BY(mutex_);

@@ -17,6 +17,10 @@ PendingRun& PendingRun::operator=(PendingRun&&) noexcept = default;
 PendingRun::~PendingRun() = default;
 
 bool PendingRun::Ready() const { return run_->Ready(); }
+bool PendingRun::WaitFor(std::chrono::nanoseconds timeout) const {
+  return run_->WaitUntil(std::chrono::steady_clock::now() +
+                         std::min<std::chrono::nanoseconds>(timeout, std::chrono::hours(24 * 365)));
+}
 StatusOr<RunResult> PendingRun::Wait() { return run_->Wait(); }
 void PendingRun::Cancel() const { run_->Cancel(); }
 

@@ -53,6 +53,8 @@ class PendingRun {
 
   // Whether Wait would return at once.
   bool Ready() const;
+  // The same, after waiting up to `timeout` for that.
+  bool WaitFor(std::chrono::nanoseconds timeout) const;
   // May be called once.
   StatusOr<RunResult> Wait();
   // Asks the daemon to stop; Wait then says whether it was in time. Another thread may call it

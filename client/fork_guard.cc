@@ -42,7 +42,7 @@ Status CheckNotForked() {
   if (!InForkedChild()) return {};
   return {StatusCode::kFailedPrecondition,
           "this process was forked from one that had connected to tensord; fork before connecting, "
-          "or exec"};
+          "or exec, as Python's start method \"spawn\" does"};
 }
 
 ParentOnlyFd::ParentOnlyFd(UniqueFd fd) : fd_(std::move(fd)) {

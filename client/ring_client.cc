@@ -116,37 +116,53 @@ bool RingClient::Ready(uint64_t tag) {
   return SlotOf(tag).result.has_value();
 }
 
-bool RingClient::AwaitCompletion(uint32_t reaped, bool spin) {
+bool RingClient::AwaitCompletion(uint32_t reaped, bool spin, Condition::TimePoint until) {
   const auto arrived = [&] { return layout_.completed.load() != reaped; };
   // Long enough for a sleeping daemon to wake.
   if (spin && SpinUntil(2 * SpinPolicy::kLimit, arrived)) return true;
   layout_.client_asleep = 1;
   if (arrived()) return true;
   pollfd doorbell = {.fd = doorbell_.get(), .events = POLLIN};
-  poll(&doorbell, 1, -1);
+  const auto left =
+      std::chrono::ceil<std::chrono::milliseconds>(until - std::chrono::steady_clock::now());
+  poll(&doorbell, 1,
+       until == Condition::TimePoint::max()
+           ? -1
+           : static_cast<int>(std::clamp<int64_t>(left.count(), 0, 3'600'000)));
   return DrainDoorbell(doorbell_.get());
 }
 
-StatusOr<RunResult> RingClient::Wait(uint64_t tag, bool quick) {
-  const MutexLock lock(mutex_);
-  Slot& slot = SlotOf(tag);
+void RingClient::AwaitLocked(Slot& slot, bool quick, Condition::TimePoint until) {
   slot.awaited = true;
-  const bool spin =
-      quick && std::chrono::steady_clock::now() - last_result_ < 3 * SpinPolicy::kLimit;
   for (Reap(); !slot.result; Reap()) {
+    const auto now = std::chrono::steady_clock::now();
+    if (now >= until) break;
+    const bool spin = quick && now - last_result_ < 3 * SpinPolicy::kLimit;
     if (listening_) {
-      changed_.Wait(mutex_);
+      changed_.Wait(mutex_, until);
       continue;
     }
     listening_ = true;
     const uint32_t reaped = reaped_;
     mutex_.Unlock();
-    const bool alive = AwaitCompletion(reaped, spin);
+    const bool alive = AwaitCompletion(reaped, spin, until);
     mutex_.Lock();
     alive_ = alive_ && alive;
     listening_ = false;
     changed_.NotifyAll();
   }
+  slot.awaited = false;
+}
+
+void RingClient::Await(uint64_t tag, bool quick, Condition::TimePoint until) {
+  const MutexLock lock(mutex_);
+  AwaitLocked(SlotOf(tag), quick, until);
+}
+
+StatusOr<RunResult> RingClient::Wait(uint64_t tag, bool quick) {
+  const MutexLock lock(mutex_);
+  Slot& slot = SlotOf(tag);
+  AwaitLocked(slot, quick, Condition::TimePoint::max());
   last_result_ = std::chrono::steady_clock::now();
   slot.tag = 0;
   free_.push_back(tag % ring::kDepth);

@@ -30,6 +30,8 @@ class RingClient {
   // Returns when the daemon has answered, or with Aborted if it has died. It spins first if the run
   // should be `quick` and calls have been coming fast. The result has no outputs.
   StatusOr<RunResult> Wait(uint64_t tag, bool quick);
+  // Waits as Wait does, but only until `until`, and takes no result.
+  void Await(uint64_t tag, bool quick, Condition::TimePoint until);
   void Cancel(uint64_t tag);
 
   // From now on, the daemon rings for each completion. Returns the doorbell.
@@ -54,7 +56,9 @@ class RingClient {
   void Reap() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Finish(Slot& slot, StatusOr<RunResult> result) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Returns when there may be more completions than `reaped`. False if the daemon has gone.
-  bool AwaitCompletion(uint32_t reaped, bool spin);
+  bool AwaitCompletion(uint32_t reaped, bool spin, Condition::TimePoint until);
+  void AwaitLocked(Slot& slot, bool quick, Condition::TimePoint until)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::shared_ptr<const SharedBuffer> buffer_;
   ring::Layout& layout_;

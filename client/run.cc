@@ -65,7 +65,7 @@ StatusOr<Tensor> Run::StageOne(const Tensor& tensor, bool input) {
     return Status(StatusCode::kFailedPrecondition,
                   "its memory was retired after a DATA_LOSS; allocate another tensor");
   }
-  if (pool != nullptr && loan != nullptr && loan->pool == pool->serial()) return tensor;
+  if (pool != nullptr && loan != nullptr) return tensor;
   TD_RETURN_IF_ERROR(CheckUnshared(tensor, input));
   if (pool == nullptr && tensor.info().is_dense()) return tensor;
   TD_ASSIGN_OR_RETURN(Tensor copy, connection_->Allocate(tensor.info().Packed(), false));
@@ -144,6 +144,8 @@ void Run::PersistInBackground(std::optional<Status> failure) {
     thread_ = std::thread([this, failure = std::move(failure)] {
       Conclude(Persist(failure));
       connection_->AnnounceCompletion();
+      const MutexLock lock(done_mutex_);
+      concluded_.NotifyAll();
     });
   } catch (const std::system_error& error) {
     Conclude(SystemError("cannot start a thread for the run", error.code().value()));
@@ -169,6 +171,16 @@ bool Run::Ready() {
     PersistInBackground(result.status());
   } else {
     Conclude(std::move(result));
+  }
+  return done_;
+}
+
+bool Run::WaitUntil(Condition::TimePoint until) {
+  if (InForkedChild() || done_) return true;
+  if (!thread_.joinable()) attempt_->Await(until);
+  if (Ready() || !thread_.joinable()) return done_;
+  const MutexLock lock(done_mutex_);
+  while (!done_ && concluded_.Wait(done_mutex_, until)) {
   }
   return done_;
 }

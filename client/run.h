@@ -23,6 +23,7 @@ class Run {
   ~Run();
 
   bool Ready();
+  bool WaitUntil(Condition::TimePoint until);
   StatusOr<RunResult> Wait();
   void Cancel();
 
@@ -46,6 +47,8 @@ class Run {
   Tensors given_outputs_;  // The caller's, if any of them differs from those of `work_`.
 
   Mutex mutex_;
+  Mutex done_mutex_;
+  Condition concluded_;  // By the thread.
   // Only the thread that makes the attempts changes it, under the lock.
   std::shared_ptr<Attempt> attempt_;
   std::atomic<bool> cancelled_ = false;

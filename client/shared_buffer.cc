@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/errors.h"
@@ -34,18 +35,35 @@ StatusOr<std::shared_ptr<const SharedBuffer>> SharedBuffer::Create(int64_t size)
       new SharedBuffer(std::move(memfd), std::move(mapping)));
 }
 
+StatusOr<std::shared_ptr<const SharedBuffer>> SharedBuffer::Import(int fd) {
+  // One that could shrink would let its owner crash this process.
+  const int seals = fcntl(fd, F_GET_SEALS);
+  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0)
+    return InvalidArgument("descriptor %d is not a memfd that is sealed against shrinking", fd);
+  UniqueFd own(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+  struct stat file = {};
+  if (!own.valid() || fstat(own.get(), &file) != 0)
+    return SystemError("cannot copy the descriptor");
+  TD_ASSIGN_OR_RETURN(Mapping mapping, Mapping::Shared(own.get(), file.st_size, true));
+  return std::shared_ptr<const SharedBuffer>(new SharedBuffer(std::move(own), std::move(mapping)));
+}
+
 SharedBuffer::~SharedBuffer() {
-  if (const std::shared_ptr<Session> session = InForkedChild() ? nullptr : session_.lock())
-    session->ReleaseBuffer(id_);
+  for (const Added& added : added_) {
+    if (const std::shared_ptr<Session> session = InForkedChild() ? nullptr : added.session.lock())
+      session->ReleaseBuffer(added.id);
+  }
 }
 
 StatusOr<uint64_t> SharedBuffer::IdIn(Session& session) const {
   const MutexLock lock(mutex_);
-  if (session_serial_ == session.serial()) return id_;
-  TD_ASSIGN_OR_RETURN(id_, session.AddBuffer(memfd_.get()));
-  session_ = session.weak_from_this();
-  session_serial_ = session.serial();
-  return id_;
+  for (const Added& added : added_) {
+    if (added.serial == session.serial()) return added.id;
+  }
+  TD_ASSIGN_OR_RETURN(const uint64_t id, session.AddBuffer(memfd_.get()));
+  std::erase_if(added_, [](const Added& added) { return added.session.expired(); });
+  added_.push_back({session.weak_from_this(), session.serial(), id});
+  return id;
 }
 
 }  // namespace tensord::internal

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "client/session.h"
 #include "core/files.h"
@@ -16,11 +17,15 @@ class SharedBuffer {
  public:
   // Zeroed.
   static StatusOr<std::shared_ptr<const SharedBuffer>> Create(int64_t size);
-  // Has the daemon let go of it.
+  // Maps a copy of `fd`.
+  static StatusOr<std::shared_ptr<const SharedBuffer>> Import(int fd);
+  // Has the daemons let go of it.
   ~SharedBuffer();
 
   std::byte* data() const { return mapping_.data(); }
-  // Adds it to the session, unless that is where it was last added.
+  int64_t size() const { return mapping_.size(); }
+  int fd() const { return memfd_.get(); }
+  // Adds it to the session, the first time.
   StatusOr<uint64_t> IdIn(Session& session) const;
 
  private:
@@ -30,9 +35,12 @@ class SharedBuffer {
   const UniqueFd memfd_;
   const Mapping mapping_;
   mutable Mutex mutex_;
-  mutable std::weak_ptr<Session> session_ ABSL_GUARDED_BY(mutex_);
-  mutable uint64_t session_serial_ ABSL_GUARDED_BY(mutex_) = 0;
-  mutable uint64_t id_ ABSL_GUARDED_BY(mutex_) = 0;
+  struct Added {
+    std::weak_ptr<Session> session;
+    uint64_t serial;
+    uint64_t id;
+  };
+  mutable std::vector<Added> added_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tensord::internal

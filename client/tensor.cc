@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "client/shared_buffer.h"
 #include "client/tensor_state.h"
 #include "core/copy.h"
 #include "core/errors.h"
@@ -34,6 +35,27 @@ Tensor Tensor::Borrow(const void* memory, TensorInfo info) {
   return internal::MakeTensor(
       {.memory = static_cast<std::byte*>(const_cast<void*>(memory)), .read_only = true},
       std::move(info));
+}
+
+StatusOr<Tensor> Tensor::Import(int fd) {
+  struct Imported : internal::Loan {
+    std::shared_ptr<const internal::SharedBuffer> owned;
+  };
+  const auto loan = std::make_shared<Imported>();
+  TD_ASSIGN_OR_RETURN(loan->owned, internal::SharedBuffer::Import(fd));
+  loan->buffer = loan->owned.get();
+  TD_ASSIGN_OR_RETURN(TensorInfo info, TensorInfo::Dense(DType::kU8, {loan->buffer->size()}));
+  return internal::MakeTensor({.memory = loan->buffer->data(), .owner = loan, .loan = loan.get()},
+                              std::move(info));
+}
+
+StatusOr<Tensor::Place> Tensor::Export() const {
+  const internal::Loan* loan = state_->storage.loan;
+  if (loan == nullptr)
+    return InvalidArgument(
+        "the tensor is not in shared memory; it must come from a local daemon's client");
+  loan->exported = true;
+  return Place{loan->buffer->fd(), loan->offset};
 }
 
 Tensor::Tensor() : Tensor(internal::MakeTensor({}, *TensorInfo::Dense(DType::kF32, {0}))) {}

@@ -23,6 +23,9 @@ class Tensor {
   static Tensor Borrow(void* memory, TensorInfo info);
   static Tensor Borrow(const void* memory, TensorInfo info);
 
+  // All of a memfd that another process has exported, as u8. The caller keeps `fd`.
+  static StatusOr<Tensor> Import(int fd);
+
   // An empty f32[0].
   Tensor();
   explicit Tensor(std::shared_ptr<const internal::TensorState> state) : state_(std::move(state)) {}
@@ -47,6 +50,14 @@ class Tensor {
   StatusOr<Tensor> View(const StatusOr<TensorInfo>& view) const;
   // Copies every element from a tensor of the same type and shape that does not overlap this.
   Status CopyFrom(const Tensor& source) const;
+
+  // Where memory() lies in a memfd, for another process to Import. The descriptor lasts as long as
+  // the tensor, and may hold this process's other small tensors too. The memory is never reused.
+  struct Place {
+    int fd;
+    int64_t offset;
+  };
+  StatusOr<Place> Export() const;
 
   const internal::TensorState& state() const { return *state_; }
 

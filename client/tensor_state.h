@@ -13,13 +13,13 @@ namespace tensord::internal {
 
 class SharedBuffer;
 
-// A block of a pool's shared memory, for as long as tensors use it.
+// A block of shared memory, for as long as tensors use it.
 struct Loan {
-  uint64_t pool = 0;  // Its serial.
   const SharedBuffer* buffer = nullptr;
   int64_t offset = 0;
   // Set once a GPU that hangs has been left with it. It is then never used again.
   mutable std::atomic<bool> retired = false;
+  mutable std::atomic<bool> exported = false;  // Another process may use it for longer than this.
 };
 
 struct Storage {

@@ -72,7 +72,8 @@ build() {
   local preset=$1 folder=build/$1
   shift
   [[ $preset != release ]] || folder=build
-  install_packages "${BUILD_PACKAGES[@]}" "${LIBRARY_PACKAGES[@]}" libgtest-dev libgmock-dev
+  install_packages "${BUILD_PACKAGES[@]}" "${LIBRARY_PACKAGES[@]}" libgtest-dev libgmock-dev \
+    python3-dev pybind11-dev
   cmake --preset "$preset" --log-level=WARNING --no-warn-unused-cli "${CMAKE_FLAGS[@]}" >/dev/null
   cmake --build "$folder" -j "$(build_jobs)" --target "${@:-all}" | sed -u '/^\[[0-9]*\/[0-9]*\] /d'
 }

@@ -40,6 +40,9 @@ set_target_properties(opencl_layer PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT
 add_executable(argmax_example ../examples/argmax.cc)
 target_link_libraries(argmax_example PRIVATE tensord::client)
 set_target_properties(argmax_example PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_library(package_plugin OBJECT package/plugin.cc)
+target_link_libraries(package_plugin PRIVATE tensord::client)
+
 add_executable(soak_client soak/soak_client.cc)
 target_link_libraries(soak_client PRIVATE tensord_client)
 set_target_properties(soak_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
@@ -59,6 +62,13 @@ foreach(name core server client)
   tensord_suite(cpu ${name} *)
 endforeach()
 add_subdirectory(fuzz)
+
+if(TENSORD_BUILD_PYTHON)
+  add_test(NAME python.cpu
+    COMMAND /usr/bin/python3 -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/python)
+  set_tests_properties(python.cpu PROPERTIES
+    LABELS cpu ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;PYTHONDONTWRITEBYTECODE=1")
+endif()
 
 # Debian's Python, which has Debian's NumPy.
 add_test(NAME commands.cpu

@@ -8,6 +8,7 @@
 #   arm64             the kernels and a real daemon, cross-built, in qemu as Cortex-A53 and A76
 #   package           the .deb in a clean root and under systemd; the library in other projects
 #   package-arm64     the arm64 .deb in a clean root, in qemu
+#   wheel             pip installs from a git URL; the Python tests, with NumPy 2 and other libraries
 #   soak              a million checked requests, with clients and daemons killed
 #   fuzz              libFuzzer on each target, for $FUZZ_SECONDS (600)
 #   lint              clang-format, clang-tidy, shellcheck, ruff and mypy
@@ -23,7 +24,7 @@ run_ctest() { ctest --output-on-failure --no-tests=error -j "$(build_jobs)" --te
 
 install_test_tools() { 
   install_packages pocl-opencl-icd python3-numpy python3-pil python3-pytest python3-grpcio \
-    python3-prometheus-client openssl haproxy
+    python3-hypothesis python3-prometheus-client openssl haproxy
 }
 
 stage_native() {
@@ -82,6 +83,23 @@ stage_package-arm64() {
   test_packages -k arm64
 }
 
+stage_wheel() {
+  install_packages "${BUILD_PACKAGES[@]}" "${LIBRARY_PACKAGES[@]}" git python3-venv python3-dev
+  local root=$PWD work
+  work=$(mktemp -d)
+  /usr/bin/python3 -m venv "$work"
+  (
+    cd "$work"
+    bin/pip install -q --upgrade pip
+    # With the same relative paths as a build here, it finds that one in ccache.
+    CCACHE_BASEDIR=$work TMPDIR=$work CMAKE_BUILD_PARALLEL_LEVEL=$(build_jobs) \
+      bin/pip wheel -q --no-deps -C build-dir=build "git+file://$root"
+    bin/pip install -q tensord-*.whl "numpy>=2" pytest hypothesis grpcio onnxruntime opencv-python-headless
+    bin/python -B -m pytest -q -p no:cacheprovider -p grpc -p onnxruntime -p cv2 "$root/tests/python"
+  )
+  rm -rf "$work"
+}
+
 stage_soak() {
   build release tensord tensorctl soak_client
   python3 -B tests/soak/soak.py
@@ -129,7 +147,7 @@ stage_lint() {
   sources '*.sh' .ci/run | xargs shellcheck -x
   build/lint/bin/ruff check --quiet .
   build/lint/bin/ruff format --quiet --check .
-  sources '*.py' ':!:*_test.py' ':!:*/conftest.py' | xargs -r build/lint/bin/mypy --strict
+  sources '*.py' '*.pyi' ':!:*_test.py' ':!:*/conftest.py' | xargs -r build/lint/bin/mypy --strict
   build release tensord_proto
   sources '*.cc' | xargs -P "$(build_jobs)" -n 4 clang-tidy -p build --quiet 2> >(grep -v ' generated\.$' >&2)
 }
@@ -138,9 +156,9 @@ stage_lint() {
 for stage in "$@"; do
   say "$stage"
   case $stage in
-    native | oclgrind | arm64 | package | package-arm64 | soak | fuzz | matrix | tsan | lint) "stage_$stage" ;;
+    native | oclgrind | arm64 | package | package-arm64 | wheel | soak | fuzz | matrix | tsan | lint) "stage_$stage" ;;
     asan | ubsan) sanitize "$stage" ;;
-    *) sed -n '4,16s/^# \?//p' "$0" >&2 && exit 2 ;;
+    *) sed -n '4,17s/^# \?//p' "$0" >&2 && exit 2 ;;
   esac
 done
 say "Passed: $*"

@@ -20,6 +20,7 @@ add_library(tensord_shared SHARED ${sources})
 add_library(tensord::client ALIAS tensord_shared)
 set_target_properties(tensord_shared PROPERTIES
   OUTPUT_NAME tensord EXPORT_NAME client VERSION ${PROJECT_VERSION} SOVERSION 0
+  EXPORT_COMPILE_COMMANDS OFF  # Or clang-tidy would check each file twice.
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_compile_features(tensord_shared PUBLIC cxx_std_20)

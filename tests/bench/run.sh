@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the peers, builds, and prints the tables of docs/performance.md for this machine.
 #
-#   tests/bench/run.sh [kernels|sharing|neon [MEASURE]...]      by default, all three
+#   tests/bench/run.sh [kernels|sharing|python_client|neon [MEASURE]...]      by default, all
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 # shellcheck source=deploy/common.sh
@@ -9,7 +9,7 @@ source deploy/common.sh
 
 install_packages python3-venv
 if [[ ! -f build/peers/ready ]]; then
-  python3 -m venv --system-site-packages build/peers # Lets it see a PyTorch that is installed.
+  /usr/bin/python3 -m venv --system-site-packages build/peers # Lets it see a PyTorch that is installed.
   build/peers/bin/pip install -q --upgrade numpy onnx onnxruntime matplotlib
   touch build/peers/ready
 fi
@@ -27,10 +27,11 @@ measure() {
   say "$suite"
   case $suite in
     kernels | sharing) build release tensord tensorctl kernel_bench load_client ;;
+    python_client) build release tensorctl tensord_python ;;
     neon) prepare_neon ;;
-    *) die "there is no suite $suite; there are kernels, sharing and neon" ;;
+    *) die "there is no suite $suite; there are kernels, sharing, python_client and neon" ;;
   esac
-  build/peers/bin/python -B "tests/bench/$suite.py" "$@"
+  PYTHONPATH=build/python build/peers/bin/python -B "tests/bench/$suite.py" "$@"
 }
 
 if (($# > 0)); then
@@ -38,5 +39,6 @@ if (($# > 0)); then
 else
   measure kernels
   measure sharing
+  measure python_client
   [[ $(uname -m) == aarch64 ]] || measure neon
 fi

@@ -52,7 +52,9 @@ def test_the_script_sets_up_tls_and_tokens(site):
     assert "not one of those" in site.sum(*tls, "--token-file=wrong", code=1)
     assert "UNAVAILABLE" in site.ctl("info", "--target", daemon.address, code=1)
     assert "local callers" in site.ctl("top", *tls, "--token-file=arm/token", code=1)
-    assert "PERMISSION_DENIED" in site.sum(*tls, "--token-file=arm/token", "--priority=realtime", code=1)
+    assert "PERMISSION_DENIED" in site.sum(
+        *tls, "--token-file=arm/token", "--priority=realtime", code=1
+    )
     assert "0123456789abcdef" not in daemon.log()
 
 
@@ -62,14 +64,21 @@ def test_client_certificates(site, tokens):
     certificate(site, "ca")
     member = certificate(site, "member", "-CA", "ca.crt", "-CAkey", "ca.key")
     (site.folder / "tokens").write_text("0123456789abcdef0123\n")
-    flags = ["--listen=127.0.0.1:0", *server, "--tls-client-ca=ca.crt", *["--token-file=tokens"] * tokens]
+    flags = [
+        "--listen=127.0.0.1:0",
+        *server,
+        "--tls-client-ca=ca.crt",
+        *["--token-file=tokens"] * tokens,
+    ]
     tls = ["--target", site.daemon(*flags).address, "--tls-ca=server.crt"]
     assert "= 15000" in site.sum(*tls, *member)
     site.sum(*tls, code=1)
     site.sum(*tls, *stranger, code=1)
     site.sum(*tls, "--token-file=tokens", code=0 if tokens else 1)
     site.sum(*tls[:2], "--tls-ca=stranger.crt", *member, code=1)
-    said = site.run("tensord", server[0], stranger[1], "--check-config", "--config=/dev/null", code=2)
+    said = site.run(
+        "tensord", server[0], stranger[1], "--check-config", "--config=/dev/null", code=2
+    )
     assert "is not the certificate's key" in said
 
 
@@ -116,7 +125,11 @@ def test_silent_connections_count_and_are_given_back(site):
 
 def test_running_out_of_descriptors_refuses_only_newcomers(site):
     daemon = site.daemon("--listen=127.0.0.1:0")
-    clients = [site.steady_client(), site.steady_client(way="grpc"), site.steady_client(daemon.address)]
+    clients = [
+        site.steady_client(),
+        site.steady_client(way="grpc"),
+        site.steady_client(daemon.address),
+    ]
     resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (100, 100))
     host, port = daemon.address.split(":")
     crowd = [socket.create_connection((host, int(port))) for _ in range(150)]
@@ -132,7 +145,10 @@ def test_running_out_of_descriptors_refuses_only_newcomers(site):
 
 def test_a_socket_that_lingers_does_not_hold_the_daemon(site):
     site.daemon()
-    with socket.create_server(("127.0.0.1", 0)) as deaf, socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as session:
+    with (
+        socket.create_server(("127.0.0.1", 0)) as deaf,
+        socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as session,
+    ):
         session.connect(f"{site.socket}.shm")
         with socket.create_connection(deaf.getsockname()) as lingering:
             lingering.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 1000))
@@ -140,7 +156,9 @@ def test_a_socket_that_lingers_does_not_hold_the_daemon(site):
             lingering.send(bytes(64 << 20))
             # Stopped, so that the daemon's copy is the last to be closed.
             site.processes[0].send_signal(signal.SIGSTOP)
-            socket.send_fds(session, [struct.pack("<4IQ", 0x44534E54, 1, 1, 0, 0)], [lingering.fileno()])
+            socket.send_fds(
+                session, [struct.pack("<4IQ", 0x44534E54, 1, 1, 0, 0)], [lingering.fileno()]
+            )
         site.processes[0].send_signal(signal.SIGCONT)
         site.sum()
 
@@ -158,7 +176,9 @@ def idle_streams(channel, method, count, first=()):
 
 def test_idle_reflection_streams_cannot_take_the_threads(site):
     with grpc.insecure_channel(site.daemon("--listen=127.0.0.1:0").address) as channel:
-        calls, end = idle_streams(channel, "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", 60)
+        calls, end = idle_streams(
+            channel, "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", 60
+        )
         try:
             site.eventually(lambda: sum(call.is_active() for call in calls) <= 16)
         finally:

@@ -108,7 +108,9 @@ class Site:
     def start(self, *command, env=None, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, **options}
         environment = {**self.environment, **(env or {})}
-        process = subprocess.Popen(list(map(str, command)), cwd=self.folder, env=environment, **options)
+        process = subprocess.Popen(
+            list(map(str, command)), cwd=self.folder, env=environment, **options
+        )
         self.processes.append(process)
         return process
 
@@ -150,7 +152,9 @@ class Site:
             os.set_blocking(process.stdout.fileno(), False)
             earlier = process.stdout.buffer.read() or b""
             os.set_blocking(process.stdout.fileno(), True)
-            assert process.stdout.buffer.read(2) == b"..", earlier.strip(b".") + process.stdout.buffer.read()
+            assert process.stdout.buffer.read(2) == b"..", (
+                earlier.strip(b".") + process.stdout.buffer.read()
+            )
 
         def finish():
             advance()

@@ -76,9 +76,19 @@ def test_metrics(site):
     }
     assert samples["tensord_runs_total", "OK"] == samples["tensord_device_runs_total", "cpu"] == 3
     assert samples["tensord_run_seconds_bucket", "+Inf", "background"] == 3
-    assert 0 < samples["tensord_device_busy_seconds_total", "cpu"] <= samples["tensord_run_seconds_sum", "background"]
+    assert (
+        0
+        < samples["tensord_device_busy_seconds_total", "cpu"]
+        <= samples["tensord_run_seconds_sum", "background"]
+    )
     assert samples["tensord_limit", "runs"] == 32768 and samples[("tensord_opencl_ready",)] == 0
-    taken = ["--metrics", url.split("/")[2], "--socket=other", "--opencl-device=none", "--cache-dir=cache"]
+    taken = [
+        "--metrics",
+        url.split("/")[2],
+        "--socket=other",
+        "--opencl-device=none",
+        "--cache-dir=cache",
+    ]
     assert "cannot serve metrics" in site.run("tensord", *taken, code=1)
 
 
@@ -109,7 +119,8 @@ def test_doctor_explains_a_missing_group_and_device_permission(site):
 
 
 @pytest.mark.parametrize(
-    "spoil, says", [("mount -o remount,ro cache", "Read-only"), ("cat /dev/zero >cache/full", "No space")]
+    "spoil, says",
+    [("mount -o remount,ro cache", "Read-only"), ("cat /dev/zero >cache/full", "No space")],
 )
 def test_a_cache_that_cannot_be_written_costs_only_speed(site, spoil, says):
     site.need_root()
@@ -125,8 +136,18 @@ def test_a_client_in_a_container_outlives_a_restart(site):
     site.need_root()
     daemon = site.daemon()
     (site.folder / "inside").mkdir()
-    script = 'mount --bind run inside && mount -t tmpfs none run && mount -t tmpfs none /dev/shm && exec "$@"'
-    container = ["unshare", "--mount", "--ipc", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    script = "mount --bind run inside && mount -t tmpfs none run && mount -t tmpfs none /dev/shm"
+    script += ' && exec "$@"'
+    container = [
+        "unshare",
+        "--mount",
+        "--ipc",
+        "--net",
+        "--pid",
+        "--fork",
+        "--kill-child",
+        "--mount-proc",
+    ]
     client = site.steady_client("unix:inside/s", through=[*container, "sh", "-c", script, "-"])
     for stop in (signal.SIGKILL, signal.SIGTERM):
         assert site.info()["counters"]["mapped_bytes"] > 0
@@ -162,7 +183,11 @@ def test_behind_haproxy_a_killed_daemon_loses_no_request(site):
     boards = [board("a"), board("b")]
     with socket.create_server(("127.0.0.2", 0)) as free:
         front = f"127.0.0.2:{free.getsockname()[1]}"
-    addresses = {"TENSORD_FRONT": front, "TENSORD_BOARD_1": boards[0].address, "TENSORD_BOARD_2": boards[1].address}
+    addresses = {
+        "TENSORD_FRONT": front,
+        "TENSORD_BOARD_1": boards[0].address,
+        "TENSORD_BOARD_2": boards[1].address,
+    }
     proxy = site.start("haproxy", "-db", "-f", site.root / "deploy/haproxy.cfg", env=addresses)
     clients = [site.steady_client(front) for _ in range(6)]
     for turn in range(4):

@@ -68,14 +68,18 @@ def test_the_sample_and_the_man_pages_cover_every_setting_and_command(site):
         assert re.sub("^max-|-per-user$", "", flag) in page
     page = (site.root / "deploy/man/tensorctl.1").read_text()
     commands = re.findall(r"^  ([a-z]+) ", site.ctl("--help"), re.MULTILINE)
-    assert len(commands) > 5 and all(re.search(rf"^\.B[IR]? {c}\b", page, re.MULTILINE) for c in commands)
+    assert len(commands) > 5 and all(
+        re.search(rf"^\.B[IR]? {c}\b", page, re.MULTILINE) for c in commands
+    )
     assert sorted(complete(site, "tensorctl ")) == sorted(commands)
 
 
 def complete(site, line):
     script = """source "$0"; COMP_LINE=$1; shift; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
                 _tensord_complete "$1" "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[@]}" """
-    return site.run("bash", "-c", script, site.root / "deploy/completion.sh", line, *line.split(" ")).split()
+    return site.run(
+        "bash", "-c", script, site.root / "deploy/completion.sh", line, *line.split(" ")
+    ).split()
 
 
 def test_completion_asks_the_daemon(site):

@@ -10,7 +10,12 @@ ROOT = Path(__file__).parents[2]
 
 def run(*command, code=0, **options):
     done = subprocess.run(
-        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=1800, **options
+        list(map(str, command)),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=1800,
+        **options,
     )
     assert code is None or done.returncode == code, done.stdout[-4000:]
     return done.stdout
@@ -24,17 +29,39 @@ class Debian:
         debs = sorted((ROOT / "build/packages").glob(f"*_{architecture}.deb"))
         assert len(debs) == 3, f"deploy/package.sh {architecture} must run first"
         release = re.search("VERSION_CODENAME=(.*)", Path("/etc/os-release").read_text())[1]
-        run("mmdebstrap", "--quiet", "--variant=apt", f"--arch={architecture}", "--skip=cleanup/apt/lists", release, path)
+        run(
+            "mmdebstrap",
+            "--quiet",
+            "--variant=apt",
+            f"--arch={architecture}",
+            "--skip=cleanup/apt/lists",
+            release,
+            path,
+        )
         run("cp", *debs, path / "root")
         np.save(path / "x.npy", np.full((100, 100), 1.5, "f4"))
         self.debs = [f"/root/{deb.name}" for deb in debs]
         self.install(*self.debs)
 
     def run(self, script, **options):
-        return run("unshare", "--pid", "--fork", "--kill-child", "--mount-proc", f"--root={self.path}", "sh", "-ec", script, **options)
+        return run(
+            "unshare",
+            "--pid",
+            "--fork",
+            "--kill-child",
+            "--mount-proc",
+            f"--root={self.path}",
+            "sh",
+            "-ec",
+            script,
+            **options,
+        )
 
     def install(self, *packages):
-        self.run(f"DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends {' '.join(packages)}")
+        self.run(
+            "DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "
+            + " ".join(packages)
+        )
 
 
 @pytest.fixture(scope="session")

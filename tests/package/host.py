@@ -19,5 +19,7 @@ plugin.Sum.restype = ctypes.c_float
 
 with grpc.insecure_channel(os.environ["TENSORD_TARGET"]) as channel:
     tensor = {"info": {"dtype": "U8", "shape": [3]}, "data": bytes([1, 9, 2])}
-    reply = services.TensordStub(channel).Run(messages.RunRequest(call={"op": "max", "inputs": [tensor]}))
+    reply = services.TensordStub(channel).Run(
+        messages.RunRequest(call={"op": "max", "inputs": [tensor]})
+    )
     print(f"through the library {plugin.Sum():g}, through grpcio {reply.outputs[0].data[0]}")

@@ -22,7 +22,11 @@ def test_an_operator_runs_in_a_clean_root(request, root):
         timeout 60 sh -c 'until tensorctl info; do sleep 0.2; done'
         tensorctl run sum /x.npy -o /y.npy""")
     assert "= 15000 on cpu by " + ("neon" if root == "arm64" else "") in said
-    for path in ("man/man1/tensorctl.1.gz", "man/man8/tensord.8.gz", "bash-completion/completions/tensorctl"):
+    for path in (
+        "man/man1/tensorctl.1.gz",
+        "man/man8/tensord.8.gz",
+        "bash-completion/completions/tensorctl",
+    ):
         assert (debian.path / "usr/share" / path).is_file()
 
 
@@ -31,7 +35,10 @@ def prefix(tmp_path_factory):
     """What `cmake --install` makes, with its daemon running."""
     prefix = tmp_path_factory.mktemp("prefix")
     run("cmake", "--install", ROOT / "build", "--prefix", prefix)
-    assert f"ExecStart={prefix}/bin/tensord" in (prefix / "lib/systemd/system/tensord.service").read_text()
+    assert (
+        f"ExecStart={prefix}/bin/tensord"
+        in (prefix / "lib/systemd/system/tensord.service").read_text()
+    )
     flags = [f"--socket={prefix}/s", f"--cache-dir={prefix}/cache", "--opencl-device=none"]
     with subprocess.Popen([prefix / "bin/tensord", *flags]) as daemon:
         while not (prefix / "s").exists() and daemon.poll() is None:
@@ -62,7 +69,14 @@ def test_find_package(prefix, tmp_path):
 
 def test_pkg_config(prefix, tmp_path):
     libraries = library_folder(prefix)
-    flags = run_client(prefix, "pkg-config", "--cflags", "--libs", "tensord", PKG_CONFIG_PATH=f"{libraries}/pkgconfig")
+    flags = run_client(
+        prefix,
+        "pkg-config",
+        "--cflags",
+        "--libs",
+        "tensord",
+        PKG_CONFIG_PATH=f"{libraries}/pkgconfig",
+    )
     run("g++", "-std=c++20", ROOT / "examples/argmax.cc", *flags.split(), "-o", tmp_path / "argmax")
     assert "class 7" in run_client(prefix, tmp_path / "argmax", LD_LIBRARY_PATH=str(libraries))
 
@@ -71,7 +85,11 @@ def test_fetch_content_builds_no_server(prefix, tmp_path):
     commit = run("git", "-C", ROOT, "rev-parse", "HEAD").strip()
     program = build_project(tmp_path, f"-DTENSORD_GIT=file://{ROOT}", f"-DTENSORD_TAG={commit}")
     assert "class 7" in run_client(prefix, program)
-    assert not [path for path in tmp_path.rglob("*.o") if {"server", "kernels", "tensorctl"} & set(path.parts)]
+    assert not [
+        path
+        for path in tmp_path.rglob("*.o")
+        if {"server", "kernels", "tensorctl"} & set(path.parts)
+    ]
 
 
 def test_the_library_hides_grpc_protobuf_and_abseil(prefix):
@@ -87,9 +105,17 @@ def test_beside_another_protobuf_and_grpc(prefix, tmp_path):
     run("/usr/bin/python3", "-m", "venv", tmp_path)
     run(tmp_path / "bin/pip", "install", "-q", "--only-binary=:all:", "grpcio-tools")
     libraries = library_folder(prefix)
-    plugin = [HERE / "plugin.cc", f"-I{prefix}/include", f"-L{libraries}", "-ltensord", f"-Wl,-rpath,{libraries}"]
+    plugin = [
+        HERE / "plugin.cc",
+        f"-I{prefix}/include",
+        f"-L{libraries}",
+        "-ltensord",
+        f"-Wl,-rpath,{libraries}",
+    ]
     run("g++", "-std=c++20", "-shared", "-fPIC", *plugin, "-o", tmp_path / "plugin.so")
     proto = prefix / "share/tensord/proto"
     for order in ("before", "after"):
-        said = run_client(prefix, tmp_path / "bin/python", HERE / "host.py", tmp_path / "plugin.so", proto, order)
+        said = run_client(
+            prefix, tmp_path / "bin/python", HERE / "host.py", tmp_path / "plugin.so", proto, order
+        )
         assert said == "through the library 6, through grpcio 9\n"

@@ -22,14 +22,19 @@ def eventually(condition):
 
 class Board:
     def __init__(self, debian, init):
-        self.debian, self.enter = debian, ["nsenter", "-t", init, "-a", "--root", "--wd", "sh", "-ec"]
+        self.debian, self.enter = (
+            debian,
+            ["nsenter", "-t", init, "-a", "--root", "--wd", "sh", "-ec"],
+        )
 
     def __call__(self, script, **options):
         return run(*self.enter, script, **options).strip()
 
     def start(self, script):
         pipe = subprocess.PIPE
-        return subprocess.Popen([*self.enter, script], stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, text=True)
+        return subprocess.Popen(
+            [*self.enter, script], stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, text=True
+        )
 
     def show(self, name):
         return self(f"systemctl show tensord --value -p {name}")
@@ -49,8 +54,21 @@ def board(native):
     native.install("systemd", "dbus", "pocl-opencl-icd")
     native.run("useradd member -G tensord; useradd stranger")
     (native.path / "etc/hosts").write_text("127.0.0.1 localhost\n")
-    run("cp", ROOT / "build/tests/soak_client", ROOT / "build/tests/libopencl_layer.so", native.path / "opt")
-    command = ["systemd-nspawn", "-q", "-D", native.path, "--register=no", "--keep-unit", "--private-network"]
+    run(
+        "cp",
+        ROOT / "build/tests/soak_client",
+        ROOT / "build/tests/libopencl_layer.so",
+        native.path / "opt",
+    )
+    command = [
+        "systemd-nspawn",
+        "-q",
+        "-D",
+        native.path,
+        "--register=no",
+        "--keep-unit",
+        "--private-network",
+    ]
     command += ["--link-journal=no", "--console=passive", "--boot"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as container:
         children = Path(f"/proc/{container.pid}/task/{container.pid}/children")
@@ -58,7 +76,11 @@ def board(native):
         def init():
             assert container.poll() is None
             pids = children.read_text().split()
-            return pids and Path(f"/proc/{pids[-1]}/root/run/tensord/tensord.sock").exists() and pids[-1]
+            return (
+                pids
+                and Path(f"/proc/{pids[-1]}/root/run/tensord/tensord.sock").exists()
+                and pids[-1]
+            )
 
         try:
             yield Board(native, eventually(init))
@@ -74,7 +96,9 @@ def test_it_starts_at_boot_and_runs_opencl_inside_the_hardened_unit(board):
     assert board("stat -c %U /var/cache/tensord/opencl") == "tensord"
     eventually(lambda: "Serving on the CPU and" in board.show("StatusText"))
     board("runuser -u member -- tensorctl doctor")
-    exposure = float(re.search(r"Overall exposure level.*: (\S+)", board("systemd-analyze security tensord"))[1])
+    exposure = float(
+        re.search(r"Overall exposure level.*: (\S+)", board("systemd-analyze security tensord"))[1]
+    )
     print(f"exposure: {exposure}")
     assert exposure <= 2.0
 
@@ -88,7 +112,10 @@ def test_the_groups_decide_who_may_do_what(board):
 
 def test_gpu_nodes_can_be_opened_inside_the_unit(board):
     """Stand-ins, with the numbers of /dev/null. The daemon reports a node that it cannot open."""
-    board("mkdir -p /dev/dri; cd /dev; for n in mali0 kgsl-3d0 dri/renderD128; do mknod -m 600 $n c 1 3; done")
+    board(
+        "mkdir -p /dev/dri; cd /dev;"
+        "for n in mali0 kgsl-3d0 dri/renderD128; do mknod -m 600 $n c 1 3; done"
+    )
     board.override()
     assert len(board.info()["opencl"]["closed_nodes"]) == 3
     board("cd /dev; chgrp video mali0 kgsl-3d0; chgrp render dri/*; chmod 660 mali0 kgsl-3d0 dri/*")
@@ -104,7 +131,12 @@ def test_clients_wait_through_restarts_and_an_upgrade(board):
     newcomers = board.start(f"until [ -e /run/enough ]; do {SUM} >/dev/null; done")
     daemons = set()
     upgrade = f"dpkg -i {next(deb for deb in board.debian.debs if '/tensord_' in deb)}"
-    for event in ("systemctl restart tensord", "systemctl kill -s KILL tensord", "systemctl stop tensord || true", upgrade):
+    for event in (
+        "systemctl restart tensord",
+        "systemctl kill -s KILL tensord",
+        "systemctl stop tensord || true",
+        upgrade,
+    ):
         daemons.add(board.show("MainPID"))
         board(event)
         board(SUM)
@@ -128,19 +160,27 @@ def test_the_watchdog_replaces_only_a_daemon_that_is_stuck(board):
 
 
 def test_a_crashing_driver_causes_no_loop_and_the_journal_says_why(board):
-    board.override("Environment=OPENCL_LAYERS=/opt/libopencl_layer.so TENSORD_TEST_FAULT=/opt/fault")
+    board.override(
+        "Environment=OPENCL_LAYERS=/opt/libopencl_layer.so TENSORD_TEST_FAULT=/opt/fault"
+    )
     assert board.info()["opencl"]["state"] == "ready"
     board("echo crash >/opt/fault")
     assert "the last daemon crashed" in board(f"{SUM} --device gpu", code=1)
     assert "on cpu" in board(SUM) and board.show("NRestarts") == "1"
-    warnings = eventually(lambda: board("journalctl -t tensord -p warning -o cat | grep 'CPU alone' || true"))
+    warnings = eventually(
+        lambda: board("journalctl -t tensord -p warning -o cat | grep 'CPU alone' || true")
+    )
     assert "Segmentation fault" in warnings
-    assert "draining" not in board("journalctl -t tensord -p warning") and "draining" in board("journalctl -t tensord")
+    assert "draining" not in board("journalctl -t tensord -p warning") and "draining" in board(
+        "journalctl -t tensord"
+    )
     board.override()
 
 
 def test_500_clients_at_once(board):
-    bench = board.start("runuser -u member -- tensorctl bench sum /x.npy --clients 500 --seconds 2 --json")
+    bench = board.start(
+        "runuser -u member -- tensorctl bench sum /x.npy --clients 500 --seconds 2 --json"
+    )
     eventually(lambda: bench.poll() is not None or board.info()["counters"]["sessions"] > 500)
     said = bench.communicate(timeout=300)[0]
     assert bench.returncode == 0 and json.loads(said)["clients"] == 500, said
@@ -155,7 +195,9 @@ def test_three_commands_open_it_to_the_network(board):
 def test_a_bad_setting_stops_the_unit_with_its_line(board):
     board("sed -i '1i thread = 2' /etc/tensord/tensord.conf")
     board("systemctl restart tensord", code=1)
-    eventually(lambda: "line 1: there is no setting 'thread'" in board("journalctl -t tensord -p err"))
+    eventually(
+        lambda: "line 1: there is no setting 'thread'" in board("journalctl -t tensord -p err")
+    )
     assert board.show("ActiveState") == "failed"
     board("sed -i 1d /etc/tensord/tensord.conf; systemctl restart tensord")
 

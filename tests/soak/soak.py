@@ -1,4 +1,4 @@
-"""Makes checked requests from many processes while it kills them and the daemon, then looks for leaks.
+"""Makes checked requests from many processes, kills them and the daemon, and looks for leaks.
 
 It holds the daemon's sockets, as systemd does. Leaks are measured on the last daemon: between a
 pause after it has warmed up, and the end.
@@ -48,7 +48,14 @@ class Daemon:
     def start(self) -> None:
         a, b = (s.fileno() for s in self.sockets)
         script = f'LISTEN_FDS=2 LISTEN_PID=$$ exec "$@" 50<&{a} 51<&{b} {a}<&- {b}<&- 3<&50- 4<&51-'
-        command = ["bash", "-c", script, "-", f"{self.build}/bin/tensord", f"--listen={self.address}"]
+        command = [
+            "bash",
+            "-c",
+            script,
+            "-",
+            f"{self.build}/bin/tensord",
+            f"--listen={self.address}",
+        ]
         command += [f"--cache-dir={self.folder}/cache", "--opencl-device=none"]
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(command, pass_fds=(a, b), stderr=log)
@@ -66,7 +73,8 @@ class Daemon:
             "file mappings": sum(" /" in line for line in maps),
             "other mappings": sum(" /" not in line for line in maps),
             "threads": len(list((own / "task").iterdir())),
-            "resident KB": int((own / "statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") >> 10,
+            "resident KB": int((own / "statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+            >> 10,
         }
 
     def settled_usage(self) -> dict[str, int]:
@@ -90,7 +98,12 @@ class Crowd:
 
     def spawn(self, way: str) -> Process:
         target = self.daemon.address if way == "tcp" else self.daemon.target
-        command = [f"{self.daemon.build}/tests/soak_client", target, way, str(self.random.getrandbits(32))]
+        command = [
+            f"{self.daemon.build}/tests/soak_client",
+            target,
+            way,
+            str(self.random.getrandbits(32)),
+        ]
         client = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.selector.register(client.stdout or -1, selectors.EVENT_READ, client)
         self.heard[client] = time.monotonic()
@@ -127,14 +140,25 @@ class Crowd:
         for _ in range(self.size - 2):
             self.spawn_any()
         start, killed, restarts, resume_at = self.requests, 0, 0, None
-        while self.requests - start < requests or killed < client_kills or restarts < daemon_kills or pause:
+        while (
+            self.requests - start < requests
+            or killed < client_kills
+            or restarts < daemon_kills
+            or pause
+        ):
             self.listen(paused if pause else None)
             done = (self.requests - start) / requests
             if killed < min(done, 1) * client_kills:
-                self.end(self.random.choice([c for c in self.heard if c not in (steady, paused)]), kill=True)
+                self.end(
+                    self.random.choice([c for c in self.heard if c not in (steady, paused)]),
+                    kill=True,
+                )
                 self.spawn_any()
                 killed += 1
-            if restarts < min(done * (daemon_kills + 1) - 1, daemon_kills) and killed >= restarts * client_kills / daemon_kills:
+            if (
+                restarts < min(done * (daemon_kills + 1) - 1, daemon_kills)
+                and killed >= restarts * client_kills / daemon_kills
+            ):
                 self.daemon.restart()
                 restarts += 1
             if pause and resume_at is None and done > 0.1:
@@ -156,14 +180,15 @@ def soak(daemon: Daemon, crowd: Crowd, plan: Plan) -> None:
     crowd.run(plan.requests * 6 // 10, plan.client_kills * 6 // 10, pause=plan.pause_seconds)
     after = daemon.settled_usage()
     print(
-        f"{crowd.requests:,} checked requests from {plan.clients} processes, with {crowd.kills:,} client kills "
-        f"and {plan.daemon_kills} daemon kills, in {time.monotonic() - began:.0f} s"
+        f"{crowd.requests:,} checked requests from {plan.clients} processes, "
+        f"with {crowd.kills:,} client kills and {plan.daemon_kills} daemon kills, "
+        f"in {time.monotonic() - began:.0f} s"
     )
     print(*(f"{name}: {before[name]} -> {after[name]}" for name in before), sep="\n")
     # A sanitizer keeps freed memory, and maps its own.
     if b"__asan" in (daemon.build / "bin/tensord").read_bytes():
         del before["other mappings"], before["resident KB"]
-    # gRPC keeps spare threads, and glibc their stacks and heaps, as many as the busiest moment took.
+    # gRPC keeps spare threads, and glibc their stacks and heaps, from the busiest moment.
     spare = {"threads": 3, "other mappings": 16, "resident KB": before.get("resident KB", 0) // 10}
     if leaks := [name for name in before if after[name] > before[name] + spare.get(name, 0)]:
         sys.exit(f"the daemon has more than it started with: {', '.join(leaks)}")

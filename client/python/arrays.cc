@@ -1,0 +1,105 @@
+#include "arrays.h"
+
+#include <map>
+
+namespace tensord::python {
+namespace {
+
+// By the address of their first bytes.
+std::map<const std::byte*, const Tensor*>& LiveMemory() {
+  static auto* const kLive = new std::map<const std::byte*, const Tensor*>;
+  return *kLive;
+}
+
+// The struct module's letter, after any mark of this machine's byte order.
+std::optional<DType> TypeOf(std::string_view format, int64_t size) {
+  using enum DType;
+  if (format.find_first_of("@=<") == 0) format.remove_prefix(1);
+  if (format == "Zf") return kComplex64;
+  if (format.size() != 1) return std::nullopt;
+  const auto is_one_of = [&](std::string_view letters) {
+    return letters.find(format[0]) != std::string_view::npos;
+  };
+  if (is_one_of("efd")) return size == 2 ? kF16 : size == 4 ? kF32 : kF64;
+  if (is_one_of("bhilq")) return size == 1 ? kI8 : size == 2 ? kI16 : size == 4 ? kI32 : kI64;
+  if (is_one_of("BHILQ")) return size == 1 ? kU8 : size == 2 ? kU16 : size == 4 ? kU32 : kU64;
+  return is_one_of("?") ? std::optional(kBool) : std::nullopt;
+}
+
+[[noreturn]] void RefuseType(py::handle array) {
+  throw py::type_error("tensord has no operators for an array of " +
+                       std::string(py::str(array.attr("dtype"))));
+}
+
+}  // namespace
+
+Memory::Memory(Tensor tensor) : tensor_(std::move(tensor)) {
+  LiveMemory()[tensor_.memory()] = &tensor_;
+}
+
+Memory::~Memory() { LiveMemory().erase(tensor_.memory()); }
+
+py::buffer_info Memory::Describe() const {
+  return {tensor_.data<uint8_t>(), tensor_.info().total_size()};
+}
+
+std::string NumPyName(DType dtype) {
+  if (dtype == DType::kBF16) return "";
+  const std::string name = DTypeName(dtype);
+  const char* kind = name[0] == 'f'   ? "float"
+                     : name[0] == 'i' ? "int"
+                     : name[0] == 'u' ? "uint"
+                                      : nullptr;
+  return kind != nullptr ? kind + name.substr(1) : name;
+}
+
+Tensor ToTensor(py::handle array, bool writable, const std::optional<Quantization>& quantization) {
+  Py_buffer view;
+  if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_RECORDS_RO) != 0) {
+    PyErr_Clear();
+    RefuseType(array);
+  }
+  const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> release(&view, PyBuffer_Release);
+  const std::optional<DType> dtype = TypeOf(view.format, view.itemsize);
+  if (!dtype) RefuseType(array);
+  if (writable && view.readonly != 0) throw py::value_error("out is read-only");
+
+  auto* const first = static_cast<std::byte*>(view.buf);
+  int64_t below = 0;
+  int64_t above = view.itemsize;
+  for (int i = 0; i < view.ndim && view.len > 0; ++i)
+    (view.strides[i] < 0 ? below : above) += std::abs(view.strides[i]) * (view.shape[i] - 1);
+  const Tensor* shared = nullptr;
+  if (auto after = LiveMemory().upper_bound(first - below); after != LiveMemory().begin()) {
+    const Tensor* nearest = (--after)->second;
+    if (view.len > 0 && first + above <= nearest->memory() + nearest->info().total_size())
+      shared = nearest;
+  }
+  TensorInfo info = TensorInfo::Strided(*dtype, {view.shape, view.shape + view.ndim},
+                                        {view.strides, view.strides + view.ndim},
+                                        shared != nullptr ? first - shared->memory() : below)
+                        .value();
+  if (quantization) info.SetQuantization(quantization).OrThrow();
+  return shared != nullptr ? shared->View(info).value()
+                           : Tensor::Borrow(first - below, std::move(info));
+}
+
+py::object ToArray(Tensor dense) {
+  // Never released, since Python may be gone by then.
+  static py::handle ndarray;
+  static std::array<py::handle, kAllDTypes.size() + 1> dtypes;
+  const TensorInfo& info = dense.info();
+  py::handle& dtype = dtypes[static_cast<int>(info.dtype())];
+  if (!dtype) {
+    if (NumPyName(info.dtype()).empty())
+      throw py::type_error("the result is of bf16, which NumPy lacks");
+    const py::module_ numpy = py::module_::import("numpy");
+    ndarray = py::object(numpy.attr("ndarray")).release();
+    dtype = numpy.attr("dtype")(NumPyName(info.dtype())).release();
+  }
+  py::tuple shape(info.rank());
+  for (int i = 0; i < info.rank(); ++i) shape[i] = info.shape()[i];
+  return ndarray(shape, dtype, py::cast(std::make_unique<Memory>(std::move(dense))));
+}
+
+}  // namespace tensord::python

@@ -1,0 +1,171 @@
+// tensord._core: the C++ client, for the Python package. _core.pyi describes it.
+#include <pybind11/stl.h>
+
+#include <cmath>
+
+#include "running.h"
+
+namespace tensord::python {
+namespace {
+
+// Closing it lets go of the connection, once the calls in progress have ended.
+template <typename T>
+class Closable {
+ public:
+  explicit Closable(T value) : held_(Hold(std::move(value))) {}
+
+  std::shared_ptr<const T> get() const {
+    if (held_ == nullptr)
+      Status(StatusCode::kFailedPrecondition, "the connection is closed").OrThrow();
+    return held_;
+  }
+  void Close() { std::exchange(held_, nullptr); }
+
+ private:
+  std::shared_ptr<const T> held_;
+};
+using ClientHandle = Closable<Client>;
+using ProgramHandle = Closable<Program>;
+
+template <typename Enum>
+Enum Choose(const char* what, const std::string& name, const std::array<const char*, 3>& names) {
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (name == names[i]) return static_cast<Enum>(i);
+  }
+  throw py::value_error(py::str("{} is {!r}; it must be {!r}, {!r} or {!r}")
+                            .format(what, name, names[0], names[1], names[2]));
+}
+
+std::chrono::microseconds Microseconds(const char* what, double seconds) {
+  if (!(seconds >= 0))
+    throw py::value_error(std::string(what) + " must be a number of seconds, and not negative");
+  return std::chrono::microseconds(static_cast<int64_t>(std::ceil(std::min(seconds, 1e9) * 1e6)));
+}
+
+Running Start(const ProgramHandle& program, py::tuple inputs, py::tuple outputs,
+              const std::string& device, const std::string& priority, std::optional<double> timeout,
+              std::optional<std::pair<double, int64_t>> quantization) {
+  const RunOptions options = {
+      Choose<Device>("device", device, {"auto", "cpu", "gpu"}),
+      Choose<Priority>("priority", priority, {"normal", "realtime", "background"}),
+      timeout ? std::max(Microseconds("timeout", *timeout), std::chrono::microseconds(1))
+              : std::chrono::microseconds(0)};
+  return {*program.get(), std::move(inputs), std::move(outputs), options,
+          quantization
+              ? std::optional(Quantization::PerTensor(quantization->first, quantization->second))
+              : std::nullopt};
+}
+
+py::list Describe(const std::vector<OperatorDescription>& operators) {
+  py::list all;
+  for (const OperatorDescription& op : operators) {
+    py::list attributes;
+    for (const AttributeDescription& a : op.attributes)
+      attributes.append(py::make_tuple(a.name, AttributeTypeName(a.type), a.help, a.required));
+    py::list types;
+    for (const DType dtype : op.types) {
+      if (!NumPyName(dtype).empty()) types.append(NumPyName(dtype));
+    }
+    all.append(py::make_tuple(op.name, op.help, op.inputs, op.outputs, attributes, types));
+  }
+  return all;
+}
+
+using Node =
+    std::tuple<std::string, std::vector<std::string>, std::vector<std::string>, Attributes>;
+
+void BindClient(py::module_& module) {
+  const auto connect = [](const std::string& target, double reconnect_timeout, std::string tls_ca,
+                          std::string tls_cert, std::string tls_key, std::string token_file) {
+    const ClientOptions options = {true,
+                                   std::chrono::ceil<std::chrono::milliseconds>(
+                                       Microseconds("reconnect_timeout", reconnect_timeout)),
+                                   std::move(tls_ca),
+                                   std::move(tls_cert),
+                                   std::move(tls_key),
+                                   std::move(token_file)};
+    return ClientHandle(WithoutGil([&] { return Client::Connect(target, options); }).value());
+  };
+  const auto prepare = [](const ClientHandle& self, const std::vector<std::string>& inputs,
+                          const std::vector<Node>& nodes, std::vector<std::string> outputs,
+                          double batch_window) {
+    Graph graph = {.outputs = std::move(outputs),
+                   .batch_window = Microseconds("batch_window", batch_window)};
+    for (const std::string& name : inputs) graph.inputs.push_back({name});
+    for (const Node& node : nodes)
+      graph.nodes.push_back({get<0>(node), get<1>(node), get<2>(node), get<3>(node)});
+    const auto client = self.get();
+    return ProgramHandle(WithoutGil([&] { return client->Prepare(graph); }).value());
+  };
+  py::class_<ClientHandle>(module, "Client")
+      .def(py::init(connect))
+      .def("close", &ClientHandle::Close)
+      .def("is_local", [](const ClientHandle& self) { return self.get()->is_local(); })
+      .def("completion_fd", [](const ClientHandle& self) { return self.get()->completion_fd(); })
+      .def("clear_completions", [](const ClientHandle& self) { self.get()->ClearCompletions(); })
+      .def("allocate",
+           [](const ClientHandle& self, int64_t size) {
+             const auto client = self.get();
+             return std::make_unique<Memory>(
+                 WithoutGil([&] { return client->Allocate(DType::kU8, {size}); }).value());
+           })
+      .def("operators",
+           [](const ClientHandle& self) {
+             const auto client = self.get();
+             return Describe(WithoutGil([&] { return client->ListOperators(); }).value());
+           })
+      .def("info",
+           [](const ClientHandle& self) {
+             const auto client = self.get();
+             const DaemonInfo info = WithoutGil([&] { return client->Info(); }).value();
+             return py::make_tuple(info.version, info.threads, info.opencl_device, info.limits,
+                                   info.counters);
+           })
+      .def("operator",
+           [](const ClientHandle& self, std::string op, Attributes attributes) {
+             return ProgramHandle(self.get()->Operator(std::move(op), std::move(attributes)));
+           })
+      .def("prepare", prepare);
+}
+
+void Bind(py::module_& module) {
+  py::register_exception_translator(
+      [](std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param)
+        try {
+          std::rethrow_exception(thrown);
+        } catch (const StatusError& error) {
+          const py::object raised =
+              py::module_::import("tensord._errors").attr("from_status")(py::bytes(error.what()));
+          PyErr_SetObject(py::type::handle_of(raised).ptr(), raised.ptr());
+        }
+      });
+  py::class_<Memory>(module, "Memory", py::buffer_protocol()).def_buffer(&Memory::Describe);
+  module.def("import_memory",
+             [](int fd) { return std::make_unique<Memory>(Tensor::Import(fd).value()); });
+  module.def("export_array", [](const py::object& array) {
+    const Tensor tensor = ToTensor(array, false);
+    const Tensor::Place place = tensor.Export().value();
+    return std::pair(place.fd, place.offset + tensor.info().offset());
+  });
+  py::class_<Running>(module, "Running")
+      .def("ready", &Running::Ready)
+      .def("cancel", &Running::Cancel)
+      .def("wait", &Running::Wait);
+  py::class_<ProgramHandle>(module, "Program")
+      .def("close", &ProgramHandle::Close)
+      .def("start", Start)
+      .def("run",
+           [](const ProgramHandle& self, py::tuple inputs, py::tuple outputs,
+              const std::string& device, const std::string& priority, std::optional<double> timeout,
+              std::optional<std::pair<double, int64_t>> quantization) {
+             return Start(self, std::move(inputs), std::move(outputs), device, priority, timeout,
+                          quantization)
+                 .Wait();
+           });
+  BindClient(module);
+}
+
+}  // namespace
+}  // namespace tensord::python
+
+PYBIND11_MODULE(_core, module) { tensord::python::Bind(module); }

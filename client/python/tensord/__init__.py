@@ -1,0 +1,39 @@
+"""The client of tensord, a compute daemon for ARM boards.
+
+with tensord.connect() as td:
+    x = td.empty((21, 513, 513), "float32")  # A NumPy array in shared memory.
+    mask = td.argmax(x, axis=0)
+"""
+
+from tensord._connection import Connection, Info, connect
+from tensord._errors import (
+    DeadlineExceededError,
+    Error,
+    InvalidArgumentError,
+    PermissionDeniedError,
+    ResourceExhaustedError,
+    UnavailableError,
+)
+from tensord._futures import Future
+from tensord._operator import Operator
+from tensord._program import Program
+from tensord._share import SharedArray, share
+from tensord._spawn import spawn
+
+__all__ = [
+    "Connection",
+    "DeadlineExceededError",
+    "Error",
+    "Future",
+    "Info",
+    "InvalidArgumentError",
+    "Operator",
+    "PermissionDeniedError",
+    "Program",
+    "ResourceExhaustedError",
+    "SharedArray",
+    "UnavailableError",
+    "connect",
+    "share",
+    "spawn",
+]

@@ -1,0 +1,40 @@
+"""Handing a shared array to another process."""
+
+import os
+from multiprocessing import reduction
+from typing import Any
+
+import numpy as np
+
+from tensord import _core
+from tensord._program import Array
+
+
+class SharedArray:
+    """Send it through multiprocessing. In every process, `array` is the same memory."""
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+        # Its memory is never reused from now on, which a child that gets it by fork also needs.
+        self._fd, self._offset = _core.export_array(array) if array.size else (-1, 0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        x = self.array
+        if x.size == 0:
+            return SharedArray, (x,)
+        return _receive, (reduction.DupFd(self._fd), x.shape, x.dtype, self._offset, x.strides)
+
+
+def _receive(
+    descriptor: Any, shape: tuple[int, ...], dtype: Any, offset: int, strides: tuple[int, ...]
+) -> SharedArray:
+    fd = descriptor.detach()
+    try:
+        return SharedArray(np.ndarray(shape, dtype, _core.import_memory(fd), offset, strides))
+    finally:
+        os.close(fd)
+
+
+def share(array: Array) -> SharedArray:
+    """Wraps a shared array, or a view of one, so that sending it makes no copy."""
+    return SharedArray(array)
