@@ -129,16 +129,15 @@ void BindClient(py::module_& module) {
 }
 
 void Bind(py::module_& module) {
-  py::register_exception_translator(
-      [](std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param)
-        try {
-          std::rethrow_exception(thrown);
-        } catch (const StatusError& error) {
-          const py::object raised =
-              py::module_::import("tensord._errors").attr("from_status")(py::bytes(error.what()));
-          PyErr_SetObject(py::type::handle_of(raised).ptr(), raised.ptr());
-        }
-      });
+  py::register_exception_translator([](std::exception_ptr thrown) {
+    try {
+      std::rethrow_exception(std::move(thrown));
+    } catch (const StatusError& error) {
+      const py::object raised =
+          py::module_::import("tensord._errors").attr("from_status")(py::bytes(error.what()));
+      PyErr_SetObject(py::type::handle_of(raised).ptr(), raised.ptr());
+    }
+  });
   py::class_<Memory>(module, "Memory", py::buffer_protocol()).def_buffer(&Memory::Describe);
   module.def("import_memory",
              [](int fd) { return std::make_unique<Memory>(Tensor::Import(fd).value()); });
