@@ -96,3 +96,7 @@ unpack_arm64() {
   echo "$*" >"$sysroot.new/.packages"
   mv "$sysroot.new" "$sysroot"
 }
+
+# Arm Compute Library 24.11, a peer for tests and benchmarks.
+ACL_SYSROOT=$HOME/.cache/tensord/sysroot-acl
+unpack_acl() { unpack_arm64 trixie "$ACL_SYSROOT" libc6-dev libstdc++6 libarm-compute-dev; }

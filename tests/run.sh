@@ -9,6 +9,7 @@
 #   package           the .deb in a clean root and under systemd; the library in other projects
 #   package-arm64     the arm64 .deb in a clean root, in qemu
 #   wheel             pip installs from a git URL; the Python tests, with NumPy 2 and other libraries
+#   manual            the examples that compare with Arm Compute Library, against the real one
 #   soak              a million checked requests, with clients and daemons killed
 #   fuzz              libFuzzer on each target, for $FUZZ_SECONDS (600)
 #   lint              clang-format, clang-tidy, shellcheck, ruff and mypy
@@ -22,7 +23,7 @@ source deploy/common.sh
 
 run_ctest() { ctest --output-on-failure --no-tests=error -j "$(build_jobs)" --test-dir "$@"; }
 
-install_test_tools() { 
+install_test_tools() {
   install_packages pocl-opencl-icd python3-numpy python3-pil python3-pytest python3-grpcio \
     python3-hypothesis python3-prometheus-client openssl haproxy
 }
@@ -100,6 +101,15 @@ stage_wheel() {
   rm -rf "$work"
 }
 
+stage_manual() {
+  install_test_tools
+  deploy/arm64-sysroot.sh
+  unpack_acl
+  build release tensord tensord_shared tensord_python
+  ACL_SYSROOT=$ACL_SYSROOT PYTHONPATH=build/python \
+    /usr/bin/python3 -B -m pytest -q -p no:cacheprovider tests/manual
+}
+
 stage_soak() {
   build release tensord tensorctl soak_client
   python3 -B tests/soak/soak.py
@@ -156,9 +166,9 @@ stage_lint() {
 for stage in "$@"; do
   say "$stage"
   case $stage in
-    native | oclgrind | arm64 | package | package-arm64 | wheel | soak | fuzz | matrix | tsan | lint) "stage_$stage" ;;
+    native | oclgrind | arm64 | package | package-arm64 | wheel | manual | soak | fuzz | matrix | tsan | lint) "stage_$stage" ;;
     asan | ubsan) sanitize "$stage" ;;
-    *) sed -n '4,17s/^# \?//p' "$0" >&2 && exit 2 ;;
+    *) sed -n '4,18s/^# \?//p' "$0" >&2 && exit 2 ;;
   esac
 done
 say "Passed: $*"

@@ -17,7 +17,7 @@ fi
 prepare_neon() {
   deploy/arm64-sysroot.sh
   install_packages llvm-19
-  unpack_arm64 trixie "$HOME/.cache/tensord/sysroot-acl" libc6-dev libstdc++6 libarm-compute-dev
+  unpack_acl
   build arm64 neon_bench
 }
 

@@ -1,0 +1,21 @@
+// What the examples that use tensord take for granted.
+#include <tensord/tensord.h>
+
+#include <algorithm>
+#include <cassert>
+#include <cmath>
+#include <vector>
+
+using namespace tensord;
+using Floats = std::vector<float>;
+using Indices = std::vector<int32_t>;
+
+template <typename T>
+void Fill(const Tensor& tensor, const std::vector<T>& values) {
+  std::ranges::copy(values, tensor.values<T>().begin());
+}
+
+template <typename T>
+std::vector<T> Values(const Tensor& tensor) {
+  return {tensor.values<T>().begin(), tensor.values<T>().end()};
+}
