@@ -98,5 +98,5 @@ unpack_arm64() {
 }
 
 # Arm Compute Library 24.11, a peer for tests and benchmarks.
-ACL_SYSROOT=$HOME/.cache/tensord/sysroot-acl
+ACL_SYSROOT=$TENSORD_CACHE/sysroot-acl
 unpack_acl() { unpack_arm64 trixie "$ACL_SYSROOT" libc6-dev libstdc++6 libarm-compute-dev; }

@@ -75,7 +75,7 @@ void Watch(const sigset_t& stop_signals, ServiceManager& manager, Engine& engine
     if (engine.scheduler().Progressing() && responsive) ServiceManager::FeedWatchdog();
     manager.SetStatus(StatusLine(engine.scheduler().gpu().report({})));
     // glibc would keep the memory of clients that have gone.
-    const int64_t now = engine.counters().at("sessions");
+    const int64_t now = engine.sessions();
     sessions = std::max(sessions, now);
     if (now * 2 < sessions) {
       malloc_trim(0);

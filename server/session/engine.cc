@@ -35,6 +35,11 @@ StatusOr<Caller> Engine::CallerWithToken(const std::string& token) {
                 "there is no session with this token: it has ended, or the daemon has restarted");
 }
 
+int64_t Engine::sessions() {
+  const MutexLock lock(mutex_);
+  return std::ssize(sessions_);
+}
+
 std::map<std::string, int64_t> Engine::limits() const {
   std::map<std::string, int64_t> limits = {
       {"max_program_nodes", options_.catalog.programs_in_all},
@@ -54,8 +59,7 @@ std::map<std::string, int64_t> Engine::counters() {
   counters["opencl_compiled"] = gpu.worker.programs.compiled;
   counters["opencl_loaded"] = gpu.worker.programs.loaded;
   counters["opencl_damaged"] = gpu.worker.programs.damaged;
-  const MutexLock lock(mutex_);
-  counters["sessions"] = std::ssize(sessions_);
+  counters["sessions"] = sessions();
   return counters;
 }
 

@@ -40,6 +40,7 @@ class Engine {
   void CloseSession(Session& session);
   StatusOr<Caller> CallerWithToken(const std::string& token);
 
+  int64_t sessions();
   // As in InfoReply.
   std::map<std::string, int64_t> limits() const;
   std::map<std::string, int64_t> counters();
