@@ -16,6 +16,7 @@
 
 #include "client/tensor.h"
 #include "core/graph.h"
+#include "core/model_description.h"
 #include "core/operator_description.h"
 #include "core/run_options.h"
 #include "core/status.h"
@@ -136,7 +137,14 @@ class Client {
   // One operator as a program, for given outputs, asynchronous runs and validation. It is checked
   // when it is first used.
   Program Operator(std::string op, Attributes attributes = {}) const;
+  // The program shares the graph's constants, to send them again after a restart.
   StatusOr<Program> Prepare(const Graph& graph) const;
+
+  // Lets every caller of the daemon run `graph` as the node "model:" + description.name, until the
+  // daemon stops. Only a local client may. A name belongs to the user who published it.
+  Status Publish(const Graph& graph, const ModelDescription& description) const;
+  Status Unpublish(const std::string& name) const;
+  StatusOr<std::vector<ModelDescription>> ListModels() const;
 
   // For poll or epoll: readable when a submitted run may have become ready. Call ClearCompletions,
   // and then Ready on each run. It belongs to the connection.

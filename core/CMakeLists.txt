@@ -1,4 +1,4 @@
 tensord_library(core
-  SOURCES copy.cc dtype.cc file_draft.cc files.cc half.cc image_info.cc operator_description.cc
+  SOURCES copy.cc dtype.cc file_draft.cc files.cc graph.cc half.cc image_info.cc operator_description.cc
           overlap.cc shape.cc status.cc tensor_info.cc text.cc window.cc
   USES absl::strings absl::str_format)

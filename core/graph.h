@@ -2,14 +2,22 @@
 #define TENSORD_CORE_GRAPH_H_
 
 #include <chrono>
+#include <cstddef>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/operator_description.h"
+#include "core/status.h"
 #include "core/tensor_info.h"
 
 namespace tensord {
+
+// A node whose operator is this, followed by a name, runs the model published under that name.
+inline constexpr std::string_view kModelPrefix = "model:";
 
 // A program as its author writes it: operators joined by named values. The daemon checks it when it
 // is prepared.
@@ -26,21 +34,40 @@ struct Graph {
   };
   struct Node {
     std::string op;
-    std::vector<std::string> inputs;  // Program inputs, or outputs of earlier nodes.
+    std::vector<std::string> inputs;  // Program inputs, constants, or outputs of earlier nodes.
     std::vector<std::string> outputs;
     Attributes attributes;
+    // Attributes that take the numbers of a value: from an attribute's name to the value's. The
+    // value must follow from constants and from the results of `shape` alone.
+    std::map<std::string, std::string> computed = {};
+  };
+  // A weight. The daemon copies it when the program is prepared, and again after a restart, so the
+  // bytes must not change.
+  struct Constant {
+    std::string name;
+    TensorInfo info;  // Dense.
+    std::shared_ptr<const std::byte> data;
   };
 
   // Each returns the name of the new value.
-  std::string AddInput(std::optional<TensorInfo> info = std::nullopt) {
-    return inputs.emplace_back(Input{"input" + std::to_string(inputs.size()), std::move(info)})
-        .name;
+  std::string AddInput(std::optional<TensorInfo> info = std::nullopt);
+  std::string Add(std::string op, std::vector<std::string> operands, Attributes attributes = {});
+  // Copies the elements that `info` places in `memory`.
+  std::string AddConstant(const TensorInfo& info, const void* memory);
+  // Throws StatusError unless `shape` has as many elements as `values`.
+  template <typename T>
+  std::string AddConstant(const Shape& shape, const std::vector<T>& values) {
+    return AddConstant(InfoOf(kDTypeOf<T>, shape, values.size()), values.data());
   }
-  std::string Add(std::string op, std::vector<std::string> operands, Attributes attributes = {}) {
-    std::string name = "node" + std::to_string(nodes.size());
-    nodes.push_back({std::move(op), std::move(operands), {name}, std::move(attributes)});
-    return name;
-  }
+  // For an operator with several outputs.
+  std::vector<std::string> Add(std::string op, std::vector<std::string> operands,
+                               Attributes attributes, int results);
+
+  // Adds all of `other`, with `operands` for its inputs, and returns the names of its outputs.
+  // Constants are shared, not copied.
+  StatusOr<std::vector<std::string>> Append(const Graph& other,
+                                            const std::vector<std::string>& operands);
+
   void AddOutput(std::string value) { outputs.push_back(std::move(value)); }
 
   std::vector<Input> inputs;
@@ -48,6 +75,10 @@ struct Graph {
   std::vector<std::string> outputs;
   // How long a run may wait for others to join its batch.
   std::chrono::microseconds batch_window{0};
+  std::vector<Constant> constants = {};
+
+ private:
+  static TensorInfo InfoOf(DType dtype, const Shape& shape, size_t count);
 };
 
 }  // namespace tensord

@@ -6,9 +6,20 @@
 #include "core/text.h"
 
 namespace tensord {
+namespace {
+
+template <typename Number>
+std::string ListToString(const std::vector<Number>& numbers) {
+  std::string text;
+  for (size_t i = 0; i < numbers.size() && i <= kMaxRank; ++i)
+    absl::StrAppend(&text, i == 0 ? "" : ",", i < kMaxRank ? absl::StrCat(numbers[i]) : "...");
+  return "[" + text + "]";
+}
+
+}  // namespace
 
 const char* AttributeTypeName(AttributeType type) {
-  constexpr const char* kNames[] = {"bool", "int", "float", "string", "ints"};
+  constexpr const char* kNames[] = {"bool", "int", "float", "string", "ints", "floats"};
   return kNames[static_cast<int>(type)];
 }
 
@@ -28,13 +39,8 @@ std::string AttributeToString(const Attribute& value) {
     std::string operator()(int64_t number) const { return absl::StrCat(number); }
     std::string operator()(double number) const { return absl::StrCat(number); }
     std::string operator()(const std::string& text) const { return Quoted(text); }
-    std::string operator()(const Ints& numbers) const {
-      std::string text;
-      for (size_t i = 0; i < numbers.size() && i <= kMaxRank; ++i) {
-        absl::StrAppend(&text, i == 0 ? "" : ",", i < kMaxRank ? absl::StrCat(numbers[i]) : "...");
-      }
-      return "[" + text + "]";
-    }
+    std::string operator()(const Ints& numbers) const { return ListToString(numbers); }
+    std::string operator()(const Floats& numbers) const { return ListToString(numbers); }
   };
   return std::visit(Format(), value);
 }

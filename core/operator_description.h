@@ -16,16 +16,17 @@ namespace tensord {
 
 using Ints = std::vector<int64_t>;
 
-// An integer also serves where a float or a list of integers is wanted.
-using Attribute = std::variant<bool, int64_t, double, std::string, Ints>;
+using Floats = std::vector<double>;
+// Integers also serve where floats are wanted, and one number where a list is.
+using Attribute = std::variant<bool, int64_t, double, std::string, Ints, Floats>;
 
 // For example {{"axis", Ints{0, 2}}, {"keep_dims", true}, {"dtype", "i64"}}.
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 // In the order of Attribute's alternatives.
-enum class AttributeType : uint8_t { kBool, kInt, kFloat, kString, kInts };
+enum class AttributeType : uint8_t { kBool, kInt, kFloat, kString, kInts, kFloats };
 
-// "bool", "int", "float", "string" or "ints".
+// "bool", "int", "float", "string", "ints" or "floats".
 const char* AttributeTypeName(AttributeType type);
 
 // As a user would type it, safe to print.
@@ -52,10 +53,16 @@ struct OperatorDescription {
   std::vector<std::string> inputs = {"x"};
   std::vector<std::string> outputs = {"y"};
   std::vector<AttributeDescription> attributes = {};
-  // The types that the first input may have.
+  // The types that the first input may have. Empty if there is no input.
   std::vector<DType> types = {};
   // Whether the output may be exactly the first input.
   bool in_place = false;
+  // How many of the last inputs may be left out.
+  int optional_inputs = 0;
+  // Whether the last input may be given any number of times.
+  bool repeats_input = false;
+  // If not empty, the integer attribute that says how many times the one output is repeated.
+  std::string outputs_from = {};
 };
 
 }  // namespace tensord

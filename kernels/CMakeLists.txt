@@ -1,13 +1,14 @@
 pkg_check_modules(HIGHWAY REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(OPENCL REQUIRED IMPORTED_TARGET OpenCL)
 
-set(folders cpu opencl reduction)
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
+list(FILTER folders EXCLUDE REGEX "\\.|^ops$")
 file(STRINGS ops/list.inc lines REGEX "^TENSORD_OPERATORS")
 list(TRANSFORM lines REPLACE "^TENSORD_OPERATORS\\((.*)\\)$" "ops/\\1")
 list(APPEND folders ${lines})
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ops/list.inc)
 
-set(sources arena.cc call.cc digest.cc registry.cc sequence.cc)
+set(sources arena.cc call.cc digest.cc registry.cc sequence.cc weights.cc)
 set(opencl_sources)
 foreach(folder IN LISTS folders)
   file(GLOB found CONFIGURE_DEPENDS ${folder}/*.cc)

@@ -5,12 +5,20 @@
 #include "absl/strings/str_join.h"
 #include "core/errors.h"
 #include "core/overlap.h"
+#include "core/signature.h"
 #include "core/text.h"
 
 namespace tensord {
 namespace {
 
 StatusOr<Attribute> Resolve(const AttributeDescription& wanted, Attribute value) {
+  if (wanted.type == AttributeType::kFloats) {
+    if (const auto* number = std::get_if<int64_t>(&value))
+      return Attribute(Floats{static_cast<double>(*number)});
+    if (const auto* number = std::get_if<double>(&value)) return Attribute(Floats{*number});
+    if (const auto* list = std::get_if<Ints>(&value))
+      return Attribute(Floats(list->begin(), list->end()));
+  }
   if (const int64_t* number = std::get_if<int64_t>(&value)) {
     if (wanted.type == AttributeType::kInts) return Attribute(Ints{*number});
     if (wanted.type == AttributeType::kFloat) return Attribute(static_cast<double>(*number));
@@ -50,17 +58,15 @@ StatusOr<Attributes> ResolveAll(const std::vector<AttributeDescription>& known,
 }
 
 Status CheckInputs(const OperatorDescription& description, std::span<const TensorInfo> inputs) {
-  if (inputs.size() != description.inputs.size()) {
-    return InvalidArgument("%d inputs were given; it takes %d", inputs.size(),
-                           description.inputs.size());
-  }
+  TD_RETURN_IF_ERROR(CheckInputCount(description, inputs.size()));
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i].is_dynamic()) {
       return InvalidArgument("input %s is %s; its dynamic dimensions must be bound",
-                             description.inputs[i], inputs[i].ToString());
+                             description.inputs[std::min(i, description.inputs.size() - 1)],
+                             inputs[i].ToString());
     }
   }
-  if (std::ranges::count(description.types, inputs[0].dtype()) == 0) {
+  if (!inputs.empty() && std::ranges::count(description.types, inputs[0].dtype()) == 0) {
     const auto name_of = [](std::string* out, DType dtype) { *out += DTypeName(dtype); };
     return InvalidArgument("input %s has type %s; it must be one of %s", description.inputs[0],
                            DTypeName(inputs[0].dtype()),
@@ -77,6 +83,22 @@ std::string ToString(const std::optional<Quantization>& quantization) {
 }
 
 }  // namespace
+
+std::string Call::ConstantKey(size_t input) const {
+  std::string key;
+  AppendBytes(key, constant(input)->digest(), inputs[input].Signature(), inputs[input].offset());
+  return key;
+}
+
+Status CheckInputCount(const OperatorDescription& description, size_t count) {
+  const size_t named = description.inputs.size();
+  const size_t least = named - description.optional_inputs;
+  if (count >= least && (count <= named || description.repeats_input)) return {};
+  return InvalidArgument("%d inputs were given; it takes %d%s", count, least,
+                         description.repeats_input ? " or more"
+                         : least < named           ? absl::StrFormat(" to %d", named)
+                                                   : "");
+}
 
 StatusOr<Attributes> ResolveAttributes(const Operator& op, const Attributes& given) {
   StatusOr<Attributes> resolved = ResolveAll(op.description.attributes, given);

@@ -15,6 +15,8 @@ namespace tensord {
 // Checks `given` against the description, and returns it with exact types and with defaults.
 StatusOr<Attributes> ResolveAttributes(const Operator& op, const Attributes& given);
 
+Status CheckInputCount(const OperatorDescription& description, size_t count);
+
 // Checks the number and types of the inputs, then applies the shape rule. `attributes` comes from
 // ResolveAttributes.
 StatusOr<std::vector<TensorInfo>> InferOutputs(const Operator& op, const Attributes& attributes,

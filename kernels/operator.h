@@ -3,7 +3,9 @@
 #define TENSORD_KERNELS_OPERATOR_H_
 
 #include <functional>
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -13,6 +15,7 @@
 #include "kernels/cpu/isa.h"
 #include "kernels/cpu/plan.h"
 #include "kernels/opencl/plan.h"
+#include "kernels/weights.h"
 
 namespace tensord {
 
@@ -31,14 +34,41 @@ struct Call {
     return std::get<T>(attributes.find(name)->second);
   }
 
+  // The memory of an input that is a constant, or else null. A run's operand points to the same.
+  const Constant* constant(size_t input) const {
+    return input < sources.size() ? sources[input].constant : nullptr;
+  }
+  // Whether an input is a constant or a temporary: no client can change it, and kSlackBytes may be
+  // read past its end.
+  bool is_private(size_t input) const {
+    return input < sources.size() && sources[input].is_private;
+  }
+  // Names a constant input's values and their order, for a key of `weights`.
+  std::string ConstantKey(size_t input) const;
+
+  struct Source {
+    const Constant* constant = nullptr;
+    bool is_private = false;
+  };
+
   const Attributes& attributes;
   std::span<const TensorInfo> inputs;
-  std::span<const TensorInfo> outputs;  // Empty for `infer`.
+  // The rest are for the planners.
+  std::span<const TensorInfo> outputs;
+  std::span<const Source> sources = {};
+  Weights weights = {};  // Where a CPU plan keeps what it packs.
 };
 
-// All three functions are pure. The planners get only calls that `infer` accepted, with outputs
-// that match its answer in all but placement.
+// All the functions are pure. The planners get only calls that `infer` accepted, with outputs that
+// match its answer in all but placement. Inputs and outputs may have any strides.
 struct Operator {
+  // How a program lays out the outputs that are its temporaries.
+  enum class Order : uint8_t {
+    kAny,           // Row-major, unless a reader wants otherwise.
+    kAsInput,       // The axes lie in memory as those of its largest input of the same rank.
+    kChannelsLast,  // Axis 1 is innermost. It wants its first input so too.
+  };
+
   OperatorDescription description;
   // The shape rule: validates, and returns dense outputs.
   std::function<StatusOr<std::vector<TensorInfo>>(const Call&)> infer;
@@ -47,6 +77,13 @@ struct Operator {
   // Offsets and strides are multiples of the element type's size. Unimplemented if no OpenCL
   // kernel serves the call.
   std::function<StatusOr<GpuPlan>(const Call&, const GpuLimits&)> plan_gpu;
+  Order order = Order::kAny;
+  // Optional: an output as a description of the first input's memory, if strides can say that. A
+  // program then runs no kernel for the step.
+  std::function<std::optional<TensorInfo>(const Call&, int output)> view = {};
+  // False if the outputs follow from the inputs' descriptions. They are then made while planning,
+  // by the CPU plan, with null inputs.
+  bool reads_inputs = true;
 };
 
 }  // namespace tensord

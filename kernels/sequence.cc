@@ -4,6 +4,18 @@
 
 namespace tensord {
 
+StepCall::StepCall(const Sequence& sequence, const Step& step,
+                   const std::vector<TensorInfo>& values)
+    : step_(step) {
+  for (size_t i = 0; i < step.inputs.size(); ++i) {
+    const int value = step.inputs[i];
+    inputs_.push_back(step.views.empty() ? values[value] : step.views[i].value_or(values[value]));
+    sources_.push_back(
+        {sequence.constant(value), value >= sequence.num_inputs + sequence.num_outputs});
+  }
+  for (const int value : step.outputs) outputs_.push_back(values[value]);
+}
+
 WorkLayout::WorkLayout(const Sequence& sequence, const std::vector<int64_t>& scratch_bytes)
     : values(sequence.values.size()) {
   std::vector<int> uses(sequence.values.size());
@@ -30,7 +42,7 @@ WorkLayout::WorkLayout(const Sequence& sequence, const std::vector<int64_t>& scr
     }
     for (const int value : step.outputs) free_if_dead(value);
   }
-  size = arena.size();
+  size = arena.size() > 0 ? arena.size() + ArenaLayout::kAlignment : 0;  // With slack.
 }
 
 }  // namespace tensord

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "core/files.h"
@@ -19,17 +20,29 @@ struct Step {
   Attributes attributes;    // Resolved.
   std::vector<int> inputs;  // Indices of values.
   std::vector<int> outputs;
+  // Empty, or for each input another description of its memory, which the step sees instead. Only
+  // a value with no gaps between its elements has views.
+  std::vector<std::optional<TensorInfo>> views = {};
 };
 
 struct Sequence {
   bool is_input(int value) const { return value < num_inputs; }
-  bool is_temporary(int value) const { return value >= num_inputs + num_outputs; }
+  bool is_temporary(int value) const {
+    return value >= num_inputs + num_outputs && value < first_constant();
+  }
+  int first_constant() const { return static_cast<int>(values.size() - constants.size()); }
+  // Null for any other value.
+  const Constant* constant(int value) const {
+    return value >= first_constant() ? constants[value - first_constant()].get() : nullptr;
+  }
 
-  // The inputs, then the outputs, then dense temporaries. Each starts at byte 0 of its memory.
+  // The inputs, the outputs, the temporaries and the constants. All but constants start at byte 0
+  // of their memory, and temporaries have no gaps.
   std::vector<TensorInfo> values;
   int num_inputs = 0;
   int num_outputs = 0;
   std::vector<Step> steps;
+  std::vector<ConstantPtr> constants = {};
 };
 
 // Where the memory of an input or output starts. Holding it keeps the memory mapped.
@@ -40,15 +53,23 @@ struct HostTensor {
   int64_t offset = 0;
 };
 
-// Returns plan(call) for a step whose values are described by `values`.
-template <typename Plan>
-auto WithCall(const Step& step, const std::vector<TensorInfo>& values, Plan plan) {
-  std::vector<TensorInfo> inputs;
-  std::vector<TensorInfo> outputs;
-  for (const int value : step.inputs) inputs.push_back(values[value]);
-  for (const int value : step.outputs) outputs.push_back(values[value]);
-  return plan(Call{step.attributes, inputs, outputs});
-}
+// The Call of one step.
+class StepCall {
+ public:
+  // `values` describes the sequence's values as they lie on the device.
+  StepCall(const Sequence& sequence, const Step& step, const std::vector<TensorInfo>& values);
+
+  // Valid while this lives.
+  Call call(const Weights& weights = {}) const {
+    return {step_.attributes, inputs_, outputs_, sources_, weights};
+  }
+
+ private:
+  const Step& step_;
+  std::vector<TensorInfo> inputs_;
+  std::vector<TensorInfo> outputs_;
+  std::vector<Call::Source> sources_;
+};
 
 // Offsets in one block for a sequence's temporaries and its steps' scratch, shared by lifetime.
 struct WorkLayout {

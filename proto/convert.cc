@@ -23,6 +23,8 @@ void ToProto(const Attribute& value, v1::Attribute& message) {
   if (const auto* text = std::get_if<std::string>(&value)) message.set_text(Printable(*text));
   if (const auto* list = std::get_if<Ints>(&value))
     Assign(*list, message.mutable_integers()->mutable_values());
+  if (const auto* list = std::get_if<Floats>(&value))
+    Assign(*list, message.mutable_reals()->mutable_values());
 }
 
 std::optional<Attribute> FromProto(const v1::Attribute& message) {
@@ -37,6 +39,8 @@ std::optional<Attribute> FromProto(const v1::Attribute& message) {
       return message.text();
     case v1::Attribute::kIntegers:
       return ToVector(message.integers().values());
+    case v1::Attribute::kReals:
+      return ToVector(message.reals().values());
     default:
       return std::nullopt;
   }
@@ -156,6 +160,9 @@ void ToProto(const OperatorDescription& description, v1::OperatorDescription& me
   }
   for (const DType dtype : description.types) message.add_types(static_cast<v1::DType>(dtype));
   message.set_in_place(description.in_place);
+  message.set_optional_inputs(description.optional_inputs);
+  message.set_repeats_input(description.repeats_input);
+  message.set_outputs_from(description.outputs_from);
 }
 
 OperatorDescription FromProto(const v1::OperatorDescription& message) {
@@ -163,7 +170,10 @@ OperatorDescription FromProto(const v1::OperatorDescription& message) {
                                      .help = message.help(),
                                      .inputs = ToVector(message.inputs()),
                                      .outputs = ToVector(message.outputs()),
-                                     .in_place = message.in_place()};
+                                     .in_place = message.in_place(),
+                                     .optional_inputs = message.optional_inputs(),
+                                     .repeats_input = message.repeats_input(),
+                                     .outputs_from = message.outputs_from()};
   for (const auto& attribute : message.attributes()) {
     // A newer daemon may know types that this side cannot set.
     if (!v1::OperatorDescription::AttributeDescription::Type_IsValid(attribute.type())) continue;

@@ -21,7 +21,8 @@ inline constexpr int64_t kWindowBytes = int64_t{256} << 10;
 struct CpuOperands {
   std::span<std::byte* const> inputs;  // Never written.
   std::span<std::byte* const> outputs;
-  std::byte* scratch = nullptr;  // CpuPlan::scratch_bytes of any content, aligned to 16.
+  std::byte* scratch =
+      nullptr;  // CpuPlan::scratch_bytes of any content, with slack, aligned to 64.
 };
 
 // The tiles of `window` may run in any order and on any threads. They depend on the shapes alone,

@@ -6,13 +6,13 @@
 
 namespace tensord {
 
-CpuSequence::CpuSequence(const Sequence& sequence, IsaSet isa) : sequence_(sequence) {
+CpuSequence::CpuSequence(const Sequence& sequence, IsaSet isa, const Weights& weights)
+    : sequence_(sequence) {
   std::vector<int64_t> scratch_bytes;
   int64_t stage_bytes = 0;
   for (int i = 0; i < std::ssize(sequence.steps); ++i) {
     const Step& step = sequence.steps[i];
-    CpuPlan plan = WithCall(step, sequence.values,
-                            [&](const Call& call) { return step.op->plan_cpu(call, isa); });
+    CpuPlan plan = step.op->plan_cpu(StepCall(sequence, step, sequence.values).call(weights), isa);
     int64_t bytes = 256;  // Starting a pass costs about as much as reading these.
     for (const int value : step.inputs)
       bytes += std::min(sequence.values[value].dense_size(), kWindowBytes);
@@ -53,8 +53,10 @@ void CpuSequence::Run(const Pass& pass, const Window& window, std::span<const Ho
   absl::InlinedVector<std::byte*, 8> memory;
   for (const std::vector<int>* values : {&step.inputs, &step.outputs}) {
     for (const int value : *values) {
-      memory.push_back(sequence_.is_temporary(value) ? work + layout_.values[value]
-                                                     : tensors[value].data());
+      const Constant* constant = sequence_.constant(value);
+      memory.push_back(constant != nullptr             ? const_cast<std::byte*>(constant->data())
+                       : sequence_.is_temporary(value) ? work + layout_.values[value]
+                                                       : tensors[value].data());
     }
   }
   const std::span<std::byte* const> all(memory.data(), memory.size());

@@ -18,12 +18,12 @@ namespace tensord {
 class CpuSequence {
  public:
   // `sequence` must outlive this.
-  CpuSequence(const Sequence& sequence, IsaSet isa);
+  CpuSequence(const Sequence& sequence, IsaSet isa, const Weights& weights = {});
 
   int num_stages() const { return static_cast<int>(stages_.size()); }
   // At least 1.
   int64_t num_windows(int stage) const { return stages_[stage].windows; }
-  // Memory that a run needs besides its inputs and outputs, aligned to 16.
+  // Memory that a run needs besides its inputs and outputs, aligned to 64.
   int64_t work_bytes() const { return layout_.size; }
   // The kernel of each step.
   const std::vector<std::string>& kernels() const { return kernels_; }

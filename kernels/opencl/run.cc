@@ -206,7 +206,9 @@ Status GpuRun::Enqueue(const GpuSequence::Launch& launch, int64_t end) {
     absl::InlinedVector<GpuBinding, 4> bindings;
     for (const auto [kind, index] : launch.plan.operands) {
       const int value = kind == GpuOperand::Kind::kInput ? step.inputs[index] : step.outputs[index];
-      if (kind != GpuOperand::Kind::kScratch && value < tensors_) {
+      if (const auto& constant = launch.constants[bindings.size()]) {
+        bindings.push_back({constant->get()});
+      } else if (kind != GpuOperand::Kind::kScratch && value < tensors_) {
         bindings.push_back(bindings_[m * tensors_ + value]);
       } else {
         const int64_t offset =

@@ -82,15 +82,15 @@ GpuSequence::GpuSequence(const GpuDevice& device, const Sequence& sequence) : se
     const TensorInfo& host = sequence.values[i];
     // An input that will be copied anyway takes its gaps along, unless they are most of it.
     const bool worth_keeping =
-        device.zero_copy() ||
+        device.zero_copy() || host.extent().size() == host.dense_size() ||
+        sequence.constant(i) != nullptr ||
         (sequence.is_input(i) && host.extent().size() / 2 <= host.dense_size());
     values_.push_back(worth_keeping && HasAlignedStrides(host) ? host : host.Packed());
   }
 }
 
-Status GpuSequence::CheckSupported(const Step& step, const std::vector<TensorInfo>& values) {
-  return WithCall(step, values,
-                  [&](const Call& call) { return step.op->plan_gpu(call, GpuLimits()); })
+Status GpuSequence::CheckSupported(const Sequence& sequence, const Step& step) {
+  return step.op->plan_gpu(StepCall(sequence, step, sequence.values).call(), GpuLimits())
       .status()
       .In(step.op->description.name);
 }
@@ -102,8 +102,8 @@ StatusOr<std::unique_ptr<GpuSequence>> GpuSequence::Prepare(GpuDevice& device,
   std::vector<int64_t> scratch_bytes;
   for (int i = 0; i < std::ssize(sequence.steps); ++i) {
     const Step& step = sequence.steps[i];
-    StatusOr<GpuPlan> plan = WithCall(
-        step, prepared->values_, [&](const Call& call) { return step.op->plan_gpu(call, limits); });
+    StatusOr<GpuPlan> plan =
+        step.op->plan_gpu(StepCall(sequence, step, prepared->values_).call(), limits);
     if (!plan.ok()) return plan.status().In(step.op->description.name);
     prepared->kernels_.push_back(plan->kernel);
     scratch_bytes.push_back(plan->scratch_bytes);
@@ -128,6 +128,17 @@ StatusOr<std::unique_ptr<GpuSequence>> GpuSequence::Prepare(GpuDevice& device,
         limits.max_group_size = static_cast<int64_t>(std::bit_floor<uint64_t>(most));
         limits.tuned_group_size = std::min(limits.tuned_group_size, limits.max_group_size);
         return Prepare(device, sequence, limits, may_compile);
+      }
+      for (const auto [kind, index] : launch.plan.operands) {
+        const Constant* constant =
+            kind == GpuOperand::Kind::kInput ? sequence.constant(step.inputs[index]) : nullptr;
+        launch.constants.emplace_back();
+        if (constant == nullptr) continue;
+        TD_ASSIGN_OR_RETURN(ClMem copy, TD_CL_CREATE(ClMem, clCreateBuffer, device.context(),
+                                                     CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR,
+                                                     constant->size() + kSlackBytes,
+                                                     const_cast<std::byte*>(constant->data())));
+        launch.constants.back() = std::make_shared<const ClMem>(std::move(copy));
       }
       prepared->launches_.push_back(std::move(launch));
     }

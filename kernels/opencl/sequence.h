@@ -39,11 +39,13 @@ class GpuSequence {
     int step = 0;
     ClKernel kernel;
     ClMem params;
+    // For each operand: the device's copy, if it is a constant.
+    std::vector<std::shared_ptr<const ClMem>> constants;
     int64_t groups_per_slice = 1;  // Learned from runs.
   };
 
   // Whether the step has an OpenCL kernel. Calls no OpenCL.
-  static Status CheckSupported(const Step& step, const std::vector<TensorInfo>& values);
+  static Status CheckSupported(const Sequence& sequence, const Step& step);
 
   // Returns null if a program is not in memory yet and `may_compile` is false. `sequence` and
   // `device` must outlive the result. Thread-safe.

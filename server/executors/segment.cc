@@ -13,15 +13,17 @@ uint64_t ShortDigest(const std::string& bytes) {
 
 }  // namespace
 
-Segment::Segment(Sequence steps, IsaSet isa)
-    : sequence(std::move(steps)), cpu(sequence, isa), cpu_kernel(JoinKernels(cpu.kernels())) {
+Segment::Segment(Sequence steps, IsaSet isa, const Weights& weights)
+    : sequence(std::move(steps)),
+      cpu(sequence, isa, weights),
+      cpu_kernel(JoinKernels(cpu.kernels())) {
   for (int stage = 0; stage < cpu.num_stages(); ++stage)
     stage_windows.push_back(cpu.num_windows(stage));
   std::string any_shape;
   std::string shapes;
   for (size_t i = 0; i < sequence.steps.size(); ++i) {
     const Step& step = sequence.steps[i];
-    if (gpu_support.ok()) gpu_support = GpuSequence::CheckSupported(step, sequence.values);
+    if (gpu_support.ok()) gpu_support = GpuSequence::CheckSupported(sequence, step);
     AppendBytes(any_shape, cpu.kernels()[i], Signature(step.attributes));
     for (const std::vector<int>* values : {&step.inputs, &step.outputs}) {
       for (const int value : *values) {

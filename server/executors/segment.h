@@ -17,7 +17,7 @@ namespace tensord {
 
 // Steps of a program that run on one device without a break: the unit that is placed and batched.
 struct Segment {
-  Segment(Sequence steps, IsaSet isa);
+  Segment(Sequence steps, IsaSet isa, const Weights& weights = {});
 
   const Sequence sequence;
   const CpuSequence cpu;

@@ -96,7 +96,7 @@ Route MakeRoute(const CheckedProgram& program, const std::vector<TensorInfo>& va
   size_t begin = 0;
   bool on_gpu = false;
   for (size_t i = 0; program.steps.size() > 1 && i < program.steps.size(); ++i) {
-    const bool supported = GpuSequence::CheckSupported(program.steps[i], values).ok();
+    const bool supported = GpuSequence::CheckSupported({.values = values}, program.steps[i]).ok();
     if (std::exchange(on_gpu, supported) != supported && i > 0)
       builder.AddLeg(std::exchange(begin, i), i);
   }

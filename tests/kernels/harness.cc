@@ -15,6 +15,7 @@
 #include "kernels/cpu/sequence.h"
 #include "kernels/opencl/run.h"
 #include "kernels/registry.h"
+#include "kernels/rewrite/optimize.h"
 
 namespace tensord {
 namespace {
@@ -32,7 +33,21 @@ std::string RunOnCpu(IsaSet isa, const Sequence& sequence, const std::vector<Hos
     std::shuffle(windows.begin(), windows.end(), std::mt19937_64(order));
     for (const int64_t window : windows) plan.RunWindow(stage, window, tensors, work.host().data());
   }
-  return plan.kernels()[0];
+  return absl::StrJoin(plan.kernels(), " ");
+}
+
+ConstantPtr ConstantOf(const std::byte* data, int64_t size) {
+  const auto fill = [data](std::span<std::byte> bytes) {
+    std::copy_n(data, bytes.size(), bytes.begin());
+    return Status();
+  };
+  return Weights().Load(size, fill).value();
+}
+
+std::vector<TensorInfo> InfosOf(const GuardedTensors& tensors) {
+  std::vector<TensorInfo> infos;
+  for (const GuardedTensor& tensor : tensors) infos.push_back(tensor.info());
+  return infos;
 }
 
 std::string Describe(const TensorInfo& info) {
@@ -67,6 +82,16 @@ GuardedTensor::GuardedTensor(const TensorInfo& info, const std::vector<double>& 
   Write(FromDoubles(info.dtype(), values));
 }
 
+GuardedTensor GuardedTensor::AsConstant() const {
+  GuardedTensor copy = *this;
+  // Constants are aligned and have no gaps.
+  copy.info_ = info_.Packed();
+  copy.host_ = GuardedTensor(copy.info_).host_;
+  copy.Write(Read());
+  copy.constant_ = ConstantOf(copy.host_.data(), copy.info_.dense_size());
+  return copy;
+}
+
 void GuardedTensor::Write(const std::vector<std::byte>& dense) const {
   ASSERT_EQ(std::ssize(dense), info_.dense_size());
   CopyTensor(info_.Packed(), dense.data(), info_, host_.data());
@@ -94,13 +119,37 @@ GuardedTensor RandomTensor(Random& random, const TensorInfo& info, Random::Value
   return tensor;
 }
 
-StatusOr<TensorInfo> Infer(const std::string& op, const Attributes& attributes,
-                           const TensorInfo& input) {
+StatusOr<std::vector<TensorInfo>> InferAll(const std::string& op, const Attributes& attributes,
+                                           const std::vector<TensorInfo>& inputs) {
   TD_ASSIGN_OR_RETURN(const Operator* found, FindOperator(op));
   TD_ASSIGN_OR_RETURN(const Attributes resolved, ResolveAttributes(*found, attributes));
-  TD_ASSIGN_OR_RETURN(const std::vector<TensorInfo> outputs,
-                      InferOutputs(*found, resolved, {&input, 1}));
+  return InferOutputs(*found, resolved, inputs);
+}
+
+StatusOr<TensorInfo> Infer(const std::string& op, const Attributes& attributes,
+                           const TensorInfo& input) {
+  TD_ASSIGN_OR_RETURN(const std::vector<TensorInfo> outputs, InferAll(op, attributes, {input}));
   return outputs[0];
+}
+
+testing::AssertionResult AreClose(const std::vector<double>& got, const std::vector<double>& wanted,
+                                  double absolute, double relative) {
+  if (got.size() != wanted.size())
+    return testing::AssertionFailure() << got.size() << " values, not " << wanted.size();
+  for (size_t i = 0; i < got.size(); ++i) {
+    if (got[i] == wanted[i] || (std::isnan(got[i]) && std::isnan(wanted[i]))) continue;
+    const double allowed = absolute + relative * std::abs(wanted[i]);
+    if (std::isfinite(wanted[i]) && std::abs(got[i] - wanted[i]) <= allowed) continue;
+    return testing::AssertionFailure()
+           << "value " << i << " is " << got[i] << ", not " << wanted[i];
+  }
+  return testing::AssertionSuccess();
+}
+
+testing::AssertionResult AreClose(const Comparison& result, double absolute, double relative) {
+  const DType dtype = result.info.dtype();
+  return AreClose(ToDoubles(dtype, result.got), ToDoubles(dtype, result.wanted), absolute, relative)
+         << " in " << result.trace;
 }
 
 Sequence OneStep(const std::string& op, const Attributes& attributes, const TensorInfo& input,
@@ -115,7 +164,7 @@ StatusOr<int> RunOnGpu(GpuDevice& device, const Sequence& sequence,
                        const std::vector<std::vector<HostTensor>>& members, std::string* kernel) {
   TD_ASSIGN_OR_RETURN(const auto prepared,
                       GpuSequence::Prepare(device, sequence, device.limits(), true));
-  if (kernel != nullptr) *kernel = prepared->kernels()[0];
+  if (kernel != nullptr) *kernel = absl::StrJoin(prepared->kernels(), " ");
   GpuRun run(device, *prepared, {members.begin(), members.end()});
   for (int slices = 1;; ++slices) {
     TD_ASSIGN_OR_RETURN(const bool done, run.Advance(std::chrono::milliseconds(2)));
@@ -146,8 +195,84 @@ Status Backend::Available() const {
 StatusOr<std::string> Backend::Run(const std::string& op, const Attributes& attributes,
                                    const GuardedTensor& input, const GuardedTensor& output,
                                    uint64_t order) const {
-  const Sequence sequence = OneStep(op, attributes, input.info(), output.info());
-  const std::vector<HostTensor> tensors = {input.host(), output.host()};
+  return RunInto(op, attributes, {input}, {output}, order);
+}
+
+StatusOr<std::string> Backend::RunInto(const std::string& op, const Attributes& attributes,
+                                       const GuardedTensors& inputs, const GuardedTensors& outputs,
+                                       uint64_t order) const {
+  const Operator* found = FindOperator(op).value();
+  const std::vector<TensorInfo> wanted = InferAll(op, attributes, InfosOf(inputs)).value();
+  Step step = {found, ResolveAttributes(*found, attributes).value(),
+               std::vector<int>(inputs.size())};
+  Sequence sequence = {.num_outputs = static_cast<int>(outputs.size())};
+  std::vector<HostTensor> tensors;
+  const auto add = [&](const GuardedTensor& tensor) {
+    sequence.values.push_back(tensor.info());
+    tensors.push_back(tensor.host());
+    return static_cast<int>(tensors.size()) - 1;
+  };
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].constant() == nullptr)
+      sequence.num_inputs = 1 + (step.inputs[i] = add(inputs[i]));
+  }
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    CheckOutput(outputs.at(i).info(), wanted[i]).OrThrow();
+    step.outputs.push_back(add(outputs[i]));
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].constant() == nullptr) continue;
+    step.inputs[i] = add(inputs[i]);
+    sequence.constants.push_back(inputs[i].constant());
+  }
+  tensors.resize(sequence.first_constant());
+  sequence.steps = {step};
+  return RunSequence(sequence, tensors, order);
+}
+
+GuardedTensors Backend::RunAll(const std::string& op, const Attributes& attributes,
+                               const GuardedTensors& inputs) const {
+  GuardedTensors outputs;
+  for (const TensorInfo& info : InferAll(op, attributes, InfosOf(inputs)).value())
+    outputs.emplace_back(info);
+  RunInto(op, attributes, inputs, outputs).value();
+  return outputs;
+}
+
+Backend::GraphResult Backend::RunGraph(const Graph& graph, const GuardedTensors& inputs,
+                                       bool optimize) const {
+  Draft draft(IsaSet::Detect());
+  std::map<std::string, int> values;
+  std::vector<HostTensor> tensors;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    values[graph.inputs.at(i).name] = draft.AddInput(inputs[i].info());
+    tensors.push_back(inputs[i].host());
+  }
+  for (const auto& [name, info, data] : graph.constants)
+    values[name] = draft.AddConstant(info, ConstantOf(data.get(), info.dense_size()));
+  for (const Graph::Node& node : graph.nodes) {
+    std::vector<int> operands;
+    for (const std::string& name : node.inputs) operands.push_back(values.at(name));
+    const std::vector<int> made =
+        draft.Add(*FindOperator(node.op).value(), node.attributes, operands).value();
+    for (size_t i = 0; i < made.size(); ++i) values[node.outputs.at(i)] = made[i];
+  }
+  GraphResult result;
+  std::vector<int> outputs;
+  for (const std::string& name : graph.outputs) {
+    outputs.push_back(values.at(name));
+    tensors.push_back(result.outputs.emplace_back(draft.info(outputs.back()).Packed()).host());
+  }
+  draft.SetOutputs(outputs, InfosOf(result.outputs)).OrThrow();
+  const Sequence sequence = optimize ? Optimize(draft) : draft.ToSequence();
+  for (const Step& step : sequence.steps) result.ops.push_back(step.op->description.name);
+  result.kernels = RunSequence(sequence, tensors, 0).value();
+  return result;
+}
+
+StatusOr<std::string> Backend::RunSequence(const Sequence& sequence,
+                                           const std::vector<HostTensor>& tensors,
+                                           uint64_t order) const {
   if (!is_opencl()) {
     const IsaSet isa = name_ == "reference"  ? IsaSet()
                        : name_ == "baseline" ? IsaSet{kSimdIsa}
@@ -161,9 +286,7 @@ StatusOr<std::string> Backend::Run(const std::string& op, const Attributes& attr
 
 GuardedTensor Backend::Run(const std::string& op, const Attributes& attributes,
                            const GuardedTensor& input) const {
-  GuardedTensor output(Infer(op, attributes, input.info()).value());
-  Run(op, attributes, input, output).value();
-  return output;
+  return RunAll(op, attributes, {input})[0];
 }
 
 void BackendTest::SetUp() { SKIP_UNLESS_OK(backend().Available()); }
@@ -181,18 +304,35 @@ std::vector<DType> BackendTest::Types() const {
 
 Comparison BackendTest::RunBoth(Random& random, const std::string& op, const Attributes& attributes,
                                 const GuardedTensor& input) const {
-  const TensorInfo info = Infer(op, attributes, input.info()).value();
-  const TensorInfo layout = random.AnyLayout(info, false);
-  const bool at_start = random.Chance(0.3);
-  const GuardedTensor output(layout, at_start, random.Chance(0.15) ? 1 : 0);
-  std::string trace = op + " of " + Describe(input.info()) + " into " + Describe(layout);
+  return RunBothAll(random, op, attributes, {input})[0];
+}
+
+std::vector<Comparison> BackendTest::RunBothAll(Random& random, const std::string& op,
+                                                const Attributes& attributes,
+                                                const GuardedTensors& inputs) const {
+  std::string trace = op + " of";
+  for (const GuardedTensor& input : inputs)
+    trace += (input.constant() != nullptr ? " constant " : " ") + Describe(input.info());
+  const std::vector<TensorInfo> infos = InferAll(op, attributes, InfosOf(inputs)).value();
+  GuardedTensors outputs;
+  for (const TensorInfo& info : infos) {
+    const TensorInfo layout = random.AnyLayout(info, false);
+    const bool at_start = random.Chance(0.3);
+    outputs.emplace_back(layout, at_start, random.Chance(0.15) ? 1 : 0);
+    trace += " into " + Describe(layout);
+  }
   for (const auto& [name, value] : attributes) trace += " " + name + "=" + AttributeToString(value);
   SCOPED_TRACE(trace);
   const std::string kernel =
-      backend().Run(op, attributes, input, output, random.Int(0, 1000)).value();
-  EXPECT_TRUE(output.PaddingIsIntact()) << kernel;
-  return {info, output.Read(), Backend("reference").Run(op, attributes, input).Read(), kernel,
-          trace + " by " + kernel};
+      backend().RunInto(op, attributes, inputs, outputs, random.Int(0, 1000)).value();
+  const GuardedTensors wanted = Backend("reference").RunAll(op, attributes, inputs);
+  std::vector<Comparison> results;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    EXPECT_TRUE(outputs[i].PaddingIsIntact()) << kernel;
+    results.push_back(
+        {infos[i], outputs[i].Read(), wanted[i].Read(), kernel, trace + " by " + kernel});
+  }
+  return results;
 }
 
 void BackendTest::ExpectKnownValues(const std::vector<KnownCase>& cases) const {

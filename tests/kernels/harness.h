@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "core/graph.h"
 #include "core/operator_description.h"
 #include "kernels/opencl/device.h"
 #include "kernels/sequence.h"
@@ -31,6 +32,9 @@ class GuardedTensor {
 
   const TensorInfo& info() const { return info_; }
   const HostTensor& host() const { return host_; }
+  // The same tensor, which a backend then passes as a constant.
+  GuardedTensor AsConstant() const;
+  const ConstantPtr& constant() const { return constant_; }
   void Write(const std::vector<std::byte>& dense) const;
   std::vector<std::byte> Read() const;
   std::vector<double> Values() const { return ToDoubles(info_.dtype(), Read()); }
@@ -39,7 +43,10 @@ class GuardedTensor {
  private:
   TensorInfo info_;
   HostTensor host_;
+  ConstantPtr constant_;
 };
+
+using GuardedTensors = std::vector<GuardedTensor>;
 
 // A random placement of `info`, holding `values`.
 GuardedTensor RandomTensor(Random& random, const TensorInfo& info, Random::Values values);
@@ -64,12 +71,33 @@ class Backend {
   GuardedTensor Run(const std::string& op, const Attributes& attributes,
                     const GuardedTensor& input) const;
 
+  // The same two, for any number of inputs and outputs.
+  StatusOr<std::string> RunInto(const std::string& op, const Attributes& attributes,
+                                const GuardedTensors& inputs, const GuardedTensors& outputs,
+                                uint64_t order = 0) const;
+  GuardedTensors RunAll(const std::string& op, const Attributes& attributes,
+                        const GuardedTensors& inputs) const;
+
+  // Runs a graph into new dense outputs, with or without Optimize. Throws on failure.
+  struct GraphResult {
+    GuardedTensors outputs;
+    std::vector<std::string> ops;  // Of the steps that ran.
+    std::string kernels;
+  };
+  GraphResult RunGraph(const Graph& graph, const GuardedTensors& inputs, bool optimize) const;
+
  private:
+  StatusOr<std::string> RunSequence(const Sequence& sequence,
+                                    const std::vector<HostTensor>& tensors, uint64_t order) const;
+
   std::string name_;
 };
 
 StatusOr<TensorInfo> Infer(const std::string& op, const Attributes& attributes,
                            const TensorInfo& input);
+StatusOr<std::vector<TensorInfo>> InferAll(const std::string& op, const Attributes& attributes,
+                                           const std::vector<TensorInfo>& inputs);
+
 Sequence OneStep(const std::string& op, const Attributes& attributes, const TensorInfo& input,
                  const TensorInfo& output);
 // Runs a batch to its end in short slices. Returns how many it took.
@@ -84,6 +112,12 @@ struct Comparison {
   std::string kernel;
   std::string trace;
 };
+
+// Whether each value is within `absolute` plus `relative` times the wanted magnitude. NaNs and
+// infinities must match.
+testing::AssertionResult AreClose(const std::vector<double>& got, const std::vector<double>& wanted,
+                                  double absolute, double relative);
+testing::AssertionResult AreClose(const Comparison& result, double absolute, double relative);
 
 struct KnownCase {
   const char* name;
@@ -108,6 +142,10 @@ class BackendTest : public testing::TestWithParam<std::string> {
   // Runs the backend into a randomly placed output, whose padding must survive, and the reference.
   Comparison RunBoth(Random& random, const std::string& op, const Attributes& attributes,
                      const GuardedTensor& input) const;
+  // The same for any number of inputs, with a comparison for each output.
+  std::vector<Comparison> RunBothAll(Random& random, const std::string& op,
+                                     const Attributes& attributes,
+                                     const GuardedTensors& inputs) const;
   void ExpectKnownValues(const std::vector<KnownCase>& cases) const;
   std::vector<double> Values(const std::string& op, const Attributes& attributes,
                              const GuardedTensor& input) const {

@@ -1,0 +1,40 @@
+// What a caller must know of a model to run it.
+#ifndef TENSORD_CORE_MODEL_DESCRIPTION_H_
+#define TENSORD_CORE_MODEL_DESCRIPTION_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/dtype.h"
+#include "core/shape.h"
+
+namespace tensord {
+
+struct ModelDescription {
+  // An input or an output.
+  struct Port {
+    std::string name;
+    DType dtype = DType::kF32;
+    // Absent if even the rank is unknown. Extents may be kDynamic.
+    std::optional<Shape> shape = {};
+    // Empty, or for each axis what the author calls its extent, such as "batch", or "".
+    std::vector<std::string> extent_names = {};
+    // For an output whose first extent is only a bound: which of the program's outputs says how
+    // many rows hold results. Those counts come after the outputs that have ports.
+    std::optional<int> count_output = {};
+  };
+
+  std::string name;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  // What a user should be told, such as that a quantized model runs in float.
+  std::vector<std::string> notes = {};
+  // The daemon sets these for a published model.
+  int64_t weight_bytes = 0;
+  std::string program = {};  // Equal for equal models.
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_CORE_MODEL_DESCRIPTION_H_

@@ -1,0 +1,294 @@
+#include "kernels/rewrite/draft.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "core/arithmetic.h"
+#include "core/copy.h"
+#include "core/errors.h"
+#include "core/signature.h"
+#include "kernels/call.h"
+#include "kernels/cpu/sequence.h"
+#include "kernels/registry.h"
+
+namespace tensord {
+namespace {
+
+// Keeps the sum of a program's temporaries from overflowing.
+constexpr int64_t kMaxValueBytes = int64_t{1} << 46;
+// For each byte of the program's own constants.
+constexpr int64_t kFoldBytesPerByte = 32;
+// A result may be this large, or else 4 times its inputs: as floats that were stored in 8 bits.
+constexpr int64_t kSmallFoldBytes = int64_t{1} << 20;
+
+template <typename Number, typename T>
+Number ToNumber(T value) {
+  if constexpr (std::is_same_v<T, std::complex<float>>) {
+    return ToNumber<Number>(value.real());
+  } else if constexpr (std::is_class_v<T>) {
+    return ToNumber<Number>(static_cast<float>(value));
+  } else if constexpr (std::is_floating_point_v<T> && std::is_integral_v<Number>) {
+    return std::isnan(value) ? 0 : static_cast<Number>(std::clamp<double>(value, -9e18, 9e18));
+  } else {
+    return static_cast<Number>(value);
+  }
+}
+
+Status TooCostly() { return {StatusCode::kResourceExhausted, "it is too costly to fold"}; }
+
+}  // namespace
+
+int Draft::AddInput(const TensorInfo& info) {
+  values_.push_back({info});
+  return num_inputs_++;
+}
+
+int Draft::AddConstant(const TensorInfo& info, ConstantPtr constant) {
+  fold_bytes_left_ += kFoldBytesPerByte * constant->size();
+  values_.push_back({info, std::move(constant)});
+  return static_cast<int>(values_.size()) - 1;
+}
+
+StatusOr<int> Draft::AddFloats(const Shape& shape, const std::vector<float>& values) {
+  TD_ASSIGN_OR_RETURN(const TensorInfo info, TensorInfo::Dense(DType::kF32, shape));
+  if (info.num_elements() != std::ssize(values))
+    return Error(StatusCode::kInternal, "%s was given %d values", info.ToString(), values.size());
+  TD_ASSIGN_OR_RETURN(ConstantPtr constant,
+                      weights_.Load(info.dense_size(), [&](std::span<std::byte> bytes) {
+                        std::ranges::copy(std::as_bytes(std::span(values)), bytes.begin());
+                        return Status();
+                      }));
+  values_.push_back({info, std::move(constant)});
+  return static_cast<int>(values_.size()) - 1;
+}
+
+StatusOr<std::vector<TensorInfo>> Draft::Infer(Step& step) const {
+  TD_ASSIGN_OR_RETURN(step.attributes, ResolveAttributes(*step.op, step.attributes));
+  std::vector<TensorInfo> inputs;
+  for (const int value : step.inputs) inputs.push_back(info(value));
+  TD_ASSIGN_OR_RETURN(std::vector<TensorInfo> outputs,
+                      InferOutputs(*step.op, step.attributes, inputs));
+  for (const TensorInfo& output : outputs) {
+    if (output.total_size() <= kMaxValueBytes) continue;
+    return InvalidArgument("%s: its result %s has %d bytes; it may have at most 2^46",
+                           step.op->description.name, output.ToString(), output.total_size());
+  }
+  return outputs;
+}
+
+StatusOr<std::vector<Draft::Value>> Draft::Evaluate(const Step& step,
+                                                    const std::vector<TensorInfo>& outputs) {
+  const Operator& op = *step.op;
+  std::vector<TensorInfo> inputs;
+  std::vector<Call::Source> sources;
+  std::vector<std::byte*> memory;
+  for (const int value : step.inputs) {
+    const Constant* known = op.reads_inputs ? constant(value) : nullptr;
+    if (op.reads_inputs && known == nullptr) return InvalidArgument("an input is not a constant");
+    inputs.push_back(info(value));
+    sources.push_back({nullptr, true});  // Nothing is worth packing for one run.
+    memory.push_back(known != nullptr ? const_cast<std::byte*>(known->data()) : nullptr);
+  }
+  const Call call = {step.attributes, inputs, outputs, sources};
+
+  std::vector<Value> results;
+  for (int i = 0; op.view && i < std::ssize(outputs); ++i) {
+    // A view that repeats elements would pass the limit on a result's size unnoticed.
+    const std::optional<TensorInfo> view = op.view(call, i);
+    if (view && view->dense_size() <= std::max(inputs[0].dense_size(), kSmallFoldBytes))
+      results.push_back({*view, values_[step.inputs[0]].constant});
+  }
+  if (results.size() == outputs.size()) return results;
+
+  std::string key;
+  AppendBytes(key, op.description.name, Signature(step.attributes));
+  int64_t input_bytes = 0;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    AppendBytes(key, inputs[i].Signature(), inputs[i].offset());
+    if (!op.reads_inputs) continue;
+    AppendBytes(key, constant(step.inputs[i])->digest());
+    input_bytes += inputs[i].dense_size();
+  }
+  // One constant holds all the outputs.
+  std::vector<int64_t> offsets;
+  int64_t size = 0;
+  for (const TensorInfo& output : outputs) {
+    offsets.push_back(size);
+    size += RoundUp(output.dense_size(), kSlackBytes);
+  }
+  if (size > std::max(4 * input_bytes + 1024, kSmallFoldBytes)) return TooCostly();
+  const CpuPlan plan = op.plan_cpu(call, isa_);
+  int64_t cost = input_bytes + size + plan.scratch_bytes;
+  for (const CpuPass& pass : plan.passes) {
+    const int64_t more = std::clamp<int64_t>(pass.window.CountTiles(pass.grain) - 1, 0, 1 << 30);
+    cost += more * kWindowBytes;
+  }
+  if (cost > fold_bytes_left_) return TooCostly();
+  fold_bytes_left_ -= cost;
+  TD_ASSIGN_OR_RETURN(const WeightBytes scratch, WeightBytes::Allocate(plan.scratch_bytes));
+  TD_ASSIGN_OR_RETURN(const ConstantPtr made, weights_.Derive(key, size, [&](std::byte* bytes) {
+    std::vector<std::byte*> targets;
+    for (const int64_t offset : offsets) targets.push_back(bytes + offset);
+    for (const CpuPass& pass : plan.passes) {
+      for (int64_t i = 0, count = pass.window.CountTiles(pass.grain); i < count; ++i)
+        pass.run({memory, targets, scratch.data()}, pass.window.Tile(i, pass.grain));
+    }
+  }));
+  results.clear();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    TD_ASSIGN_OR_RETURN(TensorInfo placed, outputs[i].PlacedAt(offsets[i]));
+    results.push_back({std::move(placed), made});
+  }
+  return results;
+}
+
+std::vector<int> Draft::AddStep(Step step, const std::vector<TensorInfo>& outputs) {
+  for (const int value : step.inputs) ++values_[value].uses;
+  for (const TensorInfo& output : outputs) {
+    step.outputs.push_back(static_cast<int>(values_.size()));
+    values_.push_back({.info = output, .producer = static_cast<int>(steps_.size())});
+  }
+  return steps_.emplace_back(std::move(step)).outputs;
+}
+
+StatusOr<std::vector<int>> Draft::Add(const Operator& op, const Attributes& attributes,
+                                      const std::vector<int>& inputs) {
+  Step step = {&op, attributes, inputs};
+  TD_ASSIGN_OR_RETURN(const std::vector<TensorInfo> outputs, Infer(step));
+  StatusOr<std::vector<Value>> folded = Evaluate(step, outputs);
+  if (!folded.ok() && !op.reads_inputs) return folded.status().In(op.description.name);
+  if (!folded.ok()) return AddStep(std::move(step), outputs);
+  for (Value& value : *folded) {
+    step.outputs.push_back(static_cast<int>(values_.size()));
+    values_.push_back(std::move(value));
+  }
+  return step.outputs;
+}
+
+StatusOr<int> Draft::Fold(std::string_view op, const Attributes& attributes,
+                          const std::vector<int>& constants) {
+  Step step = {nullptr, attributes, constants};
+  TD_ASSIGN_OR_RETURN(step.op, FindOperator(op));
+  TD_ASSIGN_OR_RETURN(const std::vector<TensorInfo> outputs, Infer(step));
+  TD_ASSIGN_OR_RETURN(std::vector<Value> folded, Evaluate(step, outputs));
+  values_.push_back(std::move(folded[0]));
+  return static_cast<int>(values_.size()) - 1;
+}
+
+Status Draft::SetOutputs(const std::vector<int>& values, const std::vector<TensorInfo>& placed) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    int value = values[i];
+    if (constant(value) != nullptr) {
+      TD_ASSIGN_OR_RETURN(const Operator* copy, FindOperator("copy"));
+      value = AddStep({copy, {}, {value}}, {placed[i]})[0];
+    }
+    values_[value].info = placed[i];
+    ++values_[value].uses;
+    outputs_.push_back(value);
+  }
+  std::vector<int> unused;
+  for (const Step& step : steps_) {
+    if (uses(step.outputs[0]) > 0) continue;
+    unused.push_back(step.outputs[0]);
+    ++values_[step.outputs[0]].uses;
+  }
+  Release(std::move(unused));
+  return {};
+}
+
+void Draft::Release(std::vector<int> values) {
+  while (!values.empty()) {
+    Value& value = values_[values.back()];
+    values.pop_back();
+    if (--value.uses > 0 || value.producer < 0) continue;
+    Step& step = steps_[value.producer];
+    if (std::ranges::any_of(step.outputs, [this](int output) { return uses(output) > 0; }))
+      continue;
+    step.op = nullptr;
+    values.insert(values.end(), step.inputs.begin(), step.inputs.end());
+  }
+}
+
+template <typename Number>
+std::optional<std::vector<Number>> Draft::Numbers(int value, int64_t most) const {
+  const TensorInfo dense = info(value).Packed();
+  if (constant(value) == nullptr || dense.num_elements() * dense.channels() > most)
+    return std::nullopt;
+  std::vector<std::byte> bytes(dense.dense_size());
+  if (!bytes.empty()) CopyTensor(info(value), constant(value)->data(), dense, bytes.data());
+  std::vector<Number> numbers;
+  VisitDType(dense.dtype(), [&](auto tag) {
+    using T = std::conditional_t<std::is_same_v<decltype(tag), bool>, uint8_t, decltype(tag)>;
+    for (size_t at = 0; at < bytes.size(); at += sizeof(T)) {
+      T element;
+      std::memcpy(&element, &bytes[at], sizeof(T));
+      numbers.push_back(ToNumber<Number>(element));
+    }
+  });
+  return numbers;
+}
+
+template std::optional<Floats> Draft::Numbers(int, int64_t) const;
+template std::optional<Ints> Draft::Numbers(int, int64_t) const;
+
+const Step* Draft::Producer(int value) const {
+  return values_[value].producer < 0 ? nullptr : &steps_[values_[value].producer];
+}
+
+const Step* Draft::Absorbable(int value, std::string_view op) const {
+  const Step* step = Producer(value);
+  return step != nullptr && uses(value) == 1 && step->op->description.name == op ? step : nullptr;
+}
+
+std::vector<const Step*> Draft::steps() const {
+  std::vector<const Step*> live;
+  for (const Step& step : steps_) {
+    if (step.op != nullptr) live.push_back(&step);
+  }
+  return live;
+}
+
+bool Draft::Replace(const Step& last, const Operator& op, const Attributes& attributes,
+                    const std::vector<int>& inputs) {
+  Step step = {&op, attributes, inputs, last.outputs};
+  const StatusOr<std::vector<TensorInfo>> outputs = Infer(step);
+  if (!outputs.ok() || outputs->size() != last.outputs.size()) return false;
+  for (size_t i = 0; i < outputs->size(); ++i) {
+    if (!CheckOutput(info(last.outputs[i]), (*outputs)[i]).ok()) return false;
+  }
+  for (const int value : step.inputs) ++values_[value].uses;
+  Step& place = steps_[values_[last.outputs[0]].producer];
+  Release(std::exchange(place, std::move(step)).inputs);
+  return true;
+}
+
+bool Draft::Replace(const Step& last, std::string_view op, const Attributes& attributes,
+                    const std::vector<int>& inputs) {
+  const StatusOr<const Operator*> found = FindOperator(op);
+  return found.ok() && Replace(last, **found, attributes, inputs);
+}
+
+Sequence Draft::ToSequence() const {
+  Sequence sequence = {.num_inputs = num_inputs_, .num_outputs = static_cast<int>(outputs_.size())};
+  std::vector<int> numbers(values_.size(), -1);
+  const auto number = [&](int value) {
+    if (numbers[value] >= 0) return;
+    numbers[value] = static_cast<int>(sequence.values.size());
+    sequence.values.push_back(info(value));
+    if (constant(value) != nullptr) sequence.constants.push_back(values_[value].constant);
+  };
+  for (int value = 0; value < num_inputs_; ++value) number(value);
+  std::ranges::for_each(outputs_, number);
+  for (const Step* step : steps()) sequence.steps.push_back(*step);
+  for (const Step& step : sequence.steps) std::ranges::for_each(step.outputs, number);
+  for (Step& step : sequence.steps) {
+    std::ranges::for_each(step.inputs, number);
+    for (int& value : step.inputs) value = numbers[value];
+    for (int& value : step.outputs) value = numbers[value];
+  }
+  return sequence;
+}
+
+}  // namespace tensord

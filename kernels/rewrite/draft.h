@@ -1,0 +1,87 @@
+// A program with known shapes, while it is being improved.
+#ifndef TENSORD_KERNELS_REWRITE_DRAFT_H_
+#define TENSORD_KERNELS_REWRITE_DRAFT_H_
+
+#include <deque>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "kernels/operator.h"
+#include "kernels/sequence.h"
+#include "kernels/weights.h"
+
+namespace tensord {
+
+// Values are numbered as they are added, and each is written once. A step whose inputs are all
+// constants runs when it is added, within a budget, and leaves constants.
+class Draft {
+ public:
+  explicit Draft(IsaSet isa, Weights weights = {}) : isa_(isa), weights_(std::move(weights)) {}
+
+  // Building. Inputs come first and start at byte 0, and outputs come last.
+  int AddInput(const TensorInfo& info);
+  int AddConstant(const TensorInfo& info, ConstantPtr constant);
+  // Checks the call, and returns its outputs.
+  StatusOr<std::vector<int>> Add(const Operator& op, const Attributes& attributes,
+                                 const std::vector<int>& inputs);
+  // Also drops the steps that no output needs. `placed` says where the outputs' elements lie.
+  Status SetOutputs(const std::vector<int>& values, const std::vector<TensorInfo>& placed);
+
+  const TensorInfo& info(int value) const { return values_[value].info; }
+  const Constant* constant(int value) const { return values_[value].constant.get(); }
+  // The values of a constant in row-major order, unless it has more than `most`.
+  template <typename Number = double>
+  std::optional<std::vector<Number>> Numbers(int value, int64_t most) const;
+  // How many inputs of steps it is. An output of the program counts one more.
+  int uses(int value) const { return values_[value].uses; }
+  // Null for an input or a constant.
+  const Step* Producer(int value) const;
+  // The producer, if it is a call of `op` and the value has one use; or else null.
+  const Step* Absorbable(int value, std::string_view op) const;
+
+  // Rewriting. A pass replaces the last step of a pattern, and the steps that only fed it go.
+  // Pointers to steps stay valid, but a step that has gone has a null `op`.
+  std::vector<const Step*> steps() const;
+  // Returns false, and changes nothing, unless the call is sound and gives the outputs of `last`.
+  // Its inputs must be constants, or have been made before `last`.
+  bool Replace(const Step& last, const Operator& op, const Attributes& attributes,
+               const std::vector<int>& inputs);
+  bool Replace(const Step& last, std::string_view op, const Attributes& attributes,
+               const std::vector<int>& inputs);
+  // New constants. Each fails if the budget or the quota is spent; a pass then changes nothing.
+  StatusOr<int> Fold(std::string_view op, const Attributes& attributes,
+                     const std::vector<int>& constants);
+  StatusOr<int> AddFloats(const Shape& shape, const std::vector<float>& values);
+
+  // The steps as they stand. Temporaries are row-major, and there are no views.
+  Sequence ToSequence() const;
+
+ private:
+  struct Value {
+    TensorInfo info;
+    ConstantPtr constant = {};
+    int producer = -1;
+    int uses = 0;
+  };
+
+  StatusOr<std::vector<TensorInfo>> Infer(Step& step) const;
+  // The outputs of a step as constants, if they can be had now.
+  StatusOr<std::vector<Value>> Evaluate(const Step& step, const std::vector<TensorInfo>& outputs);
+  std::vector<int> AddStep(Step step, const std::vector<TensorInfo>& outputs);
+  // Drops a use of each, and the steps that are left with no purpose.
+  void Release(std::vector<int> values);
+
+  const IsaSet isa_;
+  const Weights weights_;
+  std::deque<Value> values_;
+  std::deque<Step> steps_;
+  int num_inputs_ = 0;
+  std::vector<int> outputs_;
+  // Folding runs outside the scheduler, so it may take only about as long as loading the weights.
+  int64_t fold_bytes_left_ = int64_t{64} << 20;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_REWRITE_DRAFT_H_

@@ -1,0 +1,123 @@
+// Constants in the daemon's own memory, and what is made from them. Equal ones are held once.
+#ifndef TENSORD_KERNELS_WEIGHTS_H_
+#define TENSORD_KERNELS_WEIGHTS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "core/files.h"
+#include "core/mutex.h"
+#include "core/status.h"
+
+namespace tensord {
+
+// How many bytes may be read past the end of a constant or a temporary. Both start on a multiple.
+inline constexpr int64_t kSlackBytes = 64;
+
+// Zeroed memory with slack. A large block goes back to the system as soon as it is destroyed.
+class WeightBytes {
+ public:
+  static StatusOr<WeightBytes> Allocate(int64_t size);
+
+  std::byte* data() const { return small_.empty() ? large_.data() : small_[0].bytes; }
+  int64_t size() const { return size_; }
+
+ private:
+  struct alignas(kSlackBytes) Line {
+    mutable std::byte bytes[kSlackBytes];
+  };
+
+  int64_t size_ = 0;
+  std::vector<Line> small_;
+  Mapping large_;
+};
+
+// Bytes that never change, out of every client's reach.
+class Constant {
+ public:
+  Constant(WeightBytes bytes, std::string digest)
+      : bytes_(std::move(bytes)), digest_(std::move(digest)) {}
+
+  const std::byte* data() const { return bytes_.data(); }
+  int64_t size() const { return bytes_.size(); }
+  // Constants with the same one have the same bytes.
+  const std::string& digest() const { return digest_; }
+
+ private:
+  WeightBytes bytes_;
+  std::string digest_;
+};
+
+using ConstantPtr = std::shared_ptr<const Constant>;
+
+// Finds things by key for as long as someone holds them. Thread-safe.
+class WeightStore {
+ public:
+  using Held = std::shared_ptr<const void>;
+
+  // Callers with the same key wait for one call of `make`.
+  StatusOr<Held> FindOrMake(const std::string& key, const std::function<StatusOr<Held>()>& make);
+
+ private:
+  struct Slot {
+    Mutex mutex;
+    std::weak_ptr<const void> held;
+  };
+
+  Mutex mutex_;
+  std::unordered_map<std::string, std::shared_ptr<Slot>> slots_ ABSL_GUARDED_BY(mutex_);
+  size_t sweep_at_ ABSL_GUARDED_BY(mutex_) = 64;
+};
+
+// One user's access to a store. By default nothing is shared, and there is no limit.
+class Weights {
+ public:
+  // Takes bytes from a quota. They are given back with the pointer.
+  using Budget = std::function<StatusOr<std::shared_ptr<void>>(int64_t bytes)>;
+
+  Weights() = default;
+  Weights(WeightStore* store, Budget budget) : store_(store), budget_(std::move(budget)) {}
+
+  // What `key` names, or else the result of `make`, which takes about `bytes` of memory. The key
+  // must say all that the result depends on: its kind, and each constant's digest and placement.
+  // This fails when the quota is spent; a planner should then treat its weights as plain inputs.
+  template <typename T>
+  StatusOr<std::shared_ptr<const T>> Share(
+      const std::string& key, int64_t bytes,
+      const std::function<StatusOr<std::shared_ptr<const T>>()>& make) const {
+    StatusOr<WeightStore::Held> held = ShareAny(key, bytes, [&]() -> StatusOr<WeightStore::Held> {
+      StatusOr<std::shared_ptr<const T>> made = make();
+      if (!made.ok()) return made.status();
+      return WeightStore::Held(*std::move(made));
+    });
+    if (!held.ok()) return held.status();
+    return std::static_pointer_cast<const T>(*std::move(held));
+  }
+
+  // The same, for `size` bytes that `fill` writes over zeros.
+  StatusOr<ConstantPtr> Derive(const std::string& key, int64_t size,
+                               const std::function<void(std::byte*)>& fill) const;
+
+  // A constant that is known by its content, which `fill` writes.
+  StatusOr<ConstantPtr> Load(int64_t size,
+                             const std::function<Status(std::span<std::byte>)>& fill) const;
+
+ private:
+  StatusOr<std::shared_ptr<void>> Take(int64_t bytes) const;
+  StatusOr<WeightStore::Held> ShareAny(
+      const std::string& key, int64_t bytes,
+      const std::function<StatusOr<WeightStore::Held>()>& make) const;
+
+  WeightStore* store_ = nullptr;
+  Budget budget_;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_WEIGHTS_H_
