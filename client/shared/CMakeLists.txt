@@ -48,7 +48,7 @@ endif()
 
 # The public headers go under tensord/, where their names cannot hide a user's own.
 set(include ${PROJECT_BINARY_DIR}/include)
-foreach(name client/client client/tensor core/dtype core/graph core/half core/image_info
+foreach(name client/client client/model client/tensor core/dtype core/graph core/half core/image_info
              core/model_description core/operator_description core/run_options core/shape core/status core/tensor_info)
   file(READ ${PROJECT_SOURCE_DIR}/${name}.h text)
   string(REPLACE "#include \"" "#include \"tensord/" text "${text}")

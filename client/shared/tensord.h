@@ -3,6 +3,7 @@
 #define TENSORD_TENSORD_H_
 
 #include "tensord/client/client.h"
+#include "tensord/client/model.h"
 #include "tensord/core/image_info.h"
 
 #endif  // TENSORD_TENSORD_H_

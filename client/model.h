@@ -1,0 +1,70 @@
+// Neural networks.
+//
+//   Model model = Model::Load(client, "resnet18.onnx").value();
+//   Tensor logits = model.Run({image}).value().output();
+#ifndef TENSORD_CLIENT_MODEL_H_
+#define TENSORD_CLIENT_MODEL_H_
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "client/client.h"
+#include "core/graph.h"
+#include "core/model_description.h"
+#include "core/run_options.h"
+#include "core/status.h"
+
+namespace tensord {
+
+namespace internal {
+class ModelState;
+}
+
+// An ONNX model, prepared in the daemon. Copyable and thread-safe.
+//
+// Inputs and outputs are in the order of description(). An input whose values decide a shape, such
+// as the second of a Reshape, is "bound": each distinct value has a program of its own.
+class Model {
+ public:
+  // Unimplemented lists all that the daemon lacks to run the model; InvalidArgument means a damaged
+  // file. External data must lie in or below the file's folder. Large files are mapped, not copied,
+  // so while the model is in use they may be replaced or removed, but not rewritten in place.
+  static StatusOr<Model> Load(const Client& client, const std::filesystem::path& path);
+  // The same for the bytes of a file, which are copied. It cannot have external data.
+  static StatusOr<Model> Parse(const Client& client, std::string_view bytes);
+  // The model that was published under `name`, or NotFound.
+  static StatusOr<Model> Find(const Client& client, const std::string& name);
+
+  const ModelDescription& description() const;
+
+  // `outputs` is one for each of the description's, or none; with none, they are allocated. An
+  // output that has a count comes back as a view of the rows that hold results.
+  StatusOr<RunResult> Run(const Tensors& inputs, const Tensors& outputs = {},
+                          const RunOptions& options = {}) const;
+
+  // The program that Run would use, for Submit and Validate. It takes all the inputs, but keeps the
+  // values that the bound ones have now. After the description's outputs it gives their counts.
+  StatusOr<Program> ProgramFor(const Tensors& inputs) const;
+  // Turns a result of that program into one of Run: it applies the counts, and drops them.
+  StatusOr<RunResult> Trim(RunResult result) const;
+
+  // Makes the model a step of `graph`, and returns the names of its outputs and then of their
+  // counts. A bound input must be given a value that follows from constants and shapes.
+  StatusOr<std::vector<std::string>> AddTo(Graph& graph,
+                                           const std::vector<std::string>& inputs) const;
+
+  // As Client::Publish. FailedPrecondition if an input is bound.
+  Status Publish(const std::string& name) const;
+
+ private:
+  explicit Model(std::shared_ptr<internal::ModelState> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<internal::ModelState> state_;
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_CLIENT_MODEL_H_
