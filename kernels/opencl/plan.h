@@ -2,7 +2,9 @@
 #ifndef TENSORD_KERNELS_OPENCL_PLAN_H_
 #define TENSORD_KERNELS_OPENCL_PLAN_H_
 
+#include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -22,6 +24,10 @@ struct GpuLimits {
   int64_t max_group_size = 256;
   // The group size to use where it cannot change a result: a power of two, at most the above.
   int64_t tuned_group_size = 256;
+  // Groups that it takes to give each core one.
+  int64_t compute_units = 1;
+  // Bytes of local memory that a group may have; 0 where that is no faster than global memory.
+  int64_t fast_local_bytes = 0;
 };
 
 // Source text and build options. Neither ever holds a shape, or text from a user.
@@ -33,7 +39,7 @@ struct GpuProgram {
 };
 
 struct GpuOperand {
-  enum class Kind : uint8_t { kInput, kOutput, kScratch };
+  enum class Kind : uint8_t { kInput, kOutput, kScratch, kPacked };
   Kind kind;
   int index = 0;
 };
@@ -49,10 +55,21 @@ struct GpuLaunch {
   int64_t values_per_group = 1;  // Lets a long launch be cut into short ones.
 };
 
+// Bytes that are made from constants, once, and kept on the device. As for a constant, they start
+// on a multiple of 64, and 64 more may be read.
+struct GpuPacked {
+  std::string key;  // Says all that they depend on: see Call::ConstantKey.
+  int64_t size = 0;
+  // Writes them over zeros, if they are needed. The constants live until then, but not the Call.
+  std::function<void(std::byte*)> fill;
+};
+
 struct GpuPlan {
   std::string kernel;               // For example "opencl/argmax_f32/long+merge".
   std::vector<GpuLaunch> launches;  // In order.
   int64_t scratch_bytes = 0;
+  std::vector<GpuPacked> packed = {};  // What operands of the kind kPacked index.
+  int64_t multiply_adds = 0;           // Where they cost more than moving the operands does.
 };
 
 // Operands 0 and 1 of a Window, laid out as Window in prelude.cl. It has at least one dimension.
