@@ -1,6 +1,8 @@
 // The folders of ops/, for the registry and the build. Each defines `Operators()` in the namespace
 // tensord::ops::<folder>.
 TENSORD_OPERATORS(arg)
+TENSORD_OPERATORS(conv)
 TENSORD_OPERATORS(floor)
+TENSORD_OPERATORS(matmul)
 TENSORD_OPERATORS(reduce)
 TENSORD_OPERATORS(reorg)

@@ -1,0 +1,34 @@
+// What conv, conv_transpose and matmul have in common: their types, and what follows the sum.
+#ifndef TENSORD_KERNELS_GEMM_EPILOGUE_H_
+#define TENSORD_KERNELS_GEMM_EPILOGUE_H_
+
+#include <vector>
+
+#include "kernels/gemm/problem.h"
+
+namespace tensord::gemm {
+
+inline constexpr int kBiasInput = 2;
+inline constexpr int kResidualInput = 3;
+
+// Adds the optional inputs, the activation's attributes and the types.
+OperatorDescription WithEpilogue(OperatorDescription description);
+
+// Checks that the inputs are plain tensors of one type, and the activation's attributes.
+Status CheckOperands(const Call& call, const char* first, const char* second);
+
+// Checks that input `index`, if given, broadcasts to `shape`.
+Status CheckAddend(const Call& call, int index, const Shape& shape);
+
+// The strides of `info` as a tensor of rank `rank`, with 0 for each axis that it lacks or has one
+// of.
+std::vector<int64_t> BroadcastStrides(const TensorInfo& info, int rank);
+
+Epilogue EpilogueOf(const Call& call);
+
+// The definition of each activation.
+double Activate(const Epilogue& epilogue, double x);
+
+}  // namespace tensord::gemm
+
+#endif  // TENSORD_KERNELS_GEMM_EPILOGUE_H_

@@ -1,0 +1,15 @@
+// The OpenCL planners of conv, conv_transpose and matmul.
+#ifndef TENSORD_KERNELS_GEMM_GPU_PLAN_H_
+#define TENSORD_KERNELS_GEMM_GPU_PLAN_H_
+
+#include "kernels/operator.h"
+
+namespace tensord::gemm {
+
+StatusOr<GpuPlan> PlanConvGpu(const Call& call, const GpuLimits& limits);
+StatusOr<GpuPlan> PlanConvTransposeGpu(const Call& call, const GpuLimits& limits);
+StatusOr<GpuPlan> PlanMatMulGpu(const Call& call, const GpuLimits& limits);
+
+}  // namespace tensord::gemm
+
+#endif  // TENSORD_KERNELS_GEMM_GPU_PLAN_H_

@@ -1,0 +1,16 @@
+// The definitions of conv, conv_transpose and matmul, summed in f64.
+#ifndef TENSORD_KERNELS_GEMM_REFERENCE_H_
+#define TENSORD_KERNELS_GEMM_REFERENCE_H_
+
+#include "kernels/cpu/plan.h"
+#include "kernels/gemm/problem.h"
+
+namespace tensord::gemm {
+
+// Padding takes no part in the sums.
+CpuPlan PlanReference(const ConvProblem& problem);
+CpuPlan PlanReference(const MatMulProblem& problem);
+
+}  // namespace tensord::gemm
+
+#endif  // TENSORD_KERNELS_GEMM_REFERENCE_H_

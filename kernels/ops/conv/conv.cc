@@ -1,0 +1,54 @@
+// conv and conv_transpose: their descriptions. The rest is shared with matmul, in kernels/gemm.
+#include "kernels/gemm/epilogue.h"
+#include "kernels/gemm/gpu_plan.h"
+#include "kernels/gemm/reference.h"
+
+namespace tensord::ops::conv {
+namespace {
+
+AttributeDescription List(const char* name, const char* help) {
+  return {.name = name, .type = AttributeType::kInts, .help = help};
+}
+
+Operator Make(bool transposed) {
+  OperatorDescription description = {
+      .name = "conv",
+      .help = "Convolves x [N, C, H?, W] with weights [M, C/groups, kH?, kW], as ONNX Conv.",
+      .inputs = {"x", "weights"},
+      .attributes = {
+          List("strides", "The step along each spatial axis. Default: 1."),
+          List("dilations", "The distance between taps along each spatial axis. Default: 1."),
+          List("pads",
+               "Padding at the beginning of each spatial axis, then at the end. Default: 0."),
+          {.name = "padding",
+           .type = AttributeType::kString,
+           .help = "Use pads, or pad so that only the strides change the size.",
+           .default_value = std::string("explicit"),
+           .choices = {"explicit", "same_upper", "same_lower"}},
+          {.name = "groups",
+           .type = AttributeType::kInt,
+           .help = "How many independent parts the channels form.",
+           .default_value = int64_t{1}}}};
+  if (transposed) {
+    description.name = "conv_transpose";
+    description.help =
+        "Spreads x [N, C, H?, W] by weights [C, M/groups, kH?, kW], as ONNX ConvTranspose.";
+    description.attributes.insert(
+        description.attributes.end(),
+        {List("output_padding", "Extra outputs at the end of each spatial axis. Default: 0."),
+         List("output_shape", "The output's spatial extents, from which the pads then follow.")});
+  }
+  return {.description = gemm::WithEpilogue(std::move(description)),
+          .infer = [transposed](const Call& call) { return gemm::InferConv(call, transposed); },
+          .plan_cpu = [transposed](
+                          const Call& call,
+                          IsaSet) { return gemm::PlanReference(gemm::ConvOf(call, transposed)); },
+          .plan_gpu = transposed ? gemm::PlanConvTransposeGpu : gemm::PlanConvGpu,
+          .order = Operator::Order::kChannelsLast};
+}
+
+}  // namespace
+
+std::vector<Operator> Operators() { return {Make(false), Make(true)}; }
+
+}  // namespace tensord::ops::conv
