@@ -94,8 +94,8 @@ v1::RunRequest Attempt::MakeRequest() const {
 
 StatusOr<RunResult> Attempt::CallShared() {
   v1::RunRequest request = MakeRequest();
-  const StatusOr<v1::RunReply> reply = Link::WithProgram(*work_.recipe, *request.mutable_call(),
-                                                         [&] { return link_->rpc().Run(request); });
+  const StatusOr<v1::RunReply> reply = link_->WithProgram(
+      *work_.recipe, *request.mutable_call(), [&] { return link_->rpc().Run(request); });
   if (reply.ok()) return ResultOf(*reply);
   // The call may have broken while the daemon lives on, and writes.
   Patience patience(std::chrono::seconds(30));
@@ -124,7 +124,7 @@ StatusOr<RunResult> Attempt::CallStreamed() {
   for (const Tensor& input : work_.inputs) pieces.push_back(BytesOf(input));
   v1::RunRequest request = MakeRequest();
   const StatusOr<v1::RunReply> reply =
-      Link::WithProgram(*work_.recipe, *request.mutable_call(), [&] {
+      link_->WithProgram(*work_.recipe, *request.mutable_call(), [&] {
         return link_->rpc().RunStream(
             request, pieces, std::bind_front(&Attempt::PlaceOutputs, this), stop_.get_token());
       });

@@ -76,6 +76,34 @@ StatusOr<Program> Client::Prepare(const Graph& graph) const {
                  std::make_shared<const Recipe>(Recipe{.key = std::move(name), .graph = graph}));
 }
 
+Status Client::Publish(const Graph& graph, const ModelDescription& description) const {
+  v1::PublishRequest request;
+  ToProto(description, *request.mutable_model());
+  const auto publish = [&](const Link& link) -> StatusOr<v1::PublishReply> {
+    TD_ASSIGN_OR_RETURN(*request.mutable_model()->mutable_program(), link.Prepare(graph));
+    return link.rpc().Publish(request);
+  };
+  return connection_->Persist(publish).status();
+}
+
+Status Client::Unpublish(const std::string& name) const {
+  v1::PublishRequest request;
+  ToProto({.name = name}, *request.mutable_model());
+  return connection_->Persist([&](const Link& link) { return link.rpc().Publish(request); })
+      .status();
+}
+
+StatusOr<std::vector<ModelDescription>> Client::ListModels() const {
+  TD_ASSIGN_OR_RETURN(const v1::ListModelsReply reply, connection_->Persist([](const Link& link) {
+    return link.rpc().ListModels();
+  }));
+  std::vector<ModelDescription> models;
+  for (const v1::ModelDescription& model : reply.models()) {
+    TD_ASSIGN_OR_RETURN(models.emplace_back(), FromProto(model));
+  }
+  return models;
+}
+
 int Client::completion_fd() const {
   return internal::InForkedChild() ? -1 : connection_->completion_fd();
 }

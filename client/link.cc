@@ -10,6 +10,18 @@
 
 namespace tensord::internal {
 
+namespace {
+
+// Whether the constants are few enough to travel inside a message.
+bool IsLight(const Graph& graph) {
+  int64_t bytes = 0;
+  for (const Graph::Constant& constant : graph.constants)
+    bytes += std::min(constant.info.dense_size(), kChunkBytes + 1);
+  return bytes <= kChunkBytes;
+}
+
+}  // namespace
+
 Link::Link(const Target& target) : rpc_(target), bindings_(ring::kSlots * 3 / 4) {
   for (uint32_t slot = ring::kSlots; slot > 0; --slot) free_slots_.push_back(slot - 1);
 }
@@ -50,11 +62,34 @@ Status Link::OpenSession(const std::string& socket, bool use_ring, std::function
 }
 
 StatusOr<std::string> Link::Prepare(const Graph& graph) const {
+  Rpc::Pieces pieces;
+  for (const auto& [name, info, data] : graph.constants) {
+    if (data == nullptr && info.dense_size() > 0)
+      return InvalidArgument("the constant %s has no data", Quoted(name));
+    pieces.emplace_back(const_cast<std::byte*>(data.get()), info.dense_size());
+  }
+  const bool light = IsLight(graph);
   v1::PrepareRequest request;
-  ToProto(graph, *request.mutable_program());
+  ToProto(graph, *request.mutable_program(), light);
   if (session_ != nullptr) request.set_session(session_->token());
-  TD_ASSIGN_OR_RETURN(const v1::PrepareReply reply, rpc_.Prepare(request));
+  TD_ASSIGN_OR_RETURN(const v1::PrepareReply reply,
+                      light ? rpc_.Prepare(request) : rpc_.PrepareStream(request, pieces));
   return reply.name();
+}
+
+StatusOr<bool> Link::Supply(const Graph& graph, int round, v1::Call& call) const {
+  if (IsLight(graph)) {
+    if (round == 1) ToProto(graph, *call.mutable_definition());
+    return round == 1;
+  }
+  // A load balancer may send each call to another daemon. Preparing a different number of times in
+  // each round breaks step with one that takes them in turn.
+  constexpr int kMostRounds = 5;
+  if (round > (session_ != nullptr ? 1 : kMostRounds)) return false;
+  for (int i = 0; i < round; ++i) {
+    TD_ASSIGN_OR_RETURN(*call.mutable_program(), Prepare(graph));
+  }
+  return true;
 }
 
 void Link::Describe(const Recipe& recipe, v1::Call& call) const {
@@ -119,7 +154,7 @@ StatusOr<std::shared_ptr<const Binding>> Link::Bind(const Recipe& recipe, const 
   if (slot) request.set_ring_slot(*slot);
   StatusOr<std::vector<TensorInfo>> infos = Validate(recipe, request);
   if (slot && infos.status().code() == StatusCode::kResourceExhausted) {
-    // Past the quota of bound plans, gRPC still serves.
+    // Past the quota of bound plans, or with more outputs than an entry holds, gRPC still serves.
     request.clear_ring_slot();
     binding->slot.reset();
     infos = Validate(recipe, request);

@@ -59,19 +59,24 @@ class Link {
   StatusOr<std::shared_ptr<const Binding>> Bind(const Recipe& recipe, const Tensors& inputs,
                                                 const Tensors& outputs);
 
-  // Returns send(). If the daemon does not have the program, puts all of it in `call`, and sends
-  // that.
+  // Returns send(), after giving the daemon the program if it does not have it.
   template <typename Send>
-  static auto WithProgram(const Recipe& recipe, v1::Call& call, Send send) {
+  auto WithProgram(const Recipe& recipe, v1::Call& call, Send send) const {
     auto result = send();
-    if (!recipe.graph || result.status().code() != StatusCode::kNotFound) return result;
-    ToProto(*recipe.graph, *call.mutable_definition());
-    return send();
+    for (int round = 1; recipe.graph && result.status().code() == StatusCode::kNotFound; ++round) {
+      const StatusOr<bool> again = Supply(*recipe.graph, round, call);
+      if (!again.ok()) return decltype(result)(again.status());
+      if (!*again) break;
+      result = send();
+    }
+    return result;
   }
 
  private:
   explicit Link(const Target& target);
   Status OpenSession(const std::string& socket, bool use_ring, std::function<void()> on_ready);
+  // Returns whether the call is worth sending again.
+  StatusOr<bool> Supply(const Graph& graph, int round, v1::Call& call) const;
   std::optional<uint32_t> TakeSlot();
 
   const Rpc rpc_;

@@ -52,8 +52,9 @@ class PieceCursor {
 using Stream = grpc::ClientReaderWriter<v1::RunStreamRequest, v1::RunStreamReply>;
 
 // If the daemon refuses midway, Finish says why.
-void Send(Stream& stream, const v1::RunRequest& request, const Rpc::Pieces& inputs) {
-  v1::RunStreamRequest message;
+template <typename Message, typename Writer, typename Request>
+void Send(Writer& stream, const Request& request, const Rpc::Pieces& inputs) {
+  Message message;
   *message.mutable_request() = request;
   for (PieceCursor cursor(inputs); !cursor.done();) {
     if (std::ssize(message.data()) == kChunkBytes) {
@@ -161,6 +162,23 @@ StatusOr<v1::PrepareReply> Rpc::Prepare(const v1::PrepareRequest& request) const
   return channel_->Call(&Stub::Prepare, request);
 }
 
+StatusOr<v1::PrepareReply> Rpc::PrepareStream(const v1::PrepareRequest& request,
+                                              const Pieces& constants) const {
+  TD_RETURN_IF_ERROR(CheckNotForked());
+  grpc::ClientContext context;
+  channel_->Authorize(context);
+  v1::PrepareReply reply;
+  const auto stream = channel_->stub->PrepareStream(&context, &reply);
+  Send<v1::PrepareStreamRequest>(*stream, request, constants);
+  TD_RETURN_IF_ERROR(channel_->FromGrpc(context, stream->Finish()));
+  return reply;
+}
+StatusOr<v1::PublishReply> Rpc::Publish(const v1::PublishRequest& request) const {
+  return channel_->Call(&Stub::Publish, request);
+}
+StatusOr<v1::ListModelsReply> Rpc::ListModels() const {
+  return channel_->Call(&Stub::ListModels, v1::ListModelsRequest());
+}
 StatusOr<v1::ValidateReply> Rpc::Validate(const v1::ValidateRequest& request) const {
   return channel_->Call(&Stub::Validate, request);
 }
@@ -202,7 +220,7 @@ StatusOr<v1::RunReply> Rpc::RunStream(
   channel_->Authorize(context);
   context.set_initial_metadata_corked(true);
   const std::unique_ptr<Stream> stream = channel_->stub->RunStream(&context);
-  Send(*stream, request, inputs);
+  Send<v1::RunStreamRequest>(*stream, request, inputs);
 
   v1::RunStreamReply message;
   v1::RunReply reply;

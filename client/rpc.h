@@ -33,6 +33,11 @@ class Rpc {
   StatusOr<v1::InfoReply> Info() const;
   StatusOr<v1::ListOperatorsReply> ListOperators() const;
   StatusOr<v1::PrepareReply> Prepare(const v1::PrepareRequest& request) const;
+  // `constants` are only read.
+  StatusOr<v1::PrepareReply> PrepareStream(const v1::PrepareRequest& request,
+                                           const Pieces& constants) const;
+  StatusOr<v1::PublishReply> Publish(const v1::PublishRequest& request) const;
+  StatusOr<v1::ListModelsReply> ListModels() const;
   StatusOr<v1::ValidateReply> Validate(const v1::ValidateRequest& request) const;
   StatusOr<v1::RunReply> Run(const v1::RunRequest& request) const;
   StatusOr<v1::CancelReply> Cancel(const v1::CancelRequest& request) const;

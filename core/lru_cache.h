@@ -47,6 +47,21 @@ class LruCache {
     return true;
   }
 
+  // Drops the entries that `doomed` accepts, oldest first and at most `most`. Returns how many.
+  template <typename Doomed>
+  int64_t DropIf(Doomed doomed, int64_t most = INT64_MAX) {
+    int64_t dropped = 0;
+    for (auto at = entries_.begin(); at != entries_.end() && dropped < most;) {
+      const auto entry = at++;
+      if (!doomed(std::as_const(*entry))) continue;
+      weight_ -= entry->weight;
+      index_.erase(entry->key);
+      entries_.erase(entry);
+      ++dropped;
+    }
+    return dropped;
+  }
+
   int64_t weight() const { return weight_; }
   // Oldest first.
   const std::list<Entry>& entries() const { return entries_; }

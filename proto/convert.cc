@@ -46,6 +46,36 @@ std::optional<Attribute> FromProto(const v1::Attribute& message) {
   }
 }
 
+StatusOr<DType> DTypeOf(v1::DType dtype) {
+  if (dtype != v1::DTYPE_UNSPECIFIED && v1::DType_IsValid(dtype)) return static_cast<DType>(dtype);
+  return InvalidArgument("dtype is %d; it must be from 1 to %d", dtype, v1::DType_MAX);
+}
+
+void ToProto(const ModelDescription::Port& port, v1::ModelDescription::Port& message) {
+  message.set_name(Printable(port.name));
+  message.set_dtype(static_cast<v1::DType>(port.dtype));
+  message.set_has_shape(port.shape.has_value());
+  if (port.shape) Assign(*port.shape, message.mutable_shape());
+  for (const std::string& name : port.extent_names) message.add_extent_names(Printable(name));
+  if (port.count_output) message.set_count_output(*port.count_output);
+}
+
+StatusOr<ModelDescription::Port> FromProto(const v1::ModelDescription::Port& message) {
+  ModelDescription::Port port = {.name = message.name(),
+                                 .extent_names = ToVector(message.extent_names())};
+  TD_ASSIGN_OR_RETURN(port.dtype, DTypeOf(message.dtype()));
+  if (message.has_shape()) {
+    port.shape = ToVector(message.shape());
+    TD_RETURN_IF_ERROR(TensorInfo::Dense(port.dtype, *port.shape).status().In(Quoted(port.name)));
+  }
+  if (!port.extent_names.empty() && message.extent_names_size() != message.shape_size()) {
+    return InvalidArgument("%s has %d names for %d extents; it must have one for each, or none",
+                           Quoted(port.name), message.extent_names_size(), message.shape_size());
+  }
+  if (message.has_count_output()) port.count_output = message.count_output();
+  return port;
+}
+
 }  // namespace
 
 void ToProto(const TensorInfo& info, v1::TensorInfo& message) {
@@ -64,13 +94,10 @@ void ToProto(const TensorInfo& info, v1::TensorInfo& message) {
 }
 
 StatusOr<TensorInfo> FromProto(const v1::TensorInfo& message) {
-  if (message.dtype() == v1::DTYPE_UNSPECIFIED || !v1::DType_IsValid(message.dtype())) {
-    return InvalidArgument("dtype is %d; it must be from 1 to %d", message.dtype(), v1::DType_MAX);
-  }
+  TD_ASSIGN_OR_RETURN(const DType dtype, DTypeOf(message.dtype()));
   if (!v1::Layout_IsValid(message.layout())) {
     return InvalidArgument("layout is %d; it must be NCHW or NHWC", message.layout());
   }
-  const auto dtype = static_cast<DType>(message.dtype());
   const int64_t channels = message.channels() == 0 ? 1 : message.channels();
   TD_ASSIGN_OR_RETURN(TensorInfo info,
                       TensorInfo::Dense(dtype, ToVector(message.shape()), channels));
@@ -106,7 +133,7 @@ StatusOr<Attributes> FromProto(const AttributeMap& message) {
   return attributes;
 }
 
-void ToProto(const Graph& graph, v1::Program& message) {
+void ToProto(const Graph& graph, v1::Program& message, bool with_data) {
   for (const Graph::Input& input : graph.inputs) {
     v1::Program::Input& added = *message.add_inputs();
     added.set_name(input.name);
@@ -118,12 +145,20 @@ void ToProto(const Graph& graph, v1::Program& message) {
     Assign(node.inputs, added.mutable_inputs());
     Assign(node.outputs, added.mutable_outputs());
     ToProto(node.attributes, *added.mutable_attributes());
+    for (const auto& [name, value] : node.computed)
+      (*added.mutable_computed())[Printable(name)] = value;
+  }
+  for (const auto& [name, info, data] : graph.constants) {
+    v1::Program::Constant& added = *message.add_constants();
+    added.set_name(name);
+    ToProto(info, *added.mutable_info());
+    if (with_data && data != nullptr) added.set_data(data.get(), info.dense_size());
   }
   Assign(graph.outputs, message.mutable_outputs());
   message.set_batch_window_us(graph.batch_window.count());
 }
 
-StatusOr<Graph> FromProto(const v1::Program& message) {
+StatusOr<Graph> FromProto(const v1::Program& message, bool with_data) {
   Graph graph = {.outputs = ToVector(message.outputs()),
                  .batch_window = std::chrono::microseconds(message.batch_window_us())};
   for (const v1::Program::Input& input : message.inputs()) {
@@ -137,10 +172,48 @@ StatusOr<Graph> FromProto(const v1::Program& message) {
     StatusOr<Attributes> attributes = FromProto(node.attributes());
     if (!attributes.ok())
       return attributes.status().In(absl::StrFormat("node %d", graph.nodes.size()));
-    graph.nodes.push_back(
-        {node.op(), ToVector(node.inputs()), ToVector(node.outputs()), *std::move(attributes)});
+    graph.nodes.push_back({node.op(),
+                           ToVector(node.inputs()),
+                           ToVector(node.outputs()),
+                           *std::move(attributes),
+                           {node.computed().begin(), node.computed().end()}});
+  }
+  for (const v1::Program::Constant& constant : message.constants()) {
+    StatusOr<TensorInfo> info = FromProto(constant.info());
+    const int64_t wanted = with_data && info.ok() ? info->dense_size() : 0;
+    if (info.ok() && std::ssize(constant.data()) != wanted)
+      info = InvalidArgument("it has %d bytes of data; it must have %d", constant.data().size(),
+                             wanted);
+    if (!info.ok()) return info.status().In("constant " + Quoted(constant.name()));
+    const auto* data = reinterpret_cast<const std::byte*>(constant.data().data());
+    graph.constants.push_back({constant.name(), *std::move(info), {std::shared_ptr<void>(), data}});
   }
   return graph;
+}
+
+void ToProto(const ModelDescription& description, v1::ModelDescription& message) {
+  message.set_name(Printable(description.name));
+  for (const ModelDescription::Port& port : description.inputs)
+    ToProto(port, *message.add_inputs());
+  for (const ModelDescription::Port& port : description.outputs)
+    ToProto(port, *message.add_outputs());
+  for (const std::string& note : description.notes) message.add_notes(Printable(note));
+  message.set_weight_bytes(description.weight_bytes);
+  message.set_program(description.program);
+}
+
+StatusOr<ModelDescription> FromProto(const v1::ModelDescription& message) {
+  ModelDescription description = {.name = message.name(),
+                                  .notes = ToVector(message.notes()),
+                                  .weight_bytes = message.weight_bytes(),
+                                  .program = message.program()};
+  for (const auto& port : message.inputs()) {
+    TD_ASSIGN_OR_RETURN(description.inputs.emplace_back(), FromProto(port));
+  }
+  for (const auto& port : message.outputs()) {
+    TD_ASSIGN_OR_RETURN(description.outputs.emplace_back(), FromProto(port));
+  }
+  return description;
 }
 
 void ToProto(const OperatorDescription& description, v1::OperatorDescription& message) {

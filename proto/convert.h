@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/graph.h"
+#include "core/model_description.h"
 #include "core/operator_description.h"
 #include "core/run_options.h"
 #include "core/status.h"
@@ -30,8 +31,13 @@ StatusOr<TensorInfo> FromProto(const v1::TensorInfo& message);
 void ToProto(const Attributes& attributes, AttributeMap& message);
 StatusOr<Attributes> FromProto(const AttributeMap& message);
 
-void ToProto(const Graph& graph, v1::Program& message);
-StatusOr<Graph> FromProto(const v1::Program& message);
+// Without `with_data`, the constants' bytes travel apart, and each `data` is empty. A graph that is
+// read points into the message.
+void ToProto(const Graph& graph, v1::Program& message, bool with_data = true);
+StatusOr<Graph> FromProto(const v1::Program& message, bool with_data = true);
+
+void ToProto(const ModelDescription& description, v1::ModelDescription& message);
+StatusOr<ModelDescription> FromProto(const v1::ModelDescription& message);
 
 void ToProto(const OperatorDescription& description, v1::OperatorDescription& message);
 OperatorDescription FromProto(const v1::OperatorDescription& message);

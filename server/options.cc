@@ -133,6 +133,8 @@ void AddSettings(CLI::App& app, Settings& settings) {
     AddLimit(app, kResourceNames[i].name, limit.in_all, limit.for_user, kResourceNames[i].help);
   }
   Catalog::Limits& catalog = options.engine.catalog;
+  AddLimit(app, "weight-bytes", catalog.weights_in_all, catalog.weights_for_user,
+           "Programs' constants, and what is folded and packed from them.");
   AddLimit(app, "program-nodes", catalog.programs_in_all, catalog.programs_for_user,
            "Nodes of the prepared programs that are kept.");
   AddLimit(app, "runs", scheduler.policy.max_in_all, scheduler.policy.max_for_user,

@@ -1,3 +1,3 @@
 tensord_library(program
-  SOURCES catalog.cc plan.cc program.cc route.cc tuner.cc
+  SOURCES catalog.cc model_shelf.cc plan.cc program.cc route.cc tuner.cc weight_ledger.cc
   USES tensord_scheduler)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <thread>
 
 #include "core/errors.h"
 #include "core/signature.h"
@@ -10,33 +11,81 @@
 namespace tensord {
 namespace {
 
-// Per-channel scales are the one part of a description that can be large.
-int64_t ScalesWeight(const TensorInfo& info) {
-  return info.quantization() ? std::ssize(info.quantization()->scales) / 16 : 0;
-}
+// How long a run in flight, or the OpenCL device, may hold weights that have been dropped.
+constexpr std::chrono::milliseconds kReleaseWait{1500};
 
-int64_t WeightOf(const CheckedProgram& program) {
-  int64_t weight = 8 + std::ssize(program.steps) + std::ssize(program.inputs);
-  for (const std::optional<TensorInfo>& input : program.inputs)
-    weight += input ? ScalesWeight(*input) : 0;
-  for (const Step& step : program.steps) weight += std::ssize(Signature(step.attributes)) / 1024;
-  return weight;
+bool HasWeights(const Plan& plan) {
+  return !plan.program->weights.empty() ||
+         std::ranges::any_of(plan.route.legs, [](const Route::Leg& leg) {
+           return !leg.segment->sequence.constants.empty();
+         });
 }
 
 }  // namespace
 
-StatusOr<std::shared_ptr<const CheckedProgram>> Catalog::Prepare(uint64_t user,
-                                                                 const Graph& graph) {
-  TD_ASSIGN_OR_RETURN(CheckedProgram program, CheckedProgram::FromGraph(graph));
-  std::vector<TensorInfo> declared;
-  for (const std::optional<TensorInfo>& input : program.inputs) {
-    if (input && !input->is_dynamic()) declared.push_back(*input);
-  }
-  if (declared.size() == program.inputs.size())
-    TD_RETURN_IF_ERROR(InferValues(program, declared).status());
+Catalog::Catalog(IsaSet isa, const Limits& limits)
+    : isa_(isa),
+      limits_(limits),
+      ledger_(std::make_shared<WeightLedger>(limits.weights_for_user, limits.weights_in_all)),
+      models_(limits.programs_for_user, limits.programs_in_all),
+      plans_(limits.plans) {}
 
+Weights Catalog::WeightsOf(uint64_t user, const CheckedProgram* kept) {
+  const auto take = [this, user, kept](int64_t bytes) {
+    const bool could_fit = bytes <= std::min(limits_.weights_for_user, limits_.weights_in_all);
+    auto until = std::chrono::steady_clock::time_point::min();
+    while (true) {
+      StatusOr<std::shared_ptr<void>> lease = ledger_->Take(user, bytes);
+      if (lease.ok() || !could_fit) return lease;
+      if (DropWeightsOf(ledger_->WhoShouldYield(user, bytes), kept) || DropWeightsOf(user, kept)) {
+        until = std::chrono::steady_clock::now() + kReleaseWait;
+      } else if (std::chrono::steady_clock::now() < until) {
+        std::this_thread::sleep_for(kReleaseWait / 50);
+      } else {
+        return lease;
+      }
+    }
+  };
+  return {&store_, take};
+}
+
+bool Catalog::DropWeightsOf(uint64_t user, const CheckedProgram* kept) {
+  const MutexLock lock(mutex_);
+  if (const auto own = programs_.find(user); own != programs_.end()) {
+    std::string name;
+    const auto is_heavy = [&](const Programs::Entry& entry) {
+      name = entry.key;
+      return entry.value.get() != kept && !entry.value->weights.empty();
+    };
+    if (own->second.DropIf(is_heavy, 1) > 0) {
+      if (own->second.entries().empty()) programs_.erase(own);
+      return DropPlansOf(name), true;
+    }
+  }
+  const auto is_own = [user](const auto& entry) {
+    return entry.value.user == user && HasWeights(*entry.value.plan);
+  };
+  return plans_.DropIf(is_own, 1) > 0;
+}
+
+void Catalog::DropPlansOf(const std::string& program) {
+  plans_.DropIf([&](const auto& entry) { return entry.value.plan->program->name == program; });
+}
+
+StatusOr<ProgramPtr> Catalog::Prepare(uint64_t user, const Graph& graph, const Fill& fill) {
+  const Weights weights = WeightsOf(user, nullptr);
+  const auto load = [&](const Graph::Constant& constant) {
+    const auto copy = [&constant](std::span<std::byte> bytes) {
+      std::copy_n(constant.data.get(), bytes.size(), bytes.begin());
+      return Status();
+    };
+    return weights.Load(constant.info.dense_size(), fill ? fill : copy);
+  };
+  TD_ASSIGN_OR_RETURN(
+      CheckedProgram program,
+      CheckedProgram::FromGraph(graph, {load, std::bind_front(&ModelShelf::Find, &models_)}));
   const std::string name = program.name;
-  const int64_t weight = WeightOf(program);
+  const int64_t weight = program.CountNodes();
   if (const int64_t most = std::min(limits_.programs_for_user, limits_.programs_in_all);
       weight > most) {
     return Error(StatusCode::kResourceExhausted,
@@ -44,10 +93,19 @@ StatusOr<std::shared_ptr<const CheckedProgram>> Catalog::Prepare(uint64_t user,
                  most == limits_.programs_for_user ? "-per-user" : "", most, weight);
   }
   auto held = std::make_shared<const CheckedProgram>(std::move(program));
-  const MutexLock lock(mutex_);
-  for (auto& [other, programs] : programs_) {
-    if (const auto* equal = programs.Find(name)) held = *equal;
+  {
+    const MutexLock lock(mutex_);
+    for (auto& [other, programs] : programs_) {
+      if (const auto* equal = programs.Find(name)) held = *equal;
+    }
   }
+  std::vector<TensorInfo> declared;
+  for (const std::optional<TensorInfo>& input : held->inputs) {
+    if (input && !input->is_dynamic()) declared.push_back(*input);
+  }
+  if (declared.size() == held->inputs.size())
+    TD_RETURN_IF_ERROR(PlanFor(user, held, declared, {}).status());
+  const MutexLock lock(mutex_);
   programs_.try_emplace(user, limits_.programs_for_user).first->second.Insert(name, held, weight);
   while (ProgramNodes() > limits_.programs_in_all) {
     // The new program stays.
@@ -67,8 +125,7 @@ int64_t Catalog::ProgramNodes() const {
   return nodes;
 }
 
-StatusOr<std::shared_ptr<const CheckedProgram>> Catalog::Find(uint64_t user,
-                                                              const std::string& name) {
+StatusOr<ProgramPtr> Catalog::Find(uint64_t user, const std::string& name) {
   const MutexLock lock(mutex_);
   const auto own = programs_.find(user);
   if (const auto* found = own != programs_.end() ? own->second.Find(name) : nullptr) return *found;
@@ -76,9 +133,9 @@ StatusOr<std::shared_ptr<const CheckedProgram>> Catalog::Find(uint64_t user,
                Quoted(name));
 }
 
-StatusOr<std::shared_ptr<const Plan>> Catalog::PlanFor(
-    const std::shared_ptr<const CheckedProgram>& program, std::span<const TensorInfo> inputs,
-    std::span<const TensorInfo> outputs) {
+StatusOr<std::shared_ptr<const Plan>> Catalog::PlanFor(uint64_t user, const ProgramPtr& program,
+                                                       std::span<const TensorInfo> inputs,
+                                                       std::span<const TensorInfo> outputs) {
   std::string key = program->name;
   AppendBytes(key, inputs.size());
   for (const TensorInfo& input : inputs) AppendBytes(key, input.Signature());
@@ -88,17 +145,36 @@ StatusOr<std::shared_ptr<const Plan>> Catalog::PlanFor(
   std::shared_ptr<const Plan> plan;
   {
     const MutexLock lock(mutex_);
-    if (const auto* found = plans_.Find(key)) plan = *found;
+    if (const auto* found = plans_.Find(key)) plan = found->plan;
   }
   if (plan != nullptr) {
     TD_RETURN_IF_ERROR(plan->CheckOutputs(outputs));
     return plan;
   }
-  TD_ASSIGN_OR_RETURN(Plan made, Plan::Make(program, inputs, outputs, isa_));
-  made.weight = WeightOf(*program) + std::ssize(key) / 256;
+  TD_ASSIGN_OR_RETURN(Plan made,
+                      Plan::Make(program, inputs, outputs, isa_, WeightsOf(user, program.get())));
+  made.weight = program->CountNodes() + std::ssize(key) / 256;
   plan = std::make_shared<const Plan>(std::move(made));
   const MutexLock lock(mutex_);
-  return plans_.Insert(key, plan, plan->weight);
+  return plans_.Insert(key, {plan, user}, plan->weight).plan;
+}
+
+Status Catalog::Publish(uint64_t user, const ModelDescription& description) {
+  ProgramPtr program;
+  if (!description.program.empty()) {
+    TD_ASSIGN_OR_RETURN(program, Find(user, description.program));
+  }
+  TD_ASSIGN_OR_RETURN(const ProgramPtr old, program != nullptr
+                                                ? models_.Publish(user, description, program)
+                                                : models_.Withdraw(user, description.name));
+  if (old == nullptr || old->name == description.program) return {};
+  // Its memory should come back now. A client that has the graph prepares it again.
+  const MutexLock lock(mutex_);
+  for (auto& [other, programs] : programs_)
+    programs.DropIf([&](const Programs::Entry& entry) { return entry.key == old->name; });
+  std::erase_if(programs_, [](const auto& entry) { return entry.second.entries().empty(); });
+  DropPlansOf(old->name);
+  return {};
 }
 
 void Catalog::AddCounters(std::map<std::string, int64_t>& counters) {
@@ -109,6 +185,7 @@ void Catalog::AddCounters(std::map<std::string, int64_t>& counters) {
   }
   counters["programs"] = std::ssize(distinct);
   counters["program_nodes"] = ProgramNodes();
+  counters["weight_bytes"] = ledger_->held();
   counters["plans"] = std::ssize(plans_.entries());
 }
 

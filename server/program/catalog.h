@@ -11,8 +11,10 @@
 #include "core/graph.h"
 #include "core/lru_cache.h"
 #include "core/mutex.h"
+#include "server/program/model_shelf.h"
 #include "server/program/plan.h"
 #include "server/program/program.h"
+#include "server/program/weight_ledger.h"
 
 namespace tensord {
 
@@ -28,38 +30,61 @@ class Catalog {
     // For a daemon that may use `memory` bytes. A planned node takes about 4 KB.
     static Limits Default(int64_t memory) {
       const int64_t nodes = std::min(kCapacity, memory >> 15);
-      return {nodes, nodes, 4 * nodes};
+      return {nodes, nodes, 4 * nodes, memory / 4, memory / 3};
     }
 
     int64_t plans = kCapacity;
     int64_t programs_for_user = kCapacity;
     int64_t programs_in_all = 4 * kCapacity;
+    // In bytes: constants, and what is folded and packed from them.
+    int64_t weights_for_user = int64_t{1} << 30;
+    int64_t weights_in_all = int64_t{1} << 30;
   };
 
-  Catalog(IsaSet isa, const Limits& limits) : isa_(isa), limits_(limits), plans_(limits.plans) {}
+  // Writes the next constant's bytes.
+  using Fill = std::function<Status(std::span<std::byte>)>;
 
-  // Checks the graph, with its shapes too if its inputs declare them, and keeps it.
-  StatusOr<std::shared_ptr<const CheckedProgram>> Prepare(uint64_t user, const Graph& graph);
+  Catalog(IsaSet isa, const Limits& limits);
+
+  // Checks the graph and keeps it. If its inputs declare their shapes, it is planned too. Without
+  // `fill`, the constants' bytes are in the graph.
+  StatusOr<ProgramPtr> Prepare(uint64_t user, const Graph& graph, const Fill& fill = {});
   // NotFound unless this user has prepared it, and it is still held.
-  StatusOr<std::shared_ptr<const CheckedProgram>> Find(uint64_t user, const std::string& name);
+  StatusOr<ProgramPtr> Find(uint64_t user, const std::string& name);
   // With no `outputs`, they are dense.
-  StatusOr<std::shared_ptr<const Plan>> PlanFor(
-      const std::shared_ptr<const CheckedProgram>& program, std::span<const TensorInfo> inputs,
-      std::span<const TensorInfo> outputs);
+  StatusOr<std::shared_ptr<const Plan>> PlanFor(uint64_t user, const ProgramPtr& program,
+                                                std::span<const TensorInfo> inputs,
+                                                std::span<const TensorInfo> outputs);
+
+  // Publishes a program that this user has prepared; or, if none is named, withdraws the name.
+  Status Publish(uint64_t user, const ModelDescription& description);
+  ModelShelf& models() { return models_; }
 
   IsaSet isa() const { return isa_; }
   void AddCounters(std::map<std::string, int64_t>& counters);
 
  private:
-  using Programs = LruCache<std::string, std::shared_ptr<const CheckedProgram>>;
+  using Programs = LruCache<std::string, ProgramPtr>;
 
+  struct MadePlan {
+    std::shared_ptr<const Plan> plan;
+    uint64_t user;
+  };
+
+  // Over the quota, these drop programs and plans to make room, but never `kept`.
+  Weights WeightsOf(uint64_t user, const CheckedProgram* kept);
+  bool DropWeightsOf(uint64_t user, const CheckedProgram* kept);
+  void DropPlansOf(const std::string& program) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   int64_t ProgramNodes() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const IsaSet isa_;
   const Limits limits_;
+  const std::shared_ptr<WeightLedger> ledger_;
+  WeightStore store_;
+  ModelShelf models_;
   Mutex mutex_;
   std::map<uint64_t, Programs> programs_ ABSL_GUARDED_BY(mutex_);  // By user.
-  LruCache<std::string, std::shared_ptr<const Plan>> plans_ ABSL_GUARDED_BY(mutex_);
+  LruCache<std::string, MadePlan> plans_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tensord

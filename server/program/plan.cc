@@ -4,6 +4,7 @@
 
 #include "core/errors.h"
 #include "kernels/call.h"
+#include "kernels/rewrite/optimize.h"
 #include "server/program/route.h"
 
 namespace tensord {
@@ -11,8 +12,16 @@ namespace {
 
 // Zero strides let a few bytes describe endless work.
 constexpr int64_t kMaxBroadcastBytes = int64_t{4} << 30;
-// Keeps the sum of a program's temporaries from overflowing.
-constexpr int64_t kMaxValueBytes = int64_t{1} << 46;
+// Of a value that an attribute takes.
+constexpr int64_t kMaxComputedNumbers = 256;
+
+Status CheckDeclared(const TensorInfo& info, const TensorInfo& declared, const char* whose) {
+  if (info.dtype() == declared.dtype() && info.channels() == declared.channels() &&
+      TensorInfo(declared).Bind(info.shape()).ok())
+    return {};
+  return InvalidArgument("it is %s; the %s declares %s", info.ToString(), whose,
+                         declared.ToString());
+}
 
 StatusOr<TensorInfo> BindInput(const TensorInfo& given, const std::optional<TensorInfo>& declared) {
   TD_ASSIGN_OR_RETURN(TensorInfo info, given.PlacedAt(0));
@@ -22,11 +31,7 @@ StatusOr<TensorInfo> BindInput(const TensorInfo& given, const std::optional<Tens
         info.ToString(), info.total_size(), info.dense_size(), kMaxBroadcastBytes);
   }
   if (!declared) return info;
-  if (info.dtype() != declared->dtype() || info.channels() != declared->channels() ||
-      !TensorInfo(*declared).Bind(info.shape()).ok()) {
-    return InvalidArgument("it is %s; the program declares %s", info.ToString(),
-                           declared->ToString());
-  }
+  TD_RETURN_IF_ERROR(CheckDeclared(info, *declared, "program"));
   if (declared->quantization()) {
     if (info.quantization() && info.quantization() != declared->quantization()) {
       return InvalidArgument(
@@ -38,40 +43,74 @@ StatusOr<TensorInfo> BindInput(const TensorInfo& given, const std::optional<Tens
   return info;
 }
 
-}  // namespace
-
-StatusOr<std::vector<TensorInfo>> InferValues(const CheckedProgram& program,
-                                              std::span<const TensorInfo> inputs) {
-  if (inputs.size() != program.inputs.size()) {
+StatusOr<Attribute> Compute(const Draft& draft, AttributeType type, int value) {
+  const TensorInfo& info = draft.info(value);
+  if (draft.constant(value) == nullptr) {
     return InvalidArgument(
-        "%s was given %d inputs; it takes %d",
-        program.is_operator ? program.steps[0].op->description.name : "the program", inputs.size(),
-        program.inputs.size());
+        "it depends on the content of an input; it must follow from constants and shapes");
   }
-  std::vector<TensorInfo> values;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    StatusOr<TensorInfo> bound = BindInput(inputs[i], program.inputs[i]);
-    if (!bound.ok()) return bound.status().In(program.InputName(i));
-    values.push_back(*std::move(bound));
+  const bool real = type == AttributeType::kFloat || type == AttributeType::kFloats;
+  const bool list = type == AttributeType::kInts || type == AttributeType::kFloats;
+  const std::optional<Floats> floats = draft.Numbers(value, kMaxComputedNumbers);
+  if (!floats || (!list && floats->size() != 1) || (!real && IsFloat(info.dtype()))) {
+    return InvalidArgument("it is %s; it must be %s %s", info.ToString(),
+                           list ? absl::StrFormat("up to %d", kMaxComputedNumbers) : "one",
+                           real ? "real" : "integer");
   }
-  for (size_t i = 0; i < program.steps.size(); ++i) {
-    const Step& step = program.steps[i];
-    std::vector<TensorInfo> operands;
-    for (const int value : step.inputs) operands.push_back(values[value]);
-    StatusOr<std::vector<TensorInfo>> results = InferOutputs(*step.op, step.attributes, operands);
-    if (!results.ok())
-      return program.is_operator ? results.status()
-                                 : results.status().In(absl::StrFormat("node %d", i));
-    for (TensorInfo& result : *results) {
-      if (result.total_size() > kMaxValueBytes) {
-        return InvalidArgument("%s: its result %s has %d bytes; it may have at most 2^46",
-                               step.op->description.name, result.ToString(), result.total_size());
-      }
-      values.push_back(std::move(result));
-    }
-  }
-  return values;
+  if (real) return list ? Attribute(*floats) : Attribute(floats->front());
+  const Ints ints = draft.Numbers<int64_t>(value, kMaxComputedNumbers).value_or(Ints{0});
+  if (type == AttributeType::kBool) return Attribute(ints[0] != 0);
+  return list ? Attribute(ints) : Attribute(ints[0]);
 }
+
+// `values` leads from the program's numbers to the draft's.
+Status AddNode(const CheckedProgram::Node& node, Draft& draft, std::vector<int>& values) {
+  const std::string& op = node.op->description.name;
+  for (const auto& [value, declared] : node.declared)
+    TD_RETURN_IF_ERROR(
+        CheckDeclared(draft.info(values[value]), declared, "model").In("a model's input"));
+  Attributes attributes = node.attributes;
+  for (const auto& [attribute, value] : node.computed) {
+    StatusOr<Attribute> computed = Compute(draft, attribute->type, values[value]);
+    if (!computed.ok()) return computed.status().In(op + ": " + attribute->name);
+    attributes[attribute->name] = *std::move(computed);
+  }
+  std::vector<int> inputs;
+  for (const int value : node.inputs) inputs.push_back(values[value]);
+  TD_ASSIGN_OR_RETURN(const std::vector<int> outputs, draft.Add(*node.op, attributes, inputs));
+  if (outputs.size() != node.outputs.size())
+    return InvalidArgument("%s has %d outputs; it needs %d", op, node.outputs.size(),
+                           outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) values[node.outputs[i]] = outputs[i];
+  return {};
+}
+
+// Returns the draft's numbers of the outputs.
+StatusOr<std::vector<int>> AddProgram(const CheckedProgram& program,
+                                      std::span<const TensorInfo> inputs, Draft& draft) {
+  if (inputs.size() != program.inputs.size()) {
+    return InvalidArgument("the program was given %d inputs; it takes %d", inputs.size(),
+                           program.inputs.size());
+  }
+  std::vector<int> values(program.num_values);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const StatusOr<TensorInfo> bound = BindInput(inputs[i], program.inputs[i]);
+    if (!bound.ok()) return bound.status().In(program.InputName(i));
+    values[i] = draft.AddInput(*bound);
+  }
+  for (const auto& [value, info, constant] : program.weights)
+    values[value] = draft.AddConstant(info, constant);
+  for (size_t i = 0; i < program.steps.size(); ++i) {
+    const Status status = AddNode(program.steps[i], draft, values);
+    if (!status.ok())
+      return program.is_operator ? status : status.In(absl::StrFormat("node %d", i));
+  }
+  std::vector<int> outputs;
+  for (const int value : program.outputs) outputs.push_back(values[value]);
+  return outputs;
+}
+
+}  // namespace
 
 Status Plan::CheckOutputs(std::span<const TensorInfo> given) const {
   if (given.empty()) return {};
@@ -88,21 +127,24 @@ Status Plan::CheckOutputs(std::span<const TensorInfo> given) const {
 
 StatusOr<Plan> Plan::Make(std::shared_ptr<const CheckedProgram> program,
                           std::span<const TensorInfo> inputs, std::span<const TensorInfo> outputs,
-                          IsaSet isa) {
-  TD_ASSIGN_OR_RETURN(std::vector<TensorInfo> values, InferValues(*program, inputs));
-  Plan plan = {.program = std::move(program),
-               .tensors = {values.begin(), values.begin() + std::ssize(inputs)}};
-  for (const int value : plan.program->outputs) plan.tensors.push_back(values[value]);
+                          IsaSet isa, const Weights& weights) {
+  Draft draft(isa, weights);
+  TD_ASSIGN_OR_RETURN(const std::vector<int> results, AddProgram(*program, inputs, draft));
+  Plan plan = {.program = std::move(program)};
+  for (int i = 0; i < std::ssize(inputs); ++i) plan.tensors.push_back(draft.info(i));
+  for (const int value : results) plan.tensors.push_back(draft.info(value).Packed());
   TD_RETURN_IF_ERROR(plan.CheckOutputs(outputs));
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i].is_dense()) continue;
-    TensorInfo& value = values[plan.program->outputs[i]];
+    TensorInfo& value = plan.tensors[inputs.size() + i];
     TD_ASSIGN_OR_RETURN(TensorInfo placed, outputs[i].PlacedAt(0));
     placed.set_layout(value.layout());
     TD_RETURN_IF_ERROR(placed.SetQuantization(value.quantization()));
-    plan.tensors[inputs.size() + i] = value = std::move(placed);
+    value = std::move(placed);
   }
-  plan.route = MakeRoute(*plan.program, values, isa);
+  TD_RETURN_IF_ERROR(draft.SetOutputs(results, {plan.outputs().begin(), plan.outputs().end()}));
+  plan.route = MakeRoute(Optimize(draft), isa, weights);
+  plan.route.batch_window = plan.program->batch_window;
   return plan;
 }
 

@@ -19,7 +19,8 @@ struct Plan {
   // With no `outputs`, they are dense.
   static StatusOr<Plan> Make(std::shared_ptr<const CheckedProgram> program,
                              std::span<const TensorInfo> inputs,
-                             std::span<const TensorInfo> outputs, IsaSet isa);
+                             std::span<const TensorInfo> outputs, IsaSet isa,
+                             const Weights& weights = {});
 
   // Whether `outputs` have the right number, types and shapes.
   Status CheckOutputs(std::span<const TensorInfo> outputs) const;
@@ -37,10 +38,6 @@ struct Plan {
   Route route;
   int64_t weight = 0;  // About how much memory it takes, in nodes.
 };
-
-// The type and shape of every value of `program`, for these inputs.
-StatusOr<std::vector<TensorInfo>> InferValues(const CheckedProgram& program,
-                                              std::span<const TensorInfo> inputs);
 
 }  // namespace tensord
 

@@ -1,5 +1,6 @@
 #include "server/program/program.h"
 
+#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -13,125 +14,288 @@
 namespace tensord {
 namespace {
 
-class Names {
- public:
-  StatusOr<int> Define(const std::string& name) {
-    const auto [entry, added] = numbers_.emplace(name, static_cast<int>(numbers_.size()));
-    if (!added)
-      return InvalidArgument("the value %s is defined twice; each needs a name of its own",
-                             Quoted(name));
-    return entry->second;
-  }
-  StatusOr<int> Find(const std::string& name) const {
-    const auto found = numbers_.find(name);
-    if (found != numbers_.end()) return found->second;
-    return InvalidArgument("there is no value %s; it must be an input or an earlier node's output",
-                           Quoted(name));
-  }
+using Node = CheckedProgram::Node;
+constexpr int kMaxNodes = CheckedProgram::kMaxNodes;
+// Of all nodes' inputs and outputs together.
+constexpr int64_t kMaxOperands = 16 * kMaxNodes;
 
- private:
-  std::unordered_map<std::string, int> numbers_;
-};
-
-StatusOr<Step> MakeStep(const Graph::Node& node, Names& names) {
-  Step step;
-  TD_ASSIGN_OR_RETURN(step.op, FindOperator(node.op));
-  TD_ASSIGN_OR_RETURN(step.attributes, ResolveAttributes(*step.op, node.attributes));
-  const OperatorDescription& description = step.op->description;
-  if (node.inputs.size() != description.inputs.size() ||
-      node.outputs.size() != description.outputs.size()) {
-    return InvalidArgument("%s has %d inputs and %d outputs; it needs %d and %d", node.op,
-                           node.inputs.size(), node.outputs.size(), description.inputs.size(),
-                           description.outputs.size());
+// Null if a computed attribute decides it.
+StatusOr<std::optional<size_t>> CountOutputs(const Node& node) {
+  const OperatorDescription& description = node.op->description;
+  if (description.outputs_from.empty()) return std::optional(description.outputs.size());
+  for (const auto& [attribute, value] : node.computed) {
+    if (attribute->name == description.outputs_from) return std::optional<size_t>();
   }
-  for (const std::string& name : node.inputs) {
-    TD_ASSIGN_OR_RETURN(step.inputs.emplace_back(), names.Find(name));
-  }
-  for (const std::string& name : node.outputs) {
-    TD_ASSIGN_OR_RETURN(step.outputs.emplace_back(), names.Define(name));
-  }
-  return step;
+  const int64_t count = std::get<int64_t>(node.attributes.at(description.outputs_from));
+  if (count >= 1 && count <= kMaxNodes) return std::optional<size_t>(count);
+  return InvalidArgument("%s: %s is %d; it must be from 1 to %d", description.name,
+                         description.outputs_from, count, kMaxNodes);
 }
 
 std::string NameOf(const CheckedProgram& program) {
   std::string form;
   AppendBytes(form, program.is_operator, program.batch_window.count(), program.outputs,
-              program.inputs.size());
+              program.inputs.size(), program.weights.size());
   for (const std::optional<TensorInfo>& input : program.inputs)
     AppendBytes(form, input ? input->Signature() : "");
-  for (const Step& step : program.steps)
-    AppendBytes(form, step.op->description.name, Signature(step.attributes), step.inputs);
+  for (const auto& [value, info, constant] : program.weights)
+    AppendBytes(form, value, info.Signature(), constant->digest());
+  for (const Node& node : program.steps) {
+    AppendBytes(form, node.op->description.name, Signature(node.attributes), node.inputs,
+                node.outputs, node.computed.size(), node.declared.size());
+    for (const auto& [attribute, value] : node.computed) AppendBytes(form, attribute->name, value);
+    for (const auto& [value, info] : node.declared) AppendBytes(form, value, info.Signature());
+  }
   // An operator's name never leaves the daemon, and is made for every call.
-  return program.is_operator ? form : Digest({"tensord program 1", form});
+  return program.is_operator ? form : Digest({"tensord program 2", form});
+}
+
+class Checker {
+ public:
+  explicit Checker(const CheckedProgram::Sources& sources) : sources_(sources) {}
+
+  StatusOr<CheckedProgram> Check(const Graph& graph) {
+    program_.batch_window = graph.batch_window;
+    for (const Graph::Input& input : graph.inputs) {
+      TD_RETURN_IF_ERROR(Define(input.name, program_.num_values++));
+      program_.inputs.push_back(input.info ? std::optional(input.info->Packed()) : std::nullopt);
+    }
+    for (const Graph::Constant& constant : graph.constants) {
+      if (const Status status = AddConstant(constant); !status.ok())
+        return status.In("constant " + Quoted(constant.name));
+    }
+    const int first_result = program_.num_values;
+    for (size_t i = 0; i < graph.nodes.size(); ++i) {
+      if (const Status status = AddNode(graph.nodes[i]); !status.ok())
+        return status.In(absl::StrFormat("node %d", i));
+    }
+    std::unordered_set<int> listed;
+    for (const std::string& name : graph.outputs) {
+      TD_ASSIGN_OR_RETURN(const int value, Find(name));
+      if (value < first_result || !listed.insert(value).second) {
+        return InvalidArgument(
+            "the output %s is an input or a constant, or is listed twice; each must be a different "
+            "node's result",
+            Quoted(name));
+      }
+      program_.outputs.push_back(value);
+    }
+    // Only a sound graph is worth the time that its weights take to arrive.
+    for (size_t i = 0; i < graph.constants.size(); ++i) {
+      StatusOr<ConstantPtr> loaded = sources_.load(graph.constants[i]);
+      if (!loaded.ok()) return loaded.status().In("constant " + Quoted(graph.constants[i].name));
+      program_.weights[i].constant = *std::move(loaded);
+    }
+    program_.name = NameOf(program_);
+    return std::move(program_);
+  }
+
+ private:
+  Status Define(const std::string& name, int value) {
+    if (numbers_.emplace(name, value).second) return {};
+    return InvalidArgument("the value %s is defined twice; each needs a name of its own",
+                           Quoted(name));
+  }
+
+  StatusOr<int> Find(const std::string& name) const {
+    const auto found = numbers_.find(name);
+    if (found != numbers_.end()) return found->second;
+    return InvalidArgument(
+        "there is no value %s; it must be an input, a constant or an earlier node's output",
+        Quoted(name));
+  }
+
+  Status AddConstant(const Graph::Constant& constant) {
+    const TensorInfo& info = constant.info;
+    if (info.is_dynamic() || !info.is_dense() || info.offset() != 0) {
+      return InvalidArgument("%s has a dynamic extent, strides or an offset; it must be dense",
+                             info.ToString());
+    }
+    program_.weights.push_back({program_.num_values, info.Packed()});
+    return Define(constant.name, program_.num_values++);
+  }
+
+  Status AddNode(const Graph::Node& node) {
+    std::vector<int> inputs;
+    for (const std::string& name : node.inputs) {
+      TD_ASSIGN_OR_RETURN(inputs.emplace_back(), Find(name));
+    }
+    TD_ASSIGN_OR_RETURN(const std::vector<int> outputs, node.op.starts_with(kModelPrefix)
+                                                            ? AddModel(node, inputs)
+                                                            : AddOperator(node, inputs));
+    for (size_t i = 0; i < outputs.size(); ++i)
+      TD_RETURN_IF_ERROR(Define(node.outputs[i], outputs[i]));
+    if (program_.steps.size() <= kMaxNodes && program_.weights.size() <= kMaxNodes &&
+        operands_ <= kMaxOperands)
+      return {};
+    return InvalidArgument(
+        "with its models written out, the program has %d nodes, %d constants and %d operands so "
+        "far; it may have %d, %d and %d",
+        program_.steps.size(), program_.weights.size(), operands_, kMaxNodes, kMaxNodes,
+        kMaxOperands);
+  }
+
+  StatusOr<std::vector<int>> AddOperator(const Graph::Node& given, const std::vector<int>& inputs) {
+    Node node = {{.inputs = inputs}};
+    TD_ASSIGN_OR_RETURN(node.op, FindOperator(given.op));
+    const OperatorDescription& description = node.op->description;
+    Attributes attributes = given.attributes;
+    for (const auto& [name, value] : given.computed) {
+      const auto found =
+          std::ranges::find(description.attributes, name, &AttributeDescription::name);
+      if (found == description.attributes.end() || found->type == AttributeType::kString ||
+          attributes.contains(name)) {
+        return InvalidArgument(
+            "%s: the attribute %s cannot be computed; it must take numbers, and not be given too",
+            given.op, Quoted(name));
+      }
+      attributes[name] = found->type == AttributeType::kBool ? Attribute(false) : int64_t{0};
+      TD_ASSIGN_OR_RETURN(const int number, Find(value));
+      node.computed.emplace_back(&*found, number);
+    }
+    TD_ASSIGN_OR_RETURN(node.attributes, ResolveAttributes(*node.op, attributes));
+    TD_RETURN_IF_ERROR(CheckInputCount(description, inputs.size()).In(given.op));
+    TD_ASSIGN_OR_RETURN(const std::optional<size_t> count, CountOutputs(node));
+    if (given.outputs.empty() || given.outputs.size() != count.value_or(given.outputs.size())) {
+      return InvalidArgument("%s has %d outputs; it needs %d", given.op, given.outputs.size(),
+                             count.value_or(1));
+    }
+    while (node.outputs.size() < given.outputs.size())
+      node.outputs.push_back(program_.num_values++);
+    return Keep(std::move(node)).outputs;
+  }
+
+  StatusOr<std::vector<int>> AddModel(const Graph::Node& given, const std::vector<int>& inputs) {
+    const std::string name = given.op.substr(kModelPrefix.size());
+    TD_ASSIGN_OR_RETURN(const ProgramPtr model, sources_.find_model(name));
+    if (inputs.size() != model->inputs.size() || given.outputs.size() != model->outputs.size() ||
+        !given.attributes.empty() || !given.computed.empty()) {
+      return InvalidArgument(
+          "the model %s has %d inputs and %d outputs here; it needs %d and %d, and no attributes",
+          Quoted(name), inputs.size(), given.outputs.size(), model->inputs.size(),
+          model->outputs.size());
+    }
+    const int shift = program_.num_values - static_cast<int>(inputs.size());
+    const auto renumber = [&](int& value) {
+      value = value < std::ssize(inputs) ? inputs[value] : value + shift;
+    };
+    for (const CheckedProgram::Weight& weight : model->weights)
+      renumber(program_.weights.emplace_back(weight).value);
+    const size_t first = program_.steps.size();
+    for (const Node& original : model->steps) {
+      Node& node = Keep(original);
+      std::ranges::for_each(node.inputs, renumber);
+      std::ranges::for_each(node.outputs, renumber);
+      for (auto& [attribute, value] : node.computed) renumber(value);
+      for (auto& [value, info] : node.declared) renumber(value);
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const std::optional<TensorInfo>& declared = model->inputs[i];
+      if (!declared) continue;
+      // So a graph of one model is that model, and shares its batches.
+      if (inputs[i] < std::ssize(program_.inputs) && !program_.inputs[inputs[i]]) {
+        program_.inputs[inputs[i]] = declared;
+      } else {
+        program_.steps[first].declared.emplace_back(inputs[i], *declared);
+      }
+    }
+    program_.num_values = model->num_values + shift;
+    program_.batch_window = std::max(program_.batch_window, model->batch_window);
+    std::vector<int> outputs = model->outputs;
+    std::ranges::for_each(outputs, renumber);
+    return outputs;
+  }
+
+  Node& Keep(Node node) {
+    operands_ += std::ssize(node.inputs) + std::ssize(node.outputs) + std::ssize(node.declared) +
+                 std::ssize(Signature(node.attributes)) / 256;
+    return program_.steps.emplace_back(std::move(node));
+  }
+
+  const CheckedProgram::Sources& sources_;
+  CheckedProgram program_;
+  std::unordered_map<std::string, int> numbers_;
+  int64_t operands_ = 0;
+};
+
+// Per-channel scales are the one part of a description that can be large.
+int64_t NodesOf(const TensorInfo& info) {
+  return 1 + (info.quantization() ? std::ssize(info.quantization()->scales) / 16 : 0);
+}
+
+std::string NameOfTensor(const CheckedProgram& program, bool input, size_t index) {
+  const std::string kind = input ? "input " : "output ";
+  if (!program.is_operator) return kind + std::to_string(index);
+  const OperatorDescription& description = program.steps[0].op->description;
+  const std::vector<std::string>& names = input ? description.inputs : description.outputs;
+  return description.name + ": " + kind +
+         (index < names.size() ? names[index] : std::to_string(index));
 }
 
 }  // namespace
 
-StatusOr<CheckedProgram> CheckedProgram::FromGraph(const Graph& graph) {
-  if (graph.nodes.empty() || graph.nodes.size() > kMaxNodes || graph.inputs.size() > kMaxNodes) {
+StatusOr<CheckedProgram> CheckedProgram::FromGraph(const Graph& graph, const Sources& sources) {
+  if (graph.nodes.empty() ||
+      std::max({graph.nodes.size(), graph.inputs.size(), graph.constants.size()}) > kMaxNodes) {
     return InvalidArgument(
-        "the program has %d nodes and %d inputs; it needs a node, and may have %d of each",
-        graph.nodes.size(), graph.inputs.size(), kMaxNodes);
+        "the program has %d nodes, %d inputs and %d constants; it needs a node, and may have %d of "
+        "each",
+        graph.nodes.size(), graph.inputs.size(), graph.constants.size(), kMaxNodes);
   }
   if (graph.outputs.empty()) return InvalidArgument("the program has no outputs; it needs one");
   if (graph.batch_window.count() < 0 || graph.batch_window.count() > 1'000'000) {
     return InvalidArgument("the batch window is %d us; it must be from 0 to 1000000",
                            graph.batch_window.count());
   }
-  CheckedProgram program = {.batch_window = graph.batch_window};
-  Names names;
-  for (const Graph::Input& input : graph.inputs) {
-    TD_RETURN_IF_ERROR(names.Define(input.name).status());
-    program.inputs.push_back(input.info ? std::optional(input.info->Packed()) : std::nullopt);
-  }
-  for (const Graph::Node& node : graph.nodes) {
-    StatusOr<Step> step = MakeStep(node, names);
-    if (!step.ok()) return step.status().In(absl::StrFormat("node %d", program.steps.size()));
-    program.steps.push_back(*std::move(step));
-  }
-  std::unordered_set<int> listed;
-  for (const std::string& name : graph.outputs) {
-    TD_ASSIGN_OR_RETURN(const int value, names.Find(name));
-    if (value < std::ssize(graph.inputs) || !listed.insert(value).second) {
-      return InvalidArgument(
-          "the output %s is an input, or is listed twice; each must be a different node's result",
-          Quoted(name));
-    }
-    program.outputs.push_back(value);
-  }
-  program.name = NameOf(program);
-  return program;
+  return Checker(sources).Check(graph);
 }
 
 StatusOr<CheckedProgram> CheckedProgram::FromOperator(const std::string& op,
-                                                      const Attributes& attributes) {
+                                                      const Attributes& attributes,
+                                                      size_t num_inputs) {
   CheckedProgram program = {.steps = {{}}, .is_operator = true};
-  Step& step = program.steps[0];
-  TD_ASSIGN_OR_RETURN(step.op, FindOperator(op));
-  TD_ASSIGN_OR_RETURN(step.attributes, ResolveAttributes(*step.op, attributes));
-  program.inputs.resize(step.op->description.inputs.size());
-  int value = 0;
-  while (step.inputs.size() < program.inputs.size()) step.inputs.push_back(value++);
-  while (step.outputs.size() < step.op->description.outputs.size()) step.outputs.push_back(value++);
-  program.outputs = step.outputs;
+  Node& node = program.steps[0];
+  TD_ASSIGN_OR_RETURN(node.op, FindOperator(op));
+  TD_ASSIGN_OR_RETURN(node.attributes, ResolveAttributes(*node.op, attributes));
+  TD_RETURN_IF_ERROR(CheckInputCount(node.op->description, num_inputs).In(op));
+  if (num_inputs > kMaxNodes)
+    return InvalidArgument("%s: %d inputs were given; it takes up to %d", op, num_inputs,
+                           kMaxNodes);
+  TD_ASSIGN_OR_RETURN(const std::optional<size_t> num_outputs, CountOutputs(node));
+  program.inputs.resize(num_inputs);
+  while (node.inputs.size() < num_inputs) node.inputs.push_back(program.num_values++);
+  while (node.outputs.size() < num_outputs) node.outputs.push_back(program.num_values++);
+  program.outputs = node.outputs;
   program.name = NameOf(program);
   return program;
 }
 
 std::string CheckedProgram::InputName(size_t index) const {
-  const OperatorDescription& first = steps[0].op->description;
-  return is_operator
-             ? first.name + ": input " +
-                   (index < first.inputs.size() ? first.inputs[index] : std::to_string(index))
-             : "input " + std::to_string(index);
+  return NameOfTensor(*this, true, index);
 }
 
 std::string CheckedProgram::OutputName(size_t index) const {
-  const OperatorDescription& first = steps[0].op->description;
-  return is_operator
-             ? first.name + ": output " +
-                   (index < first.outputs.size() ? first.outputs[index] : std::to_string(index))
-             : "output " + std::to_string(index);
+  return NameOfTensor(*this, false, index);
+}
+
+int64_t CheckedProgram::CountNodes() const {
+  int64_t nodes = 8;
+  for (const std::optional<TensorInfo>& input : inputs) nodes += input ? NodesOf(*input) : 1;
+  for (const Weight& weight : weights) nodes += NodesOf(weight.info);
+  for (const Node& node : steps) {
+    nodes += 1 + std::ssize(Signature(node.attributes)) / 1024 +
+             (std::ssize(node.inputs) + std::ssize(node.outputs)) / 8;
+    for (const auto& [value, info] : node.declared) nodes += NodesOf(info);
+  }
+  return nodes;
+}
+
+int64_t CheckedProgram::CountWeightBytes() const {
+  std::unordered_set<const Constant*> counted;
+  int64_t bytes = 0;
+  for (const Weight& weight : weights)
+    bytes += counted.insert(weight.constant.get()).second ? weight.constant->size() : 0;
+  return bytes;
 }
 
 }  // namespace tensord

@@ -2,38 +2,68 @@
 #define TENSORD_SERVER_PROGRAM_PROGRAM_H_
 
 #include <chrono>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/graph.h"
 #include "core/status.h"
 #include "kernels/sequence.h"
+#include "kernels/weights.h"
 
 namespace tensord {
 
-// A graph, checked as far as it can be without shapes. It keeps none of its author's names, so
-// users can share it. Values are numbered: the inputs, then the outputs of each step in turn.
+// A graph, checked as far as it can be without shapes, with published models written out in it. It
+// keeps none of its author's names, so users can share it. Values are numbered as they are defined,
+// from the inputs on.
 struct CheckedProgram {
   static constexpr int kMaxNodes = 16384;
 
-  static StatusOr<CheckedProgram> FromGraph(const Graph& graph);
-  // One operator as a graph of one.
-  static StatusOr<CheckedProgram> FromOperator(const std::string& op, const Attributes& attributes);
+  struct Node : Step {
+    // Attributes that take the numbers of a value.
+    std::vector<std::pair<const AttributeDescription*, int>> computed = {};
+    // On a model's first node: what the model declares of the values that it was given.
+    std::vector<std::pair<int, TensorInfo>> declared = {};
+  };
+  struct Weight {
+    int value;
+    TensorInfo info;
+    ConstantPtr constant;
+  };
+  // What a graph may need besides itself.
+  struct Sources {
+    std::function<StatusOr<ConstantPtr>(const Graph::Constant&)> load;  // Called for each, in turn.
+    std::function<StatusOr<std::shared_ptr<const CheckedProgram>>(const std::string&)> find_model;
+  };
+
+  static StatusOr<CheckedProgram> FromGraph(const Graph& graph, const Sources& sources = {});
+  // One operator as a graph of one, for a call that has this many inputs.
+  static StatusOr<CheckedProgram> FromOperator(const std::string& op, const Attributes& attributes,
+                                               size_t num_inputs = 1);
 
   // For messages: "sum: input x" for one operator, "input 0" for a graph.
   std::string InputName(size_t index) const;
   std::string OutputName(size_t index) const;
-  // Whether the output may be exactly the first input.
+  // Whether the output may be exactly an input.
   bool allows_in_place() const { return steps.size() == 1 && steps[0].op->description.in_place; }
+  // About how much memory it takes without its constants, in nodes.
+  int64_t CountNodes() const;
+  int64_t CountWeightBytes() const;
 
   std::string name;  // The SHA-256 of a versioned canonical form; for an operator, the form.
   std::vector<std::optional<TensorInfo>> inputs;
-  std::vector<Step> steps;
+  std::vector<Weight> weights;
+  std::vector<Node> steps;
   std::vector<int> outputs;
+  int num_values = 0;
   std::chrono::microseconds batch_window{0};
   bool is_operator = false;
 };
+
+using ProgramPtr = std::shared_ptr<const CheckedProgram>;
 
 }  // namespace tensord
 

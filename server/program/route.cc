@@ -12,15 +12,14 @@ namespace {
 
 class RouteBuilder {
  public:
-  RouteBuilder(const CheckedProgram& program, const std::vector<TensorInfo>& values, IsaSet isa)
+  RouteBuilder(const Sequence& program, IsaSet isa, const Weights& weights)
       : program_(program),
-        values_(values),
+        values_(program.values),
         isa_(isa),
-        sources_(values.size()),
-        last_reader_(values.size()) {
-    int tensor = 0;
-    for (; tensor < std::ssize(program.inputs); ++tensor) sources_[tensor] = {tensor};
-    for (const int value : program.outputs) sources_[value] = {tensor++};
+        weights_(weights),
+        sources_(values_.size()),
+        last_reader_(values_.size()) {
+    for (int i = 0; i < program.num_inputs + program.num_outputs; ++i) sources_[i] = {i};
     for (size_t i = 0; i < program.steps.size(); ++i) {
       for (const int value : program.steps[i].inputs) last_reader_[value] = i;
     }
@@ -31,10 +30,12 @@ class RouteBuilder {
     std::vector<int> inputs;
     std::vector<int> outputs;
     std::vector<int> temporaries;
+    std::vector<int> constants;
     std::unordered_map<int, int> numbers;  // From the program's values to the segment's.
     for (size_t i = begin; i < end; ++i) {
       for (const int value : program_.steps[i].inputs) {
-        if (numbers.emplace(value, 0).second) inputs.push_back(value);
+        if (numbers.emplace(value, 0).second)
+          (program_.constant(value) != nullptr ? constants : inputs).push_back(value);
       }
       for (const int value : program_.steps[i].outputs) {
         numbers.emplace(value, 0);
@@ -48,7 +49,7 @@ class RouteBuilder {
     Sequence sequence = {.num_inputs = static_cast<int>(inputs.size()),
                          .num_outputs = static_cast<int>(outputs.size())};
     Route::Leg& leg = route_.legs.emplace_back();
-    for (const std::vector<int>* group : {&inputs, &outputs, &temporaries}) {
+    for (const std::vector<int>* group : {&inputs, &outputs, &temporaries, &constants}) {
       for (const int value : *group) {
         numbers[value] = static_cast<int>(sequence.values.size());
         sequence.values.push_back(values_[value]);
@@ -56,12 +57,14 @@ class RouteBuilder {
           leg.tensors.push_back(*source);
       }
     }
+    for (const int value : constants)
+      sequence.constants.push_back(program_.constants[value - program_.first_constant()]);
     for (size_t i = begin; i < end; ++i) {
       Step& step = sequence.steps.emplace_back(program_.steps[i]);
       for (int& value : step.inputs) value = numbers[value];
       for (int& value : step.outputs) value = numbers[value];
     }
-    leg.segment = std::make_shared<const Segment>(std::move(sequence), isa_);
+    leg.segment = std::make_shared<const Segment>(std::move(sequence), isa_, weights_);
     work_bytes_ = std::max(work_bytes_, leg.segment->cpu.work_bytes());
 
     for (const int value : inputs) {
@@ -74,14 +77,14 @@ class RouteBuilder {
   Route Finish() {
     route_.crossing_bytes = crossing_.size();
     route_.arena_bytes = crossing_.size() + work_bytes_;
-    route_.batch_window = program_.batch_window;
     return std::move(route_);
   }
 
  private:
-  const CheckedProgram& program_;
+  const Sequence& program_;
   const std::vector<TensorInfo>& values_;
   const IsaSet isa_;
+  const Weights& weights_;
   std::vector<std::optional<Route::Source>> sources_;  // For the values that outlive their leg.
   std::vector<size_t> last_reader_;
   ArenaLayout crossing_;
@@ -91,12 +94,12 @@ class RouteBuilder {
 
 }  // namespace
 
-Route MakeRoute(const CheckedProgram& program, const std::vector<TensorInfo>& values, IsaSet isa) {
-  RouteBuilder builder(program, values, isa);
+Route MakeRoute(const Sequence& program, IsaSet isa, const Weights& weights) {
+  RouteBuilder builder(program, isa, weights);
   size_t begin = 0;
   bool on_gpu = false;
   for (size_t i = 0; program.steps.size() > 1 && i < program.steps.size(); ++i) {
-    const bool supported = GpuSequence::CheckSupported({.values = values}, program.steps[i]).ok();
+    const bool supported = GpuSequence::CheckSupported(program, program.steps[i]).ok();
     if (std::exchange(on_gpu, supported) != supported && i > 0)
       builder.AddLeg(std::exchange(begin, i), i);
   }

@@ -1,18 +1,16 @@
 #ifndef TENSORD_SERVER_PROGRAM_ROUTE_H_
 #define TENSORD_SERVER_PROGRAM_ROUTE_H_
 
-#include <vector>
-
 #include "core/tensor_info.h"
 #include "kernels/cpu/isa.h"
-#include "server/program/program.h"
+#include "kernels/sequence.h"
 #include "server/scheduler/job.h"
 
 namespace tensord {
 
 // Cuts a program wherever steps that have OpenCL kernels meet steps that have none. Each piece is
 // placed on a device by itself; values that stay within a piece stay on its device.
-Route MakeRoute(const CheckedProgram& program, const std::vector<TensorInfo>& values, IsaSet isa);
+Route MakeRoute(const Sequence& program, IsaSet isa, const Weights& weights);
 
 }  // namespace tensord
 

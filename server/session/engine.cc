@@ -43,7 +43,9 @@ int64_t Engine::sessions() {
 std::map<std::string, int64_t> Engine::limits() const {
   std::map<std::string, int64_t> limits = {
       {"max_program_nodes", options_.catalog.programs_in_all},
-      {"max_program_nodes_per_user", options_.catalog.programs_for_user}};
+      {"max_program_nodes_per_user", options_.catalog.programs_for_user},
+      {"max_weight_bytes", options_.catalog.weights_in_all},
+      {"max_weight_bytes_per_user", options_.catalog.weights_for_user}};
   quotas_.AddLimits(limits);
   scheduler_.AddLimits(limits);
   return limits;

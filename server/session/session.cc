@@ -75,8 +75,8 @@ Status Session::Bind(uint32_t slot, std::shared_ptr<const Plan> plan) {
   if (slot >= ring::kSlots)
     return InvalidArgument("ring_slot is %d; it must be below %d", slot, ring::kSlots);
   if (plan->tensors.size() > ring::kMaxTensors) {
-    return InvalidArgument("the call has %d tensors; a ring entry holds %d", plan->tensors.size(),
-                           ring::kMaxTensors);
+    return Error(StatusCode::kResourceExhausted, "the call has %d tensors; a ring entry holds %d",
+                 plan->tensors.size(), ring::kMaxTensors);
   }
   Slot bound;
   TD_ASSIGN_OR_RETURN(bound.lease, owner_.account->Take(Resource::kBoundNodes, plan->weight));

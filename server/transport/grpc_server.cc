@@ -10,6 +10,7 @@
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
 #include <grpcpp/support/server_interceptor.h>
+#include <malloc.h>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
@@ -111,6 +112,35 @@ class Service final : public v1::Tensord::Service {
     return Query(*context, request->session(), AnswerPrepare, *request, *reply);
   }
 
+  grpc::Status PrepareStream(ServerContext* context,
+                             grpc::ServerReader<v1::PrepareStreamRequest>* reader,
+                             v1::PrepareReply* reply) override {
+    v1::PrepareStreamRequest message;
+    if (grpc::Status read = ReadFirst(*context, *reader, message); !read.ok()) return read;
+    const auto next = [&] { return reader->Read(&message); };
+    grpc::Status status = As(*context, message.request().session(), [&](const Caller& caller) {
+      return AnswerPrepareStream(engine_, caller, message, next, *reply);
+    });
+    // What the stream and the planning have freed would otherwise stay with this thread's heap.
+    message = {};
+    malloc_trim(0);
+    return status;
+  }
+
+  grpc::Status Publish(ServerContext* context, const v1::PublishRequest* request,
+                       v1::PublishReply* /*reply*/) override {
+    return AsLocal(
+        *context, [&](const Caller& caller) { return AnswerPublish(engine_, caller, *request); },
+        request->session());
+  }
+
+  grpc::Status ListModels(ServerContext* context, const v1::ListModelsRequest* /*request*/,
+                          v1::ListModelsReply* reply) override {
+    const Status status = Identify(*context, "").status();
+    if (status.ok()) AnswerListModels(engine_, *reply);
+    return ToGrpc(*context, status);
+  }
+
   grpc::Status Validate(ServerContext* context, const v1::ValidateRequest* request,
                         v1::ValidateReply* reply) override {
     return Query(*context, request->call().session(), AnswerValidate, *request, *reply);
@@ -127,14 +157,7 @@ class Service final : public v1::Tensord::Service {
 
   grpc::Status RunStream(ServerContext* context, Stream* stream) override {
     v1::RunStreamRequest first;
-    {
-      const StatusOr<Caller> caller = Identify(*context, "");
-      if (!caller.ok()) return ToGrpc(*context, caller.status());
-      const auto thread = caller->account->Take(Resource::kGrpcCalls, 1);
-      if (!thread.ok()) return ToGrpc(*context, thread.status());
-      if (!stream->Read(&first) || !first.has_request())
-        return ToGrpc(*context, InvalidArgument("the stream's first message must have a request"));
-    }
+    if (grpc::Status read = ReadFirst(*context, *stream, first); !read.ok()) return read;
     return As(*context, first.request().call().session(),
               [&](const Caller& caller) { return RunStreamed(*context, caller, first, *stream); });
   }
@@ -194,9 +217,19 @@ class Service final : public v1::Tensord::Service {
                   "a session cannot be used over TCP; send tensors inline");
   }
 
+  // Waiting for it holds a thread, before the caller's session is known.
+  template <typename Reader, typename Message>
+  grpc::Status ReadFirst(ServerContext& context, Reader& reader, Message& first) {
+    return As(context, "", [&](const Caller& /*caller*/) {
+      return reader.Read(&first) && first.has_request()
+                 ? Status()
+                 : InvalidArgument("the stream's first message must have a request");
+    });
+  }
+
   template <typename Body>
-  grpc::Status AsLocal(ServerContext& context, Body body) {
-    if (LocalDescriptor(context.peer())) return As(context, "", body);
+  grpc::Status AsLocal(ServerContext& context, Body body, const std::string& token = "") {
+    if (LocalDescriptor(context.peer())) return As(context, token, body);
     return ToGrpc(context, {StatusCode::kPermissionDenied,
                             "this is for local callers; use the daemon's Unix socket"});
   }

@@ -1,5 +1,7 @@
 #include "server/transport/queries.h"
 
+#include <cstring>
+
 #include "core/errors.h"
 #include "core/text.h"
 #include "kernels/registry.h"
@@ -68,6 +70,44 @@ Status AnswerPrepare(Engine& engine, const Caller& caller, const v1::PrepareRequ
   TD_ASSIGN_OR_RETURN(const auto program, engine.catalog().Prepare(caller.client.user, graph));
   reply.set_name(program->name);
   return {};
+}
+
+Status AnswerPrepareStream(Engine& engine, const Caller& caller, v1::PrepareStreamRequest& message,
+                           const std::function<bool()>& next, v1::PrepareReply& reply) {
+  TD_ASSIGN_OR_RETURN(const Graph graph, FromProto(message.request().program(), false));
+  std::string_view data = message.data();
+  const auto fill = [&](std::span<std::byte> room) -> Status {
+    while (!room.empty()) {
+      if (data.empty()) {
+        if (!next())
+          return InvalidArgument("the stream ended with %d of its bytes still to come",
+                                 room.size());
+        data = message.data();
+        continue;
+      }
+      const size_t count = std::min(room.size(), data.size());
+      std::memcpy(room.data(), data.data(), count);
+      room = room.subspan(count);
+      data.remove_prefix(count);
+    }
+    return {};
+  };
+  TD_ASSIGN_OR_RETURN(const ProgramPtr program,
+                      engine.catalog().Prepare(caller.client.user, graph, fill));
+  while (data.empty() && next()) data = message.data();
+  if (!data.empty()) return InvalidArgument("the stream has more bytes than its constants need");
+  reply.set_name(program->name);
+  return {};
+}
+
+Status AnswerPublish(Engine& engine, const Caller& caller, const v1::PublishRequest& request) {
+  TD_ASSIGN_OR_RETURN(const ModelDescription description, FromProto(request.model()));
+  return engine.catalog().Publish(caller.client.user, description);
+}
+
+void AnswerListModels(Engine& engine, v1::ListModelsReply& reply) {
+  for (const ModelDescription& model : engine.catalog().models().List())
+    ToProto(model, *reply.add_models());
 }
 
 Status AnswerValidate(Engine& engine, const Caller& caller, const v1::ValidateRequest& request,

@@ -11,6 +11,11 @@ void AnswerInfo(Engine& engine, v1::InfoReply& reply);
 void AnswerListOperators(v1::ListOperatorsReply& reply);
 Status AnswerPrepare(Engine& engine, const Caller& caller, const v1::PrepareRequest& request,
                      v1::PrepareReply& reply);
+// `next` reads the stream's next message into `message`, and says whether there was one.
+Status AnswerPrepareStream(Engine& engine, const Caller& caller, v1::PrepareStreamRequest& message,
+                           const std::function<bool()>& next, v1::PrepareReply& reply);
+Status AnswerPublish(Engine& engine, const Caller& caller, const v1::PublishRequest& request);
+void AnswerListModels(Engine& engine, v1::ListModelsReply& reply);
 Status AnswerValidate(Engine& engine, const Caller& caller, const v1::ValidateRequest& request,
                       v1::ValidateReply& reply);
 Status AnswerCancel(Engine& engine, const Caller& caller, const v1::CancelRequest& request,

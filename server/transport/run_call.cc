@@ -22,8 +22,11 @@ StatusOr<std::shared_ptr<const CheckedProgram>> ProgramOf(Engine& engine, const 
     TD_ASSIGN_OR_RETURN(const Graph graph, FromProto(call.definition()));
     return engine.catalog().Prepare(caller.client.user, graph);
   }
+  if (call.op().starts_with(kModelPrefix) && call.attributes().empty())
+    return engine.catalog().models().Find(call.op().substr(kModelPrefix.size()));
   TD_ASSIGN_OR_RETURN(const Attributes attributes, FromProto(call.attributes()));
-  TD_ASSIGN_OR_RETURN(CheckedProgram program, CheckedProgram::FromOperator(call.op(), attributes));
+  TD_ASSIGN_OR_RETURN(CheckedProgram program,
+                      CheckedProgram::FromOperator(call.op(), attributes, call.inputs_size()));
   return std::make_shared<const CheckedProgram>(std::move(program));
 }
 
@@ -50,7 +53,8 @@ StatusOr<CheckedCall> CheckCall(Engine& engine, const Caller& caller, const v1::
     }
   }
   const std::span<const TensorInfo> all = checked.given;
-  TD_ASSIGN_OR_RETURN(checked.plan, engine.catalog().PlanFor(program, all.first(call.inputs_size()),
+  TD_ASSIGN_OR_RETURN(checked.plan, engine.catalog().PlanFor(caller.client.user, program,
+                                                             all.first(call.inputs_size()),
                                                              all.subspan(call.inputs_size())));
   return checked;
 }

@@ -19,7 +19,7 @@ void FuzzRing(Draw& draw) {
     for (uint32_t slot = 0; const char* op : {"floor", "sum", "argmax"}) {
       const auto program =
           std::make_shared<const CheckedProgram>(CheckedProgram::FromOperator(op, {}).value());
-      session->Bind(slot++, rig.engine.catalog().PlanFor(program, {&input, 1}, {}).value())
+      session->Bind(slot++, rig.engine.catalog().PlanFor(1, program, {&input, 1}, {}).value())
           .OrThrow();
     }
     const Buffer buffer = session->FindBuffer(own).value();

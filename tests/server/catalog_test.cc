@@ -19,7 +19,7 @@ class CatalogTest : public testing::Test {
  protected:
   StatusOr<std::shared_ptr<const Plan>> PlanFor(const Graph& graph, const TensorInfo& input,
                                                 const std::vector<TensorInfo>& outputs = {}) {
-    return catalog_.PlanFor(catalog_.Prepare(1, graph).value(), {&input, 1}, outputs);
+    return catalog_.PlanFor(1, catalog_.Prepare(1, graph).value(), {&input, 1}, outputs);
   }
   int64_t Count(const std::string& name) {
     std::map<std::string, int64_t> counters;
@@ -100,7 +100,7 @@ TEST_F(CatalogTest, RefusalsNameTheCause) {
       {{{{"w"}}, {node}, {"y"}}, "node 0: there is no value 'x'"},
       {{{{"x"}}, {node, node}, {"y"}}, "node 1: the value 'y' is defined twice"},
       {{{{"x"}}, {{"floor", {"y"}, {"y"}}}, {"y"}}, "there is no value 'y'"},
-      {{{{"x"}}, {{"floor", {"x", "x"}, {"y"}}}, {"y"}}, "floor has 2 inputs"},
+      {{{{"x"}}, {{"floor", {"x", "x"}, {"y"}}}, {"y"}}, "floor: 2 inputs were given; it takes 1"},
       {{{{"x"}}, {node}, {"x"}}, "the output 'x' is an input"},
       {{{{"x"}}, {node}, {"y", "y"}}, "listed twice"},
       {{{{"x", Dense(kI8, {2})}}, {node}, {"y"}}, "node 0: floor: input x has type i8"},

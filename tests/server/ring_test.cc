@@ -55,7 +55,7 @@ class RingTest : public testing::Test {
     const auto program =
         std::make_shared<const CheckedProgram>(CheckedProgram::FromOperator("sum", {}).value());
     engine_.CallerWithToken(peer.session->token())
-        ->session->Bind(0, engine_.catalog().PlanFor(program, {&input, 1}, {}).value())
+        ->session->Bind(0, engine_.catalog().PlanFor(1, program, {&input, 1}, {}).value())
         .OrThrow();
     if (attach) peer.ring = RingClient::Attach(*peer.session, [] {}).value();
     return peer;
@@ -223,7 +223,7 @@ TEST_F(RingTest, TheWatchdogIsFedOnlyWhileTheCpuIsIdleOrMoving) {
   const TensorInfo input = TensorInfo::Strided(DType::kF32, {1 << 14, 1024}, {0, 4}).value();
   const auto program =
       std::make_shared<const CheckedProgram>(CheckedProgram::FromOperator("sum", {}).value());
-  const auto plan = engine_.catalog().PlanFor(program, {&input, 1}, {}).value();
+  const auto plan = engine_.catalog().PlanFor(1, program, {&input, 1}, {}).value();
   const auto memory = std::make_shared<const Mapping>(Mapping::Anonymous(8192).value());
   // The one worker is stuck in the report of the first job, while the second waits.
   std::atomic<bool> stuck = true;
