@@ -179,6 +179,21 @@ void CopyRows(const Matrix matrix, const std::byte* from, std::byte* to) {
   }
 }
 
+// Fills each row of the target, of at least 16 bytes, with one element of the source.
+template <typename T>
+void Splat(const Matrix matrix, const std::byte* from, std::byte* to) {
+  const int64_t last = matrix.columns * sizeof(T) - 16;
+  for (int64_t r = 0; r < matrix.rows; ++r) {
+    T value;
+    std::memcpy(&value, from + r * matrix.from_stride, sizeof(T));
+    const auto v = hn::Set(hn::Full128<T>(), value);
+    std::byte* target = to + r * matrix.to_stride;
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < last; i += 16) StoreBytes(v, target + i);
+    StoreBytes(v, target + last);
+  }
+}
+
 }  // namespace
 }  // namespace tensord::simd
 HWY_AFTER_NAMESPACE();
@@ -194,6 +209,17 @@ void MoveSimd(const Window& window, int64_t size, const std::byte* from, std::by
     rest.ForEach(0, [&](const Window::Offsets& at) { kernel(matrix, from + at[0], to + at[1]); });
   };
 
+  const bool is_lane = size <= 8 && std::has_single_bit(static_cast<uint64_t>(size));
+  for (int i = 0; is_lane && i < rest.rank() && rest.dim(i).strides[0] == 0; ++i) {
+    if (rest.dim(i).strides[1] != size || rest.dim(i).extent * size < 16) continue;
+    const Window::Dim columns = rest.Remove(i);
+    const Window::Dim rows = rest.rank() > 0 ? rest.Remove(rest.rank() - 1) : Window::Dim();
+    return for_each(size == 1   ? simd::Splat<uint8_t>
+                    : size == 2 ? simd::Splat<uint16_t>
+                    : size == 4 ? simd::Splat<uint32_t>
+                                : simd::Splat<uint64_t>,
+                    {rows.extent, columns.extent, rows.strides[0], rows.strides[1]});
+  }
   constexpr int64_t kLongRun = 512;
   if (size >= 16 && size <= kLongRun && rest.rank() > 0) {
     // The longer of two dimensions makes the better inner loop.
@@ -203,8 +229,7 @@ void MoveSimd(const Window& window, int64_t size, const std::byte* from, std::by
                                                : simd::CopyRows<simd::hn::Full128<uint8_t>>,
                     {rows.extent, size, rows.strides[0], rows.strides[1]});
   }
-  if (size <= 8 && std::has_single_bit(static_cast<uint64_t>(size)) &&
-      rest.inner().strides[0] == size) {
+  if (is_lane && rest.inner().strides[0] == size) {
     for (int i = 0; i < rest.rank() - 1; ++i) {
       const int64_t extent = rest.dim(i).extent;
       const bool interleaves = extent <= 4 && rest.inner().strides[1] == extent * size &&

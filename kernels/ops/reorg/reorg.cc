@@ -1,12 +1,10 @@
-// reorg: description, shape rule, reference and plans. It only moves elements, so its vector and
-// OpenCL kernels are the shared ones, over a window that splits height and width.
-#include <cstring>
+// reorg and its inverse, depth_to_space. They only move elements, so their vector and OpenCL
+// kernels are the shared ones, over a window that splits height and width.
+#include <algorithm>
 
 #include "core/arithmetic.h"
 #include "core/errors.h"
-#include "kernels/call.h"
-#include "kernels/cpu/move.h"
-#include "kernels/operator.h"
+#include "kernels/movement/movement.h"
 
 namespace tensord::ops::reorg {
 namespace {
@@ -21,6 +19,7 @@ struct Reorg {
     depth = layout == Layout::kNhwc ? rank - 1 : rank - 3;
     height = layout == Layout::kNhwc ? rank - 3 : rank - 2;
     width = height + 1;
+    blocks_inside = call.Get<std::string>("mode") == "crd";
   }
 
   int64_t stride;
@@ -28,115 +27,145 @@ struct Reorg {
   int depth;  // Axis numbers.
   int height;
   int width;
+  bool blocks_inside;  // Whether a block's pixels are neighbours in depth.
 };
 
-StatusOr<std::vector<TensorInfo>> Infer(const Call& call) {
+using Outputs = StatusOr<std::vector<TensorInfo>>;
+
+Status Check(const Call& call) {
   const TensorInfo& input = call.inputs[0];
   if (input.rank() != 3 && input.rank() != 4) {
     return InvalidArgument("input x is %s, of rank %d; it must have rank 4, or 3 for one image",
                            input.ToString(), input.rank());
   }
-  TD_RETURN_IF_ERROR(RequirePerTensorQuantization(input));
+  const int64_t stride = call.Get<int64_t>("stride");
+  return stride < 1 ? InvalidArgument("stride is %d; it must be at least 1", stride) : Status();
+}
+
+Outputs Output(const Call& call, Checked depth, Checked height, Checked width) {
   const Reorg reorg(call);
-  if (reorg.stride < 1) return InvalidArgument("stride is %d; it must be at least 1", reorg.stride);
-  Shape shape = input.shape();
+  if (!depth.ok() || !height.ok() || !width.ok())
+    return InvalidArgument("stride is %d, which overflows the output's size", reorg.stride);
+  Shape shape = call.inputs[0].shape();
+  shape[reorg.depth] = depth.value();
+  shape[reorg.height] = height.value();
+  shape[reorg.width] = width.value();
+  TD_ASSIGN_OR_RETURN(TensorInfo output, WithShape(call.inputs[0], shape));
+  output.set_layout(reorg.layout);
+  return std::vector{output};
+}
+
+Outputs InferReorg(const Call& call) {
+  TD_RETURN_IF_ERROR(Check(call));
+  const Reorg reorg(call);
+  const Shape& shape = call.inputs[0].shape();
   if (shape[reorg.height] % reorg.stride != 0 || shape[reorg.width] % reorg.stride != 0) {
     return InvalidArgument(
         "stride is %d; it must divide both height %d and width %d of the %s input %s", reorg.stride,
         shape[reorg.height], shape[reorg.width], reorg.layout == Layout::kNhwc ? "nhwc" : "nchw",
-        input.ToString());
+        call.inputs[0].ToString());
   }
-  const Checked depth = Checked(shape[reorg.depth]) * reorg.stride * reorg.stride;
-  if (!depth.ok())
-    return InvalidArgument("stride is %d, which overflows the output's size", reorg.stride);
-  shape[reorg.depth] = depth.value();
-  shape[reorg.height] /= reorg.stride;
-  shape[reorg.width] /= reorg.stride;
-  TD_ASSIGN_OR_RETURN(TensorInfo output, TensorInfo::Dense(input.dtype(), shape, input.channels()));
-  output.set_layout(reorg.layout);
-  TD_RETURN_IF_ERROR(output.SetQuantization(input.quantization()));
-  return std::vector{output};
+  return Output(call, Checked(shape[reorg.depth]) * reorg.stride * reorg.stride,
+                shape[reorg.height] / reorg.stride, shape[reorg.width] / reorg.stride);
 }
 
-// Follows the definition: out[n, (dy*s + dx)*C + c, y, x] = in[n, c, y*s + dy, x*s + dx].
-CpuPlan PlanReference(const Call& call) {
-  const auto run = [reorg = Reorg(call), input = call.inputs[0], output = call.outputs[0]](
-                       const CpuOperands& operands, const Window& tile) {
-    tile.ForEach(0, [&](const Window::Offsets& position) {
-      std::array<int64_t, 4> at = {};
-      for (int64_t i = input.rank() - 1, rest = position[0]; i >= 0; rest /= input.shape()[i--]) {
-        at[i] = rest % input.shape()[i];
-      }
-      const std::span<const int64_t> coordinate(at.data(), input.rank());
-      const int64_t from = *input.OffsetOf(coordinate);
-      const int64_t s = reorg.stride;
-      at[reorg.depth] +=
-          (at[reorg.height] % s * s + at[reorg.width] % s) * input.shape()[reorg.depth];
-      at[reorg.height] /= s;
-      at[reorg.width] /= s;
-      std::memcpy(operands.outputs[0] + *output.OffsetOf(coordinate), operands.inputs[0] + from,
-                  input.element_size());
-    });
-  };
-  Window positions;
-  positions.Append({call.inputs[0].num_elements(), {1}});
-  return {.kernel = "scalar/reorg", .passes = {{positions, kWindowBytes / 64, run}}};
-}
-
-// Every value, from the input as operand 0 to the output as operand 1.
-Window MakeWindow(const Call& call) {
+Outputs InferInverse(const Call& call) {
+  TD_RETURN_IF_ERROR(Check(call));
   const Reorg reorg(call);
+  const Shape& shape = call.inputs[0].shape();
+  const int64_t s = reorg.stride;
+  if (shape[reorg.depth] % s != 0 || shape[reorg.depth] / s % s != 0) {
+    return InvalidArgument("stride is %d; its square must divide depth %d of the %s input %s", s,
+                           shape[reorg.depth], reorg.layout == Layout::kNhwc ? "nhwc" : "nchw",
+                           call.inputs[0].ToString());
+  }
+  return Output(call, shape[reorg.depth] / s / s, Checked(shape[reorg.height]) * s,
+                Checked(shape[reorg.width]) * s);
+}
+
+// deep[n, (dy*s + dx)*C + c, y, x] = wide[n, c, y*s + dy, x*s + dx]. With blocks inside, the depth
+// is c*s*s + dy*s + dx.
+Origin DefineReorg(const Call& call) {
+  const Reorg r(call);
+  return [r, depth = call.inputs[0].shape()[r.depth]](const CpuOperands&, int, Coordinate& at) {
+    const int64_t area = r.stride * r.stride;
+    const int64_t pixel = r.blocks_inside ? at[r.depth] % area : at[r.depth] / depth;
+    at[r.depth] = r.blocks_inside ? at[r.depth] / area : at[r.depth] % depth;
+    at[r.height] = at[r.height] * r.stride + pixel / r.stride;
+    at[r.width] = at[r.width] * r.stride + pixel % r.stride;
+    return 0;
+  };
+}
+
+Origin DefineInverse(const Call& call) {
+  const Reorg r(call);
+  return [r, depth = call.outputs[0].shape()[r.depth]](const CpuOperands&, int, Coordinate& at) {
+    const int64_t pixel = at[r.height] % r.stride * r.stride + at[r.width] % r.stride;
+    at[r.depth] =
+        r.blocks_inside ? at[r.depth] * r.stride * r.stride + pixel : pixel * depth + at[r.depth];
+    at[r.height] /= r.stride;
+    at[r.width] /= r.stride;
+    return 0;
+  };
+}
+
+// `wide` is the number of the window's operand that has the greater height and width.
+std::vector<Move> Moves(int wide, const Call& call) {
+  const Reorg reorg(call);
+  const int deep = 1 - wide;
   Window window = Window::Over(call.inputs[0], call.outputs[0]);
-  if (window.size() == 0) return window;
-  const Window::Dim depth = window.dim(reorg.depth);
-  int64_t jump = depth.extent * depth.strides[1];
+  if (window.size() == 0) return {};
+  for (const int axis : {reorg.depth, reorg.height, reorg.width}) {
+    window.dim(axis).extent = std::min(call.inputs[0].shape()[axis], call.outputs[0].shape()[axis]);
+  }
+  Window::Dim& depth = window.dim(reorg.depth);
+  int64_t jump = depth.strides[deep] * (reorg.blocks_inside ? 1 : depth.extent);
   for (const int axis : {reorg.width, reorg.height}) {
-    Window::Dim& dim = window.dim(axis);
-    window.Append({reorg.stride, {dim.strides[0], jump}});
-    dim.extent /= reorg.stride;
-    dim.strides[0] *= reorg.stride;
+    Window::Dim pixels = {reorg.stride, window.dim(axis).strides};
+    pixels.strides[deep] = jump;
+    window.Append(pixels);
+    window.dim(axis).strides[wide] *= reorg.stride;
     jump *= reorg.stride;
   }
-  return window.InMemoryOrder(0);
+  if (reorg.blocks_inside) depth.strides[deep] = jump;
+  return {{window}};
 }
 
-CpuPlan PlanCpu(const Call& call, IsaSet isa) {
-  if (!isa.Has(kSimdIsa)) return PlanReference(call);
-  const int64_t size = SizeOf(call.inputs[0].dtype());
-  const auto run = [size](const CpuOperands& operands, const Window& tile) {
-    MoveSimd(tile, size, operands.inputs[0], operands.outputs[0]);
-  };
-  return {.kernel = absl::StrFormat("%s/move_x%d", IsaName(kSimdIsa), 8 * size),
-          .passes = {{MakeWindow(call), kWindowBytes / size, run}}};
-}
-
-StatusOr<GpuPlan> PlanGpu(const Call& call, const GpuLimits& limits) {
-  const int size = SizeOf(call.inputs[0].dtype());
-  const DType bits = size == 1   ? DType::kU8
-                     : size == 2 ? DType::kU16
-                     : size == 4 ? DType::kU32
-                                 : DType::kU64;
-  return GpuPlan{
-      .kernel = absl::StrFormat("opencl/move_x%d", 8 * size),
-      .launches = MapLaunches("T apply(T x) { return x; }\n", bits, MakeWindow(call), limits)};
+OperatorDescription Describe(const char* name, const char* help, const char* stride_help) {
+  return {
+      .name = name,
+      .help = help,
+      .attributes = {
+          {.name = "stride", .type = AttributeType::kInt, .help = stride_help, .required = true},
+          {.name = "layout",
+           .type = AttributeType::kString,
+           .help = "The order of the axes. Default: the input's layout.",
+           .choices = {"nchw", "nhwc"}},
+          {.name = "mode",
+           .type = AttributeType::kString,
+           .help = "What is outermost in depth: the pixel of a block (dcr), or the channel (crd).",
+           .default_value = "dcr",
+           .choices = {"dcr", "crd"}}}};
 }
 
 }  // namespace
 
 std::vector<Operator> Operators() {
-  OperatorDescription description = {
-      .name = "reorg",
-      .help = "Moves each square block of pixels into depth, as ONNX SpaceToDepth.",
-      .attributes = {{.name = "stride",
-                      .type = AttributeType::kInt,
-                      .help = "The side of a block. It must divide height and width.",
-                      .required = true},
-                     {.name = "layout",
-                      .type = AttributeType::kString,
-                      .help = "The order of the axes. Default: the input's layout.",
-                      .choices = {"nchw", "nhwc"}}},
-      .types = {kAllDTypes.begin(), kAllDTypes.end()}};
-  return {{std::move(description), Infer, PlanCpu, PlanGpu}};
+  return {MakeOperator(
+              {.description = Describe(
+                   "reorg", "Moves each square block of pixels into depth, as ONNX SpaceToDepth.",
+                   "The side of a block. It must divide height and width."),
+               .infer = InferReorg,
+               .define = DefineReorg,
+               .moves = std::bind_front(Moves, 0),
+               .order = Operator::Order::kAsInput}),
+          MakeOperator({.description =
+                            Describe("depth_to_space", "Moves depth into square blocks of pixels.",
+                                     "The side of a block. Its square must divide depth."),
+                        .infer = InferInverse,
+                        .define = DefineInverse,
+                        .moves = std::bind_front(Moves, 1),
+                        .order = Operator::Order::kAsInput})};
 }
 
 }  // namespace tensord::ops::reorg

@@ -1,0 +1,47 @@
+// Copies from one layout to another, as parts of any operator's plans. For example, to give a
+// kernel a dense input:
+//
+//   const Move move = {Window::Over(input, input.Packed()), kInputOperand, kScratchOperand};
+//   cpu_plan.passes.push_back(MovePass({move}, SizeOf(input.dtype()), isa));
+//   AddMoveLaunches(move, SizeOf(input.dtype()), limits, gpu_plan.launches);
+#ifndef TENSORD_KERNELS_MOVEMENT_MOVES_H_
+#define TENSORD_KERNELS_MOVEMENT_MOVES_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "core/window.h"
+#include "kernels/cpu/isa.h"
+#include "kernels/cpu/plan.h"
+#include "kernels/opencl/plan.h"
+
+namespace tensord {
+
+// The first input, the first output, and the scratch, on either device.
+inline constexpr GpuOperand kInputOperand = {GpuOperand::Kind::kInput};
+inline constexpr GpuOperand kOutputOperand = {GpuOperand::Kind::kOutput};
+inline constexpr GpuOperand kScratchOperand = {GpuOperand::Kind::kScratch};
+
+// At each position, a value goes from the window's operand 0, in `from`, to its operand 1, in `to`.
+struct Move {
+  Window window;
+  GpuOperand from = kInputOperand;
+  GpuOperand to = kOutputOperand;
+};
+
+// One pass for moves that do not depend on each other, of values of `size` bytes. Its windows are
+// compact on both sides, so transposes are fast.
+CpuPass MovePass(const std::vector<Move>& moves, int64_t size, IsaSet isa);
+
+// `size` is 1, 2, 4 or 8, and divides every offset and stride.
+void AddMoveLaunches(const Move& move, int64_t size, const GpuLimits& limits,
+                     std::vector<GpuLaunch>& launches);
+
+// Whole plans, named for example "avx2/move_x32". Moves from the scratch come after all others, and
+// the plan has the scratch that they need.
+CpuPlan PlanCpuMoves(const std::vector<Move>& moves, int64_t size, IsaSet isa);
+GpuPlan PlanGpuMoves(const std::vector<Move>& moves, int64_t size, const GpuLimits& limits);
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_MOVEMENT_MOVES_H_

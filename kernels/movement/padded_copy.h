@@ -1,0 +1,38 @@
+// Copying a box of one tensor into a larger one, and filling the rest.
+#ifndef TENSORD_KERNELS_MOVEMENT_PADDED_COPY_H_
+#define TENSORD_KERNELS_MOVEMENT_PADDED_COPY_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "core/tensor_info.h"
+#include "kernels/cpu/plan.h"
+#include "kernels/opencl/plan.h"
+
+namespace tensord {
+
+struct PaddedCopy {
+  enum class Mode : uint8_t { kConstant, kEdge, kReflect, kWrap };  // As in padded_copy.cl.
+  // Input indices [first, first + count) go to the output from index `before` on. Unless the mode
+  // is constant or the output is empty, count is at least 1.
+  struct Axis {
+    int64_t first;
+    int64_t count;
+    int64_t before;
+    int64_t extent;  // The output's.
+  };
+
+  Mode mode;
+  uint64_t fill = 0;  // Its low bytes are the constant.
+  std::vector<Axis> axes = {};
+};
+
+// Needs kSimdIsa.
+CpuPlan PlanCpuPaddedCopy(const PaddedCopy& copy, const TensorInfo& input,
+                          const TensorInfo& output);
+GpuPlan PlanGpuPaddedCopy(const PaddedCopy& copy, const TensorInfo& input, const TensorInfo& output,
+                          const GpuLimits& limits);
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_MOVEMENT_PADDED_COPY_H_

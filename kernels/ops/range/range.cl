@@ -1,0 +1,32 @@
+// y[i] = start + i * delta.
+
+// As Ramp in range.cc.
+typedef struct {
+  long count;
+  long offset;
+  long stride;
+  long size;
+  long fraction_bits;
+  long start;
+  long delta;
+} Params;
+
+kernel void ramp(TENSOR(y), LAUNCH(Params)) {
+  const long index = GROUP * GROUP_SIZE + get_local_id(0);
+  if (GROUP >= end_group || index >= params->count) return;
+  global uchar* to = MEMORY(y) + params->offset + index * params->stride;
+  if (params->fraction_bits == 0) {
+    store_value(params->start + index * params->delta, to, params->size);
+    return;
+  }
+  const float value =
+      fma((float)index, as_float((uint)params->delta), as_float((uint)params->start));
+  const uint bits = as_uint(value);
+  if (params->size == 4) {
+    store_value(bits, to, 4);
+  } else if (params->fraction_bits == 10) {
+    vstore_half_rte(value, 0, (global half*)to);
+  } else {
+    store_value((bits + 0x7fff + (bits >> 16 & 1)) >> 16, to, 2);
+  }
+}

@@ -1,0 +1,268 @@
+// transpose, slice, split and expand: the operators whose outputs strides can always describe.
+#include <algorithm>
+#include <numeric>
+
+#include "core/arithmetic.h"
+#include "core/errors.h"
+#include "kernels/movement/movement.h"
+
+namespace tensord::ops::view {
+namespace {
+
+using Outputs = StatusOr<std::vector<TensorInfo>>;
+
+constexpr int64_t kMaxParts = 1024;
+
+Ints Permutation(const Call& call) {
+  if (const Ints* given = call.Find<Ints>("axes")) return *given;
+  Ints axes(call.inputs[0].rank());
+  std::iota(axes.rbegin(), axes.rend(), 0);
+  return axes;
+}
+
+StatusOr<TensorInfo> Transposed(const Call& call) {
+  const Ints axes = Permutation(call);
+  TD_RETURN_IF_ERROR(NormalizeAxes(axes, call.inputs[0].rank()).status());
+  TD_ASSIGN_OR_RETURN(TensorInfo view, call.inputs[0].Permute(axes));
+  view.ResetValidRegion();
+  return view;
+}
+
+Movement Transpose() {
+  return {
+      .description = {.name = "transpose",
+                      .help = "Reorders the axes.",
+                      .attributes = {{"axes", AttributeType::kInts,
+                                      "For each output axis, the input's. Default: reversed."}}},
+      .infer = [](const Call& call) -> Outputs {
+        TD_ASSIGN_OR_RETURN(const TensorInfo view, Transposed(call));
+        return std::vector{view.Packed()};
+      },
+      .define = [](const Call& call) -> Origin {
+        return [axes = *NormalizeAxes(Permutation(call), call.inputs[0].rank())](
+                   const CpuOperands&, int, Coordinate& at) {
+          const Coordinate to = at;
+          for (size_t i = 0; i < axes.size(); ++i) at[axes[i]] = to[i];
+          return 0;
+        };
+      },
+      .view = [](const Call& call, int) { return *Transposed(call); }};
+}
+
+// The indices that a slice takes along one axis.
+struct Stretch {
+  int64_t start;
+  int64_t step;
+  int64_t count;
+};
+
+Stretch Clamp(int64_t start, int64_t end, int64_t step, int64_t extent) {
+  if (extent == 0) return {0, 1, 0};
+  step = std::clamp(step, -extent, extent);
+  const int64_t back = step < 0 ? 1 : 0;
+  start = std::clamp<int64_t>(start < 0 ? start + extent : start, 0, extent - back);
+  end = std::clamp(end < 0 ? end + extent : end, -back, extent - back);
+  const int64_t distance = step < 0 ? start - end : end - start;
+  if (distance <= 0) return {0, 1, 0};
+  const int64_t count = CeilDiv(distance, std::abs(step));
+  return {start, count > 1 ? step : 1, count};
+}
+
+// One for each axis of the input.
+StatusOr<std::vector<Stretch>> Stretches(const Call& call) {
+  const TensorInfo& input = call.inputs[0];
+  const Ints& starts = call.Get<Ints>("starts");
+  for (const char* name : {"ends", "axes", "steps"}) {
+    const Ints* list = call.Find<Ints>(name);
+    if (list == nullptr || list->size() == starts.size()) continue;
+    return InvalidArgument("%s has %d values; it must have as many as starts, %d", name,
+                           list->size(), starts.size());
+  }
+  Ints first_axes(starts.size());
+  std::iota(first_axes.begin(), first_axes.end(), 0);
+  const Ints* given = call.Find<Ints>("axes");
+  TD_ASSIGN_OR_RETURN(const std::vector<int> axes,
+                      NormalizeAxes(given != nullptr ? *given : first_axes, input.rank()));
+  std::vector<Stretch> stretches;
+  for (const int64_t extent : input.shape()) stretches.push_back({0, 1, extent});
+  const Ints* steps = call.Find<Ints>("steps");
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int64_t step = steps != nullptr ? (*steps)[i] : 1;
+    if (step == 0) return InvalidArgument("the step along axis %d is 0; it must not be", axes[i]);
+    stretches[axes[i]] = Clamp(starts[i], call.Get<Ints>("ends")[i], step, input.shape()[axes[i]]);
+  }
+  return stretches;
+}
+
+TensorInfo Sliced(const Call& call, int /*output*/) {
+  const TensorInfo& input = call.inputs[0];
+  if (call.outputs[0].num_elements() == 0) return call.outputs[0].Packed();
+  const std::vector<Stretch> stretches = *Stretches(call);
+  std::vector<int64_t> strides = input.strides();
+  int64_t offset = input.offset();
+  for (int i = 0; i < input.rank(); ++i) {
+    offset += stretches[i].start * strides[i];
+    strides[i] *= stretches[i].step;
+  }
+  return WithStrides(call.outputs[0], strides, offset);
+}
+
+Movement Slice() {
+  using enum AttributeType;
+  return {
+      .description =
+          {.name = "slice",
+           .help = "Takes evenly spaced indices along some axes.",
+           .attributes = {{"starts", kInts,
+                           "The first indices. Negative ones count from the end; all are clamped.",
+                           true},
+                          {"ends", kInts, "The indices to stop before, likewise.", true},
+                          {"axes", kInts, "The axes to slice. Default: 0, 1 and so on."},
+                          {"steps", kInts, "The spacings; negative to go backward. Default: 1."}}},
+      .infer = [](const Call& call) -> Outputs {
+        TD_ASSIGN_OR_RETURN(const std::vector<Stretch> stretches, Stretches(call));
+        Shape shape;
+        for (const Stretch& stretch : stretches) shape.push_back(stretch.count);
+        return OneOutput(call.inputs[0], shape);
+      },
+      .define = [](const Call& call) -> Origin {
+        return [stretches = *Stretches(call)](const CpuOperands&, int, Coordinate& at) {
+          for (size_t i = 0; i < stretches.size(); ++i)
+            at[i] = stretches[i].start + at[i] * stretches[i].step;
+          return 0;
+        };
+      },
+      .view = Sliced,
+      .order = Operator::Order::kAsInput};
+}
+
+StatusOr<int> SplitAxis(const Call& call) {
+  return NormalizeAxis(call.Get<int64_t>("axis"), call.inputs[0].rank());
+}
+
+StatusOr<Ints> PartSizes(const Call& call, int64_t extent) {
+  const int64_t parts = call.Get<int64_t>("parts");
+  if (parts < 1 || parts > kMaxParts)
+    return InvalidArgument("parts is %d; it must be from 1 to %d", parts, kMaxParts);
+  const Ints* given = call.Find<Ints>("sizes");
+  if (given == nullptr) {
+    Ints sizes(parts, CeilDiv(extent, parts));
+    sizes.back() = extent - (parts - 1) * sizes[0];
+    if (sizes.back() >= 0) return sizes;
+    return InvalidArgument("parts is %d; an extent of %d must fill all but the last, at %d each",
+                           parts, extent, sizes[0]);
+  }
+  if (std::ssize(*given) != parts)
+    return InvalidArgument("sizes has %d values; it needs one for each of %d parts", given->size(),
+                           parts);
+  Checked total = 0;
+  for (const int64_t size : *given) {
+    if (size < 0) return InvalidArgument("a size is %d; it must be at least 0", size);
+    total = total + size;
+  }
+  if (total.ok() && total.value() == extent) return *given;
+  return InvalidArgument("sizes is %s; they must add up to the axis's extent, %d",
+                         ShapeToString(*given), extent);
+}
+
+Outputs InferSplit(const Call& call) {
+  Shape shape = call.inputs[0].shape();
+  TD_ASSIGN_OR_RETURN(const int axis, SplitAxis(call));
+  TD_ASSIGN_OR_RETURN(const Ints sizes, PartSizes(call, shape[axis]));
+  std::vector<TensorInfo> outputs;
+  for (const int64_t size : sizes) {
+    shape[axis] = size;
+    TD_ASSIGN_OR_RETURN(outputs.emplace_back(), WithShape(call.inputs[0], shape));
+  }
+  return outputs;
+}
+
+// For each part, its first index along the axis.
+Ints PartStarts(const Call& call, int axis) {
+  Ints starts = *PartSizes(call, call.inputs[0].shape()[axis]);
+  std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), int64_t{0});
+  return starts;
+}
+
+TensorInfo Part(const Call& call, int output) {
+  const TensorInfo& input = call.inputs[0];
+  if (call.outputs[output].num_elements() == 0) return call.outputs[output].Packed();
+  const int axis = *SplitAxis(call);
+  return WithStrides(call.outputs[output], input.strides(),
+                     input.offset() + PartStarts(call, axis)[output] * input.strides()[axis]);
+}
+
+Movement Split() {
+  using enum AttributeType;
+  return {.description =
+              {.name = "split",
+               .help = "Cuts one axis into parts.",
+               .attributes = {{"parts", kInt, "The number of outputs, at most 1024.", true},
+                              {"axis", kInt, "The axis to cut.", false, int64_t{0}},
+                              {"sizes", kInts,
+                               "Each part's extent. Default: equal, but the last may be smaller."}},
+               .outputs_from = "parts"},
+          .infer = InferSplit,
+          .define = [](const Call& call) -> Origin {
+            const int axis = *SplitAxis(call);
+            return [axis, starts = PartStarts(call, axis)](const CpuOperands&, int output,
+                                                           Coordinate& at) {
+              at[axis] += starts[output];
+              return 0;
+            };
+          },
+          .view = Part,
+          .order = Operator::Order::kAsInput};
+}
+
+Outputs InferExpand(const Call& call) {
+  const TensorInfo& input = call.inputs[0];
+  const Ints& given = call.Get<Ints>("shape");
+  Shape shape = given;
+  if (std::ssize(shape) < input.rank()) shape.insert(shape.begin(), input.rank() - shape.size(), 1);
+  for (int i = 0; i < input.rank(); ++i) {
+    int64_t& extent = shape[shape.size() - input.rank() + i];
+    if (extent == 1) extent = input.shape()[i];
+    if (extent == input.shape()[i] || input.shape()[i] == 1) continue;
+    return InvalidArgument("shape is %s; it must broadcast with %s", ShapeToString(given),
+                           input.ToString());
+  }
+  return OneOutput(input, shape);
+}
+
+TensorInfo Expanded(const Call& call, int /*output*/) {
+  const TensorInfo& input = call.inputs[0];
+  const TensorInfo& output = call.outputs[0];
+  std::vector<int64_t> strides(output.rank());
+  for (int i = 0; i < input.rank(); ++i) {
+    if (input.shape()[i] > 1) strides[output.rank() - input.rank() + i] = input.strides()[i];
+  }
+  return WithStrides(output, strides, input.offset());
+}
+
+Movement Expand() {
+  return {.description = {.name = "expand",
+                          .help = "Broadcasts with a shape.",
+                          .attributes = {{"shape", AttributeType::kInts,
+                                          "The extents. A 1 keeps the input's.", true}}},
+          .infer = InferExpand,
+          .define = [](const Call& call) -> Origin {
+            return [from = call.inputs[0].shape(), rank = call.outputs[0].rank()](
+                       const CpuOperands&, int, Coordinate& at) {
+              for (size_t i = 0; i < from.size(); ++i)
+                at[i] = from[i] == 1 ? 0 : at[rank - from.size() + i];
+              return 0;
+            };
+          },
+          .view = Expanded,
+          .order = Operator::Order::kAsInput};
+}
+
+}  // namespace
+
+std::vector<Operator> Operators() {
+  return {MakeOperator(Transpose()), MakeOperator(Slice()), MakeOperator(Split()),
+          MakeOperator(Expand())};
+}
+
+}  // namespace tensord::ops::view
