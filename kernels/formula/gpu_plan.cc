@@ -1,0 +1,124 @@
+#include <algorithm>
+#include <bit>
+
+#include "absl/strings/str_format.h"
+#include "core/arithmetic.h"
+#include "core/errors.h"
+#include "kernels/formula/nest.h"
+#include "kernels/formula/plans.h"
+
+namespace tensord::formula {
+namespace {
+
+#define TENSORD_QUOTE(...) #__VA_ARGS__
+#define TENSORD_EXPAND_AND_QUOTE(...) TENSORD_QUOTE(__VA_ARGS__)
+constexpr std::string_view kCodes = "enum {" TENSORD_EXPAND_AND_QUOTE(TENSORD_FORMULA_CODES) "};\n";
+
+constexpr std::string_view kFunctions =
+#include "kernels/formula/functions.cl.inc"
+    ;
+constexpr std::string_view kInterpreter =
+#include "kernels/formula/interpreter.cl.inc"
+    ;
+
+constexpr int64_t kValuesPerItem = 4;
+
+// As in functions.cl and interpreter.cl.
+static_assert(static_cast<int>(DType::kF32) == 1 && static_cast<int>(DType::kBool) == 13);
+static_assert(kMaxInputs == 6 && kMaxTerms == 32 && kMaxRegisters == 8 && Nest::kMaxDims == 9);
+
+struct Instruction {
+  int32_t code;
+  int32_t type;
+  int32_t reads;
+  int32_t to;
+  std::array<int32_t, 3> from;
+  int32_t operand;
+  std::array<uint32_t, 2> reals;
+  std::array<int64_t, 2> bounds;
+};
+
+struct Loop {
+  int64_t extent;
+  Nest::PerOperand strides;
+  uint32_t magic;
+  uint32_t shift;
+};
+
+struct Params {
+  int64_t items;
+  int64_t row;
+  int32_t rank;
+  int32_t length;
+  Nest::PerOperand origin;
+  std::array<int32_t, 8> sizes;
+  std::array<Loop, Nest::kMaxDims> loops;
+  std::array<Instruction, kMaxTerms> instructions;
+};
+
+void SetLoops(const Nest& nest, Params& params) {
+  Window items;
+  for (int d = nest.rank() - 1; d >= 0; --d)
+    items.Append({CeilDiv(nest.dims[d].extent, d == 0 ? kValuesPerItem : 1)});
+  const GpuWindow divisors(items);
+  params.items = items.size();
+  params.row = nest.dims[0].extent;
+  params.rank = nest.rank();
+  params.origin = nest.origin;
+  std::ranges::copy(nest.sizes, params.sizes.begin());
+  for (int d = 0; d < nest.rank(); ++d) {
+    const GpuWindow::Dim& dim = divisors.dims[d];
+    params.loops[d] = {dim.extent, nest.dims[d].strides, dim.magic, dim.shift};
+  }
+}
+
+void SetInstructions(const Formula& formula, Params& params) {
+  const std::vector<int> registers = AssignRegisters(formula);
+  params.length = formula.last() + 1;
+  for (int i = 0; i < params.length; ++i) {
+    const Term& term = formula.terms[i];
+    Instruction& instruction = params.instructions[i];
+    instruction = {.code = static_cast<int32_t>(term.code),
+                   .type = static_cast<int32_t>(term.dtype),
+                   .reads = static_cast<int32_t>(LaneOf(formula.ArgumentType(term))),
+                   .to = registers[i],
+                   .operand = 1 + term.input,
+                   .bounds = Settings(term).bounds};
+    for (int j = 0; j < 3; ++j)
+      instruction.from[j] = term.args[j] < 0 ? -1 : registers[term.args[j]];
+    for (int j = 0; j < 2; ++j)
+      instruction.reals[j] = std::bit_cast<uint32_t>(static_cast<float>(term.numbers[j]));
+  }
+}
+
+}  // namespace
+
+StatusOr<GpuPlan> PlanGpu(std::string_view name, const Formula& formula, const Call& call,
+                          const GpuLimits& limits) {
+  bool wide = false;
+  for (const Term& term : formula.terms) {
+    if (term.dtype == DType::kF64)
+      return Error(StatusCode::kUnimplemented, "there is no OpenCL kernel for f64");
+    wide = wide || SizeOf(LaneOf(term.dtype)) == 8;
+  }
+  Params params = {};
+  SetLoops(Nest(formula, call), params);
+  SetInstructions(formula, params);
+
+  // The output stands in for the inputs that are not there.
+  std::vector<GpuOperand> operands(Nest::kMaxOperands, {GpuOperand::Kind::kOutput});
+  for (int i = 0; i < std::ssize(call.inputs); ++i) operands[1 + i] = {GpuOperand::Kind::kInput, i};
+  const int64_t group = limits.tuned_group_size;
+  const GpuLaunch launch = {.program = {TypeOptions(wide ? DType::kU64 : DType::kU32),
+                                        {kCodes, kFunctions, kInterpreter}},
+                            .kernel = "interpret",
+                            .operands = std::move(operands),
+                            .params = ParamBytes(params),
+                            .group_size = group,
+                            .groups = CeilDiv(params.items, group),
+                            .values_per_group = group * kValuesPerItem * formula.last()};
+  return GpuPlan{.kernel = absl::StrFormat("opencl/%s_%s", name, DTypeName(call.inputs[0].dtype())),
+                 .launches = {launch}};
+}
+
+}  // namespace tensord::formula

@@ -1,0 +1,32 @@
+// The loops from which a formula is put together on the CPU. All need kSimdIsa to run, but not to
+// be looked up.
+#ifndef TENSORD_KERNELS_FORMULA_MICRO_KERNELS_H_
+#define TENSORD_KERNELS_FORMULA_MICRO_KERNELS_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/formula/formula.h"
+
+namespace tensord::formula {
+
+inline constexpr int64_t kStep = 16;
+
+// Takes a multiple of kStep contiguous values, at any alignment. `to` may be an argument whose
+// values have the same size. Arguments that the code lacks are the same as `a`.
+using MicroKernel = void (*)(const std::byte* a, const std::byte* b, const std::byte* c,
+                             std::byte* to, int64_t count, const Settings& settings);
+
+// For any code after kCast, on f32 lanes.
+MicroKernel RealKernel(Code code);
+// The same for the other lanes.
+MicroKernel PlainKernel(Code code, DType lane);
+
+MicroKernel CastKernel(DType from_lane, DType to_lane);
+// From a type to its lane, and back. Null if they are the same.
+MicroKernel WidenKernel(DType dtype);
+MicroKernel NarrowKernel(DType dtype);
+
+}  // namespace tensord::formula
+
+#endif  // TENSORD_KERNELS_FORMULA_MICRO_KERNELS_H_

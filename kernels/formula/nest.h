@@ -1,0 +1,40 @@
+// The loops over a formula's output and its broadcast inputs, which may be more than a Window
+// holds.
+#ifndef TENSORD_KERNELS_FORMULA_NEST_H_
+#define TENSORD_KERNELS_FORMULA_NEST_H_
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "kernels/formula/formula.h"
+#include "kernels/operator.h"
+
+namespace tensord::formula {
+
+// Operand 0 is the output, and operand 1 + i is input i.
+struct Nest {
+  static constexpr int kMaxDims = kMaxRank + 1;
+  static constexpr int kMaxOperands = kMaxInputs + 1;
+  using PerOperand = std::array<int64_t, kMaxOperands>;
+
+  struct Dim {
+    int64_t extent = 1;
+    PerOperand strides = {};
+  };
+
+  // The fewest loops that visit the output in the order of its memory. There is at least one.
+  Nest(const Formula& formula, const Call& call);
+
+  int rank() const { return static_cast<int>(dims.size()); }
+
+  int operands;
+  int64_t positions;
+  PerOperand sizes = {};  // Of a value.
+  PerOperand origin = {};
+  std::vector<Dim> dims;  // Innermost first.
+};
+
+}  // namespace tensord::formula
+
+#endif  // TENSORD_KERNELS_FORMULA_NEST_H_

@@ -1,0 +1,25 @@
+// Plans for a formula that Fits, and that has one term for each of the call's inputs. The output
+// may be exactly one of the inputs. `name` goes into the kernel's name.
+#ifndef TENSORD_KERNELS_FORMULA_PLANS_H_
+#define TENSORD_KERNELS_FORMULA_PLANS_H_
+
+#include <string_view>
+
+#include "kernels/formula/formula.h"
+#include "kernels/operator.h"
+
+namespace tensord::formula {
+
+// A value at a time, in double or in 64-bit integers.
+CpuPlan PlanReference(std::string_view name, const Formula& formula, const Call& call);
+
+// Vector kernels, one after another, on blocks that stay in the first-level cache.
+CpuPlan PlanCpu(std::string_view name, const Formula& formula, const Call& call, IsaSet isa);
+
+// One launch of an interpreter. Unimplemented if a term is f64.
+StatusOr<GpuPlan> PlanGpu(std::string_view name, const Formula& formula, const Call& call,
+                          const GpuLimits& limits);
+
+}  // namespace tensord::formula
+
+#endif  // TENSORD_KERNELS_FORMULA_PLANS_H_

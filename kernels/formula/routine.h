@@ -1,0 +1,53 @@
+// A formula as a list of calls of micro-kernels.
+#ifndef TENSORD_KERNELS_FORMULA_ROUTINE_H_
+#define TENSORD_KERNELS_FORMULA_ROUTINE_H_
+
+#include <array>
+#include <cstddef>
+#include <vector>
+
+#include "kernels/formula/micro_kernels.h"
+#include "kernels/formula/nest.h"
+
+namespace tensord::formula {
+
+class Routine {
+ public:
+  // A slot is an array of values. The operands come first, as in a Nest and in their own types.
+  static constexpr int kMaxSlots = Nest::kMaxOperands + kMaxRegisters + 1;
+  using Slots = std::array<std::byte*, kMaxSlots>;
+
+  Routine(const Formula& formula, int operands);
+
+  // `count` is a multiple of kStep. Only the last kernel writes the output.
+  void Run(const Slots& slots, int64_t count) const {
+    for (const auto& [kernel, from, to, settings] : calls_)
+      kernel(slots[from[0]], slots[from[1]], slots[from[2]], slots[to], count, settings);
+  }
+
+  int slots() const { return slots_; }
+  // The size of the widest value.
+  int width() const { return width_; }
+  // The time that a position takes, in additions.
+  int64_t cost() const { return cost_; }
+
+ private:
+  struct KernelCall {
+    MicroKernel kernel;
+    std::array<int, 3> from;
+    int to;
+    Settings settings;
+  };
+
+  // Returns `to`.
+  int Emit(MicroKernel kernel, const Term& term, std::array<int, 3> from, int to);
+
+  std::vector<KernelCall> calls_;
+  int slots_;
+  int width_ = 0;
+  int64_t cost_ = 0;
+};
+
+}  // namespace tensord::formula
+
+#endif  // TENSORD_KERNELS_FORMULA_ROUTINE_H_
