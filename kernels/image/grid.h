@@ -1,0 +1,46 @@
+// Nearest and linear resampling of a tensor along any of its axes.
+#ifndef TENSORD_KERNELS_IMAGE_GRID_H_
+#define TENSORD_KERNELS_IMAGE_GRID_H_
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "core/dtype.h"
+#include "kernels/cpu/plan.h"
+#include "kernels/image/axis.h"
+#include "kernels/weights.h"
+
+namespace tensord::image {
+
+// From input 0 to output 0.
+struct Grid {
+  // The most axes that may have two taps.
+  static constexpr int kMaxBlended = 3;
+
+  struct Dim {
+    Axis axis;
+    int64_t from_stride = 0;
+    int64_t to_stride = 0;
+  };
+
+  // Puts the dimensions in the output's memory order, and merges those that are only copied. At
+  // least one is left.
+  void Simplify();
+  bool blends() const;
+
+  DType dtype;
+  int64_t from = 0;  // The offsets of the first values.
+  int64_t to = 0;
+  std::vector<Dim> dims = {};
+};
+
+// Both take a simplified grid that is not empty.
+CpuPass GridReference(const Grid& grid);
+// Needs kSimdIsa. Absent if it blends a type other than f32, f16 and bf16, or if its tables would
+// be too large.
+std::optional<CpuPass> GridSimd(const Grid& grid, const Weights& weights);
+
+}  // namespace tensord::image
+
+#endif  // TENSORD_KERNELS_IMAGE_GRID_H_

@@ -1,0 +1,33 @@
+// The parts of a Job that the image operators share, with their attributes.
+#ifndef TENSORD_KERNELS_IMAGE_STEPS_H_
+#define TENSORD_KERNELS_IMAGE_STEPS_H_
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/image_info.h"
+#include "kernels/image/job.h"
+
+namespace tensord::image {
+
+// A job that makes `channels` of grey, RGB or RGBA. Reads the attributes `matrix` and `range`.
+Job ToRgb(const Call& call, const Picture& source, int64_t channels);
+// Jobs, with their targets, that make the luma and the chroma of `target`. Reads the same.
+std::vector<Job> ToYuv(const Call& call, const Picture& source, const Picture& target);
+
+// Narrows a job that does not resample yet to a region: left, top, width and height.
+Status Crop(const Ints& region, Job& job);
+// Makes a job resample to `size`, by the attribute `mode`. `fit` is "stretch", "crop", or
+// "letterbox", which reads the attribute `fill`.
+Status Fit(const Call& call, std::string_view fit, Size2D size, Job& job);
+
+// The whole of preprocess, but for its target.
+StatusOr<Job> Preprocess(const Call& call);
+// Aims such a job at the call's output. `axes` gives the axis of the images, the rows, the columns
+// and the channels, or -1 for each that it lacks.
+void AimAt(const Call& call, const Ints& axes, Job& job);
+
+}  // namespace tensord::image
+
+#endif  // TENSORD_KERNELS_IMAGE_STEPS_H_
