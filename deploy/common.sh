@@ -1,7 +1,9 @@
 # shellcheck shell=bash
 # Shared by the scripts that install, build and test. Source it from the repository's root.
 
-BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config protobuf-compiler protobuf-compiler-grpc)
+# Of libonnx-dev only onnx.proto is used, so a cross build takes the host's.
+BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config protobuf-compiler protobuf-compiler-grpc
+  libonnx-dev)
 LIBRARY_PACKAGES=(libgrpc++-dev libprotobuf-dev libabsl-dev libhwy-dev libcli11-dev libssl-dev
   libpng-dev libjpeg-dev ocl-icd-opencl-dev opencl-c-headers libsystemd-dev prometheus-cpp-dev
   libcivetweb-dev)

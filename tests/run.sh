@@ -158,7 +158,7 @@ stage_lint() {
   build/lint/bin/ruff check --quiet .
   build/lint/bin/ruff format --quiet --check .
   sources '*.py' '*.pyi' ':!:*_test.py' ':!:*/conftest.py' | xargs -r build/lint/bin/mypy --strict
-  build release tensord_proto
+  build release tensord_proto tensord_onnx
   sources '*.cc' | xargs -P "$(build_jobs)" -n 4 clang-tidy -p build --quiet 2> >(grep -v ' generated\.$' >&2)
 }
 

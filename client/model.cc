@@ -1,0 +1,243 @@
+#include "client/model.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+
+#include "client/onnx/importer.h"
+#include "core/copy.h"
+#include "core/errors.h"
+#include "core/lru_cache.h"
+#include "core/mutex.h"
+#include "core/signature.h"
+#include "core/text.h"
+
+namespace tensord {
+namespace {
+
+using importer::Imported;
+using Port = ModelDescription::Port;
+
+// How many sets of values of a model's bound inputs keep their programs.
+constexpr int kMaxBindings = 32;
+
+// Empty unless every input of the graph is declared in full.
+std::optional<std::vector<TensorInfo>> StaticInputs(const Graph& graph) {
+  std::vector<TensorInfo> inputs;
+  for (const Graph::Input& input : graph.inputs) {
+    if (!input.info || input.info->is_dynamic()) return std::nullopt;
+    inputs.push_back(*input.info);
+  }
+  return inputs;
+}
+
+StatusOr<importer::Target> TargetOf(const Client& client) {
+  TD_ASSIGN_OR_RETURN(std::vector<OperatorDescription> operators, client.ListOperators());
+  const auto infer = [client](const Graph& graph) -> StatusOr<std::vector<TensorInfo>> {
+    TD_ASSIGN_OR_RETURN(const Program program, client.Prepare(graph));
+    return program.Validate(StaticInputs(graph).value_or(std::vector<TensorInfo>()), Device::kCpu);
+  };
+  return importer::Target{std::move(operators), infer};
+}
+
+}  // namespace
+
+namespace internal {
+
+class ModelState {
+ public:
+  static StatusOr<std::shared_ptr<ModelState>> Create(const Client& client,
+                                                      StatusOr<Imported> imported) {
+    if (!imported.ok()) return imported.status();
+    auto state = std::make_shared<ModelState>(client, *std::move(imported));
+    if (!state->model_.bound.empty()) return state;
+    TD_ASSIGN_OR_RETURN(const Program program, state->Prepare(state->model_.graph));
+    // With all shapes known, whatever the daemon would refuse is refused now.
+    if (const auto inputs = StaticInputs(state->model_.graph))
+      TD_RETURN_IF_ERROR(program.Validate(*inputs, Device::kCpu).status());
+    state->program_ = program;
+    return state;
+  }
+
+  ModelState(Client client, Imported model)
+      : client_(std::move(client)), model_(std::move(model)) {}
+
+  const Client& client() const { return client_; }
+  const Imported& model() const { return model_; }
+
+  StatusOr<Program> ProgramFor(const Tensors& inputs) ABSL_LOCKS_EXCLUDED(mu_) {
+    TD_RETURN_IF_ERROR(CheckInputs(inputs));
+    if (program_) return *program_;
+
+    Graph values;
+    std::string key;
+    for (const int index : model_.bound) {
+      const TensorInfo& info = inputs[index].info();
+      if (info.num_elements() > importer::kMaxBoundValues || info.channels() != 1) {
+        return InvalidArgument("input %s is %s; it decides a shape, so it may have %d values",
+                               Quoted(model_.description.inputs[index].name), info.ToString(),
+                               importer::kMaxBoundValues);
+      }
+      values.AddConstant(info, inputs[index].memory());
+      const Graph::Constant& value = values.constants.back();
+      AppendBytes(key, value.info.Signature());
+      std::copy_n(reinterpret_cast<const char*>(value.data.get()), info.dense_size(),
+                  std::back_inserter(key));
+    }
+    {
+      const MutexLock lock(mu_);
+      if (const Program* program = bindings_.Find(key)) return *program;
+    }
+    // Each constant takes its input's name. The input stays, unused, so that callers pass them all.
+    Graph graph = model_.graph;
+    for (size_t i = 0; i < model_.bound.size(); ++i) {
+      std::string& name = graph.inputs[model_.bound[i]].name;
+      graph.constants.emplace_back(values.constants[i]).name = name;
+      name += " as given";
+    }
+    TD_ASSIGN_OR_RETURN(Program program, Prepare(graph));
+    const MutexLock lock(mu_);
+    return bindings_.Insert(key, std::move(program));
+  }
+
+  // Once the daemon has the weights, this process need not keep the files' pages.
+  void ReleasePages() const {
+    for (const auto& mapping : model_.mappings)
+      madvise(mapping->data(), mapping->size(), MADV_DONTNEED);
+  }
+
+ private:
+  StatusOr<Program> Prepare(const Graph& graph) const {
+    StatusOr<Program> program = client_.Prepare(graph);
+    ReleasePages();
+    return program;
+  }
+
+  Status CheckInputs(const Tensors& inputs) const {
+    const std::vector<Port>& ports = model_.description.inputs;
+    if (inputs.size() != ports.size())
+      return InvalidArgument("%d inputs were given; the model takes %d", inputs.size(),
+                             ports.size());
+    for (size_t i = 0; i < ports.size(); ++i) {
+      const Port& port = ports[i];
+      const TensorInfo& info = inputs[i].info();
+      const auto fits = [](int64_t wanted, int64_t given) {
+        return wanted == kDynamic || wanted == given;
+      };
+      if (info.dtype() == port.dtype &&
+          (!port.shape || std::ranges::equal(*port.shape, info.shape(), fits))) {
+        continue;
+      }
+      return InvalidArgument("input %s is %s; it must be %s%s", Quoted(port.name), info.ToString(),
+                             DTypeName(port.dtype), port.shape ? ShapeToString(*port.shape) : "");
+    }
+    return {};
+  }
+
+  const Client client_;
+  const Imported model_;
+  std::optional<Program> program_;  // If no input is bound.
+  Mutex mu_;
+  LruCache<std::string, Program> bindings_ ABSL_GUARDED_BY(mu_){kMaxBindings};
+};
+
+}  // namespace internal
+
+using internal::ModelState;
+
+StatusOr<Model> Model::Load(const Client& client, const std::filesystem::path& path) {
+  TD_ASSIGN_OR_RETURN(const importer::Target target, TargetOf(client));
+  auto state = ModelState::Create(client, importer::ImportFile(path, target));
+  if (!state.ok()) return state.status().In(Printable(path.native()));
+  return Model(*std::move(state));
+}
+
+StatusOr<Model> Model::Parse(const Client& client, std::string_view bytes) {
+  TD_ASSIGN_OR_RETURN(const importer::Target target, TargetOf(client));
+  TD_ASSIGN_OR_RETURN(auto state, ModelState::Create(client, importer::ImportBytes(bytes, target)));
+  return Model(std::move(state));
+}
+
+StatusOr<Model> Model::Find(const Client& client, const std::string& name) {
+  TD_ASSIGN_OR_RETURN(const std::vector<ModelDescription> models, client.ListModels());
+  const auto found = std::ranges::find(models, name, &ModelDescription::name);
+  if (found == models.end())
+    return Error(StatusCode::kNotFound, "no model is published as %s", Quoted(name));
+  Imported model = {.description = *found};
+  std::vector<std::string> inputs;
+  while (inputs.size() < found->inputs.size()) inputs.push_back(model.graph.AddInput());
+  auto results = static_cast<int>(found->outputs.size());
+  for (const Port& port : found->outputs) {
+    // Each output has at most one count, so a sound index is under twice their number.
+    const int count = port.count_output.value_or(0);
+    if (count < 2 * std::ssize(found->outputs)) results = std::max(results, count + 1);
+  }
+  model.graph.outputs = model.graph.Add(std::string(kModelPrefix) + name, inputs, {}, results);
+  TD_ASSIGN_OR_RETURN(auto state, ModelState::Create(client, std::move(model)));
+  return Model(std::move(state));
+}
+
+const ModelDescription& Model::description() const { return state_->model().description; }
+
+StatusOr<Program> Model::ProgramFor(const Tensors& inputs) const {
+  return state_->ProgramFor(inputs);
+}
+
+StatusOr<RunResult> Model::Run(const Tensors& inputs, const Tensors& outputs,
+                               const RunOptions& options) const {
+  TD_ASSIGN_OR_RETURN(const Program program, ProgramFor(inputs));
+  if (!outputs.empty() && outputs.size() != description().outputs.size()) {
+    return InvalidArgument("%d outputs were given; the model has %d", outputs.size(),
+                           description().outputs.size());
+  }
+  Tensors all = outputs;
+  while (!all.empty() && all.size() < state_->model().graph.outputs.size()) {
+    TD_ASSIGN_OR_RETURN(all.emplace_back(), state_->client().Allocate(DType::kI64, {}));
+  }
+  TD_ASSIGN_OR_RETURN(RunResult result, program.Run(inputs, all, options));
+  return Trim(std::move(result));
+}
+
+StatusOr<RunResult> Model::Trim(RunResult result) const {
+  const std::vector<Port>& ports = description().outputs;
+  Tensors& outputs = result.outputs;
+  if (outputs.size() != state_->model().graph.outputs.size()) {
+    return InvalidArgument("the result has %d outputs; the model's program gives %d",
+                           outputs.size(), state_->model().graph.outputs.size());
+  }
+  for (size_t i = 0; i < ports.size(); ++i) {
+    const std::optional<int>& index = ports[i].count_output;
+    if (!index) continue;
+    const Tensor count = *index >= 0 && *index < std::ssize(outputs) ? outputs[*index] : Tensor();
+    if (count.info().dtype() != DType::kI64 || count.info().num_elements() != 1)
+      return InvalidArgument("the count of output %s must be one i64", Quoted(ports[i].name));
+    int64_t rows = 0;
+    std::memcpy(&rows, count.data<std::byte>(), sizeof(rows));
+    TD_ASSIGN_OR_RETURN(outputs[i], outputs[i].View(outputs[i].info().Slice(0, 0, rows)));
+  }
+  outputs.resize(ports.size());
+  return result;
+}
+
+StatusOr<std::vector<std::string>> Model::AddTo(Graph& graph,
+                                                const std::vector<std::string>& inputs) const {
+  return graph.Append(state_->model().graph, inputs);
+}
+
+Status Model::Publish(const std::string& name) const {
+  const Imported& model = state_->model();
+  if (!model.bound.empty()) {
+    return Error(StatusCode::kFailedPrecondition,
+                 "the values of input %s decide a shape, so the model cannot be published",
+                 Quoted(model.description.inputs[model.bound[0]].name));
+  }
+  ModelDescription description = model.description;
+  description.name = name;
+  const Status status = state_->client().Publish(model.graph, description);
+  state_->ReleasePages();
+  return status;
+}
+
+}  // namespace tensord

@@ -1,0 +1,154 @@
+#include "client/onnx/analysis.h"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+#include <string_view>
+
+namespace tensord::importer {
+namespace {
+
+using Names = std::set<std::string>;
+
+bool MakesAny(const Graph::Node& node, const Names& names) {
+  return std::ranges::any_of(node.outputs, [&](const auto& name) { return names.contains(name); });
+}
+
+class CountFinder {
+ public:
+  explicit CountFinder(const Graph& graph) {
+    for (const Graph::Constant& constant : graph.constants)
+      constants_[constant.name] = &constant.info;
+  }
+
+  void Visit(const Graph::Node& node, Counts& counts) {
+    const auto is_counted = [&](const std::string& name) { return rows_.contains(name); };
+    const bool sets_attribute = std::ranges::any_of(
+        node.computed, [&](const auto& entry) { return is_counted(entry.second); });
+    if (sets_attribute || std::ranges::any_of(node.inputs, is_counted)) {
+      const std::optional<Rows> rows = sets_attribute ? std::nullopt : Carry(node);
+      if (!rows) return counts.refused.push_back(node.outputs[0]);
+      for (const std::string& output : node.outputs)
+        counts.of[output] = (rows_[output] = *rows).count;
+    } else if (node.op == "nms") {
+      counts.of[node.outputs[0]] = (rows_[node.outputs[0]] = {node.outputs[1], 2}).count;
+    }
+  }
+
+ private:
+  struct Rows {
+    bool operator==(const Rows&) const = default;
+
+    std::string count;
+    int64_t rank = 0;  // 0 if it is unknown.
+  };
+
+  const Rows* RowsOf(const std::string& name) const {
+    const auto found = rows_.find(name);
+    return found != rows_.end() ? &found->second : nullptr;
+  }
+
+  const TensorInfo* ConstantOf(const std::string& name) const {
+    const auto found = constants_.find(name);
+    return found != constants_.end() ? found->second : nullptr;
+  }
+
+  // Empty unless the attribute is plain.
+  static Ints AxesOf(const Graph::Node& node, const char* name) {
+    const auto found = node.attributes.find(name);
+    if (found == node.attributes.end()) return {};
+    const Ints* list = std::get_if<Ints>(&found->second);
+    return list != nullptr ? *list : Ints{std::get<int64_t>(found->second)};
+  }
+
+  // Whether there are some, and none is the first.
+  static bool AreInner(const Ints& axes, int64_t rank) {
+    return !axes.empty() && std::ranges::all_of(axes, [&](int64_t axis) {
+      return axis > 0 || (axis < 0 && axis > -rank);
+    });
+  }
+
+  static Rows Grown(const Rows& rows, int64_t axes) {
+    return {rows.count, rows.rank > 0 ? std::max<int64_t>(rows.rank + axes, 0) : 0};
+  }
+
+  // The rows of an operator whose inputs are all these rows, or single numbers.
+  std::optional<Rows> Common(const Graph::Node& node) const {
+    std::optional<Rows> common;
+    for (const std::string& input : node.inputs) {
+      const TensorInfo* constant = ConstantOf(input);
+      if (constant != nullptr && constant->rank() <= 1 && constant->num_elements() == 1) continue;
+      const Rows* rows = RowsOf(input);
+      if (rows == nullptr || (common && (*common != *rows || rows->rank == 0))) return std::nullopt;
+      common = *rows;
+    }
+    return common;
+  }
+
+  std::optional<Rows> Carry(const Graph::Node& node) const {
+    constexpr std::string_view kByElement[] = {
+        "abs",      "add",      "cast",  "ceil",    "clip",    "copy",
+        "divide",   "exp",      "floor", "maximum", "minimum", "mod",
+        "multiply", "negative", "round", "sigmoid", "sqrt",    "subtract"};
+    const std::string& op = node.op;
+    if (std::ranges::count(kByElement, op) > 0) return Common(node);
+    const Ints axes = AxesOf(node, op == "slice" ? "axes" : "axis");
+    const Rows* rows = RowsOf(node.inputs[0]);
+    if (rows == nullptr) {
+      // Rows of indices choose rows of a table.
+      if (op != "gather" || axes != Ints{0}) return std::nullopt;
+      return Rows{RowsOf(node.inputs[1])->count};
+    }
+    if (op == "expand_dims") {
+      const Rows grown = Grown(*rows, std::ssize(axes));
+      return AreInner(axes, grown.rank) ? std::optional(grown) : std::nullopt;
+    }
+    if (!AreInner(axes, rows->rank)) return std::nullopt;
+    if (op == "slice" || op == "split") return *rows;
+    if (op == "squeeze") return Grown(*rows, -std::ssize(axes));
+    if (op == "concat") return Common(node);
+    const TensorInfo* indices = op == "gather" ? ConstantOf(node.inputs[1]) : nullptr;
+    return indices != nullptr ? std::optional(Grown(*rows, indices->rank() - 1)) : std::nullopt;
+  }
+
+  std::map<std::string, const TensorInfo*> constants_;
+  std::map<std::string, Rows> rows_;
+};
+
+}  // namespace
+
+void Prune(Graph& graph, bool inputs_too) {
+  Names needed(graph.outputs.begin(), graph.outputs.end());
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (!MakesAny(*node, needed)) continue;
+    needed.insert(node->inputs.begin(), node->inputs.end());
+    for (const auto& [attribute, value] : node->computed) needed.insert(value);
+  }
+  const auto is_unused = [&](const auto& value) { return !needed.contains(value.name); };
+  std::erase_if(graph.nodes, [&](const Graph::Node& node) { return !MakesAny(node, needed); });
+  std::erase_if(graph.constants, is_unused);
+  if (inputs_too) std::erase_if(graph.inputs, is_unused);
+}
+
+std::vector<int> FindBoundInputs(const Graph& graph) {
+  Names folded;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    for (const auto& [attribute, value] : node->computed) folded.insert(value);
+    if (node->op != "shape" && MakesAny(*node, folded))
+      folded.insert(node->inputs.begin(), node->inputs.end());
+  }
+  std::vector<int> bound;
+  for (int i = 0; i < std::ssize(graph.inputs); ++i) {
+    if (folded.contains(graph.inputs[i].name)) bound.push_back(i);
+  }
+  return bound;
+}
+
+Counts FindCounts(const Graph& graph) {
+  Counts counts;
+  CountFinder finder(graph);
+  for (const Graph::Node& node : graph.nodes) finder.Visit(node, counts);
+  return counts;
+}
+
+}  // namespace tensord::importer

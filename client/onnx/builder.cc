@@ -1,0 +1,247 @@
+#include "client/onnx/builder.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "absl/strings/str_join.h"
+#include "core/errors.h"
+#include "core/text.h"
+
+namespace tensord::importer {
+namespace {
+
+constexpr int64_t kMaxAttributeNumbers = 1024;
+constexpr int64_t kSmallConstantBytes = 64;
+constexpr size_t kMaxMissing = 500;
+
+template <typename Number>
+std::optional<std::vector<Number>> NumbersOf(Value value) {
+  if (value == nullptr || !value->is_constant || value->num_elements > kMaxAttributeNumbers ||
+      value->dtype == DType::kComplex64) {
+    return std::nullopt;
+  }
+  std::vector<Number> numbers(value->num_elements);
+  VisitDType(value->dtype, [&](auto tag) {
+    using T = std::conditional_t<std::is_same_v<decltype(tag), bool>, uint8_t, decltype(tag)>;
+    for (size_t i = 0; i < numbers.size(); ++i) {
+      T element;
+      std::memcpy(&element, value->data.get() + i * sizeof(T), sizeof(T));
+      if constexpr (std::is_integral_v<T> || std::is_same_v<T, double>) {
+        numbers[i] = static_cast<Number>(element);  // NOLINT(bugprone-signed-char-misuse)
+      } else if constexpr (!std::is_same_v<T, std::complex<float>>) {
+        numbers[i] = static_cast<Number>(static_cast<float>(element));
+      }
+    }
+  });
+  return numbers;
+}
+
+// A constant as an attribute of the given type. The daemon judges those that do not fit.
+std::optional<Attribute> AsAttribute(Value value, AttributeType type) {
+  if (type == AttributeType::kInt || type == AttributeType::kInts) {
+    const std::optional<Ints> numbers = IntsOf(value);
+    if (numbers && type == AttributeType::kInts) return *numbers;
+    if (numbers && numbers->size() == 1) return numbers->front();
+  } else if (const std::optional<Floats> numbers = FloatsOf(value)) {
+    if (type == AttributeType::kFloats) return *numbers;
+    if (numbers->size() == 1) return numbers->front();
+  }
+  return std::nullopt;
+}
+
+DType ResultType(const Graph::Node& node, const Values& inputs, int result) {
+  constexpr std::string_view kTests[] = {"equal",   "not_equal",     "less",   "less_equal",
+                                         "greater", "greater_equal", "is_nan", "is_inf"};
+  const std::string& op = node.op;
+  if (const auto dtype = node.attributes.find("dtype"); dtype != node.attributes.end())
+    return ParseDType(std::get<std::string>(dtype->second)).value_or(DType::kF32);
+  if (std::ranges::count(kTests, op) > 0) return DType::kBool;
+  if (op == "shape" || op == "range" || op == "nms" || (op == "top_k" && result == 1))
+    return DType::kI64;
+  return inputs[op == "quantize" ? 2 : op == "select" || op == "dequantize" ? 1 : 0]->dtype;
+}
+
+const AttributeDescription* FindAttribute(const OperatorDescription& description,
+                                          const std::string& name) {
+  const auto found = std::ranges::find(description.attributes, name, &AttributeDescription::name);
+  return found != description.attributes.end() ? &*found : nullptr;
+}
+
+}  // namespace
+
+std::optional<Ints> IntsOf(Value value) {
+  return value != nullptr && IsFloat(value->dtype) ? std::nullopt : NumbersOf<int64_t>(value);
+}
+
+std::optional<Floats> FloatsOf(Value value) { return NumbersOf<double>(value); }
+
+Builder::Builder(const std::vector<OperatorDescription>& operators) {
+  for (const OperatorDescription& description : operators)
+    operators_[description.name] = &description;
+}
+
+ValueInfo& Builder::NewValue(DType dtype) {
+  return values_.emplace_back(ValueInfo{origin_ + "#" + std::to_string(values_.size()), dtype});
+}
+
+Value Builder::Input(DType dtype, const std::optional<Shape>& shape) {
+  ValueInfo& value = NewValue(dtype);
+  value.shape = shape;
+  Graph::Input& input = graph_.inputs.emplace_back(Graph::Input{value.name});
+  if (!shape) return &value;
+  const StatusOr<TensorInfo> info = TensorInfo::Dense(dtype, *shape);
+  Report(info.status().In("an input"));
+  if (info.ok()) input.info = *info;
+  return &value;
+}
+
+Value Builder::Constant(const TensorInfo& info, std::shared_ptr<const std::byte> data) {
+  Value* shared = nullptr;
+  if (info.dense_size() <= kSmallConstantBytes) {
+    std::string key = info.Signature();
+    key.append(reinterpret_cast<const char*>(data.get()), info.dense_size());
+    shared = &small_constants_[key];
+    if (*shared != nullptr) return *shared;
+  }
+  ValueInfo& value = NewValue(info.dtype());
+  value.shape = info.shape();
+  value.data = data;
+  value.num_elements = info.num_elements();
+  value.is_constant = value.is_fixed = true;
+  graph_.constants.push_back({value.name, info, std::move(data)});
+  if (shared != nullptr) *shared = &value;
+  return &value;
+}
+
+Value Builder::Constant(DType dtype, const Shape& shape, const void* elements) {
+  const TensorInfo info = *TensorInfo::Dense(dtype, shape);
+  const auto bytes = std::make_shared<std::string>(info.dense_size(), '\0');
+  std::copy_n(static_cast<const char*>(elements), bytes->size(), bytes->data());
+  return Constant(info, {bytes, reinterpret_cast<const std::byte*>(bytes->data())});
+}
+
+Value Builder::Scalar(double number, DType dtype) {
+  return VisitDType(dtype, [&](auto element) {
+    using T = decltype(element);
+    if constexpr (std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>) {
+      element = T::From(number);
+    } else if constexpr (std::is_integral_v<T>) {
+      element = static_cast<T>(std::llround(number));
+    } else {
+      element = static_cast<T>(number);
+    }
+    return Constant(dtype, {}, &element);
+  });
+}
+
+Value Builder::List(const Ints& numbers) {
+  return Constant(DType::kI64, {std::ssize(numbers)}, numbers.data());
+}
+
+Value Builder::Unknown(Status error) {
+  ValueInfo& value = NewValue(DType::kF32);
+  value.is_unknown = true;
+  value.error = std::move(error);
+  return &value;
+}
+
+Value Builder::Op(const std::string& op, const Values& inputs, const Attributes& attributes,
+                  const Computed& computed) {
+  return Ops(op, inputs, attributes, computed, 1)[0];
+}
+
+Values Builder::Ops(const std::string& op, Values inputs, Attributes attributes,
+                    const Computed& computed, int results) {
+  while (!inputs.empty() && inputs.back() == nullptr) inputs.pop_back();
+  const auto found = operators_.find(op);
+  if (found == operators_.end()) {
+    Refuse("on a daemon that lacks " + op);
+    return Values(results, Unknown());
+  }
+  const OperatorDescription& description = *found->second;
+  bool is_unknown = std::ranges::any_of(inputs, &ValueInfo::is_unknown);
+  bool is_fixed = op == "shape" || std::ranges::all_of(inputs, &ValueInfo::is_fixed);
+
+  const auto takes = [&](DType dtype) { return std::ranges::count(description.types, dtype) > 0; };
+  std::optional<DType> narrow;
+  if (!inputs.empty() && !is_unknown && !takes(inputs[0]->dtype)) {
+    const DType dtype = inputs[0]->dtype;
+    if (FractionBits(dtype) > 0 && SizeOf(dtype) == 2 && takes(DType::kF32) && op != "cast") {
+      narrow = dtype;
+      for (Value& input : inputs) input = input->dtype == dtype ? Cast(input, DType::kF32) : input;
+    } else {
+      Refuse(std::string("on ") + DTypeName(dtype));
+      is_unknown = true;
+    }
+  }
+
+  Graph::Node node = {.op = op, .attributes = std::move(attributes)};
+  for (const Value input : inputs) node.inputs.push_back(input->name);
+  for (const auto& [name, value] : computed) {
+    if (value == nullptr) continue;
+    const AttributeDescription* wanted = FindAttribute(description, name);
+    std::optional<Attribute> plain;
+    if (wanted != nullptr) plain = AsAttribute(value, wanted->type);
+    if (plain) {
+      node.attributes[name] = *std::move(plain);
+    } else {
+      node.computed[name] = value->name;
+    }
+    is_fixed = is_fixed && value->is_fixed;
+  }
+  if (!is_unknown) CheckAttributes(description, node);
+
+  Values outputs;
+  for (int i = 0; i < results; ++i) {
+    ValueInfo& value = NewValue(ResultType(node, inputs, i));
+    value.is_fixed = is_fixed;
+    value.is_unknown = is_unknown;
+    node.outputs.push_back(value.name);
+    outputs.push_back(&value);
+  }
+  graph_.nodes.push_back(std::move(node));
+  for (Value& output : outputs) {
+    if (narrow && output->dtype == DType::kF32) output = Cast(output, *narrow);
+  }
+  return outputs;
+}
+
+void Builder::CheckAttributes(const OperatorDescription& description, const Graph::Node& node) {
+  for (const auto& [name, value] : node.attributes) {
+    const AttributeDescription* wanted = FindAttribute(description, name);
+    const auto* text = std::get_if<std::string>(&value);
+    if (wanted == nullptr || (text != nullptr && !wanted->choices.empty() &&
+                              std::ranges::count(wanted->choices, *text) == 0)) {
+      Refuse("with " + name + " " + AttributeToString(value));
+    }
+  }
+}
+
+Value Builder::Cast(Value x, DType dtype) {
+  return x == nullptr || x->dtype == dtype ? x : Op("cast", {x}, {{"dtype", DTypeName(dtype)}});
+}
+
+void Builder::Report(const Status& error) {
+  if (error.code() != StatusCode::kUnimplemented) {
+    if (first_error_.ok()) first_error_ = error;
+  } else if (missing_.size() < kMaxMissing && std::ranges::count(missing_, error.message()) == 0) {
+    missing_.push_back(error.message());
+  }
+}
+
+void Builder::Refuse(const std::string& how) {
+  Report({StatusCode::kUnimplemented, origin_ + " " + how});
+}
+
+void Builder::Note(const std::string& note) {
+  if (std::ranges::count(notes_, note) == 0) notes_.push_back(note);
+}
+
+Status Builder::status() const {
+  if (missing_.empty()) return first_error_;
+  return Error(StatusCode::kUnimplemented, "the model needs what is not supported: %s",
+               absl::StrJoin(missing_, "; "));
+}
+
+}  // namespace tensord::importer

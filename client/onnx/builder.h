@@ -1,0 +1,103 @@
+// Builds the Graph of a model, checking it against the daemon's operators. It goes on after a
+// problem, so that all of a model's are reported together.
+#ifndef TENSORD_CLIENT_ONNX_BUILDER_H_
+#define TENSORD_CLIENT_ONNX_BUILDER_H_
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/graph.h"
+
+namespace tensord::importer {
+
+struct ValueInfo {
+  std::string name;  // Starts with the ONNX operator that it came from, and '#'.
+  DType dtype = DType::kF32;
+  // Of constants and declared inputs alone.
+  std::optional<Shape> shape = {};
+  // Of a constant: dense, and not aligned.
+  std::shared_ptr<const std::byte> data = {};
+  int64_t num_elements = 0;
+  bool is_constant = false;
+  // Whether it follows from constants and shapes alone.
+  bool is_fixed = false;
+  // Whether it follows from something that was refused, so that even its type is a guess.
+  bool is_unknown = false;
+  // To be reported if the value is used.
+  Status error = {};
+};
+
+// Lives as long as its Builder. Null stands for an optional input that is absent.
+using Value = const ValueInfo*;
+using Values = std::vector<Value>;
+
+// Attributes that take the numbers of values. Null ones are left out.
+using Computed = std::vector<std::pair<const char*, Value>>;
+
+// The numbers of a constant that is short enough to be an attribute.
+std::optional<Ints> IntsOf(Value value);
+std::optional<Floats> FloatsOf(Value value);
+
+class Builder {
+ public:
+  // `operators` must outlive this.
+  explicit Builder(const std::vector<OperatorDescription>& operators);
+
+  // The ONNX operator that is being translated, for names and messages.
+  void set_origin(std::string origin) { origin_ = std::move(origin); }
+  const std::string& origin() const { return origin_; }
+
+  Value Input(DType dtype, const std::optional<Shape>& shape);
+  Value Constant(const TensorInfo& info, std::shared_ptr<const std::byte> data);
+  // Copies the elements.
+  Value Constant(DType dtype, const Shape& shape, const void* elements);
+  // `number` must be within the range of `dtype`, unless that is a float.
+  Value Scalar(double number, DType dtype);
+  Value List(const Ints& numbers);
+  // Stands for a value that cannot be made.
+  Value Unknown(Status error = {});
+
+  // Adds a node. Null inputs at the end are dropped. Computed attributes whose values are constants
+  // become plain ones. 16-bit floats go through f32 if the operator does not take them.
+  Value Op(const std::string& op, const Values& inputs, const Attributes& attributes = {},
+           const Computed& computed = {});
+  Values Ops(const std::string& op, Values inputs, Attributes attributes, const Computed& computed,
+             int results);
+  // An operator of two inputs, of which the second is a number of the first's type.
+  Value With(const std::string& op, Value a, double b) { return Op(op, {a, Scalar(b, a->dtype)}); }
+  // `x` itself, if it has that type.
+  Value Cast(Value x, DType dtype);
+
+  // Unimplemented errors are gathered, each being a phrase that names what is missing. Of the
+  // others, the first is kept.
+  void Report(const Status& error);
+  // Reports that the origin is not supported `how`, as in "with mode 'cubic'".
+  void Refuse(const std::string& how);
+  void Note(const std::string& note);
+
+  Status status() const;
+  const std::vector<std::string>& notes() const { return notes_; }
+  Graph& graph() { return graph_; }
+
+ private:
+  ValueInfo& NewValue(DType dtype);
+  void CheckAttributes(const OperatorDescription& description, const Graph::Node& node);
+
+  std::map<std::string_view, const OperatorDescription*> operators_;
+  std::string origin_;
+  Graph graph_;
+  std::deque<ValueInfo> values_;
+  std::map<std::string, Value> small_constants_;
+  std::vector<std::string> missing_;
+  Status first_error_;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace tensord::importer
+
+#endif  // TENSORD_CLIENT_ONNX_BUILDER_H_

@@ -1,0 +1,35 @@
+// Pieces that several converters use. Those that work on shapes cost nothing in a run, since the
+// daemon folds them.
+#ifndef TENSORD_CLIENT_ONNX_COMPOSE_H_
+#define TENSORD_CLIENT_ONNX_COMPOSE_H_
+
+#include <cstdint>
+
+#include "client/onnx/builder.h"
+
+namespace tensord::importer {
+
+// The extents of axes [start, end) of `x`, clamped as ONNX's Shape does.
+Value ShapeOf(Builder& b, Value x, int64_t start = 0, int64_t end = INT64_MAX);
+// These three are i64[1].
+Value Extent(Builder& b, Value x, int64_t axis);
+Value RankOf(Builder& b, Value x);
+Value Product(Builder& b, Value numbers);
+
+// start, start + 1, ... limit - 1, as i64. A null `start` is 0.
+Value Iota(Builder& b, Value limit, Value start = nullptr);
+Value Join(Builder& b, const Values& lists);
+Value Reshape(Builder& b, Value x, Value shape);
+Value Unsqueeze(Builder& b, Value x, int64_t axis);
+// `x` with as many more axes of extent 1, at the end, as `count` says.
+Value AppendAxes(Builder& b, Value x, Value count);
+// A vector, shaped so that it broadcasts along `axis` of `like`.
+Value AlongAxis(Builder& b, Value vector, int64_t axis, Value like);
+
+// 16-bit floats as f32, so that a formula of several steps rounds once. Others, and null, as they
+// are.
+Value Widen(Builder& b, Value x);
+
+}  // namespace tensord::importer
+
+#endif  // TENSORD_CLIENT_ONNX_COMPOSE_H_

@@ -1,0 +1,113 @@
+// Einsum, as transposes, sums and matrix products.
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "client/onnx/compose.h"
+#include "client/onnx/converters.h"
+#include "core/text.h"
+
+namespace tensord::importer {
+namespace {
+
+// A tensor, with a letter for each axis.
+struct Term {
+  Value value;
+  std::string letters;
+};
+
+// Those of `letters` that are among `others`, or that are not.
+std::string Filter(std::string letters, const std::string& others, bool among = true) {
+  std::erase_if(letters, [&](char c) { return (others.find(c) != std::string::npos) != among; });
+  return letters;
+}
+
+bool AreDistinctLetters(std::string letters) {
+  std::ranges::sort(letters);
+  return letters.size() <= kMaxRank && std::ranges::all_of(letters, absl::ascii_isalpha) &&
+         std::ranges::adjacent_find(letters) == letters.end();
+}
+
+Ints Positions(const std::string& letters, const std::string& within) {
+  Ints positions;
+  for (const char c : letters) positions.push_back(static_cast<int64_t>(within.find(c)));
+  return positions;
+}
+
+// Sums over the axes that `wanted` lacks, and puts the rest in its order.
+Value Arrange(Builder& b, const Term& term, const std::string& wanted) {
+  Value x = term.value;
+  const std::string kept = Filter(term.letters, wanted);
+  if (kept != term.letters)
+    x = b.Op("sum", {x}, {{"axis", Positions(Filter(term.letters, wanted, false), term.letters)}});
+  return kept == wanted ? x : b.Op("transpose", {x}, {{"axes", Positions(wanted, kept)}});
+}
+
+// The product of two terms, with only the axes that are `needed` later.
+Term Contract(Builder& b, const Term& left, const Term& right, const std::string& needed) {
+  const std::string shared = Filter(left.letters, right.letters);
+  const std::string batch = Filter(shared, needed);
+  const std::string inner = Filter(shared, needed, false);
+  const std::string rows = Filter(Filter(left.letters, shared, false), needed);
+  const std::string columns = Filter(Filter(right.letters, shared, false), needed);
+  const Value x = Arrange(b, left, batch + rows + inner);
+  const Value y = Arrange(b, right, batch + inner + columns);
+
+  const int64_t start = std::ssize(batch);
+  const auto as_matrices = [&](Value value, int64_t split) {
+    return Reshape(
+        b, value,
+        Join(b, {ShapeOf(b, value, 0, start), Product(b, ShapeOf(b, value, start, split)),
+                 Product(b, ShapeOf(b, value, split))}));
+  };
+  const int64_t rows_end = start + std::ssize(rows);
+  const int64_t inner_end = start + std::ssize(inner);
+  const Value product = b.Op("matmul", {as_matrices(x, rows_end), as_matrices(y, inner_end)});
+  const Value shape = Join(
+      b, {ShapeOf(b, product, 0, start), ShapeOf(b, x, start, rows_end), ShapeOf(b, y, inner_end)});
+  return {Reshape(b, product, shape), batch + rows + columns};
+}
+
+// With no "->": the letters that appear once, in order.
+std::string ImpliedOutput(const std::string& equation) {
+  std::string letters;
+  for (char c = 'A'; c <= 'z'; ++c) {
+    if (std::ranges::count(equation, c) == 1) letters += c;
+  }
+  return letters;
+}
+
+Values Einsum(Node& n, Builder& b, const char* /*op*/) {
+  constexpr size_t kMaxInputs = 16;
+  const Values inputs = n.AllInputs();
+  std::string equation = n.String("equation", "");
+  std::erase(equation, ' ');
+  const size_t arrow = equation.find("->");
+  const std::string left_side = equation.substr(0, arrow);
+  const std::vector<std::string> terms = absl::StrSplit(left_side, ',');
+  const std::string output =
+      arrow == std::string::npos ? ImpliedOutput(equation) : equation.substr(arrow + 2);
+  if (terms.size() != inputs.size()) return {n.Invalid("its equation needs a term for each input")};
+  if (terms.size() > kMaxInputs || !std::ranges::all_of(terms, AreDistinctLetters) ||
+      !AreDistinctLetters(output)) {
+    b.Refuse("with the equation " + Quoted(equation));
+    return {b.Unknown()};
+  }
+  if (Filter(output, left_side) != output) return {n.Invalid("its output has an unknown letter")};
+
+  Term result = {Widen(b, inputs[0]), terms[0]};
+  for (size_t i = 1; i < terms.size(); ++i) {
+    std::string needed = output;
+    for (size_t later = i + 1; later < terms.size(); ++later) needed += terms[later];
+    result = Contract(b, result, {Widen(b, inputs[i]), terms[i]}, needed);
+  }
+  return {b.Cast(Arrange(b, result, output), inputs[0]->dtype)};
+}
+
+constexpr Converter kConverters[] = {{"Einsum", Einsum}};
+
+}  // namespace
+
+std::span<const Converter> EinsumConverters() { return kConverters; }
+
+}  // namespace tensord::importer

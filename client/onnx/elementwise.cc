@@ -1,0 +1,240 @@
+// Arithmetic, comparisons, activations and casts.
+#include <cmath>
+
+#include "client/onnx/compose.h"
+#include "client/onnx/converters.h"
+
+namespace tensord::importer {
+namespace {
+
+Values Unary(Node& n, Builder& b, const char* op) { return {b.Op(op, {n.Input(0)})}; }
+
+Values Binary(Node& n, Builder& b, const char* op) {
+  n.Ignore({"broadcast"});  // Before opset 7. Without an axis, it is NumPy's.
+  return {b.Op(op, {n.Input(0), n.Input(1)})};
+}
+
+Value Chain(Builder& b, const char* op, const Values& inputs) {
+  Value result = inputs[0];
+  for (size_t i = 1; i < inputs.size(); ++i) result = b.Op(op, {result, inputs[i]});
+  return result;
+}
+
+Values Variadic(Node& n, Builder& b, const char* op) { return {Chain(b, op, n.AllInputs())}; }
+
+Values Mean(Node& n, Builder& b, const char* /*op*/) {
+  Values inputs = n.AllInputs();
+  for (Value& input : inputs) input = Widen(b, input);
+  const Value mean = b.With("divide", Chain(b, "add", inputs), static_cast<double>(inputs.size()));
+  return {b.Cast(mean, n.Input(0)->dtype)};
+}
+
+Values Mod(Node& n, Builder& b, const char* /*op*/) {
+  return Binary(n, b, n.Flag("fmod") ? "fmod" : "mod");
+}
+
+Values BitShift(Node& n, Builder& b, const char* /*op*/) {
+  if (!n.Has("direction")) return {n.Invalid("the attribute direction is required")};
+  return Binary(n, b,
+                n.Choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? "shift_left" : "shift_right");
+}
+
+Values Where(Node& n, Builder& b, const char* op) {
+  return {b.Op(op, {n.Input(0), n.Input(1), n.Input(2)})};
+}
+
+Values Clip(Node& n, Builder& b, const char* op) {
+  Value x = n.Input(0);
+  const Value low = n.InputOrList(1, "min");
+  const Value high = n.InputOrList(2, "max");
+  const auto is_fixed = [](Value limit) { return limit == nullptr || limit->is_fixed; };
+  // Attributes let the daemon fuse it with a convolution, but a double cannot hold every i64.
+  if (IsFloat(x->dtype) && is_fixed(low) && is_fixed(high))
+    return {b.Op(op, {x}, {}, {{"min", low}, {"max", high}})};
+  if (low != nullptr) x = b.Op("maximum", {x, b.Cast(low, x->dtype)});
+  return {high != nullptr ? b.Op("minimum", {x, b.Cast(high, x->dtype)}) : x};
+}
+
+Values Cast(Node& n, Builder& b, const char* /*op*/) {
+  n.Ignore({"saturate", "round_mode"});  // For 8-bit floats alone.
+  return {b.Cast(n.Input(0), n.Type("to"))};
+}
+
+Values CastLike(Node& n, Builder& b, const char* /*op*/) {
+  n.Ignore({"saturate", "round_mode"});
+  const Value x = n.Input(0);
+  return {n.Input(1)->is_unknown ? b.Unknown() : b.Cast(x, n.Input(1)->dtype)};
+}
+
+Values IsInf(Node& n, Builder& b, const char* op) {
+  const Value x = n.Input(0);
+  const bool negative = n.Flag("detect_negative", true);
+  const bool positive = n.Flag("detect_positive", true);
+  if (negative && positive) return {b.Op(op, {x})};
+  return {b.With("equal", x, positive ? INFINITY : negative ? -INFINITY : NAN)};
+}
+
+Values LeakyRelu(Node& n, Builder& b, const char* op) {
+  return {b.Op(op, {n.Input(0)}, {{"alpha", n.Float("alpha", 0.01)}})};
+}
+
+Values Elu(Node& n, Builder& b, const char* op) {
+  return {b.Op(op, {n.Input(0)}, {{"alpha", n.Float("alpha", 1)}})};
+}
+
+Values HardSigmoid(Node& n, Builder& b, const char* op) {
+  return {
+      b.Op(op, {n.Input(0)}, {{"alpha", n.Float("alpha", 0.2)}, {"beta", n.Float("beta", 0.5)}})};
+}
+
+Value Gelu(Node& n, Builder& b, Value x) {
+  return b.Op("gelu", {x}, {{"approximate", n.Choice("approximate", {"none", "tanh"}) == "tanh"}});
+}
+
+Value Selu(Node& n, Builder& b, Value x) {
+  const Value elu = b.Op("elu", {x}, {{"alpha", n.Float("alpha", 1.67326319217681884765625)}});
+  return b.With("multiply", elu, n.Float("gamma", 1.05070102214813232421875));
+}
+
+Value Celu(Node& n, Builder& b, Value x) {
+  const double alpha = n.Float("alpha", 1);
+  const Value curve = b.With("multiply", b.Op("expm1", {b.With("divide", x, alpha)}), alpha);
+  return b.Op("select", {b.With("greater", x, 0), x, curve});
+}
+
+Value Swish(Node& n, Builder& b, Value x) {
+  const double alpha = n.Float("alpha", 1);
+  if (alpha == 1) return b.Op("silu", {x});
+  return b.Op("multiply", {x, b.Op("sigmoid", {b.With("multiply", x, alpha)})});
+}
+
+Value SwiGlu(Node& n, Builder& b, Value x) {
+  return b.Op("multiply", {Swish(n, b, x), Widen(b, n.Input(1))});
+}
+
+Value GeGlu(Node& n, Builder& b, Value x) {
+  return b.Op("multiply", {Gelu(n, b, x), Widen(b, n.Input(1))});
+}
+
+Value ThresholdedRelu(Node& n, Builder& b, Value x) {
+  return b.Op("select", {b.With("greater", x, n.Float("alpha", 1)), x, b.Scalar(0, x->dtype)});
+}
+
+Value Shrink(Node& n, Builder& b, Value x) {
+  if (!IsFloat(x->dtype)) x = b.Cast(x, DType::kF64);
+  const double limit = n.Float("lambd", 0.5);
+  const double bias = n.Float("bias", 0);
+  const Value above = b.Op(
+      "select", {b.With("greater", x, limit), b.With("subtract", x, bias), b.Scalar(0, x->dtype)});
+  return b.Op("select", {b.With("less", x, -limit), b.With("add", x, bias), above});
+}
+
+Value Tan(Node& /*n*/, Builder& b, Value x) {
+  return b.Op("divide", {b.Op("sin", {x}), b.Op("cos", {x})});
+}
+
+// (f(x) `op` f(-x)) / 2
+Value HalfOfPair(Builder& b, const char* f, const char* op, Value x) {
+  return b.With("multiply", b.Op(op, {b.Op(f, {x}), b.Op(f, {b.Op("negative", {x})})}), 0.5);
+}
+
+Value Sinh(Node& /*n*/, Builder& b, Value x) { return HalfOfPair(b, "expm1", "subtract", x); }
+Value Cosh(Node& /*n*/, Builder& b, Value x) { return HalfOfPair(b, "exp", "add", x); }
+Value Atanh(Node& /*n*/, Builder& b, Value x) { return HalfOfPair(b, "log1p", "subtract", x); }
+
+template <Value (*kFormula)(Node&, Builder&, Value)>
+Values Formula(Node& n, Builder& b, const char* /*op*/) {
+  const Value x = n.Input(0);
+  return {b.Cast(kFormula(n, b, Widen(b, x)), x->dtype)};
+}
+
+Values Dropout(Node& n, Builder& b, const char* /*op*/) {
+  const Value x = n.Input(0);
+  n.Ignore({"seed"});
+  const Value ratio = n.InputOrList(1, "ratio");
+  const Value mode = n.Optional(2);
+  const bool may_train =
+      n.opset() < 7 ? !n.Flag("is_test") : mode != nullptr && IntsOf(mode) != Ints{0};
+  if (may_train && FloatsOf(ratio) != Floats{0}) b.Refuse("in training");
+  if (n.num_outputs() < 2) return {x};
+  const Value kept = b.Scalar(1, n.opset() < 10 ? x->dtype : DType::kBool);
+  return {x, b.Op("expand", {kept}, {}, {{"shape", ShapeOf(b, x)}})};
+}
+
+constexpr Converter kConverters[] = {
+    {"Abs", Unary, "abs"},
+    {"Add", Binary, "add"},
+    {"And", Binary, "logical_and"},
+    {"Atanh", Formula<Atanh>},
+    {"BitShift", BitShift},
+    {"BitwiseAnd", Binary, "bitwise_and"},
+    {"BitwiseNot", Unary, "bitwise_not"},
+    {"BitwiseOr", Binary, "bitwise_or"},
+    {"BitwiseXor", Binary, "bitwise_xor"},
+    {"Cast", Cast, nullptr, 6},
+    {"CastLike", CastLike},
+    {"Ceil", Unary, "ceil"},
+    {"Celu", Formula<Celu>},
+    {"Clip", Clip, "clip"},
+    {"Cos", Unary, "cos"},
+    {"Cosh", Formula<Cosh>},
+    {"Div", Binary, "divide"},
+    {"Dropout", Dropout},
+    {"Elu", Elu, "elu"},
+    {"Equal", Binary, "equal"},
+    {"Erf", Unary, "erf"},
+    {"Exp", Unary, "exp"},
+    {"Expm1", Unary, "expm1"},
+    {"Floor", Unary, "floor"},
+    {"GeGLU", Formula<GeGlu>},
+    {"Gelu", Formula<Gelu>},
+    {"Greater", Binary, "greater"},
+    {"GreaterOrEqual", Binary, "greater_equal"},
+    {"HardSigmoid", HardSigmoid, "hard_sigmoid"},
+    {"HardSwish", Unary, "hard_swish"},
+    {"IsInf", IsInf, "is_inf"},
+    {"IsNaN", Unary, "is_nan"},
+    {"LeakyRelu", LeakyRelu, "leaky_relu"},
+    {"Less", Binary, "less"},
+    {"LessOrEqual", Binary, "less_equal"},
+    {"Log", Unary, "log"},
+    {"Log1p", Unary, "log1p"},
+    {"Max", Variadic, "maximum"},
+    {"Mean", Mean},
+    {"Min", Variadic, "minimum"},
+    {"Mish", Unary, "mish"},
+    {"Mod", Mod},
+    {"Mul", Binary, "multiply"},
+    {"Neg", Unary, "negative"},
+    {"Not", Unary, "logical_not"},
+    {"Or", Binary, "logical_or"},
+    {"PRelu", Binary, "prelu", 7},
+    {"Pow", Binary, "power"},
+    {"Reciprocal", Unary, "reciprocal"},
+    {"Relu", Unary, "relu"},
+    {"Round", Unary, "round"},
+    {"Selu", Formula<Selu>, nullptr, 6},
+    {"Shrink", Formula<Shrink>},
+    {"Sigmoid", Unary, "sigmoid"},
+    {"Sign", Unary, "sign"},
+    {"Sin", Unary, "sin"},
+    {"Sinh", Formula<Sinh>},
+    {"Softplus", Unary, "softplus"},
+    {"Softsign", Unary, "softsign"},
+    {"Sqrt", Unary, "sqrt"},
+    {"Sub", Binary, "subtract"},
+    {"Sum", Variadic, "add"},
+    {"SwiGLU", Formula<SwiGlu>},
+    {"Swish", Formula<Swish>},
+    {"Tan", Formula<Tan>},
+    {"Tanh", Unary, "tanh"},
+    {"ThresholdedRelu", Formula<ThresholdedRelu>},
+    {"Where", Where, "select"},
+    {"Xor", Binary, "logical_xor"},
+};
+
+}  // namespace
+
+std::span<const Converter> ElementwiseConverters() { return kConverters; }
+
+}  // namespace tensord::importer

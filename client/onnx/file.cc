@@ -1,0 +1,213 @@
+#include "client/onnx/file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+
+#include "absl/strings/numbers.h"
+#include "core/errors.h"
+#include "core/text.h"
+
+namespace tensord::importer {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Smaller files are copied. Larger ones are mapped, so that processes share their pages.
+constexpr int64_t kLeastMappedBytes = int64_t{1} << 20;
+constexpr size_t kMaxChosenFields = size_t{1} << 20;
+
+Status NotAModel() { return InvalidArgument("it is not an ONNX model, or is damaged"); }
+
+std::optional<uint64_t> TakeVarint(std::string_view& bytes) {
+  uint64_t value = 0;
+  for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
+    const auto byte = static_cast<uint8_t>(bytes.front());
+    bytes.remove_prefix(1);
+    value |= uint64_t{byte & 0x7fU} << shift;
+    if (byte < 0x80) return value;
+  }
+  return std::nullopt;
+}
+
+// How many bytes of a field remain, after any varint that this takes.
+std::optional<uint64_t> TakeLength(std::string_view& bytes, uint64_t wire_type) {
+  switch (wire_type) {
+    case 0:
+      return TakeVarint(bytes) ? std::optional<uint64_t>(0) : std::nullopt;
+    case 1:
+      return 8;
+    case 2:
+      return TakeVarint(bytes);
+    case 5:
+      return 4;
+    default:
+      return std::nullopt;
+  }
+}
+
+// Merges all of `message` but one field into `proto`, and returns that field's values.
+StatusOr<std::vector<std::string_view>> MergeExcept(std::string_view message, int number,
+                                                    google::protobuf::MessageLite& proto) {
+  TD_ASSIGN_OR_RETURN(Fields fields, SplitFields(message, number));
+  if (fields.rest.size() > INT_MAX || !proto.MergeFromString(fields.rest)) return NotAModel();
+  return std::move(fields.chosen);
+}
+
+// Follows no link, so a path that was checked cannot be made to lead elsewhere.
+StatusOr<UniqueFd> OpenBelow(const fs::path& folder, const fs::path& below) {
+  UniqueFd fd(open(folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  for (auto part = below.begin(); fd.valid() && part != below.end(); ++part) {
+    const int flags = std::next(part) == below.end() ? O_RDONLY | O_NONBLOCK : O_PATH | O_DIRECTORY;
+    fd = UniqueFd(openat(fd.get(), part->c_str(), flags | O_NOFOLLOW | O_CLOEXEC));
+  }
+  if (!fd.valid()) return SystemError("opening it");
+  return fd;
+}
+
+std::optional<int64_t> RegularSize(int fd) {
+  struct stat status = {};
+  if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  return status.st_size;
+}
+
+}  // namespace
+
+Bytes Bytes::Own(std::string bytes) {
+  const auto owner = std::make_shared<const std::string>(std::move(bytes));
+  return {*owner, owner};
+}
+
+StatusOr<Fields> SplitFields(std::string_view message, int number) {
+  Fields fields;
+  while (!message.empty()) {
+    const char* const start = message.data();
+    const std::optional<uint64_t> tag = TakeVarint(message);
+    if (!tag) return NotAModel();
+    const std::optional<uint64_t> length = TakeLength(message, *tag & 7);
+    if (!length || *length > message.size() || fields.chosen.size() >= kMaxChosenFields)
+      return NotAModel();
+    if (*tag == static_cast<uint64_t>(number) * 8 + 2) {
+      fields.chosen.push_back(message.substr(0, *length));
+    } else {
+      fields.rest.append(start, message.data() + *length);
+    }
+    message.remove_prefix(*length);
+  }
+  return fields;
+}
+
+StatusOr<std::unique_ptr<ModelFile>> ModelFile::Open(const fs::path& path) {
+  auto file = std::make_unique<ModelFile>();
+  const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!fd.valid()) return SystemError("opening it");
+  Bytes bytes;
+  if (const std::optional<int64_t> size = RegularSize(fd.get())) {
+    TD_ASSIGN_OR_RETURN(bytes, file->Read(fd.get(), *size));
+    std::error_code error;
+    fs::path folder = fs::canonical(path.has_parent_path() ? path.parent_path() : ".", error);
+    if (!error) file->folder_ = std::move(folder);
+  } else {
+    TD_ASSIGN_OR_RETURN(std::string piped, ReadFile(path, INT_MAX));
+    bytes = Bytes::Own(std::move(piped));
+  }
+  TD_RETURN_IF_ERROR(file->ParseModel(std::move(bytes)));
+  return file;
+}
+
+StatusOr<std::unique_ptr<ModelFile>> ModelFile::Parse(Bytes bytes) {
+  auto file = std::make_unique<ModelFile>();
+  TD_RETURN_IF_ERROR(file->ParseModel(std::move(bytes)));
+  return file;
+}
+
+Status ModelFile::ParseModel(Bytes bytes) {
+  TD_ASSIGN_OR_RETURN(const auto graphs,
+                      MergeExcept(bytes.view, onnx::ModelProto::kGraphFieldNumber, model_));
+  if (graphs.size() != 1) return NotAModel();
+  onnx::GraphProto& graph = *model_.mutable_graph();
+  TD_ASSIGN_OR_RETURN(const auto initializers,
+                      MergeExcept(graphs[0], onnx::GraphProto::kInitializerFieldNumber, graph));
+  for (const std::string_view initializer : initializers) {
+    onnx::TensorProto& tensor = *graph.add_initializer();
+    TD_ASSIGN_OR_RETURN(const auto raw,
+                        MergeExcept(initializer, onnx::TensorProto::kRawDataFieldNumber, tensor));
+    if (!raw.empty()) raw_data_[&tensor] = {raw.back(), bytes.owner};
+  }
+  return {};
+}
+
+StatusOr<Bytes> ModelFile::Read(int fd, int64_t size) {
+  if (size >= kLeastMappedBytes) {
+    TD_ASSIGN_OR_RETURN(Mapping mapping, Mapping::Shared(fd, size, false));
+    const auto& owner = mappings_.emplace_back(std::make_shared<const Mapping>(std::move(mapping)));
+    return Bytes{{reinterpret_cast<const char*>(owner->data()), static_cast<size_t>(size)}, owner};
+  }
+  std::string bytes(size, '\0');
+  const ssize_t count = pread(fd, bytes.data(), bytes.size(), 0);
+  if (count < 0) return SystemError("reading it");
+  bytes.resize(count);
+  return Bytes::Own(std::move(bytes));
+}
+
+StatusOr<Bytes> ModelFile::ExternalFile(const std::string& location) {
+  if (!folder_) return InvalidArgument("only a model that is loaded from a file can have any");
+  const fs::path given(location);
+  const auto goes_up = [](const fs::path& path) {
+    return std::find(path.begin(), path.end(), "..") != path.end();
+  };
+  const Status outside =
+      InvalidArgument("it must be a regular file in or below the model's folder");
+  if (location.size() >= PATH_MAX || location.find('\0') != std::string::npos ||
+      given.is_absolute() || goes_up(given)) {
+    return outside;
+  }
+  std::error_code error;
+  const fs::path real = fs::canonical(*folder_ / given, error);
+  if (error) return SystemError("opening it", error.value());
+  const fs::path below = real.lexically_relative(*folder_);
+  if (goes_up(below) || !fs::is_regular_file(real, error)) return outside;
+  if (const auto found = external_.find(below); found != external_.end()) return found->second;
+  TD_ASSIGN_OR_RETURN(const UniqueFd fd, OpenBelow(*folder_, below));
+  const std::optional<int64_t> size = RegularSize(fd.get());
+  if (!size) return outside;
+  TD_ASSIGN_OR_RETURN(const Bytes bytes, Read(fd.get(), *size));
+  return external_[below] = bytes;
+}
+
+StatusOr<Bytes> ModelFile::ExternalData(const onnx::TensorProto& tensor, int64_t size) {
+  std::string location;
+  uint64_t offset = 0;
+  auto length = static_cast<uint64_t>(size);
+  for (const onnx::StringStringEntryProto& entry : tensor.external_data()) {
+    if (entry.key() == "location") location = entry.value();
+    uint64_t* number = entry.key() == "offset" ? &offset : nullptr;
+    if (entry.key() == "length") number = &length;
+    if (number != nullptr && !absl::SimpleAtoi(entry.value(), number)) {
+      return InvalidArgument("the %s of its external data is %s; it must be a count of bytes",
+                             entry.key(), Quoted(entry.value()));
+    }
+  }
+  StatusOr<Bytes> file = ExternalFile(location);
+  if (!file.ok()) return file.status().In("external data " + Quoted(location));
+  if (offset > file->view.size() || length > file->view.size() - offset) {
+    return InvalidArgument("its external data is %d bytes at offset %d, but %s has only %d", length,
+                           offset, Quoted(location), file->view.size());
+  }
+  return Bytes{file->view.substr(offset, length), file->owner};
+}
+
+StatusOr<std::optional<Bytes>> ModelFile::RawData(const onnx::TensorProto& tensor, int64_t size) {
+  if (tensor.data_location() == onnx::TensorProto::EXTERNAL) {
+    TD_ASSIGN_OR_RETURN(Bytes bytes, ExternalData(tensor, size));
+    return bytes;
+  }
+  if (const auto found = raw_data_.find(&tensor); found != raw_data_.end()) return found->second;
+  if (tensor.has_raw_data()) return Bytes::Own(tensor.raw_data());
+  return std::nullopt;
+}
+
+}  // namespace tensord::importer

@@ -1,0 +1,63 @@
+// A model's file and its external data, parsed without copying the weights.
+#ifndef TENSORD_CLIENT_ONNX_FILE_H_
+#define TENSORD_CLIENT_ONNX_FILE_H_
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/files.h"
+#include "core/status.h"
+#include "onnx.pb.h"
+
+namespace tensord::importer {
+
+// Bytes, and what keeps them valid.
+struct Bytes {
+  static Bytes Own(std::string bytes);
+
+  std::string_view view;
+  std::shared_ptr<const void> owner;
+};
+
+// A serialized message, taken apart at one length-delimited field. That also reaches fields that
+// are newer than the generated classes.
+struct Fields {
+  std::vector<std::string_view> chosen;
+  std::string rest;
+};
+StatusOr<Fields> SplitFields(std::string_view message, int number);
+
+class ModelFile {
+ public:
+  static StatusOr<std::unique_ptr<ModelFile>> Open(const std::filesystem::path& path);
+  static StatusOr<std::unique_ptr<ModelFile>> Parse(Bytes bytes);
+
+  // The main graph's initializers lack their raw_data: RawData has it.
+  const onnx::ModelProto& model() const { return model_; }
+  // The bytes of a tensor of the model, unless they are in typed fields. `size` is the length of
+  // external data that gives none.
+  StatusOr<std::optional<Bytes>> RawData(const onnx::TensorProto& tensor, int64_t size);
+
+  const std::vector<std::shared_ptr<const Mapping>>& mappings() const { return mappings_; }
+
+ private:
+  Status ParseModel(Bytes bytes);
+  StatusOr<Bytes> Read(int fd, int64_t size);
+  StatusOr<Bytes> ExternalFile(const std::string& location);
+  StatusOr<Bytes> ExternalData(const onnx::TensorProto& tensor, int64_t size);
+
+  onnx::ModelProto model_;
+  std::map<const onnx::TensorProto*, Bytes> raw_data_;
+  std::optional<std::filesystem::path> folder_;  // Canonical.
+  std::map<std::filesystem::path, Bytes> external_;
+  std::vector<std::shared_ptr<const Mapping>> mappings_;
+};
+
+}  // namespace tensord::importer
+
+#endif  // TENSORD_CLIENT_ONNX_FILE_H_

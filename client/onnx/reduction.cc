@@ -1,0 +1,113 @@
+// The Reduce family, and what else works along an axis.
+#include "client/onnx/compose.h"
+#include "client/onnx/converters.h"
+
+namespace tensord::importer {
+namespace {
+
+// Applies reductions with a node's settings.
+class Reducer {
+ public:
+  Reducer(Node& n, Builder& b)
+      : b_(b), axes_(n.InputOrList(1, "axes")), keep_dims_(n.Flag("keepdims", true)) {
+    // To tensord, an empty list is no axes, and an absent one is all.
+    if (n.Flag("noop_with_empty_axes")) {
+      if (axes_ == nullptr) axes_ = b.List({});
+    } else if (IntsOf(axes_) == Ints{}) {
+      axes_ = nullptr;
+    } else if (axes_ != nullptr && !axes_->is_constant) {
+      const Value list = Reshape(b, axes_, Product(b, ShapeOf(b, axes_)));
+      const Value is_empty = b.Cast(b.With("equal", ShapeOf(b, list), 0), DType::kI64);
+      axes_ = Join(b, {list, Iota(b, b.Op("multiply", {is_empty, RankOf(b, n.Input(0))}))});
+    }
+  }
+
+  Value operator()(const char* op, Value x, bool keep_dims = false) const {
+    return b_.Op(op, {x}, {{"keep_dims", keep_dims || keep_dims_}}, {{"axis", axes_}});
+  }
+
+ private:
+  Builder& b_;
+  Value axes_;
+  bool keep_dims_;
+};
+
+Value AsFloat(Builder& b, Value x) {
+  return IsFloat(x->dtype) ? Widen(b, x) : b.Cast(x, DType::kF64);
+}
+
+Values Reduce(Node& n, Builder& b, const char* op) { return {Reducer(n, b)(op, n.Input(0))}; }
+
+Values ReduceL1(Node& n, Builder& b, const char* op) {
+  return {Reducer(n, b)(op, b.Op("abs", {n.Input(0)}))};
+}
+
+Values ReduceL2(Node& n, Builder& b, const char* op) {
+  const Value x = n.Input(0);
+  return {b.Cast(b.Op("sqrt", {Reducer(n, b)(op, AsFloat(b, x))}), x->dtype)};
+}
+
+Values ReduceLogSum(Node& n, Builder& b, const char* op) {
+  const Value x = n.Input(0);
+  return {b.Cast(b.Op("log", {Reducer(n, b)(op, AsFloat(b, x))}), x->dtype)};
+}
+
+Values ReduceLogSumExp(Node& n, Builder& b, const char* op) {
+  const Reducer reduce(n, b);
+  const Value x = AsFloat(b, n.Input(0));
+  // Taking out the greatest value keeps exp from overflowing.
+  const Value most = reduce("max", x, true);
+  const Value shift = b.Op("select", {b.Op("is_inf", {most}), b.Scalar(0, x->dtype), most});
+  const Value log = b.Op("log", {reduce(op, b.Op("exp", {b.Op("subtract", {x, shift})}))});
+  return {b.Cast(b.Op("add", {log, Reshape(b, shift, ShapeOf(b, log))}), n.Input(0)->dtype)};
+}
+
+Values ArgReduce(Node& n, Builder& b, const char* op) {
+  return {b.Op(op, {n.Input(0)},
+               {{"axis", n.Int("axis", 0)},
+                {"keep_dims", n.Flag("keepdims", true)},
+                {"last_index", n.Flag("select_last_index")},
+                {"dtype", "i64"}})};
+}
+
+Value Hardmax(Builder& b, Value x, int64_t axis) {
+  const Value index = b.Op("argmax", {x}, {{"axis", axis}, {"keep_dims", true}, {"dtype", "i64"}});
+  const Value indices = AlongAxis(b, Iota(b, Extent(b, x, axis)), axis, x);
+  return b.Cast(b.Op("equal", {index, indices}), x->dtype);
+}
+
+// With no `op`, Hardmax.
+Values Softmax(Node& n, Builder& b, const char* op) {
+  const auto along = [&](Value x, int64_t axis) {
+    return op != nullptr ? b.Op(op, {x}, {{"axis", axis}}) : Hardmax(b, x, axis);
+  };
+  const Value x = n.Input(0);
+  const int64_t axis = n.Int("axis", n.opset() < 13 ? 1 : -1);
+  if (n.opset() >= 13 || axis == -1) return {along(x, axis)};
+  // Before opset 13, it spans all the axes from that one on.
+  return {Reshape(b, along(b.Op("flatten", {x}, {{"axis", axis}}), -1), ShapeOf(b, x))};
+}
+
+constexpr Converter kConverters[] = {
+    {"ArgMax", ArgReduce, "argmax"},
+    {"ArgMin", ArgReduce, "argmin"},
+    {"Hardmax", Softmax},
+    {"LogSoftmax", Softmax, "log_softmax"},
+    {"ReduceL1", ReduceL1, "sum"},
+    {"ReduceL2", ReduceL2, "sum_square"},
+    {"ReduceLogSum", ReduceLogSum, "sum"},
+    {"ReduceLogSumExp", ReduceLogSumExp, "sum"},
+    {"ReduceMax", Reduce, "max"},
+    {"ReduceMean", Reduce, "mean"},
+    {"ReduceMin", Reduce, "min"},
+    {"ReduceProd", Reduce, "prod"},
+    {"ReduceSum", Reduce, "sum"},
+    {"ReduceSumSquare", Reduce, "sum_square"},
+    {"Softmax", Softmax, "softmax"},
+};
+
+}  // namespace
+
+std::span<const Converter> ReductionConverters() { return kConverters; }
+
+}  // namespace tensord::importer

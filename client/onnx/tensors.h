@@ -1,0 +1,38 @@
+// ONNX's element types, and its ways of storing a tensor.
+#ifndef TENSORD_CLIENT_ONNX_TENSORS_H_
+#define TENSORD_CLIENT_ONNX_TENSORS_H_
+
+#include <map>
+
+#include "client/onnx/builder.h"
+#include "client/onnx/file.h"
+
+namespace tensord::importer {
+
+// Unimplemented, with the type's name, if there is no DType for it.
+StatusOr<DType> DTypeFromOnnx(int64_t type);
+
+// Makes constants of a file's tensors, once each. One that cannot be read gives a value with an
+// error, which counts only if the value is used.
+class TensorReader {
+ public:
+  TensorReader(ModelFile& file, Builder& builder) : file_(file), builder_(builder) {}
+
+  Value Read(const onnx::TensorProto& tensor);
+  Value Read(const onnx::SparseTensorProto& tensor);
+
+ private:
+  StatusOr<Value> Decode(const onnx::TensorProto& tensor);
+  StatusOr<Value> Decode(const onnx::SparseTensorProto& tensor);
+  Value Remember(const void* tensor, const std::string& name, const StatusOr<Value>& value);
+
+  ModelFile& file_;
+  Builder& builder_;
+  std::map<const void*, Value> read_;
+  // A few bytes of a file can describe a huge sparse tensor.
+  int64_t sparse_bytes_left_ = int64_t{256} << 20;
+};
+
+}  // namespace tensord::importer
+
+#endif  // TENSORD_CLIENT_ONNX_TENSORS_H_

@@ -1,0 +1,75 @@
+// Walks a model's nodes, inlining its functions and the branches that its Ifs take.
+#ifndef TENSORD_CLIENT_ONNX_TRANSLATOR_H_
+#define TENSORD_CLIENT_ONNX_TRANSLATOR_H_
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <tuple>
+
+#include "client/onnx/builder.h"
+#include "client/onnx/importer.h"
+#include "client/onnx/node.h"
+#include "client/onnx/tensors.h"
+
+namespace tensord::importer {
+
+// What names mean in one graph, or in one call of a function. They point into the model.
+struct Scope {
+  const Scope* outer = nullptr;
+  std::map<std::string_view, Value> values = {};
+  AttributeMap arguments = {};  // Of the enclosing call.
+  int64_t opset = 0;
+  int depth = 0;
+};
+
+// Problems go to the builder.
+class Translator {
+ public:
+  Translator(ModelFile& file, const Target& target, Builder& builder);
+
+  // The scope of the main graph, with its initializers.
+  Scope MainScope();
+  // Translates the nodes of a graph whose inputs are in `scope`, and returns its outputs.
+  Values Translate(const onnx::GraphProto& graph, Scope& scope);
+
+ private:
+  using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
+  struct Function {
+    const onnx::FunctionProto* proto = nullptr;
+    std::deque<onnx::AttributeProto> defaults;
+    bool was_surveyed = false;
+  };
+
+  // False, after reporting it, once the model has asked for too much work.
+  bool Spend(int64_t work);
+  void AddInitializers(const onnx::GraphProto& graph, Scope& scope);
+  Value Lookup(const std::string& name, const Scope& scope);
+  Function* FindFunction(const onnx::NodeProto& node);
+  void TranslateNodes(const Nodes& nodes, Scope& scope);
+  // These return the node's outputs, or none if it is refused.
+  Values TranslateNode(const onnx::NodeProto& node, const Scope& scope);
+  Values Call(const Function& function, const Values& inputs, AttributeMap arguments,
+              const Scope& caller);
+  Values Branch(const onnx::NodeProto& node, const Values& inputs, const AttributeMap& attributes,
+                const Scope& outer);
+  std::optional<bool> Decide(Value condition);
+  // Reports a node's operator if it is missing, and those in its graphs.
+  void Survey(const onnx::NodeProto& node, int depth);
+
+  const onnx::ModelProto& model_;
+  const Target& target_;
+  Builder& builder_;
+  TensorReader tensors_;
+  // By domain, name and overload.
+  std::map<std::tuple<std::string, std::string, std::string>, Function> functions_;
+  int64_t work_left_;
+  int decisions_left_;
+};
+
+}  // namespace tensord::importer
+
+#endif  // TENSORD_CLIENT_ONNX_TRANSLATOR_H_
