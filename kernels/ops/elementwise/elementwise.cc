@@ -17,7 +17,7 @@ using formula::Formula;
 using enum Code;
 using enum DType;
 
-enum Kinds : uint8_t { kReals = 1, kIntegers = 2, kNumbers = 3, kBools = 4, kAny = 7 };
+enum Kinds : uint8_t { kReals = 1, kIntegers = 2, kNumbers = 3, kBools = 4, kBits = 6, kAny = 7 };
 
 std::vector<DType> TypesOf(Kinds kinds) {
   std::vector<DType> types;
@@ -83,16 +83,16 @@ constexpr Row kBinary[] = {
     {"logical_and", kAnd, kBools, "Whether both a and b are true."},
     {"logical_or", kOr, kBools, "Whether a or b is true."},
     {"logical_xor", kXor, kBools, "Whether just one of a and b is true."},
-    {"bitwise_and", kAnd, kIntegers, "a & b."},
-    {"bitwise_or", kOr, kIntegers, "The bits that are set in a or in b."},
-    {"bitwise_xor", kXor, kIntegers, "a ^ b."},
+    {"bitwise_and", kAnd, kBits, "a & b."},
+    {"bitwise_or", kOr, kBits, "The bits that are set in a or in b."},
+    {"bitwise_xor", kXor, kBits, "a ^ b."},
     {"shift_left", kShiftLeft, kIntegers, "a << b. A count out of range shifts all bits out."},
     {"shift_right", kShiftRight, kIntegers, "a >> b, keeping the sign of a."},
 };
 
 constexpr Row kUnary[] = {
     {"logical_not", kIsZero, kBools, "Whether x is false."},
-    {"bitwise_not", kNot, kIntegers, "Inverts each bit."},
+    {"bitwise_not", kNot, kBits, "Inverts each bit."},
     {"abs", kAbs, kNumbers, "The magnitude of each value."},
     {"negative", kNegative, kNumbers, "-x."},
     {"sign", kSign, kNumbers, "-1, 0 or 1, by the sign of x. NaN stays."},
@@ -131,7 +131,7 @@ Function Unary(const Row& row, std::vector<AttributeDescription> numbers = {}) {
   const auto spell = [code = row.code, numbers](const Call& call) {
     std::array<double, 2> values = {};
     for (size_t i = 0; i < numbers.size(); ++i) values[i] = call.Get<double>(numbers[i].name);
-    return OfOne(code, call, values);
+    return OfOne(code == kNot && call.inputs[0].dtype() == kBool ? kIsZero : code, call, values);
   };
   return {{.name = row.name,
            .help = row.help,

@@ -1,0 +1,82 @@
+// scalar_like: a number in the type of a tensor, for programs whose inputs may have any type. It is
+// made while planning, so it needs no kernels.
+#include <cstring>
+
+#include "core/errors.h"
+#include "kernels/operator.h"
+
+namespace tensord::ops::scalar_like {
+namespace {
+
+bool Fits(int64_t number, DType dtype) {
+  if (dtype == DType::kBool) return number == 0 || number == 1;
+  if (!IsInteger(dtype)) return true;
+  return number < 0 ? number >= LowestOf(dtype) : static_cast<uint64_t>(number) <= HighestOf(dtype);
+}
+
+StatusOr<std::vector<TensorInfo>> Infer(const Call& call) {
+  const DType dtype = call.inputs[0].dtype();
+  const auto* value = call.Find<double>("value");
+  const auto* integer = call.Find<int64_t>("integer");
+  if ((value == nullptr) == (integer == nullptr))
+    return InvalidArgument("just one of value and integer must be given");
+  if (call.inputs[0].quantization()) return InvalidArgument("x is quantized; dequantize it first");
+  if (value != nullptr && !IsFloat(dtype)) {
+    return InvalidArgument("x is %s, where a float is needed; cast it first", DTypeName(dtype));
+  }
+  if (integer != nullptr && !Fits(*integer, dtype))
+    return InvalidArgument("%d does not fit the type of x, %s", *integer, DTypeName(dtype));
+  TD_ASSIGN_OR_RETURN(const TensorInfo output, TensorInfo::Dense(dtype, {}));
+  return std::vector{output};
+}
+
+template <typename Number>
+std::string BytesOf(Number number, DType dtype) {
+  return VisitDType(dtype, [&](auto element) {
+    using T = decltype(element);
+    if constexpr (std::is_arithmetic_v<T>) {
+      element = static_cast<T>(number);
+    } else if constexpr (!std::is_same_v<T, std::complex<float>>) {
+      element = T::From(static_cast<double>(number));
+    }
+    return std::string(reinterpret_cast<const char*>(&element), sizeof(T));
+  });
+}
+
+CpuPlan PlanCpu(const Call& call, IsaSet /*isa*/) {
+  const TensorInfo& output = call.outputs[0];
+  const auto* value = call.Find<double>("value");
+  const std::string bytes = value != nullptr
+                                ? BytesOf(*value, output.dtype())
+                                : BytesOf(call.Get<int64_t>("integer"), output.dtype());
+  const auto run = [bytes, offset = output.offset()](const CpuOperands& operands, const Window&) {
+    std::memcpy(operands.outputs[0] + offset, bytes.data(), bytes.size());
+  };
+  return {.kernel = "scalar/scalar_like",
+          .passes = {{.window = Window::Over(output, output), .run = run}}};
+}
+
+StatusOr<GpuPlan> PlanGpu(const Call& /*call*/, const GpuLimits& /*limits*/) {
+  return Status(StatusCode::kUnimplemented, "scalar_like is made while planning");
+}
+
+}  // namespace
+
+std::vector<Operator> Operators() {
+  std::vector<DType> types(kAllDTypes.begin(), kAllDTypes.end());
+  std::erase(types, DType::kComplex64);
+  return {{.description = {.name = "scalar_like",
+                           .help = "A number with the type of x, whose values it does not read.",
+                           .attributes = {{.name = "value",
+                                           .type = AttributeType::kFloat,
+                                           .help = "The number, if x is of floats."},
+                                          {.name = "integer",
+                                           .help = "Or a whole number, which must fit the type."}},
+                           .types = std::move(types)},
+           .infer = Infer,
+           .plan_cpu = PlanCpu,
+           .plan_gpu = PlanGpu,
+           .reads_inputs = false}};
+}
+
+}  // namespace tensord::ops::scalar_like
