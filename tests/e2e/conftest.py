@@ -4,11 +4,12 @@ import re
 import shutil
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
+from skipping import need
+from waiting import eventually
 
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("TENSORD_BUILD", ROOT / "build"))
@@ -68,20 +69,6 @@ def daemon(tmp_path_factory):
 @pytest.fixture
 def ctl(daemon, tmp_path):
     return Tensorctl(*daemon, tmp_path)
-
-
-def eventually(condition):
-    end = time.monotonic() + 60
-    while not (result := condition()):
-        assert time.monotonic() < end, "it did not happen in time"
-        time.sleep(0.02)
-    return result
-
-
-def need(condition, why):
-    if not condition:
-        assert "CI" not in os.environ, f"CI must not skip: {why}"
-        pytest.skip(f"skipped: {why}")
 
 
 class Site:
