@@ -3,29 +3,11 @@
 
 #include <cmath>
 
-#include "running.h"
+#include "handles.h"
+#include "models.h"
 
 namespace tensord::python {
 namespace {
-
-// Closing it lets go of the connection, once the calls in progress have ended.
-template <typename T>
-class Closable {
- public:
-  explicit Closable(T value) : held_(Hold(std::move(value))) {}
-
-  std::shared_ptr<const T> get() const {
-    if (held_ == nullptr)
-      Status(StatusCode::kFailedPrecondition, "the connection is closed").OrThrow();
-    return held_;
-  }
-  void Close() { std::exchange(held_, nullptr); }
-
- private:
-  std::shared_ptr<const T> held_;
-};
-using ClientHandle = Closable<Client>;
-using ProgramHandle = Closable<Program>;
 
 template <typename Enum>
 Enum Choose(const char* what, const std::string& name, const std::array<const char*, 3>& names) {
@@ -66,13 +48,31 @@ py::list Describe(const std::vector<OperatorDescription>& operators) {
     for (const DType dtype : op.types) {
       if (!NumPyName(dtype).empty()) types.append(NumPyName(dtype));
     }
-    all.append(py::make_tuple(op.name, op.help, op.inputs, op.outputs, attributes, types));
+    all.append(py::make_tuple(op.name, op.help, op.inputs, op.outputs, attributes, types,
+                              op.optional_inputs, op.repeats_input, op.outputs_from));
   }
   return all;
 }
 
-using Node =
-    std::tuple<std::string, std::vector<std::string>, std::vector<std::string>, Attributes>;
+void BindGraph(py::module_& module) {
+  py::class_<Graph>(module, "Graph")
+      .def(py::init())
+      .def("add_input", [](Graph& self) { return self.AddInput(); })
+      .def("add_constant",
+           [](Graph& self, const py::object& array) {
+             const Tensor tensor = ToTensor(array, false);
+             return self.AddConstant(tensor.info(), tensor.memory());
+           })
+      .def("add",
+           [](Graph& self, std::string op, std::vector<std::string> inputs, Attributes attributes,
+              std::map<std::string, std::string> computed, int results) {
+             auto names =
+                 self.Add(std::move(op), std::move(inputs), std::move(attributes), results);
+             self.nodes.back().computed = std::move(computed);
+             return names;
+           })
+      .def("add_output", &Graph::AddOutput);
+}
 
 void BindClient(py::module_& module) {
   const auto connect = [](const std::string& target, double reconnect_timeout, std::string tls_ca,
@@ -86,16 +86,10 @@ void BindClient(py::module_& module) {
                                    std::move(token_file)};
     return ClientHandle(WithoutGil([&] { return Client::Connect(target, options); }).value());
   };
-  const auto prepare = [](const ClientHandle& self, const std::vector<std::string>& inputs,
-                          const std::vector<Node>& nodes, std::vector<std::string> outputs,
-                          double batch_window) {
-    Graph graph = {.outputs = std::move(outputs),
-                   .batch_window = Microseconds("batch_window", batch_window)};
-    for (const std::string& name : inputs) graph.inputs.push_back({name});
-    for (const Node& node : nodes)
-      graph.nodes.push_back({get<0>(node), get<1>(node), get<2>(node), get<3>(node)});
-    const auto client = self.get();
-    return ProgramHandle(WithoutGil([&] { return client->Prepare(graph); }).value());
+  const auto prepare = [](const ClientHandle& self, Graph graph, double batch_window) {
+    graph.batch_window = Microseconds("batch_window", batch_window);
+    return ProgramHandle(
+        self.Use([&](const Client& client) { return client.Prepare(graph); }).value());
   };
   py::class_<ClientHandle>(module, "Client")
       .def(py::init(connect))
@@ -105,19 +99,19 @@ void BindClient(py::module_& module) {
       .def("clear_completions", [](const ClientHandle& self) { self.get()->ClearCompletions(); })
       .def("allocate",
            [](const ClientHandle& self, int64_t size) {
-             const auto client = self.get();
              return std::make_unique<Memory>(
-                 WithoutGil([&] { return client->Allocate(DType::kU8, {size}); }).value());
+                 self.Use([&](const Client& client) { return client.Allocate(DType::kU8, {size}); })
+                     .value());
            })
       .def("operators",
            [](const ClientHandle& self) {
-             const auto client = self.get();
-             return Describe(WithoutGil([&] { return client->ListOperators(); }).value());
+             return Describe(
+                 self.Use([&](const Client& client) { return client.ListOperators(); }).value());
            })
       .def("info",
            [](const ClientHandle& self) {
-             const auto client = self.get();
-             const DaemonInfo info = WithoutGil([&] { return client->Info(); }).value();
+             const DaemonInfo info =
+                 self.Use([&](const Client& client) { return client.Info(); }).value();
              return py::make_tuple(info.version, info.threads, info.opencl_device, info.limits,
                                    info.counters);
            })
@@ -161,7 +155,9 @@ void Bind(py::module_& module) {
                           quantization)
                  .Wait();
            });
+  BindGraph(module);
   BindClient(module);
+  BindModels(module);
 }
 
 }  // namespace

@@ -9,18 +9,11 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 
 import numpy as np
 import pytest
 import tensord
-
-
-def eventually(condition):
-    end = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < end
-        time.sleep(0.01)
+from waiting import eventually
 
 
 def test_views_of_shared_arrays_are_not_copied(td):
@@ -65,7 +58,7 @@ def test_out_dtype_and_quantization(td):
     [
         (lambda td, x: td.sum(x, axis=2), tensord.InvalidArgumentError, "axis"),
         (lambda td, x: td.sum(x, axis=1.5), TypeError, "axis is 1.5"),
-        (lambda td, x: td.sum(x, axis=1 << 70), TypeError, ""),
+        (lambda td, x: td.sum(x, axis=1 << 70), TypeError, "axis is .* must fit 64 bits"),
         (lambda td, x: td.sum(x, keep=True), TypeError, "no argument 'keep'"),
         (lambda td, x: td.sum(x, 0, axis=0), TypeError, "do not fit"),
         (lambda td, x: td.sum(x, device="npu"), ValueError, "device is 'npu'"),
@@ -75,7 +68,12 @@ def test_out_dtype_and_quantization(td):
         (lambda td, x: td.sum(np.ma.array(x)), TypeError, "mask"),
         (lambda td, x: td.floor(x, out=np.broadcast_to(x, x.shape)), ValueError, "read-only"),
         (lambda td, x: td.floor(x, out=x[0]), ValueError, "shape"),
-        (lambda td, x: td.summ(x), AttributeError, "it has .*argmax"),
+        (lambda td, x: td.summ(x), AttributeError, "it has sum"),
+        (lambda td, x: td.add(x), TypeError, "b is missing"),
+        (lambda td, x: td.add(x.astype("u1"), 1.5), TypeError, "cast the array first"),
+        (lambda td, x: td.add(x.astype("u1"), 256), OverflowError, "256 does not fit"),
+        (lambda td, x: td.concat(x, x), TypeError, "a list of arrays"),
+        (lambda td, x: td.matmul(x, x, residual=x), TypeError, "bias is missing"),
         (lambda td, x: td.empty((2, -1)), ValueError, "shape"),
         (lambda td, x: td.empty(1 << 50), tensord.ResourceExhaustedError, "cannot allocate"),
         (lambda td, x: tensord.share(x), ValueError, "not in shared memory"),
@@ -104,6 +102,13 @@ def test_help_comes_from_the_daemon(td):
         "axis",
     ]
     assert "last_index" in pydoc.render_doc(td.argmax) and "float16" in td.argmax.__doc__
+    for name, operator in td.operators.items():
+        assert getattr(td, name) is operator and operator.__doc__.startswith(f"{name}(")
+
+
+def test_importing_it_is_light():
+    script = "import sys, tensord; print({'asyncio', 'multiprocessing'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"set()\n"
 
 
 def test_a_traced_function_is_one_run(td, remote):

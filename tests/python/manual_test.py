@@ -1,18 +1,14 @@
-import re
-from pathlib import Path
-
 import pytest
-
-ROOT = Path(__file__).parents[2]
+from pages import examples_of, write_models
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python-client.md"])
-def test_the_examples_run(td, page, monkeypatch):
+def test_the_examples_run(td, page, monkeypatch, tmp_path):
     monkeypatch.setenv("TENSORD_TARGET", td.target)
-    examples = re.findall(
-        r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL
-    )
+    monkeypatch.chdir(tmp_path)
+    examples = examples_of(page, "python")
     assert examples
     names = {}
     for example in examples:
+        write_models(tmp_path, example)
         exec(example, names)

@@ -1,4 +1,4 @@
-"""The operators against NumPy, on seeded shapes, views and values."""
+"""Reductions, floor and reorg against NumPy, on seeded shapes, views and values."""
 
 import numpy as np
 from hypothesis import HealthCheck, given, settings
@@ -23,7 +23,9 @@ def draw_array(data, td, types=TYPES, shape=None, moderate=False):
         elements = st.floats(-2, 2, width=16) if dtype.kind == "f" else st.integers(0, 100)
     x = data.draw(
         arrays.arrays(
-            dtype, shape or arrays.array_shapes(max_dims=4, max_side=9), elements=elements
+            dtype,
+            arrays.array_shapes(max_dims=4, max_side=9) if shape is None else shape,
+            elements=elements,
         )
     )
     x = td.array(x) if data.draw(st.booleans()) else x
@@ -31,6 +33,14 @@ def draw_array(data, td, types=TYPES, shape=None, moderate=False):
         x = x[tuple(slice(None, None, data.draw(st.sampled_from([1, 1, -1, 2]))) for _ in x.shape)]
         x = x.transpose(data.draw(st.permutations(range(x.ndim))))
     return x
+
+
+def draw_axis(data, x):
+    return data.draw(st.integers(-x.ndim, x.ndim - 1))
+
+
+def assert_same(got, wanted):
+    np.testing.assert_array_equal(got, wanted, strict=True)
 
 
 def draw_axes(data, x):

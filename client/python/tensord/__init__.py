@@ -10,13 +10,17 @@ from tensord._errors import (
     DeadlineExceededError,
     Error,
     InvalidArgumentError,
+    NotFoundError,
     PermissionDeniedError,
     ResourceExhaustedError,
     UnavailableError,
+    UnimplementedError,
 )
 from tensord._futures import Future
+from tensord._model import Model, ModelDescription, Port
 from tensord._operator import Operator
 from tensord._program import Program
+from tensord._session import InferenceSession
 from tensord._share import SharedArray, share
 from tensord._spawn import spawn
 
@@ -25,14 +29,20 @@ __all__ = [
     "DeadlineExceededError",
     "Error",
     "Future",
+    "InferenceSession",
     "Info",
     "InvalidArgumentError",
+    "Model",
+    "ModelDescription",
+    "NotFoundError",
     "Operator",
     "PermissionDeniedError",
+    "Port",
     "Program",
     "ResourceExhaustedError",
     "SharedArray",
     "UnavailableError",
+    "UnimplementedError",
     "connect",
     "share",
     "spawn",

@@ -1,25 +1,38 @@
 """A connection to a daemon."""
 
+import difflib
 import inspect
 import math
 import operator
 import os
+import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from tensord import _core
+from tensord._description import Attribute, Description
 from tensord._futures import Reaper
-from tensord._operator import Attribute, Description, Operator
+from tensord._model import Model, ModelDescription, describe
+from tensord._operator import Operator
 from tensord._program import Array, Program, as_input
-from tensord._trace import Attributes, record
+from tensord._trace import record
 
 Shape = SupportsIndex | Sequence[SupportsIndex]
 Path = str | os.PathLike[str]
+
+_NUMPY_NAMES = {
+    "absolute": "abs",
+    "concatenate": "concat",
+    "isinf": "is_inf",
+    "isnan": "is_nan",
+    "where": "select",
+}
 
 
 @dataclass
@@ -38,28 +51,37 @@ class Connection:
         self.target = target  # As it was given.
         self._client = client
         self._reaper = Reaper(client)
-        self._programs: weakref.WeakSet[_core.Program] = weakref.WeakSet()
-        self.operators: dict[str, Operator] = {}
-        # Operators hold no reference to this, so that dropping it closes it at once.
-        reaper, programs = self._reaper, self._programs
-
-        def make(
-            op: str, attributes: Attributes, quantization: tuple[float, int] | None
-        ) -> Program:
-            programs.add(core := client.operator(op, attributes))
-            return Program(core, reaper, quantization)
-
-        for name, text, inputs, outputs, attributes, types in client.operators():
-            description = Description(
-                name, text, inputs, outputs, [Attribute(*a) for a in attributes], types
-            )
-            self.operators[name] = Operator(description, make)
-            if not hasattr(self, name):
-                setattr(self, name, self.operators[name])
+        # All that holds the connection open. None refers to this, so dropping it closes it at once.
+        self._handles: weakref.WeakSet[_core.Program | _core.Model] = weakref.WeakSet()
+        self._descriptions = {
+            row[0]: Description(*row[:4], [Attribute(*a) for a in row[4]], *row[5:])
+            for row in client.operators()
+        }
+        self._operators: dict[str, Operator] = {}
 
     def __getattr__(self, name: str) -> Operator:
-        known = ", ".join(self.__dict__.get("operators", ()))
-        raise AttributeError(f"the daemon has no operator {name!r}; it has {known}")
+        if name.startswith("_"):
+            raise AttributeError(name)
+        found = self._operator(_NUMPY_NAMES.get(name, name))
+        setattr(self, name, found)
+        return found
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *self._descriptions})
+
+    @cached_property
+    def operators(self) -> dict[str, Operator]:
+        return {name: self._operator(name) for name in self._descriptions}
+
+    def _operator(self, name: str) -> Operator:
+        if name not in self._descriptions:
+            similar = difflib.get_close_matches(name, self._descriptions)
+            hint = f"it has {', '.join(similar)}" if similar else "`operators` lists them"
+            raise AttributeError(f"the daemon has no operator {name!r}; {hint}")
+        if name not in self._operators:
+            description = self._descriptions[name]
+            self._operators[name] = Operator(description, self._client, self._reaper, self._handles)
+        return self._operators[name]
 
     def __enter__(self) -> "Connection":
         return self
@@ -70,8 +92,8 @@ class Connection:
     def close(self) -> None:
         """Cancels its futures. Its arrays stay valid."""
         self._reaper.close()
-        for program in list(self._programs):
-            program.close()
+        for handle in list(self._handles):
+            handle.close()
         self._client.close()
 
     @property
@@ -114,11 +136,35 @@ class Connection:
         positional = [
             p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
         ]
-        graph = record(function, sum(p.default is p.empty for p in positional))
-        self._programs.add(
-            core := self._client.prepare(graph.inputs, graph.nodes, graph.outputs, batch_window)
-        )
+        graph = record(function, sum(p.default is p.empty for p in positional), self._operator)
+        self._handles.add(core := self._client.prepare(graph, batch_window))
         return Program(core, self._reaper)
+
+    def load(self, source: Path | bytes) -> Model:
+        """Loads an ONNX model from a path, or from the bytes of a file. Its notes are warnings."""
+        if isinstance(source, bytes | bytearray | memoryview):
+            model = self._adopt(_core.parse_model(self._client, bytes(source)))
+        else:
+            model = self._adopt(_core.load_model(self._client, os.fsencode(source)))
+        for note in model.description.notes:
+            warnings.warn(note, stacklevel=2)
+        return model
+
+    def model(self, name: str) -> Model:
+        """The model that was published under `name`."""
+        return self._adopt(_core.find_model(self._client, name))
+
+    def models(self) -> dict[str, ModelDescription]:
+        """The published models, by name."""
+        return {row[0]: describe(row) for row in _core.list_models(self._client)}
+
+    def unpublish(self, name: str) -> None:
+        """Withdraws a name. Programs that were traced with its model keep it."""
+        _core.unpublish(self._client, name)
+
+    def _adopt(self, core: _core.Model) -> Model:
+        self._handles.add(core)
+        return Model(core, self._reaper)
 
 
 def connect(

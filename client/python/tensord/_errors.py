@@ -23,6 +23,14 @@ class PermissionDeniedError(Error, PermissionError):
     """This user, or these credentials, may not do that."""
 
 
+class NotFoundError(Error, LookupError):
+    """There is no such file, or no model of that name."""
+
+
+class UnimplementedError(Error, NotImplementedError):
+    """The daemon, or that device, lacks an operator or a type."""
+
+
 class ResourceExhaustedError(Error):
     """A limit was reached: free something, or wait."""
 
@@ -33,6 +41,8 @@ _BY_CODE: dict[str, type[Error]] = {
     "DEADLINE_EXCEEDED": DeadlineExceededError,
     "PERMISSION_DENIED": PermissionDeniedError,
     "UNAUTHENTICATED": PermissionDeniedError,
+    "NOT_FOUND": NotFoundError,
+    "UNIMPLEMENTED": UnimplementedError,
     "RESOURCE_EXHAUSTED": ResourceExhaustedError,
 }
 

@@ -1,6 +1,5 @@
 """Runs that go on while the caller does."""
 
-import asyncio
 import concurrent.futures
 import os
 import select
@@ -29,6 +28,8 @@ class Future(concurrent.futures.Future[Any]):
         return self.cancelled()
 
     def __await__(self) -> Generator[Any, None, Any]:
+        import asyncio  # Whoever awaits has it already; the others are spared its megabytes.
+
         return asyncio.wrap_future(self).__await__()
 
     def _end_if_ready(self) -> bool:

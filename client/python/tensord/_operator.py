@@ -1,121 +1,40 @@
 """An operator as a method with NumPy's argument names, made from the daemon's description."""
 
-import inspect
 import operator
-import textwrap
-from collections.abc import Callable
-from dataclasses import dataclass
+import weakref
 from typing import Any
 
 import numpy as np
 
-from tensord._futures import Future
-from tensord._program import Device, Out, Priority, Program
-from tensord._trace import Attributes, Symbol
+from tensord import _core
+from tensord._description import Description
+from tensord._futures import Future, Reaper
+from tensord._numbers import PAIR, match_types
+from tensord._program import Device, Out, Priority, Program, Quantization, as_one_or_tuple
+from tensord._trace import Symbol, Trace, refuse_run_options
 
-_NUMPY_NAMES = {"keep_dims": "keepdims"}
 _MOST_PROGRAMS = 256
-_COMMON_HELP = """\
-scale, zero_point
-    Mark the input as quantized.
-out
-    An array for the result. It also gives the dtype.
-device
-    "auto", "cpu" or "gpu".
-priority
-    "normal", "realtime" or "background".
-timeout
-    In seconds."""
-
-
-def _type_name(dtype: Any) -> str:
-    """As the daemon spells it, in which "i8" would be 8 bits; for NumPy it is 8 bytes."""
-    found = np.dtype(dtype)
-    return f"{found.kind}{8 * found.itemsize}" if found.kind in "fiu" else found.name
-
-
-def _integers(value: Any) -> list[int]:
-    return [operator.index(i) for i in (value if isinstance(value, tuple | list) else [value])]
-
-
-_CONVERSIONS: dict[str, Callable[[Any], Any]] = {
-    "bool": bool,
-    "int": operator.index,
-    "float": float,
-    "string": str,
-    "ints": _integers,
-}
-
-
-@dataclass
-class Attribute:
-    name: str
-    type: str
-    help: str
-    required: bool
-
-
-@dataclass
-class Description:
-    name: str
-    help: str
-    inputs: list[str]
-    outputs: list[str]
-    attributes: list[Attribute]
-    types: list[str]
+_MOST_OUTPUTS = 1 << 16
 
 
 class Operator:
-    """Call it with its inputs, then its first attribute, such as `axis`; name the rest."""
+    """Call it with its inputs, then its first attributes, such as `axis`; name the rest."""
 
     def __init__(
         self,
         description: Description,
-        make: Callable[[str, Attributes, tuple[float, int] | None], Program],
+        client: _core.Client,
+        reaper: Reaper,
+        handles: weakref.WeakSet[Any],
     ) -> None:
-        self._description, self._make = description, make
-        self._attributes = {_NUMPY_NAMES.get(a.name, a.name): a for a in description.attributes}
+        """It adds each program that it makes to `handles`."""
+        self._description = description
+        self._client, self._reaper, self._handles = client, reaper, handles
+        self._takes_pair = description.inputs[-2:] == PAIR
         self._programs: dict[object, Program] = {}
         self.__name__ = description.name
-        self.__signature__ = self._signature()
-        entries = [
-            f"{name}\n" + textwrap.indent(textwrap.fill(a.help), "    ")
-            for name, a in self._attributes.items()
-        ]
-        self.__doc__ = "\n".join(
-            [
-                f"{self.__name__}{self.__signature__}",
-                "",
-                description.help,
-                "",
-                *entries,
-                _COMMON_HELP,
-                "",
-                f"Input types: {', '.join(description.types)}.",
-            ]
-        )
-
-    def _signature(self) -> inspect.Signature:
-        make = inspect.Parameter
-        parameters = [make(name, make.POSITIONAL_ONLY) for name in self._description.inputs]
-        for i, (name, attribute) in enumerate(self._attributes.items()):
-            default = (
-                make.empty if attribute.required else False if attribute.type == "bool" else None
-            )
-            parameters.append(
-                make(name, make.KEYWORD_ONLY if i else make.POSITIONAL_OR_KEYWORD, default=default)
-            )
-        common = {
-            "scale": None,
-            "zero_point": None,
-            "out": None,
-            "device": "auto",
-            "priority": "normal",
-            "timeout": None,
-        }
-        return inspect.Signature(
-            parameters + [make(n, make.KEYWORD_ONLY, default=d) for n, d in common.items()]
-        )
+        self.__signature__ = description.signature
+        self.__doc__ = description.manual()
 
     def __repr__(self) -> str:
         return f"<tensord operator {self.__name__}>"
@@ -129,16 +48,11 @@ class Operator:
         timeout: float | None = None,
         **attributes: Any,
     ) -> Any:
-        inputs = self._split(arguments, out, attributes)
-        for x in inputs:
+        inputs = self._bind(arguments, out, attributes)
+        for x in (*inputs, *attributes.values()):
             if type(x) is Symbol:
-                if out is not None or (device, priority, timeout) != ("auto", "normal", None):
-                    raise TypeError(
-                        "out, device, priority and timeout are for the call of the traced program"
-                    )
-                return x.graph.add(
-                    self.__name__, inputs, len(self._description.outputs), self._convert(attributes)
-                )
+                refuse_run_options(out, device, priority, timeout)
+                return self._record(x.trace, inputs, attributes)
         return self.prepare(**attributes)(
             *inputs, out=out, device=device, priority=priority, timeout=timeout
         )
@@ -153,60 +67,67 @@ class Operator:
         **attributes: Any,
     ) -> Future:
         """The same as a call, without waiting."""
-        inputs = self._split(arguments, out, attributes)
+        inputs = self._bind(arguments, out, attributes)
         return self.prepare(**attributes).submit(
             *inputs, out=out, device=device, priority=priority, timeout=timeout
         )
 
     def prepare(self, **attributes: Any) -> Program:
-        """This operator with its attributes fixed, which saves a little on each call."""
-        # Its repr tells 1 from 1.0, and takes lists.
+        """This operator with its attributes fixed, which saves a little on each call.
+
+        The program takes each input as one argument, and numbers with NumPy's default types.
+        """
+        # Its repr tells 1 from 1.0, and takes lists. That of an array drops digits.
         key = repr(attributes)
+        if "array(" in key:
+            key = repr({name: np.asarray(value).tolist() for name, value in attributes.items()})
         if (program := self._programs.get(key)) is None:
-            scale, zero_point = attributes.pop("scale", None), attributes.pop("zero_point", None)
-            quantized = scale is not None or zero_point is not None
-            quantization = (
-                (1.0 if scale is None else float(scale), operator.index(zero_point or 0))
-                if quantized
-                else None
-            )
-            program = self._make(self.__name__, self._convert(attributes), quantization)
+            quantization = self._pop_quantization(attributes)
+            core = self._client.operator(self.__name__, self._description.convert(attributes))
+            self._handles.add(core)
+            unpack = tuple if self._description.outputs_from else None
+            program = Program(core, self._reaper, quantization, unpack)
             if len(self._programs) >= _MOST_PROGRAMS:
                 self._programs.clear()
             self._programs[key] = program
         return program
 
-    def _split(
+    def _pop_quantization(self, attributes: dict[str, Any]) -> Quantization:
+        if not self._description.takes_quantization:
+            return None
+        scale, zero_point = attributes.pop("scale", None), attributes.pop("zero_point", None)
+        if scale is None and zero_point is None:
+            return None
+        return 1.0 if scale is None else float(scale), operator.index(zero_point or 0)
+
+    def _bind(
         self, arguments: tuple[Any, ...], out: Out, attributes: dict[str, Any]
     ) -> tuple[Any, ...]:
         """Returns the inputs, and adds to `attributes` what the other arguments imply."""
-        count = len(self._description.inputs)
-        if len(arguments) != count:
-            first = next(iter(self._attributes), None)
-            if len(arguments) != count + 1 or first is None or first in attributes:
-                raise TypeError(f"the arguments do not fit {self.__name__}{self.__signature__}")
-            attributes[first] = arguments[count]
+        inputs = self._description.bind(arguments, attributes)
         if (
             isinstance(out, np.ndarray)
-            and "dtype" in self._attributes
+            and "dtype" in self._description.keywords
             and attributes.get("dtype") is None
         ):
             attributes["dtype"] = out.dtype
-        return arguments[:count]
+        return inputs[:-2] + match_types(*inputs[-2:]) if self._takes_pair else inputs
 
-    def _convert(self, given: dict[str, Any]) -> Attributes:
-        converted: Attributes = {}
-        for name, value in given.items():
-            if (attribute := self._attributes.get(name)) is None:
-                raise TypeError(
-                    f"{self.__name__}() has no argument {name!r}; it takes {self.__signature__}"
-                )
-            if value is None:
-                continue
-            try:
-                converted[attribute.name] = (
-                    _type_name(value) if name == "dtype" else _CONVERSIONS[attribute.type](value)
-                )
-            except (TypeError, ValueError) as error:
-                raise TypeError(f"{self.__name__}: {name} is {value!r}: {error}") from None
-        return converted
+    def _record(self, trace: Trace, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        description = self._description
+        computed = {
+            description.attribute(name).name: keywords.pop(name)
+            for name in list(keywords)
+            if type(keywords[name]) is Symbol
+        }
+        attributes = description.convert(keywords)
+        if not description.outputs_from:
+            results = len(description.outputs)
+            return as_one_or_tuple(trace.add(self.__name__, inputs, attributes, computed, results))
+        count = attributes.get(description.outputs_from)
+        if not isinstance(count, int) or not 1 <= count <= _MOST_OUTPUTS:
+            raise ValueError(
+                f"{self.__name__}: {description.outputs_from} is {count}; "
+                f"it must be a number from 1 to {_MOST_OUTPUTS}"
+            )
+        return trace.add(self.__name__, inputs, attributes, computed, count)

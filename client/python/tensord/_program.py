@@ -1,5 +1,6 @@
 """Work that is ready to run, and how arrays get in and out of it."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +13,8 @@ Array = NDArray[Any]
 Device = Literal["auto", "cpu", "gpu"]
 Priority = Literal["realtime", "normal", "background"]
 Out = Array | tuple[Array, ...] | None
+Quantization = tuple[float, int] | None
+Unpack = Callable[[tuple[Array, ...]], Any]
 
 
 def as_input(x: Any) -> Array:
@@ -32,12 +35,12 @@ def as_outputs(out: Out) -> tuple[Array, ...]:
     return outputs
 
 
-def as_given(outputs: tuple[Array, ...]) -> Any:
+def as_one_or_tuple(outputs: tuple[Any, ...]) -> Any:
     return outputs[0] if len(outputs) == 1 else outputs
 
 
-def as_made(outputs: tuple[Array, ...]) -> Any:
-    """As in NumPy, a new result with no axes is a scalar."""
+def as_numpy_would(outputs: tuple[Array, ...]) -> Any:
+    """A new result with no axes is a scalar."""
     if len(outputs) == 1:
         return outputs[0] if outputs[0].ndim else outputs[0][()]
     return tuple(output if output.ndim else output[()] for output in outputs)
@@ -47,9 +50,16 @@ class Program:
     """An operator with its attributes, or a traced function. Any thread may call it."""
 
     def __init__(
-        self, core: _core.Program, reaper: Reaper, quantization: tuple[float, int] | None = None
+        self,
+        core: _core.Program,
+        reaper: Reaper,
+        quantization: Quantization = None,
+        unpack: Unpack | None = None,
     ) -> None:
+        """`unpack` turns the outputs into what a call returns."""
         self._core, self._reaper, self._quantization = core, reaper, quantization
+        self._unpack_new: Unpack = unpack or as_numpy_would
+        self._unpack_given: Unpack = unpack or as_one_or_tuple
 
     def __call__(
         self,
@@ -64,7 +74,7 @@ class Program:
         outputs = self._core.run(
             arrays, as_outputs(out), device, priority, timeout, self._quantization
         )
-        return as_made(outputs) if out is None else as_given(outputs)
+        return self._unpack_new(outputs) if out is None else self._unpack_given(outputs)
 
     def submit(
         self,
@@ -79,4 +89,5 @@ class Program:
         running = self._core.start(
             arrays, as_outputs(out), device, priority, timeout, self._quantization
         )
-        return self._reaper.add(Future(running, as_made if out is None else as_given))
+        unpack = self._unpack_new if out is None else self._unpack_given
+        return self._reaper.add(Future(running, unpack))

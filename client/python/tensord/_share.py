@@ -1,7 +1,6 @@
 """Handing a shared array to another process."""
 
 import os
-from multiprocessing import reduction
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,8 @@ class SharedArray:
         self._fd, self._offset = _core.export_array(array) if array.size else (-1, 0)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        from multiprocessing import reduction  # Only its users pay for importing it.
+
         x = self.array
         if x.size == 0:
             return SharedArray, (x,)

@@ -1,0 +1,82 @@
+#include "models.h"
+
+#include <pybind11/stl.h>
+
+#include "handles.h"
+
+namespace tensord::python {
+namespace {
+
+using ModelHandle = Closable<Model>;
+
+// A model's names may be any bytes.
+py::object Text(const std::string& bytes) {
+  return py::bytes(bytes).attr("decode")("utf-8", "backslashreplace");
+}
+
+py::list Texts(const std::vector<std::string>& all) {
+  py::list texts;
+  for (const std::string& bytes : all) texts.append(Text(bytes));
+  return texts;
+}
+
+py::list Describe(const std::vector<ModelDescription::Port>& ports) {
+  py::list rows;
+  for (const ModelDescription::Port& port : ports) {
+    rows.append(py::make_tuple(Text(port.name), NumPyName(port.dtype), port.shape,
+                               Texts(port.extent_names), port.count_output));
+  }
+  return rows;
+}
+
+py::tuple Describe(const ModelDescription& model) {
+  return py::make_tuple(Text(model.name), Describe(model.inputs), Describe(model.outputs),
+                        Texts(model.notes), model.weight_bytes);
+}
+
+template <auto kMake>
+ModelHandle Make(const ClientHandle& client, const std::string& source) {
+  return ModelHandle(client.Use([&](const Client& held) { return kMake(held, source); }).value());
+}
+
+ProgramHandle ProgramFor(const ModelHandle& self, const py::tuple& inputs) {
+  Tensors tensors;
+  for (const py::handle array : inputs) tensors.push_back(ToTensor(array, false));
+  return ProgramHandle(
+      self.Use([&](const Model& model) { return model.ProgramFor(tensors); }).value());
+}
+
+}  // namespace
+
+void BindModels(py::module_& module) {
+  py::class_<ModelHandle>(module, "Model")
+      .def("close", &ModelHandle::Close)
+      .def("describe", [](const ModelHandle& self) { return Describe(self.get()->description()); })
+      .def("program_for", ProgramFor)
+      .def("add_to",
+           [](const ModelHandle& self, Graph& graph, const std::vector<std::string>& inputs) {
+             const std::vector<std::string> added = self.get()->AddTo(graph, inputs).value();
+             py::list names;
+             for (const std::string& name : added)
+               names.append(py::bytes(name));  // Perhaps not UTF-8.
+             return names;
+           })
+      .def("publish", [](const ModelHandle& self, const std::string& name) {
+        self.Use([&](const Model& model) { return model.Publish(name); }).OrThrow();
+      });
+  module.def("load_model", Make<Model::Load>);
+  module.def("parse_model", Make<Model::Parse>);
+  module.def("find_model", Make<Model::Find>);
+  module.def("unpublish", [](const ClientHandle& client, const std::string& name) {
+    client.Use([&](const Client& held) { return held.Unpublish(name); }).OrThrow();
+  });
+  module.def("list_models", [](const ClientHandle& client) {
+    const std::vector<ModelDescription> models =
+        client.Use([](const Client& held) { return held.ListModels(); }).value();
+    py::list rows;
+    for (const ModelDescription& model : models) rows.append(Describe(model));
+    return rows;
+  });
+}
+
+}  // namespace tensord::python

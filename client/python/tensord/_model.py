@@ -1,0 +1,118 @@
+"""Neural networks."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tensord import _core
+from tensord._futures import Future, Reaper
+from tensord._program import Array, Device, Out, Priority, Program, as_input, as_one_or_tuple
+from tensord._trace import Symbol, Trace, refuse_run_options
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output."""
+
+    name: str
+    dtype: np.dtype[Any] | None  # None for bf16, which NumPy lacks.
+    # An extent that is not fixed is its name, or None. All is None if even the rank is unknown.
+    shape: tuple[int | str | None, ...] | None
+    # If the number of rows depends on the data: which output of the model's program counts them.
+    count_output: int | None = None
+
+
+@dataclass(frozen=True)
+class ModelDescription:
+    name: str
+    inputs: list[Port]
+    outputs: list[Port]
+    notes: list[str]  # What a user should be told, such as that a quantized model runs in float.
+    weight_bytes: int  # For a published model.
+
+
+def _port(row: "_core._PortRow") -> Port:
+    name, dtype, extents, names, count_output = row
+    shape = None
+    if extents is not None:
+        names = names + [""] * (len(extents) - len(names))
+        shape = tuple(n if n >= 0 else names[i] or None for i, n in enumerate(extents))
+    return Port(name, np.dtype(dtype) if dtype else None, shape, count_output)
+
+
+def describe(row: "_core._ModelRow") -> ModelDescription:
+    name, inputs, outputs, notes, size = row
+    return ModelDescription(name, [*map(_port, inputs)], [*map(_port, outputs)], notes, size)
+
+
+class Model:
+    """An ONNX model in the daemon. Any thread may call it, with the inputs in their order."""
+
+    def __init__(self, core: _core.Model, reaper: Reaper) -> None:
+        self._core, self._reaper = core, reaper
+        self.description = describe(core.describe())
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{port.name}: {port.dtype} {port.shape}" for port in ports)
+            for ports in (self.description.inputs, self.description.outputs)
+        )
+        return f"<tensord model ({inputs}) -> ({outputs})>"
+
+    def __call__(
+        self,
+        *inputs: Any,
+        out: Out = None,
+        device: Device = "auto",
+        priority: Priority = "normal",
+        timeout: float | None = None,
+    ) -> Any:
+        """Returns the output, or a tuple of several.
+
+        In a traced function it is one step. There, an output whose rows depend on the data keeps
+        its greatest length, and the counts of such rows follow the outputs.
+        """
+        for x in inputs:
+            if type(x) is Symbol:
+                refuse_run_options(out, device, priority, timeout)
+                return self._record(x.trace, inputs)
+        arrays = tuple(map(as_input, inputs))
+        return self._program(arrays, out)(
+            *arrays, out=out, device=device, priority=priority, timeout=timeout
+        )
+
+    def submit(
+        self,
+        *inputs: Any,
+        out: Out = None,
+        device: Device = "auto",
+        priority: Priority = "normal",
+        timeout: float | None = None,
+    ) -> Future:
+        """The same as a call, without waiting."""
+        arrays = tuple(map(as_input, inputs))
+        return self._program(arrays, out).submit(
+            *arrays, out=out, device=device, priority=priority, timeout=timeout
+        )
+
+    def publish(self, name: str) -> None:
+        """Lets every client of the daemon run it by `name`, until the daemon stops."""
+        self._core.publish(name)
+
+    def _program(self, inputs: tuple[Array, ...], out: Out) -> Program:
+        if out is not None and any(p.count_output is not None for p in self.description.outputs):
+            raise TypeError("this model takes no out, as an output's length depends on the data")
+        return Program(self._core.program_for(inputs), self._reaper, unpack=self._trim)
+
+    def _trim(self, outputs: tuple[Array, ...]) -> Any:
+        return as_one_or_tuple(
+            tuple(
+                x if port.count_output is None else x[: outputs[port.count_output].item()]
+                for port, x in zip(self.description.outputs, outputs, strict=False)
+            )
+        )
+
+    def _record(self, trace: Trace, inputs: tuple[Any, ...]) -> Any:
+        names = self._core.add_to(trace.graph, [trace.name_of(x) for x in inputs])
+        return as_one_or_tuple(tuple(Symbol(trace, name) for name in names))

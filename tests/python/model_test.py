@@ -1,0 +1,153 @@
+import concurrent.futures
+import gc
+
+import numpy as np
+import pytest
+import small_models
+import tensord
+from small_models import model, node
+from waiting import eventually
+
+IMAGES = np.random.default_rng(0).random((2, 3, 6, 8), "f4")
+SCORES = np.pad(10 * IMAGES.mean((2, 3)), [(0, 0), (0, 1)])
+BOXES = np.array([[[0, 0, 1, 1], [0, 0, 1, 1.1], [5, 5, 6, 6]]], "f4")
+CONFIDENCES = np.array([[[0.5, 0.9, 0.7]]], "f4")
+TWO_WAYS = model(
+    [node("Add", "a b", "sum"), node("ArgMax", "a", "best", axis=1, keepdims=0)],
+    {"a": ("float32", ["batch", None]), "b": ("float32", [1])},
+    {"sum": ("float32", ["batch", None]), "best": ("int64", ["batch"])},
+)
+
+
+@pytest.fixture
+def path(tmp_path):
+    file = tmp_path / "modèle 1.onnx"
+    file.write_bytes(small_models.colour_classifier())
+    return file
+
+
+def assert_scores(got):
+    np.testing.assert_allclose(got, SCORES, 1e-5)
+
+
+def test_a_model_is_a_function(td, remote, path):
+    for classifier in (td.load(path), remote.load(str(path)), td.load(path.read_bytes())):
+        assert classifier.description.inputs == [tensord.Port("image", "f4", ("batch", 3, 6, 8))]
+        assert_scores(classifier(IMAGES))
+        assert_scores(classifier.submit(IMAGES, priority="background").result(60))
+        out = td.empty((2, 4), "f4")
+        assert classifier(IMAGES, out=out) is out
+        assert_scores(out)
+
+
+def test_a_model_is_a_step_of_a_traced_function(td, path):
+    classifier = td.load(path)
+    best = td.trace(lambda x: td.argmax(classifier(x.astype("f4") / 255), axis=1))
+    pixels = np.zeros((2, 3, 6, 8), "u1")
+    pixels[0, 2] = pixels[1, 1] = 200
+    runs = td.info().counters["runs"]
+    assert best(pixels).tolist() == [2, 1] and td.info().counters["runs"] == runs + 1
+
+
+def test_a_published_model_outlives_its_publisher(td, remote, path):
+    with tensord.connect(td.target) as publisher:
+        loaded = publisher.load(path)
+        loaded.publish("colours")
+    with pytest.raises(tensord.Error, match="closed"):
+        loaded(IMAGES)
+    assert remote.models()["colours"].outputs == loaded.description.outputs
+    assert_scores(remote.model("colours")(IMAGES))
+    assert_scores(td.trace(lambda x: td.model("colours")(x * 2) / 2)(IMAGES))
+    session = tensord.InferenceSession("model:colours", target=td.target)
+    assert_scores(session.run(None, {"image": IMAGES})[0])
+    td.unpublish("colours")
+    assert "colours" not in td.models()
+    with pytest.raises(LookupError, match="colours"):
+        td.model("colours")
+
+
+def test_an_output_whose_length_depends_on_the_data(td):
+    suppress = td.load(small_models.suppressor())
+    kept = [[0, 0, 1], [0, 0, 2]]
+    assert suppress(BOXES, CONFIDENCES).tolist() == kept
+    assert suppress.submit(BOXES, CONFIDENCES).result(60).tolist() == kept
+    rows, count = td.trace(lambda boxes: suppress(boxes, CONFIDENCES))(BOXES)
+    assert rows[:count].tolist() == kept and len(rows) == 3
+    with pytest.raises(TypeError, match="no out"):
+        suppress(BOXES, CONFIDENCES, out=rows)
+
+
+def test_an_input_that_decides_a_shape(td):
+    inputs = {"x": ("float32", [6]), "shape": ("int64", [2])}
+    reshape = td.load(
+        model([node("Reshape", "x shape", "y")], inputs, {"y": ("float32", [None] * 2)})
+    )
+    assert [reshape(np.ones(6, "f4"), s).shape for s in ([2, 3], [6, 1])] == [(2, 3), (6, 1)]
+
+
+def test_notes_are_warnings_and_bad_models_are_errors(td, path):
+    with pytest.warns(UserWarning, match="float"):
+        assert td.load(small_models.quantized_scaler())(np.ones(2, "f4")).tolist() == [1, 2]
+    ports = {"x": ("float32", [2])}, {"z": ("float32", [2])}
+    with pytest.raises(NotImplementedError, match="(?s)Det.*StringNormalizer"):
+        td.load(model([node("Det", "x", "y"), node("StringNormalizer", "y", "z")], *ports))
+    with pytest.raises(tensord.InvalidArgumentError):
+        td.load(path.read_bytes()[:-30])
+    with pytest.raises(tensord.NotFoundError, match="absent.onnx"):
+        td.load(path.with_name("absent.onnx"))
+
+
+def describe(session):
+    return [(x.name, x.type, x.shape) for x in session.get_inputs() + session.get_outputs()]
+
+
+def test_an_inference_session(td, monkeypatch):
+    monkeypatch.setenv("TENSORD_TARGET", td.target)
+    session = tensord.InferenceSession(TWO_WAYS, None, providers=["CPUExecutionProvider"])
+    assert describe(session) == [
+        ("a", "tensor(float)", ["batch", None]),
+        ("b", "tensor(float)", [1]),
+        ("sum", "tensor(float)", ["batch", None]),
+        ("best", "tensor(int64)", ["batch"]),
+    ]
+    feed = {"b": [10], "a": np.array([[1, 5, 2]], "f4")}
+    assert [x.tolist() for x in session.run(None, feed)] == [[[11, 15, 12]], [1]]
+    assert [x.dtype for x in session.run(["best", "sum"], feed, None)] == ["i8", "f4"]
+    for names, given, says in [
+        (["total"], feed, "no output 'total'"),
+        (None, {**feed, "c": [1]}, "no input 'c'"),
+        (None, {"b": [1]}, r"lacks the inputs \['a'\]"),
+        (None, {**feed, "a": np.ones((1, 3))}, "f64"),
+    ]:
+        with pytest.raises(ValueError, match=says):
+            session.run(names, given)
+
+
+def test_results_stay_valid_and_hold_nothing_in_the_daemon(td):
+    sessions = td.info().counters["sessions"]
+    session = tensord.InferenceSession(TWO_WAYS, target=td.target)
+    buffers, a = td.info().counters["buffers"], np.zeros((1, 50_000), "f4")
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        results = list(
+            pool.map(lambda i, run=session.run: run(["sum"], {"a": a, "b": [i]})[0], range(100))
+        )
+    assert td.info().counters["buffers"] < buffers + 20
+    del session
+    gc.collect()
+    eventually(lambda: td.info().counters["sessions"] <= sessions)
+    assert all((x == i).all() for i, x in enumerate(results))
+
+
+def test_a_session_answers_as_onnx_runtime_does(td, path):
+    onnxruntime = pytest.importorskip("onnxruntime", reason="the wheel stage has it")
+    for source, feed in [
+        (str(path), {"image": IMAGES}),
+        (TWO_WAYS, {"a": SCORES, "b": [0.5]}),
+        (small_models.suppressor(), {"boxes": BOXES, "scores": CONFIDENCES}),
+    ]:
+        theirs = onnxruntime.InferenceSession(source)
+        ours = tensord.InferenceSession(source, target=td.target)
+        assert describe(ours) == describe(theirs)
+        for got, wanted in zip(ours.run(None, feed), theirs.run(None, feed), strict=True):
+            assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+            np.testing.assert_allclose(got, wanted, 1e-5)
