@@ -12,6 +12,7 @@
 
 #include "client/tensorctl/job.h"
 #include "client/tensorctl/latencies.h"
+#include "client/tensorctl/models.h"
 #include "core/errors.h"
 #include "core/files.h"
 #include "core/text.h"
@@ -29,8 +30,9 @@ struct Report {
   Latencies latencies;
 };
 
-Status Measure(const Command& command, int socket, Report& report) {
+Status Measure(const Command& command, bool is_first, int socket, Report& report) {
   TD_ASSIGN_OR_RETURN(const LoadedJob job, LoadJob(command));
+  if (is_first && job.model) PrintNotes(job.model->description());
   TD_ASSIGN_OR_RETURN(RunResult last, job.program.Run(job.inputs, {}, command.options));
   const Tensors outputs = last.outputs;
   const auto run = [&]() -> Status {
@@ -61,7 +63,7 @@ class ClientProcess {
     waitpid(pid_, nullptr, 0);
   }
 
-  Status Start(const Command& command) {
+  Status Start(const Command& command, bool is_first) {
     std::array<int, 2> ends = {};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
       return SystemError("cannot make a socket for a client");
@@ -73,7 +75,7 @@ class ClientProcess {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     Report report;
     try {
-      const Status status = Measure(command, other.get(), report);
+      const Status status = Measure(command, is_first, other.get(), report);
       report.code = status.code();
       status.message().copy(report.text.data(), report.text.size() - 1);
     } catch (const EarlyExit& exit) {
@@ -105,7 +107,7 @@ Status BenchCommand(const Command& command) {
   // One at a time, so that a mistake is reported once.
   std::list<ClientProcess> clients;
   for (int i = 0; i < command.clients; ++i) {
-    TD_RETURN_IF_ERROR(clients.emplace_back().Start(command));
+    TD_RETURN_IF_ERROR(clients.emplace_back().Start(command, i == 0));
     TD_RETURN_IF_ERROR(clients.back().Receive().status());
   }
   for (const ClientProcess& client : clients) client.Go();

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <iostream>
 
 #include "absl/strings/numbers.h"
@@ -34,20 +35,31 @@ double ParseSeconds(const std::string& flag, const std::string& text) {
   throw CLI::ValidationError(flag, Quoted(text) + " must be from 0.000001 to 1000000 seconds");
 }
 
+template <typename Number>
+std::vector<Number> ParseList(const std::string& flag, const std::string& text,
+                              Number (*parse)(const std::string&, const std::string&),
+                              const char* separators = ",") {
+  std::vector<Number> values;
+  if (text.empty()) return values;
+  for (const absl::string_view part : absl::StrSplit(text, absl::ByAnyChar(separators)))
+    values.push_back(parse(flag, std::string(part)));
+  return values;
+}
+
 Attribute ParseAttribute(const AttributeDescription& attribute, const std::string& text) {
   const std::string flag = FlagOf(attribute);
   if (attribute.type == AttributeType::kInt) return ParseInteger(flag, text);
   if (attribute.type == AttributeType::kFloat) return ParseReal(flag, text);
-  if (attribute.type == AttributeType::kString) return text;
-  Ints values;
-  for (const std::string& part : std::vector<std::string>(absl::StrSplit(text, ',')))
-    values.push_back(ParseInteger(flag, part));
-  return values;
+  if (attribute.type == AttributeType::kInts) return ParseList(flag, text, ParseInteger);
+  if (attribute.type == AttributeType::kFloats) return ParseList(flag, text, ParseReal);
+  return text;
 }
 
 void AddAttributes(CLI::App& app, const std::vector<AttributeDescription>& attributes,
                    Attributes& values) {
   for (const AttributeDescription& attribute : attributes) {
+    // An attribute takes the place of a common flag of its name.
+    if (CLI::Option* common = app.get_option_no_throw(FlagOf(attribute))) app.remove_option(common);
     if (attribute.type == AttributeType::kBool) {
       app.add_flag_function(
           FlagOf(attribute), [&](int64_t count) { values[attribute.name] = count > 0; },
@@ -78,12 +90,57 @@ void AddChoice(CLI::App& app, const std::string& flag, T& value,
   app.add_option_function<std::string>(flag, choose, help)->type_name(names);
 }
 
-void AddJobOptions(CLI::App& app, Command& command,
-                   const std::vector<AttributeDescription>* attributes) {
+// Unless `parse`, they are only for --help: an operator's attributes may have the same names.
+void AddPhotoFlags(CLI::App& app, PhotoFlags& photo, bool parse) {
+  using Setter = std::function<void(const std::string&)>;
+  const auto add = [&](const std::string& flag, const char* value, const char* help,
+                       const Setter& set) {
+    app.add_option_function<std::string>(
+           flag, parse ? set : [](const std::string&) {}, help)
+        ->type_name(value)
+        ->group("A model with a photo");
+  };
+  add("--size", "N|WxH", "Default: that of the model's input.", [&](const std::string& text) {
+    photo.size = ParseList("--size", text, ParseInteger, "x,");
+    if (photo.size.empty() || photo.size.size() > 2 || std::ranges::min(photo.size) < 1)
+      throw CLI::ValidationError("--size", Quoted(text) + " must be like 224 or 640x480");
+    photo.size = {photo.size.front(), photo.size.back()};
+  });
+  const auto numbers = [&](const std::string& name) -> Setter {
+    return [&, name](const std::string& text) {
+      photo.preprocess[name] = ParseList("--" + name, text, ParseReal);
+    };
+  };
+  const auto add_word = [&](const std::string& name, const char* choices, const char* help) {
+    add("--" + name, choices, help, [&, name, choices](const std::string& text) {
+      const std::vector<std::string> words = absl::StrSplit(choices, '|');
+      if (std::ranges::count(words, text) == 0)
+        throw CLI::ValidationError("--" + name, Quoted(text) + " must be one of " + choices);
+      photo.preprocess[name] = text;
+    });
+  };
+  add("--mean", "X[,X,X]", "Subtracted from pixels of 0 to 1. Default: 0.", numbers("mean"));
+  add("--deviation", "X[,X,X]",
+      "Then divides them. If a value of either is over 1, pixels are 0 to 255. Default: 1.",
+      numbers("deviation"));
+  add_word("fit", "stretch|letterbox|crop", "For another aspect. Default: stretch.");
+  add_word("order", "rgb|bgr", "Of the channels that the model takes. Default: rgb.");
+  add("--labels", "FILE", "The name of each class, one a line.",
+      [&](const std::string& text) { photo.labels = text; });
+  add("--top", "N", "How many classes to print. Default: 5.", [&](const std::string& text) {
+    photo.top = ParseInteger("--top", text);
+    if (*photo.top < 1) throw CLI::ValidationError("--top", Quoted(text) + " must be at least 1");
+  });
+}
+
+void AddJobOptions(CLI::App& app, Command& command, const WorkSyntax* work) {
   app.footer("An operator's attributes are flags too; `tensorctl ops OP` lists them.");
-  app.add_option("OP|PROGRAM", command.work, "An operator, or a program's .txtpb or .json file.")
+  app.add_option("OP|MODEL|PROGRAM", command.work,
+                 "An operator, a .onnx file, a published model's name, or a program's .txtpb or "
+                 ".json file.")
       ->required();
-  app.add_option("INPUT", command.inputs, "A .npy, PNG or JPEG file for each input.")->required();
+  app.add_option("INPUT", command.inputs, "A .npy, PNG or JPEG file for each input.")
+      ->required(work != nullptr && work->needs_input);
   AddChoice(app, "--device", command.options.device,
             {{"auto", Device::kAuto}, {"cpu", Device::kCpu}, {"gpu", Device::kGpu}},
             "Where it runs.");
@@ -111,10 +168,11 @@ void AddJobOptions(CLI::App& app, Command& command,
          [&](const std::string& text) { command.zero_point = ParseInteger("--zero-point", text); },
          "Their zero point. Default: 0.")
       ->type_name("Z");
-  if (attributes == nullptr) {
+  if (work == nullptr || work->is_model) AddPhotoFlags(app, command.photo, work != nullptr);
+  if (work == nullptr) {
     app.allow_extras();
   } else {
-    AddAttributes(app, *attributes, command.attributes);
+    AddAttributes(app, work->attributes, command.attributes);
   }
 }
 
@@ -126,10 +184,9 @@ std::string FlagOf(const AttributeDescription& attribute) {
   return flag;
 }
 
-Command ParseCommand(std::vector<std::string> arguments,
-                     const std::vector<AttributeDescription>* attributes) {
+Command ParseCommand(std::vector<std::string> arguments, const WorkSyntax* work) {
   Command command = {.arguments = arguments};
-  CLI::App app("Inspects tensord, and runs operators and programs on it.", "tensorctl");
+  CLI::App app("Inspects tensord, and runs operators, models and programs on it.", "tensorctl");
   app.set_version_flag("--version", "tensorctl " TENSORD_VERSION);
   app.require_subcommand(0, 1);
   const auto add_target = [&](CLI::App& to) {
@@ -162,17 +219,26 @@ Command ParseCommand(std::vector<std::string> arguments,
   CLI::App& ops = add("ops", "List the operators, or describe one.", false);
   ops.add_option("OP", command.work, "The operator to describe.");
   ops.add_flag("--markdown", command.markdown, "Print the reference page.");
-  CLI::App& run = add("run", "Run an operator or a program on files.", true);
-  run.add_option("-o,--output", command.outputs, "A .npy file for each output.")
-      ->required()
+  CLI::App& run = add("run", "Run an operator, a model or a program on files.", true);
+  run.add_option("-o,--output", command.outputs, "A .npy or .png file for each output.")
+      ->required(work != nullptr && !work->is_model)
       ->allow_extra_args(false);
-  AddJobOptions(run, command, attributes);
-  CLI::App& bench = add("bench", "Time round trips of an operator or a program.", true);
+  run.add_flag("--mask", command.mask,
+               "A PNG shows the best class of each pixel, whatever the channels.");
+  AddJobOptions(run, command, work);
+  CLI::App& bench = add("bench", "Time round trips of an operator, a model or a program.", true);
   add_seconds(bench, "--seconds", "How long to measure. Default: 2.");
   bench.add_option("--clients", command.clients, "Processes, each with one call in flight.")
       ->check(CLI::Range(1, 1000))
       ->capture_default_str();
-  AddJobOptions(bench, command, attributes);
+  AddJobOptions(bench, command, work);
+  CLI::App& load = add("load", "Publish a model, for any client to run by name.", false);
+  load.add_option("NAME", command.published_name, "Letters, digits, _ and -.")->required();
+  load.add_option("MODEL", command.work, "An ONNX file.")->required();
+  add("unload", "Withdraw a published model.", false)
+      .add_option("NAME", command.published_name, "As it was loaded.")
+      ->required();
+  add("models", "List the published models.", true);
   CLI::App& top = add("top", "Show what each client and device is doing, live.", true);
   add_seconds(top, "--interval", "Between screens. Default: 2.");
   top.add_option("--count", command.count, "How many screens. Default: one, unless on a terminal.")
@@ -191,7 +257,8 @@ Command ParseCommand(std::vector<std::string> arguments,
     app.parse(arguments);
     if (app.get_subcommands().empty())
       throw CLI::ValidationError(
-          "a command is needed: info, ops, run, bench, top, trace, doctor, ping or tune");
+          "a command is needed: info, ops, run, bench, load, unload, models, top, trace, doctor, "
+          "ping or tune");
     if (!command.work.empty() && !app.remaining(true).empty()) {
       // Until the operator is known, a flag's value cannot be told from the operator's name.
       const auto place = [&](const std::string& word) {

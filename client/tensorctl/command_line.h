@@ -1,5 +1,5 @@
-// tensorctl's command line. An operator's flags come from the daemon, so `run` and `bench` are
-// parsed twice: first without them, then with.
+// tensorctl's command line. The flags of `run` and `bench` depend on their work, so they
+// are parsed twice: first to find it, then with its flags.
 #ifndef TENSORD_CLIENT_TENSORCTL_COMMAND_LINE_H_
 #define TENSORD_CLIENT_TENSORCTL_COMMAND_LINE_H_
 
@@ -14,6 +14,16 @@
 
 namespace tensord {
 
+// How a picture becomes a model's input, and what is said of its output.
+struct PhotoFlags {
+  bool any_preprocessing() const { return !size.empty() || !preprocess.empty(); }
+
+  Ints size;              // Width and height, or empty.
+  Attributes preprocess;  // For the operator of that name.
+  std::string labels;
+  std::optional<int64_t> top;
+};
+
 struct Command {
   std::string name;
   std::string target;
@@ -21,11 +31,15 @@ struct Command {
   bool json = false;
   bool markdown = false;
 
-  // For `ops`, `run` and `bench`: an operator, or a program's file.
+  // For `ops`, `run` and `bench`: an operator, a model or a program. For `load`: a model.
   std::string work;
+  // For `load` and `unload`.
+  std::string published_name;
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   Attributes attributes;
+  PhotoFlags photo;
+  bool mask = false;
   RunOptions options;
   std::optional<double> scale;
   std::optional<int64_t> zero_point;
@@ -42,9 +56,15 @@ struct EarlyExit {
   int code;
 };
 
-// With `attributes` null, flags that are not known are let pass.
-Command ParseCommand(std::vector<std::string> arguments,
-                     const std::vector<AttributeDescription>* attributes);
+// What the work of `run` or `bench` adds to the command line.
+struct WorkSyntax {
+  std::vector<AttributeDescription> attributes = {};
+  bool needs_input = true;
+  bool is_model = false;  // It has PhotoFlags, and needs no -o.
+};
+
+// With `work` null, flags that are not known are let pass.
+Command ParseCommand(std::vector<std::string> arguments, const WorkSyntax* work);
 
 // "--keep-dims" for "keep_dims".
 std::string FlagOf(const AttributeDescription& attribute);

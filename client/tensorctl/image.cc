@@ -1,7 +1,8 @@
-// Both libraries report errors by longjmp. So each Decode method holds no object with a destructor
-// across a call into them; what must be freed belongs to its class.
+// Both libraries report errors by longjmp. So each Decode and Encode method holds no object with a
+// destructor across a call into them; what must be freed belongs to its class.
 #include "client/tensorctl/image.h"
 
+#include <algorithm>
 #include <csetjmp>
 #include <cstdio>
 #include <cstring>
@@ -97,6 +98,44 @@ class PngDecoder : public Decoder {
   png_infop info_;
 };
 
+class PngEncoder {
+ public:
+  PngEncoder()
+      : png_(png_create_write_struct(PNG_LIBPNG_VER_STRING, nullptr, Fail,
+                                     [](png_structp, const char*) {})),
+        info_(png_create_info_struct(png_)) {}
+  ~PngEncoder() { png_destroy_write_struct(&png_, &info_); }
+
+  bool Encode(const TensorInfo& info, const void* pixels, std::string_view palette,
+              std::string& file) {
+    constexpr int kColours[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA, PNG_COLOR_TYPE_RGB,
+                                PNG_COLOR_TYPE_RGB_ALPHA};
+    if (info_ == nullptr || setjmp(png_jmpbuf(png_)) != 0) return false;
+    png_set_write_fn(png_, &file, Write, [](png_structp) {});
+    png_set_IHDR(png_, info_, info.shape()[1], info.shape()[0], 8 * SizeOf(info.dtype()),
+                 palette.empty() ? kColours[info.shape()[2] - 1] : PNG_COLOR_TYPE_PALETTE,
+                 PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+    if (!palette.empty())
+      png_set_PLTE(png_, info_, reinterpret_cast<const png_color*>(palette.data()), 256);
+    png_write_info(png_, info_);
+    png_set_swap(png_);
+    for (int64_t y = 0; y < info.shape()[0]; ++y)
+      png_write_row(png_, static_cast<png_const_bytep>(pixels) + y * info.strides()[0]);
+    png_write_end(png_, nullptr);
+    return true;
+  }
+
+ private:
+  static void Fail(png_structp png, const char* /*message*/) { png_longjmp(png, 1); }
+  static void Write(png_structp png, png_bytep from, size_t size) {
+    static_cast<std::string*>(png_get_io_ptr(png))
+        ->append(reinterpret_cast<const char*>(from), size);
+  }
+
+  png_structp png_;
+  png_infop info_;
+};
+
 class JpegDecoder : public Decoder {
  public:
   ~JpegDecoder() { jpeg_destroy_decompress(&jpeg_); }
@@ -158,6 +197,15 @@ StatusOr<Array> DecodePng(std::string_view file) {
 StatusOr<Array> DecodeJpeg(std::string_view file) {
   JpegDecoder decoder;
   return decoder.Result("JPEG", decoder.Decode(file));
+}
+
+StatusOr<std::string> EncodePng(const TensorInfo& info, const void* pixels,
+                                std::string_view palette) {
+  if (std::max(info.shape()[0], info.shape()[1]) > PNG_USER_WIDTH_MAX)
+    return InvalidArgument("a side may have at most %d pixels", PNG_USER_WIDTH_MAX);
+  std::string file;
+  if (PngEncoder().Encode(info, pixels, palette, file)) return file;
+  return Status(StatusCode::kResourceExhausted, "there is no memory to encode it");
 }
 
 }  // namespace tensord

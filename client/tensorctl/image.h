@@ -17,6 +17,11 @@ bool IsJpeg(std::string_view file);
 StatusOr<Array> DecodePng(std::string_view file);
 StatusOr<Array> DecodeJpeg(std::string_view file);
 
+// `pixels` is dense u8 or u16 [height, width, 1 to 4]. With a `palette`, of 256 RGB colours, it is
+// one channel of u8 indices.
+StatusOr<std::string> EncodePng(const TensorInfo& info, const void* pixels,
+                                std::string_view palette = {});
+
 }  // namespace tensord
 
 #endif  // TENSORD_CLIENT_TENSORCTL_IMAGE_H_

@@ -8,7 +8,6 @@
 namespace tensord {
 
 Status InfoCommand(const Command& command);
-Status OpsCommand(const Command& command);
 Status TuneCommand(const Command& command);
 
 }  // namespace tensord

@@ -2,27 +2,25 @@
 #ifndef TENSORD_CLIENT_TENSORCTL_JOB_H_
 #define TENSORD_CLIENT_TENSORCTL_JOB_H_
 
-#include <string>
-#include <vector>
+#include <optional>
 
 #include "client/client.h"
+#include "client/model.h"
 #include "client/tensorctl/command_line.h"
 
 namespace tensord {
 
 struct LoadedJob {
-  Command command;  // With its attributes.
+  Command command;  // With the flags of its work.
   Program program;
-  size_t num_outputs;
   Tensors inputs;  // In the client's shared memory, where it has any.
+  // If the work is a model, whose Trim the program's results need.
+  std::optional<Model> model = {};
+  bool has_photo = false;      // Whether the program turns a picture into the model's input.
+  bool channels_last = false;  // Whether the model's first input is NHWC.
 };
 
 StatusOr<LoadedJob> LoadJob(const Command& command);
-
-StatusOr<OperatorDescription> FindDescription(const std::vector<OperatorDescription>& operators,
-                                              const std::string& name);
-
-Status RunCommand(const Command& command);
 
 }  // namespace tensord
 

@@ -8,7 +8,9 @@
 #include "client/tensorctl/command_line.h"
 #include "client/tensorctl/doctor.h"
 #include "client/tensorctl/inspect.h"
-#include "client/tensorctl/job.h"
+#include "client/tensorctl/models.h"
+#include "client/tensorctl/ops.h"
+#include "client/tensorctl/run.h"
 #include "client/tensorctl/top.h"
 #include "client/tensorctl/trace.h"
 #include "core/errors.h"
@@ -18,11 +20,12 @@ int main(int argc, char** argv) {
   using tensord::Command;
   using tensord::Status;
   const std::map<std::string, Status (*)(const Command&)> commands = {
-      {"info", tensord::InfoCommand},    {"ops", tensord::OpsCommand},
-      {"run", tensord::RunCommand},      {"bench", tensord::BenchCommand},
-      {"ping", tensord::PingCommand},    {"tune", tensord::TuneCommand},
-      {"top", tensord::TopCommand},      {"trace", tensord::TraceCommand},
-      {"doctor", tensord::DoctorCommand}};
+      {"info", tensord::InfoCommand},     {"ops", tensord::OpsCommand},
+      {"run", tensord::RunCommand},       {"bench", tensord::BenchCommand},
+      {"ping", tensord::PingCommand},     {"tune", tensord::TuneCommand},
+      {"top", tensord::TopCommand},       {"trace", tensord::TraceCommand},
+      {"doctor", tensord::DoctorCommand}, {"load", tensord::LoadCommand},
+      {"unload", tensord::UnloadCommand}, {"models", tensord::ModelsCommand}};
   // gRPC's own resolver knows nothing of mDNS, by which boards are often named.
   setenv("GRPC_DNS_RESOLVER", "native", 0);
   Status status;

@@ -4,7 +4,10 @@
 #include <google/protobuf/text_format.h>
 #include <google/protobuf/util/json_util.h>
 
+#include "client/tensorctl/npy.h"
+#include "core/copy.h"
 #include "core/errors.h"
+#include "core/files.h"
 #include "core/text.h"
 #include "proto/convert.h"
 
@@ -25,12 +28,28 @@ class FirstError : public pb::io::ErrorCollector {
   Status status_;
 };
 
+Status ReadConstant(const std::filesystem::path& folder, v1::Program::Constant& constant) {
+  if (constant.name().find('/') != std::string::npos)
+    return InvalidArgument("its name has a slash; the file must lie beside the program");
+  TD_ASSIGN_OR_RETURN(std::string file, ReadFile(folder / constant.name()));
+  TD_ASSIGN_OR_RETURN(const Array array, ParseNpy(std::move(file)));
+  const TensorInfo dense = array.info.Packed();
+  ToProto(dense, *constant.mutable_info());
+  std::string& data = *constant.mutable_data();
+  data.resize(dense.dense_size());
+  CopyTensor(array.info, reinterpret_cast<const std::byte*>(array.memory.data()), dense,
+             reinterpret_cast<std::byte*>(data.data()));
+  return {};
+}
+
 }  // namespace
 
-StatusOr<Graph> ParseProgram(std::string_view text) {
+StatusOr<Graph> ParseProgram(std::string_view text, const std::filesystem::path& folder) {
+  if (text.starts_with('\x08'))
+    return InvalidArgument("it is not text; if it is an ONNX model, its name must end in .onnx");
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
     return InvalidArgument("the file is UTF-16; save it as UTF-8");
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  text = WithoutByteOrderMark(text);
   v1::Program program;
   if (const size_t first = text.find_first_not_of(" \t\r\n");
       first != std::string_view::npos && text[first] == '{') {
@@ -43,6 +62,11 @@ StatusOr<Graph> ParseProgram(std::string_view text) {
     pb::TextFormat::Parser parser;
     parser.RecordErrorsTo(&errors);
     if (!parser.ParseFromString(std::string(text), &program)) return errors.status();
+  }
+  for (v1::Program::Constant& constant : *program.mutable_constants()) {
+    if (constant.has_info() || !constant.name().ends_with(".npy")) continue;
+    TD_RETURN_IF_ERROR(
+        ReadConstant(folder, constant).In("the constant " + Quoted(constant.name())));
   }
   return FromProto(program);
 }

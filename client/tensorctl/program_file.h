@@ -1,6 +1,7 @@
 #ifndef TENSORD_CLIENT_TENSORCTL_PROGRAM_FILE_H_
 #define TENSORD_CLIENT_TENSORCTL_PROGRAM_FILE_H_
 
+#include <filesystem>
 #include <string_view>
 
 #include "core/graph.h"
@@ -9,7 +10,8 @@
 namespace tensord {
 
 // A tensord.v1.Program in protobuf's JSON form if it starts with a brace, or else in its text form.
-StatusOr<Graph> ParseProgram(std::string_view text);
+// A constant that has only a name, ending in .npy, is the array of that file in `folder`.
+StatusOr<Graph> ParseProgram(std::string_view text, const std::filesystem::path& folder = {});
 
 }  // namespace tensord
 

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+import small_models
 
 
 def check(site, content, *flags, code=0):
@@ -87,5 +88,11 @@ def test_completion_asks_the_daemon(site):
     assert complete(site, "tensorctl run arg") == []
     site.daemon()
     assert sorted(complete(site, "tensorctl run arg")) == ["argmax", "argmin"]
-    assert complete(site, "tensorctl run argmax x.npy --la") == ["--last-index"]
+    assert complete(site, "tensorctl run argmax x.npy --las") == ["--last-index"]
     assert complete(site, "tensorctl bench sum x.npy --device g") == ["gpu"]
+    for name in ("argument.onnx", "other.onnx"):
+        (site.folder / name).write_bytes(small_models.identity("float32", [1]))
+    site.ctl("load", "arg-1", "other.onnx")
+    assert complete(site, "tensorctl unload ") == ["arg-1"]
+    assert complete(site, "tensorctl run arg")[2:] == ["arg-1", "argument.onnx"]
+    assert complete(site, "tensorctl run other.onnx photo.jpg --lab") == ["--labels"]

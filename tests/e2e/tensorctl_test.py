@@ -98,6 +98,57 @@ def test_flag_forms(ctl):
     assert said.startswith("i8[2,3,4] -> i8[] = 22 on cpu by ")
 
 
+def test_any_number_of_inputs_and_outputs(ctl):
+    x = save(ctl, X.astype("f4"))
+    assert_same(ctl.run("range", "--limit", 3), np.arange(3))
+    assert_same(ctl.run("concat", x, x, x, "--axis=-1"), np.tile(X, 3).astype("f4"))
+    assert ctl.run("interpolate", x, "--scales", "1,2,0.5").shape == (2, 6, 2)
+    assert ctl.run("reshape", save(ctl, [7], "one.npy"), "--shape", "").shape == ()
+    ctl("run", "split", x, "--parts=2", "-o", "a.npy", "-o", "b.npy")
+    assert_same(np.load(ctl.folder / "b.npy"), X[1:].astype("f4"))
+    assert "has 2 outputs" in ctl.refusal("split", x, "--parts=2")
+    least = ctl.run("top_k", x, "--k=1", "--largest=false", "-o", "/dev/null")
+    assert_same(least[..., 0], X.argmin(-1))
+    assert "--output" in ctl("run", "sum", x, code=2)
+
+
+def test_a_programs_constants(ctl):
+    folder = ctl.folder / "program"
+    folder.mkdir()
+    np.save(folder / "weights.npy", np.asfortranarray(X[0], ">i4"))
+    text = r"""
+        inputs { name: "x" }
+        constants { name: "weights.npy" }
+        constants { name: "two" info { dtype: I32 } data: "\2\0\0\0" }
+        nodes { op: "multiply" inputs: ["weights.npy", "two"] outputs: "doubled" }
+        nodes { op: "add" inputs: ["x", "doubled"] outputs: "y" }
+        outputs: "y"
+    """
+    x = save(ctl, X.astype("i4"))
+    (folder / "p.txtpb").write_text(text)
+    assert_same(ctl.run("program/p.txtpb", x), (X + 2 * X[0]).astype("i4"))
+    for name, says in [("../x.npy", "beside the program"), ("absent.npy", "cannot open")]:
+        (folder / "p.txtpb").write_text(text.replace("weights.npy", name))
+        assert says in ctl.refusal("program/p.txtpb", x)
+
+
+def test_ops_describes_each_operator(ctl):
+    names = [line.split()[0] for line in ctl("ops").splitlines()]
+    page = ctl("ops", "--markdown")
+    for name in names:
+        assert page.count(f"`{name}(") == 1
+    for name, says in [
+        ("matmul", "matmul(a, b, bias?, residual?)"),
+        ("concat", "concat(x...)"),
+        ("split", "as many as parts"),
+        ("top_k", "-> values, indices"),
+        ("top_k", "--largest=false"),
+        ("interpolate", "--scales X[,X...]"),
+    ]:
+        assert says in ctl("ops", name)
+    assert "similar are argmax, argmin" in ctl("ops", "arg_max", code=1)
+
+
 @pytest.mark.parametrize(
     ("arguments", "code", "says"),
     [
@@ -108,6 +159,8 @@ def test_flag_forms(ctl):
         (["sum", "x.npy", "--device", "gpu"], 1, "there is no OpenCL device"),
         (["sum", "x.npy", "--scale", "0.5"], 1, "integer type, not f32"),
         (["sum", "x.npy", "x.npy"], 1, "2 inputs"),
+        (["sum", "x.npy", "--labels", "a"], 2, "--labels"),
+        (["interpolate", "x.npy", "--scales", "1,half"], 2, "'half' must be a number"),
         (["sum"], 2, "INPUT"),
         (["--axis", "0", "sum", "x.npy"], 2, "attributes go after the operator"),
         (["sum", "x.npy", "--timeout", "nan"], 2, "--timeout"),

@@ -1,0 +1,19 @@
+// The values of a dense tensor, whatever its type.
+#ifndef TENSORD_CLIENT_TENSORCTL_NUMBERS_H_
+#define TENSORD_CLIENT_TENSORCTL_NUMBERS_H_
+
+#include <string>
+#include <vector>
+
+#include "client/tensor.h"
+
+namespace tensord {
+
+// Both are empty for complex numbers.
+std::vector<float> ToFloats(const Tensor& dense);
+// Separated by spaces.
+std::string ToText(const Tensor& dense);
+
+}  // namespace tensord
+
+#endif  // TENSORD_CLIENT_TENSORCTL_NUMBERS_H_

@@ -1,0 +1,16 @@
+// The list of operators, the help for one, and the reference page.
+#ifndef TENSORD_CLIENT_TENSORCTL_OPS_H_
+#define TENSORD_CLIENT_TENSORCTL_OPS_H_
+
+#include "client/tensorctl/command_line.h"
+
+namespace tensord {
+
+Status OpsCommand(const Command& command);
+
+// Says that there is no operator `name`, and which have similar names.
+Status NoSuchOperator(const std::vector<OperatorDescription>& operators, const std::string& name);
+
+}  // namespace tensord
+
+#endif  // TENSORD_CLIENT_TENSORCTL_OPS_H_

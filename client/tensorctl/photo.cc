@@ -1,0 +1,98 @@
+#include "client/tensorctl/photo.h"
+
+#include <algorithm>
+
+#include "client/tensorctl/models.h"
+#include "core/errors.h"
+
+namespace tensord {
+namespace {
+
+using Port = ModelDescription::Port;
+
+bool IsColours(int64_t extent) { return extent == 1 || extent == 3; }
+
+// Each may be kDynamic.
+struct Frame {
+  int64_t channels = kDynamic;
+  int64_t height = kDynamic;
+  int64_t width = kDynamic;
+};
+
+StatusOr<Frame> FrameOf(const Port& port) {
+  if (!port.shape) return Frame();
+  if (port.shape->size() == 3 || port.shape->size() == 4) {
+    const auto last = port.shape->end() - 3;
+    const Frame frame =
+        IsChannelsLast(port) ? Frame{last[2], last[0], last[1]} : Frame{last[0], last[1], last[2]};
+    const bool takes_pixels = IsFloat(port.dtype) || port.dtype == DType::kU8;
+    if (takes_pixels && (frame.channels == kDynamic || IsColours(frame.channels))) return frame;
+  }
+  return InvalidArgument(
+      "the model's input is %s, not an image of 1 or 3 channels; give a .npy file", ToString(port));
+}
+
+Status SetSize(const Frame& frame, const Ints& size, Attributes& attributes) {
+  const std::pair<const char*, int64_t> sides[] = {{"width", frame.width},
+                                                   {"height", frame.height}};
+  for (int i = 0; i < 2; ++i) {
+    const auto [name, fixed] = sides[i];
+    const int64_t extent = size.empty() ? fixed : size[i];
+    if (fixed != kDynamic && extent != fixed)
+      return InvalidArgument("--size gives a %s of %d; the model takes only %d", name, extent,
+                             fixed);
+    if (extent != kDynamic) attributes[name] = extent;
+  }
+  return {};
+}
+
+// The operator counts from 0 to 1. Many models' authors count in levels, from 0 to 255.
+Status SetNormalization(DType wanted, Attributes& attributes) {
+  if (wanted == DType::kU8 && (attributes.contains("mean") || attributes.contains("deviation")))
+    return InvalidArgument("the model takes pixels of u8, so --mean and --deviation do not apply");
+  auto& mean = std::get<Floats>(attributes.try_emplace("mean", Floats{0}).first->second);
+  auto& deviation = std::get<Floats>(attributes.try_emplace("deviation", Floats{1}).first->second);
+  const auto is_level = [](double x) { return x > 1; };
+  if (wanted == DType::kU8 || std::ranges::any_of(mean, is_level) ||
+      std::ranges::any_of(deviation, is_level)) {
+    for (double& x : mean) x /= 255;
+    for (double& x : deviation) x /= 255;
+  }
+  return {};
+}
+
+// A PNG may have 16 bits, or be grey with alpha.
+std::string AsBytes(Graph& graph, std::string picture, const TensorInfo& info) {
+  if (info.rank() == 3 && info.shape()[2] == 2) {
+    picture = graph.Add("slice", {picture}, {{"starts", 0}, {"ends", 1}, {"axes", 2}});
+  }
+  if (info.dtype() == DType::kU8) return picture;
+  const std::string high =
+      graph.Add("shift_right", {picture, graph.AddConstant<uint16_t>({}, {8})});
+  return graph.Add("cast", {high}, {{"dtype", "u8"}});
+}
+
+}  // namespace
+
+bool IsChannelsLast(const Port& port) {
+  return port.shape && port.shape->size() >= 3 && IsColours(port.shape->back()) &&
+         !IsColours(port.shape->end()[-3]);
+}
+
+StatusOr<std::string> AddPreprocessing(Graph& graph, const std::string& picture,
+                                       const TensorInfo& info, const Port& port,
+                                       const PhotoFlags& flags) {
+  TD_ASSIGN_OR_RETURN(const Frame frame, FrameOf(port));
+  Attributes attributes = flags.preprocess;
+  TD_RETURN_IF_ERROR(SetSize(frame, flags.size, attributes));
+  TD_RETURN_IF_ERROR(SetNormalization(port.dtype, attributes));
+  if (frame.channels == 1) attributes["order"] = "grey";
+  if (IsChannelsLast(port)) attributes["layout"] = "nhwc";
+  std::string value = graph.Add("preprocess", {AsBytes(graph, picture, info)}, attributes);
+  if (port.shape && port.shape->size() == 3) value = graph.Add("squeeze", {value}, {{"axis", 0}});
+  if (port.dtype == DType::kU8) value = graph.Add("round", {value});
+  if (port.dtype == DType::kF32) return value;
+  return graph.Add("cast", {value}, {{"dtype", DTypeName(port.dtype)}});
+}
+
+}  // namespace tensord

@@ -1,0 +1,24 @@
+// From a decoded picture to a model's input.
+#ifndef TENSORD_CLIENT_TENSORCTL_PHOTO_H_
+#define TENSORD_CLIENT_TENSORCTL_PHOTO_H_
+
+#include <string>
+
+#include "client/tensorctl/command_line.h"
+#include "core/graph.h"
+#include "core/model_description.h"
+
+namespace tensord {
+
+// Whether a model's input is an image with its channels last.
+bool IsChannelsLast(const ModelDescription::Port& port);
+
+// Adds the steps that make the value `picture`, which is as `info` describes, fit `port`. Returns
+// the name of their result.
+StatusOr<std::string> AddPreprocessing(Graph& graph, const std::string& picture,
+                                       const TensorInfo& info, const ModelDescription::Port& port,
+                                       const PhotoFlags& flags);
+
+}  // namespace tensord
+
+#endif  // TENSORD_CLIENT_TENSORCTL_PHOTO_H_

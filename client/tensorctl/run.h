@@ -1,0 +1,13 @@
+#ifndef TENSORD_CLIENT_TENSORCTL_RUN_H_
+#define TENSORD_CLIENT_TENSORCTL_RUN_H_
+
+#include "client/tensorctl/command_line.h"
+
+namespace tensord {
+
+// Runs once, saves the outputs, and says what happened.
+Status RunCommand(const Command& command);
+
+}  // namespace tensord
+
+#endif  // TENSORD_CLIENT_TENSORCTL_RUN_H_
