@@ -7,17 +7,11 @@ import time
 from pathlib import Path
 
 import pytest
+import small_models
 from conftest import ROOT, run
+from waiting import eventually
 
 SUM = "tensorctl run sum /x.npy -o /dev/null"
-
-
-def eventually(condition):
-    end = time.monotonic() + 90
-    while not (result := condition()):
-        assert time.monotonic() < end, "it did not happen in time"
-        time.sleep(0.1)
-    return result
 
 
 class Board:
@@ -145,6 +139,19 @@ def test_clients_wait_through_restarts_and_an_upgrade(board):
     for process in (client, newcomers):
         said = process.communicate(timeout=60)[0]
         assert process.returncode == 0, said.strip(".")
+
+
+def test_a_boot_unit_publishes_a_model_to_each_daemon(board):
+    folder = board.debian.path / "etc/tensord/models"
+    folder.mkdir(mode=0o755)
+    (folder / "by-colour.onnx").write_bytes(small_models.colour_classifier())
+    board("systemctl enable --now tensord-model@by-colour")
+    for event in ("true", "systemctl restart tensord", "systemctl kill -s KILL tensord; sleep 1"):
+        board(event)
+        eventually(lambda: "by-colour" in board("runuser -u member -- tensorctl models"))
+    board("runuser -u member -- tensorctl unload by-colour", code=1)
+    board("tensorctl unload by-colour; systemctl disable tensord-model@by-colour")
+    board("rm -r /etc/tensord/models")
 
 
 def test_the_watchdog_replaces_only_a_daemon_that_is_stuck(board):
