@@ -9,7 +9,7 @@
 #   package           the .deb in a clean root and under systemd; the library in other projects
 #   package-arm64     the arm64 .deb in a clean root, in qemu
 #   wheel             pip installs from a git URL; the Python tests, with NumPy 2 and other libraries
-#   manual            the examples that compare with Arm Compute Library, against the real one
+#   manual            the manual's C++ and grpcurl examples; Arm Compute Library's against the real one
 #   soak              a million checked requests, with clients and daemons killed
 #   fuzz              libFuzzer on each target, for $FUZZ_SECONDS (600)
 #   lint              clang-format, clang-tidy, shellcheck, ruff and mypy
@@ -105,9 +105,14 @@ stage_manual() {
   install_test_tools
   deploy/arm64-sysroot.sh
   unpack_acl
+  # Debian has no grpcurl.
+  local PATH=$PATH:$TENSORD_CACHE/grpcurl/bin
+  if ! command -v grpcurl >/dev/null && command -v micromamba >/dev/null; then
+    micromamba create -q -y -p "$TENSORD_CACHE/grpcurl" -c conda-forge grpcurl
+  fi
   build release tensord tensord_shared tensord_python
   ACL_SYSROOT=$ACL_SYSROOT PYTHONPATH=build/python \
-    /usr/bin/python3 -B -m pytest -q -p no:cacheprovider tests/manual
+    /usr/bin/python3 -B -m pytest -q -rs -p no:cacheprovider tests/manual
 }
 
 stage_soak() {

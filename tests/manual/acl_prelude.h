@@ -8,7 +8,7 @@
 #include "arm_compute/runtime/Tensor.h"
 
 using namespace arm_compute;
-using Floats = std::vector<float>;
+using Singles = std::vector<float>;
 using Indices = std::vector<int32_t>;
 
 template <typename T>

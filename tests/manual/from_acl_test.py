@@ -1,15 +1,12 @@
 """The examples of docs/from-acl.md, against both libraries. Their first lines say which."""
 
 import os
-import re
-import subprocess
 from pathlib import Path
 
-import tensord
+from conftest import build_and_run, run
+from pages import examples_of
 
 HERE = Path(__file__).parent
-ROOT = HERE.parents[1]
-BUILD = ROOT / "build"
 ACL = Path(os.environ["ACL_SYSROOT"]) / "usr"
 TRIPLET = "aarch64-linux-gnu"
 ACL_COMPILER = [f"{TRIPLET}-g++", "-std=c++17"]
@@ -17,17 +14,12 @@ ACL_COMPILER += ["-idirafter", ACL / "include" / TRIPLET, "-idirafter", ACL / "i
 
 
 def program(folder, label, headers, start=""):
-    page = (ROOT / "docs/from-acl.md").read_text()
-    examples = re.findall(rf"^```cpp\n// {label}\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    examples = [x for x in examples_of("docs/from-acl.md", "cpp") if x.startswith(f"// {label}\n")]
     assert examples
     includes = "".join(f'#include "{header}"\n' for header in headers)
     blocks = "".join(f"{{\n{example}}}\n" for example in examples)
     (folder / "main.cc").write_text(f"{includes}int main() {{\n{start}\n{blocks}}}\n")
     return folder / "main.cc"
-
-
-def run(*command, **options):
-    subprocess.run(command, check=True, timeout=600, **options)
 
 
 def test_the_neon_examples_hold_in_the_real_library(tmp_path):
@@ -47,7 +39,4 @@ def test_the_opencl_example_compiles(tmp_path):
 def test_the_tensord_examples_hold(tmp_path):
     start = "const Client client = Client::Connect().value();"
     source = program(tmp_path, "tensord", [HERE / "tensord_prelude.h"], start)
-    folders = [f"-I{BUILD}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib"]
-    run("g++", "-std=c++20", source, *folders, "-ltensord", "-o", tmp_path / "main")
-    with tensord.spawn(cache_dir=tmp_path / "cache") as td:
-        run(tmp_path / "main", env={**os.environ, "TENSORD_TARGET": td.target})
+    build_and_run(source)

@@ -7,7 +7,7 @@
 #include <vector>
 
 using namespace tensord;
-using Floats = std::vector<float>;
+using Singles = std::vector<float>;
 using Indices = std::vector<int32_t>;
 
 template <typename T>
