@@ -142,7 +142,7 @@ float4 apply_real(constant Instruction* step, float4 a, float4 b) {
     case kLeakyRelu: return select(a, alpha * a, a < 0);
     case kHardSigmoid: return clip(alpha * a + beta, 0, 1);
     case kHardSwish: return a * (clip(a + 3, 0, 6) * (1.0f / 6));
-    case kSoftsign: return select(a / (1 + fabs(a)), copysign((float4)1, a), isfinite(a) & fabs(a) > 0x1p30f);
+    case kSoftsign: return a / (1 + fabs(a));
     case kExpm1:
     case kElu: {
       const float4 y = expm1(a);

@@ -1,5 +1,7 @@
 #include "kernels/rewrite/optimize.h"
 
+#include "kernels/rewrite/chains.h"
+#include "kernels/rewrite/idioms.h"
 #include "kernels/rewrite/image_fusion.h"
 #include "kernels/rewrite/placement.h"
 
@@ -7,6 +9,8 @@ namespace tensord {
 
 Sequence Optimize(Draft& draft) {
   FuseImageSteps(draft);
+  ReplaceIdioms(draft);
+  FuseChains(draft);
   return PlaceTemporaries(draft.ToSequence());
 }
 

@@ -296,11 +296,10 @@ StatusOr<std::vector<TensorInfo>> Infer(const Function& function, const Call& ca
 
 }  // namespace
 
-std::optional<Formula> FormulaOf(std::string_view name, const Call& call) {
-  if (name == "floor") return OfOne(kFloor, call);
-  const auto found = Functions().find(name);
-  if (found == Functions().end()) return std::nullopt;
-  return found->second.spell(call);
+bool IsElementwise(std::string_view op) { return op == "floor" || Functions().contains(op); }
+
+Formula FormulaOf(std::string_view op, const Call& call) {
+  return op == "floor" ? OfOne(kFloor, call) : Functions().find(op)->second.spell(call);
 }
 
 std::vector<Operator> Operators() {

@@ -3,7 +3,6 @@
 #define TENSORD_KERNELS_OPS_ELEMENTWISE_ELEMENTWISE_H_
 
 #include <functional>
-#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -23,8 +22,10 @@ struct Function {
 
 std::vector<Function> QuantizationFunctions();
 
-// What a sound call of the operator `name` computes, if that is element-wise.
-std::optional<formula::Formula> FormulaOf(std::string_view name, const Call& call);
+bool IsElementwise(std::string_view op);
+
+// What a sound call of an element-wise operator computes.
+formula::Formula FormulaOf(std::string_view op, const Call& call);
 
 }  // namespace tensord::ops::elementwise
 
