@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds, and runs the tests.
 #
-#   tests/run.sh [STAGE]...     by default: native oclgrind arm64 package
+#   tests/run.sh [STAGE]...     by default: native onnx oclgrind arm64 package
 #
 #   native            every test, on this CPU and its OpenCL device
+#   onnx              ONNX's backend tests, and whole networks against ONNX Runtime
 #   oclgrind          the OpenCL kernels in a simulator that finds races and stray accesses
 #   arm64             the kernels and a real daemon, cross-built, in qemu as Cortex-A53 and A76
 #   package           the .deb in a clean root and under systemd; the library in other projects
@@ -32,6 +33,18 @@ stage_native() {
   install_test_tools
   build release
   run_ctest build
+}
+
+stage_onnx() {
+  install_packages pocl-opencl-icd python3-venv libonnx-testdata
+  build release tensord tensord_python
+  # The module is built for Debian's Python.
+  [[ -x build/onnx/bin/pytest ]] || {
+    /usr/bin/python3 -m venv build/onnx
+    build/onnx/bin/pip install -q onnx onnxruntime huggingface_hub safetensors pytest
+  }
+  PYTHONPATH=build/python build/onnx/bin/python -B -m pytest -q -p no:cacheprovider \
+    tests/onnx tests/models
 }
 
 stage_oclgrind() {
@@ -125,7 +138,7 @@ stage_fuzz() {
   build fuzz fuzzer
   cd build/fuzz
   # shellcheck disable=SC2016
-  printf '%s\n' request session ring npy cache | xargs -P "$(build_jobs)" -I{} sh -c '
+  printf '%s\n' request session ring npy onnx cache | xargs -P "$(build_jobs)" -I{} sh -c '
     mkdir -p corpus/{}
     TENSORD_FUZZ_TARGET={} tests/fuzzer corpus/{} -max_total_time=$0 -max_len=512 -timeout=60 2>{}.log ||
       { tail -n 60 {}.log; exit 1; }
@@ -167,13 +180,13 @@ stage_lint() {
   sources '*.cc' | xargs -P "$(build_jobs)" -n 4 clang-tidy -p build --quiet 2> >(grep -v ' generated\.$' >&2)
 }
 
-(($# > 0)) || set -- native oclgrind arm64 package
+(($# > 0)) || set -- native onnx oclgrind arm64 package
 for stage in "$@"; do
   say "$stage"
   case $stage in
-    native | oclgrind | arm64 | package | package-arm64 | wheel | manual | soak | fuzz | matrix | tsan | lint) "stage_$stage" ;;
+    native | onnx | oclgrind | arm64 | package | package-arm64 | wheel | manual | soak | fuzz | matrix | tsan | lint) "stage_$stage" ;;
     asan | ubsan) sanitize "$stage" ;;
-    *) sed -n '4,18s/^# \?//p' "$0" >&2 && exit 2 ;;
+    *) sed -n '4,19s/^# \?//p' "$0" >&2 && exit 2 ;;
   esac
 done
 say "Passed: $*"

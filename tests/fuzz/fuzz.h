@@ -58,6 +58,7 @@ void FuzzRequest(Draw& draw);
 void FuzzSession(Draw& draw);
 void FuzzRing(Draw& draw);
 void FuzzNpy(Draw& draw);
+void FuzzOnnx(Draw& draw);
 void FuzzCacheFiles(Draw& draw);
 
 }  // namespace tensord::fuzz

@@ -1,0 +1,141 @@
+"""The ways of storing a tensor, and files that are damaged or hostile."""
+
+import os
+import random
+
+import numpy as np
+import onnx
+import pytest
+import tensord
+from numpy.testing import assert_array_equal
+from onnx import TensorProto, helper, numpy_helper
+from texts import X, parse, refusal
+
+
+def giving(tensor):
+    """A model whose output is an initializer named w."""
+    model = parse("g () => (float y) { y = Identity(w) }")
+    is_sparse = isinstance(tensor, onnx.SparseTensorProto)
+    (model.graph.sparse_initializer if is_sparse else model.graph.initializer).append(tensor)
+    return model.SerializeToString()
+
+
+@pytest.mark.parametrize("raw", [False, True])
+@pytest.mark.parametrize("dtype", [*"efdbBhHiIlL?F"])
+def test_stored_types(td, dtype, raw):
+    values = np.array([[0, 1, -2], [100, -100, 7]]).astype(dtype)
+    kind = helper.np_dtype_to_tensor_dtype(values.dtype)
+    tensor = helper.make_tensor("w", kind, [2, 3], values.tobytes() if raw else values, raw=raw)
+    assert_array_equal(td.load(giving(tensor))(), values, strict=True)
+
+
+@pytest.mark.parametrize("indices", [[1, 5], [[0, 1], [1, 2]]])
+def test_sparse_initializers(td, indices):
+    def sparse(shape):
+        values = numpy_helper.from_array(np.float32([7, 8]), "w")
+        positions = numpy_helper.from_array(np.int64(indices))
+        return giving(helper.make_sparse_tensor(values, positions, shape))
+
+    assert_array_equal(td.load(sparse([2, 3]))(), [[0, 7, 0], [0, 0, 8]])
+    assert "it has the index" in refusal(td, sparse([2, 2]), "INVALID_ARGUMENT")
+    assert "256 MiB" in refusal(td, sparse([1 << 20, 1 << 20]))
+
+
+def external(folder, **entries):
+    tensor = TensorProto(name="w", data_type=1, dims=[2, 3], data_location=TensorProto.EXTERNAL)
+    for key, value in entries.items():
+        tensor.external_data.add(key=key, value=str(value))
+    (folder / "model.onnx").write_bytes(giving(tensor))
+    return folder / "model.onnx"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    folder = tmp_path / "model"
+    (folder / "below").mkdir(parents=True)
+    (tmp_path / "outside").write_bytes(X.tobytes())
+    (folder / "small").write_bytes(X.tobytes())
+    (folder / "below/large").write_bytes(bytes((1 << 20) + 1) + X.tobytes())
+    (folder / "link").symlink_to("small")
+    (folder / "link_out").symlink_to("../outside")
+    (folder / "up").symlink_to("..")
+    os.mkfifo(folder / "pipe")
+    return folder
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        {"location": "small"},
+        {"location": "./link", "length": 24},
+        {"location": "below/large", "offset": (1 << 20) + 1, "length": 24},
+    ],
+)
+def test_external_data(td, folder, entries):
+    assert_array_equal(td.load(external(folder, **entries))(), X)
+
+
+@pytest.mark.parametrize(
+    "location",
+    ["../outside", "below/../small", "link_out", "up/outside", "pipe", "below", "", "small\0"],
+)
+def test_external_data_stays_in_the_folder(td, folder, location):
+    message = refusal(td, external(folder, location=location), "INVALID_ARGUMENT")
+    assert "in or below the model's folder" in message
+
+
+@pytest.mark.parametrize(
+    "entries, says",
+    [
+        ({"offset": 1}, "has only 24"),
+        ({"offset": 2**64 - 1, "length": 24}, "has only 24"),
+        ({"offset": -1}, "count of bytes"),
+        ({"length": 8}, "needs 24"),
+    ],
+)
+def test_external_ranges_are_checked(td, folder, entries, says):
+    assert says in refusal(td, external(folder, location="small", **entries), "INVALID_ARGUMENT")
+
+
+def test_external_data_needs_a_relative_path_and_a_file(td, folder):
+    absolute = external(folder, location=folder / "small")
+    assert "in or below" in refusal(td, absolute, "INVALID_ARGUMENT")
+    in_memory = external(folder, location="small").read_bytes()
+    assert "loaded from a file" in refusal(td, in_memory, "INVALID_ARGUMENT")
+
+
+def test_a_large_file_is_not_kept_in_memory(td, tmp_path):
+    weights = np.arange(1 << 20, dtype=np.float32)
+    path = tmp_path / "large.onnx"
+    path.write_bytes(giving(numpy_helper.from_array(weights, "w")))
+    model = td.load(path)
+    with open("/proc/self/smaps") as file:
+        mapping = file.read().split(str(path))[1].split()
+    assert mapping[mapping.index("Rss:") + 1] == "0"
+    path.unlink()
+    assert_array_equal(model(), weights)
+
+
+def test_names_are_made_printable(td):
+    model = parse("g (float[1] x) => (float y) { y = Relu(x) }")
+    model.graph.node[0].op_type = "\x1b[2J"
+    assert "\\x1b[2J" in refusal(td, model.SerializeToString())
+
+
+def test_damaged_files_give_errors(td):
+    whole = parse(
+        """g (float[2,3] x) => (float y) <int64[2] s = {3, 2}> {
+            a = Reshape(x, s)  y = Softmax<axis = 0>(a)
+        }"""
+    ).SerializeToString()
+    assert "not an ONNX model" in refusal(td, whole[:-30], "INVALID_ARGUMENT")
+    draw, refused = random.Random(1), 0
+    for _ in range(200):
+        damaged = bytearray(whole)
+        damaged[draw.randrange(len(whole))] = draw.randrange(256)
+        try:
+            td.load(bytes(damaged))
+        except tensord.Error:
+            refused += 1
+    assert refused > 100
+    assert td.load(whole)(X).shape == (3, 2)
