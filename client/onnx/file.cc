@@ -207,7 +207,7 @@ StatusOr<std::optional<Bytes>> ModelFile::RawData(const onnx::TensorProto& tenso
   }
   if (const auto found = raw_data_.find(&tensor); found != raw_data_.end()) return found->second;
   if (tensor.has_raw_data()) return Bytes::Own(tensor.raw_data());
-  return std::nullopt;
+  return std::optional<Bytes>();
 }
 
 }  // namespace tensord::importer
