@@ -31,6 +31,12 @@ std::optional<DType> TypeOf(std::string_view format, int64_t size) {
                        std::string(py::str(array.attr("dtype"))));
 }
 
+// NumPy lacks bf16, but a program that has imported ml_dtypes, as onnx does, has a type for it.
+py::object BFloat16Type() {
+  const auto modules = py::reinterpret_borrow<py::dict>(PyImport_GetModuleDict());
+  return modules.contains("ml_dtypes") ? modules["ml_dtypes"].attr("bfloat16") : py::object();
+}
+
 }  // namespace
 
 Memory::Memory(Tensor tensor) : tensor_(std::move(tensor)) {
@@ -55,12 +61,14 @@ std::string NumPyName(DType dtype) {
 
 Tensor ToTensor(py::handle array, bool writable, const std::optional<Quantization>& quantization) {
   Py_buffer view;
-  if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_RECORDS_RO) != 0) {
+  const bool has_format = PyObject_GetBuffer(array.ptr(), &view, PyBUF_RECORDS_RO) == 0;
+  if (!has_format) {
     PyErr_Clear();
-    RefuseType(array);
+    if (!array.attr("dtype").attr("type").is(BFloat16Type())) RefuseType(array);
+    if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_STRIDES) != 0) throw py::error_already_set();
   }
   const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> release(&view, PyBuffer_Release);
-  const std::optional<DType> dtype = TypeOf(view.format, view.itemsize);
+  const std::optional<DType> dtype = has_format ? TypeOf(view.format, view.itemsize) : DType::kBF16;
   if (!dtype) RefuseType(array);
   if (writable && view.readonly != 0) throw py::value_error("out is read-only");
 
@@ -91,11 +99,12 @@ py::object ToArray(Tensor dense) {
   const TensorInfo& info = dense.info();
   py::handle& dtype = dtypes[static_cast<int>(info.dtype())];
   if (!dtype) {
-    if (NumPyName(info.dtype()).empty())
-      throw py::type_error("the result is of bf16, which NumPy lacks");
+    const py::object type =
+        info.dtype() == DType::kBF16 ? BFloat16Type() : py::str(NumPyName(info.dtype()));
+    if (!type) throw py::type_error("the result is of bf16, which NumPy lacks; import ml_dtypes");
     const py::module_ numpy = py::module_::import("numpy");
     ndarray = py::object(numpy.attr("ndarray")).release();
-    dtype = numpy.attr("dtype")(NumPyName(info.dtype())).release();
+    dtype = numpy.attr("dtype")(type).release();
   }
   py::tuple shape(info.rank());
   for (int i = 0; i < info.rank(); ++i) shape[i] = info.shape()[i];

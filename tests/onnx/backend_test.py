@@ -20,6 +20,9 @@ def compare(case, got, wanted):
     assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
     if wanted.dtype.kind in "iub":
         np.testing.assert_array_equal(got, wanted)
+    elif wanted.dtype.name == "bfloat16":
+        # ONNX's own runner allows these two units in the last place.
+        np.testing.assert_allclose(got.astype("f4"), wanted.astype("f4"), 2**-6, case.atol)
     else:
         np.testing.assert_allclose(got, wanted, case.rtol, case.atol)
 
