@@ -43,7 +43,8 @@ py::list Describe(const std::vector<OperatorDescription>& operators) {
   for (const OperatorDescription& op : operators) {
     py::list attributes;
     for (const AttributeDescription& a : op.attributes)
-      attributes.append(py::make_tuple(a.name, AttributeTypeName(a.type), a.help, a.required));
+      attributes.append(py::make_tuple(a.name, AttributeTypeName(a.type), a.help, a.required,
+                                       a.default_value, a.choices));
     py::list types;
     for (const DType dtype : op.types) {
       if (!NumPyName(dtype).empty()) types.append(NumPyName(dtype));

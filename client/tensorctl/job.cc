@@ -136,7 +136,7 @@ StatusOr<LoadedJob> LoadJob(const Command& command) {
   TD_ASSIGN_OR_RETURN(const std::vector<ModelDescription> models, client.ListModels());
   if (std::ranges::count(models, work, &ModelDescription::name) > 0)
     return LoadModel(client, command, std::string(kModelPrefix) + work);
-  return InvalidArgument("%s, and no published model has that name",
+  return InvalidArgument("%s, and `tensorctl models` the published models",
                          NoSuchOperator(operators, work).message());
 }
 

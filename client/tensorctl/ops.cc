@@ -77,22 +77,42 @@ std::string Cell(const std::string& text) {
   return absl::StrReplaceAll(Printable(text), {{"|", "\\|"}});
 }
 
+std::string KindOf(const AttributeDescription& attribute) {
+  const bool listed = !attribute.choices.empty() && attribute.name != "dtype";
+  return listed ? Cell(absl::StrJoin(attribute.choices, ", ")) : AttributeTypeName(attribute.type);
+}
+
+// A row for each operator that has `count` attributes, which is 0 or 1.
+void PrintTable(const char* title, const Operators& operators, size_t count) {
+  std::string rows;
+  for (const OperatorDescription& op : operators) {
+    if (op.attributes.size() != count) continue;
+    absl::StrAppendFormat(&rows, "| `%s` | %s | %s%s |", Cell(op.name + OperandsOf(op)),
+                          Cell(op.help), TypesOf(op), op.in_place ? "; in place" : "");
+    for (const AttributeDescription& attribute : op.attributes) {
+      absl::StrAppendFormat(&rows, " `%s` (%s): %s |", Cell(attribute.name), KindOf(attribute),
+                            Cell(HelpOf(attribute)));
+    }
+    rows += "\n";
+  }
+  if (rows.empty()) return;
+  absl::PrintF("\n## %s\n\n| Operator | Does | First input |%s\n| --- | --- | --- |%s\n%s", title,
+               count > 0 ? " Attribute |" : "", count > 0 ? " --- |" : "", rows);
+}
+
 // All of a section but the names and the help, which operators that share it differ in.
 std::string SectionBody(const OperatorDescription& op) {
   std::string text = op.inputs.empty() ? "" : Printable(TypesLine(op)) + "\n\n";
   text += "| Attribute | Type | Meaning |\n| --- | --- | --- |\n";
   for (const AttributeDescription& attribute : op.attributes) {
-    const bool listed = !attribute.choices.empty() && attribute.name != "dtype";
-    absl::StrAppendFormat(
-        &text, "| `%s` | %s | %s |\n", Cell(attribute.name),
-        listed ? Cell(absl::StrJoin(attribute.choices, ", ")) : AttributeTypeName(attribute.type),
-        Cell(HelpOf(attribute)));
+    absl::StrAppendFormat(&text, "| `%s` | %s | %s |\n", Cell(attribute.name), KindOf(attribute),
+                          Cell(HelpOf(attribute)));
   }
   return text;
 }
 
 void PrintSections(Operators operators) {
-  std::erase_if(operators, [](const OperatorDescription& op) { return op.attributes.empty(); });
+  std::erase_if(operators, [](const OperatorDescription& op) { return op.attributes.size() < 2; });
   while (!operators.empty()) {
     const std::string body = SectionBody(operators[0]);
     std::vector<std::string> names;
@@ -115,18 +135,9 @@ void PrintReference(const Operators& operators) {
       "An input with `?` may be left out, with those after it; one with `...` may be repeated.\n"
       "\"Floats\" are f32, f16, bf16 and f64; \"integers\" have 8 to 64 bits, with or without a "
       "sign.\n"
-      "To work in place is to have the first input as the output.\n");
-  bool has_heading = false;
-  for (const OperatorDescription& op : operators) {
-    if (!op.attributes.empty()) continue;
-    if (!std::exchange(has_heading, true)) {
-      absl::PrintF(
-          "\n## Without attributes\n\n| Operator | Does | Types of the first input | In place |\n"
-          "| --- | --- | --- | --- |\n");
-    }
-    absl::PrintF("| `%s` | %s | %s | %s |\n", Cell(op.name + OperandsOf(op)), Cell(op.help),
-                 TypesOf(op), op.in_place ? "yes" : "no");
-  }
+      "\"In place\" means that the output may be the first input.\n");
+  PrintTable("Without attributes", operators, 0);
+  PrintTable("With one attribute", operators, 1);
   PrintSections(operators);
 }
 
@@ -138,7 +149,7 @@ Status NoSuchOperator(const Operators& operators, const std::string& name) {
     if (op.name.find(name.substr(0, 3)) != std::string::npos) similar.push_back(op.name);
   }
   return InvalidArgument(
-      "there is no operator %s; %s`tensorctl ops` lists them", Quoted(name),
+      "there is no operator %s; %s`tensorctl ops` lists all", Quoted(name),
       similar.empty() ? "" : "similar are " + absl::StrJoin(similar, ", ") + "; ");
 }
 

@@ -50,7 +50,8 @@ StatusOr<Graph> ParseProgram(std::string_view text, const std::filesystem::path&
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
     return InvalidArgument("the file is UTF-16; save it as UTF-8");
   text = WithoutByteOrderMark(text);
-  v1::Program program;
+  const auto message = std::make_shared<v1::Program>();
+  v1::Program& program = *message;
   if (const size_t first = text.find_first_not_of(" \t\r\n");
       first != std::string_view::npos && text[first] == '{') {
     const auto status = pb::util::JsonStringToMessage(std::string(text), &program);
@@ -68,7 +69,10 @@ StatusOr<Graph> ParseProgram(std::string_view text, const std::filesystem::path&
     TD_RETURN_IF_ERROR(
         ReadConstant(folder, constant).In("the constant " + Quoted(constant.name())));
   }
-  return FromProto(program);
+  TD_ASSIGN_OR_RETURN(Graph graph, FromProto(program));
+  // They point into the message, which must now last as long as they do.
+  for (Graph::Constant& constant : graph.constants) constant.data = {message, constant.data.get()};
+  return graph;
 }
 
 }  // namespace tensord

@@ -144,7 +144,7 @@ def test_a_model_is_published_run_by_name_and_withdrawn(ctl):
     assert listed["weight_bytes"] > 0 and ctl("models").startswith("by-colour ")
     ctl("unload", "by-colour")
     assert ctl("models") == "" and "by-colour" in ctl("unload", "by-colour", code=1)
-    assert "no published model" in ctl.refusal("by-colour", "x.npy")
+    assert "`tensorctl models`" in ctl.refusal("by-colour", "x.npy")
 
 
 @pytest.mark.parametrize(

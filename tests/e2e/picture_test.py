@@ -18,7 +18,7 @@ SCORES = RANDOM.standard_normal((1, 21, 6, 7), "f4")
         (PLANES, [], "RGB", RGB),
         (GREY, [], "L", GREY),
         (RGB[..., [0, 1, 2, 0]], [], "RGBA", RGB[..., [0, 1, 2, 0]]),
-        (GREY * np.uint16(250), [], "I", GREY * np.uint16(250)),
+        (GREY.astype("u2") * 250, [], "I", GREY.astype("u2") * 250),
         (GREY > 99, [], "L", (GREY > 99) * 255),
         (GREY[None].astype("i8"), [], "P", GREY),
         (GREY[None, :, :2].astype("i4"), [], "P", GREY[:, :2]),

@@ -102,6 +102,7 @@ def test_help_comes_from_the_daemon(td):
         "axis",
     ]
     assert "last_index" in pydoc.render_doc(td.argmax) and "float16" in td.argmax.__doc__
+    assert "largest=True" in td.top_k.__doc__ and "'reflect'" in td.pad.__doc__
     for name, operator in td.operators.items():
         assert getattr(td, name) is operator and operator.__doc__.startswith(f"{name}(")
 

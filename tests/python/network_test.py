@@ -75,3 +75,8 @@ def test_a_list_of_floats_is_an_attribute(td):
     x = np.arange(4, dtype="f4").reshape(2, 2)
     for scales in ([2, 0.5], np.array([2, 0.5])):
         assert td.interpolate(x, scales=scales).shape == (4, 1)
+
+
+def test_attributes_may_follow_inputs_that_are_left_out(td):
+    bgr = np.arange(24, dtype="u1").reshape(2, 4, 3)
+    assert (td.convert_color(bgr, "bgr", "rgb") == bgr[..., ::-1]).all()

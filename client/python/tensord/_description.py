@@ -55,6 +55,25 @@ class Attribute:
     type: str
     help: str
     required: bool
+    default: object
+    choices: list[str]
+
+    def manual(self) -> str:
+        text = self.help
+        if self.choices and self.name != "dtype":
+            text += f" One of {', '.join(map(repr, self.choices))}."
+        if self.default is not None and self.name == "dtype":
+            text += f" Default: {self.default}."
+        return textwrap.indent(textwrap.fill(text), "    ")
+
+    @property
+    def shown_default(self) -> object:
+        if self.required:
+            return inspect.Parameter.empty
+        if self.type == "bool":
+            return bool(self.default)
+        # The daemon's names for types are not NumPy's.
+        return None if self.name == "dtype" else self.default
 
     def convert(self, value: Any) -> Any:
         if self.name == "dtype":
@@ -97,7 +116,7 @@ class Description:
         """
         names: list[str] = []
         for name, attribute in self.keywords.items():
-            if self.optional_inputs or attribute.type == "bool" or (names and name == "dtype"):
+            if attribute.type == "bool" or (names and name == "dtype"):
                 break
             names.append(name)
         return names
@@ -107,12 +126,15 @@ class Description:
         count = len(self.inputs)
         if len(arguments) == count and not self.optional_inputs and not self.repeats_input:
             return arguments
-        extra = arguments[count:]
+        given = count
+        if self.optional_inputs:  # They end at a word, as in convert_color(x, "bgr", "rgb").
+            given = next((i for i, x in enumerate(arguments[:count]) if isinstance(x, str)), count)
+        extra = arguments[given:]
         named = dict(zip(self.positional, extra, strict=False))
         if len(named) < len(extra) or named.keys() & keywords.keys():
             self._refuse_arguments()
         keywords.update(named)
-        inputs = list(arguments[:count])
+        inputs = list(arguments[:given])
         inputs += [keywords.pop(name, None) for name in self.inputs[len(inputs) :]]
         while len(inputs) > count - self.optional_inputs and inputs[-1] is None:
             inputs.pop()
@@ -154,10 +176,7 @@ class Description:
             make(name, make.POSITIONAL_OR_KEYWORD, default=make.empty if i < needed else None)
             for i, name in enumerate(self.inputs)
         ]
-        defaults: dict[str, object] = {
-            name: make.empty if a.required else False if a.type == "bool" else None
-            for name, a in self.keywords.items()
-        }
+        defaults = {name: attribute.shown_default for name, attribute in self.keywords.items()}
         defaults |= (_QUANTIZATION if self.takes_quantization else {}) | _RUN_OPTIONS
         for name, default in defaults.items():
             kind = make.POSITIONAL_OR_KEYWORD if name in self.positional else make.KEYWORD_ONLY
@@ -170,7 +189,7 @@ class Description:
         if self.repeats_input:
             lines += [self.inputs[-1], "    A list of arrays."]
         for name, attribute in self.keywords.items():
-            lines += [name, textwrap.indent(textwrap.fill(attribute.help), "    ")]
+            lines += [name, attribute.manual()]
         lines += [_QUANTIZATION_HELP] * self.takes_quantization + [_RUN_HELP, ""]
         if self.types:
             lines.append(f"Input types: {', '.join(self.types)}.")
