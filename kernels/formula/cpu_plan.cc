@@ -15,7 +15,7 @@
 namespace tensord::formula {
 namespace {
 
-constexpr int64_t kMaxBlock = 1024;  // Values.
+constexpr int64_t kMaxSlotBytes = 4096;
 // For all slots together, most of which a block does not touch.
 constexpr int64_t kBufferBytes = 32 << 10;
 constexpr int64_t kCostPerWindow = 256 << 10;
@@ -27,8 +27,8 @@ class BlockRunner {
   BlockRunner(const Formula& formula, const Call& call)
       : nest_(formula, call),
         routine_(formula, nest_.operands),
-        capacity_(std::min(kMaxBlock,
-                           kBufferBytes / (routine_.slots() * routine_.width()) / kStep * kStep)) {
+        capacity_(std::min(kMaxSlotBytes, kBufferBytes / routine_.slots()) / routine_.width() /
+                  kStep * kStep) {
     if (nest_.positions == 0) return;
     ChooseTile();
     blocks_ = 1;

@@ -40,15 +40,24 @@ Bits widen(int type, Bits bits) {
       const ushort4 halves = convert_ushort4(bits);
       return from_real(vload_half4(0, (const private half*)&halves));
     }
-    case kBF16: return bits << 16;
-    case kI8: return AS_BITS(AS_WHOLE(bits << (BITS - 8)) >> (BITS - 8));
-    case kI16: return AS_BITS(AS_WHOLE(bits << (BITS - 16)) >> (BITS - 16));
-    case kI32: return AS_BITS(AS_WHOLE(bits << (BITS - 32)) >> (BITS - 32));
-    case kU8: return bits & (T)0xff;
-    case kU16: return bits & (T)0xffff;
-    case kU32: return bits & (T)0xffffffff;
-    case kBool: return min(bits, (Bits)1);
-    default: return bits;
+    case kBF16:
+      return bits << 16;
+    case kI8:
+      return AS_BITS(AS_WHOLE(bits << (BITS - 8)) >> (BITS - 8));
+    case kI16:
+      return AS_BITS(AS_WHOLE(bits << (BITS - 16)) >> (BITS - 16));
+    case kI32:
+      return AS_BITS(AS_WHOLE(bits << (BITS - 32)) >> (BITS - 32));
+    case kU8:
+      return bits & (T)0xff;
+    case kU16:
+      return bits & (T)0xffff;
+    case kU32:
+      return bits & (T)0xffffffff;
+    case kBool:
+      return min(bits, (Bits)1);
+    default:
+      return bits;
   }
 }
 
@@ -97,6 +106,13 @@ float4 modulo(int code, float4 a, float4 b) {
   return select(select(rest, rest + b, rest < 0 != b < 0), copysign((float4)0, b), rest == 0);
 }
 
+// Lane by lane: PoCL 3.1 gets small lanes of a vector wrong when another is huge.
+float4 sine(int code, float4 x) {
+#pragma unroll 1
+  for (int i = 0; i < 4; ++i) x = (float4)(x.yzw, code == kSin ? sin(x.x) : cos(x.x));
+  return x;
+}
+
 // Those that rest on exp. They share one call of it, which keeps the program small.
 float4 exponential(int code, float4 x) {
   float4 exponent = x;
@@ -106,11 +122,16 @@ float4 exponential(int code, float4 x) {
   if (code == kGeluByTanh) exponent = -x * (1.5957691f + 0.07135482f * x * x);
   const float4 e = exp(exponent);
   switch (code) {
-    case kExp: return e;
-    case kSigmoid: return 1 / (1 + e);
-    case kSoftplus: return select(x, (float4)0, x < 0) + log1p(e);
-    case kMish: return x * (e * (e + 2) / (e * (e + 2) + 2));
-    default: return x / (1 + e);
+    case kExp:
+      return e;
+    case kSigmoid:
+      return 1 / (1 + e);
+    case kSoftplus:
+      return select(x, (float4)0, x < 0) + log1p(e);
+    case kMish:
+      return x * (e * (e + 2) / (e * (e + 2) + 2));
+    default:
+      return x / (1 + e);
   }
 }
 
@@ -119,56 +140,93 @@ float4 apply_real(constant Instruction* step, float4 a, float4 b) {
   const float alpha = step->reals[0];
   const float beta = step->reals[1];
   switch (code) {
-    case kAdd: return a + b;
-    case kSubtract: return a - b;
-    case kMultiply: return a * b;
-    case kDivide: return divide(a, b);
-    case kPower: return power(a, b);
-    case kMinimum: return select(a, b, b < a | isnan(b));
-    case kMaximum: return select(a, b, b > a | isnan(b));
+    case kAdd:
+      return a + b;
+    case kSubtract:
+      return a - b;
+    case kMultiply:
+      return a * b;
+    case kDivide:
+      return divide(a, b);
+    case kPower:
+      return power(a, b);
+    case kMinimum:
+      return select(a, b, b < a | isnan(b));
+    case kMaximum:
+      return select(a, b, b > a | isnan(b));
     case kMod:
-    case kFmod: return modulo(code, a, b);
-    case kPrelu: return select(a, a * b, a < 0);
-    case kClip: return clip(a, alpha, beta);
-    case kAbs: return fabs(a);
-    case kNegative: return -a;
-    case kSign: return select(a, copysign((float4)1, a), fabs(a) > 0);
-    case kFloor: return round_down(a);
-    case kCeil: return -round_down(-a);
-    case kRound: return rint(a);
-    case kTrunc: return trunc(a);
-    case kReciprocal: return 1 / a;
-    case kSqrt: return sqrt(a);
-    case kLeakyRelu: return select(a, alpha * a, a < 0);
-    case kHardSigmoid: return clip(alpha * a + beta, 0, 1);
-    case kHardSwish: return a * (clip(a + 3, 0, 6) * (1.0f / 6));
-    case kSoftsign: return a / (1 + fabs(a));
+    case kFmod:
+      return modulo(code, a, b);
+    case kPrelu:
+      return select(a, a * b, a < 0);
+    case kClip:
+      return clip(a, alpha, beta);
+    case kAbs:
+      return fabs(a);
+    case kNegative:
+      return -a;
+    case kSign:
+      return select(a, copysign((float4)1, a), fabs(a) > 0);
+    case kFloor:
+      return round_down(a);
+    case kCeil:
+      return -round_down(-a);
+    case kRound:
+      return rint(a);
+    case kTrunc:
+      return trunc(a);
+    case kReciprocal:
+      return 1 / a;
+    case kSqrt:
+      return sqrt(a);
+    case kLeakyRelu:
+      return select(a, alpha * a, a < 0);
+    case kHardSigmoid:
+      return clip(alpha * a + beta, 0, 1);
+    case kHardSwish:
+      return a * (clip(a + 3, 0, 6) * (1.0f / 6));
+    case kSoftsign:
+      return a / (1 + fabs(a));
     case kExpm1:
     case kElu: {
       const float4 y = expm1(a);
       return code == kElu ? select(a, alpha * y, a < 0) : y;
     }
-    case kLog: return log(a);
-    case kLog1p: return log1p(a);
-    case kErf: return erf(a);
-    case kSin: return sin(a);
-    case kCos: return cos(a);
-    case kTanh: return tanh(a);
-    case kGelu: return a * (0.5f * erfc(a * -M_SQRT1_2_F));
-    default: return exponential(code, a);
+    case kLog:
+      return log(a);
+    case kLog1p:
+      return log1p(a);
+    case kErf:
+      return erf(a);
+    case kSin:
+    case kCos:
+      return sine(code, a);
+    case kTanh:
+      return tanh(a);
+    case kGelu:
+      return a * (0.5f * erfc(a * -M_SQRT1_2_F));
+    default:
+      return exponential(code, a);
   }
 }
 
 // Tests give all ones or zero.
 int4 test_real(int code, float4 a, float4 b) {
   switch (code) {
-    case kEqual: return a == b;
-    case kNotEqual: return a != b;
-    case kLess: return a < b;
-    case kLessEqual: return a <= b;
-    case kIsNan: return isnan(a);
-    case kIsInf: return isinf(a);
-    default: return as_uint4(a) << 1 != 0;
+    case kEqual:
+      return a == b;
+    case kNotEqual:
+      return a != b;
+    case kLess:
+      return a < b;
+    case kLessEqual:
+      return a <= b;
+    case kIsNan:
+      return isnan(a);
+    case kIsInf:
+      return isinf(a);
+    default:
+      return as_uint4(a) << 1 != 0;
   }
 }
 
@@ -178,12 +236,18 @@ Whole below(bool is_signed, Bits a, Bits b) {
 
 Whole test_whole(int code, bool is_signed, Bits a, Bits b) {
   switch (code) {
-    case kEqual: return a == b;
-    case kNotEqual: return a != b;
-    case kLess: return below(is_signed, a, b);
-    case kLessEqual: return ~below(is_signed, b, a);
-    case kIsZero: return a == 0;
-    default: return a != 0;
+    case kEqual:
+      return a == b;
+    case kNotEqual:
+      return a != b;
+    case kLess:
+      return below(is_signed, a, b);
+    case kLessEqual:
+      return ~below(is_signed, b, a);
+    case kIsZero:
+      return a == 0;
+    default:
+      return a != 0;
   }
 }
 
@@ -194,7 +258,8 @@ Bits divide_whole(int code, bool is_signed, Bits a, Bits b) {
   const Bits top = select(a, -a, a_negative);
   const Bits bottom = max(select(b, -b, b_negative), (Bits)1);
   const Bits times = top / bottom;
-  if (code == kDivide) return select(select(times, -times, a_negative ^ b_negative), (Bits)0, b == 0);
+  if (code == kDivide)
+    return select(select(times, -times, a_negative ^ b_negative), (Bits)0, b == 0);
   Bits rest = top - times * bottom;
   rest = select(rest, -rest, a_negative);
   return code == kFmod ? rest : select(rest, rest + b, (a_negative ^ b_negative) & rest != 0);
@@ -209,30 +274,46 @@ Bits power_whole(bool is_signed, Bits a, Bits b) {
 Bits apply_whole(constant Instruction* step, bool is_signed, Bits a, Bits b) {
   const Whole negative = below(is_signed, a, 0);
   switch (step->code) {
-    case kAnd: return a & b;
-    case kOr: return a | b;
-    case kXor: return a ^ b;
-    case kNot: return ~a;
-    case kShiftLeft: return select((Bits)0, a << b, b < BITS);
+    case kAnd:
+      return a & b;
+    case kOr:
+      return a | b;
+    case kXor:
+      return a ^ b;
+    case kNot:
+      return ~a;
+    case kShiftLeft:
+      return select((Bits)0, a << b, b < BITS);
     case kShiftRight:
       return select((Bits)0, (a ^ AS_BITS(negative)) >> b, b < BITS) ^ AS_BITS(negative);
-    case kAdd: return a + b;
-    case kSubtract: return a - b;
-    case kMultiply: return a * b;
-    case kPower: return power_whole(is_signed, a, b);
-    case kMinimum: return select(a, b, below(is_signed, b, a));
-    case kMaximum: return select(a, b, below(is_signed, a, b));
-    case kPrelu: return select(a, a * b, negative);
+    case kAdd:
+      return a + b;
+    case kSubtract:
+      return a - b;
+    case kMultiply:
+      return a * b;
+    case kPower:
+      return power_whole(is_signed, a, b);
+    case kMinimum:
+      return select(a, b, below(is_signed, b, a));
+    case kMaximum:
+      return select(a, b, below(is_signed, a, b));
+    case kPrelu:
+      return select(a, a * b, negative);
     case kClip: {
       const Bits low = (T)step->bounds[0];
       const Bits high = (T)step->bounds[1];
       a = select(a, low, below(is_signed, a, low));
       return select(a, high, below(is_signed, high, a));
     }
-    case kAbs: return select(a, -a, negative);
-    case kNegative: return -a;
-    case kSign: return min(a, (Bits)1) | AS_BITS(negative);
-    default: return divide_whole(step->code, is_signed, a, b);
+    case kAbs:
+      return select(a, -a, negative);
+    case kNegative:
+      return -a;
+    case kSign:
+      return min(a, (Bits)1) | AS_BITS(negative);
+    default:
+      return divide_whole(step->code, is_signed, a, b);
   }
 }
 

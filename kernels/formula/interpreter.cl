@@ -42,12 +42,12 @@ bool is_vector(global const uchar* at, long stride, int size, int count) {
 }
 
 // Lanes past `count` repeat the last value.
-#define LOAD(Type)                                                                  \
-  (is_vector(from, stride, sizeof(Type), count)                                     \
-       ? TO_BITS(*(global const Type##4 *)from)                                     \
-       : (Bits)(*(global const Type*)from,                                          \
-                *(global const Type*)(from + min(1, count - 1) * stride),           \
-                *(global const Type*)(from + min(2, count - 1) * stride),           \
+#define LOAD(Type)                                                        \
+  (is_vector(from, stride, sizeof(Type), count)                           \
+       ? TO_BITS(*(global const Type##4 *)from)                           \
+       : (Bits)(*(global const Type*)from,                                \
+                *(global const Type*)(from + min(1, count - 1) * stride), \
+                *(global const Type*)(from + min(2, count - 1) * stride), \
                 *(global const Type*)(from + (count - 1) * stride)))
 
 Bits load(global const uchar* from, long stride, int size, int count) {
@@ -58,16 +58,16 @@ Bits load(global const uchar* from, long stride, int size, int count) {
   return size == 2 ? LOAD(ushort) : LOAD(uchar);
 }
 
-#define STORE(Type)                                                \
-  if (size == sizeof(Type)) {                                      \
-    if (is_vector(to, stride, sizeof(Type), count)) {              \
-      *(global Type##4 *)to = convert_##Type##4(bits);             \
-    } else {                                                       \
-      *(global Type*)to = bits.x;                                  \
-      if (count > 1) *(global Type*)(to + stride) = bits.y;        \
-      if (count > 2) *(global Type*)(to + 2 * stride) = bits.z;    \
-      if (count > 3) *(global Type*)(to + 3 * stride) = bits.w;    \
-    }                                                              \
+#define STORE(Type)                                             \
+  if (size == sizeof(Type)) {                                   \
+    if (is_vector(to, stride, sizeof(Type), count)) {           \
+      *(global Type##4 *)to = convert_##Type##4(bits);          \
+    } else {                                                    \
+      *(global Type*)to = bits.x;                               \
+      if (count > 1) *(global Type*)(to + stride) = bits.y;     \
+      if (count > 2) *(global Type*)(to + 2 * stride) = bits.z; \
+      if (count > 3) *(global Type*)(to + 3 * stride) = bits.w; \
+    }                                                           \
   }
 
 void store(Bits bits, global uchar* to, long stride, int size, int count) {
@@ -80,7 +80,7 @@ void store(Bits bits, global uchar* to, long stride, int size, int count) {
 }
 
 // The registers are variables, as an array with a computed index would go to memory.
-#define READ(i) \
+#define READ(i)                                                      \
   ((i) < 4 ? ((i) < 2 ? ((i) == 0 ? r0 : r1) : ((i) == 2 ? r2 : r3)) \
            : ((i) < 6 ? ((i) == 4 ? r4 : r5) : ((i) == 6 ? r6 : r7)))
 
@@ -116,14 +116,29 @@ kernel void interpret(TENSOR(y), TENSOR(x1), TENSOR(x2), TENSOR(x3), TENSOR(x4),
     }
     if (step->type != kF32) value = widen(step->type, value);
     switch (step->to) {
-      case 0: r0 = value; break;
-      case 1: r1 = value; break;
-      case 2: r2 = value; break;
-      case 3: r3 = value; break;
-      case 4: r4 = value; break;
-      case 5: r5 = value; break;
-      case 6: r6 = value; break;
-      default: r7 = value;
+      case 0:
+        r0 = value;
+        break;
+      case 1:
+        r1 = value;
+        break;
+      case 2:
+        r2 = value;
+        break;
+      case 3:
+        r3 = value;
+        break;
+      case 4:
+        r4 = value;
+        break;
+      case 5:
+        r5 = value;
+        break;
+      case 6:
+        r6 = value;
+        break;
+      default:
+        r7 = value;
     }
   }
   store(value, MEMORY(y) + offset_of(params, 0, column, rows), params->loops[0].strides[0],

@@ -21,6 +21,9 @@ using MicroKernel = void (*)(const std::byte* a, const std::byte* b, const std::
 MicroKernel RealKernel(Code code);
 // The same for the other lanes.
 MicroKernel PlainKernel(Code code, DType lane);
+// The same on i8 or u8 values as they are stored, for the codes that are common on images. Else
+// null.
+MicroKernel ByteKernel(Code code, DType dtype);
 
 MicroKernel CastKernel(DType from_lane, DType to_lane);
 // From a type to its lane, and back. Null if they are the same.

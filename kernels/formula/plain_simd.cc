@@ -62,7 +62,24 @@ MicroKernel Find(Code code) {
   }
 }
 
+template <typename T, Code... kCodes>
+MicroKernel FindAmong(Code code) {
+  MicroKernel found = nullptr;
+  ((found = code == kCodes ? Loop<T, kCodes> : found), ...);
+  return found;
+}
+
 }  // namespace
+
+MicroKernel ByteKernel(Code code, DType dtype) {
+  using enum Code;
+  if (dtype != DType::kU8 && dtype != DType::kI8) return nullptr;
+  if (code == kMinimum || code == kMaximum || code == kClip) {
+    return dtype == DType::kU8 ? FindAmong<uint8_t, kMinimum, kMaximum, kClip>(code)
+                               : FindAmong<int8_t, kMinimum, kMaximum, kClip>(code);
+  }
+  return FindAmong<uint8_t, kAnd, kOr, kXor, kNot, kAdd, kSubtract, kMultiply>(code);
+}
 
 MicroKernel PlainKernel(Code code, DType lane) {
   if (lane == DType::kI32) return Find<int32_t>(code);

@@ -68,7 +68,7 @@ T PowerWhole(T base, T exponent) {
   return static_cast<T>(result);
 }
 
-// T has 32 or 64 bits. A shift by a negative count, or by all the bits, shifts everything out.
+// T has 8, 32 or 64 bits. A shift by a negative count, or by all the bits, shifts everything out.
 template <std::integral T>
 [[gnu::always_inline]] inline T Apply(Code code, T a, T b, const Settings& settings) {
   using enum Code;

@@ -102,6 +102,9 @@ const Case kChains[] = {
     {"wrapping", "chain", [](Writer& w) {
        const Name i = w.Cast(w("multiply", {w.x, w(50)}), "i8");
        return w.Cast(w("divide", {w("multiply", {i, i}), i}), "f32"); }},
+    {"bytes alone", "cast mean chain", [](Writer& w) {
+       const Name u = w.Cast(w.x, "i8");
+       return w("maximum", {w("multiply", {w("bitwise_not", {u}), u}), w.Mean(u)}); }},
     {"quantizing", "chain", [](Writer& w) {
        const Name scale = w.Row();
        const Name zero = w.graph.AddConstant<int8_t>({4}, {1, 2, 3, 120});
