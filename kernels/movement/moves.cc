@@ -87,11 +87,6 @@ class Blocks {
   int64_t count_ = 0;
 };
 
-std::byte* MemoryOf(const CpuOperands& operands, GpuOperand operand) {
-  if (operand.kind == Kind::kScratch) return operands.scratch;
-  return (operand.kind == Kind::kInput ? operands.inputs : operands.outputs)[operand.index];
-}
-
 int64_t ScratchBytes(const std::vector<Move>& moves, int64_t size) {
   int64_t bytes = 0;
   for (const Move& move : moves) {

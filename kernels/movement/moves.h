@@ -7,6 +7,7 @@
 #ifndef TENSORD_KERNELS_MOVEMENT_MOVES_H_
 #define TENSORD_KERNELS_MOVEMENT_MOVES_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -21,6 +22,13 @@ namespace tensord {
 inline constexpr GpuOperand kInputOperand = {GpuOperand::Kind::kInput};
 inline constexpr GpuOperand kOutputOperand = {GpuOperand::Kind::kOutput};
 inline constexpr GpuOperand kScratchOperand = {GpuOperand::Kind::kScratch};
+
+// The start of an input, an output or the scratch on the CPU.
+inline std::byte* MemoryOf(const CpuOperands& operands, GpuOperand operand) {
+  if (operand.kind == GpuOperand::Kind::kScratch) return operands.scratch;
+  const bool input = operand.kind == GpuOperand::Kind::kInput;
+  return (input ? operands.inputs : operands.outputs)[operand.index];
+}
 
 // At each position, a value goes from the window's operand 0, in `from`, to its operand 1, in `to`.
 struct Move {

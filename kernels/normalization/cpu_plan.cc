@@ -1,0 +1,271 @@
+// Groups that fit in the cache are measured and rescaled in one pass. Longer ones are cut into
+// chunks, whose statistics a second pass merges for a third.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdlib>
+#include <memory>
+
+#include "absl/strings/str_format.h"
+#include "core/arithmetic.h"
+#include "kernels/cpu/real.h"
+#include "kernels/normalization/block_walker.h"
+#include "kernels/normalization/normalization.h"
+
+namespace tensord {
+namespace {
+
+using Kind = Normalization::Kind;
+using enum NormalizationLayout::Operand;
+
+constexpr int64_t kWindowValues = int64_t{1} << 16;
+
+float* FloatsAt(std::byte* memory, int64_t offset) {
+  return reinterpret_cast<float*>(memory + offset);
+}
+
+// Three lists of floats, as in Coefficients.
+struct Lists {
+  float* shifts;
+  float* scales;
+  float* offsets;
+};
+
+class Normalizer {
+ public:
+  Normalizer(const Normalization& normalization, const NormalizationLayout& layout,
+             const BlockKernel& kernel)
+      : kind_(normalization.kind),
+        epsilon_(static_cast<float>(normalization.epsilon)),
+        by_term_(normalization.has_term_parameters() && !layout.parameters.empty()),
+        layout_(layout),
+        kernel_(kernel),
+        walker_(layout, kernel),
+        measure_(normalization.is_softmax() ? kernel.exponentials
+                 : kind_ == Kind::kRms      ? kernel.squares
+                                            : kernel.moments),
+        apply_(kind_ == Kind::kSoftmax ? kernel.exponential : kernel.linear) {
+    if (by_term_) {
+      for (size_t i = 0; i < 2; ++i) term_floats_[i] = PlaceFloats(i);
+    }
+    if (kind_ == Kind::kBatch) {
+      coefficients_ = normalization.inputs[1].num_elements();
+    } else if (walker_.chunks() > 1) {
+      coefficients_ = layout.groups.size();
+      statistics_at_ = layout_.Reserve(2 * sizeof(float) * coefficients_ * walker_.chunks());
+    }
+    coefficients_at_ = layout_.Reserve(3 * sizeof(float) * coefficients_);
+  }
+
+  static CpuPlan Plan(const std::shared_ptr<const Normalizer>& self, IsaSet isa) {
+    const NormalizationLayout& layout = self->layout_;
+    CpuPlan plan = {.scratch_bytes = layout.scratch_bytes};
+    const auto add = [&](const Window& window, int64_t grain, auto run) {
+      plan.passes.push_back({window, grain, std::bind_front(run, self)});
+    };
+    const auto numbers = [](int64_t count) {
+      Window window;
+      window.Append({count, {1}});
+      return window;
+    };
+    for (const auto& [move, size] : layout.before) plan.passes.push_back(MovePass({move}, size, isa));
+    if (std::ranges::count(self->term_floats_, true, &TermFloats::converted) > 0)
+      add(numbers(layout.terms.extent), kWindowValues / 4, &Normalizer::Convert);
+
+    const Window pieces = self->walker_.Pieces();
+    const int64_t chunks = self->walker_.chunks();
+    const int64_t grain = self->walker_.PiecesIn(kWindowValues);
+    if (self->kind_ == Kind::kBatch) {
+      add(numbers(self->coefficients_), kWindowValues / 16, &Normalizer::FromParameters);
+      add(pieces, grain, &Normalizer::Rescale);
+    } else if (chunks == 1) {
+      add(pieces, grain, &Normalizer::Normalize);
+    } else {
+      add(pieces, grain, &Normalizer::Measure);
+      add(layout.groups, CeilDiv(kWindowValues / 8, chunks), &Normalizer::Merge);
+      add(pieces, grain, &Normalizer::Rescale);
+    }
+    if (layout.after) plan.passes.push_back(MovePass({layout.after->move}, layout.after->size, isa));
+    return plan;
+  }
+
+ private:
+  // Where the terms' gains or biases lie as contiguous floats.
+  struct TermFloats {
+    GpuOperand memory = kScratchOperand;
+    int64_t origin = 0;
+    bool converted = false;
+  };
+
+  TermFloats PlaceFloats(size_t i) {
+    if (i < layout_.parameters.size()) {
+      const NormalizationLayout::Parameter& given = layout_.parameters[i];
+      if (given.dtype == DType::kF32 && given.stride == sizeof(float))
+        return {given.memory, given.origin};
+    }
+    return {kScratchOperand, layout_.Reserve(sizeof(float) * layout_.terms.extent), true};
+  }
+
+  // An absent one is 0.
+  float Parameter(const CpuOperands& operands, size_t i, int64_t index) const {
+    if (i >= layout_.parameters.size()) return 0;
+    const auto& [memory, dtype, origin, stride] = layout_.parameters[i];
+    return static_cast<float>(LoadReal(dtype, MemoryOf(operands, memory) + origin + index * stride));
+  }
+
+  Lists SavedLists(const CpuOperands& operands) const {
+    float* first = FloatsAt(operands.scratch, coefficients_at_);
+    return {first, first + coefficients_, first + 2 * coefficients_};
+  }
+
+  Statistics SavedStatistics(const CpuOperands& operands, int64_t chunk, int64_t group) const {
+    float* centres = FloatsAt(operands.scratch, statistics_at_) + 2 * chunk * coefficients_ + group;
+    return {centres, centres + coefficients_};
+  }
+
+  // Turns the spreads of `count` groups, which are in the list of scales, into scales and offsets.
+  void Finish(const CpuOperands& operands, int64_t channel, int64_t channel_step, int64_t count,
+              Lists lists) const {
+    const float terms = kind_ == Kind::kBatch ? 1 : static_cast<float>(layout_.terms.extent);
+    for (int64_t i = 0; i < count; ++i) {
+      float& scale = lists.scales[i];
+      lists.offsets[i] = kind_ == Kind::kLogSoftmax ? -std::log(scale) : 0;
+      scale = kind_ == Kind::kSoftmax      ? 1 / scale
+              : kind_ == Kind::kLogSoftmax ? 1
+                                           : 1 / std::sqrt(scale / terms + epsilon_);
+      if (kind_ < Kind::kInstance) continue;
+      scale *= Parameter(operands, 0, channel + i * channel_step);
+      lists.offsets[i] = Parameter(operands, 1, channel + i * channel_step);
+    }
+  }
+
+  void Apply(const CpuOperands& operands, const BlockWalker::Place& place,
+             const NormalizationBlock& block, Lists lists) const {
+    const auto floats = [&](const TermFloats& list) {
+      return by_term_ ? MemoryOf(operands, list.memory) + list.origin + place.term * sizeof(float)
+                      : nullptr;
+    };
+    apply_(block, {lists.shifts, lists.scales, lists.offsets, floats(term_floats_[0]),
+                   floats(term_floats_[1])});
+  }
+
+  // The rest are passes.
+  void Convert(const CpuOperands& operands, const Window& tile) const {
+    for (size_t i = 0; i < term_floats_.size(); ++i) {
+      if (!term_floats_[i].converted) continue;
+      float* floats = FloatsAt(operands.scratch, term_floats_[i].origin);
+      tile.ForEach(0, [&](const Window::Offsets& at) { floats[at[0]] = Parameter(operands, i, at[0]); });
+    }
+  }
+
+  void FromParameters(const CpuOperands& operands, const Window& tile) const {
+    const Lists all = SavedLists(operands);
+    tile.ForEach(0, [&](const Window::Offsets& at) {
+      const int64_t i = at[0];
+      all.shifts[i] = Parameter(operands, 2, i);
+      all.scales[i] = Parameter(operands, 3, i);
+      Finish(operands, i, 0, 1, {all.shifts + i, all.scales + i, all.offsets + i});
+    });
+  }
+
+  void Normalize(const CpuOperands& operands, const Window& tile) const {
+    std::array<std::array<float, BlockWalker::kMostGroups>, 3> floats = {};
+    const Lists lists = {floats[0].data(), floats[1].data(), floats[2].data()};
+    walker_.Walk(operands, tile, true, [&](const auto& place, const NormalizationBlock& block) {
+      if (kind_ == Kind::kSoftmax && kernel_.softmax != nullptr) return kernel_.softmax(block);
+      measure_(block, {lists.shifts, lists.scales});
+      Finish(operands, place.channel, layout_.groups.inner().strides[kChannel], place.groups, lists);
+      Apply(operands, place, block, lists);
+    });
+  }
+
+  void Measure(const CpuOperands& operands, const Window& tile) const {
+    std::array<std::array<float, BlockWalker::kMostGroups>, 2> floats;
+    walker_.Walk(operands, tile, false, [&](const auto& place, const NormalizationBlock& block) {
+      measure_(block, {floats[0].data(), floats[1].data()});
+      const Statistics saved = SavedStatistics(operands, place.chunk, place.group);
+      std::copy_n(floats[0].begin(), place.groups, saved.centres);
+      std::copy_n(floats[1].begin(), place.groups, saved.spreads);
+    });
+  }
+
+  void Merge(const CpuOperands& operands, const Window& tile) const {
+    const bool exponential = kind_ <= Kind::kLogSoftmax;
+    const Lists all = SavedLists(operands);
+    tile.ForEach(0, [&](const Window::Offsets& at) {
+      const int64_t i = at[kNumber];
+      const auto for_each = [&](const auto& visit) {
+        for (int64_t chunk = 0; chunk < walker_.chunks(); ++chunk) {
+          const Statistics part = SavedStatistics(operands, chunk, i);
+          visit(*part.centres, *part.spreads, static_cast<double>(walker_.ChunkLength(chunk)));
+        }
+      };
+      double total = exponential ? *SavedStatistics(operands, 0, i).centres : 0;
+      for_each([&](double centre, double, double count) {
+        total = exponential ? std::max(total, centre) : total + count * centre;
+      });
+      if (!exponential) total /= static_cast<double>(layout_.terms.extent);
+      double sum = 0;
+      for_each([&](double centre, double spread, double count) {
+        const double distance = centre - total;
+        sum += exponential ? spread * std::exp(distance) : spread + count * distance * distance;
+      });
+      all.shifts[i] = static_cast<float>(total);
+      all.scales[i] = static_cast<float>(sum);
+      Finish(operands, at[kChannel], 0, 1, {all.shifts + i, all.scales + i, all.offsets + i});
+    });
+  }
+
+  void Rescale(const CpuOperands& operands, const Window& tile) const {
+    const Lists all = SavedLists(operands);
+    const bool by_channel = kind_ == Kind::kBatch;
+    const int64_t step = by_channel ? layout_.groups.inner().strides[kChannel] : 1;
+    std::array<std::array<float, BlockWalker::kMostGroups>, 3> floats = {};
+    walker_.Walk(operands, tile, true, [&](const auto& place, const NormalizationBlock& block) {
+      const int64_t first = by_channel ? place.channel : place.group;
+      if (step == 1 && (!kernel_.across || place.groups >= kLeastRow)) {
+        return Apply(operands, place, block,
+                     {all.shifts + first, all.scales + first, all.offsets + first});
+      }
+      for (int64_t i = 0; i < place.groups; ++i) {
+        floats[0][i] = all.shifts[first + i * step];
+        floats[1][i] = all.scales[first + i * step];
+        floats[2][i] = all.offsets[first + i * step];
+      }
+      Apply(operands, place, block, {floats[0].data(), floats[1].data(), floats[2].data()});
+    });
+  }
+
+  Kind kind_;
+  float epsilon_;
+  bool by_term_;
+  NormalizationLayout layout_;
+  const BlockKernel& kernel_;
+  BlockWalker walker_;
+  BlockKernel::Measure measure_;
+  BlockKernel::Apply apply_;
+  std::array<TermFloats, 2> term_floats_;
+  int64_t coefficients_ = 0;  // The length of each list in the scratch.
+  int64_t coefficients_at_ = 0;
+  int64_t statistics_at_ = 0;
+};
+
+}  // namespace
+
+CpuPlan PlanCpuNormalization(const Normalization& normalization, IsaSet isa) {
+  if (!isa.Has(kSimdIsa) || normalization.output.num_elements() == 0)
+    return PlanReferenceNormalization(normalization);
+  const NormalizationLayout layout(normalization);
+  const bool across = BlockWalker::PrefersAcross(layout);
+  const BlockKernel& kernel =
+      *SelectKernel<BlockKernel>({BlockKernels()}, isa, [&](const BlockKernel& row) {
+        return row.dtype == normalization.output.dtype() && row.across == across;
+      });
+  CpuPlan plan =
+      Normalizer::Plan(std::make_shared<const Normalizer>(normalization, layout, kernel), isa);
+  plan.kernel = absl::StrFormat("%s/%s/%s", IsaName(kernel.needs), normalization.name(),
+                                across ? "across" : "along");
+  return plan;
+}
+
+}  // namespace tensord

@@ -1,0 +1,85 @@
+// The operators that rescale each group of values by two statistics of it, in the terms that every
+// backend shares.
+#ifndef TENSORD_KERNELS_NORMALIZATION_NORMALIZATION_H_
+#define TENSORD_KERNELS_NORMALIZATION_NORMALIZATION_H_
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/tensor_info.h"
+#include "core/window.h"
+#include "kernels/movement/moves.h"
+
+namespace tensord {
+
+// A validated call. The inputs are x, then any of scale, bias, mean and variance, in that order.
+struct Normalization {
+  // As in normalization.cl.
+  enum class Kind : uint8_t { kSoftmax, kLogSoftmax, kLayer, kRms, kInstance, kBatch };
+
+  bool is_softmax() const { return kind <= Kind::kLogSoftmax; }
+  // Whether parameters broadcast over a group. Otherwise there is one for each index of axis 1.
+  bool has_term_parameters() const { return kind == Kind::kLayer || kind == Kind::kRms; }
+  // For example "softmax_f32".
+  std::string name() const;
+
+  Kind kind;
+  int first_axis;  // A group spans axes [first_axis, end_axis).
+  int end_axis;
+  double epsilon;
+  std::span<const TensorInfo> inputs;
+  const TensorInfo& output;
+};
+
+// The same with every group's terms evenly spaced. Tensors in which they are not go by way of the
+// scratch. The output must not be empty.
+struct NormalizationLayout {
+  // The operands of `groups` and `terms`. kChannel indexes parameters that are not the terms', and
+  // kNumber counts the groups.
+  enum Operand : uint8_t { kX, kY, kChannel, kNumber };
+
+  // A list of values.
+  struct Parameter {
+    GpuOperand memory;
+    DType dtype;
+    int64_t origin;
+    int64_t stride;
+  };
+  struct Copy {
+    Move move;
+    int64_t size;
+  };
+
+  explicit NormalizationLayout(const Normalization& normalization);
+
+  // Returns the offset of new room in the scratch.
+  int64_t Reserve(int64_t bytes);
+
+  // In x's memory order. For a batch norm, any values of one channel may be called a group.
+  Window groups;
+  Window::Dim terms;
+  GpuOperand x = kInputOperand;
+  GpuOperand y = kOutputOperand;
+  std::vector<Parameter> parameters;
+  std::vector<Copy> before;
+  std::optional<Copy> after;
+  int64_t scratch_bytes = 0;
+
+ private:
+  TensorInfo WithEvenTerms(const TensorInfo& tensor, int first_axis, int end_axis,
+                           GpuOperand& memory);
+};
+
+CpuPlan PlanReferenceNormalization(const Normalization& normalization);
+CpuPlan PlanCpuNormalization(const Normalization& normalization, IsaSet isa);
+GpuPlan PlanGpuNormalization(const Normalization& normalization, const GpuLimits& limits);
+
+// A parameter of the terms, with the shape of a group.
+TensorInfo BroadcastOverTerms(const Normalization& normalization, const TensorInfo& parameter);
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_NORMALIZATION_NORMALIZATION_H_

@@ -1,0 +1,179 @@
+// max_pool, average_pool and the global pools: descriptions and shape rules.
+#include <numeric>
+
+#include "core/errors.h"
+#include "kernels/call.h"
+#include "kernels/pooling/pooling.h"
+#include "kernels/registry.h"
+
+namespace tensord::ops::pool {
+namespace {
+
+using Outputs = StatusOr<std::vector<TensorInfo>>;
+
+constexpr int64_t kMaxSetting = int64_t{1} << 20;
+// One output is never cut between windows, so this bounds their length.
+constexpr int64_t kMaxCovered = int64_t{1} << 18;
+
+Status CheckInput(const TensorInfo& input, bool is_max, int most_rank) {
+  if (input.rank() < 3 || input.rank() > most_rank || input.channels() != 1) {
+    return InvalidArgument(
+        "input x is %s; it must be [N, C, ...] with 1 to %d spatial axes, of single values",
+        input.ToString(), most_rank - 2);
+  }
+  return is_max ? RequirePerTensorQuantization(input) : Status();
+}
+
+// `count` values, each `least` if the attribute is absent.
+StatusOr<Ints> Setting(const Call& call, const char* name, size_t count, int64_t least) {
+  const Ints* given = call.Find<Ints>(name);
+  if (given == nullptr || (given->empty() && std::string_view(name) != "kernel"))
+    return Ints(count, least);
+  if (given->size() != count) {
+    return InvalidArgument("%s has %d values; for %s it must have %d", name, given->size(),
+                           call.inputs[0].ToString(), count);
+  }
+  for (const int64_t value : *given) {
+    if (value < least || value > kMaxSetting)
+      return InvalidArgument("%s holds %d; each must be from %d to 2^20", name, value, least);
+  }
+  return *given;
+}
+
+// Finds the output's extent, and the pads if they follow from it.
+Status Measure(const Call& call, PoolAxis& axis) {
+  const std::string& padding = call.Get<std::string>("padding");
+  if (padding != "explicit") {
+    if (axis.before != 0 || axis.after != 0)
+      return InvalidArgument("padding is %s; then pads must be left out", padding);
+    axis.out = CeilDiv(axis.in, axis.stride);
+    const int64_t total = std::max<int64_t>((axis.out - 1) * axis.stride + axis.span() - axis.in, 0);
+    axis.before = padding == "same_upper" ? total / 2 : total - total / 2;
+    axis.after = total - axis.before;
+    return {};
+  }
+  const bool ceil_mode = call.Get<bool>("ceil_mode");
+  const int64_t padded = axis.before + axis.in + axis.after;
+  const int64_t room = padded - axis.span() + (ceil_mode ? axis.stride - 1 : 0);
+  if (room < 0 && axis.in > 0) {
+    return InvalidArgument("a window spans %d; it must fit the padded extent, %d", axis.span(),
+                           padded);
+  }
+  axis.out = room < 0 ? 0 : room / axis.stride + 1;
+  if (ceil_mode && axis.out > 0 && (axis.out - 1) * axis.stride >= axis.before + axis.in) --axis.out;
+  return {};
+}
+
+StatusOr<Pooling> Parse(bool is_max, const Call& call) {
+  const TensorInfo& input = call.inputs[0];
+  TD_RETURN_IF_ERROR(CheckInput(input, is_max, 5));
+  const size_t spatial = input.rank() - 2;
+  TD_ASSIGN_OR_RETURN(const Ints kernel, Setting(call, "kernel", spatial, 1));
+  TD_ASSIGN_OR_RETURN(const Ints strides, Setting(call, "strides", spatial, 1));
+  TD_ASSIGN_OR_RETURN(const Ints dilations, Setting(call, "dilations", spatial, 1));
+  TD_ASSIGN_OR_RETURN(const Ints pads, Setting(call, "pads", 2 * spatial, 0));
+  Pooling pooling = {is_max                         ? Pooling::Kind::kMax
+                     : call.Get<bool>("count_pads") ? Pooling::Kind::kAverageWithPads
+                                                    : Pooling::Kind::kAverage};
+  int64_t covered = 1;
+  for (size_t i = 0; i < spatial; ++i) {
+    PoolAxis& axis = pooling.axes[3 - spatial + i];
+    axis = {.in = input.shape()[2 + i],
+            .kernel = kernel[i],
+            .stride = strides[i],
+            .dilation = dilations[i],
+            .before = pads[i],
+            .after = pads[spatial + i],
+            .from_stride = input.strides()[2 + i],
+            .to_stride = call.outputs.empty() ? 0 : call.outputs[0].strides()[2 + i]};
+    TD_RETURN_IF_ERROR(Measure(call, axis));
+    covered *= std::clamp<int64_t>(axis.in, 1, axis.span());
+  }
+  if (covered <= kMaxCovered) return pooling;
+  return InvalidArgument("a window covers %d elements; it may cover 2^18, unless the pool is global",
+                         covered);
+}
+
+Outputs Infer(bool is_max, const Call& call) {
+  const TensorInfo& input = call.inputs[0];
+  TD_ASSIGN_OR_RETURN(const Pooling pooling, Parse(is_max, call));
+  Shape shape = input.shape();
+  for (int i = 2; i < input.rank(); ++i) shape[i] = pooling.axes[3 - input.rank() + i].out;
+  TD_ASSIGN_OR_RETURN(TensorInfo output, TensorInfo::Dense(input.dtype(), shape));
+  TD_RETURN_IF_ERROR(output.SetQuantization(input.quantization()));
+  return std::vector{output};
+}
+
+std::vector<DType> Types(bool is_max) {
+  using enum DType;
+  return is_max ? std::vector{kF32, kF16, kBF16, kI8, kU8} : std::vector{kF32, kF16, kBF16};
+}
+
+Operator Local(bool is_max, const char* name, const char* help) {
+  using enum AttributeType;
+  OperatorDescription description = {
+      .name = name,
+      .help = help,
+      .attributes = {{"kernel", kInts, "A window's taps along each of 1 to 3 spatial axes.", true},
+                     {"strides", kInts, "The steps between windows. Default: 1."},
+                     {"dilations", kInts, "The steps between taps. Default: 1."},
+                     {"pads", kInts, "The padding before each axis, then after each. Default: 0."},
+                     {"padding", kString,
+                      "With same, there is a window for each stride, and an odd pad goes after "
+                      "(upper) or before (lower).",
+                      false, "explicit", {"explicit", "same_upper", "same_lower"}},
+                     {"ceil_mode", kBool,
+                      "Keep a last window that overhangs, unless it starts past the input.", false,
+                      false}},
+      .types = Types(is_max)};
+  if (!is_max)
+    description.attributes.push_back({"count_pads", kBool, "Count pads as zeros.", false, false});
+  return {std::move(description), std::bind_front(Infer, is_max),
+          [is_max](const Call& call, IsaSet isa) {
+            return PlanCpuPooling(*Parse(is_max, call), call.inputs[0], call.outputs[0], isa);
+          },
+          [is_max](const Call& call, const GpuLimits& limits) -> StatusOr<GpuPlan> {
+            return PlanGpuPooling(*Parse(is_max, call), call.inputs[0], call.outputs[0], limits);
+          },
+          Operator::Order::kChannelsLast};
+}
+
+// Calls use(op, call) for the reduction that a global pool is.
+template <typename Use>
+auto AsReduction(bool is_max, const Call& call, Use use) {
+  const Operator& op = **FindOperator(is_max ? "max" : "mean");
+  Ints axes(call.inputs[0].rank() - 2);
+  std::iota(axes.begin(), axes.end(), 2);
+  const Attributes attributes = *ResolveAttributes(op, {{"axis", axes}, {"keep_dims", true}});
+  return use(op, Call{attributes, call.inputs, call.outputs, call.sources, call.weights});
+}
+
+Operator Global(bool is_max, const char* name, const char* help) {
+  return {{.name = name, .help = help, .types = Types(is_max)},
+          [is_max](const Call& call) -> Outputs {
+            TD_RETURN_IF_ERROR(CheckInput(call.inputs[0], is_max, kMaxRank));
+            return AsReduction(is_max, call,
+                               [](const Operator& op, const Call& same) { return op.infer(same); });
+          },
+          [is_max](const Call& call, IsaSet isa) {
+            return AsReduction(is_max, call, [&](const Operator& op, const Call& same) {
+              return op.plan_cpu(same, isa);
+            });
+          },
+          [is_max](const Call& call, const GpuLimits& limits) {
+            return AsReduction(is_max, call, [&](const Operator& op, const Call& same) {
+              return op.plan_gpu(same, limits);
+            });
+          }};
+}
+
+}  // namespace
+
+std::vector<Operator> Operators() {
+  return {Local(true, "max_pool", "Finds the greatest value in each window of [N, C, ...]. NaN wins."),
+          Local(false, "average_pool", "Averages each window of [N, C, ...]."),
+          Global(true, "global_max_pool", "Finds the greatest value in each channel of [N, C, ...]."),
+          Global(false, "global_average_pool", "Averages each channel of [N, C, ...].")};
+}
+
+}  // namespace tensord::ops::pool
