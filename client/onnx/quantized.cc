@@ -62,8 +62,8 @@ Values DynamicQuantizeLinear(Node& n, Builder& b, const char* op) {
   const Value x = n.Input(0);
   const Value low = b.With("minimum", b.Op("min", {x}), 0);
   const Value span = b.Op("subtract", {b.With("maximum", b.Op("max", {x}), 0), low});
-  const Value scale = b.With(
-      "divide", b.Op("select", {b.With("equal", span, 0), b.Scalar(1, x->dtype), span}), 255);
+  const Value scale = b.Op(
+      "select", {b.With("equal", span, 0), b.Scalar(1, x->dtype), b.With("divide", span, 255)});
   const Value zero = b.Op(op, {b.Op("negative", {low}), scale, b.Scalar(0, DType::kU8)});
   return {b.Op(op, {x, scale, zero}), scale, zero};
 }

@@ -64,7 +64,7 @@ Tensor ToTensor(py::handle array, bool writable, const std::optional<Quantizatio
   const bool has_format = PyObject_GetBuffer(array.ptr(), &view, PyBUF_RECORDS_RO) == 0;
   if (!has_format) {
     PyErr_Clear();
-    if (!array.attr("dtype").attr("type").is(BFloat16Type())) RefuseType(array);
+    if (!BFloat16Type().is(array.attr("dtype").attr("type"))) RefuseType(array);
     if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_STRIDES) != 0) throw py::error_already_set();
   }
   const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> release(&view, PyBuffer_Release);

@@ -5,11 +5,9 @@
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace tensord::fuzz;
   static const auto kTarget = [] {
-    const std::map<std::string, void (*)(Draw&)> targets = {{"request", FuzzRequest},
-                                                            {"session", FuzzSession},
-                                                            {"ring", FuzzRing},
-                                                            {"npy", FuzzNpy}, {"onnx", FuzzOnnx},
-                                                            {"cache", FuzzCacheFiles}};
+    const std::map<std::string, void (*)(Draw&)> targets = {
+        {"request", FuzzRequest}, {"session", FuzzSession}, {"ring", FuzzRing},
+        {"npy", FuzzNpy},         {"onnx", FuzzOnnx},       {"cache", FuzzCacheFiles}};
     const char* name = std::getenv("TENSORD_FUZZ_TARGET");
     Require(name != nullptr && targets.contains(name),
             "set TENSORD_FUZZ_TARGET to request, session, ring, npy, onnx or cache");

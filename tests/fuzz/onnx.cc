@@ -48,9 +48,10 @@ std::string Sparse(Draw& draw) {
 
 std::string Attribute(Draw& draw) {
   std::string attribute = Text(
-      1, draw.Pick({"axis", "axes", "value", "to", "kernel_shape", "pads", "output_shape", "size",
-                    "blocksize", "num_groups", "batch_dims", "block_size", "equation", "mode", "p",
-                    "k", "alpha", "start", "end", "perm", "split", "starts", "ends", "transA"}));
+      1, draw.Pick({"axis",         "axes", "value",     "to",         "kernel_shape", "pads",
+                    "output_shape", "size", "blocksize", "num_groups", "batch_dims",   "block_size",
+                    "equation",     "mode", "p",         "k",          "alpha",        "start",
+                    "end",          "perm", "split",     "starts",     "ends",         "transA"}));
   switch (draw.Below(8)) {
     case 0:
       for (int count = draw.Below(5); count > 0; --count) attribute += Number(8, draw.Number());
@@ -86,7 +87,8 @@ std::string Nodes(Draw& draw, int field, int depth) {
   for (int count = 1 + draw.Below(3); count > 0; --count) {
     const std::string& op = kNames[draw.Below(static_cast<int>(kNames.size()))];
     std::string node = Text(4, op);
-    for (int i = draw.Pick({1, 2, 1, 2, 3, draw.Below(10)}); i > 0; --i) node += Text(1, Name(draw));
+    for (int i = draw.Pick({1, 2, 1, 2, 3, draw.Below(10)}); i > 0; --i)
+      node += Text(1, Name(draw));
     for (int i = draw.Pick({1, 1, 1, draw.Below(4)}); i > 0; --i) node += Text(2, Name(draw));
     while (draw.Below(3) == 2) node += Text(5, Attribute(draw));
     for (const char* branch : {"then_branch", "else_branch"}) {

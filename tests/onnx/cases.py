@@ -1,7 +1,7 @@
 """ONNX's backend tests, from Debian's libonnx-testdata and from the installed onnx package."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,16 @@ from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
 
 DEBIAN = Path("/usr/share/libonnx-testdata/data")
+# Debian 12's data is wrong for these. The current package has each, corrected.
+DEBIAN_ERRATA = {
+    # It expects [1, 3.14], which does not align the corners.
+    "test_resize_downsample_scales_linear_align_corners",
+    # The input `like` does not have the shape that the model declares.
+    "test_castlike_FLOAT_to_BFLOAT16",
+    "test_castlike_FLOAT_to_BFLOAT16_expanded",
+    "test_castlike_BFLOAT16_to_FLOAT",
+    "test_castlike_BFLOAT16_to_FLOAT_expanded",
+}
 
 
 @dataclass
@@ -30,23 +40,31 @@ def as_array(value: Any) -> Any:
     return np.asarray(value) if isinstance(value, np.generic) else value
 
 
-def read_arrays(folder: Path, kind: str) -> list[Any]:
-    count = len(list(folder.glob(f"{kind}_*.pb")))
-    return [as_array(onnx.load_tensor(folder / f"{kind}_{i}.pb")) for i in range(count)]
+def read_arrays(folder: Path, kind: str, ports: Sequence[onnx.ValueInfoProto]) -> list[Any]:
+    arrays = []
+    for i, port in enumerate(ports):
+        tensor = onnx.load_tensor(folder / f"{kind}_{i}.pb")
+        if port.type.tensor_type.elem_type == onnx.TensorProto.BFLOAT16:
+            tensor.data_type = onnx.TensorProto.BFLOAT16  # Old files call its bits uint16.
+        arrays.append(as_array(tensor))
+    return arrays
 
 
 def read_case(folder: Path) -> Case:
     model = onnx.load(folder / "model.onnx")
-    ports = [*model.graph.input, *model.graph.output]
-    has_tensors = all(port.type.HasField("tensor_type") for port in ports)
+    constants = {tensor.name for tensor in model.graph.initializer}
+    inputs = [port for port in model.graph.input if port.name not in constants]
+    outputs = [*model.graph.output]
+    has_tensors = all(port.type.HasField("tensor_type") for port in inputs + outputs)
     sets = sorted(folder.glob("test_data_set_*")) if has_tensors else []
-    data_sets = [(read_arrays(each, "input"), read_arrays(each, "output")) for each in sets]
+    data_sets = [(read_arrays(s, "input", inputs), read_arrays(s, "output", outputs)) for s in sets]
     return Case(folder.name, model, data_sets)
 
 
 def debian_cases() -> Iterator[Case]:
     for path in sorted(DEBIAN.glob("*/*/model.onnx")):
-        yield read_case(path.parent)
+        if path.parent.name not in DEBIAN_ERRATA:
+            yield read_case(path.parent)
 
 
 def current_cases() -> Iterator[Case]:
