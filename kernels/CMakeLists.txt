@@ -39,3 +39,5 @@ tensord_library(kernels
 target_include_directories(tensord_kernels SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIRS})
 target_compile_definitions(tensord_kernels PUBLIC CL_TARGET_OPENCL_VERSION=120)
 tensord_embed(tensord_kernels ${opencl_sources})
+include(${PROJECT_SOURCE_DIR}/cmake/xnnpack.cmake)
+tensord_use_xnnpack(tensord_kernels gemm/xnnpack.cc gemm/recorded_job.cc)

@@ -1,7 +1,7 @@
 // conv and conv_transpose: their descriptions. The rest is shared with matmul, in kernels/gemm.
+#include "kernels/gemm/cpu_plan.h"
 #include "kernels/gemm/epilogue.h"
 #include "kernels/gemm/gpu_plan.h"
-#include "kernels/gemm/reference.h"
 
 namespace tensord::ops::conv {
 namespace {
@@ -40,9 +40,8 @@ Operator Make(bool transposed) {
   }
   return {.description = gemm::WithEpilogue(std::move(description)),
           .infer = [transposed](const Call& call) { return gemm::InferConv(call, transposed); },
-          .plan_cpu = [transposed](
-                          const Call& call,
-                          IsaSet) { return gemm::PlanReference(gemm::ConvOf(call, transposed)); },
+          .plan_cpu = [transposed](const Call& call,
+                                   IsaSet isa) { return gemm::PlanConvCpu(call, isa, transposed); },
           .plan_gpu = transposed ? gemm::PlanConvTransposeGpu : gemm::PlanConvGpu,
           .order = Operator::Order::kChannelsLast};
 }

@@ -1,7 +1,7 @@
 // matmul: its description. The rest is shared with the convolutions, in kernels/gemm.
+#include "kernels/gemm/cpu_plan.h"
 #include "kernels/gemm/epilogue.h"
 #include "kernels/gemm/gpu_plan.h"
-#include "kernels/gemm/reference.h"
 
 namespace tensord::ops::matmul {
 
@@ -11,7 +11,7 @@ std::vector<Operator> Operators() {
       .help = "Multiplies matrices, batches of them or vectors, as NumPy's matmul.",
       .inputs = {"a", "b"}};
   return {{gemm::WithEpilogue(std::move(description)), gemm::InferMatMul,
-           [](const Call& call, IsaSet) { return gemm::PlanReference(gemm::MatMulOf(call)); },
+           [](const Call& call, IsaSet isa) { return gemm::PlanMatMulCpu(call, isa); },
            gemm::PlanMatMulGpu}};
 }
 

@@ -1,0 +1,151 @@
+#include "kernels/gemm/builder.h"
+
+#include <algorithm>
+
+#include "core/arithmetic.h"
+#include "core/errors.h"
+#include "core/signature.h"
+
+namespace tensord::gemm {
+namespace {
+
+constexpr int64_t kValuesPerCopy = kWindowBytes / 16;
+
+// The move from where `axes` lie to a dense array, which they then describe. Returns its size.
+int64_t MakeDense(int64_t& offset, const PlanBuilder::Axes& axes, bool keep_broadcast,
+                  Window& move) {
+  move = Window({offset});
+  std::vector<int64_t*> strides;
+  for (const PlanBuilder::Axis& axis : axes) {
+    if (keep_broadcast && *axis.stride == 0 && &axis != &axes.back()) continue;
+    move.Append({axis.extent, {*axis.stride}});
+    strides.push_back(axis.stride);
+  }
+  move.MakeDense(1, kFloat);
+  for (int i = 0; i < move.rank(); ++i) *strides[i] = move.dim(i).strides[1];
+  offset = 0;
+  return move.size() * kFloat;
+}
+
+}  // namespace
+
+std::byte* Place::At(const CpuOperands& operands, int64_t offset) const {
+  switch (kind) {
+    case Kind::kAbsent:
+      break;
+    case Kind::kInput:
+      return operands.inputs[index] + offset;
+    case Kind::kOutput:
+      return operands.outputs[0] + offset;
+    case Kind::kScratch:
+      return operands.scratch + index + offset;
+    case Kind::kHeld:
+      return const_cast<std::byte*>(held->data()) + offset;
+  }
+  return nullptr;
+}
+
+int64_t WorkPerWindow(int64_t total) { return std::clamp<int64_t>(total / 48, 400'000, 4'000'000); }
+
+bool IsPackable(const Call& call, int input) {
+  const Constant* constant = call.constant(input);
+  return constant != nullptr && call.inputs[input].dense_size() <= constant->size();
+}
+
+bool PlanBuilder::Suits(const Axes& axes) const {
+  return dtype() == DType::kF32 && (axes.back().extent == 1 || *axes.back().stride == kFloat);
+}
+
+Place PlanBuilder::Read(int input, int64_t& offset, const Axes& axes, bool dense) {
+  if (input >= std::ssize(call_.inputs)) return {};
+  if (!dense && Suits(axes)) return {Place::Kind::kInput, input};
+  Window move;
+  Place copy = Allocate(MakeDense(offset, axes, !dense, move));
+  AddCopy(input, move, copy);
+  return copy;
+}
+
+Place PlanBuilder::Write(int64_t& offset, const Axes& axes, bool dense) {
+  if (!dense && Suits(axes)) return {Place::Kind::kOutput};
+  Window move;
+  Place copy = Allocate(MakeDense(offset, axes, false, move));
+  std::swap(move.origin()[0], move.origin()[1]);
+  for (int i = 0; i < move.rank(); ++i) std::swap(move.dim(i).strides[0], move.dim(i).strides[1]);
+  last_.push_back({move.Collapsed(), kValuesPerCopy,
+                   [copy, to = dtype()](const CpuOperands& operands, const Window& tile) {
+                     Convert(tile, DType::kF32, copy.At(operands, 0), to, operands.outputs[0]);
+                   }});
+  return copy;
+}
+
+Place PlanBuilder::Pack(int64_t bytes, const std::vector<Window>& moves) {
+  const Constant* constant = call_.constant(1);
+  if (IsPackable(call_, 1)) {
+    std::string key = "packed";
+    AppendBytes(key, call_.ConstantKey(1), bytes);
+    for (const Window& move : moves) {
+      AppendBytes(key, move.rank(), move.origin());
+      for (int i = 0; i < move.rank(); ++i)
+        AppendBytes(key, move.dim(i).extent, move.dim(i).strides);
+    }
+    const StatusOr<ConstantPtr> packed = call_.weights.Derive(key, bytes, [&](std::byte* to) {
+      for (const Window& move : moves) {
+        for (int64_t i = 0, count = move.CountTiles(kValuesPerCopy); i < count; ++i)
+          Convert(move.Tile(i, kValuesPerCopy), dtype(), constant->data(), DType::kF32, to);
+      }
+    });
+    if (packed.ok()) return {.kind = Place::Kind::kHeld, .held = *packed};
+  }
+  Place packed = Allocate(bytes);
+  for (const Window& move : moves) AddCopy(1, move, packed);
+  return packed;
+}
+
+Place PlanBuilder::Allocate(int64_t bytes) {
+  const int64_t offset = plan_.scratch_bytes;
+  plan_.scratch_bytes += RoundUp(bytes, kSlackBytes);
+  return {Place::Kind::kScratch, offset};
+}
+
+void PlanBuilder::AddCopy(int input, const Window& move, const Place& to) {
+  Add({move.Collapsed(), kValuesPerCopy,
+       [input, from = dtype(), to](const CpuOperands& operands, const Window& tile) {
+         Convert(tile, from, operands.inputs[input], DType::kF32, to.At(operands, 0));
+       }});
+}
+
+void PlanBuilder::Add(int64_t count, int64_t grain, Task task) {
+  Window tasks;
+  tasks.Append({count, {1}});
+  Add({tasks, std::max<int64_t>(grain, 1),
+       [task = std::move(task)](const CpuOperands& operands, const Window& tile) {
+         for (int64_t i = 0; i < tile.dim(0).extent; ++i) task(operands, tile.origin()[0] + i);
+       }});
+}
+
+CpuPlan PlanBuilder::Finish(std::string_view op, std::string_view strategy) && {
+  plan_.passes.insert(plan_.passes.end(), last_.begin(), last_.end());
+  plan_.kernel = absl::StrFormat("%s/%s_%s/%s", IsaName(kSimdIsa), std::string(op),
+                                 DTypeName(dtype()), std::string(strategy));
+  return std::move(plan_);
+}
+
+int64_t PanelBytes(int64_t rows, int64_t columns) {
+  return rows * RoundUp(columns, kPanel) * kFloat;
+}
+
+std::vector<Window> PanelMoves(int64_t offset, const std::vector<Window::Dim>& matrices,
+                               const std::vector<Window::Dim>& rows, const Window::Dim& columns) {
+  Window all({offset});
+  for (const Window::Dim& dim : matrices) all.Append(dim);
+  const int panels = all.rank();
+  all.Append({CeilDiv(columns.extent, kPanel), {kPanel * columns.strides[0]}});
+  for (const Window::Dim& dim : rows) all.Append(dim);
+  all.Append({kPanel, columns.strides});
+  all.MakeDense(1, kFloat);
+  const int64_t whole = columns.extent / kPanel;
+  return {all.Slice(panels, 0, whole),
+          all.Slice(panels, whole, whole + 1).Slice(all.rank() - 1, 0, columns.extent % kPanel)};
+}
+
+}  // namespace tensord::gemm

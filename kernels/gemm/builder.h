@@ -1,0 +1,99 @@
+// Assembles a CPU plan around kernels that want f32 with adjacent channels. An operand that lies
+// otherwise goes through scratch, in a pass of its own.
+#ifndef TENSORD_KERNELS_GEMM_BUILDER_H_
+#define TENSORD_KERNELS_GEMM_BUILDER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kernels/gemm/micro.h"
+#include "kernels/operator.h"
+
+namespace tensord::gemm {
+
+// Says where some memory starts in any run.
+struct Place {
+  enum class Kind : uint8_t { kAbsent, kInput, kOutput, kScratch, kHeld };
+
+  // The address of a byte of it, or null if it is absent.
+  std::byte* At(const CpuOperands& operands, int64_t offset) const;
+
+  Kind kind = Kind::kAbsent;
+  int64_t index = 0;  // The input's number, or the offset in scratch.
+  ConstantPtr held = {};
+};
+
+struct Places {
+  Place x;
+  Place weights;
+  Place bias;
+  Place residual;
+  Place y;
+};
+
+// How many multiply-adds a window should do, of `total`: few enough that 16 threads share the work
+// evenly, and enough to hide the cost of claiming it.
+int64_t WorkPerWindow(int64_t total);
+
+// Whether an input is a constant that may be packed while planning. That runs outside the
+// scheduler, so one whose strides repeat its elements may not.
+bool IsPackable(const Call& call, int input);
+
+class PlanBuilder {
+ public:
+  // An operand's axes, outermost first. The kernels want the last one contiguous.
+  struct Axis {
+    int64_t extent;
+    int64_t* stride;
+  };
+  using Axes = std::vector<Axis>;
+  using Task = std::function<void(const CpuOperands&, int64_t index)>;
+
+  // `call` must outlive this.
+  explicit PlanBuilder(const Call& call) : call_(call) {}
+
+  const Call& call() const { return call_; }
+
+  // Each gives the operand as the kernels want it. If that takes a copy, they change `offset` and
+  // the strides to describe it. With `dense`, it is copied in any case, and has no zero strides.
+  // An input that the call lacks is absent.
+  Place Read(int input, int64_t& offset, const Axes& axes, bool dense = false);
+  Place Write(int64_t& offset, const Axes& axes, bool dense = false);
+
+  // Input 1 as `bytes` of f32, which `moves` copy from operand 0 to operand 1. A constant is packed
+  // once and shared, if the quota allows; anything else, in each run.
+  Place Pack(int64_t bytes, const std::vector<Window>& moves);
+
+  Place Allocate(int64_t bytes);
+  // Adds a pass that copies operand 0 of `move` in an input to operand 1, as f32.
+  void AddCopy(int input, const Window& move, const Place& to);
+  // Adds a pass that does tasks [0, count), `grain` of them to a window.
+  void Add(int64_t count, int64_t grain, Task task);
+  void Add(CpuPass pass) { plan_.passes.push_back(std::move(pass)); }
+
+  CpuPlan Finish(std::string_view op, std::string_view strategy) &&;
+
+ private:
+  bool Suits(const Axes& axes) const;
+  DType dtype() const { return call_.inputs[0].dtype(); }
+
+  const Call& call_;
+  CpuPlan plan_;
+  std::vector<CpuPass> last_;
+};
+
+// The bytes of `columns` columns of `rows` values, as panels.
+int64_t PanelBytes(int64_t rows, int64_t columns);
+
+// The moves that put weights in panels. `matrices` and `rows` have the source's strides as operand
+// 0, and the rows are outermost first. The panels of each matrix follow those of the one before.
+std::vector<Window> PanelMoves(int64_t offset, const std::vector<Window::Dim>& matrices,
+                               const std::vector<Window::Dim>& rows, const Window::Dim& columns);
+
+}  // namespace tensord::gemm
+
+#endif  // TENSORD_KERNELS_GEMM_BUILDER_H_

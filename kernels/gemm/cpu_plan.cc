@@ -1,0 +1,69 @@
+#include "kernels/gemm/cpu_plan.h"
+
+#include <algorithm>
+
+#include "kernels/gemm/images.h"
+#include "kernels/gemm/reference.h"
+#include "kernels/gemm/strategies.h"
+#include "kernels/gemm/xnnpack.h"
+
+namespace tensord::gemm {
+namespace {
+
+// tests/bench/gemm_bench.cc decides this. On x86 our own kernels are faster. On Arm, XNNPACK has a
+// product scheduled for each core, and only Winograd's fewer multiplications are sure to beat it.
+constexpr bool kXnnpackIsFaster = kSimdIsa == Isa::kNeon;
+
+bool WantsXnnpack(Kernels kernels) {
+  return kernels == Kernels::kXnnpack || (kernels == Kernels::kFastest && kXnnpackIsFaster);
+}
+
+bool SuitsVectors(const Call& call, IsaSet isa) {
+  const auto has_fair_size = [](const TensorInfo& info) {
+    return info.num_elements() > 0 && info.num_elements() <= kMaxElements;
+  };
+  return isa.Has(kSimdIsa) && has_fair_size(call.outputs[0]) &&
+         std::ranges::all_of(call.inputs, has_fair_size);
+}
+
+// One matrix product with a bias for each column, as a convolution of a batch of single pixels.
+std::optional<ConvProblem> AsConv(const MatMulProblem& p) {
+  if (!p.batch.empty() || p.bias.row != 0) return std::nullopt;
+  const auto as_image = [](const MatrixStrides& s) {
+    return ImageStrides{.offset = s.offset, .n = s.row, .c = s.column};
+  };
+  return ConvProblem{.dtype = p.dtype,
+                     .batch = p.m,
+                     .group_in = p.k,
+                     .group_out = p.n,
+                     .x = as_image(p.a),
+                     .weights = {.offset = p.b.offset, .out = p.b.column, .in = p.b.row},
+                     .bias = as_image(p.bias),
+                     .residual = as_image(p.residual),
+                     .y = as_image(p.y),
+                     .epilogue = p.epilogue};
+}
+
+}  // namespace
+
+CpuPlan PlanConvCpu(const Call& call, IsaSet isa, bool transposed, Kernels kernels) {
+  const ConvProblem problem = ConvOf(call, transposed);
+  if (!SuitsVectors(call, isa)) return PlanReference(problem);
+  std::optional<CpuPlan> plan;
+  if (kernels != Kernels::kXnnpack) plan = PlanWinograd(call, problem);
+  if (!plan && WantsXnnpack(kernels)) plan = PlanXnnpack(call, problem, "conv");
+  if (!plan) plan = PlanDepthwise(call, problem);
+  if (!plan) plan = transposed ? PlanPhases(call, problem) : PlanPatches(call, problem);
+  return plan ? *std::move(plan) : PlanReference(problem);
+}
+
+CpuPlan PlanMatMulCpu(const Call& call, IsaSet isa, Kernels kernels) {
+  const MatMulProblem problem = MatMulOf(call);
+  if (!SuitsVectors(call, isa)) return PlanReference(problem);
+  if (const std::optional<ConvProblem> conv = AsConv(problem); conv && WantsXnnpack(kernels)) {
+    if (std::optional<CpuPlan> plan = PlanXnnpack(call, *conv, "matmul")) return *std::move(plan);
+  }
+  return PlanProduct(call, problem);
+}
+
+}  // namespace tensord::gemm

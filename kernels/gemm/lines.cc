@@ -1,0 +1,164 @@
+// The strategies that go by lines of output pixels: depthwise, and transposed convolution.
+#include <algorithm>
+
+#include "kernels/gemm/blocking.h"
+#include "kernels/gemm/images.h"
+#include "kernels/gemm/phase.h"
+#include "kernels/gemm/strategies.h"
+
+namespace tensord::gemm {
+namespace {
+
+constexpr int64_t kMaxDepthwiseChannels = 2048;
+
+// The pixels of one row of one image that lie in one phase.
+struct Line {
+  static int64_t Count(const ConvProblem& p) {
+    return p.batch * p.height.out * Phase::Count(p.width, p.transposed);
+  }
+  // No line has more pixels.
+  static int64_t Longest(const ConvProblem& p) { return Phase(p.width, p.transposed, 0).outputs; }
+
+  Line(const ConvProblem& p, int64_t index)
+      : n(index / Phase::Count(p.width, p.transposed) / p.height.out),
+        h(index / Phase::Count(p.width, p.transposed) % p.height.out),
+        down(p.height, p.transposed, p.transposed ? h % p.height.stride : 0),
+        across(p.width, p.transposed, index % Phase::Count(p.width, p.transposed)),
+        row(h / down.out_step),
+        rows(down.TapsOf(row)) {}
+
+  int64_t n;
+  int64_t h;
+  Phase down;
+  Phase across;
+  int64_t row;  // Within its phase.
+  Phase::Taps rows;
+};
+
+// The most taps that one output has along an axis.
+int64_t MostTaps(const ConvAxis& axis, bool transposed) {
+  return CeilDiv(axis.kernel, transposed ? axis.stride / std::gcd(axis.stride, axis.dilation) : 1);
+}
+
+int64_t MostTaps(const ConvProblem& p) {
+  return MostTaps(p.height, p.transposed) * MostTaps(p.width, p.transposed);
+}
+
+bool HasFewTaps(const ConvProblem& p) {
+  return std::max({p.height.kernel, p.width.kernel, MostTaps(p)}) <= kMaxTaps;
+}
+
+// The weights are [tap][channel].
+void RunDepthwise(const ConvProblem& p, const Places& places, const CpuOperands& operands,
+                  const Line& line, Range pixels, Range channels) {
+  const Phase& across = line.across;
+  const int64_t tap_bytes = p.groups * kFloat;
+  const int64_t end = std::min(pixels.begin + pixels.count, across.outputs);
+  for (int64_t pixel = pixels.begin; pixel < end;) {
+    const Phase::Taps taps = across.TapsOf(pixel);
+    const bool interior = taps.count == across.taps && taps.count > 0;
+    DepthwiseRun run = {.pixels = interior ? std::min(across.InteriorEnd(), end) - pixel : 1,
+                        .channels = channels.count,
+                        .x = {Zeros()},
+                        .weights = Zeros()};
+    if (taps.count > 0 && line.rows.count > 0) {
+      const int64_t first = OffsetOf(p.x, line.n, line.down.Input(line.row, line.rows.begin),
+                                     across.Input(pixel, taps.begin), channels.begin);
+      const int64_t tap = line.down.Tap(line.rows.begin) * p.width.kernel + across.Tap(taps.begin);
+      // A step that is never taken could overflow.
+      run.x = {places.x.At(operands, first), run.pixels > 1 ? across.in_step * p.x.w : 0};
+      run.weights = places.weights.At(operands, tap * tap_bytes + channels.begin * kFloat);
+      run.down = {line.rows.count, line.rows.count > 1 ? line.down.in_tap_step * p.x.h : 0,
+                  line.down.tap_step * p.width.kernel * tap_bytes};
+      run.across = {taps.count, taps.count > 1 ? across.in_tap_step * p.x.w : 0,
+                    across.tap_step * tap_bytes};
+    }
+    Depthwise(run, TargetAt(p, places, operands, line.n, line.h, across.Output(pixel),
+                            channels.begin, across.out_step));
+    pixel += run.pixels;
+  }
+}
+
+void RunPhase(const ConvProblem& p, const Places& places, const CpuOperands& operands,
+              const Blocking::Piece& piece) {
+  const int64_t group = piece.matrix % p.groups;
+  const Line line(p, piece.matrix / p.groups);
+  const Phase& across = line.across;
+  const std::byte* runs[kMaxRunsPerWindow];
+  int64_t tap_offsets[kMaxTaps];
+  Block block = {.rows = std::min(piece.rows.count, across.outputs - piece.rows.begin),
+                 .columns = piece.columns.count,
+                 .depth = p.group_in,
+                 .taps = line.rows.count * across.taps,
+                 .runs = runs,
+                 .panel_stride = p.taps() * p.group_in * kPanelRowBytes,
+                 .tap_offsets = tap_offsets};
+  if (block.rows <= 0) return;
+  block.b = places.weights.At(operands, group * PanelBytes(p.taps() * p.group_in, p.group_out) +
+                                            piece.columns.begin / kPanel * block.panel_stride);
+  const std::byte* x = places.x.At(operands, 0);
+  for (int64_t tap = 0; tap < block.taps; ++tap) {
+    const int64_t i = line.rows.begin + tap / across.taps;
+    const int64_t j = tap % across.taps;
+    tap_offsets[tap] =
+        (line.down.Tap(i) * p.width.kernel + across.Tap(j)) * p.group_in * kPanelRowBytes;
+    for (int64_t row = 0; row < block.rows; ++row) {
+      const int64_t w = across.Input(piece.rows.begin + row, j);
+      runs[row * block.taps + tap] =
+          w >= 0 && w < p.width.in
+              ? x + OffsetOf(p.x, line.n, line.down.Input(line.row, i), w, group * p.group_in)
+              : Zeros();
+    }
+  }
+  Multiply(block, TargetAt(p, places, operands, line.n, line.h, across.Output(piece.rows.begin),
+                           group * p.group_out + piece.columns.begin, across.out_step));
+}
+
+}  // namespace
+
+std::optional<CpuPlan> PlanDepthwise(const Call& call, ConvProblem problem) {
+  ConvProblem& p = problem;
+  if (!IsDepthwise(p) || !HasFewTaps(p)) return std::nullopt;
+  PlanBuilder builder(call);
+  Window move({p.weights.offset});
+  move.Append({p.height.kernel, {p.weights.h}});
+  move.Append({p.width.kernel, {p.weights.w}});
+  move.Append({p.groups, {p.weights.group}});
+  move.MakeDense(1, kFloat);
+  Places places = {.x = ReadImage(builder, p),
+                   .weights = builder.Pack(move.size() * kFloat, {move})};
+  PlaceOutputs(builder, p, false, places);
+
+  const int64_t bands = CeilDiv(p.groups, kMaxDepthwiseChannels);
+  const int64_t pixel_cost = std::max<int64_t>(p.groups / bands, 64) * MostTaps(p) * kDepthwiseCost;
+  const int64_t longest = Line::Longest(p);
+  const int64_t work = WorkPerWindow(Line::Count(p) * bands * longest * pixel_cost);
+  const int64_t parts = CeilDiv(longest, std::max<int64_t>(work / pixel_cost, 1));
+  builder.Add(Line::Count(p) * parts * bands, work / (longest * pixel_cost + kMaxTaps),
+              [p, places, longest, parts, bands](const CpuOperands& operands, int64_t index) {
+                RunDepthwise(p, places, operands, Line(p, index / bands / parts),
+                             PartOf(longest, 1, index / bands % parts, parts),
+                             PartOf(p.groups, kPanel, index % bands, bands));
+              });
+  return std::move(builder).Finish(p.transposed ? "conv_transpose" : "conv", "depthwise");
+}
+
+std::optional<CpuPlan> PlanPhases(const Call& call, ConvProblem problem) {
+  ConvProblem& p = problem;
+  if (!p.transposed || !HasFewTaps(p) || p.group_in > kMaxDepth ||
+      MostTaps(p) * p.group_in > 4 * kMaxDepth) {
+    return std::nullopt;
+  }
+  PlanBuilder builder(call);
+  Places places = {.x = ReadImage(builder, p), .weights = PackFilters(builder, p)};
+  PlaceOutputs(builder, p, false, places);
+  const Blocking blocks(Line::Count(p) * p.groups, Line::Longest(p), p.group_out,
+                        MostTaps(p) * p.group_in, kMaxRunsPerWindow / MostTaps(p));
+  builder.Add(blocks.count(), blocks.grain(),
+              [p, places, blocks](const CpuOperands& operands, int64_t index) {
+                RunPhase(p, places, operands, blocks[index]);
+              });
+  return std::move(builder).Finish("conv_transpose", "phases");
+}
+
+}  // namespace tensord::gemm

@@ -1,0 +1,211 @@
+// matmul, and convolution as a matrix product.
+#include <algorithm>
+#include <cstring>
+
+#include "core/arithmetic.h"
+#include "kernels/gemm/blocking.h"
+#include "kernels/gemm/epilogue.h"
+#include "kernels/gemm/images.h"
+#include "kernels/gemm/strategies.h"
+
+namespace tensord::gemm {
+namespace {
+
+// With fewer channels than these, a row of taps is worth joining into one run.
+constexpr int64_t kFewChannels = 8;
+
+// Row r of a is the patch of output pixel r.
+struct Patches {
+  int64_t taps() const { return height.kernel * width.kernel; }
+
+  // Lists where each tap of each row starts.
+  void List(const std::byte* image, Range rows, const std::byte** runs) const {
+    int64_t w = rows.begin % width.out;
+    int64_t h = rows.begin / width.out % height.out;
+    int64_t n = rows.begin / width.out / height.out;
+    const std::byte* zeros = Zeros();
+    for (int64_t row = 0; row < rows.count; ++row) {
+      for (int64_t i = 0; i < height.kernel; ++i) {
+        const int64_t top = h * height.stride + i * height.dilation - height.pad;
+        for (int64_t j = 0; j < width.kernel; ++j) {
+          const int64_t left = w * width.stride + j * width.dilation - width.pad;
+          const bool inside = top >= 0 && top < height.in && left >= 0 && left < width.in;
+          *runs++ = inside ? image + (n * x.n + top * x.h + left * x.w) : zeros;
+        }
+      }
+      if (++w < width.out) continue;
+      w = 0;
+      if (++h < height.out) continue;
+      h = 0;
+      ++n;
+    }
+  }
+
+  ConvAxis height;
+  ConvAxis width;
+  ImageStrides x;
+};
+
+// The strides of `problem` describe `places`. Those of b are for its panels, and k is for one tap.
+struct Product {
+  int64_t taps() const { return patches ? patches->taps() : 1; }
+
+  // Adds the terms `depth` of each tap to a block. The sums so far are in y.
+  void Run(const CpuOperands& operands, const Blocking::Piece& piece, Range depth) const {
+    const MatMulProblem& p = problem;
+    const auto rows_of = [&](const Place& place, const MatrixStrides& strides) {
+      return Rows{place.At(operands, p.OffsetOf(strides, piece.matrix)), strides.row};
+    };
+    Target target = {{places.y.At(operands, p.OffsetOf(p.y, piece.matrix)), p.y.row}};
+    if (depth.begin == 0) {
+      target.bias = rows_of(places.bias, p.bias);
+      target.residual = rows_of(places.residual, p.residual);
+    } else {
+      target.residual = {target.y.start, target.y.stride};
+    }
+    if (depth.begin + depth.count == p.k) target.epilogue = p.epilogue;
+
+    const Rows a = rows_of(places.x, p.a).From(0, depth.begin);
+    Block block = {.rows = piece.rows.count,
+                   .columns = piece.columns.count,
+                   .depth = depth.count,
+                   .taps = taps(),
+                   .panel_stride = taps() * p.k * kPanelRowBytes};
+    block.b = rows_of(places.weights, p.b).start +
+              piece.columns.begin / kPanel * block.panel_stride + depth.begin * kPanelRowBytes;
+    const std::byte* runs[kMaxRunsPerWindow];
+    int64_t tap_offsets[kMaxTaps];
+    if (patches) {
+      patches->List(a.start, piece.rows, runs);
+      for (int64_t tap = 0; tap < block.taps; ++tap) tap_offsets[tap] = tap * p.k * kPanelRowBytes;
+      block.runs = runs;
+      block.tap_offsets = tap_offsets;
+    } else {
+      block.a = a.From(piece.rows.begin, 0);
+    }
+    Multiply(block, target.From(piece.rows.begin, piece.columns.begin));
+  }
+
+  MatMulProblem problem;
+  Places places;
+  std::optional<Patches> patches;
+};
+
+// A long sum takes several passes, so that no window runs long.
+void AddPasses(PlanBuilder& builder, Product whole) {
+  const auto product = std::make_shared<const Product>(std::move(whole));
+  const MatMulProblem& p = product->problem;
+  const int64_t taps = product->taps();
+  const int64_t slices = CeilDiv(p.k, kMaxDepth / taps);
+  for (int64_t slice = 0; slice < slices; ++slice) {
+    const Range depth = PartOf(p.k, 1, slice, slices);
+    const Blocking blocks(p.num_matrices(), p.m, p.n, taps * depth.count, kMaxRunsPerWindow / taps);
+    builder.Add(blocks.count(), blocks.grain(),
+                [product, blocks, depth](const CpuOperands& operands, int64_t index) {
+                  product->Run(operands, blocks[index], depth);
+                });
+  }
+}
+
+// The zeros that a row needs on its more padded side.
+int64_t MarginOf(const ConvAxis& axis) {
+  return std::max(axis.pad, (axis.out - 1) * axis.stride + axis.kernel - axis.pad - axis.in);
+}
+
+bool ShouldJoinTaps(const ConvProblem& p) {
+  return p.groups == 1 && p.group_in < kFewChannels && p.width.kernel > 1 &&
+         p.width.dilation == 1 && MarginOf(p.width) <= std::min(p.width.in, kMaxTaps);
+}
+
+// Copies x with zeros left and right, so that a row of taps is one run of channels.
+Place JoinTaps(PlanBuilder& builder, ConvProblem& p) {
+  const int64_t margin = MarginOf(p.width);
+  Window all({p.x.offset - margin * p.x.w});
+  all.Append({p.batch, {p.x.n}});
+  all.Append({p.height.in, {p.x.h}});
+  all.Append({p.width.in + 2 * margin, {p.x.w}});
+  all.Append({p.group_in, {p.x.c}});
+  all.MakeDense(1, kFloat);
+  Place copy = builder.Allocate(all.size() * kFloat);
+  builder.AddCopy(0, all.Slice(2, margin, margin + p.width.in), copy);
+
+  const int64_t pixel = p.group_in * kFloat;
+  const int64_t line = all.dim(1).strides[1];
+  const int64_t bytes = margin * pixel;
+  builder.Add(margin > 0 ? p.batch * p.height.in : 0, kWindowBytes / (2 * bytes + 128),
+              [copy, line, bytes](const CpuOperands& operands, int64_t row) {
+                std::memset(copy.At(operands, row * line), 0, bytes);
+                std::memset(copy.At(operands, (row + 1) * line - bytes), 0, bytes);
+              });
+  p.x = {(margin - p.width.pad) * pixel, all.dim(0).strides[1], kFloat, line, pixel};
+  p.group_in *= p.width.kernel;
+  p.width.in += 2 * margin;
+  p.width.kernel = 1;
+  p.width.pad = 0;
+  return copy;
+}
+
+}  // namespace
+
+CpuPlan PlanProduct(const Call& call, MatMulProblem problem) {
+  MatMulProblem& p = problem;
+  PlanBuilder builder(call);
+  const auto axes = [&](MatrixStrides& strides, int64_t columns) {
+    PlanBuilder::Axes all;
+    for (size_t i = 0; i < p.batch.size(); ++i) all.push_back({p.batch[i], &strides.batch[i]});
+    all.insert(all.end(), {{p.m, &strides.row}, {columns, &strides.column}});
+    return all;
+  };
+  Places places;
+  places.x = builder.Read(0, p.a.offset, axes(p.a, p.k));
+  places.bias = builder.Read(kBiasInput, p.bias.offset, axes(p.bias, p.n));
+  places.residual = builder.Read(kResidualInput, p.residual.offset, axes(p.residual, p.n));
+  places.y = builder.Write(p.y.offset, axes(p.y, p.n));
+
+  std::vector<Window::Dim> matrices;
+  int64_t bytes = PanelBytes(p.k, p.n);
+  for (int64_t i = std::ssize(p.batch) - 1; i >= 0; --i) {
+    if (p.b.batch[i] == 0) continue;
+    matrices.insert(matrices.begin(), {p.batch[i], {p.b.batch[i]}});
+    p.b.batch[i] = std::exchange(bytes, bytes * p.batch[i]);
+  }
+  places.weights = builder.Pack(
+      bytes, PanelMoves(p.b.offset, matrices, {{p.k, {p.b.row}}}, {p.n, {p.b.column}}));
+  p.b.offset = 0;
+  AddPasses(builder, {std::move(problem), std::move(places)});
+  return std::move(builder).Finish("matmul", "panels");
+}
+
+std::optional<CpuPlan> PlanPatches(const Call& call, ConvProblem problem) {
+  ConvProblem& p = problem;
+  const bool joined = ShouldJoinTaps(p);
+  if (p.transposed || (joined ? p.height.kernel : p.taps()) > kMaxTaps) return std::nullopt;
+  PlanBuilder builder(call);
+  Product product;
+  product.places.weights = PackFilters(builder, p);
+  product.places.x = joined ? JoinTaps(builder, p) : ReadImage(builder, p);
+  PlaceOutputs(builder, p, true, product.places);
+
+  const auto as_matrix = [&](const ImageStrides& image) -> MatrixStrides {
+    return {image.offset,
+            {p.group_out * kFloat},
+            PixelStride(image, p.batch, p.height.out, p.width.out).value_or(0)};
+  };
+  const std::optional<int64_t> pixel = PixelStride(p.x, p.batch, p.height.in, p.width.in);
+  if (!pixel || !IsPointwise(p)) product.patches = {p.height, p.width, p.x};
+  product.problem = {.batch = {p.groups},
+                     .m = p.batch * p.height.out * p.width.out,
+                     .n = p.group_out,
+                     .k = p.group_in,
+                     .a = {p.x.offset, {p.group_in * kFloat}, pixel.value_or(0)},
+                     .b = {0, {PanelBytes(p.taps() * p.group_in, p.group_out)}},
+                     .bias = as_matrix(p.bias),
+                     .residual = as_matrix(p.residual),
+                     .y = as_matrix(p.y),
+                     .epilogue = p.epilogue};
+  const char* strategy = joined ? "joined_patches" : product.patches ? "patches" : "pointwise";
+  AddPasses(builder, std::move(product));
+  return std::move(builder).Finish("conv", strategy);
+}
+
+}  // namespace tensord::gemm

@@ -1,0 +1,155 @@
+// Each CPU strategy at sizes that reach it, and how they hold their weights.
+#include <numeric>
+
+#include "gemm_support.h"
+#include "kernels/call.h"
+#include "kernels/gemm/cpu_plan.h"
+#include "kernels/gemm/xnnpack.h"
+#include "kernels/registry.h"
+
+namespace tensord {
+namespace {
+
+using enum DType;
+using gemm::Kernels;
+
+struct Layer {
+  const char* name;
+  const char* strategy;  // Of our own kernels.
+  Shape x;
+  Shape weights;
+  Attributes attributes = {};
+};
+
+std::vector<Layer> Layers() {
+  const Attributes padded = {{"pads", Ints(4, 1)}};
+  const Attributes halved = {{"pads", Ints{1, 1, 0, 1}}, {"strides", Ints{2, 2}}};
+  return {
+      {"Pointwise", "pointwise", {2, 24, 9, 11}, {150, 24, 1, 1}},
+      {"OnePixel", "pointwise", {1, 70, 1, 1}, {35, 70, 1, 1}},
+      {"GroupedPointwise", "pointwise", {2, 24, 5, 5}, {57, 8, 1, 1}, {{"groups", 3}}},
+      {"Strided", "patches", {1, 33, 18, 21}, {70, 33, 3, 3}, halved},
+      {"Batch", "patches", {3, 9, 8, 7}, {20, 9, 3, 3}, padded},
+      {"GroupedBatch", "patches", {2, 16, 7, 7}, {34, 8, 3, 2}, {{"groups", 2}}},
+      {"LongSums", "patches", {1, 2000, 3, 4}, {17, 2000, 3, 3}},
+      {"Stem", "joined_patches", {2, 3, 30, 31}, {24, 3, 7, 7}, halved},
+      {"Depthwise", "depthwise", {2, 43, 29, 30}, {43, 1, 3, 3}, {{"groups", 43}}},
+      {"Depthwise5", "depthwise", {1, 16, 9, 9}, {16, 1, 5, 5}, {{"groups", 16}, *padded.begin()}},
+      {"DeepDepthwise", "depthwise", {1, 2049, 3, 8}, {2049, 1, 3, 3}, {{"groups", 2049}}},
+      {"WideDepthwise", "depthwise", {1, 8, 1, 3000}, {8, 1, 1, 7}, {{"groups", 8}}},
+      {"SmallTiles", "winograd_2x2", {1, 19, 13, 14}, {24, 19, 3, 3}, padded},
+      {"LargeTiles", "winograd_4x4", {2, 16, 19, 21}, {24, 16, 3, 3}},
+      {"ManyTiles", "winograd_4x4", {1, 17, 55, 58}, {16, 17, 3, 3}, padded},
+      {"SeveralRounds", "winograd_4x4", {1, 130, 57, 58}, {16, 130, 3, 3}, padded},
+  };
+}
+
+// A call with constant weights and bias, between tensors that lie channels last.
+class LayerCall {
+ public:
+  LayerCall(const Layer& layer, bool has_residual) : random_(1) {
+    Attributes given = AnyActivation(random_);
+    given["activation"] = has_residual ? "clip" : "leaky_relu";
+    given.insert(layer.attributes.begin(), layer.attributes.end());
+    attributes_ = ResolveAttributes(*FindOperator("conv").value(), given).value();
+    inputs_ = {Filled(random_, ChannelsLast(layer.x)),
+               Filled(random_, Dense(kF32, layer.weights)).AsConstant(),
+               Filled(random_, Dense(kF32, {layer.weights[0]})).AsConstant()};
+    output_ = ChannelsLast(
+        InferAll("conv", given, {inputs_[0].info(), inputs_[1].info()})->front().shape());
+    if (has_residual) inputs_.push_back(Filled(random_, output_));
+  }
+
+  CpuPlan Plan(Kernels kernels, const Weights& weights = {}) const {
+    std::vector<TensorInfo> infos;
+    std::vector<Call::Source> sources;
+    for (const GuardedTensor& input : inputs_) {
+      infos.push_back(input.info());
+      sources.push_back({input.constant().get(), input.constant() != nullptr});
+    }
+    return gemm::PlanConvCpu({attributes_, infos, {&output_, 1}, sources, weights},
+                             IsaSet::Detect(), false, kernels);
+  }
+
+  // Each run has new addresses, and takes the windows backwards.
+  std::vector<double> Run(const CpuPlan& plan) const {
+    const GuardedTensor output(output_);
+    const GuardedTensor scratch(Dense(kU8, {plan.scratch_bytes + kSlackBytes}));
+    std::vector<std::byte*> memory;
+    for (const GuardedTensor& input : inputs_) memory.push_back(input.host().data());
+    std::byte* y = output.host().data();
+    for (const CpuPass& pass : plan.passes) {
+      for (int64_t i = pass.window.CountTiles(pass.grain) - 1; i >= 0; --i)
+        pass.run({memory, {&y, 1}, scratch.host().data()}, pass.window.Tile(i, pass.grain));
+    }
+    EXPECT_TRUE(output.PaddingIsIntact());
+    return output.Values();
+  }
+
+  std::vector<double> Wanted() const {
+    return Backend("reference").RunAll("conv", attributes_, inputs_)[0].Values();
+  }
+  // The largest sums are about 50 sqrt(terms), and Winograd errs by about 1e-5 of that.
+  double Tolerance() const {
+    const TensorInfo& weights = inputs_[1].info();
+    return 2e-3 * std::sqrt(weights.num_elements() / weights.shape()[0]);
+  }
+
+ private:
+  Random random_;
+  Attributes attributes_;
+  GuardedTensors inputs_;
+  TensorInfo output_;
+};
+
+class StrategyTest : public testing::TestWithParam<Layer> {
+ protected:
+  void SetUp() override { SKIP_UNLESS_OK(Backend("simd").Available()); }
+};
+
+TEST_P(StrategyTest, MatchesTheReference) {
+  for (const bool has_residual : {false, true}) {
+    const LayerCall call(GetParam(), has_residual);
+    const std::vector<double> wanted = call.Wanted();
+    const CpuPlan own = call.Plan(Kernels::kOwn);
+    EXPECT_TRUE(own.kernel.ends_with(std::string("/") + GetParam().strategy)) << own.kernel;
+    EXPECT_TRUE(AreClose(call.Run(own), wanted, call.Tolerance(), 0));
+
+    const CpuPlan other = call.Plan(Kernels::kXnnpack);
+    const std::string_view name = GetParam().name;
+    EXPECT_EQ(other.kernel.ends_with("/xnnpack"),
+              gemm::HasXnnpack() && name != "LongSums" && name != "WideDepthwise");
+    EXPECT_TRUE(AreClose(call.Run(other), wanted, call.Tolerance(), 0)) << other.kernel;
+  }
+}
+
+TEST_P(StrategyTest, PacksWeightsOnce) {
+  const LayerCall call(GetParam(), false);
+  for (const Kernels kernels : {Kernels::kOwn, Kernels::kXnnpack}) {
+    WeightStore store;
+    int charges = 0;
+    const Weights weights(&store, [&](int64_t) -> StatusOr<std::shared_ptr<void>> {
+      ++charges;
+      return std::shared_ptr<void>();
+    });
+    const CpuPlan first = call.Plan(kernels, weights);
+    const CpuPlan second = call.Plan(kernels, weights);
+    EXPECT_EQ(charges, 1);
+    EXPECT_EQ(call.Run(first), call.Run(second));
+  }
+}
+
+TEST_P(StrategyTest, RunsWhenTheQuotaIsSpent) {
+  const LayerCall call(GetParam(), false);
+  const Weights spent(nullptr, [](int64_t) -> StatusOr<std::shared_ptr<void>> {
+    return Status(StatusCode::kResourceExhausted, "spent");
+  });
+  EXPECT_TRUE(AreClose(call.Run(call.Plan(Kernels::kFastest, spent)),
+                       call.Run(call.Plan(Kernels::kOwn)), call.Tolerance(), 0));
+}
+
+INSTANTIATE_TEST_SUITE_P(, StrategyTest, testing::ValuesIn(Layers()),
+                         [](const auto& instance) { return instance.param.name; });
+
+}  // namespace
+}  // namespace tensord
