@@ -1,6 +1,7 @@
 #include "kernels/rewrite/optimize.h"
 
 #include "kernels/rewrite/chains.h"
+#include "kernels/rewrite/epilogues.h"
 #include "kernels/rewrite/idioms.h"
 #include "kernels/rewrite/image_fusion.h"
 #include "kernels/rewrite/placement.h"
@@ -10,6 +11,7 @@ namespace tensord {
 Sequence Optimize(Draft& draft) {
   FuseImageSteps(draft);
   ReplaceIdioms(draft);
+  FuseEpilogues(draft);
   FuseChains(draft);
   return PlaceTemporaries(draft.ToSequence());
 }

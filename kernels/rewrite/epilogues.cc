@@ -1,0 +1,260 @@
+#include "kernels/rewrite/epilogues.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/errors.h"
+#include "kernels/gemm/epilogue.h"
+
+namespace tensord {
+namespace {
+
+using gemm::kBiasInput;
+using gemm::kResidualInput;
+
+constexpr int64_t kMaxChannels = int64_t{1} << 18;
+
+const std::string& NameOf(const Step& step) { return step.op->description.name; }
+
+template <typename T>
+const T& AttributeOf(const Step& step, const char* name) {
+  return std::get<T>(step.attributes.at(name));
+}
+
+// y = x * scale + shift, for each channel.
+struct Affine {
+  Floats scale;
+  Floats shift;
+};
+
+// A conv, conv_transpose or matmul that can still take in the only step that reads it.
+class Product {
+ public:
+  static std::optional<Product> Of(Draft& draft, int value) {
+    for (const char* name : {"conv", "conv_transpose", "matmul"}) {
+      const Step* step = draft.Absorbable(value, name);
+      if (step != nullptr && AttributeOf<std::string>(*step, "activation") == "none")
+        return Product(draft, *step);
+    }
+    return std::nullopt;
+  }
+
+  // Each returns whether the product has replaced `last`.
+  bool TakeActivation(const Step& last) {
+    const std::string name = NameOf(last);
+    if (name == "gelu" && AttributeOf<bool>(last, "approximate")) return false;
+    step_.attributes["activation"] = name;
+    for (const char* setting : {"min", "max", "alpha"}) {
+      step_.attributes.erase(setting);
+      if (last.attributes.contains(setting))
+        step_.attributes[setting] = last.attributes.at(setting);
+    }
+    return Replace(last);
+  }
+
+  bool TakeBatchNorm(const Step& last) {
+    if (axis_ != 1) return false;
+    Floats given[4];  // The scale, the bias, the mean and the variance.
+    for (int i = 0; i < 4; ++i) {
+      given[i] = draft_.Numbers(last.inputs[1 + i], kMaxChannels).value_or(Floats());
+      if (std::ssize(given[i]) != channels_) return false;
+    }
+    Affine affine = {given[0], given[1]};
+    for (int64_t i = 0; i < channels_; ++i) {
+      affine.scale[i] /= std::sqrt(given[3][i] + AttributeOf<double>(last, "epsilon"));
+      affine.shift[i] -= given[2][i] * affine.scale[i];
+    }
+    return TakeAffine(last, affine);
+  }
+
+  // `last` adds, subtracts, multiplies by or divides by `operand`.
+  bool TakeConstant(const Step& last, int operand) {
+    std::optional<Floats> numbers = ForEachChannel(operand);
+    if (!numbers) return false;
+    const std::string& name = NameOf(last);
+    for (double& number : *numbers)
+      number = name == "subtract" ? -number : name == "divide" ? 1 / number : number;
+    return TakeAffine(last, name == "add" || name == "subtract"
+                                ? Affine{Floats(channels_, 1), *numbers}
+                                : Affine{*numbers, Floats(channels_)});
+  }
+
+  bool TakeAddend(const Step& last, int addend) {
+    if (step_.inputs.size() > kResidualInput) return false;
+    if (step_.inputs.size() == kBiasInput && !is_matmul_) {
+      if (channels_ > kMaxChannels) return false;
+      const StatusOr<int> zeros = AddBias(Floats(channels_));
+      if (!zeros.ok()) return false;
+      step_.inputs.push_back(*zeros);
+    }
+    step_.inputs.push_back(addend);
+    return Replace(last);
+  }
+
+ private:
+  Product(Draft& draft, const Step& step)
+      : draft_(draft),
+        step_(step),
+        is_matmul_(NameOf(step) == "matmul"),
+        dtype_(draft.info(step.outputs[0]).dtype()),
+        rank_(draft.info(step.outputs[0]).rank()) {
+    if (is_matmul_ && draft.info(step.inputs[1]).rank() == 1) return;
+    axis_ = is_matmul_ ? rank_ - 1 : 1;
+    channels_ = draft.info(step.outputs[0]).shape()[axis_];
+  }
+
+  bool Replace(const Step& last) {
+    return draft_.Replace(last, *step_.op, step_.attributes, step_.inputs);
+  }
+
+  // The values of a constant that, broadcast to the output, varies only with the channel.
+  std::optional<Floats> ForEachChannel(int value) const {
+    const TensorInfo& info = draft_.info(value);
+    if (channels_ == 0 || channels_ > kMaxChannels || info.rank() > rank_) return std::nullopt;
+    std::optional<Floats> numbers = draft_.Numbers(value, channels_);
+    if (!numbers) return std::nullopt;
+    if (numbers->size() == 1) return Floats(channels_, numbers->front());
+    const int axis = axis_ - (rank_ - info.rank());
+    if (axis < 0 || info.shape()[axis] != channels_ || numbers->empty()) return std::nullopt;
+    return numbers;
+  }
+
+  std::optional<Floats> Bias() const {
+    if (step_.inputs.size() <= kBiasInput) return Floats(channels_);
+    const int bias = step_.inputs[kBiasInput];
+    return is_matmul_ ? ForEachChannel(bias) : draft_.Numbers(bias, channels_);
+  }
+
+  StatusOr<int> Cast(int value, DType dtype) {
+    if (draft_.info(value).dtype() == dtype) return value;
+    return draft_.Fold("cast", {{"dtype", std::string(DTypeName(dtype))}}, {value});
+  }
+
+  StatusOr<int> AddBias(const Floats& values) {
+    TD_ASSIGN_OR_RETURN(const int bias,
+                        draft_.AddFloats({channels_}, {values.begin(), values.end()}));
+    return Cast(bias, dtype_);
+  }
+
+  StatusOr<int> ScaleWeights(const Floats& scale) {
+    const Shape given = draft_.info(step_.inputs[1]).shape();
+    Shape shape(given.size(), 1);
+    std::vector<float> factors(scale.begin(), scale.end());
+    if (NameOf(step_) == "conv_transpose") {
+      // The weights are [input channel, output channel of its group, ...].
+      std::copy_n(given.begin(), 2, shape.begin());
+      const int64_t group_in = given[0] / AttributeOf<int64_t>(step_, "groups");
+      factors.clear();
+      for (int64_t in = 0; in < given[0]; ++in) {
+        const auto first = scale.begin() + in / group_in * given[1];
+        factors.insert(factors.end(), first, first + given[1]);
+      }
+    } else {
+      (is_matmul_ ? shape.back() : shape.front()) = channels_;
+    }
+    TD_ASSIGN_OR_RETURN(const int factor, draft_.AddFloats(shape, factors));
+    TD_ASSIGN_OR_RETURN(const int weights, Cast(step_.inputs[1], DType::kF32));
+    TD_ASSIGN_OR_RETURN(const int scaled, draft_.Fold("multiply", {}, {weights, factor}));
+    return Cast(scaled, dtype_);
+  }
+
+  bool TakeAffine(const Step& last, const Affine& affine) {
+    std::optional<Floats> bias = Bias();
+    const auto is_finite = [](double x) { return std::isfinite(static_cast<float>(x)); };
+    if (channels_ == 0 || !bias || !std::ranges::all_of(affine.scale, is_finite)) return false;
+    if (std::ranges::count(affine.scale, 1) != channels_) {
+      const Constant* weights = draft_.constant(step_.inputs[1]);
+      if (weights == nullptr || draft_.info(step_.inputs[1]).dense_size() > weights->size() ||
+          step_.inputs.size() > kResidualInput) {
+        return false;
+      }
+      const StatusOr<int> scaled = ScaleWeights(affine.scale);
+      if (!scaled.ok()) return false;
+      step_.inputs[1] = *scaled;
+    }
+    for (int64_t i = 0; i < channels_; ++i)
+      (*bias)[i] = (*bias)[i] * affine.scale[i] + affine.shift[i];
+    const StatusOr<int> shifted = AddBias(*bias);
+    if (!shifted.ok()) return false;
+    if (step_.inputs.size() == kBiasInput) step_.inputs.emplace_back();
+    step_.inputs[kBiasInput] = *shifted;
+    return Replace(last);
+  }
+
+  Draft& draft_;
+  Step step_;  // A copy, which becomes the replacement.
+  bool is_matmul_;
+  DType dtype_;
+  int rank_;
+  int axis_ = -1;  // That of the channels. A product with a vector has none.
+  int64_t channels_ = 0;
+};
+
+void AbsorbPad(Draft& draft, const Step& conv) {
+  const Step* pad = draft.Absorbable(conv.inputs[0], "pad");
+  if (pad == nullptr || AttributeOf<std::string>(*pad, "mode") != "constant" ||
+      AttributeOf<double>(*pad, "value") != 0 ||
+      AttributeOf<std::string>(conv, "padding") != "explicit") {
+    return;
+  }
+  const int rank = draft.info(conv.inputs[0]).rank();
+  Attributes attributes = conv.attributes;
+  Ints& pads = std::get<Ints>(attributes.try_emplace("pads", Ints()).first->second);
+  pads.resize(int64_t{2} * (rank - 2));
+  const Ints& more = AttributeOf<Ints>(*pad, "pads");
+  const int64_t count = std::ssize(more) / 2;
+  for (int64_t i = 0; i < std::ssize(more); ++i) {
+    if (more[i] == 0) continue;
+    int64_t axis = i % count;
+    if (pad->attributes.contains("axes"))
+      axis = (AttributeOf<Ints>(*pad, "axes")[axis] + rank) % rank;
+    if (more[i] < 0 || axis < 2) return;
+    pads[i / count * (rank - 2) + axis - 2] += more[i];
+  }
+  std::vector<int> inputs = conv.inputs;
+  inputs[0] = pad->inputs[0];
+  draft.Replace(conv, *conv.op, attributes, inputs);
+}
+
+void AbsorbArithmetic(Draft& draft, const Step& step) {
+  const bool adds = NameOf(step) == "add";
+  const int sides = adds || NameOf(step) == "multiply" ? 2 : 1;
+  for (int side = 0; side < sides; ++side) {
+    const int other = step.inputs[1 - side];
+    // A failed attempt may have changed the copy, so each starts anew.
+    if (auto product = Product::Of(draft, step.inputs[side]);
+        product && product->TakeConstant(step, other)) {
+      return;
+    }
+    if (auto product = Product::Of(draft, step.inputs[side]);
+        adds && product && product->TakeAddend(step, other)) {
+      return;
+    }
+  }
+}
+
+bool IsOneOf(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::count(names, name) > 0;
+}
+
+}  // namespace
+
+void FuseEpilogues(Draft& draft) {
+  // A replacement stands where its last step stood, so a later step finds it and the chain grows.
+  for (const Step* step : draft.steps()) {
+    if (step->op == nullptr) continue;
+    const std::string& name = NameOf(*step);
+    if (name == "conv") {
+      AbsorbPad(draft, *step);
+    } else if (IsOneOf(name, {"add", "subtract", "multiply", "divide"})) {
+      AbsorbArithmetic(draft, *step);
+    } else if (IsOneOf(name, {"batch_norm", "relu", "clip", "leaky_relu", "silu", "hard_swish",
+                              "sigmoid", "gelu"})) {
+      std::optional<Product> product = Product::Of(draft, step->inputs[0]);
+      if (!product) continue;
+      name == "batch_norm" ? product->TakeBatchNorm(*step) : product->TakeActivation(*step);
+    }
+  }
+}
+
+}  // namespace tensord
