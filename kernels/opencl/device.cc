@@ -14,6 +14,9 @@
 namespace tensord {
 namespace {
 
+// Two batches that take turns should not allocate each time.
+constexpr int kLargeFrames = 2;
+
 bool IsLarge(const std::unique_ptr<GpuFrame>& frame) {
   return frame->inputs.capacity() + frame->outputs.capacity() + frame->work.capacity() > int64_t{4}
                                                                                              << 20;
@@ -28,13 +31,16 @@ GpuDevice::GpuDevice(const Options& options, ClFacts facts, ClContext context, C
       context_(std::move(context)),
       queue_(std::move(queue)),
       programs_(context_.get(), facts_, options.cache_directory),
-      host_access_(context_.get(), facts_, HostAccess::Way::kNone) {
+      host_access_(context_.get(), facts_, HostAccess::Way::kNone),
+      constants_(context_.get(), facts_, host_access_) {
   // Half the local memory is left to the driver, which may keep arguments there.
   const int64_t most = std::min({options.max_group_size, facts_.max_group_size,
                                  facts_.local_memory / (2 * kLocalBytesPerItem)});
   limits_.max_group_size =
       static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(most, 1)));
   limits_.tuned_group_size = limits_.max_group_size;
+  limits_.compute_units = facts_.compute_units;
+  limits_.fast_local_bytes = facts_.local_memory_is_fast ? facts_.local_memory : 0;
 }
 
 GpuDevice::~GpuDevice() {
@@ -150,8 +156,9 @@ std::unique_ptr<GpuFrame> GpuDevice::TakeFrame() {
 }
 
 void GpuDevice::ReturnFrame(std::unique_ptr<GpuFrame> frame) {
-  if (IsLarge(frame)) std::erase_if(frames_, IsLarge);
   frames_.push_back(std::move(frame));
+  if (std::ranges::count_if(frames_, IsLarge) > kLargeFrames)
+    frames_.erase(std::ranges::find_if(frames_, IsLarge));
 }
 
 bool GpuDevice::Trim() {

@@ -9,6 +9,7 @@
 
 #include "core/status.h"
 #include "kernels/opencl/api.h"
+#include "kernels/opencl/constants.h"
 #include "kernels/opencl/discovery.h"
 #include "kernels/opencl/host_access.h"
 #include "kernels/opencl/plan.h"
@@ -44,6 +45,7 @@ class GpuDevice {
   const GpuLimits& limits() const { return limits_; }
   cl_context context() const { return context_.get(); }
   ProgramCache& programs() { return programs_; }
+  GpuConstants& constants() { return constants_; }
   bool zero_copy() const { return host_access_.way() != HostAccess::Way::kNone; }
   const char* memory_path() const { return host_access_.name(); }
 
@@ -51,7 +53,7 @@ class GpuDevice {
   cl_command_queue queue() const { return queue_.get(); }
   HostAccess& host_access() { return host_access_; }
   std::unique_ptr<GpuFrame> TakeFrame();
-  // Of the large frames that are returned, only the last is kept.
+  // Of the large frames that are returned, only the last few are kept.
   void ReturnFrame(std::unique_ptr<GpuFrame> frame);
   // Whether a small kernel builds, runs and gives the right answer.
   Status Probe();
@@ -73,6 +75,7 @@ class GpuDevice {
   ClQueue queue_;
   ProgramCache programs_;
   HostAccess host_access_;
+  GpuConstants constants_;
   std::vector<std::unique_ptr<GpuFrame>> frames_;
 };
 

@@ -61,7 +61,10 @@ ClFacts Describe(cl_platform_id platform, cl_device_id device) {
           std::min(item_sizes[0], DeviceInfo<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE))),
       .local_memory = static_cast<int64_t>(DeviceInfo<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE)),
       .max_allocation =
-          static_cast<int64_t>(DeviceInfo<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE))};
+          static_cast<int64_t>(DeviceInfo<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE)),
+      .compute_units = std::max(DeviceInfo<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS), 1U),
+      .local_memory_is_fast =
+          DeviceInfo<cl_device_local_mem_type>(device, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL};
   facts.defect = FindDefect(facts);
   return facts;
 }

@@ -29,6 +29,8 @@ struct ClFacts {
   int64_t max_group_size = 0;
   int64_t local_memory = 0;
   int64_t max_allocation = 0;
+  int64_t compute_units = 1;
+  bool local_memory_is_fast = false;  // It is not just a part of global memory.
 };
 
 struct PassedOver {

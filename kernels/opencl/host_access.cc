@@ -24,20 +24,20 @@ cl_mem HostAccess::Import(const std::shared_ptr<const Mapping>& memory) {
   if (const auto found = imported_.find(memory.get()); found != imported_.end())
     return found->second.buffer.get();
   Sweep();
-  // Whole pages, so that no two imports share one.
-  const int64_t size = RoundUp(memory->size(), PageSize());
-  const cl_mem_flags access = memory->writable() ? CL_MEM_READ_WRITE : CL_MEM_READ_ONLY;
-  const cl_import_properties_arm properties[] = {CL_IMPORT_TYPE_ARM, CL_IMPORT_TYPE_HOST_ARM, 0};
-  ClMem buffer;
-  if (size <= max_allocation_) {
-    buffer.reset(way_ == Way::kArmImport
-                     ? import_(context_, access, properties, memory->data(), size, nullptr)
-                     : clCreateBuffer(context_, access | CL_MEM_USE_HOST_PTR, size, memory->data(),
-                                      nullptr));
-  }
   // A refusal is remembered too.
+  ClMem buffer = Wrap(memory->data(), memory->size(), memory->writable());
   return imported_.emplace(memory.get(), Imported{memory, std::move(buffer)})
       .first->second.buffer.get();
+}
+
+ClMem HostAccess::Wrap(std::byte* data, int64_t size, bool writable) const {
+  size = RoundUp(size, PageSize());  // So that no two imports share a page.
+  if (way_ == Way::kNone || size > max_allocation_) return nullptr;
+  const cl_mem_flags access = writable ? CL_MEM_READ_WRITE : CL_MEM_READ_ONLY;
+  const cl_import_properties_arm properties[] = {CL_IMPORT_TYPE_ARM, CL_IMPORT_TYPE_HOST_ARM, 0};
+  return ClMem(way_ == Way::kArmImport
+                   ? import_(context_, access, properties, data, size, nullptr)
+                   : clCreateBuffer(context_, access | CL_MEM_USE_HOST_PTR, size, data, nullptr));
 }
 
 // An Arm import may not be mapped: its driver maintains the caches around each kernel.

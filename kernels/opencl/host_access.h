@@ -16,7 +16,7 @@
 
 namespace tensord {
 
-// Used by one thread at a time.
+// Used by one thread at a time, but for its const methods.
 class HostAccess {
  public:
   enum class Way : uint8_t {
@@ -34,6 +34,8 @@ class HostAccess {
   // A buffer that is all of `memory`, made once; or null if the device cannot have it. It is valid
   // while the caller holds `memory`.
   cl_mem Import(const std::shared_ptr<const Mapping>& memory);
+  // A new buffer over the pages that hold `size` bytes from `data`, which starts one; or null.
+  ClMem Wrap(std::byte* data, int64_t size, bool writable) const;
   // Enqueue what the specification asks for between the host's writes and a kernel's reads, and
   // between a kernel's writes and the host's reads.
   Status BeforeKernels(cl_command_queue queue, cl_mem buffer, ByteRange range) const;

@@ -13,10 +13,37 @@ namespace {
 
 // Copies go in pieces, so that the device can fetch one while the host packs the next.
 constexpr int64_t kPieceBytes = int64_t{1} << 20;
+// Smaller tensors wait, and are sent together.
+constexpr int64_t kSendBytes = int64_t{256} << 10;
 // From this size, and in pieces of it, plain bytes go straight from the client's memory.
 constexpr int64_t kDirectBytes = int64_t{16} << 20;
 // Up to this size, copying a member costs less than a launch of its own.
 constexpr int64_t kGatherBytes = int64_t{64} << 10;
+
+// Waiting for the queue costs a round trip, so the last slice of a run is timed only if it is
+// expected to be at least this full.
+constexpr double kWorthTiming = 0.25;
+
+// Of a slice, for a launch however small: it bounds the time spent on enqueuing.
+constexpr double kLeastShare = 1.0 / 1024;
+constexpr size_t kLaunchesPerFlush = 16;
+
+double Ratio(std::chrono::nanoseconds a, std::chrono::nanoseconds b) {
+  return std::chrono::duration<double>(a) / std::max(b, std::chrono::nanoseconds(1));
+}
+
+// Corrects the rates of launches that were `expected` to fill a share of a slice together, and
+// filled `taken`.
+void Learn(std::span<GpuSequence::Launch> launches, double expected, double taken) {
+  // A little work that took little time shows only the cost of waiting for it.
+  if (expected < kWorthTiming && taken < 1) return;
+  // Steps of at most 4 keep one odd timing from mattering.
+  const double scale = std::clamp(expected / std::max(taken, 1e-6), 0.25, 4.0);
+  for (GpuSequence::Launch& launch : launches) {
+    launch.groups_per_slice =
+        std::clamp<double>(launch.groups_per_slice * scale, 1, GpuSequence::kMaxGroupsPerLaunch);
+  }
+}
 
 // The buffer through which the device can use a tensor where it is, or null.
 cl_mem InPlace(GpuDevice& device, const GpuSequence& sequence, GpuRun::Member member, int value) {
@@ -90,10 +117,13 @@ StatusOr<bool> GpuRun::Work(std::chrono::nanoseconds slice) {
   }
   if (phase_ == Phase::kLaunch) {
     if (writes_in_place_) TD_RETURN_IF_ERROR(Admit(OutputGate::Writer::kDevice));
-    TD_ASSIGN_OR_RETURN(const bool launched, Launch(slice));
+    const Clock::time_point start = Clock::now();
+    TD_ASSIGN_OR_RETURN(const bool launched,
+                        Launch(slice, std::max(Ratio(until - start, slice), 0.5)));
     if (!launched) return false;
     TD_RETURN_IF_ERROR(Synchronize(false));
     TD_CL(clFinish, device_.queue());
+    sequence_.set_overran(Clock::now() - start > slice);
     enter(Phase::kDownload);
   }
   return Download(until);
@@ -119,14 +149,14 @@ Status GpuRun::Bind() {
       bindings_.push_back({nullptr, used});
       if (!host.is_input(v)) {
         downloads_.push_back(
-            {Window::Over(there, host.values[v]).Collapsed(), size, member[v].data(), used});
+            {Window::Over(there, host.values[v]).InMemoryOrder(1), size, member[v].data(), used});
       } else if (sequence_.keeps_strides(v)) {
         Window bytes;
         bytes.Append({there.extent().size(), {1, 1}});
         uploads_.push_back({bytes, 1, member[v].data(), used, true});
       } else {
         uploads_.push_back(
-            {Window::Over(host.values[v], there).Collapsed(), size, member[v].data(), used});
+            {Window::Over(host.values[v], there).InMemoryOrder(1), size, member[v].data(), used});
       }
       used += RoundUp(there.extent().size(), ArenaLayout::kAlignment);
     }
@@ -161,7 +191,7 @@ StatusOr<bool> GpuRun::Upload(Clock::time_point until) {
         TD_CL(clFinish, device_.queue());
       } else {
         CopyWindow(piece, copy.size, copy.host, frame_->inputs.host() + copy.staged_at);
-        if (pieces == 1) continue;
+        if (copy.window.size() * copy.size < kSendBytes) continue;
         TD_RETURN_IF_ERROR(frame_->inputs.Send(at + piece.size() * copy.size));
         TD_CL(clFlush, device_.queue());
       }
@@ -202,54 +232,59 @@ Status GpuRun::Enqueue(const GpuSequence::Launch& launch, int64_t end) {
   const Step& step = sequence_.sequence().steps[launch.step];
   const WorkLayout& layout = sequence_.layout();
   const int64_t count = std::ssize(members_);
-  for (int64_t m = 0; m < (gathered_ ? 1 : count); ++m) {
-    absl::InlinedVector<GpuBinding, 4> bindings;
+  const bool together = gathered_ || !launch.uses_tensors;
+  for (int64_t m = 0; m < (together ? 1 : count); ++m) {
+    const auto in_work = [&](int64_t offset) {
+      return GpuBinding{frame_->work.buffer(), m * layout.size + offset, layout.size};
+    };
+    absl::InlinedVector<GpuBinding, 8> bindings;
     for (const auto [kind, index] : launch.plan.operands) {
-      const int value = kind == GpuOperand::Kind::kInput ? step.inputs[index] : step.outputs[index];
-      if (const auto& constant = launch.constants[bindings.size()]) {
-        bindings.push_back({constant->get()});
-      } else if (kind != GpuOperand::Kind::kScratch && value < tensors_) {
-        bindings.push_back(bindings_[m * tensors_ + value]);
+      if (const GpuConstantPtr& constant = launch.constants[bindings.size()]) {
+        bindings.push_back({constant->buffer.get()});
+      } else if (kind == GpuOperand::Kind::kScratch) {
+        bindings.push_back(in_work(layout.scratch[launch.step]));
       } else {
-        const int64_t offset =
-            kind == GpuOperand::Kind::kScratch ? layout.scratch[launch.step] : layout.values[value];
-        bindings.push_back({frame_->work.buffer(), m * layout.size + offset, layout.size});
+        const int value = (kind == GpuOperand::Kind::kInput ? step.inputs : step.outputs)[index];
+        bindings.push_back(value < tensors_ ? bindings_[m * tensors_ + value]
+                                            : in_work(layout.values[value]));
       }
     }
     TD_RETURN_IF_ERROR(launch.Enqueue(device_.queue(), {bindings.data(), bindings.size()}, part_,
-                                      end, gathered_ ? count : 1));
+                                      end, together ? count : 1));
   }
   return {};
 }
 
-StatusOr<bool> GpuRun::Launch(std::chrono::nanoseconds slice) {
+StatusOr<bool> GpuRun::Launch(std::chrono::nanoseconds slice, double room) {
   const Clock::time_point start = Clock::now();
   const std::span<GpuSequence::Launch> launches = sequence_.launches();
-  double left = 1;  // Of the slice.
-  for (; item_ < launches.size(); ++item_, part_ = 0) {
-    GpuSequence::Launch& launch = launches[item_];
-    const double cost =
-        static_cast<double>(members_.size()) / static_cast<double>(launch.groups_per_slice);
-    const int64_t groups = std::min(launch.plan.groups - part_,
-                                    std::max<int64_t>(static_cast<int64_t>(left / cost), 1));
+  // Fewer groups would leave cores idle, and take just as long.
+  const int64_t least = CeilDiv(device_.limits().compute_units, std::ssize(members_));
+  const size_t first = item_;
+  size_t used = 0;    // Launches.
+  double filled = 0;  // Of the slice.
+  while (item_ < launches.size()) {
+    const GpuSequence::Launch& launch = launches[item_];
+    const double each = static_cast<double>(members_.size()) / launch.groups_per_slice;
+    const int64_t rest = launch.plan.groups - part_;
+    const auto fit = static_cast<int64_t>((room - filled) / each);
+    if (fit < rest && filled > room / 2) break;
+    const int64_t groups = std::min(rest, std::max(fit, least));
     TD_RETURN_IF_ERROR(Enqueue(launch, part_ + groups));
+    // Some drivers start nothing until they are told to.
+    if (used++ % kLaunchesPerFlush == 0 && item_ + kLaunchesPerFlush < launches.size())
+      TD_CL(clFlush, device_.queue());
+    filled += std::max(each * static_cast<double>(groups), kLeastShare);
     part_ += groups;
-    const double share = cost * static_cast<double>(groups);
-    left -= share;
-    if (part_ == launch.plan.groups) continue;
-
-    TD_CL(clFinish, device_.queue());
-    if (share > 0.5) {
-      // Steps of at most 4 keep one odd timing from mattering.
-      const double spare = std::chrono::duration<double>(slice) / (Clock::now() - start);
-      const double scaled =
-          static_cast<double>(launch.groups_per_slice) * std::clamp(spare, 0.5, 4.0);
-      launch.groups_per_slice =
-          std::clamp<int64_t>(static_cast<int64_t>(scaled), 1, GpuSequence::kMaxGroupsPerLaunch);
-    }
-    return false;
+    if (groups < rest) break;
+    ++item_;
+    part_ = 0;
   }
-  return true;
+  const bool done = item_ == launches.size();
+  if (done && filled < kWorthTiming && !sequence_.overran()) return true;
+  TD_CL(clFinish, device_.queue());
+  Learn(launches.subspan(first, used), filled, Ratio(Clock::now() - start, slice));
+  return done;
 }
 
 StatusOr<bool> GpuRun::Download(Clock::time_point until) {

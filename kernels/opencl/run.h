@@ -52,7 +52,8 @@ class GpuRun {
   Status Admit(OutputGate::Writer writer) const;
   Status Bind();
   StatusOr<bool> Upload(Clock::time_point until);
-  StatusOr<bool> Launch(std::chrono::nanoseconds slice);
+  // Enqueues what should take the share `room` of a slice.
+  StatusOr<bool> Launch(std::chrono::nanoseconds slice, double room);
   StatusOr<bool> Download(Clock::time_point until);
   Status Enqueue(const GpuSequence::Launch& launch, int64_t end);
   Status Synchronize(bool inputs);
@@ -68,7 +69,7 @@ class GpuRun {
   std::vector<Copy> downloads_;
   int64_t input_bytes_ = 0;
   int64_t output_bytes_ = 0;
-  bool gathered_ = false;         // All members go in one launch.
+  bool gathered_ = false;         // All members go in one launch, even if it uses their tensors.
   bool writes_in_place_ = false;  // Kernels write an output in its own memory.
 
   // Progress: which copy or launch, and which of its pieces or groups.

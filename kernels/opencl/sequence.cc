@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
+#include <numeric>
+#include <optional>
 
 #include "core/arithmetic.h"
 #include "core/errors.h"
@@ -10,11 +13,26 @@ namespace tensord {
 namespace {
 
 // What a slice starts at, before any run has been timed: about a millisecond on a small GPU.
-constexpr int64_t kFirstSliceValues = int64_t{1} << 21;
+constexpr double kFirstSliceValues = 1 << 21;
 
 bool HasAlignedStrides(const TensorInfo& info) {
   const int size = SizeOf(info.dtype());
   return std::ranges::all_of(info.strides(), [size](int64_t stride) { return stride % size == 0; });
+}
+
+// Without gaps, and with the axes in the same order in memory, so that a copy transposes nothing.
+TensorInfo PackedInOrder(const TensorInfo& info) {
+  std::vector<int64_t> axes(info.rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  std::ranges::stable_sort(axes, std::greater(), [&](int64_t axis) {
+    return info.strides()[axis] == 0 ? INT64_MAX : std::abs(info.strides()[axis]);
+  });
+  if (std::ranges::is_sorted(axes)) return info.Packed();
+  std::vector<int64_t> back(axes.size());
+  for (int i = 0; i < info.rank(); ++i) back[axes[i]] = i;
+  TensorInfo packed = *info.Permute(axes)->Packed().Permute(back);
+  packed.set_layout(info.layout());
+  return packed;
 }
 
 int64_t MaxGroupSize(const GpuDevice& device, const GpuSequence::Launch& launch) {
@@ -29,7 +47,8 @@ Status Instantiate(const GpuDevice& device, cl_program program, GpuSequence::Lau
       launch.params,
       TD_CL_CREATE(ClMem, clCreateBuffer, device.context(), CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR,
                    launch.plan.params.size(), launch.plan.params.data()));
-  launch.groups_per_slice = CeilDiv(kFirstSliceValues, launch.plan.values_per_group);
+  launch.groups_per_slice =
+      kFirstSliceValues / static_cast<double>(std::max<int64_t>(launch.plan.values_per_group, 1));
   return {};
 }
 
@@ -44,6 +63,13 @@ Status Warm(const GpuDevice& device, const GpuLaunch& plan, cl_program program) 
   TD_RETURN_IF_ERROR(
       launch.Enqueue(queue.get(), std::vector<GpuBinding>(plan.operands.size()), 0, 0, 1));
   return ClStatus("clFinish", clFinish(queue.get()));
+}
+
+StatusOr<GpuPlan> PlanStep(const Sequence& sequence, const Step& step,
+                           const std::vector<TensorInfo>& values, const GpuLimits& limits) {
+  StatusOr<GpuPlan> plan = step.op->plan_gpu(StepCall(sequence, step, values).call(), limits);
+  if (!plan.ok()) return plan.status().In(step.op->description.name);
+  return plan;
 }
 
 }  // namespace
@@ -85,63 +111,97 @@ GpuSequence::GpuSequence(const GpuDevice& device, const Sequence& sequence) : se
         device.zero_copy() || host.extent().size() == host.dense_size() ||
         sequence.constant(i) != nullptr ||
         (sequence.is_input(i) && host.extent().size() / 2 <= host.dense_size());
-    values_.push_back(worth_keeping && HasAlignedStrides(host) ? host : host.Packed());
+    values_.push_back(worth_keeping && HasAlignedStrides(host) ? host : PackedInOrder(host));
   }
 }
 
-Status GpuSequence::CheckSupported(const Sequence& sequence, const Step& step) {
-  return step.op->plan_gpu(StepCall(sequence, step, sequence.values).call(), GpuLimits())
-      .status()
-      .In(step.op->description.name);
+StatusOr<GpuPlan> GpuSequence::TrialPlan(const Sequence& sequence, const Step& step) {
+  return PlanStep(sequence, step, sequence.values, GpuLimits());
 }
 
-StatusOr<std::unique_ptr<GpuSequence>> GpuSequence::Prepare(GpuDevice& device,
-                                                            const Sequence& sequence,
-                                                            GpuLimits limits, bool may_compile) {
-  std::unique_ptr<GpuSequence> prepared(new GpuSequence(device, sequence));
-  std::vector<int64_t> scratch_bytes;
-  for (int i = 0; i < std::ssize(sequence.steps); ++i) {
-    const Step& step = sequence.steps[i];
-    StatusOr<GpuPlan> plan =
-        step.op->plan_gpu(StepCall(sequence, step, prepared->values_).call(), limits);
-    if (!plan.ok()) return plan.status().In(step.op->description.name);
-    prepared->kernels_.push_back(plan->kernel);
-    scratch_bytes.push_back(plan->scratch_bytes);
+// Makes the steps ready, one at a time.
+class GpuSequence::Builder {
+ public:
+  Builder(GpuDevice& device, GpuSequence& prepared, bool may_take_long, const Weights& payer,
+          const std::function<void()>& progress)
+      : device_(device),
+        prepared_(prepared),
+        sequence_(prepared.sequence_),
+        may_take_long_(may_take_long),
+        payer_(payer),
+        progress_(progress) {}
 
-    for (GpuLaunch& planned : plan->launches) {
+  // The step's scratch bytes; or nothing, if it would take long and may not.
+  StatusOr<std::optional<int64_t>> Add(int index, GpuLimits limits) {
+    const Step& step = sequence_.steps[index];
+    TD_ASSIGN_OR_RETURN(GpuPlan plan, PlanStep(sequence_, step, prepared_.values_, limits));
+    std::vector<Launch> launches;
+    for (GpuLaunch& planned : plan.launches) {
       if (planned.groups == 0) continue;
-      Launch launch = {.plan = std::move(planned), .step = i};
-      // A driver may compile anew for each group size, so that is part of a program's name.
-      absl::StrAppendFormat(&launch.plan.program.options, " -DGROUP_SIZE=%d",
-                            launch.plan.group_size);
-      cl_program program = device.programs().Find(launch.plan.program);
-      if (program == nullptr) {
-        if (!may_compile) return std::unique_ptr<GpuSequence>();
-        TD_ASSIGN_OR_RETURN(
-            program, device.programs().Get(launch.plan.program,
-                                           std::bind_front(Warm, std::cref(device), launch.plan)));
-      }
-      TD_RETURN_IF_ERROR(Instantiate(device, program, launch));
+      Launch& launch = launches.emplace_back(Launch{.plan = std::move(planned), .step = index});
+      TD_ASSIGN_OR_RETURN(cl_program program, ProgramOf(launch.plan));
+      if (program == nullptr) return std::optional<int64_t>();
+      TD_RETURN_IF_ERROR(Instantiate(device_, program, launch));
       // A kernel that needs many registers may allow smaller groups than the device does.
-      if (const int64_t most = std::max<int64_t>(MaxGroupSize(device, launch), 1);
+      if (const int64_t most = std::max<int64_t>(MaxGroupSize(device_, launch), 1);
           most < launch.plan.group_size) {
         limits.max_group_size = static_cast<int64_t>(std::bit_floor<uint64_t>(most));
         limits.tuned_group_size = std::min(limits.tuned_group_size, limits.max_group_size);
-        return Prepare(device, sequence, limits, may_compile);
+        return Add(index, limits);
       }
-      for (const auto [kind, index] : launch.plan.operands) {
-        const Constant* constant =
-            kind == GpuOperand::Kind::kInput ? sequence.constant(step.inputs[index]) : nullptr;
-        launch.constants.emplace_back();
-        if (constant == nullptr) continue;
-        TD_ASSIGN_OR_RETURN(ClMem copy, TD_CL_CREATE(ClMem, clCreateBuffer, device.context(),
-                                                     CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR,
-                                                     constant->size() + kSlackBytes,
-                                                     const_cast<std::byte*>(constant->data())));
-        launch.constants.back() = std::make_shared<const ClMem>(std::move(copy));
-      }
-      prepared->launches_.push_back(std::move(launch));
+      TD_RETURN_IF_ERROR(FindOperands(step, plan, launch));
+      if (progress_) progress_();
     }
+    prepared_.kernels_.push_back(plan.kernel);
+    std::ranges::move(launches, std::back_inserter(prepared_.launches_));
+    return std::optional(plan.scratch_bytes);
+  }
+
+ private:
+  StatusOr<cl_program> ProgramOf(GpuLaunch& plan) {
+    // A driver may compile anew for each group size, so that is part of a program's name.
+    absl::StrAppendFormat(&plan.program.options, " -DGROUP_SIZE=%d", plan.group_size);
+    cl_program program = device_.programs().Find(plan.program);
+    if (program != nullptr || !may_take_long_) return program;
+    return device_.programs().Get(plan.program, std::bind_front(Warm, std::cref(device_), plan));
+  }
+
+  Status FindOperands(const Step& step, const GpuPlan& plan, Launch& launch) {
+    using enum GpuOperand::Kind;
+    for (const auto [kind, index] : launch.plan.operands) {
+      GpuConstantPtr& constant = launch.constants.emplace_back();
+      if (kind == kPacked) {
+        TD_ASSIGN_OR_RETURN(constant, device_.constants().Get(plan.packed[index], payer_));
+      } else if (kind != kScratch) {
+        const int value = kind == kInput ? step.inputs[index] : step.outputs[index];
+        if (value < sequence_.num_inputs + sequence_.num_outputs) launch.uses_tensors = true;
+        if (value < sequence_.first_constant()) continue;
+        const ConstantPtr& bytes = sequence_.constants[value - sequence_.first_constant()];
+        TD_ASSIGN_OR_RETURN(constant, device_.constants().Get(bytes, payer_));
+      }
+    }
+    return {};
+  }
+
+  GpuDevice& device_;
+  GpuSequence& prepared_;
+  const Sequence& sequence_;
+  const bool may_take_long_;
+  const Weights& payer_;
+  const std::function<void()>& progress_;
+};
+
+StatusOr<std::unique_ptr<GpuSequence>> GpuSequence::Prepare(
+    GpuDevice& device, const Sequence& sequence, const GpuLimits& limits, bool may_take_long,
+    const Weights& payer, const std::function<void()>& progress) {
+  if (!may_take_long && !sequence.constants.empty()) return std::unique_ptr<GpuSequence>();
+  std::unique_ptr<GpuSequence> prepared(new GpuSequence(device, sequence));
+  Builder builder(device, *prepared, may_take_long, payer, progress);
+  std::vector<int64_t> scratch_bytes;
+  for (int i = 0; i < std::ssize(sequence.steps); ++i) {
+    TD_ASSIGN_OR_RETURN(const std::optional<int64_t> scratch, builder.Add(i, limits));
+    if (!scratch) return std::unique_ptr<GpuSequence>();
+    scratch_bytes.push_back(*scratch);
   }
   prepared->layout_ = WorkLayout(sequence, scratch_bytes);
   return prepared;

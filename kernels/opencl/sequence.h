@@ -2,6 +2,7 @@
 #define TENSORD_KERNELS_OPENCL_SEQUENCE_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -22,8 +23,8 @@ struct GpuBinding {
   int64_t pitch = 0;
 };
 
-// A Sequence planned for one OpenCL device, with its kernels built. Once made, it belongs to the
-// thread that runs work.
+// A Sequence planned for one OpenCL device, with its kernels built and its weights in place. Once
+// made, it belongs to the thread that runs work.
 class GpuSequence {
  public:
   // No dimension of a grid counts past 16 bits.
@@ -39,18 +40,25 @@ class GpuSequence {
     int step = 0;
     ClKernel kernel;
     ClMem params;
-    // For each operand: the device's copy, if it is a constant.
-    std::vector<std::shared_ptr<const ClMem>> constants;
-    int64_t groups_per_slice = 1;  // Learned from runs.
+    // For each operand: its buffer, if it is a constant or packed.
+    std::vector<GpuConstantPtr> constants;
+    bool uses_tensors = false;    // An operand is an input or an output of the sequence.
+    double groups_per_slice = 1;  // Learned from runs.
   };
 
-  // Whether the step has an OpenCL kernel. Calls no OpenCL.
-  static Status CheckSupported(const Sequence& sequence, const Step& step);
+  // The step's plan for a typical device, or why it has no OpenCL kernel. Calls no OpenCL.
+  static StatusOr<GpuPlan> TrialPlan(const Sequence& sequence, const Step& step);
+  static Status CheckSupported(const Sequence& sequence, const Step& step) {
+    return TrialPlan(sequence, step).status();
+  }
 
-  // Returns null if a program is not in memory yet and `may_compile` is false. `sequence` and
-  // `device` must outlive the result. Thread-safe.
+  // Unless it `may_take_long`, returns null if a program is not in memory yet or there are weights.
+  // `payer` is charged for new copies of those, and `progress` is called after each launch has been
+  // made ready. `device` must outlive the result, and `sequence` its runs. Thread-safe.
   static StatusOr<std::unique_ptr<GpuSequence>> Prepare(GpuDevice& device, const Sequence& sequence,
-                                                        GpuLimits limits, bool may_compile);
+                                                        const GpuLimits& limits, bool may_take_long,
+                                                        const Weights& payer = {},
+                                                        const std::function<void()>& progress = {});
 
   const Sequence& sequence() const { return sequence_; }
   // How a value lies in device memory: as on the host, or packed.
@@ -63,7 +71,13 @@ class GpuSequence {
   // The kernel of each step.
   const std::vector<std::string>& kernels() const { return kernels_; }
 
+  // Whether the last slice of the latest run took longer than a slice should.
+  bool overran() const { return overran_; }
+  void set_overran(bool overran) { overran_ = overran; }
+
  private:
+  class Builder;
+
   GpuSequence(const GpuDevice& device, const Sequence& sequence);
 
   const Sequence& sequence_;
@@ -71,6 +85,7 @@ class GpuSequence {
   WorkLayout layout_;
   std::vector<Launch> launches_;
   std::vector<std::string> kernels_;
+  bool overran_ = false;
 };
 
 }  // namespace tensord

@@ -23,6 +23,12 @@ class Pulse {
     Pulse& pulse_;
   };
 
+  // For the watched thread, while it is busy: what follows counts as new work.
+  void MoveOn() {
+    Beat();
+    Beat();
+  }
+
   // For the watcher: how many earlier looks found the thread at the work that it is at now.
   int Look() {
     const uint64_t beats = beats_.load(std::memory_order_relaxed);

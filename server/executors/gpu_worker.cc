@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <bit>
 #include <csignal>
 #include <sstream>
@@ -110,11 +111,6 @@ void GpuWorker::SetGroupSize(int64_t size) {
   (void)WriteFile(TuningFile(state().facts), {kTuningHeader, " ", std::to_string(size), "\n"});
 }
 
-GpuLimits GpuWorker::LimitsFor(const Segment& segment) const {
-  return {device_->limits().max_group_size,
-          segment.gpu_group_size != 0 ? segment.gpu_group_size : group_size_.load()};
-}
-
 Status GpuWorker::Open() {
   const Pulse::Busy busy(build_pulses_[0]);
   State state;
@@ -164,6 +160,7 @@ void GpuWorker::Live() {
   }
   compilers.clear();
   buried.clear();
+  SweepPrepared();
   while (prepared_.DropOldest()) {
   }
   device_.reset();
@@ -184,12 +181,13 @@ Status GpuWorker::Serve() {
     if (!callbacks_.work(*this)) return false;
     if (Clock::now() - swept >= kTrimPeriod) {
       device_->host_access().Sweep();
+      SweepPrepared();
       swept = Clock::now();
     }
     return true;
   };
   while (!stopping) {
-    woken_ = false;
+    if (woken_.exchange(false)) untidy = true;
     while (work()) {
       untidy = true;
       if (!std::exchange(suspected_, false)) continue;
@@ -206,7 +204,9 @@ Status GpuWorker::Serve() {
                 stopping = stopping_;
               });
     const Pulse::Busy busy(work_pulse_);
-    if (idle) untidy = device_->Trim();
+    if (!idle) continue;
+    const bool has_weights = SweepPrepared();
+    untidy = device_->Trim() || has_weights;
   }
   return {};
 }
@@ -224,8 +224,12 @@ void GpuWorker::Compile(Pulse& pulse) {
       to_build_.pop_front();
     }
     const Pulse::Busy busy(pulse);
-    const Status status =
-        GpuSequence::Prepare(*device_, segment->sequence, LimitsFor(*segment), true).status();
+    StatusOr<std::shared_ptr<Prepared>> made = Make(segment, &pulse);
+    const Status status = made.status();
+    if (made.ok() && (*made)->has_weights) {
+      const MutexLock lock(mutex_);
+      built_[segment.get()].swap(*made);
+    }
     segment->gpu_built = status.ok();
     if (!status.ok()) {
       segment->gpu_retry_at = Clock::now() + options_.build_retry;
@@ -236,28 +240,66 @@ void GpuWorker::Compile(Pulse& pulse) {
       building_.erase(segment.get());
     }
     callbacks_.built(*this, *segment, status);
+    Wake();  // To sweep it some day.
   }
+}
+
+StatusOr<std::shared_ptr<GpuWorker::Prepared>> GpuWorker::Make(
+    const std::shared_ptr<const Segment>& segment, Pulse* pulse) {
+  const int64_t group_size = group_size_;
+  GpuLimits limits = device_->limits();
+  limits.tuned_group_size = segment->gpu_group_size != 0 ? segment->gpu_group_size : group_size;
+  // A network has many programs and weights, and each has the watchdog's whole patience.
+  const auto progress = [pulse] {
+    if (pulse != nullptr) pulse->MoveOn();
+  };
+  TD_ASSIGN_OR_RETURN(std::unique_ptr<GpuSequence> sequence,
+                      GpuSequence::Prepare(*device_, segment->sequence, limits, pulse != nullptr,
+                                           segment->payer, progress));
+  if (sequence == nullptr) return std::shared_ptr<Prepared>();
+  std::string kernel = JoinKernels(sequence->kernels());
+  return std::make_shared<Prepared>(Prepared{segment, std::move(sequence), std::move(kernel),
+                                             group_size, std::ssize(segment->sequence.steps),
+                                             !segment->sequence.constants.empty()});
+}
+
+std::shared_ptr<GpuWorker::Prepared> GpuWorker::Keep(const Segment* key,
+                                                     std::shared_ptr<Prepared> prepared) {
+  constexpr int64_t kOverhead = 16;  // As many steps, for the entry itself.
+  return prepared_.Insert(key, prepared, kOverhead + prepared->steps) = prepared;
+}
+
+bool GpuWorker::SweepPrepared() {
+  decltype(built_) built;
+  {
+    const MutexLock lock(mutex_);
+    built.swap(built_);
+  }
+  for (auto& [key, prepared] : built) Keep(key, std::move(prepared));
+  prepared_.DropIf([](const auto& entry) { return entry.value->segment.expired(); });
+  return std::ranges::any_of(prepared_.entries(),
+                             [](const auto& entry) { return entry.value->has_weights; });
 }
 
 StatusOr<std::shared_ptr<GpuWorker::Prepared>> GpuWorker::Prepare(
     const std::shared_ptr<const Segment>& segment) {
-  if (prepared_group_size_ != group_size_) {
-    prepared_group_size_ = group_size_;
-    while (prepared_.DropOldest()) {
-    }
+  // The address may have been another segment's.
+  const auto serves = [this](const std::shared_ptr<Prepared>& prepared) {
+    return prepared != nullptr && !prepared->segment.expired() &&
+           prepared->group_size == group_size_;
+  };
+  if (const auto* found = prepared_.Find(segment.get()); found != nullptr && serves(*found))
+    return *found;
+  std::shared_ptr<Prepared> prepared;
+  {
+    const MutexLock lock(mutex_);
+    if (auto node = built_.extract(segment.get())) prepared = std::move(node.mapped());
   }
-  if (const auto* found = prepared_.Find(segment.get())) return *found;
-  TD_ASSIGN_OR_RETURN(
-      std::unique_ptr<GpuSequence> sequence,
-      GpuSequence::Prepare(*device_, segment->sequence, LimitsFor(*segment), false));
-  segment->gpu_built = sequence != nullptr;
-  if (sequence == nullptr) return std::shared_ptr<Prepared>();
-  std::string kernel = JoinKernels(sequence->kernels());
-  constexpr int64_t kOverhead = 16;  // As many steps, for the entry itself.
-  return prepared_.Insert(
-      segment.get(),
-      std::make_shared<Prepared>(Prepared{segment, std::move(sequence), std::move(kernel)}),
-      kOverhead + std::ssize(segment->sequence.steps));
+  if (!serves(prepared)) {
+    TD_ASSIGN_OR_RETURN(prepared, Make(segment, nullptr));
+  }
+  segment->gpu_built = prepared != nullptr;
+  return prepared == nullptr ? prepared : Keep(segment.get(), std::move(prepared));
 }
 
 }  // namespace tensord

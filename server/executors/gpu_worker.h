@@ -10,6 +10,7 @@
 #include <optional>
 #include <string>
 #include <thread>
+#include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
@@ -54,10 +55,14 @@ class GpuWorker {
     int64_t group_size = 0;
     ProgramCache::Stats programs;
   };
+  // It may be run only while the segment is held.
   struct Prepared {
-    std::shared_ptr<const Segment> segment;
+    std::weak_ptr<const Segment> segment;
     std::unique_ptr<GpuSequence> sequence;
     std::string kernel;
+    int64_t group_size = 0;  // As tuned when it was planned.
+    int64_t steps = 0;
+    bool has_weights = false;
   };
 
   // The group size that a tuning file holds, if it is sound and at most `most`.
@@ -73,7 +78,8 @@ class GpuWorker {
   // Asks the threads to close the device and end.
   void Stop();
   void Wake();
-  // Compiles the segment's programs in the background. Work that is waiting for it is `urgent`.
+  // Compiles the segment's programs and uploads its weights, in the background. Work that is
+  // waiting for it is `urgent`.
   void Build(std::shared_ptr<const Segment> segment, bool urgent);
   // Changes the tuned work-group size of an open device, and stores it for the next start.
   void SetGroupSize(int64_t size);
@@ -87,7 +93,7 @@ class GpuWorker {
 
   // The rest is for the work thread.
   GpuDevice& device() { return *device_; }
-  // Null if a program has yet to be built.
+  // Null if the segment has yet to be built.
   StatusOr<std::shared_ptr<Prepared>> Prepare(const std::shared_ptr<const Segment>& segment);
   // After a run has failed: has the device probed before it gets more work.
   void Suspect() { suspected_ = true; }
@@ -99,7 +105,13 @@ class GpuWorker {
   Status Open();
   Status Serve();
   void Compile(Pulse& pulse);
-  GpuLimits LimitsFor(const Segment& segment) const;
+  // Null if it would take long and there is no `pulse`, which a compiling thread gives.
+  StatusOr<std::shared_ptr<Prepared>> Make(const std::shared_ptr<const Segment>& segment,
+                                           Pulse* pulse);
+  // These two are for the work thread.
+  std::shared_ptr<Prepared> Keep(const Segment* key, std::shared_ptr<Prepared> prepared);
+  // Lets go of what was prepared for segments that are gone. Returns whether weights are left.
+  bool SweepPrepared();
   std::filesystem::path TuningFile(const ClFacts& facts) const;
 
   const Options options_;
@@ -111,7 +123,6 @@ class GpuWorker {
 
   // The work thread's own.
   LruCache<const Segment*, std::shared_ptr<Prepared>> prepared_;
-  int64_t prepared_group_size_ = 0;
   bool suspected_ = false;
 
   std::atomic<bool> woken_ = false;
@@ -121,6 +132,8 @@ class GpuWorker {
   State state_ ABSL_GUARDED_BY(mutex_);
   std::deque<std::shared_ptr<const Segment>> to_build_ ABSL_GUARDED_BY(mutex_);
   std::unordered_set<const Segment*> building_ ABSL_GUARDED_BY(mutex_);  // Those too.
+  // Segments with weights, on their way from a compiling thread to `prepared_`.
+  std::unordered_map<const Segment*, std::shared_ptr<Prepared>> built_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::shared_ptr<void>> buried_ ABSL_GUARDED_BY(mutex_);
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread thread_;

@@ -7,6 +7,8 @@
 namespace tensord {
 namespace {
 
+constexpr int64_t kMultiplyAddsPerByte = 4;
+
 uint64_t ShortDigest(const std::string& bytes) {
   return std::stoull(Digest({bytes}).substr(0, 16), nullptr, 16);
 }
@@ -16,14 +18,17 @@ uint64_t ShortDigest(const std::string& bytes) {
 Segment::Segment(Sequence steps, IsaSet isa, const Weights& weights)
     : sequence(std::move(steps)),
       cpu(sequence, isa, weights),
-      cpu_kernel(JoinKernels(cpu.kernels())) {
+      cpu_kernel(JoinKernels(cpu.kernels())),
+      payer(weights) {
   for (int stage = 0; stage < cpu.num_stages(); ++stage)
     stage_windows.push_back(cpu.num_windows(stage));
   std::string any_shape;
   std::string shapes;
   for (size_t i = 0; i < sequence.steps.size(); ++i) {
     const Step& step = sequence.steps[i];
-    if (gpu_support.ok()) gpu_support = GpuSequence::CheckSupported(sequence, step);
+    const StatusOr<GpuPlan> plan = GpuSequence::TrialPlan(sequence, step);
+    if (gpu_support.ok()) gpu_support = plan.status();
+    if (plan.ok()) bytes += plan->multiply_adds / kMultiplyAddsPerByte;
     AppendBytes(any_shape, cpu.kernels()[i], Signature(step.attributes));
     for (const std::vector<int>* values : {&step.inputs, &step.outputs}) {
       for (const int value : *values) {

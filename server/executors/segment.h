@@ -22,13 +22,16 @@ struct Segment {
   const Sequence sequence;
   const CpuSequence cpu;
   const std::string cpu_kernel;
+  // Whose quota its weights on an OpenCL device come from.
+  const Weights payer;
   // Why it cannot run on an OpenCL device, if so.
   Status gpu_support;
   // If not 0, takes the place of the tuned work-group size.
   int64_t gpu_group_size = 0;
 
   std::vector<int64_t> stage_windows;
-  int64_t bytes = 0;  // That the steps read and write.
+  // That the steps read and write, and as many more as could be moved during their arithmetic.
+  int64_t bytes = 0;
   // Names for the cost model, stable across restarts: for this work, and for any shape of it.
   uint64_t key = 0;
   uint64_t family = 0;

@@ -1,10 +1,12 @@
 #include <fstream>
+#include <numeric>
 
 #include "core/files.h"
 #include "harness.h"
 #include "kernels/call.h"
 #include "kernels/opencl/discovery.h"
 #include "kernels/opencl/program_cache.h"
+#include "kernels/opencl/sequence.h"
 #include "kernels/registry.h"
 
 namespace tensord {
@@ -133,6 +135,67 @@ TEST_P(OpenClRunTest, LargeTestOfWorkCutIntoSlices) {
   EXPECT_GT(RunOnGpu(device(), sequence, {{input.host(), output.host()}}).value(), 1);
   EXPECT_TRUE(output.Read() == Backend("reference").Run("floor", {}, input).Read());
   EXPECT_TRUE(output.PaddingIsIntact());
+}
+
+// floor(constant) into the only output.
+Sequence FloorOfConstant(const GuardedTensor& constant) {
+  return {{constant.info(), constant.info()},
+          0,
+          1,
+          {{FindOperator("floor").value(), {}, {1}, {0}}},
+          {constant.constant()}};
+}
+
+TEST_P(OpenClRunTest, SequencesShareAConstantAndPayForCopiesUntilTheLastGoes) {
+  for (const int64_t size : {int64_t{3}, int64_t{9001}}) {
+    const GuardedTensor values(Dense(kF32, {size}), std::vector<double>(size, 2.5));
+    const Sequence first = FloorOfConstant(values.AsConstant());
+    const Sequence second = FloorOfConstant(values.AsConstant());
+    int64_t paid = 0;
+    const Weights payer(nullptr, [&](int64_t bytes) {
+      paid += bytes;
+      return std::shared_ptr<void>(nullptr, [&paid, bytes](void*) { paid -= bytes; });
+    });
+    const auto prepare = [&](const Sequence& sequence, bool may_take_long) {
+      return GpuSequence::Prepare(device(), sequence, device().limits(), may_take_long, payer)
+          .value();
+    };
+    auto one = prepare(first, true);
+    const int64_t for_one = paid;
+    auto other = prepare(second, true);
+    EXPECT_EQ(one->launches()[0].constants[0], other->launches()[0].constants[0]);
+    EXPECT_EQ(paid, for_one);
+    EXPECT_EQ(paid == 0, device().zero_copy() && size > 3) << paid;
+    EXPECT_EQ(prepare(first, false), nullptr);
+
+    const GuardedTensor output(values.info());
+    ASSERT_TRUE(IsOk(RunOnGpu(device(), second, {{output.host()}})));
+    EXPECT_EQ(output.Values(), std::vector<double>(size, 2));
+    one.reset();
+    EXPECT_EQ(paid, for_one);
+    other.reset();
+    EXPECT_EQ(paid, 0);
+  }
+}
+
+TEST_P(OpenClRunTest, AViewOfAPermutedInputReachesAPermutedOutputWithGaps) {
+  const TensorInfo input = Dense(kF32, {5, 7, 6}).Permute({2, 0, 1}).value();
+  const TensorInfo view = input.Slice(0, 4, 0, -2).value();
+  const TensorInfo output =
+      Dense(kF32, {5, 7, 9}).Slice(2, 0, 2).value().Permute({2, 0, 1})->PlacedAt(0).value();
+  const Operator* floor = FindOperator("floor").value();
+  const Sequence sequence = {
+      {input, output, input}, 1, 1, {{floor, {}, {0}, {2}}, {floor, {}, {2}, {1}, {view}}}};
+  std::vector<double> values(input.num_elements());
+  std::iota(values.begin(), values.end(), 0.5);
+  const GuardedTensor x(input, values);
+  const GuardedTensor y(output);
+  ASSERT_TRUE(IsOk(RunOnGpu(device(), sequence, {{x.host(), y.host()}})));
+  std::vector<double> wanted(70);
+  std::iota(wanted.begin(), wanted.begin() + 35, 4 * 35);
+  std::iota(wanted.begin() + 35, wanted.end(), 2 * 35);
+  EXPECT_EQ(y.Values(), wanted);
+  EXPECT_TRUE(y.PaddingIsIntact());
 }
 
 INSTANTIATE_TEST_SUITE_P(, OpenClRunTest, testing::Values("opencl", "opencl_staged"),
