@@ -1,17 +1,120 @@
 #include "kernels/gemm/gpu_plan.h"
 
+#include <algorithm>
+#include <optional>
+
+#include "core/errors.h"
+#include "kernels/gemm/gpu_launch.h"
+#include "kernels/gemm/gpu_pack.h"
+#include "kernels/gemm/gpu_product.h"
+
 namespace tensord::gemm {
+namespace {
 
-StatusOr<GpuPlan> PlanConvGpu(const Call& /*call*/, const GpuLimits& /*limits*/) {
-  return Status(StatusCode::kUnimplemented, "it has no OpenCL kernel");
+using Kind = GpuOperand::Kind;
+
+constexpr int64_t kMaxPhases = 64;
+// The kernels count outputs, and the parts of their sums, in 31 bits.
+constexpr int64_t kMaxSums = int64_t{1} << 30;
+
+// Whether packing would cost about as much as the product, or be mostly zeros.
+bool IsThin(const Product& p, const Call& call, const Packing& x) {
+  if (p.depthwise) return p.taps() > kMaxChunkTerms;
+  const bool packs_x = !call.is_private(0) || !x.is_needless();
+  return p.depth * p.columns < 2 * kQuad || (p.rows() < kQuad && call.constant(1) == nullptr) ||
+         (p.columns == 1 && p.taps() == 1 && packs_x);
 }
 
-StatusOr<GpuPlan> PlanConvTransposeGpu(const Call& /*call*/, const GpuLimits& /*limits*/) {
-  return Status(StatusCode::kUnimplemented, "it has no OpenCL kernel");
+// The plan of the kernels that read quads, if they suit the product.
+std::optional<GpuPlan> PlanPacked(Product whole, const Call& call, const GpuLimits& limits) {
+  if (call.inputs[0].num_elements() == 0) return std::nullopt;
+  if (whole.depth == 1 && whole.columns == 1 && whole.matrices.size() == 1)
+    whole = AsDepthwise(std::move(whole));
+  const Packing x = Packing::OfData(whole);
+  if (!x.fits() || !Packing::OfWeights(whole).fits() || IsThin(whole, call, x)) return std::nullopt;
+
+  GpuPlan plan;
+  GpuOperand data = {Kind::kInput, 0};
+  // Only memory of the daemon's own is known to be aligned.
+  if (!call.is_private(0) || !x.is_needless()) {
+    plan.launches.push_back(x.OnDevice(0, 0, limits));
+    plan.scratch_bytes = x.bytes();
+    data = {Kind::kScratch};
+    whole.x = x.place();
+  }
+  const int64_t after_x = plan.scratch_bytes;
+  std::vector<Product> phases = whole.transposed ? Phases(whole, kMaxPhases) : std::vector{whole};
+  if (phases.empty()) return std::nullopt;
+
+  const GpuMethod method = FastMethod(phases[0], limits);
+  bool packs = data.kind == Kind::kScratch;
+  bool merges = false;
+  for (Product& phase : phases) {
+    const Packing b = Packing::OfWeights(phase);
+    GpuOperand weights = {Kind::kInput, 1};
+    int64_t used = after_x;
+    if (call.is_private(1) && b.is_needless()) {
+      // They are read where they are.
+    } else if (const Constant* constant = call.constant(1)) {
+      weights = {Kind::kPacked, static_cast<int>(plan.packed.size())};
+      plan.packed.push_back(b.OnHost(*constant));
+      phase.b = b.place();
+    } else {
+      weights = {Kind::kScratch};
+      plan.launches.push_back(b.OnDevice(1, used, limits));
+      phase.b = b.place();
+      phase.b.offset = std::exchange(used, used + b.bytes());
+      plan.scratch_bytes = std::max(plan.scratch_bytes, used);
+      packs = true;
+    }
+    merges = AddLaunches(phase, method, data, weights, used, limits, plan) || merges;
+  }
+  plan.kernel =
+      absl::StrFormat("%s%s%s", packs ? "pack+" : "", MethodName(method), merges ? "+merge" : "");
+  return plan;
 }
 
-StatusOr<GpuPlan> PlanMatMulGpu(const Call& /*call*/, const GpuLimits& /*limits*/) {
-  return Status(StatusCode::kUnimplemented, "it has no OpenCL kernel");
+GpuPlan PlanStrided(const Product& product, const GpuLimits& limits) {
+  GpuPlan plan;
+  const bool merges = AddLaunches(product, GpuMethod::kStrided, {Kind::kInput, 0},
+                                  {Kind::kInput, 1}, 0, limits, plan);
+  plan.kernel = merges ? "strided+merge" : "strided";
+  return plan;
+}
+
+StatusOr<GpuPlan> Plan(const char* op, const Product& product, const Call& call,
+                       const GpuLimits& limits) {
+  const int64_t outputs = call.outputs[0].num_elements();
+  const int64_t terms = product.depth * product.taps();
+  GpuPlan plan = {.kernel = "empty"};
+  if (outputs > 0) {
+    const int64_t most = kMaxSums / (terms / kMaxChunkTerms + 1);
+    if (outputs > most) {
+      return Error(StatusCode::kUnimplemented,
+                   "it has %d outputs of %d terms each; OpenCL takes at most %d", outputs, terms,
+                   most);
+    }
+    std::optional<GpuPlan> packed = PlanPacked(product, call, limits);
+    plan = packed ? *std::move(packed) : PlanStrided(product, limits);
+    plan.multiply_adds =
+        outputs * terms / (product.transposed ? product.height.stride * product.width.stride : 1);
+  }
+  plan.kernel = absl::StrFormat("opencl/%s_%s/%s", op, DTypeName(product.dtype), plan.kernel);
+  return plan;
+}
+
+}  // namespace
+
+StatusOr<GpuPlan> PlanConvGpu(const Call& call, const GpuLimits& limits) {
+  return Plan("conv", ProductOf(ConvOf(call, false)), call, limits);
+}
+
+StatusOr<GpuPlan> PlanConvTransposeGpu(const Call& call, const GpuLimits& limits) {
+  return Plan("conv_transpose", ProductOf(ConvOf(call, true)), call, limits);
+}
+
+StatusOr<GpuPlan> PlanMatMulGpu(const Call& call, const GpuLimits& limits) {
+  return Plan("matmul", ProductOf(MatMulOf(call)), call, limits);
 }
 
 }  // namespace tensord::gemm

@@ -1,0 +1,261 @@
+#include "kernels/gemm/gpu_launch.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "absl/strings/str_format.h"
+#include "core/arithmetic.h"
+#include "kernels/gemm/epilogue.h"
+#include "kernels/gemm/gpu_pack.h"
+
+namespace tensord::gemm {
+namespace {
+
+constexpr std::string_view kQuadsSource =
+#include "kernels/gemm/quads.cl.inc"
+    ;
+constexpr std::string_view kProductSource =
+#include "kernels/gemm/product.cl.inc"
+    ;
+constexpr std::string_view kBlocksSource =
+#include "kernels/gemm/blocks.cl.inc"
+    ;
+constexpr std::string_view kMergeSource =
+#include "kernels/gemm/merge.cl.inc"
+    ;
+// In the order of GpuMethod.
+constexpr const char* kNames[] = {"strided", "depthwise", "direct", "tiled"};
+constexpr std::string_view kSources[] = {
+#include "kernels/gemm/strided.cl.inc"
+    ,
+#include "kernels/gemm/depthwise.cl.inc"
+    ,
+#include "kernels/gemm/direct.cl.inc"
+    ,
+#include "kernels/gemm/tiled.cl.inc"
+};
+
+// A work-item's block: 32 sums, and 24 values to make them from, fit a small GPU's registers.
+constexpr int64_t kBlockRows = 4;
+constexpr int64_t kBlockColumns = 2 * kQuad;
+// Small enough for any Mali or Adreno at that number of registers.
+constexpr int64_t kDirectGroupSize = 64;
+// As in tiled.cl.
+constexpr int64_t kTiledGroupSize = 128;
+constexpr int64_t kTiledLanes = 8;
+constexpr int64_t kTiledSteps = 4;
+constexpr int64_t kTiledLocalBytes = int64_t{32} << 10;
+// Shorter parts would cost more to merge than to sum.
+constexpr int64_t kLeastChunkTerms = 128;
+
+// As Axis and Params in product.cl.
+struct AxisParams {
+  explicit AxisParams(const ConvAxis& axis)
+      : out(axis.out),
+        kernel(axis.kernel),
+        in(static_cast<int32_t>(axis.in)),
+        stride(static_cast<int32_t>(axis.stride)),
+        dilation(static_cast<int32_t>(axis.dilation)),
+        pad(static_cast<int32_t>(axis.pad)) {}
+
+  Divisor out;
+  Divisor kernel;
+  int32_t in;
+  int32_t stride;
+  int32_t dilation;
+  int32_t pad;
+};
+
+struct Params {
+  Place x;
+  Place b;
+  Place bias;
+  Place residual;
+  Place y;
+  int64_t partial_at;
+  Divisor matrix_axes[kMaxMatrixAxes];
+  AxisParams height;
+  AxisParams width;
+  Divisor matrices;
+  Divisor rows;
+  Divisor columns;
+  Divisor quads;
+  Divisor tap_steps;
+  Divisor row_tiles;
+  Divisor column_tiles;
+  uint32_t matrix_rank;
+  uint32_t lane_bits;
+  uint32_t steps;
+  uint32_t chunk;
+  uint32_t parts;
+  uint32_t transposed;
+  uint32_t has_bias;
+  uint32_t has_residual;
+  uint32_t plain;
+  uint32_t unused;
+  uint32_t activation;
+  uint32_t min;
+  uint32_t max;
+  uint32_t alpha;
+};
+
+// How the work is dealt to groups. A step is a quad of the depth in the kernels that multiply
+// blocks, and one term in the others.
+struct Tiling {
+  int64_t group_size = 1;
+  int64_t lanes = 1;  // Work-items side by side along the columns.
+  int64_t row_tiles = 1;
+  int64_t column_tiles = 1;
+  int64_t groups = 0;   // For each part.
+  int64_t outputs = 0;  // Of a group.
+  int64_t step_terms = 1;
+};
+
+int64_t PowerOfTwoOver(int64_t value) {
+  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(value)));
+}
+
+int64_t DirectLanes(const Product& p, int64_t group_size) {
+  const int64_t blocks = CeilDiv(p.columns, kBlockColumns);
+  int64_t lanes = std::min<int64_t>(8, group_size);
+  while (lanes > 1 && RoundUp(blocks, lanes) - blocks > blocks / 8) lanes /= 2;
+  // Few rows leave work-items over for the columns.
+  return std::max(lanes, group_size / PowerOfTwoOver(CeilDiv(p.rows(), kBlockRows)));
+}
+
+Tiling TilingOf(const Product& p, GpuMethod method, const GpuLimits& limits) {
+  Tiling t = {.group_size = std::min(kDirectGroupSize, limits.max_group_size)};
+  if (method == GpuMethod::kStrided) {
+    t.groups = CeilDiv(p.num_matrices() * p.rows() * p.columns, t.group_size);
+    t.outputs = t.group_size;
+  } else if (method == GpuMethod::kDepthwise) {
+    t.row_tiles = CeilDiv(p.rows(), kBlockRows);
+    t.groups = CeilDiv(t.row_tiles * CeilDiv(p.columns, kQuad), t.group_size);
+    t.outputs = t.group_size * kBlockRows * kQuad;
+  } else {
+    if (method == GpuMethod::kTiled) t.group_size = kTiledGroupSize;
+    t.lanes = method == GpuMethod::kTiled ? kTiledLanes : DirectLanes(p, t.group_size);
+    t.row_tiles = CeilDiv(p.rows(), t.group_size / t.lanes * kBlockRows);
+    t.column_tiles = CeilDiv(p.columns, t.lanes * kBlockColumns);
+    t.groups = p.num_matrices() * t.row_tiles * t.column_tiles;
+    t.outputs = t.group_size * kBlockRows * kBlockColumns;
+    t.step_terms = kQuad;
+  }
+  return t;
+}
+
+// The steps that a group takes. Too few groups to fill the device share their terms out. That
+// changes the sums' last bits, so the size of a batch has no say in it.
+int64_t ChunkOf(int64_t steps, const Tiling& tiling, GpuMethod method, const GpuLimits& limits) {
+  if (method == GpuMethod::kDepthwise || steps == 0) return std::max<int64_t>(steps, 1);
+  // Tiles hide their own waits for memory; the others need more work-items to.
+  const int64_t items_per_core = method == GpuMethod::kTiled ? 128 : 256;
+  const int64_t terms = steps * tiling.step_terms;
+  const int64_t wanted = limits.compute_units * items_per_core / tiling.group_size / tiling.groups;
+  const int64_t parts =
+      std::max(std::min(wanted, terms / kLeastChunkTerms), CeilDiv(terms, kMaxChunkTerms));
+  return RoundUp(CeilDiv(steps, parts), kTiledSteps);
+}
+
+// Whether the operands of the epilogue are whole quads of f32, in rows that are evenly apart.
+bool HasPlainEnds(const Product& p) {
+  const auto is_plain = [&](const Place& at) {
+    return at.c == sizeof(float) && at.w % kQuadBytes == 0 &&
+           (p.height.out == 1 || at.h == at.w * p.width.out) &&
+           (p.images == 1 || at.n == at.w * p.width.out * p.height.out);
+  };
+  return p.dtype == DType::kF32 && p.columns % kQuad == 0 && is_plain(p.y) &&
+         (!p.epilogue.has_bias || (is_plain(p.bias) && p.bias.w == 0)) &&
+         (!p.epilogue.has_residual || is_plain(p.residual));
+}
+
+Params ParamsOf(const Product& p, const Tiling& tiling, GpuMethod method, const GpuLimits& limits,
+                int64_t scratch_at) {
+  const int64_t tap_steps = CeilDiv(p.depth, tiling.step_terms);
+  const int64_t steps = tap_steps * p.taps();
+  const int64_t chunk = ChunkOf(steps, tiling, method, limits);
+  Params params = {.x = p.x,
+                   .b = p.b,
+                   .bias = p.bias,
+                   .residual = p.residual,
+                   .y = p.y,
+                   .partial_at = scratch_at,
+                   .height = AxisParams(p.height),
+                   .width = AxisParams(p.width),
+                   .matrices = Divisor(p.num_matrices()),
+                   .rows = Divisor(p.rows()),
+                   .columns = Divisor(p.columns),
+                   .quads = Divisor(CeilDiv(p.columns, kQuad)),
+                   .tap_steps = Divisor(tap_steps),
+                   .row_tiles = Divisor(tiling.row_tiles),
+                   .column_tiles = Divisor(tiling.column_tiles),
+                   .matrix_rank = static_cast<uint32_t>(p.matrices.size()),
+                   .lane_bits = static_cast<uint32_t>(std::countr_zero<uint64_t>(tiling.lanes)),
+                   .steps = static_cast<uint32_t>(steps),
+                   .chunk = static_cast<uint32_t>(chunk),
+                   .parts = static_cast<uint32_t>(std::max<int64_t>(CeilDiv(steps, chunk), 1)),
+                   .transposed = p.transposed,
+                   .has_bias = p.epilogue.has_bias,
+                   .has_residual = p.epilogue.has_residual,
+                   .plain = HasPlainEnds(p),
+                   .activation = static_cast<uint32_t>(p.epilogue.activation),
+                   .min = std::bit_cast<uint32_t>(p.epilogue.min),
+                   .max = std::bit_cast<uint32_t>(p.epilogue.max),
+                   .alpha = std::bit_cast<uint32_t>(p.epilogue.alpha)};
+  for (size_t i = 0; i < p.matrices.size(); ++i) params.matrix_axes[i] = Divisor(p.matrices[i]);
+  return params;
+}
+
+GpuProgram ProgramOf(DType dtype, std::string_view source) {
+  return {absl::StrFormat("%s -DROWS=%d", TypeOptions(dtype), kBlockRows),
+          {kQuadsSource, kProductSource, kBlocksSource, source}};
+}
+
+}  // namespace
+
+const char* MethodName(GpuMethod method) { return kNames[static_cast<int>(method)]; }
+
+GpuMethod FastMethod(const Product& product, const GpuLimits& limits) {
+  if (product.depthwise) return GpuMethod::kDepthwise;
+  // A tile is 64 by 64, and is worth it if more than half of each side is used.
+  const bool tiled = limits.fast_local_bytes >= kTiledLocalBytes &&
+                     limits.max_group_size >= kTiledGroupSize && product.rows() > 32 &&
+                     product.columns > 32;
+  return tiled ? GpuMethod::kTiled : GpuMethod::kDirect;
+}
+
+bool AddLaunches(const Product& product, GpuMethod method, GpuOperand x, GpuOperand b,
+                 int64_t scratch_at, const GpuLimits& limits, GpuPlan& plan) {
+  using enum GpuOperand::Kind;
+  const Tiling tiling = TilingOf(product, method, limits);
+  const Params params = ParamsOf(product, tiling, method, limits, scratch_at);
+  // Scratch stands for what a launch does not use, so that a whole batch can go in one.
+  const GpuOperand scratch = {kScratch};
+  const GpuOperand bias = product.epilogue.has_bias ? GpuOperand{kInput, kBiasInput} : scratch;
+  const GpuOperand residual =
+      product.epilogue.has_residual ? GpuOperand{kInput, kResidualInput} : scratch;
+  const bool reuses = method == GpuMethod::kDirect || method == GpuMethod::kTiled;
+  const int64_t terms = params.chunk * tiling.step_terms;
+  plan.launches.push_back({.program = ProgramOf(product.dtype, kSources[static_cast<int>(method)]),
+                           .kernel = MethodName(method),
+                           .operands = {x, b, bias, residual, {kOutput}},
+                           .params = ParamBytes(params),
+                           .group_size = tiling.group_size,
+                           .groups = tiling.groups * params.parts,
+                           .values_per_group = tiling.outputs * (1 + terms / (reuses ? 16 : 2))});
+  if (params.parts == 1) return false;
+
+  plan.launches.back().operands = {x, b, scratch, scratch, scratch};
+  const int64_t quads = product.num_matrices() * product.rows() * params.quads.extent;
+  plan.scratch_bytes = std::max(plan.scratch_bytes, scratch_at + params.parts * quads * kQuadBytes);
+  plan.launches.push_back({.program = ProgramOf(product.dtype, kMergeSource),
+                           .kernel = "merge",
+                           .operands = {scratch, bias, residual, {kOutput}},
+                           .params = ParamBytes(params),
+                           .group_size = limits.tuned_group_size,
+                           .groups = CeilDiv(quads, limits.tuned_group_size),
+                           .values_per_group = limits.tuned_group_size * kQuad * params.parts});
+  return true;
+}
+
+}  // namespace tensord::gemm

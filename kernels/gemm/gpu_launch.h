@@ -1,0 +1,29 @@
+// The launches that compute a Product, once its operands lie as the kernel wants them.
+#ifndef TENSORD_KERNELS_GEMM_GPU_LAUNCH_H_
+#define TENSORD_KERNELS_GEMM_GPU_LAUNCH_H_
+
+#include <cstdint>
+
+#include "kernels/gemm/gpu_product.h"
+#include "kernels/opencl/plan.h"
+
+namespace tensord::gemm {
+
+// The most products that a work-item sums for one output, which bounds the time of a group.
+inline constexpr int64_t kMaxChunkTerms = int64_t{1} << 14;
+
+// Each is the name of a kernel, and of its file. All but the first read packed operands.
+enum class GpuMethod : uint8_t { kStrided, kDepthwise, kDirect, kTiled };
+
+const char* MethodName(GpuMethod method);
+// The best that reads packed operands. It depends on the shapes and the device alone.
+GpuMethod FastMethod(const Product& product, const GpuLimits& limits);
+
+// Appends the launches to `plan`. If the terms are cut into parts, their sums lie in scratch from
+// byte `scratch_at`, and the plan's scratch grows to hold them. Returns whether they are.
+bool AddLaunches(const Product& product, GpuMethod method, GpuOperand x, GpuOperand b,
+                 int64_t scratch_at, const GpuLimits& limits, GpuPlan& plan);
+
+}  // namespace tensord::gemm
+
+#endif  // TENSORD_KERNELS_GEMM_GPU_LAUNCH_H_

@@ -1,0 +1,62 @@
+// Laying an operand out as the fast OpenCL kernels read it: as aligned quads of four f32, along the
+// depth in x and along the columns in b, with zeros to fill the last.
+#ifndef TENSORD_KERNELS_GEMM_GPU_PACK_H_
+#define TENSORD_KERNELS_GEMM_GPU_PACK_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "core/arithmetic.h"
+#include "kernels/gemm/gpu_product.h"
+#include "kernels/opencl/plan.h"
+
+namespace tensord::gemm {
+
+inline constexpr int64_t kQuad = 4;
+inline constexpr int64_t kQuadBytes = 16;
+
+class Packing {
+ public:
+  static Packing OfData(const Product& product);
+  // The rows of packed weights go by tap, then by depth, which is padded unless it is depthwise.
+  static Packing OfWeights(const Product& product);
+
+  // Whether the kernels can count its quads. If not, nothing else may be asked.
+  bool fits() const;
+  // Whether they could read the operand as it is, in aligned memory.
+  bool is_needless() const;
+  int64_t bytes() const { return bytes_.value(); }
+  // Where the packed elements lie, from byte 0.
+  const Place& place() const { return place_; }
+
+  // Packs input `input` of a step into its scratch, from byte `at`.
+  GpuLaunch OnDevice(int input, int64_t at, const GpuLimits& limits) const;
+  // Packs a constant.
+  GpuPacked OnHost(const Constant& constant) const;
+
+ private:
+  struct Axis {
+    int64_t extent;
+    int64_t padded;
+    int64_t stride;  // In the operand.
+  };
+
+  Packing(DType dtype, int64_t offset) : dtype_(dtype), offset_(offset) {}
+  // Each adds an axis outside the others, and returns its packed stride. The second keeps one
+  // index of an axis along which the operand does not move.
+  int64_t Add(int64_t extent, int64_t padded, int64_t stride);
+  int64_t AddShared(int64_t extent, int64_t stride);
+  void AddMatrices(const Product& product, const Place& operand);
+  void Fill(const std::byte* from, std::byte* to) const;
+
+  DType dtype_;
+  int64_t offset_;
+  std::vector<Axis> axes_;  // Innermost first.
+  Checked bytes_ = sizeof(float);
+  Place place_;
+  bool must_be_dense_ = false;
+};
+
+}  // namespace tensord::gemm
+
+#endif  // TENSORD_KERNELS_GEMM_GPU_PACK_H_

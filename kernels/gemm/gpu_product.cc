@@ -1,0 +1,125 @@
+#include "kernels/gemm/gpu_product.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "core/arithmetic.h"
+
+namespace tensord::gemm {
+namespace {
+
+// The outputs of a transposed axis at `phase`, `phase` + stride and so on.
+struct AxisPhase {
+  ConvAxis axis;
+  int64_t first_tap = 0;
+  int64_t tap_step = 1;
+};
+
+AxisPhase PhaseOf(const ConvAxis& whole, int64_t phase) {
+  const int64_t common = std::gcd(whole.stride, whole.dilation);
+  AxisPhase part = {.axis = {.in = whole.in,
+                             .out = CeilDiv(whole.out - phase, whole.stride),
+                             .kernel = 0,
+                             .dilation = -whole.dilation / common},
+                    .tap_step = whole.stride / common};
+  for (int64_t tap = 0; tap < std::min(whole.kernel, part.tap_step); ++tap) {
+    const int64_t position = phase + whole.pad - tap * whole.dilation;
+    if (position % whole.stride != 0) continue;
+    part.first_tap = tap;
+    part.axis.kernel = CeilDiv(whole.kernel - tap, part.tap_step);
+    part.axis.pad = -position / whole.stride;
+  }
+  return part;
+}
+
+}  // namespace
+
+int64_t Product::num_matrices() const {
+  return std::accumulate(matrices.begin(), matrices.end(), int64_t{1}, std::multiplies());
+}
+
+Product ProductOf(const ConvProblem& p) {
+  const auto image = [&](const ImageStrides& at, int64_t group_channels) {
+    return Place{at.offset, {p.groups > 1 ? at.c * group_channels : 0}, at.n, at.h, at.w, at.c};
+  };
+  const FilterStrides& b = p.weights;
+  return {.dtype = p.dtype,
+          .transposed = p.transposed,
+          .matrices = {p.groups},
+          .images = p.batch,
+          .depth = p.group_in,
+          .columns = p.group_out,
+          .height = p.height,
+          .width = p.width,
+          .x = image(p.x, p.group_in),
+          .b = {b.offset, {b.group}, b.out, b.h, b.w, b.in},
+          .bias = image(p.bias, p.group_out),
+          .residual = image(p.residual, p.group_out),
+          .y = image(p.y, p.group_out),
+          .epilogue = p.epilogue};
+}
+
+Product ProductOf(const MatMulProblem& p) {
+  const auto place = [](const MatrixStrides& at) {
+    Place result = {.offset = at.offset, .w = at.row, .c = at.column};
+    std::ranges::reverse_copy(at.batch, result.matrix.begin());
+    return result;
+  };
+  return {.dtype = p.dtype,
+          .matrices = {p.batch.rbegin(), p.batch.rend()},
+          .depth = p.k,
+          .columns = p.n,
+          .width = {.in = p.m, .out = p.m},
+          .x = place(p.a),
+          .b = {.offset = p.b.offset, .matrix = place(p.b).matrix, .n = p.b.column, .c = p.b.row},
+          .bias = place(p.bias),
+          .residual = place(p.residual),
+          .y = place(p.y),
+          .epilogue = p.epilogue};
+}
+
+Product AsDepthwise(Product product) {
+  product.depthwise = true;
+  product.columns = product.matrices[0];
+  product.matrices.clear();
+  product.b.n = std::exchange(product.b.matrix[0], 0);
+  for (Place* place : {&product.x, &product.bias, &product.residual, &product.y})
+    place->c = std::exchange(place->matrix[0], 0);
+  return product;
+}
+
+std::vector<Product> Phases(const Product& product, int64_t most) {
+  const ConvAxis& height = product.height;
+  const ConvAxis& width = product.width;
+  std::vector<Product> phases;
+  if (height.stride * width.stride > most) return phases;
+  for (int64_t h = 0; h < std::min(height.stride, height.out); ++h) {
+    for (int64_t w = 0; w < std::min(width.stride, width.out); ++w) {
+      const AxisPhase down = PhaseOf(height, h);
+      const AxisPhase across = PhaseOf(width, w);
+      Product& phase = phases.emplace_back(product);
+      phase.transposed = false;
+      phase.height = down.axis;
+      phase.width = across.axis;
+      phase.b.offset += down.first_tap * phase.b.h + across.first_tap * phase.b.w;
+      phase.b.h *= down.tap_step;
+      phase.b.w *= across.tap_step;
+      for (Place* place : {&phase.bias, &phase.residual, &phase.y}) {
+        place->offset += h * place->h + w * place->w;
+        place->h *= height.stride;
+        place->w *= width.stride;
+      }
+    }
+  }
+  return phases;
+}
+
+// Granlund and Montgomery's division. Nothing is ever divided by an extent of 0.
+Divisor::Divisor(int64_t value) : extent(static_cast<uint32_t>(value)) {
+  const uint64_t by = std::max(extent, 1U);
+  shift = static_cast<uint32_t>(std::bit_width(by - 1));
+  magic = static_cast<uint32_t>((((uint64_t{1} << shift) - by) << 32) / by + 1);
+}
+
+}  // namespace tensord::gemm

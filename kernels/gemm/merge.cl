@@ -1,0 +1,15 @@
+// Adds up the parts of a quad of outputs, in order, and finishes them.
+kernel void merge(TENSOR(scratch), TENSOR(bias), TENSOR(residual), TENSOR(y), LAUNCH(Params)) {
+  if (GROUP >= end_group) return;
+  uint matrix = GROUP * GROUP_SIZE + get_local_id(0);
+  const uint quad = take(&matrix, &params->quads);
+  const uint row = take(&matrix, &params->rows);
+  if (matrix >= params->matrices.extent) return;
+  global const float4* from = partial_row(params, MEMORY(scratch), 0, matrix, row) + quad;
+  const uint pitch = params->matrices.extent * params->rows.extent * params->quads.extent;
+  float4 sums = 0;
+#pragma unroll 4
+  for (uint part = 0; part < params->parts; ++part) sums += from[part * pitch];
+  const Ends ends = ENDS(matrix);
+  finish(params, &ends, row, 4 * quad, params->columns.extent - 4 * quad, sums);
+}

@@ -1,0 +1,47 @@
+// Any product in any strides: a work-item for each output and part.
+
+// The input position that a tap joins to output `out`, or -1.
+int source_of(constant Axis* axis, bool transposed, int out, int tap) {
+  int at = out * axis->stride + tap * axis->dilation - axis->pad;
+  if (transposed) {
+    const int spread = out + axis->pad - tap * axis->dilation;
+    at = spread % axis->stride == 0 ? spread / axis->stride : -1;
+  }
+  return at >= 0 && at < axis->in ? at : -1;
+}
+
+kernel void strided(OPERANDS, LAUNCH(Params)) {
+  if (GROUP >= end_group) return;
+  uint part = GROUP * GROUP_SIZE + get_local_id(0);
+  const uint column = take(&part, &params->columns);
+  const uint matrix = take(&part, &params->matrices);
+  const uint row = take(&part, &params->rows);
+  if (part >= params->parts) return;
+  const Pixel pixel = pixel_of(params, row);
+  global const uchar* x = MEMORY(x) + start_of(params, &params->x, matrix) + pixel.n * params->x.n;
+  global const uchar* b = MEMORY(b) + start_of(params, &params->b, matrix) + column * params->b.n;
+
+  float sum = 0;
+  const uint last = min((part + 1) * params->chunk, params->steps);
+  for (uint step = part * params->chunk; step < last;) {
+    uint down = step;
+    uint c = take(&down, &params->tap_steps);
+    const uint across = take(&down, &params->width.taps);
+    const uint end = min(params->tap_steps.extent, c + last - step);
+    step += end - c;
+    const int h = source_of(&params->height, params->transposed, pixel.h, down);
+    const int w = source_of(&params->width, params->transposed, pixel.w, across);
+    if (h < 0 || w < 0) continue;
+    global const uchar* values = x + h * params->x.h + w * params->x.w;
+    global const uchar* weights = b + down * params->b.h + across * params->b.w;
+    for (; c < end; ++c)
+      sum = load_value(values + c * params->x.c) * load_value(weights + c * params->b.c) + sum;
+  }
+
+  if (params->parts > 1) {
+    ((global float*)partial_row(params, MEMORY(y), part, matrix, row))[column] = sum;
+  } else {
+    const Ends ends = ENDS(matrix);
+    finish(params, &ends, row, column, 1, (float4)sum);
+  }
+}
