@@ -23,6 +23,15 @@ constexpr double kGpuPerByte = 0.1;
 // Smaller work says more of the fixed costs than of the rate.
 constexpr int64_t kLeastBytesForRate = int64_t{256} << 10;
 
+// Work of so many stages is a network, whose small layers cannot each fill a GPU.
+constexpr size_t kManyStages = 8;
+
+// What a further member of a batch may cost, if a lone run costs `lone`.
+double GuessExtra(const Workload& work, double lone) {
+  const double fixed = work.stage_windows.size() >= kManyStages ? lone / 4 : 0;
+  return std::max(lone - std::max(kGpuPerRun, fixed), lone / 32);
+}
+
 }  // namespace
 
 void CostModel::Estimate::Learn(double sample, bool fresh) {
@@ -72,8 +81,10 @@ void CostModel::LearnGpu(const Workload& work, Duration spent, int members, bool
   const auto sample = static_cast<double>(spent.count());
   if (members == 1) {
     costs.gpu.Learn(sample, fresh);
-    if (costs.gpu_extra.samples == 0)
-      costs.gpu_extra.value = std::max(costs.gpu.value - kGpuPerRun, costs.gpu.value / 32);
+    const double guess = GuessExtra(work, costs.gpu.value);
+    if (costs.gpu_extra.samples == 0) costs.gpu_extra.value = guess;
+    // An estimate that is too high stops the batches that would correct it, so it fades.
+    costs.gpu_extra.value -= std::max(costs.gpu_extra.value - guess, 0.0) / 32;
   } else {
     // One figure cannot say which of the two costs has changed, so both move towards it.
     const double expected = costs.gpu.value + costs.gpu_extra.value * (members - 1);

@@ -51,6 +51,7 @@ Status Policy::Count(const Task& task) {
 
 Status Policy::Admit(Task& task, Time now) {
   TD_RETURN_IF_ERROR(Count(task));
+  now_ = now;
   task.books = {};
   task.outcome = Task::Outcome::kDone;
   task.batch_size = 1;
@@ -146,6 +147,7 @@ void Policy::Stop(Task& task, Task::Outcome outcome) {
 }
 
 void Policy::Advance(Time now) {
+  now_ = now;
   while (!deadlines_.empty() && deadlines_.begin()->first <= now) {
     Stop(*deadlines_.extract(deadlines_.begin()).value().second, Task::Outcome::kExpired);
   }
@@ -162,7 +164,7 @@ void Policy::StartBatch(Task& leader, Duration budget, Duration each) {
   const int64_t most =
       std::min<int64_t>(options_.max_batch - 1, budget / std::max(each, Duration(1)));
   if (most > 0 && LaneOf(leader).queued > 1)
-    LaneOf(leader).queue.FindFollowers(leader, most, kGpuSlice, leader.followers);
+    LaneOf(leader).queue.FindFollowers(leader, most, std::max(kGpuSlice, each), leader.followers);
   const auto start = [&](Task& task) {
     Dequeue(task);
     task.books.started = true;
@@ -225,17 +227,36 @@ void Policy::FinishCpu(const CpuWork& work, Duration spent) {
   End(task);
 }
 
+// How long the followers may take together. A long batch goes in slices like any long run, so it
+// delays only its own members. It grows until the cost that they share is a small part of it.
+Duration Policy::GpuBatchBudget(const Task& leader, const CostModel::Costs& costs) const {
+  constexpr double kTimesSharedCost = 32;
+  constexpr Duration kLongest = std::chrono::milliseconds(100);
+  // Runs that waited for each other stay together, however long that makes the batch.
+  if (leader.batch_window > Duration::zero()) return Duration::max();
+  Duration budget =
+      std::min(ToDuration(kTimesSharedCost * (costs.gpu.value - costs.gpu_extra.value)), kLongest);
+  // Company must not be what makes a task late, so half of its time to spare is kept.
+  if (!deadlines_.empty())
+    budget = std::min(budget, (deadlines_.begin()->first - now_ - ToDuration(costs.gpu.value)) / 2);
+  return std::max(budget, kGpuSlice);
+}
+
 Task* Policy::TakeGpu() {
   Task* leader = gpu_.queue.Next();
   if (leader == nullptr) return nullptr;
+  // Two batches of the same work that took turns would both end later, and be smaller.
+  Task*& paused = paused_[UrgencyOf(leader->priority)];
+  if (paused != nullptr && !leader->books.started && leader->deadline == Time::max() &&
+      paused->work.batch_key == leader->work.batch_key) {
+    leader = paused;
+  }
+  if (paused == leader) paused = nullptr;
   if (leader->books.started) {
     Dequeue(*leader);
   } else {
     const CostModel::Costs& costs = costs_.Of(leader->work);
-    // A slow device's fixed cost is all the more reason to batch, so it does not count here.
-    // Runs that waited for each other stay together, however long that makes the batch.
-    StartBatch(*leader, leader->batch_window > Duration::zero() ? Duration::max() : kGpuSlice,
-               ToDuration(costs.gpu_extra.value));
+    StartBatch(*leader, GpuBatchBudget(*leader, costs), ToDuration(costs.gpu_extra.value));
   }
   return leader;
 }
@@ -244,6 +265,7 @@ void Policy::FinishGpu(Task& leader, Duration spent, GpuProgress progress) {
   ChargeBatch(leader, spent);
   if (progress == GpuProgress::kMore) {
     Enqueue(leader, true);
+    if (!leader.followers.empty()) paused_[UrgencyOf(leader.priority)] = &leader;
     return EndTurnIfOver(leader);
   }
   const std::vector<Task*> followers = std::exchange(leader.followers, {});

@@ -110,6 +110,7 @@ class Policy {
   void Enqueue(Task& task, bool front);
   void Dequeue(Task& task);
   void StartBatch(Task& leader, Duration budget, Duration each);
+  Duration GpuBatchBudget(const Task& leader, const CostModel::Costs& costs) const;
   CpuWork Claim(Task& task);
   void Charge(Task& task, Duration spent);
   void EndTurnIfOver(Task& task);
@@ -124,6 +125,9 @@ class Policy {
   Lane gpu_;
   int64_t cpu_windows_ = 0;  // Queued and unclaimed.
   const void* last_gpu_key_ = nullptr;
+  // For each urgency: the leader of the batch of several that last gave up the GPU unfinished.
+  std::array<Task*, kUrgencies> paused_ = {};
+  Time now_;  // As last told.
 
   int in_all_ = 0;
   std::unordered_map<uint64_t, int> for_user_;

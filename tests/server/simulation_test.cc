@@ -188,6 +188,34 @@ TEST(BatchTest, ALoneRunWaitsOnlyIfItsProgramAsks) {
   EXPECT_NEAR(patient.tally.batch_members, 4 * patient.tally.done, 3);
 }
 
+// A network that leaves most of the GPU idle, and takes longer than a slice.
+std::pair<int, Duration> NetworkRunsAndUrgentLatency(int max_batch) {
+  Board board = Board::Rk3588();
+  board.gpu->launch = 200us;
+  Simulator simulator(board, max_batch);
+  std::vector<const SimulatedClient*> clients;
+  for (uint64_t i = 0; i < 16; ++i) {
+    clients.push_back(&simulator.Add(
+        {.id = {1, i}, .bytes = 60 * kMb, .pause = 100us, .device = Device::kGpu, .stages = 30}));
+  }
+  const auto& urgent = simulator.Add({.id = {2, 1},
+                                      .bytes = kKb,
+                                      .pause = 7ms,
+                                      .priority = Priority::kRealtime,
+                                      .device = Device::kGpu});
+  simulator.Run(500ms);
+  simulator.Run(2s);
+  int runs = 0;
+  for (const SimulatedClient* client : clients) runs += client->tally.done;
+  return {runs, urgent.tally.Percentile(100)};
+}
+
+TEST(BatchTest, NetworksShareLaunchesOverManySlicesAndUrgentWorkStillGetsIn) {
+  const auto [runs, latency] = NetworkRunsAndUrgentLatency(32);
+  EXPECT_GT(runs, 2.2 * NetworkRunsAndUrgentLatency(1).first);
+  EXPECT_LT(latency, Policy::kGpuSlice + 250us);
+}
+
 Duration SettledMedian(const Board& board, int64_t bytes, Device device) {
   Simulator simulator(board);
   const auto& client =

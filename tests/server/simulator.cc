@@ -41,7 +41,9 @@ Simulator::Simulator(Board board, int max_batch)
 
 SimulatedClient& Simulator::Add(const SimulatedClient& client) {
   SimulatedClient& added = clients_.emplace_back(client);
-  programs_.emplace(client.bytes, Program{CeilDiv(client.bytes, kWindowBytes)});
+  programs_.emplace(client.bytes,
+                    Program{std::vector<int64_t>(
+                        client.stages, CeilDiv(client.bytes / client.stages, kWindowBytes))});
   for (int i = 0; i < client.depth; ++i) {
     SimulatedTask& task = tasks_.emplace_back();
     task.owner = &added;
@@ -60,8 +62,7 @@ void Simulator::Submit(SimulatedTask& task) {
   task.wanted = client.device;
   task.deadline = client.timeout > Duration::zero() ? now_ + client.timeout : Time::max();
   task.batch_window = client.batch_window;
-  task.work = {
-      &program, static_cast<uint64_t>(client.bytes), 0, client.bytes, {&program.windows, 1}};
+  task.work = {&program, static_cast<uint64_t>(client.bytes), 0, client.bytes, program.windows};
   task.gpu = program.gpu;
   if (policy_.Admit(task, now_).ok()) return;
   ++client.tally.refused;
@@ -94,7 +95,8 @@ void Simulator::StartCpu(size_t core) {
   if (!work) return;
   const Task& task = *work->task;
   const int64_t bytes = work->whole ? task.work.bytes * task.batch_size
-                                    : task.work.bytes / task.work.stage_windows[0];
+                                    : task.work.bytes / std::ssize(task.work.stage_windows) /
+                                          task.work.stage_windows[0];
   const Duration spent = kWindowOverhead + TimeFor(bytes, board_.cores[core]);
   core_busy_[core] = true;
   After(spent, [this, core, work = *work, spent] {
@@ -109,9 +111,9 @@ void Simulator::StartGpu() {
   if (leader == nullptr) return;
   const Board::Gpu& gpu = board_.gpu.value();
   if (leader->gpu_left == Duration::zero()) {
-    leader->gpu_left =
-        gpu.launch + TimeFor(leader->work.bytes * leader->batch_size,
-                             gpu.bytes_per_ns / gpu.slowdown(now_.time_since_epoch()));
+    leader->gpu_left = gpu.launch * std::ssize(leader->work.stage_windows) +
+                       TimeFor(leader->work.bytes * leader->batch_size,
+                               gpu.bytes_per_ns / gpu.slowdown(now_.time_since_epoch()));
   }
   if (leader->outcome != Task::Outcome::kDone && leader->followers.empty()) leader->gpu_left = {};
   const Duration spent = std::min(leader->gpu_left, Policy::kGpuSlice);

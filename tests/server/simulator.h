@@ -41,6 +41,7 @@ struct SimulatedClient {
   Device device = Device::kAuto;
   Duration timeout{0};
   Duration batch_window{0};
+  int stages = 1;  // Each is a launch on the GPU.
 
   // Since the last Simulator::Run began.
   struct Tally {
@@ -67,7 +68,7 @@ class Simulator {
 
  private:
   struct Program {
-    int64_t windows;
+    std::vector<int64_t> windows;  // For each stage.
     Task::Gpu gpu = Task::Gpu::kUnbuilt;
   };
   struct SimulatedTask : Task {
