@@ -26,8 +26,9 @@ class Gather {
   static int64_t Footprint(int64_t picks, int64_t span);
 
   // Writes bytes [begin, begin + count) of the result to `to`, and then zeros or more of it to the
-  // end of a block. `begin` is a multiple of kBlock.
-  void Run(const std::byte* row, int64_t begin, int64_t count, std::byte* to) const;
+  // end of a block. `begin` is a multiple of kBlock. The row `ahead` bytes on is prefetched, unless
+  // that is 0.
+  void Run(const std::byte* row, int64_t ahead, int64_t begin, int64_t count, std::byte* to) const;
 
   // The loads for each 16 bytes.
   int depth() const { return depth_; }

@@ -24,8 +24,8 @@ HWY_INLINE Vec<uint8_t> LoadParts(const std::byte* row, const int64_t* offsets) 
 
 // A kDepth of 0 serves any depth.
 template <int kDepth>
-void Shuffle(const std::byte* row, const int64_t* offsets, const uint8_t* shuffles, int depth,
-             std::byte* to, int64_t count) {
+void Shuffle(const std::byte* row, int64_t ahead, const int64_t* offsets, const uint8_t* shuffles,
+             int depth, std::byte* to, int64_t count) {
   const Tag<uint8_t> d;
   if (kDepth != 0) depth = kDepth;
   for (const std::byte* end = to + count; to < end; to += image::Gather::kBlock) {
@@ -36,6 +36,7 @@ void Shuffle(const std::byte* row, const int64_t* offsets, const uint8_t* shuffl
         v = hn::Or(v, hn::TableLookupBytesOr0(LoadParts(row, offsets + k * kParts),
                                               hn::LoadU(d, shuffles + k * kVectorBytes)));
       }
+      if (ahead != 0) Prefetch(Ahead(row + offsets[0], ahead), depth * kVectorBytes);
       offsets += depth * kParts;
       shuffles += depth * kVectorBytes;
     }
@@ -88,7 +89,8 @@ int64_t Gather::Footprint(int64_t picks, int64_t span) {
   return 2 * RoundUp(picks, kBlock) * std::min(span / picks + 3, kPart);
 }
 
-void Gather::Run(const std::byte* row, int64_t begin, int64_t count, std::byte* to) const {
+void Gather::Run(const std::byte* row, int64_t ahead, int64_t begin, int64_t count,
+                 std::byte* to) const {
   row += range_.begin;
   std::byte short_row[kPart] = {};
   if (range_.size() < kPart) {
@@ -98,7 +100,7 @@ void Gather::Run(const std::byte* row, int64_t begin, int64_t count, std::byte* 
   constexpr decltype(&simd::Shuffle<0>) kKernels[] = {
       simd::Shuffle<0>, simd::Shuffle<1>, simd::Shuffle<2>, simd::Shuffle<3>, simd::Shuffle<4>};
   kKernels[depth_ < std::ssize(kKernels) ? depth_ : 0](
-      row, &offsets_[begin / kPart * depth_], &shuffles_[begin * depth_], depth_, to, count);
+      row, ahead, &offsets_[begin / kPart * depth_], &shuffles_[begin * depth_], depth_, to, count);
 }
 
 }  // namespace tensord::image

@@ -7,6 +7,8 @@
 namespace tensord::image {
 namespace {
 
+constexpr int64_t kLongestMerged = 4096;
+
 template <typename T>
 double Blend(std::span<const Grid::Dim> dims, const Tap* taps, const std::byte* from) {
   if (dims.empty()) {
@@ -56,8 +58,11 @@ void Grid::Simplify() {
   for (const Dim& dim : dims) {
     const int64_t extent = dim.axis.out;
     if (dim.axis.is_identity() && extent == 1) continue;
-    if (dim.axis.is_identity() && !kept.empty() && kept.back().axis.is_identity() &&
-        kept.back().from_stride == dim.from_stride * extent &&
+    // Rows that are not plain runs need tables, which must stay small.
+    const bool may_merge =
+        dim.axis.is_identity() && !kept.empty() && kept.back().axis.is_identity() &&
+        (dim.from_stride == SizeOf(dtype) || kept.back().axis.out * extent <= kLongestMerged);
+    if (may_merge && kept.back().from_stride == dim.from_stride * extent &&
         kept.back().to_stride == dim.to_stride * extent) {
       kept.back() = {Axis::Identity(kept.back().axis.out * extent), dim.from_stride, dim.to_stride};
     } else {

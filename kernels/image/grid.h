@@ -24,8 +24,8 @@ struct Grid {
     int64_t to_stride = 0;
   };
 
-  // Puts the dimensions in the output's memory order, and merges those that are only copied. At
-  // least one is left.
+  // Puts the dimensions in the output's memory order, and merges neighbours that are only copied.
+  // At least one is left.
   void Simplify();
   bool blends() const;
 

@@ -261,6 +261,8 @@ class RowMaker {
 
   // Points each row to its resampled piece.
   void Resample(Rows& rows, int64_t begin, int64_t count, Cache& cache) const {
+    const Grid::Dim& last = grid_.dims.back();
+    const int64_t ahead = last.from_stride * (last.axis.in / last.axis.out + 1);
     const Rows sources = rows;
     const std::span wanted(sources.at, sources.count);
     // A lone row has the room of several, which values of 8 bytes need.
@@ -278,12 +280,12 @@ class RowMaker {
       rows.at[r] = values;
       if (is_made) continue;
       if (table_->weights.empty()) {
-        table_->gather.Run(wanted[r], begin * size_, count * size_, values);
+        table_->gather.Run(wanted[r], ahead, begin * size_, count * size_, values);
         continue;
       }
       alignas(64) std::byte pairs[2 * kChunk * sizeof(float)];
-      table_->gather.Run(wanted[r], 2 * begin * size_, 2 * RoundUp(count, kPairBlock) * size_,
-                         pairs);
+      table_->gather.Run(wanted[r], ahead, 2 * begin * size_,
+                         2 * RoundUp(count, kPairBlock) * size_, pairs);
       kernels_->blend_pairs(pairs, &table_->weights[begin], count, values);
     }
   }

@@ -14,19 +14,40 @@ constexpr std::string_view kSource =
 #include "kernels/image/job.cl.inc"
     ;
 
-// For a job of one type whose planes are a tensor's channels.
-Grid GridOf(const Job& job) {
-  const Plane& from = job.from[0];
-  const Plane& to = job.to[0];
-  const int last = job.channels > 1 ? 1 : 0;
-  Grid grid = {DType::kF32,
+// The step from each plane to the next, if they are the channels of a plain tensor.
+std::optional<int64_t> ChannelStride(std::span<const Plane> planes) {
+  const int64_t stride = planes.size() > 1 ? planes[1].offset - planes[0].offset : 0;
+  Plane wanted = planes[0];
+  wanted.pair_stride = 2 * wanted.row_stride;
+  wanted.operand = wanted.shift_x = wanted.shift_y = 0;
+  for (const Plane& plane : planes) {
+    if (plane != wanted) return std::nullopt;
+    wanted.offset += stride;
+  }
+  return stride;
+}
+
+// A job on floats as a grid, less its border; or one that only moves bytes.
+std::optional<Grid> GridOf(const Job& job) {
+  const bool moves_bytes = job.to_size == 1 && job.colour == Job::kSame && !job.has_border() &&
+                           job.sources == job.channels && job.x.kind == Axis::kNearest &&
+                           job.y.kind == Axis::kNearest;
+  if (job.from_size == 1 && !moves_bytes) return std::nullopt;
+  const std::optional<int64_t> from_step = ChannelStride(std::span(job.from, job.channels));
+  const std::optional<int64_t> to_step = ChannelStride(std::span(job.to, job.channels));
+  if (!from_step || !to_step) return std::nullopt;
+  // The target's channels should rise in memory.
+  const bool reversed = *to_step < 0;
+  const int64_t sign = reversed ? -1 : 1;
+  const Plane& from = job.from[reversed ? job.channels - 1 : 0];
+  const Plane& to = job.to[reversed ? job.channels - 1 : 0];
+  Grid grid = {job.from_size == 1 ? DType::kU8 : DType::kF32,
                from.Row(0, job.top) + from.Column(job.left),
                to.Row(0, job.inner_top) + to.Column(job.inner_left),
                {{Axis::Identity(job.images), from.image_stride, to.image_stride},
                 {job.y, from.row_stride, to.row_stride},
                 {job.x, from.pixel_stride, to.pixel_stride},
-                {Axis::Identity(job.channels), job.from[last].offset - from.offset,
-                 job.to[last].offset - to.offset}}};
+                {Axis::Identity(job.channels), sign * *from_step, sign * *to_step}}};
   grid.Simplify();
   return grid;
 }
@@ -57,21 +78,18 @@ CpuPass BorderPass(const Job& job) {
   return {rows, CeilDiv(kWindowBytes, job.width * job.channels), run};
 }
 
-// Adds the passes of a job, and returns the kernel's name.
-std::string AddPasses(const Job& job, IsaSet isa, const Weights& weights, CpuPlan& plan) {
-  const bool is_area = job.x.kind == Axis::kArea;
-  const bool is_pixels = !is_area && job.from_size == 1;
-  const std::optional<CpuPass> pass = !isa.Has(kSimdIsa) ? std::nullopt
-                                      : is_area          ? AreaSimd(job)
-                                      : is_pixels        ? PixelsSimd(job, weights)
-                                                         : GridSimd(GridOf(job), weights);
-  plan.passes.push_back(pass ? *pass : JobReference(job));
-  if (!pass) return "scalar/image";
-  if (!is_pixels && job.has_border()) plan.passes.push_back(BorderPass(job));
-  return absl::StrCat(IsaName(kSimdIsa), "/image_", job.from_size == 1 ? "u8/" : "f32/",
-                      is_area     ? "area"
-                      : is_pixels ? "pixels"
-                                  : "grid");
+// Adds the passes of a vector kernel and returns its strategy, or returns null if none serves.
+const char* AddSimdPasses(const Job& job, const Weights& weights, std::vector<CpuPass>& passes) {
+  const auto add = [&](std::optional<CpuPass> pass, bool makes_border) {
+    if (!pass) return false;
+    passes.push_back(*std::move(pass));
+    if (!makes_border && job.has_border()) passes.push_back(BorderPass(job));
+    return true;
+  };
+  if (job.x.kind == Axis::kArea) return add(AreaSimd(job), false) ? "area" : nullptr;
+  if (const std::optional<Grid> grid = GridOf(job); grid && add(GridSimd(*grid, weights), false))
+    return "grid";
+  return job.from_size == 1 && add(PixelsSimd(job, weights), true) ? "lines" : nullptr;
 }
 
 GpuLaunch LaunchOf(const Job& job, int inputs, const GpuLimits& limits) {
@@ -121,7 +139,15 @@ Operator JobOperator(OperatorDescription description, decltype(Operator::infer) 
   const auto plan_cpu = [jobs](const Call& call, IsaSet isa) {
     CpuPlan plan = {.kernel = "scalar/image"};
     for (const Job& job : jobs(call)) {
-      if (!job.is_empty()) plan.kernel = AddPasses(job, isa, call.weights, plan);
+      if (job.is_empty()) continue;
+      const char* strategy =
+          isa.Has(kSimdIsa) ? AddSimdPasses(job, call.weights, plan.passes) : nullptr;
+      if (strategy == nullptr) {
+        plan.passes.push_back(JobReference(job));
+      } else {
+        plan.kernel = absl::StrCat(IsaName(kSimdIsa),
+                                   job.from_size == 1 ? "/image_u8/" : "/image_f32/", strategy);
+      }
     }
     return plan;
   };

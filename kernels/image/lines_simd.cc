@@ -168,6 +168,7 @@ void ScaleLevels(const std::byte* levels, const float* gains, const float* biase
   }
   for (int64_t next = 0; next < count; next += image::kScaleBlock) {
     const int64_t i = std::min(next, count - image::kScaleBlock);
+    Prefetch(Ahead(to + i * sizeof(float)), image::kScaleBlock * sizeof(float));
     Vec<float> v[kVectors];
     for (int k = 0; k < kVectors; ++k)
       v[k] = hn::MulAdd(Widen(levels + i, k), gain[k % 3], bias[k % 3]);

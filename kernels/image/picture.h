@@ -23,6 +23,7 @@ struct Plane {
     return offset + image * image_stride + (y >> 1) * pair_stride + (y & 1) * row_stride;
   }
   int64_t Column(int64_t x) const { return (x >> shift_x) * pixel_stride; }
+  bool operator==(const Plane&) const = default;
 
   int64_t operand = 0;  // Which tensor.
   int64_t offset = 0;

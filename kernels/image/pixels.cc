@@ -20,6 +20,10 @@ int16_t FixedWeight(float weight) {
   return std::min(static_cast<int>(weight * 32768 + 0.5F), 32767);
 }
 
+bool AreInterleaved(const Plane& a, const Plane& b) {
+  return a.operand == b.operand && std::abs(a.offset - b.offset) < kMaxChannels;
+}
+
 // For each column of the target. Those of the border repeat their neighbour's.
 struct Columns {
   Gather gather;
@@ -108,8 +112,10 @@ class Strip {
   void MakeRow(int64_t y) {
     const int64_t inner = y - job_.inner_top;
     const Tap tap = inner < 0 || inner >= job_.y.out ? Tap{kBorder, 0} : job_.y.At(inner);
-    const Line& first = LineOf(tap.index, tap.next());
-    const Line& second = LineOf(tap.next(), tap.index);
+    // Far enough on for its rows to arrive, even if they share their chroma with these.
+    const Tap later = job_.y.At(std::clamp<int64_t>(inner + 2, 0, job_.y.out - 1));
+    const Line& first = LineOf(tap.index, tap.next(), later.index);
+    const Line& second = LineOf(tap.next(), tap.index, later.next());
     for (const Group& group : plan_.groups) {
       const Plane& plane = job_.to[group.order[0]];
       Store(first, second, FixedWeight(tap.weight), group,
@@ -121,8 +127,9 @@ class Strip {
   static constexpr int64_t kBorder = -1;
   static constexpr int64_t kNone = -2;
 
-  // The line of a row, made if need be without displacing that of `keep`.
-  const Line& LineOf(int64_t row, int64_t keep) {
+  // The line of a row, made if need be without displacing that of `keep`. The row `upcoming` is
+  // prefetched.
+  const Line& LineOf(int64_t row, int64_t keep, int64_t upcoming) {
     if (rows_[0] == row) return lines_[0];
     if (rows_[1] == row) return lines_[1];
     const int slot = rows_[0] == keep ? 1 : 0;
@@ -136,9 +143,12 @@ class Strip {
     const int64_t taps = weights.empty() ? 1 : 2;
     for (int64_t s = 0; s < job_.sources; ++s) {
       const Plane& plane = job_.from[s];
-      const std::byte* from = operands_.inputs[plane.operand] + plane.Row(image_, job_.top + row);
+      const int64_t offset = plane.Row(image_, job_.top + row);
+      const std::byte* from = operands_.inputs[plane.operand] + offset;
       if (std::exchange(gathered_[s], from) == from) continue;
-      plan_.columns[s]->gather.Run(from, begin_ * taps, padded_ * taps, samples_.bytes[s]);
+      const bool is_fetched = s > 0 && AreInterleaved(plane, job_.from[s - 1]);
+      const int64_t ahead = is_fetched ? 0 : plane.Row(image_, job_.top + upcoming) - offset;
+      plan_.columns[s]->gather.Run(from, ahead, begin_ * taps, padded_ * taps, samples_.bytes[s]);
     }
     MakeLine(plan_.mixer, samples_, weights.empty() ? nullptr : &weights[begin_], padded_, line);
     if (plan_.mixer.channels < job_.channels)
