@@ -26,7 +26,7 @@ run_ctest() { ctest --output-on-failure --no-tests=error -j "$(build_jobs)" --te
 
 install_test_tools() {
   install_packages pocl-opencl-icd python3-numpy python3-pil python3-pytest python3-grpcio \
-    python3-hypothesis python3-prometheus-client openssl haproxy
+    python3-hypothesis python3-opencv python3-prometheus-client openssl haproxy
 }
 
 stage_native() {
@@ -41,7 +41,7 @@ stage_onnx() {
   # The module is built for Debian's Python.
   [[ -x build/onnx/bin/pytest ]] || {
     /usr/bin/python3 -m venv build/onnx
-    build/onnx/bin/pip install -q onnx onnxruntime huggingface_hub safetensors pytest
+    build/onnx/bin/pip install -q onnx onnxruntime opencv-python-headless huggingface_hub safetensors pytest
   }
   PYTHONPATH=build/python build/onnx/bin/python -B -m pytest -q -p no:cacheprovider \
     tests/onnx tests/models
