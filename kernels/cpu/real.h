@@ -14,17 +14,22 @@ namespace tensord {
 inline double LoadReal(DType dtype, const std::byte* from) {
   return VisitDType(dtype, [from]<typename T>(T value) -> double {
     std::memcpy(&value, from, sizeof(T));
-    if constexpr (std::is_arithmetic_v<T>) return static_cast<double>(value);
-    else if constexpr (sizeof(T) == 2) return static_cast<float>(value);
-    else return value.real();
+    if constexpr (std::is_arithmetic_v<T>)
+      return static_cast<double>(value);
+    else if constexpr (sizeof(T) == 2)
+      return static_cast<float>(value);
+    else
+      return value.real();
   });
 }
 
 // Rounds to a float type. An integer type must be able to hold the value.
 inline void StoreReal(DType dtype, double real, std::byte* to) {
   VisitDType(dtype, [real, to]<typename T>(T value) {
-    if constexpr (std::is_class_v<T> && sizeof(T) == 2) value = T::From(real);
-    else value = static_cast<T>(real);
+    if constexpr (std::is_class_v<T> && sizeof(T) == 2)
+      value = T::From(real);
+    else
+      value = static_cast<T>(real);
     std::memcpy(to, &value, sizeof(T));
   });
 }

@@ -151,9 +151,8 @@ void MeasureAcross(const NormalizationBlock& given, Statistics statistics) {
     });
     if constexpr (kWhat == Measured::kSoftmax) {
       for (V& spread : spreads) spread = hn::Div(SplatFloat(1), spread);
-      for_each([&](const std::byte*, std::byte* y, int64_t i, int s) INLINE_LAMBDA {
-        StoreAt<T>(hn::Mul(LoadAt<T>(y, i), spreads[s]), y, i);
-      });
+      for_each([&](const std::byte*, std::byte* y, int64_t i, int s)
+                   INLINE_LAMBDA { StoreAt<T>(hn::Mul(LoadAt<T>(y, i), spreads[s]), y, i); });
     } else {
       for (int s = 0; s < kStrip; ++s) {
         hn::StoreU(centres[s], kD, statistics.centres + first + s * kStep);

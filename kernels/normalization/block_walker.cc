@@ -76,7 +76,8 @@ void BlockWalker::Walk(const CpuOperands& operands, const Window& tile, bool wri
   tile.ForEach(0, [&](const Window::Offsets& piece) {
     const int64_t chunk = piece[1];
     const int64_t first = piece[2] * bundle_;
-    const int64_t term = chunk * (terms_.extent / chunks_) + std::min(chunk, terms_.extent % chunks_);
+    const int64_t term =
+        chunk * (terms_.extent / chunks_) + std::min(chunk, terms_.extent % chunks_);
     Window::Offsets at = OffsetsAt(outer_, piece[0]);
     for (int i = 0; i < Window::kMaxOperands; ++i)
       at[i] += first * inner_.strides[i] + term * terms_.strides[i];

@@ -42,7 +42,7 @@ class BlockWalker {
   void Walk(const CpuOperands& operands, const Window& tile, bool writes, Visit visit) const;
 
  private:
-  Window outer_;  // The groups but for their innermost dimension,
+  Window outer_;       // The groups but for their innermost dimension,
   Window::Dim inner_;  // which is this.
   Window::Dim terms_;
   GpuOperand x_;

@@ -68,7 +68,8 @@ class Normalizer {
       window.Append({count, {1}});
       return window;
     };
-    for (const auto& [move, size] : layout.before) plan.passes.push_back(MovePass({move}, size, isa));
+    for (const auto& [move, size] : layout.before)
+      plan.passes.push_back(MovePass({move}, size, isa));
     if (std::ranges::count(self->term_floats_, true, &TermFloats::converted) > 0)
       add(numbers(layout.terms.extent), kWindowValues / 4, &Normalizer::Convert);
 
@@ -85,7 +86,8 @@ class Normalizer {
       add(layout.groups, CeilDiv(kWindowValues / 8, chunks), &Normalizer::Merge);
       add(pieces, grain, &Normalizer::Rescale);
     }
-    if (layout.after) plan.passes.push_back(MovePass({layout.after->move}, layout.after->size, isa));
+    if (layout.after)
+      plan.passes.push_back(MovePass({layout.after->move}, layout.after->size, isa));
     return plan;
   }
 
@@ -110,7 +112,8 @@ class Normalizer {
   float Parameter(const CpuOperands& operands, size_t i, int64_t index) const {
     if (i >= layout_.parameters.size()) return 0;
     const auto& [memory, dtype, origin, stride] = layout_.parameters[i];
-    return static_cast<float>(LoadReal(dtype, MemoryOf(operands, memory) + origin + index * stride));
+    return static_cast<float>(
+        LoadReal(dtype, MemoryOf(operands, memory) + origin + index * stride));
   }
 
   Lists SavedLists(const CpuOperands& operands) const {
@@ -154,7 +157,8 @@ class Normalizer {
     for (size_t i = 0; i < term_floats_.size(); ++i) {
       if (!term_floats_[i].converted) continue;
       float* floats = FloatsAt(operands.scratch, term_floats_[i].origin);
-      tile.ForEach(0, [&](const Window::Offsets& at) { floats[at[0]] = Parameter(operands, i, at[0]); });
+      tile.ForEach(
+          0, [&](const Window::Offsets& at) { floats[at[0]] = Parameter(operands, i, at[0]); });
     }
   }
 
@@ -174,7 +178,8 @@ class Normalizer {
     walker_.Walk(operands, tile, true, [&](const auto& place, const NormalizationBlock& block) {
       if (kind_ == Kind::kSoftmax && kernel_.softmax != nullptr) return kernel_.softmax(block);
       measure_(block, {lists.shifts, lists.scales});
-      Finish(operands, place.channel, layout_.groups.inner().strides[kChannel], place.groups, lists);
+      Finish(operands, place.channel, layout_.groups.inner().strides[kChannel], place.groups,
+             lists);
       Apply(operands, place, block, lists);
     });
   }

@@ -18,7 +18,7 @@ constexpr std::string_view kSource =
 #include "kernels/normalization/normalization.cl.inc"
     ;
 
-constexpr int64_t kTermsPerItem = 8;     // The fewest that are worth a work-item.
+constexpr int64_t kTermsPerItem = 8;    // The fewest that are worth a work-item.
 constexpr int64_t kLongestShare = 256;  // With more for each work-item, groups are cut into chunks.
 constexpr int64_t kMostChunks = 1024;
 
@@ -57,7 +57,9 @@ GpuPlan PlanGpuNormalization(const Normalization& normalization, const GpuLimits
 
   // Neighbouring work-items should read neighbouring values.
   const bool across = inner.extent > 1 && std::abs(inner.strides[kX]) < std::abs(terms.strides[kX]);
-  const auto power_of_two = [](int64_t n) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(n)); };
+  const auto power_of_two = [](int64_t n) {
+    return static_cast<int64_t>(std::bit_ceil<uint64_t>(n));
+  };
   const int64_t group_size = limits.max_group_size;
   const int64_t side_by_side = across ? power_of_two(std::min<int64_t>(inner.extent, 16)) : 1;
   const int64_t team = std::min(power_of_two(CeilDiv(terms.extent, kTermsPerItem)),

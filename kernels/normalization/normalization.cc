@@ -71,8 +71,7 @@ int64_t NormalizationLayout::Reserve(int64_t bytes) {
 TensorInfo NormalizationLayout::WithEvenTerms(const TensorInfo& tensor, int first_axis,
                                               int end_axis, GpuOperand& memory) {
   if (TermsOf(tensor, first_axis, end_axis).rank() <= 1) return tensor;
-  TensorInfo packed =
-      tensor.Packed().PlacedAt(Reserve(tensor.dense_size())).value();
+  TensorInfo packed = tensor.Packed().PlacedAt(Reserve(tensor.dense_size())).value();
   const int64_t size = SizeOf(tensor.dtype());
   if (memory.kind == GpuOperand::Kind::kOutput) {
     after = {{Window::Over(packed, tensor), kScratchOperand, memory}, size};

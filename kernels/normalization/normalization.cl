@@ -27,7 +27,7 @@ typedef struct {
   List lists[4];  // Scale, bias, mean and variance.
 } Params;
 
-#define TENSORS                                                                         \
+#define TENSORS                                                                      \
   TENSOR(x), TENSOR(y), TENSOR(partials), TENSOR(scale), TENSOR(bias), TENSOR(mean), \
       TENSOR(variance)
 
@@ -96,9 +96,9 @@ kernel void normalize_groups(TENSORS, LAUNCH(Params)) {
   const bool merges = params->step == MERGE;
   const long first = (merges ? 0 : share.begin) + share.member;
   const long end = merges ? (share.real ? params->chunks : 0) : share.end;
-#define VALUE(i) (merges ? saved[2 * (i)] : load_real(from + (i) * params->strides[0]))
+#define VALUE(i) (merges ? saved[2 * (i)] : load_real(from + (i)*params->strides[0]))
 #define WEIGHT(i) \
-  (merges ? (float)min(params->chunk_length, params->terms - (i) * params->chunk_length) : 1.0f)
+  (merges ? (float)min(params->chunk_length, params->terms - (i)*params->chunk_length) : 1.0f)
 
   // A centre of minus infinity would turn the exponentials of such terms from 0 to NaN.
   float centre = exponential ? -FLT_MAX : 0;
@@ -120,11 +120,10 @@ kernel void normalize_groups(TENSORS, LAUNCH(Params)) {
     return;
   }
 
-  const float factor =
-      params->kind == SOFTMAX ? 1 / spread
-      : params->kind == LOG_SOFTMAX
-          ? log(spread)
-          : rsqrt(spread / (float)params->terms + as_float((uint)params->epsilon));
+  const float factor = params->kind == SOFTMAX ? 1 / spread
+                       : params->kind == LOG_SOFTMAX
+                           ? log(spread)
+                           : rsqrt(spread / (float)params->terms + as_float((uint)params->epsilon));
   const bool by_channel = params->kind == INSTANCE;
   const long channel = by_channel ? cursor_at(&params->channels, share.group).offsets[0] : 0;
   for (long i = share.begin + share.member; i < share.end; i += team) {

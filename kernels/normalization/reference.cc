@@ -67,11 +67,11 @@ class Reference {
     terms_.ForEach(0, [&](const Window::Offsets& term) {
       const double x = value(term) - centre;
       const int64_t position = by_term_ ? term[2] : group[2];
-      const double y = kind_ == Kind::kSoftmax      ? std::exp(x) / spread
-                       : kind_ == Kind::kLogSoftmax ? x - std::log(spread)
-                                                    : x / std::sqrt(spread + epsilon_) *
-                                                              parameter(0, position, 1) +
-                                                          parameter(1, position, 0);
+      const double y = kind_ == Kind::kSoftmax ? std::exp(x) / spread
+                       : kind_ == Kind::kLogSoftmax
+                           ? x - std::log(spread)
+                           : x / std::sqrt(spread + epsilon_) * parameter(0, position, 1) +
+                                 parameter(1, position, 0);
       StoreReal(dtype_, y, operands.outputs[0] + group[1] + term[1]);
     });
   }

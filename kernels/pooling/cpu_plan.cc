@@ -25,7 +25,8 @@ Window Outputs(const Pooling& pooling, const TensorInfo& input, const TensorInfo
                bool channels_last) {
   const auto& [z, y, x] = pooling.axes;
   Window window({input.offset(), output.offset()});
-  for (const int i : {0, 1}) window.Append({input.shape()[i], {input.strides()[i], output.strides()[i]}});
+  for (const int i : {0, 1})
+    window.Append({input.shape()[i], {input.strides()[i], output.strides()[i]}});
   window.Append({z.out, {0, z.to_stride, y.out}});
   window.Append({y.out, {0, y.to_stride, 1}});
   window.Append({x.out, {0, x.to_stride, 0, 1}});
@@ -89,8 +90,9 @@ class RowPooler {
     // Fewer channels at a time leave room for a few windows, which then share their columns.
     const int64_t lanes = kBufferBytes / kernel_.lane_size;
     const int64_t room = lanes / (x.span() + 7 * std::min(x.stride, x.span()));
-    const int64_t depth =
-        channels.extent <= room ? channels.extent : std::max<int64_t>(room < 32 ? room : room / 32 * 32, 1);
+    const int64_t depth = channels.extent <= room
+                              ? channels.extent
+                              : std::max<int64_t>(room < 32 ? room : room / 32 * 32, 1);
     const int64_t step = (lanes / depth - x.span()) / x.stride + 1;
     tile.ForEach(1, [&](const Window::Offsets& at) {
       for (int64_t c = 0; c < channels.extent; c += depth) {

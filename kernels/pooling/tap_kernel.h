@@ -37,7 +37,7 @@ struct TapKernel {
   bool is_max;
   int64_t lane_size;
   Combine to_lanes;
-  Combine from_lanes;                         // A sum is divided.
+  Combine from_lanes;                           // A sum is divided.
   void (*clear)(std::byte* to, int64_t lanes);  // Writes the value that changes no result.
 };
 

@@ -66,11 +66,13 @@ void Combine(const TapRows& given, const std::byte* from, std::byte* to) {
     int64_t i = 0;
     if constexpr (kStep == kLanes<LaneFor<In>>) {
       for (; i + 4 * kStep <= rows.length; i += 4 * kStep)
-        CombineVectors<kTap, In, Out, 4>(d, rows, source + i * sizeof(In), target + i * sizeof(Out));
+        CombineVectors<kTap, In, Out, 4>(d, rows, source + i * sizeof(In),
+                                         target + i * sizeof(Out));
     }
     for (; i < rows.length; i += kStep) {
       const int64_t at = std::min(i, rows.length - kStep);
-      CombineVectors<kTap, In, Out, 1>(d, rows, source + at * sizeof(In), target + at * sizeof(Out));
+      CombineVectors<kTap, In, Out, 1>(d, rows, source + at * sizeof(In),
+                                       target + at * sizeof(Out));
     }
   }
 }
@@ -91,9 +93,9 @@ constexpr TapKernel kRow = {kSimdIsa,
                             Combine<(kMax ? Tap::kMax : Tap::kMean), LaneFor<T>, T>,
                             Clear<LaneFor<T>, kMax>};
 
-constexpr TapKernel kKernels[] = {
-    kRow<float, true>,   kRow<Float16, true>, kRow<BFloat16, true>, kRow<int8_t, true>,
-    kRow<uint8_t, true>, kRow<float, false>,  kRow<Float16, false>, kRow<BFloat16, false>};
+constexpr TapKernel kKernels[] = {kRow<float, true>,    kRow<Float16, true>,  kRow<BFloat16, true>,
+                                  kRow<int8_t, true>,   kRow<uint8_t, true>,  kRow<float, false>,
+                                  kRow<Float16, false>, kRow<BFloat16, false>};
 
 }  // namespace
 }  // namespace tensord::simd

@@ -47,18 +47,27 @@ TEST_P(NormalizeTest, GivesKnownValues) {
       {"softmax", {}, {2, 2}, {{0, three, 1e4, 1e4}}, {0.25, 0.75, 0.5, 0.5}},
       {"softmax", {{"axis", 0}}, {2, 2}, {{0, -kInf, three, -1e30}}, {0.25, 0, 0.75, 1}},
       {"softmax", {}, {3, 2}, {{kNan, 0, kInf, 0, -kInf, -kInf}}, std::vector<double>(6, kNan)},
-      {"log_softmax", {}, {2, 3}, {{5, 5, 5, -200, 0, -kInf}}, {-three, -three, -three, -200, 0, -kInf}},
+      {"log_softmax",
+       {},
+       {2, 3},
+       {{5, 5, 5, -200, 0, -kInf}},
+       {-three, -three, -three, -200, 0, -kInf}},
       {"layer_norm", exact, {2, 2}, {{1, 3, 1e6, 1e6 - 8}, {2, 3}, {0, 1}}, {-2, 4, 2, -2}},
       {"layer_norm", {{"axis", 0}, {"epsilon", 3}}, {2, 2}, {{1, 3, 1, 3}}, {-0.5, 0.5, -0.5, 0.5}},
       {"layer_norm", {{"rms", true}, {"epsilon", 0}}, {2}, {{1, 7}, {5, 10}}, {1, 14}},
       {"instance_norm", exact, {1, 2, 2}, {{1, 3, 8, 0}, {2, 3}, {0, 1}}, {-2, 2, 4, -2}},
-      {"batch_norm", {{"epsilon", 1}}, {1, 2, 2}, {{1, 3, 8, 2}, {2, 3}, {0, 1}, {1, 5}, {3, 8}}, {0, 2, 4, -2}},
+      {"batch_norm",
+       {{"epsilon", 1}},
+       {1, 2, 2},
+       {{1, 3, 8, 2}, {2, 3}, {0, 1}, {1, 5}, {3, 8}},
+       {0, 2, 4, -2}},
   };
   for (const Case& c : cases) {
     GuardedTensors inputs;
     for (const std::vector<double>& values : c.inputs)
       inputs.emplace_back(Dense(kF32, inputs.empty() ? c.shape : Shape{2}), values);
-    EXPECT_TRUE(AreClose(backend().RunAll(c.op, c.attributes, inputs)[0].Values(), c.wanted, 0, 2e-6))
+    EXPECT_TRUE(
+        AreClose(backend().RunAll(c.op, c.attributes, inputs)[0].Values(), c.wanted, 0, 2e-6))
         << c.op;
   }
 }
@@ -83,7 +92,8 @@ TEST_P(NormalizeTest, LayerNormMatchesTheReference) {
       if (!terms.empty() && random_.Chance(0.1)) terms.back() = 1;
       inputs.push_back(Fill(AnyType(), terms));
     }
-    Check("layer_norm", {{"axis", axis}, {"rms", random_.Chance(0.3)}, {"epsilon", 0.1}}, inputs, 2e-4);
+    Check("layer_norm", {{"axis", axis}, {"rms", random_.Chance(0.3)}, {"epsilon", 0.1}}, inputs,
+          2e-4);
   }
 }
 

@@ -22,7 +22,8 @@ class PoolTest : public BackendTest {
     const char* op = is_max ? "max_pool" : "average_pool";
     const StatusOr<TensorInfo> result = Infer(op, attributes, info);
     if (!result.ok()) return;
-    const auto values = random.Pick<Random::Values>({Random::Values::kModerate, Random::Values::kSpecial});
+    const auto values =
+        random.Pick<Random::Values>({Random::Values::kModerate, Random::Values::kSpecial});
     const double tolerance = is_max ? 0 : Tolerance(info.dtype());
     const GuardedTensor input = RandomTensor(random, info, values);
     const Comparison any = RunBoth(random, op, attributes, input);
@@ -52,19 +53,34 @@ TEST_P(PoolTest, GivesKnownValues) {
   ExpectKnownValues({
       {"Max", "max_pool", with(2, 2), row, five, {4, 8}},
       {"Ceil", "average_pool", with(2, 2, {{"ceil_mode", true}}), row, five, {3, 7, 12}},
-      {"CeilDropsAWindowInThePad", "max_pool", with(2, 2, {{"ceil_mode", true}, {"pads", ones}}),
-       row, five, {2, 6, 12}},
+      {"CeilDropsAWindowInThePad",
+       "max_pool",
+       with(2, 2, {{"ceil_mode", true}, {"pads", ones}}),
+       row,
+       five,
+       {2, 6, 12}},
       {"PadsAreNotCounted", "average_pool", with(2, 2, {{"pads", ones}}), row, five, {2, 5, 10}},
-      {"PadsCountButNotOverhang", "average_pool",
-       with(4, 4, {{"pads", Ints{0, 1}}, {"count_pads", true}, {"ceil_mode", true}}), row, five,
+      {"PadsCountButNotOverhang",
+       "average_pool",
+       with(4, 4, {{"pads", Ints{0, 1}}, {"count_pads", true}, {"ceil_mode", true}}),
+       row,
+       five,
        {5, 6}},
       {"SameUpper", "max_pool", with(2, 2, {{"padding", "same_upper"}}), row, five, {4, 8, 12}},
       {"SameLower", "max_pool", with(2, 2, {{"padding", "same_lower"}}), row, five, {2, 6, 12}},
       {"Dilated", "average_pool", with(2, 1, {{"dilations", 3}}), row, five, {5, 8}},
-      {"NanWins", "max_pool", with(2, 1), row, {1, kNan, -kInf, -kInf, kInf},
+      {"NanWins",
+       "max_pool",
+       with(2, 1),
+       row,
+       {1, kNan, -kInf, -kInf, kInf},
        {kNan, kNan, -kInf, kInf}},
       {"OnlyPads", "max_pool", with(1, 9, {{"pads", ones}}), row, five, {-kInf}},
-      {"Bytes", "max_pool", with(2, 2, {{"pads", Ints{3, 0}}}), Dense(kI8, {1, 1, 3}), {-9, -7, -8},
+      {"Bytes",
+       "max_pool",
+       with(2, 2, {{"pads", Ints{3, 0}}}),
+       Dense(kI8, {1, 1, 3}),
+       {-9, -7, -8},
        {-128, -9, -7}},
       {"Plane", "max_pool", {{"kernel", Ints{2, 1}}}, square, {1, 4, 3, 2}, {3, 4}},
       {"GlobalMax", "global_max_pool", {}, square, {1, 4, 3, 2}, {4}},

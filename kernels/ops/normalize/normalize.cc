@@ -78,12 +78,13 @@ Normalization Parse(Kind kind, const Call& call) {
 Operator Make(Kind kind, int inputs, OperatorDescription description) {
   description.inputs = {kInputs, kInputs + inputs};
   description.types = {std::begin(kTypes), std::end(kTypes)};
-  return {std::move(description), std::bind_front(Infer, kind),
-          [kind](const Call& call, IsaSet isa) { return PlanCpuNormalization(Parse(kind, call), isa); },
-          [kind](const Call& call, const GpuLimits& limits) -> StatusOr<GpuPlan> {
-            return PlanGpuNormalization(Parse(kind, call), limits);
-          },
-          Operator::Order::kAsInput};
+  return {
+      std::move(description), std::bind_front(Infer, kind),
+      [kind](const Call& call, IsaSet isa) { return PlanCpuNormalization(Parse(kind, call), isa); },
+      [kind](const Call& call, const GpuLimits& limits) -> StatusOr<GpuPlan> {
+        return PlanGpuNormalization(Parse(kind, call), limits);
+      },
+      Operator::Order::kAsInput};
 }
 
 }  // namespace
@@ -91,7 +92,8 @@ Operator Make(Kind kind, int inputs, OperatorDescription description) {
 std::vector<Operator> Operators() {
   using enum AttributeType;
   const AttributeDescription axis = {"axis", kInt, "The axis to work along.", false, int64_t{-1}};
-  const AttributeDescription epsilon = {"epsilon", kFloat, "Is added to the variance.", false, 1e-5};
+  const AttributeDescription epsilon = {"epsilon", kFloat, "Is added to the variance.", false,
+                                        1e-5};
   return {
       Make(Kind::kSoftmax, 1,
            {.name = "softmax",
@@ -104,7 +106,8 @@ std::vector<Operator> Operators() {
             .help = "Gives the last axes mean 0 and variance 1, then scales and adds the bias.",
             .attributes = {{"axis", kInt, "The first of those axes.", false, int64_t{-1}},
                            epsilon,
-                           {"rms", kBool, "Take the mean as 0, for RMS normalization.", false, false}},
+                           {"rms", kBool, "Take the mean as 0, for RMS normalization.", false,
+                            false}},
             .optional_inputs = 2}),
       Make(Kind::kInstance, 3,
            {.name = "instance_norm",

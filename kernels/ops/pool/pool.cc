@@ -47,7 +47,8 @@ Status Measure(const Call& call, PoolAxis& axis) {
     if (axis.before != 0 || axis.after != 0)
       return InvalidArgument("padding is %s; then pads must be left out", padding);
     axis.out = CeilDiv(axis.in, axis.stride);
-    const int64_t total = std::max<int64_t>((axis.out - 1) * axis.stride + axis.span() - axis.in, 0);
+    const int64_t total =
+        std::max<int64_t>((axis.out - 1) * axis.stride + axis.span() - axis.in, 0);
     axis.before = padding == "same_upper" ? total / 2 : total - total / 2;
     axis.after = total - axis.before;
     return {};
@@ -60,7 +61,8 @@ Status Measure(const Call& call, PoolAxis& axis) {
                            padded);
   }
   axis.out = room < 0 ? 0 : room / axis.stride + 1;
-  if (ceil_mode && axis.out > 0 && (axis.out - 1) * axis.stride >= axis.before + axis.in) --axis.out;
+  if (ceil_mode && axis.out > 0 && (axis.out - 1) * axis.stride >= axis.before + axis.in)
+    --axis.out;
   return {};
 }
 
@@ -90,8 +92,8 @@ StatusOr<Pooling> Parse(bool is_max, const Call& call) {
     covered *= std::clamp<int64_t>(axis.in, 1, axis.span());
   }
   if (covered <= kMaxCovered) return pooling;
-  return InvalidArgument("a window covers %d elements; it may cover 2^18, unless the pool is global",
-                         covered);
+  return InvalidArgument(
+      "a window covers %d elements; it may cover 2^18, unless the pool is global", covered);
 }
 
 Outputs Infer(bool is_max, const Call& call) {
@@ -118,10 +120,13 @@ Operator Local(bool is_max, const char* name, const char* help) {
                      {"strides", kInts, "The steps between windows. Default: 1."},
                      {"dilations", kInts, "The steps between taps. Default: 1."},
                      {"pads", kInts, "The padding before each axis, then after each. Default: 0."},
-                     {"padding", kString,
+                     {"padding",
+                      kString,
                       "With same, there is a window for each stride, and an odd pad goes after "
                       "(upper) or before (lower).",
-                      false, "explicit", {"explicit", "same_upper", "same_lower"}},
+                      false,
+                      "explicit",
+                      {"explicit", "same_upper", "same_lower"}},
                      {"ceil_mode", kBool,
                       "Keep a last window that overhangs, unless it starts past the input.", false,
                       false}},
@@ -170,10 +175,11 @@ Operator Global(bool is_max, const char* name, const char* help) {
 }  // namespace
 
 std::vector<Operator> Operators() {
-  return {Local(true, "max_pool", "Finds the greatest value in each window of [N, C, ...]. NaN wins."),
-          Local(false, "average_pool", "Averages each window of [N, C, ...]."),
-          Global(true, "global_max_pool", "Finds the greatest value in each channel of [N, C, ...]."),
-          Global(false, "global_average_pool", "Averages each channel of [N, C, ...].")};
+  return {
+      Local(true, "max_pool", "Finds the greatest value in each window of [N, C, ...]. NaN wins."),
+      Local(false, "average_pool", "Averages each window of [N, C, ...]."),
+      Global(true, "global_max_pool", "Finds the greatest value in each channel of [N, C, ...]."),
+      Global(false, "global_average_pool", "Averages each channel of [N, C, ...].")};
 }
 
 }  // namespace tensord::ops::pool

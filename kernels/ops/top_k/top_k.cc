@@ -1,0 +1,110 @@
+// top_k: description, shape rule and reference.
+#include "kernels/ops/top_k/top_k.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/arithmetic.h"
+#include "core/errors.h"
+#include "kernels/cpu/real.h"
+#include "kernels/movement/movement.h"
+
+namespace tensord::ops::top_k {
+namespace {
+
+using enum TopK::Operand;
+
+StatusOr<int> Axis(const Call& call) {
+  return NormalizeAxis(call.Get<int64_t>("axis"), call.inputs[0].rank());
+}
+
+StatusOr<std::vector<TensorInfo>> Infer(const Call& call) {
+  const TensorInfo& input = call.inputs[0];
+  TD_ASSIGN_OR_RETURN(const int axis, Axis(call));
+  // The limit keeps the size of the scratch from overflowing.
+  if (input.channels() != 1 || input.num_elements() > int64_t{1} << 48) {
+    return InvalidArgument("input x is %s; it must hold single values, and at most 2^48",
+                           input.ToString());
+  }
+  Shape shape = input.shape();
+  const int64_t k = call.Get<int64_t>("k");
+  if (k < 0 || k > shape[axis])
+    return InvalidArgument("k is %d; it must be from 0 to the axis's extent, %d", k, shape[axis]);
+  shape[axis] = k;
+  TD_ASSIGN_OR_RETURN(TensorInfo values, WithShape(input, shape));
+  TD_ASSIGN_OR_RETURN(TensorInfo indices, TensorInfo::Dense(DType::kI64, shape));
+  return std::vector{std::move(values), std::move(indices)};
+}
+
+TopK Parse(const Call& call) {
+  const TensorInfo& indices = call.outputs[1];
+  Window rows = Window::Over(call.inputs[0], call.outputs[0]);
+  rows.origin()[kIndices] = indices.offset();
+  for (int i = 0; i < indices.rank(); ++i) rows.dim(i).strides[kIndices] = indices.strides()[i];
+  const Window::Dim terms = rows.Remove(*Axis(call));
+  rows = rows.InMemoryOrder(kX);
+  rows.MakeDense(kNumber, 1);
+  return {call.inputs[0].dtype(), call.Get<int64_t>("k"), call.Get<bool>("largest"), rows, terms};
+}
+
+// Sorts a copy of each row.
+CpuPlan PlanReference(const TopK& top) {
+  struct Term {
+    long double value;  // On both architectures it holds any 64-bit integer.
+    int64_t index;
+  };
+  const auto load = [dtype = top.dtype](const std::byte* from) -> long double {
+    if (IsFloat(dtype) || SizeOf(dtype) < 8) return LoadReal(dtype, from);
+    uint64_t bits;
+    std::memcpy(&bits, from, sizeof(bits));
+    if (dtype == DType::kI64) return static_cast<int64_t>(bits);
+    return bits;
+  };
+  const auto less = [](long double a, long double b) { return !std::isnan(a) && !(a >= b); };
+  const auto precedes = [less, largest = top.largest](const Term& a, const Term& b) {
+    if (less(a.value, b.value)) return !largest;
+    return less(b.value, a.value) ? largest : a.index < b.index;
+  };
+  const int64_t length = top.terms.extent;
+  const auto run = [=](const CpuOperands& operands, const Window& tile) {
+    tile.ForEach(0, [&](const Window::Offsets& row) {
+      Term* terms = reinterpret_cast<Term*>(operands.scratch) + row[kNumber] * length;
+      for (int64_t i = 0; i < length; ++i)
+        terms[i] = {load(operands.inputs[0] + row[kX] + i * top.terms.strides[kX]), i};
+      std::sort(terms, terms + length, precedes);
+      for (int64_t i = 0; i < top.k; ++i) top.Write(operands, row, i, terms[i].index);
+    });
+  };
+  return {.kernel = std::string("scalar/top_k_") + DTypeName(top.dtype),
+          .passes = {{top.rows, CeilDiv(1024, length), run}},
+          .scratch_bytes = top.rows.size() * length * static_cast<int64_t>(sizeof(Term))};
+}
+
+CpuPlan PlanCpu(const Call& call, IsaSet isa) {
+  if (call.outputs[0].num_elements() == 0) return {.kernel = "scalar/top_k"};
+  return isa.Has(kSimdIsa) ? PlanSelection(Parse(call)) : PlanReference(Parse(call));
+}
+
+StatusOr<GpuPlan> PlanGpu(const Call& /*call*/, const GpuLimits& /*limits*/) {
+  return Status(StatusCode::kUnimplemented, "it runs only on the CPU");
+}
+
+}  // namespace
+
+std::vector<Operator> Operators() {
+  using enum AttributeType;
+  OperatorDescription description = {
+      .name = "top_k",
+      .help =
+          "Finds the k greatest values along an axis, in order. NaN is greatest, and ties go to "
+          "the lower index. CPU only.",
+      .outputs = {"values", "indices"},
+      .attributes = {{"k", kInt, "How many to find.", true},
+                     {"axis", kInt, "The axis to search.", false, int64_t{-1}},
+                     {"largest", kBool, "If false, find the least.", false, true}}};
+  std::ranges::copy_if(kAllDTypes, std::back_inserter(description.types),
+                       [](DType dtype) { return IsFloat(dtype) || IsInteger(dtype); });
+  return {{std::move(description), Infer, PlanCpu, PlanGpu}};
+}
+
+}  // namespace tensord::ops::top_k

@@ -1,0 +1,39 @@
+// A validated top_k.
+#ifndef TENSORD_KERNELS_OPS_TOP_K_TOP_K_H_
+#define TENSORD_KERNELS_OPS_TOP_K_TOP_K_H_
+
+#include <cstdint>
+#include <cstring>
+
+#include "core/dtype.h"
+#include "core/window.h"
+#include "kernels/cpu/plan.h"
+
+namespace tensord::ops::top_k {
+
+struct TopK {
+  // The operands of `rows` and `terms`. kNumber counts the rows.
+  enum Operand : uint8_t { kX, kValues, kIndices, kNumber };
+
+  // Gives term `index` of a row its place in the outputs.
+  void Write(const CpuOperands& operands, const Window::Offsets& row, int64_t place,
+             int64_t index) const {
+    std::memcpy(operands.outputs[0] + row[kValues] + place * terms.strides[kValues],
+                operands.inputs[0] + row[kX] + index * terms.strides[kX], SizeOf(dtype));
+    std::memcpy(operands.outputs[1] + row[kIndices] + place * terms.strides[kIndices], &index,
+                sizeof(index));
+  }
+
+  DType dtype;
+  int64_t k;
+  bool largest;
+  Window rows;
+  Window::Dim terms;
+};
+
+// The outputs must not be empty. Needs kSimdIsa.
+CpuPlan PlanSelection(const TopK& top);
+
+}  // namespace tensord::ops::top_k
+
+#endif  // TENSORD_KERNELS_OPS_TOP_K_TOP_K_H_

@@ -1,0 +1,36 @@
+// The vector loops of top_k and nms. Both need kSimdIsa.
+#ifndef TENSORD_KERNELS_RANKING_SCAN_H_
+#define TENSORD_KERNELS_RANKING_SCAN_H_
+
+#include <cstddef>
+#include <cstdint>
+
+namespace tensord {
+
+// Lists, in order, the indices of those of `count` contiguous floats for which x * sign <= bar is
+// false; so a NaN on either side is a hit. Returns how many there are. `hits` has room for all.
+int64_t FindAbove(const std::byte* floats, int64_t count, float sign, float bar, uint16_t* hits);
+
+// Along two axes.
+struct Box {
+  float low[2];
+  float high[2];
+  float area;
+};
+
+// Boxes side by side. One that is all zeros overlaps nothing.
+struct BoxBlock {
+  static constexpr int kSize = 8;
+
+  float low[2][kSize];
+  float high[2][kSize];
+  float area[kSize];
+};
+
+// Whether the intersection over union with any box in `count` blocks exceeds `bar`, which is not
+// negative. The arithmetic is that of ONNX's reference, to the bit.
+bool OverlapsAny(const Box& box, const BoxBlock* blocks, int64_t count, float bar);
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_RANKING_SCAN_H_
