@@ -17,8 +17,9 @@ kernel void tiled(OPERANDS, LAUNCH(Params)) {
   if (GROUP >= end_group) return;
   const Tile tile = tile_of(params, GROUP);
   const uint id = get_local_id(0);
-  const uint lane = id % LANES;
-  const uint line = id / LANES;
+  // Each four work-items make a square, so that every read of local memory serves two of them.
+  const uint lane = (id & 1) | (id >> 1 & 6);
+  const uint line = (id >> 1 & 1) | (id >> 3 & ~1);
 
   global const float4* x =
       (global const float4*)(MEMORY(x) + start_of(params, &params->x, tile.matrix));
