@@ -7,6 +7,7 @@
 #include "core/copy.h"
 #include "core/errors.h"
 #include "kernels/arena.h"
+#include "kernels/opencl/stream_copy.h"
 
 namespace tensord {
 namespace {
@@ -190,8 +191,13 @@ StatusOr<bool> GpuRun::Upload(Clock::time_point until) {
         TD_RETURN_IF_ERROR(frame_->inputs.Write(at, copy.host + piece.origin()[0], piece.size()));
         TD_CL(clFinish, device_.queue());
       } else {
-        CopyWindow(piece, copy.size, copy.host, frame_->inputs.host() + copy.staged_at);
-        if (copy.window.size() * copy.size < kSendBytes) continue;
+        const bool large = copy.window.size() * copy.size >= kSendBytes;
+        if (large && copy.is_span) {
+          StreamCopy(copy.host + piece.origin()[0], piece.size(), frame_->inputs.host() + at);
+        } else {
+          CopyWindow(piece, copy.size, copy.host, frame_->inputs.host() + copy.staged_at);
+        }
+        if (!large) continue;
         TD_RETURN_IF_ERROR(frame_->inputs.Send(at + piece.size() * copy.size));
         TD_CL(clFlush, device_.queue());
       }

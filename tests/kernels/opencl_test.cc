@@ -7,6 +7,7 @@
 #include "kernels/opencl/discovery.h"
 #include "kernels/opencl/program_cache.h"
 #include "kernels/opencl/sequence.h"
+#include "kernels/opencl/stream_copy.h"
 #include "kernels/registry.h"
 
 namespace tensord {
@@ -27,6 +28,18 @@ TEST(DiscoveryTest, PrefersARealGpuAndSaysWhatItPassedOver) {
   passed.clear();
   EXPECT_EQ(RankClDevices(devices, "pocl", passed).at(0).name, "pthread");
   EXPECT_EQ(passed.at(1).reason, "its name does not contain 'pocl'");
+}
+
+TEST(StreamCopyTest, CopiesJustItsBytesAtAnyAlignment) {
+  for (const int64_t size : {0, 1, 63, 256, 319, 5000}) {
+    for (const int misalignment : {0, 1, 16}) {
+      const GuardedTensor from(Dense(kU8, {size}));
+      const GuardedTensor to(from.info(), true, misalignment);
+      from.Write(Random(size).Fill(from.info(), Random::Values::kAnyBits));
+      StreamCopy(from.host().data(), size, to.host().data());
+      EXPECT_TRUE(to.Read() == from.Read() && to.PaddingIsIntact()) << size << " " << misalignment;
+    }
+  }
 }
 
 class OpenClCacheTest : public testing::Test {
