@@ -197,6 +197,8 @@ Values Builder::Ops(const std::string& op, Values inputs, Attributes attributes,
     ValueInfo& value = NewValue(ResultType(node, inputs, i));
     value.is_fixed = is_fixed;
     value.is_unknown = is_unknown;
+    value.node = graph_.nodes.size();
+    if (results == 1) value.inputs = inputs;
     node.outputs.push_back(value.name);
     outputs.push_back(&value);
   }

@@ -28,6 +28,9 @@ struct ValueInfo {
   bool is_fixed = false;
   // Whether it follows from something that was refused, so that even its type is a guess.
   bool is_unknown = false;
+  // Of a node's one result: the node's place in the graph, and its inputs.
+  std::optional<size_t> node = {};
+  std::vector<const ValueInfo*> inputs = {};
   // To be reported if the value is used.
   Status error = {};
 };

@@ -197,7 +197,7 @@ constexpr Converter kConverters[] = {
     {"LeakyRelu", LeakyRelu, "leaky_relu"},
     {"Less", Binary, "less"},
     {"LessOrEqual", Binary, "less_equal"},
-    {"Log", Unary, "log"},
+
     {"Log1p", Unary, "log1p"},
     {"Max", Variadic, "maximum"},
     {"Mean", Mean},

@@ -62,6 +62,38 @@ Values ReduceLogSumExp(Node& n, Builder& b, const char* op) {
   return {b.Cast(b.Op("add", {log, Reshape(b, shift, ShapeOf(b, log))}), n.Input(0)->dtype)};
 }
 
+// log(sum(exp(x))), where the greatest x along the axes is 0. The ones that those give are counted
+// apart, so that small terms are not lost.
+Value LogOfShiftedSum(Builder& b, Value x, const Attributes& along) {
+  const Value is_greatest = b.With("equal", x, 0);
+  const Value others = b.Op("select", {is_greatest, b.Scalar(0, x->dtype), b.Op("exp", {x})});
+  const Value ties = b.With("subtract", b.Op("sum", {b.Cast(is_greatest, x->dtype)}, along), 1);
+  return b.Op("log1p", {b.Op("add", {b.Op("sum", {others}, along), ties})});
+}
+
+// Null unless `x` comes from `op`, with no computed attribute.
+const Graph::Node* Maker(Builder& b, Value x, std::string_view op) {
+  const Graph::Node* node = x->node ? &b.graph().nodes[*x->node] : nullptr;
+  return node != nullptr && node->op == op && node->computed.empty() ? node : nullptr;
+}
+
+// Recognises log(sum(exp(x - max(x)))), as log-softmax is spelled out, to compute it accurately.
+Values Log(Node& n, Builder& b, const char* op) {
+  const Value x = n.Input(0);
+  const Graph::Node* sum = Maker(b, x, "sum");
+  const Value shifted = sum != nullptr && Maker(b, x->inputs[0], "exp") != nullptr
+                            ? x->inputs[0]->inputs[0]
+                            : nullptr;
+  if (shifted == nullptr || Maker(b, shifted, "subtract") == nullptr) return {b.Op(op, {x})};
+  const Graph::Node* max = Maker(b, shifted->inputs[1], "max");
+  if (max == nullptr || max->inputs[0] != shifted->inputs[0]->name) return {b.Op(op, {x})};
+  const Attributes along = sum->attributes;
+  Attributes keeping = along;
+  keeping["keep_dims"] = true;
+  if (max->attributes != keeping) return {b.Op(op, {x})};
+  return {b.Cast(LogOfShiftedSum(b, Widen(b, shifted), along), x->dtype)};
+}
+
 Values ArgReduce(Node& n, Builder& b, const char* op) {
   return {b.Op(op, {n.Input(0)},
                {{"axis", n.Int("axis", 0)},
@@ -76,10 +108,21 @@ Value Hardmax(Builder& b, Value x, int64_t axis) {
   return b.Cast(b.Op("equal", {index, indices}), x->dtype);
 }
 
+// The operators take no f64.
+Value ComposedSoftmax(Builder& b, std::string_view op, Value x, int64_t axis) {
+  const Attributes along = {{"axis", Ints{axis}}, {"keep_dims", true}};
+  const Value shifted = b.Op("subtract", {x, b.Op("max", {x}, along)});
+  if (op == "log_softmax") return b.Op("subtract", {shifted, LogOfShiftedSum(b, shifted, along)});
+  const Value powers = b.Op("exp", {shifted});
+  return b.Op("divide", {powers, b.Op("sum", {powers}, along)});
+}
+
 // With no `op`, Hardmax.
 Values Softmax(Node& n, Builder& b, const char* op) {
   const auto along = [&](Value x, int64_t axis) {
-    return op != nullptr ? b.Op(op, {x}, {{"axis", axis}}) : Hardmax(b, x, axis);
+    if (op == nullptr) return Hardmax(b, x, axis);
+    if (x->dtype == DType::kF64) return ComposedSoftmax(b, op, x, axis);
+    return b.Op(op, {x}, {{"axis", axis}});
   };
   const Value x = n.Input(0);
   const int64_t axis = n.Int("axis", n.opset() < 13 ? 1 : -1);
@@ -92,6 +135,7 @@ constexpr Converter kConverters[] = {
     {"ArgMax", ArgReduce, "argmax"},
     {"ArgMin", ArgReduce, "argmin"},
     {"Hardmax", Softmax},
+    {"Log", Log, "log"},
     {"LogSoftmax", Softmax, "log_softmax"},
     {"ReduceL1", ReduceL1, "sum"},
     {"ReduceL2", ReduceL2, "sum_square"},

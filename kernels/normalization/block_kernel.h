@@ -49,6 +49,7 @@ struct BlockKernel {
   DType dtype;
   bool across;
   Measure exponentials;
+  Measure excesses;  // The same less 1, without losing the terms that are far below the greatest.
   Measure moments;
   Measure squares;  // The centre is 0.
   Apply linear;

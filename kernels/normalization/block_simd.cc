@@ -62,10 +62,10 @@ HWY_INLINE void MapRow(std::byte* row, int64_t length, Result result) {
   StoreAt<T>(last, row, length - kStep);
 }
 
-enum class Measured : uint8_t { kExponentials, kMoments, kSquares, kSoftmax };
+enum class Measured : uint8_t { kExponentials, kExcesses, kMoments, kSquares, kSoftmax };
 
 constexpr bool IsExponential(Measured what) {
-  return what == Measured::kExponentials || what == Measured::kSoftmax;
+  return what != Measured::kMoments && what != Measured::kSquares;
 }
 
 // What a value adds to the spread. For a softmax, that is kept in the output.
@@ -74,8 +74,16 @@ HWY_INLINE V Spread(const std::byte* x, std::byte* y, int64_t index, V centre) {
   const V distance = hn::Sub(LoadAt<T>(x, index), centre);
   if constexpr (!IsExponential(kWhat)) return hn::Mul(distance, distance);
   const V power = FastExp(distance);
+  if constexpr (kWhat == Measured::kExcesses)
+    return hn::IfThenZeroElse(hn::Eq(distance, hn::Zero(kD)), power);
   if constexpr (kWhat == Measured::kSoftmax) StoreAt<T>(power, y, index);
   return power;
+}
+
+// 1 for a value that an excess leaves out of the spread, to count it apart.
+template <typename T>
+HWY_INLINE V Tie(const std::byte* x, int64_t index, V centre) {
+  return hn::IfThenElseZero(hn::Eq(LoadAt<T>(x, index), centre), SplatFloat(1));
 }
 
 template <typename T, Measured kWhat>
@@ -105,6 +113,11 @@ void MeasureAlong(const NormalizationBlock& given, Statistics statistics) {
       found[r] = FoldRow<Total>(block.length, hn::Zero(kD), [&](int64_t i) INLINE_LAMBDA {
         return Spread<T, kWhat>(x, y, i, centre);
       });
+      if constexpr (kWhat == Measured::kExcesses) {
+        const auto tie = [&](int64_t i) INLINE_LAMBDA { return Tie<T>(x, i, centre); };
+        const V ties = FoldRow<Total>(block.length, hn::Zero(kD), tie);
+        found[r] = hn::Add(found[r], hn::Sub(ties, SplatFloat(1)));
+      }
       if constexpr (kWhat != Measured::kSoftmax) {
         statistics.centres[first + r] = hn::GetLane(centre);
         statistics.spreads[first + r] = hn::GetLane(found[r]);
@@ -146,6 +159,11 @@ void MeasureAcross(const NormalizationBlock& given, Statistics statistics) {
     }
     for (int s = 0; kWhat == Measured::kMoments && s < kStrip; ++s)
       centres[s] = hn::Div(centres[s], SplatFloat(static_cast<float>(block.rows)));
+    if constexpr (kWhat == Measured::kExcesses) {
+      for (V& spread : spreads) spread = SplatFloat(-1);
+      for_each([&](const std::byte* x, std::byte*, int64_t i, int s)
+                   INLINE_LAMBDA { spreads[s] = hn::Add(spreads[s], Tie<T>(x, i, centres[s])); });
+    }
     for_each([&](const std::byte* x, std::byte* y, int64_t i, int s) INLINE_LAMBDA {
       spreads[s] = hn::Add(spreads[s], Spread<T, kWhat>(x, y, i, centres[s]));
     });
@@ -227,6 +245,7 @@ constexpr BlockKernel kRow = {kSimdIsa,
                               kDTypeOf<T>,
                               kAcross,
                               Measure<T, kAcross, Measured::kExponentials>,
+                              Measure<T, kAcross, Measured::kExcesses>,
                               Measure<T, kAcross, Measured::kMoments>,
                               Measure<T, kAcross, Measured::kSquares>,
                               Apply<T, kAcross, false>,

@@ -41,9 +41,10 @@ class Normalizer {
         layout_(layout),
         kernel_(kernel),
         walker_(layout, kernel),
-        measure_(normalization.is_softmax() ? kernel.exponentials
-                 : kind_ == Kind::kRms      ? kernel.squares
-                                            : kernel.moments),
+        measure_(kind_ == Kind::kSoftmax      ? kernel.exponentials
+                 : kind_ == Kind::kLogSoftmax ? kernel.excesses
+                 : kind_ == Kind::kRms        ? kernel.squares
+                                              : kernel.moments),
         apply_(kind_ == Kind::kSoftmax ? kernel.exponential : kernel.linear) {
     if (by_term_) {
       for (size_t i = 0; i < 2; ++i) term_floats_[i] = PlaceFloats(i);
@@ -132,7 +133,7 @@ class Normalizer {
     const float terms = kind_ == Kind::kBatch ? 1 : static_cast<float>(layout_.terms.extent);
     for (int64_t i = 0; i < count; ++i) {
       float& scale = lists.scales[i];
-      lists.offsets[i] = kind_ == Kind::kLogSoftmax ? -std::log(scale) : 0;
+      lists.offsets[i] = kind_ == Kind::kLogSoftmax ? -std::log1p(scale) : 0;
       scale = kind_ == Kind::kSoftmax      ? 1 / scale
               : kind_ == Kind::kLogSoftmax ? 1
                                            : 1 / std::sqrt(scale / terms + epsilon_);
@@ -211,8 +212,12 @@ class Normalizer {
       });
       if (!exponential) total /= static_cast<double>(layout_.terms.extent);
       double sum = 0;
+      int64_t ties = 0;
       for_each([&](double centre, double spread, double count) {
         const double distance = centre - total;
+        // The first chunk with the greatest value gives its excess, and the others their whole
+        // sums.
+        if (kind_ == Kind::kLogSoftmax && (distance != 0 || ++ties > 1)) spread += 1;
         sum += exponential ? spread * std::exp(distance) : spread + count * distance * distance;
       });
       all.shifts[i] = static_cast<float>(total);

@@ -107,13 +107,20 @@ kernel void normalize_groups(TENSORS, LAUNCH(Params)) {
   centre = combine_team(params, &share, (local float*)shared, exponential, centre);
   if (!exponential) centre /= (float)(merges ? params->terms : share.end - share.begin);
 
+  // For a logarithm the spread is the sum less 1, and the ones of the greatest terms are counted
+  // apart, so that small terms are not lost.
+  const bool logarithm = params->kind == LOG_SOFTMAX;
   float spread = 0;
+  float ties = 0;
   for (long i = first; i < end; i += team) {
     const float distance = VALUE(i) - centre;
-    const float own = merges ? saved[2 * i + 1] : exponential ? 1 : 0;
+    float own = merges ? saved[2 * i + 1] : params->kind == SOFTMAX ? 1 : 0;
+    if (distance == 0) ++ties;
+    if (logarithm && distance != 0) ++own;
     spread += exponential ? own * exp(distance) : own + WEIGHT(i) * distance * distance;
   }
   spread = combine_team(params, &share, (local float*)shared + GROUP_SIZE, false, spread);
+  if (logarithm) spread += combine_team(params, &share, (local float*)shared, false, ties) - 1;
   if (!share.real) return;
   if (params->step == SAVE) {
     if (share.member == 0) vstore2((float2)(centre, spread), share.chunk, saved);
@@ -121,8 +128,8 @@ kernel void normalize_groups(TENSORS, LAUNCH(Params)) {
   }
 
   const float factor = params->kind == SOFTMAX ? 1 / spread
-                       : params->kind == LOG_SOFTMAX
-                           ? log(spread)
+                       : logarithm
+                           ? log1p(spread)
                            : rsqrt(spread / (float)params->terms + as_float((uint)params->epsilon));
   const bool by_channel = params->kind == INSTANCE;
   const long channel = by_channel ? cursor_at(&params->channels, share.group).offsets[0] : 0;

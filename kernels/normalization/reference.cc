@@ -51,11 +51,14 @@ class Reference {
 
     double centre = 0;  // The greatest value or the mean.
     double spread = 0;  // The sum of exponentials or the variance.
+    double excess = 0;  // That sum less 1, without losing its small terms.
     const auto count = static_cast<double>(terms());
     if (kind_ == Kind::kSoftmax || kind_ == Kind::kLogSoftmax) {
       centre = -std::numeric_limits<double>::infinity();
       terms_.ForEach(0, [&](const Window::Offsets& at) { centre = std::max(centre, value(at)); });
       spread = sum([&](double x) { return std::exp(x - centre); });
+      excess = sum([&](double x) { return x - centre == 0 ? 0 : std::exp(x - centre); }) +
+               (sum([&](double x) { return x - centre == 0 ? 1.0 : 0.0; }) - 1);
     } else if (kind_ == Kind::kBatch) {
       centre = parameter(2, group[2], 0);
       spread = parameter(3, group[2], 0);
@@ -69,7 +72,7 @@ class Reference {
       const int64_t position = by_term_ ? term[2] : group[2];
       const double y = kind_ == Kind::kSoftmax ? std::exp(x) / spread
                        : kind_ == Kind::kLogSoftmax
-                           ? x - std::log(spread)
+                           ? x - std::log1p(excess)
                            : x / std::sqrt(spread + epsilon_) * parameter(0, position, 1) +
                                  parameter(1, position, 0);
       StoreReal(dtype_, y, operands.outputs[0] + group[1] + term[1]);
