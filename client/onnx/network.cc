@@ -3,6 +3,7 @@
 
 #include "client/onnx/compose.h"
 #include "client/onnx/converters.h"
+#include "core/arithmetic.h"
 
 namespace tensord::importer {
 namespace {
@@ -45,9 +46,35 @@ Values MaxPool(Node& n, Builder& b, const char* op) {
   return {b.Op(op, {n.Input(0)}, PoolAttributes(n, b))};
 }
 
+// Turns ceil_mode into more padding, as far as a window could overhang and still start in the
+// input.
+void PadForOverhang(Node& n, Attributes& attributes) {
+  const Ints kernel = std::get<Ints>(attributes["kernel"]);
+  const size_t count = kernel.size();
+  const Ints strides = n.List("strides").value_or(Ints(count, 1));
+  const Ints dilations = n.List("dilations").value_or(Ints(count, 1));
+  Ints pads = n.List("pads").value_or(Ints(2 * count, 0));
+  if (strides.size() != count || dilations.size() != count || pads.size() != 2 * count) return;
+  for (size_t i = 0; i < count; ++i) {
+    const Checked reach = (Checked(kernel[i]) - 1) * dilations[i];
+    const Checked padded = Checked(pads[count + i]) + strides[i] - 1;
+    if (!reach.ok() || !padded.ok()) return;  // The daemon refuses it.
+    pads[count + i] = std::max(pads[count + i], std::min(padded.value(), reach.value()));
+  }
+  attributes["pads"] = pads;
+  attributes["ceil_mode"] = false;
+}
+
 Values AveragePool(Node& n, Builder& b, const char* op) {
   Attributes attributes = PoolAttributes(n, b);
-  attributes["count_pads"] = n.Flag("count_include_pad");
+  const bool count_pads = n.Flag("count_include_pad");
+  attributes["count_pads"] = count_pads;
+  // ONNX does not say whether an overhang counts as padding. In PyTorch, which has no dilated
+  // average, it does not; in ONNX's one test of it, which is dilated, it does.
+  const bool is_dilated = std::ranges::any_of(n.List("dilations").value_or(Ints{}),
+                                              [](int64_t step) { return step > 1; });
+  if (count_pads && is_dilated && std::get<bool>(attributes["ceil_mode"]))
+    PadForOverhang(n, attributes);
   return {b.Op(op, {n.Input(0)}, attributes)};
 }
 
@@ -65,7 +92,7 @@ Value NormOfWindows(Node& n, Builder& b, const char* op, const Attributes& attri
 
 Values LpPool(Node& n, Builder& b, const char* op) {
   Attributes attributes = PoolAttributes(n, b);
-  if (std::get<bool>(attributes["ceil_mode"])) b.Refuse("with ceil_mode");
+  if (std::get<bool>(attributes["ceil_mode"])) PadForOverhang(n, attributes);
   attributes["count_pads"] = true;
   const Value count = Product(b, b.List(std::get<Ints>(attributes["kernel"])));
   return {NormOfWindows(n, b, op, attributes, count)};

@@ -108,7 +108,7 @@ Value Hardmax(Builder& b, Value x, int64_t axis) {
   return b.Cast(b.Op("equal", {index, indices}), x->dtype);
 }
 
-// The operators take no f64.
+// By the steps of ONNX's definition.
 Value ComposedSoftmax(Builder& b, std::string_view op, Value x, int64_t axis) {
   const Attributes along = {{"axis", Ints{axis}}, {"keep_dims", true}};
   const Value shifted = b.Op("subtract", {x, b.Op("max", {x}, along)});
@@ -121,7 +121,9 @@ Value ComposedSoftmax(Builder& b, std::string_view op, Value x, int64_t axis) {
 Values Softmax(Node& n, Builder& b, const char* op) {
   const auto along = [&](Value x, int64_t axis) {
     if (op == nullptr) return Hardmax(b, x, axis);
-    if (x->dtype == DType::kF64) return ComposedSoftmax(b, op, x, axis);
+    // The operators take no f64, and in f16 ONNX's results have each step's rounding.
+    if (x->dtype == DType::kF64 || (x->dtype == DType::kF16 && op == std::string_view("softmax")))
+      return ComposedSoftmax(b, op, x, axis);
     return b.Op(op, {x}, {{"axis", axis}});
   };
   const Value x = n.Input(0);

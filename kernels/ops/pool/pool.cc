@@ -89,7 +89,8 @@ StatusOr<Pooling> Parse(bool is_max, const Call& call) {
             .from_stride = input.strides()[2 + i],
             .to_stride = call.outputs.empty() ? 0 : call.outputs[0].strides()[2 + i]};
     TD_RETURN_IF_ERROR(Measure(call, axis));
-    covered *= std::clamp<int64_t>(axis.in, 1, axis.span());
+    // A row is read with the gaps between its taps.
+    covered *= std::clamp<int64_t>(axis.in, 1, i + 1 == spatial ? axis.span() : axis.kernel);
   }
   if (covered <= kMaxCovered) return pooling;
   return InvalidArgument(
