@@ -12,7 +12,7 @@
 
 namespace tensord {
 
-CpuPool::CpuPool(int threads, const Topology& topology, std::function<void(int)> work)
+CpuPool::CpuPool(int threads, const Topology& topology, std::function<bool(int)> work)
     : work_(std::move(work)), workers_(threads) {
   for (int i = 0; i < threads; ++i) {
     std::thread& thread = workers_[i].thread = std::thread(&CpuPool::Serve, this, i);
@@ -40,17 +40,19 @@ void CpuPool::Wake(int index) {
 void CpuPool::Serve(int index) {
   std::atomic<uint32_t>& state = workers_[index].state;
   SpinPolicy spin;
-  while (true) {
-    spin.Wait([&] { return state.load(std::memory_order_relaxed) == kWoken; },
-              [&] {
-                uint32_t idle = kIdle;
-                state.compare_exchange_strong(idle, kAsleep);
-                while (state.load() == kAsleep)
-                  syscall(SYS_futex, &state, FUTEX_WAIT_PRIVATE, kAsleep, nullptr, nullptr, 0);
-              });
+  const auto woken = [&] { return state.load(std::memory_order_relaxed) == kWoken; };
+  for (bool more_soon = false;;) {
+    // A network has a hundred stages, and a sleep between two costs as much as a small one.
+    if (more_soon) SpinUntil(std::chrono::milliseconds(1), woken);
+    spin.Wait(woken, [&] {
+      uint32_t idle = kIdle;
+      state.compare_exchange_strong(idle, kAsleep);
+      while (state.load() == kAsleep)
+        syscall(SYS_futex, &state, FUTEX_WAIT_PRIVATE, kAsleep, nullptr, nullptr, 0);
+    });
     state.exchange(kIdle);
     if (stopping_) return;
-    work_(index);
+    more_soon = work_(index);
   }
 }
 

@@ -15,8 +15,9 @@ namespace tensord {
 // Worker threads that sleep until woken. What they do when awake is the owner's business.
 class CpuPool {
  public:
-  // Each worker calls work(index) when woken; it should return when it finds nothing to do.
-  CpuPool(int threads, const Topology& topology, std::function<void(int)> work);
+  // Each worker calls work(index) when woken; it should return when it finds nothing to do, and say
+  // whether more is about to come.
+  CpuPool(int threads, const Topology& topology, std::function<bool(int)> work);
   // Waits for the calls in progress.
   ~CpuPool();
 
@@ -32,7 +33,7 @@ class CpuPool {
 
   void Serve(int index);
 
-  const std::function<void(int)> work_;
+  const std::function<bool(int)> work_;
   std::vector<Worker> workers_;
   std::atomic<bool> stopping_ = false;
 };

@@ -227,6 +227,10 @@ void Scheduler::RunCpu(const Policy::CpuWork& work, Actions& actions) {
   const bool ready = JobOf(work.task).result_.status.ok();
   const bool background = work.task->priority == Priority::kBackground;
 
+  const int followed =
+      !work.whole && !background && work.stage + 1 < std::ssize(work.task->work.stage_windows) ? 1
+                                                                                               : 0;
+  stages_to_follow_ += followed;
   ++cpu_steps_running_;
   mutex_.Unlock();
   const bool woke_a_client = !actions.complete.empty();
@@ -244,6 +248,7 @@ void Scheduler::RunCpu(const Policy::CpuWork& work, Actions& actions) {
   const Time end = Now();
   mutex_.Lock();
 
+  stages_to_follow_ -= followed;
   --cpu_steps_running_;
   ++counters_.cpu_steps;
   counters_.cpu_batches += work.first ? 1 : 0;
@@ -253,8 +258,9 @@ void Scheduler::RunCpu(const Policy::CpuWork& work, Actions& actions) {
   Collect(actions);
 }
 
-void Scheduler::WorkOnCpu(int worker) {
+bool Scheduler::WorkOnCpu(int worker) {
   Actions actions;
+  bool more_soon = false;
   {
     const MutexLock lock(mutex_);
     --workers_on_their_way_;
@@ -264,9 +270,11 @@ void Scheduler::WorkOnCpu(int worker) {
     }
     worker_awake_[worker] = false;
     ++workers_asleep_;
+    more_soon = stages_to_follow_ > 0;
     Staff(actions);
   }
   Perform(actions);
+  return more_soon;
 }
 
 void Scheduler::KeepTime() {

@@ -89,7 +89,7 @@ class Scheduler {
 
   // Releases the lock while it performs `actions` and runs the work.
   void RunCpu(const Policy::CpuWork& work, Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void WorkOnCpu(int worker) ABSL_LOCKS_EXCLUDED(mutex_);
+  bool WorkOnCpu(int worker) ABSL_LOCKS_EXCLUDED(mutex_);
   void KeepTime() ABSL_LOCKS_EXCLUDED(mutex_);
   void SaveCosts() ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -114,6 +114,7 @@ class Scheduler {
   std::vector<bool> worker_awake_ ABSL_GUARDED_BY(mutex_);
   int workers_on_their_way_ ABSL_GUARDED_BY(mutex_) = 0;
   int workers_asleep_ ABSL_GUARDED_BY(mutex_);
+  int stages_to_follow_ ABSL_GUARDED_BY(mutex_) = 0;  // Windows running before a last stage.
   int cpu_steps_running_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t cpu_steps_seen_ ABSL_GUARDED_BY(mutex_) = 0;
   GpuWorker* gpu_worker_ ABSL_GUARDED_BY(mutex_) = nullptr;  // Any other has been given up.
