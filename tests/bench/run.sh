@@ -1,17 +1,16 @@
 #!/usr/bin/env bash
 # Installs the peers, builds, and prints the tables of docs/performance.md for this machine.
 #
-#   tests/bench/run.sh [kernels|sharing|python_client|neon [MEASURE]...]      by default, all
+#   tests/bench/run.sh [kernels|sharing|python_client|vision|neon [MEASURE]...]      by default, all
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 # shellcheck source=deploy/common.sh
 source deploy/common.sh
 
 install_packages python3-venv
-if [[ ! -f build/peers/ready ]]; then
+if ! build/peers/bin/python -c "import cv2, matplotlib, onnx, onnxruntime" 2>/dev/null; then
   /usr/bin/python3 -m venv --system-site-packages build/peers # Lets it see a PyTorch that is installed.
-  build/peers/bin/pip install -q --upgrade numpy onnx onnxruntime matplotlib
-  touch build/peers/ready
+  build/peers/bin/pip install -q --upgrade numpy onnx onnxruntime matplotlib opencv-python-headless
 fi
 
 prepare_neon() {
@@ -27,9 +26,9 @@ measure() {
   say "$suite"
   case $suite in
     kernels | sharing) build release tensord tensorctl kernel_bench load_client ;;
-    python_client) build release tensorctl tensord_python ;;
+    python_client | vision) build release tensorctl tensord_python ;;
     neon) prepare_neon ;;
-    *) die "there is no suite $suite; there are kernels, sharing, python_client and neon" ;;
+    *) die "there is no suite $suite; there are kernels, sharing, python_client, vision and neon" ;;
   esac
   PYTHONPATH=build/python build/peers/bin/python -B "tests/bench/$suite.py" "$@"
 }
@@ -40,5 +39,6 @@ else
   measure kernels
   measure sharing
   measure python_client
+  measure vision
   [[ $(uname -m) == aarch64 ]] || measure neon
 fi
