@@ -138,7 +138,7 @@ stage_fuzz() {
   build fuzz fuzzer
   cd build/fuzz
   # shellcheck disable=SC2016
-  printf '%s\n' request session ring npy onnx cache | xargs -P "$(build_jobs)" -I{} sh -c '
+  printf '%s\n' request operators session ring npy onnx cache | xargs -P "$(build_jobs)" -I{} sh -c '
     mkdir -p corpus/{}
     TENSORD_FUZZ_TARGET={} tests/fuzzer corpus/{} -max_total_time=$0 -max_len=512 -timeout=60 2>{}.log ||
       { tail -n 60 {}.log; exit 1; }

@@ -16,8 +16,8 @@ constexpr int64_t kSmallestGroup = 16;
 StatusOr<Plan> MakeTrialPlan() {
   Graph graph;
   std::string value = graph.AddInput();
-  for (int i = 0; i < 4; ++i) value = graph.Add("floor", {value});
-  for (int i = 0; i < 4; ++i) value = graph.Add("max", {value}, {{"axis", -1}});
+  for (int i = 0; i < 4; ++i)
+    value = graph.Add("max", {graph.Add("floor", {value})}, {{"axis", -1}});
   graph.AddOutput(value);
   TD_ASSIGN_OR_RETURN(CheckedProgram program, CheckedProgram::FromGraph(graph));
   TD_ASSIGN_OR_RETURN(const TensorInfo input,

@@ -1,13 +1,14 @@
 # One program holds every target; $TENSORD_FUZZ_TARGET chooses. Without libFuzzer, it gives each a
 # few thousand seeded random inputs.
-add_executable(fuzzer cache_files.cc fuzz.cc npy.cc onnx.cc request.cc rig.cc ring.cc session.cc)
+add_executable(fuzzer
+  cache_files.cc fuzz.cc npy.cc onnx.cc operators.cc request.cc rig.cc ring.cc session.cc)
 target_link_libraries(fuzzer PRIVATE tensord_server tensord_tensorctl)
 set_target_properties(fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 if(TENSORD_SANITIZE MATCHES fuzzer)
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 else()
   target_sources(fuzzer PRIVATE without_libfuzzer.cc)
-  foreach(name request session ring npy onnx cache)
+  foreach(name request operators session ring npy onnx cache)
     add_test(NAME fuzz.${name} COMMAND fuzzer)
     set_tests_properties(fuzz.${name} PROPERTIES LABELS cpu ENVIRONMENT TENSORD_FUZZ_TARGET=${name})
   endforeach()

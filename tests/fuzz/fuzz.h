@@ -55,6 +55,7 @@ inline void Require(bool holds, const std::string& what) {
 }
 
 void FuzzRequest(Draw& draw);
+void FuzzOperators(Draw& draw);
 void FuzzSession(Draw& draw);
 void FuzzRing(Draw& draw);
 void FuzzNpy(Draw& draw);

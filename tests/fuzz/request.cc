@@ -1,6 +1,5 @@
 // Run, RunStream, Validate and Prepare, from a parsed message on.
 #include "fuzz.h"
-#include "kernels/registry.h"
 #include "rig.h"
 #include "server/transport/queries.h"
 #include "server/transport/run_call.h"
@@ -54,10 +53,11 @@ void Mutate(Draw& draw, Message& message) {
 #undef TD_PUT
 }
 
-// A request that would be served, to start from.
+// A request that would be served, to start from. FuzzOperators goes deeper into the operators.
 v1::RunRequest SoundRequest(Draw& draw, uint64_t buffer) {
   const auto any_op = [&] {
-    return AllOperators()[draw.Below(static_cast<int>(AllOperators().size()))].description.name;
+    return draw.Pick({"sum", "floor", "argmax", "reorg", "max", "mean", "prod", "softmax", "concat",
+                      "expand_dims"});
   };
   v1::RunRequest request;
   v1::Call& call = *request.mutable_call();
@@ -83,6 +83,19 @@ v1::RunRequest SoundRequest(Draw& draw, uint64_t buffer) {
       (*node.mutable_attributes())[name].set_integer(draw.Below(3));
   }
   program.add_outputs(last);
+  if (draw.Below(4) == 3) {
+    v1::Program::Constant& constant = *program.add_constants();
+    constant.set_name("b");
+    constant.mutable_info()->set_dtype(v1::I8);
+    constant.mutable_info()->add_shape(2);
+    constant.set_data(draw.Below(2) == 0 ? "\x01\xff" : draw.Bytes(2));
+    v1::Program::Node& node = *program.add_nodes();
+    node.set_op("reshape");
+    node.add_inputs(last);
+    node.add_outputs(last += "a");
+    (*node.mutable_computed())["shape"] = "b";
+    program.set_outputs(0, last);
+  }
   if (program.nodes_size() > 1) {
     *call.mutable_definition() = program;
   } else {

@@ -1,5 +1,6 @@
 #include "server/program/catalog.h"
 
+#include "kernels/arena.h"
 #include "tests/support/support.h"
 
 namespace tensord {
@@ -7,10 +8,11 @@ namespace {
 
 using enum DType;
 
-Graph Chain(int floors, std::optional<TensorInfo> input = std::nullopt) {
+// No two of its steps fuse.
+Graph Chain(int steps, std::optional<TensorInfo> input = std::nullopt) {
   Graph graph;
   std::string value = graph.AddInput(std::move(input));
-  for (int i = 0; i < floors; ++i) value = graph.Add("floor", {value});
+  for (int i = 0; i < steps; ++i) value = graph.Add("sum", {value}, {{"axis", Ints{}}});
   graph.AddOutput(value);
   return graph;
 }
@@ -75,7 +77,7 @@ TEST_F(CatalogTest, OneUsersProgramsDoNotPushOutAModestUsers) {
 TEST_F(CatalogTest, TemporariesShareAnArenaByLifetime) {
   const auto plan = PlanFor(Chain(50), Dense(kF32, {1024})).value();
   EXPECT_EQ(plan->route.legs.size(), 1);
-  EXPECT_EQ(plan->route.arena_bytes, 2 * 4096);
+  EXPECT_EQ(plan->route.arena_bytes, 2 * 4096 + ArenaLayout::kAlignment);
   EXPECT_EQ(plan->route.legs[0].segment->stage_windows, std::vector<int64_t>{1})
       << "small steps share a window";
 }
@@ -92,6 +94,54 @@ TEST_F(CatalogTest, AProgramIsCutWhereTheGpuCannotGoOn) {
                     StatusCode::kUnimplemented));
 }
 
+TEST_F(CatalogTest, ConstantsArePartOfAProgramsName) {
+  const auto name_with = [&](const Shape& shape, const std::vector<int32_t>& values) {
+    Graph graph;
+    graph.AddOutput(graph.Add("add", {graph.AddInput(), graph.AddConstant(shape, values)}));
+    return catalog_.Prepare(1, graph).value()->name;
+  };
+  EXPECT_EQ(name_with({2}, {1, 2}), name_with({2}, {1, 2}));
+  EXPECT_NE(name_with({2}, {1, 2}), name_with({2}, {1, 3}));
+  EXPECT_NE(name_with({2}, {1, 2}), name_with({2, 1}, {1, 2}));
+}
+
+TEST_F(CatalogTest, AModelsNameBelongsToItsPublisherAndRoot) {
+  const auto publish = [&](uint64_t user, const std::string& name, uint64_t preparer) {
+    return catalog_.Publish(
+        user, {.name = name,
+               .inputs = {{"x"}},
+               .outputs = {{"y"}},
+               .program = catalog_.Prepare(preparer, Chain(preparer + 1)).value()->name});
+  };
+  ASSERT_TRUE(IsOk(publish(1, "net", 1)));
+  EXPECT_TRUE(Fails(publish(2, "net", 2), "published by uid 1", StatusCode::kPermissionDenied));
+  EXPECT_TRUE(Fails(catalog_.Publish(2, {.name = "net"}), "uid 1", StatusCode::kPermissionDenied));
+  EXPECT_TRUE(Fails(publish(2, "theft", 1), "no prepared program", StatusCode::kNotFound));
+  EXPECT_TRUE(Fails(publish(1, "a/b\n", 1), "the name is 'a/b\\x0a'"));
+  EXPECT_TRUE(IsOk(publish(0, "net", 0)));
+
+  ModelDescription wrong = catalog_.models().List().at(0);
+  wrong.outputs[0].count_output = 1;
+  EXPECT_TRUE(Fails(catalog_.Publish(0, wrong), "they must be the program's 1 and 1"));
+  Status status;
+  for (int i = 0; status.ok(); ++i) status = publish(1, std::to_string(i), 1);
+  EXPECT_TRUE(Fails(status, "max-program-nodes-per-user", StatusCode::kResourceExhausted));
+}
+
+TEST(CatalogWeightsTest, TheHeaviestUserMakesRoom) {
+  Catalog catalog({}, {.weights_for_user = 90'000, .weights_in_all = 100'000});
+  const auto prepare = [&](uint64_t user, uint8_t value) {
+    Graph graph;
+    graph.AddOutput(graph.Add(
+        "add", {graph.AddInput(), graph.AddConstant({20'000}, std::vector(20'000, value))}));
+    return catalog.Prepare(user, graph).value()->name;
+  };
+  const std::string modest = prepare(1, 0);
+  for (uint8_t value = 1; value < 20; ++value) prepare(2, value);
+  prepare(3, 20);
+  EXPECT_TRUE(IsOk(catalog.Find(1, modest)));
+}
+
 TEST_F(CatalogTest, RefusalsNameTheCause) {
   const Graph::Node node = {"floor", {"x"}, {"y"}};
   const std::pair<Graph, const char*> cases[] = {
@@ -105,6 +155,12 @@ TEST_F(CatalogTest, RefusalsNameTheCause) {
       {{{{"x"}}, {node}, {"y", "y"}}, "listed twice"},
       {{{{"x", Dense(kI8, {2})}}, {node}, {"y"}}, "node 0: floor: input x has type i8"},
       {{{{"x"}}, {node}, {"y"}, std::chrono::seconds(2)}, "batch window is 2000000 us"},
+      {{{{"x"}}, {{"floor", {"x"}, {"y"}, {}, {{"axis", "x"}}}}, {"y"}},
+       "'axis' cannot be computed"},
+      {{{{"x"}}, {{"split", {"x"}, {"y"}, {{"parts", 2}}}}, {"y"}},
+       "split has 1 outputs; it needs 2"},
+      {{{{"x"}}, {node}, {"y"}, {}, {{"w", Dense(kF32, {kDynamic})}}},
+       "constant 'w': f32[?] has a dyn"},
       {Chain(CheckedProgram::kMaxNodes + 1), "may have 16384"},
   };
   for (const auto& [graph, says] : cases) EXPECT_TRUE(Fails(catalog_.Prepare(1, graph), says));

@@ -21,10 +21,10 @@ class SumFold : public PlainTotal<SumFold<T, Lane, kSquare, Number>, Number> {
   static constexpr int64_t kCount = kLanes<Lane>;
   // 128 float additions err by at most 7.7e-6, and 128 bytes fit 16 bits. 1,024 terms below 2^16
   // leave room in 32 bits to add up all lanes of all chains.
-  static constexpr int64_t kMaxRows = std::is_unsigned_v<Lane>                           ? 4096
-                                      : std::is_same_v<Lane, float> || sizeof(Lane) == 2 ? 128
-                                      : std::is_same_v<Lane, int32_t>                    ? 1024
-                                                                                         : 4096;
+  static constexpr int64_t kMaxRows = std::is_same_v<Lane, float> || std::is_same_v<Lane, int16_t>
+                                          ? 128
+                                      : std::is_same_v<Lane, int32_t> ? 1024
+                                                                      : 4096;
   static constexpr int64_t kMaxTerms = !std::is_same_v<Total, SumTotal<Lane>> ? kMaxRows
                                        : std::is_floating_point_v<Lane>       ? FoldKernel::kNoLimit
                                        : std::is_unsigned_v<Lane>             ? int64_t{1} << 31

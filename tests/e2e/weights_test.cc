@@ -1,0 +1,177 @@
+// Programs with constants, and published models, as clients see them.
+#include <csignal>
+#include <numeric>
+
+#include "daemon.h"
+
+namespace tensord {
+namespace {
+
+using namespace std::chrono_literals;
+using enum DType;
+using Doubles = std::vector<double>;
+
+constexpr int64_t kSide = 1200;  // The weights are larger than a message.
+constexpr int64_t kWeightBytes = kSide * kSide * 4;
+
+// y = x @ (diagonal * identity), for any number of rows.
+Graph Scaling(float diagonal) {
+  std::vector<float> weights(kSide * kSide);
+  for (int64_t i = 0; i < kSide; ++i) weights[i * kSide + i] = diagonal;
+  Graph graph;
+  const std::string x = graph.AddInput(Dense(kF32, {kDynamic, kSide}));
+  graph.AddOutput(graph.Add("matmul", {x, graph.AddConstant({kSide, kSide}, weights)}));
+  return graph;
+}
+
+ModelDescription Named(const std::string& name) {
+  return {name, {{"x", kF32, Shape{kDynamic, kSide}, {"rows", ""}}}, {{"y", kF32}}, {"a note"}};
+}
+
+Graph Calling(const std::string& name) {
+  Graph graph;
+  graph.AddOutput(graph.Add("model:" + name, {graph.AddInput()}));
+  return graph;
+}
+
+// What the program makes of ones.
+double Factor(const Client& client, const Program& program, int64_t rows = 1) {
+  const Tensor ones = Filled(client, Dense(kF32, {rows, kSide}), Doubles(rows * kSide, 1));
+  return ValuesOf(program.Run({ones}).value().output()).back();
+}
+
+class WeightsTest : public testing::TestWithParam<std::string> {
+ protected:
+  Daemon daemon_;
+  const Client client_ = daemon_.Connect(GetParam(), 60s);
+};
+
+TEST_P(WeightsTest, AreHeldOnceByContent) {
+  EXPECT_EQ(Factor(client_, client_.Prepare(Scaling(2)).value()), 2);
+  const int64_t held = daemon_.Counter("weight_bytes");
+  EXPECT_GE(held, kWeightBytes);
+
+  Graph longer = Scaling(2);
+  longer.outputs = {longer.Add("sum", longer.outputs, {{"axis", 1}})};
+  const Client other = daemon_.Connect();
+  EXPECT_EQ(Factor(other, other.Prepare(longer).value()), 2 * kSide);
+  EXPECT_LT(daemon_.Counter("weight_bytes") - held, kWeightBytes / 100);
+
+  EXPECT_EQ(Factor(client_, client_.Prepare(Scaling(3)).value()), 3);
+  EXPECT_GE(daemon_.Counter("weight_bytes") - held, kWeightBytes);
+}
+
+TEST_P(WeightsTest, AreOutOfTheClientsReach) {
+  const Graph graph = Scaling(2);
+  const Program program = client_.Prepare(graph).value();
+  std::fill_n(const_cast<std::byte*>(graph.constants[0].data.get()), kWeightBytes, std::byte{0});
+  EXPECT_EQ(Factor(client_, program), 2);
+}
+
+TEST_P(WeightsTest, AreSentAgainAfterARestart) {
+  const Program program = client_.Prepare(Scaling(2)).value();
+  EXPECT_EQ(Factor(client_, program), 2);
+  daemon_.Stop(SIGKILL);
+  ASSERT_TRUE(daemon_.Start());
+  EXPECT_EQ(Factor(client_, program, 3), 2);
+}
+
+TEST_P(WeightsTest, ShapeArithmeticFoldsForEachShape) {
+  Graph graph;
+  const std::string x = graph.AddInput();
+  const std::string rows = graph.Add("shape", {x}, {{"end", 1}});
+  const std::string shape = graph.Add("concat", {graph.AddConstant<int64_t>({1}, {-1}), rows});
+  graph.AddOutput(graph.Add("reshape", {x}));
+  graph.nodes.back().computed = {{"shape", shape}};
+  graph.AddOutput(shape);
+  const Program program = client_.Prepare(graph).value();
+  for (const int64_t count : {2, 5}) {
+    const Tensor input = client_.Allocate(kU8, {count, 3, 4}).value();
+    const RunResult result = program.Run({input}).value();
+    EXPECT_EQ(result.outputs[0].info().shape(), (Shape{12, count}));
+    EXPECT_EQ(ValuesOf(result.outputs[1]), (Doubles{-1, static_cast<double>(count)}));
+  }
+
+  graph.nodes.back().computed = {{"shape", x}};
+  EXPECT_TRUE(Fails(client_.Prepare(graph)->Run({client_.Allocate(kI64, {2}).value()}),
+                    "node 2: reshape: shape: it depends on the content of an input"));
+}
+
+TEST_P(WeightsTest, APublishedModelRunsByNameAndAsAStep) {
+  EXPECT_TRUE(Fails(client_.Prepare(Calling("twice")), "no model is published as 'twice'",
+                    StatusCode::kNotFound));
+  ASSERT_TRUE(IsOk(daemon_.Connect().Publish(Scaling(2), Named("twice"))));
+
+  const ModelDescription listed = client_.ListModels().value().at(0);
+  EXPECT_EQ(listed.name, "twice");
+  EXPECT_EQ(listed.weight_bytes, kWeightBytes);
+  EXPECT_EQ(listed.inputs.at(0).shape, (Shape{kDynamic, kSide}));
+  EXPECT_EQ(listed.inputs.at(0).extent_names, (Strings{"rows", ""}));
+  EXPECT_EQ(listed.outputs.at(0).shape, std::nullopt);
+  EXPECT_EQ(listed.notes, Strings{"a note"});
+
+  EXPECT_EQ(Factor(client_, client_.Operator("model:twice")), 2);
+  EXPECT_EQ(Factor(client_, client_.Prepare(Calling("twice")).value()), 2);
+  EXPECT_EQ(daemon_.Counter("plans"), 1) << "both ways are one program, so they batch together";
+
+  Graph graph = Calling("twice");
+  graph.outputs = {graph.Add("model:twice", graph.outputs)};
+  EXPECT_EQ(Factor(client_, client_.Prepare(graph).value()), 4);
+
+  graph.outputs = {graph.Add("model:twice", {graph.Add("sum", graph.outputs)})};
+  const Tensor row = client_.Allocate(kF32, {1, kSide}).value();
+  EXPECT_TRUE(
+      Fails(client_.Prepare(graph)->Run({row}), "it is f32[]; the model declares f32[?,1200]"));
+}
+
+TEST_P(WeightsTest, AnOperatorMayHaveMoreOutputsThanARingEntry) {
+  Doubles values(20);
+  std::iota(values.begin(), values.end(), 0);
+  const RunResult result =
+      client_.Run("split", {Filled(client_, Dense(kF32, {20}), values)}, {{"parts", 20}}).value();
+  ASSERT_EQ(result.outputs.size(), 20);
+  EXPECT_EQ(ValuesOf(result.outputs[19]), Doubles{19});
+}
+
+INSTANTIATE_TEST_SUITE_P(EveryWay, WeightsTest, testing::Values("ring", "grpc", "tcp"),
+                         [](const auto& instance) { return instance.param; });
+
+TEST(PublishTest, ReplacingAndWithdrawingFreeTheWeights) {
+  Daemon daemon;
+  const Client client = daemon.Connect("grpc");
+  EXPECT_TRUE(Fails(daemon.Connect("tcp").Publish(Scaling(2), Named("m")), "for local callers",
+                    StatusCode::kPermissionDenied));
+  for (const float factor : {2, 3}) {
+    ASSERT_TRUE(IsOk(client.Publish(Scaling(factor), Named("m"))));
+    EXPECT_LT(daemon.Counter("weight_bytes"), 2 * kWeightBytes);
+    EXPECT_EQ(Factor(client, client.Prepare(Calling("m")).value()), factor);
+  }
+  EXPECT_TRUE(Fails(daemon.Connect("tcp").Unpublish("m"), "for local callers",
+                    StatusCode::kPermissionDenied));
+  ASSERT_TRUE(IsOk(client.Unpublish("m")));
+  EXPECT_TRUE(client.ListModels().value().empty());
+  EXPECT_TRUE(Eventually([&] { return daemon.Counter("weight_bytes") == 0; }));
+  EXPECT_TRUE(Fails(client.Unpublish("m"), "no model", StatusCode::kNotFound));
+}
+
+TEST(WeightQuotaTest, OldProgramsMakeRoomAndComeBackUnnoticed) {
+  Daemon daemon({"--opencl-device=none", "--max-weight-bytes-per-user=13M"});
+  const Client client = daemon.Connect("tcp");
+  std::vector<Program> programs;
+  for (int i = 0; i < 4; ++i) programs.push_back(client.Prepare(Scaling(i)).value());
+  for (int i = 0; i < 4; ++i) EXPECT_EQ(Factor(client, programs[i]), i);
+  EXPECT_LE(daemon.Counter("weight_bytes"), 13 << 20);
+}
+
+TEST(WeightQuotaTest, PublishedModelsStayAndRunWithNoRoomToPack) {
+  Daemon daemon({"--opencl-device=none", "--max-weight-bytes=6M"});
+  const Client client = daemon.Connect();
+  ASSERT_TRUE(IsOk(client.Publish(Scaling(2), Named("m"))));
+  EXPECT_TRUE(Fails(client.Prepare(Scaling(3)), "the setting max-weight-bytes is 6291456",
+                    StatusCode::kResourceExhausted));
+  EXPECT_EQ(Factor(client, client.Operator("model:m")), 2);
+}
+
+}  // namespace
+
+}  // namespace tensord
