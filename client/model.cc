@@ -226,6 +226,8 @@ StatusOr<std::vector<std::string>> Model::AddTo(Graph& graph,
   return graph.Append(state_->model().graph, inputs);
 }
 
+void Model::ReleasePages() const { state_->ReleasePages(); }
+
 Status Model::Publish(const std::string& name) const {
   const Imported& model = state_->model();
   if (!model.bound.empty()) {

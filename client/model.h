@@ -56,6 +56,9 @@ class Model {
   StatusOr<std::vector<std::string>> AddTo(Graph& graph,
                                            const std::vector<std::string>& inputs) const;
 
+  // Preparing that graph reads the files' pages into this process again. This gives them back.
+  void ReleasePages() const;
+
   // As Client::Publish. FailedPrecondition if an input is bound.
   Status Publish(const std::string& name) const;
 

@@ -61,6 +61,7 @@ void BindModels(py::module_& module) {
                names.append(py::bytes(name));  // Perhaps not UTF-8.
              return names;
            })
+      .def("release_pages", [](const ModelHandle& self) { self.get()->ReleasePages(); })
       .def("publish", [](const ModelHandle& self, const std::string& name) {
         self.Use([&](const Model& model) { return model.Publish(name); }).OrThrow();
       });

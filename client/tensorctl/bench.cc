@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdio>
@@ -129,8 +130,10 @@ Status BenchCommand(const Command& command) {
                  all.latencies.JsonFields(), command.clients, gpu_share, batch, JsonString(kernel),
                  '\n');
   } else {
+    const bool is_long = std::ranges::count(kernel, ' ') > 3;
     absl::PrintF("%s; %.0f%% on the gpu, mean batch %.1f, last by %s\n", all.latencies.Summary(),
-                 100 * gpu_share, batch, kernel);
+                 100 * gpu_share, batch,
+                 is_long ? kernel.substr(0, kernel.find(' ')) + " and others" : kernel);
   }
   return {};
 }

@@ -89,7 +89,9 @@ StatusOr<Program> PrepareWithPictures(const Client& client, const Command& comma
     operands[i] = *fitted;
   }
   TD_ASSIGN_OR_RETURN(graph.outputs, model.AddTo(graph, operands));
-  return client.Prepare(graph);
+  StatusOr<Program> program = client.Prepare(graph);
+  model.ReleasePages();
+  return program;
 }
 
 StatusOr<Model> OpenModel(const Client& client, const std::string& work) {

@@ -1,5 +1,7 @@
 import concurrent.futures
 import gc
+import resource
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -47,6 +49,19 @@ def test_a_model_is_a_step_of_a_traced_function(td, path):
     pixels[0, 2] = pixels[1, 1] = 200
     runs = td.info().counters["runs"]
     assert best(pixels).tolist() == [2, 1] and td.info().counters["runs"] == runs + 1
+
+
+def test_the_client_keeps_no_weights_in_memory(td, tmp_path):
+    def resident_megabytes():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() >> 20
+
+    ports = {"x": ("float32", [1, 2048])}, {"y": ("float32", [1, 4096])}
+    path = tmp_path / "32 MB.onnx"
+    path.write_bytes(model([node("MatMul", "x w", "y")], *ports, w=np.ones((2048, 4096), "f4")))
+    before = resident_megabytes()
+    loaded = td.load(path)
+    program = td.trace(lambda x: td.max(loaded(x)))
+    assert program(np.ones((1, 2048), "f4")) == 2048 and resident_megabytes() < before + 16
 
 
 def test_a_published_model_outlives_its_publisher(td, remote, path):

@@ -136,8 +136,10 @@ class Connection:
         positional = [
             p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
         ]
-        graph = record(function, sum(p.default is p.empty for p in positional), self._operator)
-        self._handles.add(core := self._client.prepare(graph, batch_window))
+        trace = record(function, sum(p.default is p.empty for p in positional), self._operator)
+        self._handles.add(core := self._client.prepare(trace.graph, batch_window))
+        for model in trace.models:
+            model.release_pages()
         return Program(core, self._reaper)
 
     def load(self, source: Path | bytes) -> Model:

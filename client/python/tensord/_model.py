@@ -114,5 +114,6 @@ class Model:
         )
 
     def _record(self, trace: Trace, inputs: tuple[Any, ...]) -> Any:
+        trace.models.append(self._core)
         names = self._core.add_to(trace.graph, [trace.name_of(x) for x in inputs])
         return as_one_or_tuple(tuple(Symbol(trace, name) for name in names))

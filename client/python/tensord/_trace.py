@@ -23,6 +23,7 @@ class Trace:
     def __init__(self, operators: Operators) -> None:
         self.graph = _core.Graph()
         self.operators = operators
+        self.models: list[_core.Model] = []  # Those that are steps of it.
 
     def name_of(self, value: object) -> Name:
         """An array becomes a constant, with the content that it has now."""
@@ -165,7 +166,7 @@ def refuse_run_options(out: object, device: str, priority: str, timeout: float |
         raise TypeError("out, device, priority and timeout are for the call of the traced program")
 
 
-def record(function: Callable[..., Any], arguments: int, operators: Operators) -> _core.Graph:
+def record(function: Callable[..., Any], arguments: int, operators: Operators) -> Trace:
     trace = Trace(operators)
     inputs = [Symbol(trace, trace.graph.add_input()) for _ in range(arguments)]
     returned = function(*inputs)
@@ -180,4 +181,4 @@ def record(function: Callable[..., Any], arguments: int, operators: Operators) -
         name = trace.name_of(operators("copy")(value) if value.name in taken else value)
         trace.graph.add_output(name)
         taken.add(name)
-    return trace.graph
+    return trace
