@@ -126,7 +126,12 @@ void RunStrip(const Job& job, const CpuOperands& operands, const Window::Offsets
 
 }  // namespace
 
-std::optional<CpuPass> AreaSimd(const Job& job) {
+std::optional<CpuPass> AreaSimd(Job job) {
+  // As in a view that turns BGR into RGB.
+  if (job.from[0].offset > job.from[job.channels - 1].offset) {
+    std::reverse(job.from, job.from + job.channels);
+    std::reverse(job.to, job.to + job.channels);
+  }
   if (!HasDensePixels(job.from, job.channels, job.from_size)) return std::nullopt;
   // A strip's sources must fit the sums, and a row of it a window.
   const int64_t tall = job.y.in / job.y.out + 1;

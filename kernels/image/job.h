@@ -70,7 +70,7 @@ CpuPass JobReference(const Job& job);
 std::optional<CpuPass> PixelsSimd(const Job& job, const Weights& weights);
 // For kArea and kSame, with one type, leaving out the border. Absent unless the source's pixels are
 // dense within a row.
-std::optional<CpuPass> AreaSimd(const Job& job);
+std::optional<CpuPass> AreaSimd(Job job);
 
 }  // namespace tensord::image
 

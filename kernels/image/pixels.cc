@@ -36,7 +36,9 @@ StatusOr<std::shared_ptr<const Columns>> ShareColumns(const Job& job, const Plan
   const int64_t count = RoundUp(job.width, kLineBlock);
   std::string key = "columns" + ParamBytes(job.x);
   AppendBytes(key, job.left, job.inner_left, count, plane.pixel_stride, plane.shift_x);
-  const int64_t span = std::abs(plane.Column(job.x.in - 1));
+  // A border has as many loads as the rest.
+  const int64_t span =
+      std::min<int64_t>(std::abs(plane.Column(job.x.in - 1)), 1 << 30) * count / job.x.out;
   return weights.Share<Columns>(key, Gather::Footprint(2 * count, span) + 2 * count, [&] {
     auto columns = std::make_shared<Columns>();
     std::vector<int64_t> picks;

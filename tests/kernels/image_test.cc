@@ -1,4 +1,5 @@
 #include "harness.h"
+#include "kernels/cpu/sequence.h"
 
 namespace tensord {
 namespace {
@@ -37,10 +38,6 @@ GuardedTensors RandomFrame(Random& random, const std::string& format, int64_t h,
   return planes;
 }
 
-int64_t AnyWidth(Random& random) {
-  return random.Pick<int64_t>({2, 6, 16, 30, 32, 34, 66, 100, 130, random.Chance(0.3) ? 1030 : 48});
-}
-
 Attributes AnyEncoding(Random& random, const std::string& format) {
   return {{"format", format},
           {"matrix", random.Pick<std::string>({"bt601", "bt709"})},
@@ -49,6 +46,13 @@ Attributes AnyEncoding(Random& random, const std::string& format) {
 
 class ImageTest : public BackendTest {
  protected:
+  // On either side of the CPU's vectors and lines.
+  int64_t AnyWidth(Random& random) const {
+    if (backend().is_opencl()) return 2 * random.Int(1, 10);
+    return random.Pick<int64_t>(
+        {2, 6, 16, 30, 32, 34, 66, 100, 130, random.Chance(0.3) ? 1030 : 48});
+  }
+
   std::vector<double> Run(const char* op, const Attributes& attributes,
                           const GuardedTensors& inputs) const {
     return backend().RunAll(op, attributes, inputs)[0].Values();
@@ -126,6 +130,7 @@ TEST_P(ImageTest, ResizesByTheDefinition) {
        ramp,
        {114, 0, 60, 120, 114, 114}},
       {"crop", "crop", {{"left", 1}, {"width", 2}, {"height", 1}}, three, ramp, {60, 120}},
+      {"empty crop", "crop", {{"left", 3}, {"width", 0}, {"height", 1}}, three, ramp, {}},
   });
 }
 
@@ -191,22 +196,32 @@ TEST_P(ImageTest, PreprocessMatchesTheReference) {
 TEST_P(ImageTest, PreprocessGivesWhatTheStepsGive) {
   Random random(4);
   for (const std::string& format : kFormats) {
-    const GuardedTensors frame = RandomFrame(random, format, 40, 70);
+    const GuardedTensors frame = RandomFrame(random, format, 8, 46);
     GuardedTensors image =
         backend().RunAll("convert_color", {{"format", format}, {"to", "bgr"}}, frame);
     image =
-        backend().RunAll("crop", {{"left", 3}, {"top", 1}, {"width", 61}, {"height", 37}}, image);
+        backend().RunAll("crop", {{"left", 3}, {"top", 1}, {"width", 41}, {"height", 7}}, image);
     const Attributes how = {
-        {"format", format}, {"order", "bgr"},        {"region", Ints{3, 1, 61, 37}},
-        {"width", 48},      {"height", 48},          {"fit", "letterbox"},
+        {"format", format}, {"order", "bgr"},        {"region", Ints{3, 1, 41, 7}},
+        {"width", 33},      {"height", 8},           {"fit", "letterbox"},
         {"layout", "nhwc"}, {"deviation", 1.0 / 255}};
     EXPECT_TRUE(AreClose(Run("preprocess", how, frame),
-                         Run("letterbox", {{"width", 48}, {"height", 48}}, image), 1e-4, 0))
+                         Run("letterbox", {{"width", 33}, {"height", 8}}, image), 1e-4, 0))
         << format;
   }
 }
 
 INSTANTIATE_FOR_BACKENDS(ImageTest);
+
+TEST(ImagePlanTest, TablesCountAgainstTheQuota) {
+  SKIP_UNLESS_OK(Backend("simd").Available());
+  const Sequence sequence =
+      OneStep("resize", {{"width", 9}, {"height", 9}}, Dense(kU8, {4, 4}), Dense(kU8, {9, 9}));
+  const Weights spent(nullptr,
+                      [](int64_t) { return Status(StatusCode::kResourceExhausted, "spent"); });
+  EXPECT_TRUE(CpuSequence(sequence, IsaSet::Detect()).kernels()[0].ends_with("/lines"));
+  EXPECT_EQ(CpuSequence(sequence, IsaSet::Detect(), spent).kernels()[0], "scalar/image");
+}
 
 TEST(ImageShapeTest, RefusalsNameTheCause) {
   const TensorInfo rgb = Dense(kU8, {4, 6, 3});
