@@ -10,12 +10,12 @@
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
 #include <grpcpp/support/server_interceptor.h>
-#include <malloc.h>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "core/errors.h"
 #include "proto/convert.h"
+#include "server/base/lean_heap.h"
 #include "server/base/log.h"
 #include "server/transport/access.h"
 #include "server/transport/connections.h"
@@ -115,16 +115,14 @@ class Service final : public v1::Tensord::Service {
   grpc::Status PrepareStream(ServerContext* context,
                              grpc::ServerReader<v1::PrepareStreamRequest>* reader,
                              v1::PrepareReply* reply) override {
+    std::optional<LeanHeap> lean;  // It outlives the message.
     v1::PrepareStreamRequest message;
     if (grpc::Status read = ReadFirst(*context, *reader, message); !read.ok()) return read;
+    lean.emplace();
     const auto next = [&] { return reader->Read(&message); };
-    grpc::Status status = As(*context, message.request().session(), [&](const Caller& caller) {
+    return As(*context, message.request().session(), [&](const Caller& caller) {
       return AnswerPrepareStream(engine_, caller, message, next, *reply);
     });
-    // What the stream and the planning have freed would otherwise stay with this thread's heap.
-    message = {};
-    malloc_trim(0);
-    return status;
   }
 
   grpc::Status Publish(ServerContext* context, const v1::PublishRequest* request,

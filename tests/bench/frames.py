@@ -13,7 +13,7 @@ MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 def nv12_frame() -> Array:
     """Smooth, so that resizing before the conversion gives the same picture as after it."""
-    y, x = np.mgrid[: HEIGHT * 3 // 2, :WIDTH]
+    y, x = np.ogrid[: HEIGHT * 3 // 2, :WIDTH]
     frame: Array = (128 + 60 * np.sin(x / 97) * np.cos(y / 71)).astype("u1")
     frame[HEIGHT:] = frame[HEIGHT:] // 2 + 64
     return frame
