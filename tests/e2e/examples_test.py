@@ -5,11 +5,8 @@ import shlex
 
 import numpy as np
 import pytest
-from pages import ROOT, examples_of, write_models
+from pages import PAGES, examples_of, write_models
 from PIL import Image
-
-# The commands of service.md are for an installed daemon, and run in tests/package.
-PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - {ROOT / "docs/service.md"})]
 
 
 def commands_of(page):
@@ -17,7 +14,8 @@ def commands_of(page):
     return re.findall(r"^tensorctl .*", text, re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", filter(commands_of, PAGES), ids=lambda page: page.name)
+# The commands of service.md are for an installed daemon, and run in tests/package.
+@pytest.mark.parametrize("page", [p for p in PAGES if commands_of(p) and p != "docs/service.md"])
 def test_the_commands_run(site, page):
     commands = commands_of(page)
     random = np.random.default_rng(0)

@@ -1,4 +1,4 @@
-#include "tests/kernels/harness.h"
+#include "harness.h"
 
 namespace tensord {
 namespace {
@@ -41,10 +41,8 @@ TEST(ScalarLikeTest, RefusesWhatTheTypeCannotHold) {
       {DType::kF32, {}, "just one"},
       {DType::kF32, {{"value", 1.0}, {"integer", 1}}, "just one"},
   };
-  for (const auto& [dtype, attributes, says] : cases) {
-    EXPECT_THAT(Infer("scalar_like", attributes, Pair(dtype)).status().message(),
-                testing::HasSubstr(says));
-  }
+  for (const auto& [dtype, attributes, says] : cases)
+    EXPECT_TRUE(Fails(Infer("scalar_like", attributes, Pair(dtype)), says));
 }
 
 }  // namespace

@@ -7,6 +7,7 @@ import numpy as np
 from small_models import model, node
 
 ROOT = Path(__file__).parents[2]
+PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
 
 
 def examples_of(page: str, language: str) -> list[str]:
