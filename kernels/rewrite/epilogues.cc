@@ -80,6 +80,8 @@ class Product {
   }
 
   bool TakeAddend(const Step& last, int addend) {
+    // ONNX's results for 16-bit attention have the scores rounded before the mask is added.
+    if (is_matmul_ && dtype_ != DType::kF32) return false;
     if (step_.inputs.size() > kResidualInput) return false;
     if (step_.inputs.size() == kBiasInput && !is_matmul_) {
       if (channels_ > kMaxChannels) return false;

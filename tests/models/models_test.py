@@ -74,6 +74,7 @@ def test_light_models_of_onnx(td, name):
     assert_matches(td, path, "cpu", [images(1, 224)])
 
 
+@pytest.mark.filterwarnings("ignore:this quantized model")
 @pytest.mark.parametrize("form", [quantization.QuantFormat.QDQ, quantization.QuantFormat.QOperator])
 def test_quantized_by_onnx_runtime(td, form, tmp_path):
     class Samples(quantization.CalibrationDataReader):

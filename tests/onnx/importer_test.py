@@ -188,5 +188,6 @@ def test_softmax_before_opset_13_spans_the_later_axes(td):
 
 
 def test_a_newer_opset_is_noted(td):
-    model = load(td, "g (float[2,3] x) => (float y) { y = Relu(x) }", opset=99)
-    assert "opset 99 is newer" in model.description.notes[0]
+    with pytest.warns(match="opset 99 is newer"):
+        model = load(td, "g (float[2,3] x) => (float y) { y = Relu(x) }", opset=99)
+    assert_array_equal(model(X), X)
