@@ -92,7 +92,7 @@ def test_quantized_by_onnx_runtime(td, form, tmp_path):
         per_channel=True,
         op_types_to_quantize=["Conv"],
         activation_type=quantization.QuantType.QUInt8,
-        weight_type=quantization.QuantType.QUInt8,
+        reduce_range=True,  # Or ONNX Runtime's own sums saturate on some CPUs.
     )
     assert "runs in float" in td.load(path).description.notes[0]
     # A value that rounds the other way is off by a whole step, of 1/255 of its range.

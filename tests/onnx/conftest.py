@@ -4,5 +4,6 @@ import tensord
 
 @pytest.fixture(scope="session")
 def td(tmp_path_factory):
-    with tensord.spawn(threads=2, cache_dir=tmp_path_factory.mktemp("cache")) as connection:
+    # The session's other daemons use the same OpenCL binaries.
+    with tensord.spawn(threads=2, cache_dir=tmp_path_factory.getbasetemp() / "cache") as connection:
         yield connection
