@@ -30,7 +30,7 @@ class Catalog {
     // For a daemon that may use `memory` bytes. A planned node takes about 4 KB.
     static Limits Default(int64_t memory) {
       const int64_t nodes = std::min(kCapacity, memory >> 15);
-      return {nodes, nodes, 4 * nodes, memory / 4, memory / 3};
+      return {nodes, nodes, 4 * nodes, memory / 5, memory / 4};
     }
 
     int64_t plans = kCapacity;

@@ -24,7 +24,7 @@ bool TryAdd(std::atomic<int64_t>& held, int64_t amount, int64_t limit, int64_t& 
 }  // namespace
 
 // Daemon memory may reach 1.6 times its limit, with the blocks that wait for reuse. Together with
-// the GPU's and gRPC's shares, that leaves a little for the daemon itself.
+// the shares of the GPU, gRPC and the weights, that leaves a little for the daemon itself.
 Limits Limits::Default(int64_t machine_memory, int64_t memory) {
   const int64_t calls = std::clamp<int64_t>(memory >> 22, 32, 2048);
   Limits limits;
