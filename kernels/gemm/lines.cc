@@ -104,7 +104,7 @@ void RunPhase(const ConvProblem& p, const Places& places, const CpuOperands& ope
         (line.down.Tap(i) * p.width.kernel + across.Tap(j)) * p.group_in * kPanelRowBytes;
     for (int64_t row = 0; row < block.rows; ++row) {
       const int64_t w = across.Input(piece.rows.begin + row, j);
-      runs[row * block.taps + tap] =
+      runs[tap * block.rows + row] =
           w >= 0 && w < p.width.in
               ? x + OffsetOf(p.x, line.n, line.down.Input(line.row, i), w, group * p.group_in)
               : Zeros();

@@ -57,7 +57,7 @@ struct Block {
   int64_t depth = 0;
   int64_t taps = 1;
   Rows a = {};                             // For one tap; or else
-  const std::byte* const* runs = nullptr;  // where each run starts, as [row][tap].
+  const std::byte* const* runs = nullptr;  // where each run starts, as [tap][row].
   const std::byte* b = nullptr;            // The first panel.
   int64_t panel_stride = 0;
   const int64_t* tap_offsets = nullptr;  // With `runs`: where each tap's rows start in a panel.

@@ -90,125 +90,148 @@ struct Sums {
     for (; at != depth * kFloat; at += kFloat, b += kPanelRowBytes) AddOne(a, at, b);
   }
 
-  // Calls visit(sum, its address in `rows`) for each vector.
+  // Sets vector j of every row to value(j).
+  template <typename Value>
+  HWY_INLINE void Fill(Value value) {
+#pragma GCC unroll 4
+    for (int j = 0; j < kVectors; ++j) {
+#pragma GCC unroll 6
+      for (int i = 0; i < kRows; ++i) v[i][j] = value(j);
+    }
+  }
+
+  // Calls visit(sum, its address) for each vector, and moves `rows` on to the next tile.
   template <typename Rows, typename Visit>
-  HWY_INLINE void ForEach(const Rows rows, int64_t row, int64_t column, Visit visit) {
-    auto* at = rows.start + row * rows.stride + column * kFloat;
+  HWY_INLINE void ForEach(Rows& rows, Visit visit) {
 #pragma GCC unroll 6
     for (int i = 0; i < kRows; ++i) {
 #pragma GCC unroll 4
-      for (int j = 0; j < kVectors; ++j) visit(v[i][j], at + i * rows.stride + j * kVectorBytes);
+      for (int j = 0; j < kVectors; ++j) visit(v[i][j], rows.start + j * kVectorBytes);
+      rows.start += rows.stride;
+      // Else GCC keeps a pointer for each row, on the stack.
+      asm("" : "+r"(rows.start));
     }
   }
 
   V v[kRows][kVectors];
 };
 
-// The tile of `block` at `row` whose weights are `panel`, into `target` at `row` and `column`.
-template <int kRows, int kVectors>
-void Tile(const gemm::Block& block, const gemm::Target& target, int64_t row, int64_t column,
-          const std::byte* panel, Lookahead ahead) {
+// Tiles of equal height, one below the other, that share a panel.
+struct Strip {
+  int64_t row;
+  int64_t tiles;
+  int64_t column;
+  const std::byte* panel;
+};
+
+template <int kRows, int kVectors, bool kListed>
+void MultiplyStrip(const gemm::Block& block, const gemm::Target& target, const Strip& strip,
+                   Lookahead& lookahead) {
   const Tag<float> d;
-  Sums<kRows, kVectors> sums;
-  if (target.bias.start != nullptr) {
-    sums.ForEach(target.bias, row, column,
-                 [d](V& sum, const std::byte* at) INLINE_LAMBDA { sum = LoadBytes(d, at); });
-  } else {
-    sums.ForEach(target.y, row, column,
-                 [d](V& sum, std::byte*) INLINE_LAMBDA { sum = hn::Zero(d); });
-  }
-  const std::byte* a[kRows];
-  if (block.runs == nullptr) {
+  const bool clamps = target.epilogue.activation == gemm::Activation::kClamp;
+  gemm::RowsOf<std::byte> y = target.y.From(strip.row, strip.column);
+  gemm::Rows bias = target.bias.From(strip.row, strip.column);
+  gemm::Rows residual = target.residual.From(strip.row, strip.column);
+  Lookahead ahead = lookahead;
+  for (int64_t row = strip.row, end = row + strip.tiles * kRows; row != end; row += kRows) {
+    Sums<kRows, kVectors> sums;
+    if (bias.start == nullptr) {
+      sums.Fill([d](int) INLINE_LAMBDA { return hn::Zero(d); });
+    } else if (bias.stride == 0) {
+      sums.Fill([&](int j) INLINE_LAMBDA { return LoadBytes(d, bias.start + j * kVectorBytes); });
+    } else {
+      sums.ForEach(bias, [d](V& sum, const std::byte* at) INLINE_LAMBDA { sum = LoadBytes(d, at); });
+    }
+
+    const std::byte* a[kRows];
+    if constexpr (kListed) {
+      for (int64_t tap = 0; tap < block.taps; ++tap) {
 #pragma GCC unroll 6
-    for (int i = 0; i < kRows; ++i) a[i] = block.a.start + (row + i) * block.a.stride;
-    sums.AddRun(a, block.depth, panel, ahead);
-  } else {
-    for (int64_t tap = 0; tap < block.taps; ++tap) {
+        for (int i = 0; i < kRows; ++i) a[i] = block.runs[tap * block.rows + row + i];
+        sums.AddRun(a, block.depth, strip.panel + block.tap_offsets[tap], ahead);
+      }
+    } else {
+      a[0] = block.a.start + row * block.a.stride;
 #pragma GCC unroll 6
-      for (int i = 0; i < kRows; ++i) a[i] = block.runs[(row + i) * block.taps + tap];
-      sums.AddRun(a, block.depth, panel + block.tap_offsets[tap], ahead);
+      for (int i = 1; i < kRows; ++i) a[i] = a[i - 1] + block.a.stride;
+      sums.AddRun(a, block.depth, strip.panel, ahead);
+    }
+
+    if (residual.start != nullptr) {
+      sums.ForEach(residual,
+                   [d](V& sum, const std::byte* at) INLINE_LAMBDA { sum += LoadBytes(d, at); });
+    }
+    if (clamps) {
+      const V min = hn::Set(d, target.epilogue.min);
+      const V max = hn::Set(d, target.epilogue.max);
+      sums.ForEach(y, [=](V& sum, std::byte* at)
+                          INLINE_LAMBDA { StoreBytes(AtMost(AtLeast(sum, min), max), at); });
+    } else {
+      sums.ForEach(y, [](V& sum, std::byte* at) INLINE_LAMBDA { StoreBytes(sum, at); });
     }
   }
-  if (target.residual.start != nullptr) {
-    sums.ForEach(target.residual, row, column, [d](V& sum, const std::byte* at) INLINE_LAMBDA {
-      sum = hn::Add(sum, LoadBytes(d, at));
-    });
-  }
-  if (target.epilogue.activation == gemm::Activation::kClamp) {
-    const V min = hn::Set(d, target.epilogue.min);
-    const V max = hn::Set(d, target.epilogue.max);
-    sums.ForEach(target.y, row, column,
-                 [=](V& sum, std::byte*) INLINE_LAMBDA { sum = AtMost(AtLeast(sum, min), max); });
-  }
-  sums.ForEach(target.y, row, column,
-               [](V& sum, std::byte* at) INLINE_LAMBDA { StoreBytes(sum, at); });
+  lookahead = ahead;
 }
 
-using TileFunction = decltype(&Tile<1, 1>);
+using StripFunction = decltype(&MultiplyStrip<1, 1, false>);
 
 // By rows less one.
-template <int kVectors>
-constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
-  return std::array<TileFunction, kTileRows>{Tile<kIndex + 1, kVectors>...};
+template <int kVectors, bool kListed>
+constexpr auto kStrips = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+  return std::array<StripFunction, kTileRows>{MultiplyStrip<kIndex + 1, kVectors, kListed>...};
+}(std::make_integer_sequence<int, kTileRows>());
+
+StripFunction StripFor(int64_t rows, int64_t columns, bool listed) {
+  constexpr int kHalf = kPanelVectors / 2;
+  if (columns <= kPanel / 2) return (listed ? kStrips<kHalf, true> : kStrips<kHalf, false>)[rows - 1];
+  return (listed ? kStrips<kPanelVectors, true> : kStrips<kPanelVectors, false>)[rows - 1];
 }
-(std::make_integer_sequence<int, kTileRows>());
 
-// A tile with fewer than kPanel columns.
-void NarrowTile(const gemm::Block& block, const gemm::Target& target, int64_t row, int64_t rows,
-                int64_t column, const std::byte* panel, Lookahead ahead) {
-  const int64_t columns = block.columns - column;
-  const TileFunction tile =
-      columns > kPanel / 2 ? kTiles<kPanelVectors>[rows - 1] : kTiles<kPanelVectors / 2>[rows - 1];
-  if (columns == kPanel / 2) return tile(block, target, row, column, panel, ahead);
-
-  gemm::Block part = block;
-  part.a = block.a.From(row, 0);
-  if (block.runs != nullptr) part.runs += row * block.taps;
-  alignas(64) float sums[kTileRows][kPanel];
-  tile(part, {{reinterpret_cast<std::byte*>(sums), kPanelRowBytes}}, 0, 0, panel, ahead);
-  for (int64_t i = 0; i < rows; ++i) {
-    const gemm::Target line = target.From(row + i, column);
-    for (int64_t j = 0; j < columns; ++j) {
-      float sum = sums[i][j];
-      for (const std::byte* addend : {line.bias.start, line.residual.start}) {
-        if (addend != nullptr) sum += gemm::LoadElement(DType::kF32, addend + j * kFloat);
+// For columns that fill neither a panel nor half of one: each tile goes through a buffer.
+void MultiplyRagged(const gemm::Block& block, const gemm::Target& target, const Strip& strip,
+                    int64_t rows, Lookahead& ahead) {
+  const int64_t columns = block.columns - strip.column;
+  const StripFunction multiply = StripFor(rows, columns, block.runs != nullptr);
+  for (int64_t row = strip.row; row < strip.row + strip.tiles * rows; row += rows) {
+    gemm::Block tile = block;
+    tile.a = block.a.From(row, 0);
+    if (block.runs != nullptr) tile.runs += row;
+    alignas(64) float sums[kTileRows][kPanel];
+    multiply(tile, {{reinterpret_cast<std::byte*>(sums), kPanelRowBytes}}, {0, 1, 0, strip.panel},
+             ahead);
+    for (int64_t i = 0; i < rows; ++i) {
+      const gemm::Target line = target.From(row + i, strip.column);
+      for (int64_t j = 0; j < columns; ++j) {
+        float sum = sums[i][j];
+        for (const std::byte* addend : {line.bias.start, line.residual.start}) {
+          if (addend != nullptr) sum += gemm::LoadElement(DType::kF32, addend + j * kFloat);
+        }
+        gemm::StoreElement(DType::kF32, std::clamp(sum, line.epilogue.min, line.epilogue.max),
+                           line.y.start + j * kFloat);
       }
-      gemm::StoreElement(DType::kF32, std::clamp(sum, line.epilogue.min, line.epilogue.max),
-                         line.y.start + j * kFloat);
     }
   }
 }
 
-void MultiplyBlock(const gemm::Block& block, const gemm::Target& target) {
+// Rows [row, row + count), a panel at a time.
+void MultiplyBand(const gemm::Block& block, const gemm::Target& target, int64_t row,
+                  int64_t count) {
   // Tiles are nearly equal, as one of few rows would wait on its own sums.
-  const int64_t tiles = CeilDiv(block.rows, kTileRows);
-  const int64_t least = block.rows / tiles;
-  const int64_t taller = block.rows % tiles;
-  const int64_t panel_bytes = block.taps * block.depth * kPanelRowBytes;
+  const int64_t tiles = CeilDiv(count, kTileRows);
+  const int64_t least = count / tiles;
+  const int64_t taller = count % tiles;
   const int64_t step = std::min<int64_t>(kUnroll * kPanelRowBytes / tiles, 64);
-  const int64_t share = panel_bytes / tiles;
-  const auto run = [&](int64_t tile, int64_t index) INLINE_LAMBDA {
-    const int64_t row = tile * least + std::min(tile, taller);
-    const int64_t rows = least + (tile < taller ? 1 : 0);
-    const int64_t column = index * kPanel;
-    const std::byte* panel = block.b + index * block.panel_stride;
-    const Lookahead ahead = {Ahead(panel, block.panel_stride + tile * share), step};
-    if (column + kPanel <= block.columns) {
-      kTiles<kPanelVectors>[rows - 1](block, target, row, column, panel, ahead);
-    } else {
-      NarrowTile(block, target, row, rows, column, panel, ahead);
-    }
-  };
-  // While all the weights stay in the first-level cache, the data can stream through in order.
-  const int64_t panels = CeilDiv(block.columns, kPanel);
-  if (panels * panel_bytes <= int64_t{20} << 10) {
-    for (int64_t tile = 0; tile < tiles; ++tile) {
-      for (int64_t index = 0; index < panels; ++index) run(tile, index);
-    }
-  } else {
-    for (int64_t index = 0; index < panels; ++index) {
-      for (int64_t tile = 0; tile < tiles; ++tile) run(tile, index);
-    }
+  const std::byte* panel = block.b;
+  for (int64_t column = 0; column < block.columns; column += kPanel, panel += block.panel_stride) {
+    const int64_t columns = std::min(block.columns - column, kPanel);
+    Lookahead ahead = {Ahead(panel, block.panel_stride), step};
+    const auto multiply = [&](const Strip& strip, int64_t rows) INLINE_LAMBDA {
+      if (strip.tiles == 0) return;
+      if (columns % (kPanel / 2) != 0) return MultiplyRagged(block, target, strip, rows, ahead);
+      StripFor(rows, columns, block.runs != nullptr)(block, target, strip, ahead);
+    };
+    multiply({row, taller, column, panel}, least + 1);
+    multiply({row + taller * (least + 1), tiles - taller, column, panel}, least);
   }
 }
 
@@ -225,9 +248,18 @@ const std::byte* Zeros() {
 }
 
 void Multiply(const Block& block, const Target& target) {
-  simd::MultiplyBlock(block, target);
-  if (target.epilogue.activation > Activation::kClamp)
-    ActivateRows(target, block.rows, block.columns);
+  // While the weights fit in the first-level cache, bands of the data go through it beside them.
+  constexpr int64_t kCachedValues = 4096;
+  constexpr int64_t kBandRows = int64_t{8} * kTileRows;
+  const int64_t terms = block.taps * block.depth;
+  int64_t band = block.rows;
+  if (terms * block.columns <= kCachedValues && block.rows > kBandRows) band = kBandRows;
+  for (int64_t row = 0; row < block.rows; row += band) {
+    const int64_t count = std::min(band, block.rows - row);
+    simd::MultiplyBand(block, target, row, count);
+    if (target.epilogue.activation > Activation::kClamp)
+      ActivateRows(target.From(row, 0), count, block.columns);
+  }
 }
 
 }  // namespace tensord::gemm

@@ -18,26 +18,29 @@ constexpr int64_t kFewChannels = 8;
 struct Patches {
   int64_t taps() const { return height.kernel * width.kernel; }
 
-  // Lists where each tap of each row starts.
+  // Lists where each row starts for each tap, one line of pixels at a time.
   void List(const std::byte* image, Range rows, const std::byte** runs) const {
-    int64_t w = rows.begin % width.out;
-    int64_t h = rows.begin / width.out % height.out;
-    int64_t n = rows.begin / width.out / height.out;
     const std::byte* zeros = Zeros();
-    for (int64_t row = 0; row < rows.count; ++row) {
+    const ConvAxis across = width;  // A copy, which the stores cannot change.
+    const int64_t pixel = x.w;
+    for (int64_t done = 0; done < rows.count;) {
+      const int64_t line = (rows.begin + done) / across.out;
+      const int64_t first = (rows.begin + done) % across.out;
+      const int64_t count = std::min(across.out - first, rows.count - done);
+      const int64_t top = line % height.out * height.stride - height.pad;
+      const std::byte** list = runs + done;
       for (int64_t i = 0; i < height.kernel; ++i) {
-        const int64_t top = h * height.stride + i * height.dilation - height.pad;
-        for (int64_t j = 0; j < width.kernel; ++j) {
-          const int64_t left = w * width.stride + j * width.dilation - width.pad;
-          const bool inside = top >= 0 && top < height.in && left >= 0 && left < width.in;
-          *runs++ = inside ? image + (n * x.n + top * x.h + left * x.w) : zeros;
+        const int64_t h = top + i * height.dilation;
+        const bool inside = h >= 0 && h < height.in;
+        const std::byte* start = inside ? image + (line / height.out * x.n + h * x.h) : zeros;
+        const uint64_t limit = inside ? across.in : 0;
+        for (int64_t j = 0; j < across.kernel; ++j, list += rows.count) {
+          int64_t w = first * across.stride + j * across.dilation - across.pad;
+          for (int64_t k = 0; k < count; ++k, w += across.stride)
+            list[k] = static_cast<uint64_t>(w) < limit ? start + w * pixel : zeros;
         }
       }
-      if (++w < width.out) continue;
-      w = 0;
-      if (++h < height.out) continue;
-      h = 0;
-      ++n;
+      done += count;
     }
   }
 
