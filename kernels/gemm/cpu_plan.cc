@@ -11,7 +11,8 @@ namespace tensord::gemm {
 namespace {
 
 // tests/bench/gemm_bench.cc decides this. On x86 our own kernels are faster. On Arm, XNNPACK has a
-// product scheduled for each core, and only Winograd's fewer multiplications are sure to beat it.
+// product scheduled for each core, which in modelled cycles beats ours; but not our Winograd, which
+// multiplies less, nor our depthwise, which loads less.
 constexpr bool kXnnpackIsFaster = kSimdIsa == Isa::kNeon;
 
 bool WantsXnnpack(Kernels kernels) {
@@ -50,7 +51,8 @@ CpuPlan PlanConvCpu(const Call& call, IsaSet isa, bool transposed, Kernels kerne
   const ConvProblem problem = ConvOf(call, transposed);
   if (!SuitsVectors(call, isa)) return PlanReference(problem);
   std::optional<CpuPlan> plan;
-  if (kernels != Kernels::kXnnpack) plan = PlanWinograd(call, problem);
+  if (kernels != Kernels::kXnnpack)
+    plan = IsDepthwise(problem) ? PlanDepthwise(call, problem) : PlanWinograd(call, problem);
   if (!plan && WantsXnnpack(kernels)) plan = PlanXnnpack(call, problem, "conv");
   if (!plan) plan = PlanDepthwise(call, problem);
   if (!plan) plan = transposed ? PlanPhases(call, problem) : PlanPatches(call, problem);

@@ -140,7 +140,8 @@ void MultiplyStrip(const gemm::Block& block, const gemm::Target& target, const S
     } else if (bias.stride == 0) {
       sums.Fill([&](int j) INLINE_LAMBDA { return LoadBytes(d, bias.start + j * kVectorBytes); });
     } else {
-      sums.ForEach(bias, [d](V& sum, const std::byte* at) INLINE_LAMBDA { sum = LoadBytes(d, at); });
+      sums.ForEach(bias,
+                   [d](V& sum, const std::byte* at) INLINE_LAMBDA { sum = LoadBytes(d, at); });
     }
 
     const std::byte* a[kRows];
@@ -179,11 +180,13 @@ using StripFunction = decltype(&MultiplyStrip<1, 1, false>);
 template <int kVectors, bool kListed>
 constexpr auto kStrips = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
   return std::array<StripFunction, kTileRows>{MultiplyStrip<kIndex + 1, kVectors, kListed>...};
-}(std::make_integer_sequence<int, kTileRows>());
+}
+(std::make_integer_sequence<int, kTileRows>());
 
 StripFunction StripFor(int64_t rows, int64_t columns, bool listed) {
   constexpr int kHalf = kPanelVectors / 2;
-  if (columns <= kPanel / 2) return (listed ? kStrips<kHalf, true> : kStrips<kHalf, false>)[rows - 1];
+  if (columns <= kPanel / 2)
+    return (listed ? kStrips<kHalf, true> : kStrips<kHalf, false>)[rows - 1];
   return (listed ? kStrips<kPanelVectors, true> : kStrips<kPanelVectors, false>)[rows - 1];
 }
 
