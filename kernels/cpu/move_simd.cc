@@ -131,6 +131,28 @@ void TransposeBlocks(const Matrix matrix, const std::byte* from, std::byte* to) 
   }
 }
 
+// Goes in strips of a few columns. A strip's target rows then stay in the first-level cache until
+// their lines are full, even if their stride is a power of two.
+template <typename T>
+void TransposeStrips(const Matrix matrix, const std::byte* from, std::byte* to) {
+  constexpr int64_t kSide = std::max<int64_t>(kBlock<T>, 8);
+  constexpr int64_t kPanel = 64;
+  for (int64_t top = 0; top < matrix.rows; top += kPanel) {
+    const int64_t bottom = std::min(top + kPanel, matrix.rows);
+    for (int64_t left = 0; left < matrix.columns; left += kSide) {
+      const int64_t right = std::min(left + kSide, matrix.columns);
+      for (int64_t r = top; r < bottom; r += kLanes<T>) {
+        const int64_t row = std::min(r, matrix.rows - kLanes<T>);
+        for (int64_t c = left; c < right; c += kBlock<T>) {
+          const int64_t column = std::min(c, matrix.columns - kBlock<T>);
+          TransposeBlock<T>(matrix, kBlock<T>, from + row * matrix.from_stride + column * sizeof(T),
+                            to + column * matrix.to_stride + row * sizeof(T));
+        }
+      }
+    }
+  }
+}
+
 template <typename T>
 void Transpose(const Matrix matrix, const std::byte* from, std::byte* to) {
   constexpr int64_t kSize = sizeof(T);
@@ -144,6 +166,9 @@ void Transpose(const Matrix matrix, const std::byte* from, std::byte* to) {
     if (matrix.rows == 3) return Interleave<T, 3>(matrix, from, to);
     if (matrix.rows == 4) return Interleave<T, 4>(matrix, from, to);
   }
+  if (matrix.rows >= kLanes<T> && matrix.columns > std::max<int64_t>(kBlock<T>, 8) &&
+      matrix.to_stride % 512 == 0)
+    return TransposeStrips<T>(matrix, from, to);
   // Loading a short row runs on into the next ones, so the last rows must go one by one.
   Matrix body = matrix;
   if (const int64_t overrun = 16 - matrix.columns * kSize; overrun > 0) {
@@ -176,6 +201,26 @@ void CopyRows(const Matrix matrix, const std::byte* from, std::byte* to) {
     Prefetch(Ahead(source), matrix.columns);
     for (int64_t i = 0; i < last; i += kStep) StoreBytes(LoadBytes(D(), source + i), target + i);
     StoreBytes(LoadBytes(D(), source + last), target + last);
+  }
+}
+
+// Takes every second element of each row, of more than a vector's worth.
+template <typename T>
+void Decimate(const Matrix matrix, const std::byte* from, std::byte* to) {
+  const Tag<T> d;
+  const int64_t last = (matrix.columns - kLanes<T>)*sizeof(T);
+  for (int64_t r = 0; r < matrix.rows; ++r) {
+    const std::byte* source = from + r * matrix.from_stride;
+    std::byte* target = to + r * matrix.to_stride;
+    for (int64_t i = 0; i < last; i += kVectorBytes) {
+      const std::byte* pairs = source + 2 * i;
+      StoreBytes(hn::ConcatEven(d, LoadBytes(d, pairs + kVectorBytes), LoadBytes(d, pairs)),
+                 target + i);
+    }
+    // The row ends with an element that is wanted, so the last pairs start one earlier.
+    const std::byte* pairs = source + 2 * last - sizeof(T);
+    StoreBytes(hn::ConcatOdd(d, LoadBytes(d, pairs + kVectorBytes), LoadBytes(d, pairs)),
+               target + last);
   }
 }
 
@@ -218,6 +263,15 @@ void MoveSimd(const Window& window, int64_t size, const std::byte* from, std::by
                     : size == 2 ? simd::Splat<uint16_t>
                     : size == 4 ? simd::Splat<uint32_t>
                                 : simd::Splat<uint64_t>,
+                    {rows.extent, columns.extent, rows.strides[0], rows.strides[1]});
+  }
+  if (is_lane && size <= 4 && rest.inner().strides[0] == 2 * size &&
+      rest.inner().strides[1] == size && rest.inner().extent * size > simd::kVectorBytes) {
+    const Window::Dim columns = rest.Remove(rest.rank() - 1);
+    const Window::Dim rows = rest.rank() > 0 ? rest.Remove(rest.rank() - 1) : Window::Dim();
+    return for_each(size == 1   ? simd::Decimate<uint8_t>
+                    : size == 2 ? simd::Decimate<uint16_t>
+                                : simd::Decimate<uint32_t>,
                     {rows.extent, columns.extent, rows.strides[0], rows.strides[1]});
   }
   constexpr int64_t kLongRun = 512;

@@ -60,6 +60,9 @@ struct BlockKernel {
 
 std::span<const BlockKernel> BlockKernels();
 
+// Replaces each spread by 1 / sqrt(spread / terms + epsilon). Needs kSimdIsa.
+void InvertDeviations(float* spreads, int64_t count, float terms, float epsilon);
+
 }  // namespace tensord
 
 #endif  // TENSORD_KERNELS_NORMALIZATION_BLOCK_KERNEL_H_

@@ -46,10 +46,9 @@ HWY_INLINE V FoldRow(int64_t length, V nothing, Term term) {
     c = Op::Combine(c, term(i + 2 * kStep));
     d = Op::Combine(d, term(i + 3 * kStep));
   }
-  for (; i < length; i += kStep) {
-    const int64_t at = std::min(i, length - kStep);
-    a = Op::Combine(a, hn::IfThenElse(hn::FirstN(kD, i - at), nothing, term(at)));
-  }
+  for (; i + kStep <= length; i += kStep) a = Op::Combine(a, term(i));
+  if (const int64_t last = length - kStep; i < length)
+    b = Op::Combine(b, hn::IfThenElse(hn::FirstN(kD, i - last), nothing, term(last)));
   return CombineLanes<Op>(Op::Combine(Op::Combine(a, b), Op::Combine(c, d)));
 }
 
@@ -137,6 +136,12 @@ void MeasureAcross(const NormalizationBlock& given, Statistics statistics) {
   const NormalizationBlock block = given;
   for (int64_t next = 0; next < block.length; next += kLeastRow) {
     const int64_t first = std::min(next, block.length - kLeastRow);
+    // Rows far apart are more streams than a CPU follows by itself.
+    for (int64_t r = 0; block.x_stride > kPrefetchBytes && r < block.rows; ++r) {
+      const int64_t ahead = (first + 8 * kLeastRow) * sizeof(T);
+      Prefetch(Ahead(block.x + r * block.x_stride, ahead), 1);
+      Prefetch(Ahead(block.y + r * block.y_stride, ahead), 1);
+    }
     // Calls visit(x, y, index, s) for vector s of each row of this strip.
     const auto for_each = [&](auto visit) INLINE_LAMBDA {
       for (int64_t r = 0; r < block.rows; ++r) {
@@ -240,6 +245,16 @@ void Apply(const NormalizationBlock& given, const Coefficients& coefficients) {
   }
 }
 
+void Invert(float* spreads, int64_t count, float terms, float epsilon) {
+  const auto invert = [&](auto d, float* at) INLINE_LAMBDA {
+    const auto variance = hn::Div(hn::LoadU(d, at), hn::Set(d, terms));
+    hn::StoreU(hn::Div(hn::Set(d, 1), hn::Sqrt(hn::Add(variance, hn::Set(d, epsilon)))), d, at);
+  };
+  int64_t i = 0;
+  for (; i + kStep <= count; i += kStep) invert(kD, spreads + i);
+  for (; i < count; ++i) invert(hn::CappedTag<float, 1>(), spreads + i);
+}
+
 template <typename T, bool kAcross>
 constexpr BlockKernel kRow = {kSimdIsa,
                               kDTypeOf<T>,
@@ -263,5 +278,9 @@ HWY_AFTER_NAMESPACE();
 namespace tensord {
 
 std::span<const BlockKernel> BlockKernels() { return simd::kKernels; }
+
+void InvertDeviations(float* spreads, int64_t count, float terms, float epsilon) {
+  simd::Invert(spreads, count, terms, epsilon);
+}
 
 }  // namespace tensord

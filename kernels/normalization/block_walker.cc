@@ -30,9 +30,11 @@ Window::Offsets OffsetsAt(const Window& window, int64_t position) {
 
 bool BlockWalker::PrefersAcross(const NormalizationLayout& layout) {
   const Window::Dim groups = layout.groups.inner();
-  return layout.terms.extent < kLeastRow ||
-         (groups.extent >= kLeastRow &&
-          std::abs(groups.strides[kX]) < std::abs(layout.terms.strides[kX]));
+  if (layout.terms.extent < kLeastRow) return true;
+  if (groups.extent < kLeastRow) return false;
+  // Transposing short rows costs less than combining the lanes of each, twice.
+  if (layout.is_softmax && layout.terms.extent < 2 * kLeastRow) return true;
+  return std::abs(groups.strides[kX]) < std::abs(layout.terms.strides[kX]);
 }
 
 BlockWalker::BlockWalker(const NormalizationLayout& layout, const BlockKernel& kernel)
@@ -42,7 +44,8 @@ BlockWalker::BlockWalker(const NormalizationLayout& layout, const BlockKernel& k
       x_(layout.x),
       y_(layout.y),
       size_(SizeOf(kernel.dtype)),
-      across_(kernel.across) {
+      across_(kernel.across),
+      is_softmax_(layout.is_softmax) {
   // Groups that must be cut anyway are cut finely enough for blocks to hold long runs of memory.
   const bool interleaved = std::abs(inner_.strides[kX]) < std::abs(terms_.strides[kX]);
   const int64_t least = across_ ? kLeastRow : 1;
@@ -88,7 +91,10 @@ void BlockWalker::Walk(const CpuOperands& operands, const Window& tile, bool wri
 
     const int64_t length = std::max(row.extent, kLeastRow);
     const auto is_direct = [&](int operand) {
-      return row.strides[operand] == size_ && row.extent == length;
+      // Such rows would push each other out of one set of the cache between the steps.
+      const bool collides =
+          is_softmax_ && across_ && rows.extent > 8 && rows.strides[operand] % 4096 == 0;
+      return row.strides[operand] == size_ && row.extent == length && !collides;
     };
     // From a tensor to its buffer, or back.
     const auto copy = [&](int operand, const std::byte* from, std::byte* to) {

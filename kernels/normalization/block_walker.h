@@ -49,6 +49,7 @@ class BlockWalker {
   GpuOperand y_;
   int64_t size_;
   bool across_;
+  bool is_softmax_;
   int64_t chunks_;
   int64_t bundle_;  // Groups in each but the last.
   int64_t bundles_;

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstdlib>
+#include <cstring>
 #include <memory>
+#include <utility>
 
 #include "absl/strings/str_format.h"
 #include "core/arithmetic.h"
@@ -109,16 +110,20 @@ class Normalizer {
     return {kScratchOperand, layout_.Reserve(sizeof(float) * layout_.terms.extent), true};
   }
 
-  // An absent one is 0.
-  float Parameter(const CpuOperands& operands, size_t i, int64_t index) const {
-    if (i >= layout_.parameters.size()) return 0;
-    const auto& [memory, dtype, origin, stride] = layout_.parameters[i];
-    return static_cast<float>(
-        LoadReal(dtype, MemoryOf(operands, memory) + origin + index * stride));
+  // Reads `count` values of a parameter, `step` apart from `first` on. An absent one is 0.
+  void ReadParameter(const CpuOperands& operands, size_t which, int64_t first, int64_t step,
+                     int64_t count, float* to) const {
+    if (which >= layout_.parameters.size()) return void(std::fill_n(to, count, 0));
+    const auto& [memory, dtype, origin, stride] = layout_.parameters[which];
+    const std::byte* from = MemoryOf(operands, memory) + origin + first * stride;
+    if (dtype == DType::kF32 && step * stride == sizeof(float))
+      return void(std::memcpy(to, from, count * sizeof(float)));
+    for (int64_t i = 0; i < count; ++i)
+      to[i] = static_cast<float>(LoadReal(dtype, from + i * step * stride));
   }
 
-  Lists SavedLists(const CpuOperands& operands) const {
-    float* first = FloatsAt(operands.scratch, coefficients_at_);
+  Lists SavedLists(const CpuOperands& operands, int64_t index) const {
+    float* first = FloatsAt(operands.scratch, coefficients_at_) + index;
     return {first, first + coefficients_, first + 2 * coefficients_};
   }
 
@@ -130,17 +135,23 @@ class Normalizer {
   // Turns the spreads of `count` groups, which are in the list of scales, into scales and offsets.
   void Finish(const CpuOperands& operands, int64_t channel, int64_t channel_step, int64_t count,
               Lists lists) const {
-    const float terms = kind_ == Kind::kBatch ? 1 : static_cast<float>(layout_.terms.extent);
-    for (int64_t i = 0; i < count; ++i) {
-      float& scale = lists.scales[i];
-      lists.offsets[i] = kind_ == Kind::kLogSoftmax ? -std::log1p(scale) : 0;
-      scale = kind_ == Kind::kSoftmax      ? 1 / scale
-              : kind_ == Kind::kLogSoftmax ? 1
-                                           : 1 / std::sqrt(scale / terms + epsilon_);
-      if (kind_ < Kind::kInstance) continue;
-      scale *= Parameter(operands, 0, channel + i * channel_step);
-      lists.offsets[i] = Parameter(operands, 1, channel + i * channel_step);
+    float* scales = lists.scales;
+    if (kind_ == Kind::kLogSoftmax) {
+      for (int64_t i = 0; i < count; ++i)
+        lists.offsets[i] = -std::log1p(std::exchange(scales[i], 1));
+      return;
     }
+    if (kind_ == Kind::kSoftmax) {
+      for (int64_t i = 0; i < count; ++i) scales[i] = 1 / scales[i];
+    } else {
+      InvertDeviations(scales, count,
+                       kind_ == Kind::kBatch ? 1 : static_cast<float>(layout_.terms.extent),
+                       epsilon_);
+    }
+    if (kind_ < Kind::kInstance) return void(std::fill_n(lists.offsets, count, 0));
+    ReadParameter(operands, 0, channel, channel_step, count, lists.offsets);
+    for (int64_t i = 0; i < count; ++i) scales[i] *= lists.offsets[i];
+    ReadParameter(operands, 1, channel, channel_step, count, lists.offsets);
   }
 
   void Apply(const CpuOperands& operands, const BlockWalker::Place& place,
@@ -157,20 +168,17 @@ class Normalizer {
   void Convert(const CpuOperands& operands, const Window& tile) const {
     for (size_t i = 0; i < term_floats_.size(); ++i) {
       if (!term_floats_[i].converted) continue;
-      float* floats = FloatsAt(operands.scratch, term_floats_[i].origin);
-      tile.ForEach(
-          0, [&](const Window::Offsets& at) { floats[at[0]] = Parameter(operands, i, at[0]); });
+      ReadParameter(operands, i, tile.origin()[0], 1, tile.size(),
+                    FloatsAt(operands.scratch, term_floats_[i].origin) + tile.origin()[0]);
     }
   }
 
   void FromParameters(const CpuOperands& operands, const Window& tile) const {
-    const Lists all = SavedLists(operands);
-    tile.ForEach(0, [&](const Window::Offsets& at) {
-      const int64_t i = at[0];
-      all.shifts[i] = Parameter(operands, 2, i);
-      all.scales[i] = Parameter(operands, 3, i);
-      Finish(operands, i, 0, 1, {all.shifts + i, all.scales + i, all.offsets + i});
-    });
+    const int64_t first = tile.origin()[0];
+    const Lists lists = SavedLists(operands, first);
+    ReadParameter(operands, 2, first, 1, tile.size(), lists.shifts);
+    ReadParameter(operands, 3, first, 1, tile.size(), lists.scales);
+    Finish(operands, first, 1, tile.size(), lists);
   }
 
   void Normalize(const CpuOperands& operands, const Window& tile) const {
@@ -197,7 +205,6 @@ class Normalizer {
 
   void Merge(const CpuOperands& operands, const Window& tile) const {
     const bool exponential = kind_ <= Kind::kLogSoftmax;
-    const Lists all = SavedLists(operands);
     tile.ForEach(0, [&](const Window::Offsets& at) {
       const int64_t i = at[kNumber];
       const auto for_each = [&](const auto& visit) {
@@ -220,27 +227,25 @@ class Normalizer {
         if (kind_ == Kind::kLogSoftmax && (distance != 0 || ++ties > 1)) spread += 1;
         sum += exponential ? spread * std::exp(distance) : spread + count * distance * distance;
       });
-      all.shifts[i] = static_cast<float>(total);
-      all.scales[i] = static_cast<float>(sum);
-      Finish(operands, at[kChannel], 0, 1, {all.shifts + i, all.scales + i, all.offsets + i});
+      const Lists lists = SavedLists(operands, i);
+      *lists.shifts = static_cast<float>(total);
+      *lists.scales = static_cast<float>(sum);
+      Finish(operands, at[kChannel], 0, 1, lists);
     });
   }
 
   void Rescale(const CpuOperands& operands, const Window& tile) const {
-    const Lists all = SavedLists(operands);
     const bool by_channel = kind_ == Kind::kBatch;
     const int64_t step = by_channel ? layout_.groups.inner().strides[kChannel] : 1;
     std::array<std::array<float, BlockWalker::kMostGroups>, 3> floats = {};
     walker_.Walk(operands, tile, true, [&](const auto& place, const NormalizationBlock& block) {
-      const int64_t first = by_channel ? place.channel : place.group;
-      if (step == 1 && (!kernel_.across || place.groups >= kLeastRow)) {
-        return Apply(operands, place, block,
-                     {all.shifts + first, all.scales + first, all.offsets + first});
-      }
+      const Lists saved = SavedLists(operands, by_channel ? place.channel : place.group);
+      if (step == 1 && (!kernel_.across || place.groups >= kLeastRow))
+        return Apply(operands, place, block, saved);
       for (int64_t i = 0; i < place.groups; ++i) {
-        floats[0][i] = all.shifts[first + i * step];
-        floats[1][i] = all.scales[first + i * step];
-        floats[2][i] = all.offsets[first + i * step];
+        floats[0][i] = saved.shifts[i * step];
+        floats[1][i] = saved.scales[i * step];
+        floats[2][i] = saved.offsets[i * step];
       }
       Apply(operands, place, block, {floats[0].data(), floats[1].data(), floats[2].data()});
     });

@@ -31,7 +31,8 @@ TensorInfo BroadcastOverTerms(const Normalization& normalization, const TensorIn
   return TensorInfo::Strided(parameter.dtype(), shape, strides, parameter.offset()).value();
 }
 
-NormalizationLayout::NormalizationLayout(const Normalization& normalization) {
+NormalizationLayout::NormalizationLayout(const Normalization& normalization)
+    : is_softmax(normalization.is_softmax()) {
   const bool by_batch = normalization.kind == Normalization::Kind::kBatch;
   const int first = by_batch ? 0 : normalization.first_axis;
   const int end = by_batch ? 0 : normalization.end_axis;

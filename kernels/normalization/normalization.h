@@ -58,6 +58,7 @@ struct NormalizationLayout {
   // Returns the offset of new room in the scratch.
   int64_t Reserve(int64_t bytes);
 
+  bool is_softmax;
   // In x's memory order. For a batch norm, any values of one channel may be called a group.
   Window groups;
   Window::Dim terms;

@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "kernels/cpu/move.h"
 #include "kernels/cpu/real.h"
+#include "kernels/movement/moves.h"
 #include "kernels/pooling/pooling.h"
 #include "kernels/pooling/tap_kernel.h"
 
@@ -14,7 +15,8 @@ namespace tensord {
 namespace {
 
 constexpr int64_t kBufferBytes = 16384;
-constexpr int64_t kTapsPerWindow = int64_t{1} << 19;
+constexpr int64_t kLongRow = 128;
+constexpr int64_t kTapsPerWindow = int64_t{1} << 20;
 
 // The operands of the window of outputs.
 enum Operand : uint8_t { kImage, kOutput, kRow, kColumn };
@@ -69,7 +71,7 @@ CpuPlan PlanReference(const Pooling& pooling, const TensorInfo& input, const Ten
     });
   };
   const auto& [z, y, x] = pooling.axes;
-  const int64_t cost = 16 * (8 + MostTaps(z) * MostTaps(y) * MostTaps(x));
+  const int64_t cost = 32 * (8 + MostTaps(z) * MostTaps(y) * MostTaps(x));
   return {.kernel = absl::StrFormat("scalar/%s_%s", pooling.name(), DTypeName(input.dtype())),
           .passes = {{Outputs(pooling, input, output, false), CeilDiv(kTapsPerWindow, cost), run}}};
 }
@@ -204,6 +206,28 @@ class RowPooler {
   bool channels_last_;
 };
 
+// Pools a channels-last copy of the input, in the scratch.
+CpuPlan PlanTransposed(Pooling pooling, const TensorInfo& input, const TensorInfo& output,
+                       IsaSet isa) {
+  const int64_t size = SizeOf(input.dtype());
+  std::vector<int64_t> strides(input.rank(), size);
+  int64_t stride = size * input.shape()[1];
+  for (int i = input.rank() - 1; i >= 2; stride *= input.shape()[i--])
+    strides[i] = pooling.axes[3 - input.rank() + i].from_stride = stride;
+  strides[0] = stride;
+  const TensorInfo copy = *TensorInfo::Strided(input.dtype(), input.shape(), strides);
+  CpuPlan plan = PlanCpuPooling(pooling, copy, output, isa);
+  plan.passes[0].run = [run = plan.passes[0].run](const CpuOperands& operands, const Window& tile) {
+    run({{&operands.scratch, 1}, operands.outputs}, tile);
+  };
+  plan.passes.insert(
+      plan.passes.begin(),
+      MovePass({{Window::Over(input, copy), kInputOperand, kScratchOperand}}, size, isa));
+  plan.kernel += "_transposed";
+  plan.scratch_bytes = copy.dense_size();
+  return plan;
+}
+
 }  // namespace
 
 CpuPlan PlanCpuPooling(const Pooling& pooling, const TensorInfo& input, const TensorInfo& output,
@@ -218,8 +242,13 @@ CpuPlan PlanCpuPooling(const Pooling& pooling, const TensorInfo& input, const Te
   const int64_t size = SizeOf(input.dtype());
   const int64_t channels = input.shape()[1];
   const bool channels_last = channels > 1 && input.strides()[1] == size;
-  const bool vectors = channels_last ? channels >= 8 : x.from_stride == size && x.out >= 8;
-  const int64_t columns = std::min(x.stride, kBufferBytes);
+  // Short rows fill vectors so badly that it pays to put the channels last first.
+  if (!channels_last && channels >= 16 && x.in < kLongRow && input.num_elements() > 0)
+    return PlanTransposed(pooling, input, output, isa);
+  // A narrow tile shares no columns between windows, and wide windows leave room for few channels.
+  const int64_t columns = std::min(x.span() + x.stride, kBufferBytes);
+  const bool vectors =
+      channels_last ? channels >= 8 && columns <= 64 : x.from_stride == size && x.out >= 8;
   const int64_t cost = (MostTaps(z) * MostTaps(y) * columns + x.kernel + 4) * (vectors ? 1 : 8);
   return {.kernel = absl::StrFormat("%s/%s_%s/%s", IsaName(kernel->needs), pooling.name(),
                                     DTypeName(input.dtype()), channels_last ? "channels" : "rows"),

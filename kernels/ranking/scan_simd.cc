@@ -51,6 +51,8 @@ bool Overlaps(const Box& box, const BoxBlock* blocks, int64_t count, float bar) 
       const auto both = hn::Mul(side(0), side(1));
       const auto either =
           hn::Sub(hn::Add(hn::Set(kD, box.area), hn::LoadU(kD, block->area + i)), both);
+      // Rounding keeps order, so this never passes over a box for which the division would not.
+      if (hn::AllFalse(kD, hn::Ge(both, hn::Mul(either, hn::Set(kD, bar))))) continue;
       if (!hn::AllFalse(kD, hn::Gt(hn::Div(both, either), hn::Set(kD, bar)))) return true;
     }
   }

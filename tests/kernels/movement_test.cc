@@ -146,6 +146,21 @@ TEST_P(MovementTest, TransposesAndExpands) {
   }
 }
 
+TEST_P(MovementTest, TransposesAndHalvesDenseRowsOfEachSize) {
+  for (const DType dtype : {kU8, kF16, kF32, kI64}) {
+    if (GetParam() == "opencl_staged" && dtype != kF32) continue;
+    for (const int64_t columns : {9, 17, 65, 141}) {
+      const GuardedTensor input(Dense(dtype, {512, columns}));
+      input.Write(random_.Fill(input.info(), Random::Values::kAnyBits));
+      const Attributes halve = {{"starts", 0}, {"ends", columns}, {"axes", 1}, {"steps", 2}};
+      EXPECT_TRUE(backend().Run("transpose", {}, input).Read() ==
+                  Backend("reference").Run("transpose", {}, input).Read());
+      EXPECT_TRUE(backend().Run("slice", halve, input).Read() ==
+                  Backend("reference").Run("slice", halve, input).Read());
+    }
+  }
+}
+
 TEST_P(MovementTest, SlicesSplitsAndJoins) {
   for (int i = 0; i < Scaled(80); ++i) {
     const TensorInfo info = AnyInfo();

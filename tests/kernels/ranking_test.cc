@@ -134,7 +134,7 @@ TEST(RankingRulesTest, RefusalsNameTheCause) {
   EXPECT_TRUE(Fails(infer({}, {1, 5, 3}, {1, 1, 5}), "it must be [B,N,4]"));
   EXPECT_TRUE(Fails(infer({}, {1, 5, 4}, {1, 5, 1}), "it must be [1,C,5]"));
   EXPECT_TRUE(Fails(infer({}, {1, 5, 4}, {1, 1 << 20, 5}), "at most 2^17"));
-  EXPECT_TRUE(Fails(infer({}, {1, 1 << 20, 4}, {1, 1, 1 << 20}), "lower max_per_class"));
+  EXPECT_TRUE(Fails(infer({}, {1, 1 << 17, 4}, {1, 1, 1 << 17}), "lower max_per_class"));
   EXPECT_TRUE(Fails(infer({{"iou_threshold", kNan}}, {1, 5, 4}, {1, 1, 5}), "from 0 to 1"));
   EXPECT_TRUE(Fails(infer({{"max_total", -1}}, {1, 5, 4}, {1, 1, 5}), "max_total is -1"));
 }

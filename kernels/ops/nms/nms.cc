@@ -28,8 +28,8 @@ namespace {
 
 // These keep the plan's passes few and its windows short.
 constexpr int64_t kMaxLists = int64_t{1} << 17;
-constexpr int64_t kMaxBoxes = int64_t{1} << 20;
-constexpr int64_t kMaxPairs = int64_t{1} << 32;
+constexpr int64_t kMaxBoxes = int64_t{1} << 19;
+constexpr int64_t kMaxPairs = int64_t{1} << 31;
 
 constexpr DType kTypes[] = {DType::kF32, DType::kF16, DType::kBF16};
 
@@ -43,7 +43,7 @@ Status CheckShapes(const TensorInfo& boxes, const TensorInfo& scores) {
                            scores.ToString(), boxes.shape()[0], boxes.shape()[1]);
   }
   if (shape[0] * shape[1] <= kMaxLists && shape[2] <= kMaxBoxes) return {};
-  return InvalidArgument("input scores is %s; B times C may be at most 2^17, and N 2^20",
+  return InvalidArgument("input scores is %s; B times C may be at most 2^17, and N 2^19",
                          scores.ToString());
 }
 
@@ -54,7 +54,7 @@ StatusOr<Nms> Parse(const Call& call) {
     return InvalidArgument("iou_threshold is %g; it must be from 0 to 1", iou);
   const auto* total = call.Find<int64_t>("max_total");
   if (total != nullptr && (*total < 0 || *total > kMaxBoxes))
-    return InvalidArgument("max_total is %d; it must be from 0 to 2^20", *total);
+    return InvalidArgument("max_total is %d; it must be from 0 to 2^19", *total);
   Nms nms = {.boxes = call.inputs[0],
              .scores = call.inputs[1],
              .by_score = total != nullptr,
@@ -68,7 +68,7 @@ StatusOr<Nms> Parse(const Call& call) {
   nms.bound = std::min(nms.lists() * nms.limit, most);
   if (nms.pairs() <= kMaxPairs) return nms;
   return InvalidArgument(
-      "keeping %d of %d boxes may take over 2^32 comparisons; lower max_per_class", nms.limit,
+      "keeping %d of %d boxes may take over 2^31 comparisons; lower max_per_class", nms.limit,
       nms.length());
 }
 

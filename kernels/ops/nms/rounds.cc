@@ -15,10 +15,10 @@ namespace tensord::ops::nms {
 namespace {
 
 constexpr int64_t kChunk = 2048;
-constexpr int64_t kScanValues = int64_t{1} << 16;
+constexpr int64_t kScanValues = int64_t{1} << 15;
 constexpr int64_t kRowsPerWindow = 4096;
 // In comparisons of two boxes.
-constexpr int64_t kRoundWork = int64_t{1} << 22;
+constexpr int64_t kRoundWork = int64_t{1} << 21;
 constexpr int64_t kCandidateWork = 512;
 
 // A score in the upper half, and the complement of an index in the lower. Greater is better.
@@ -77,8 +77,9 @@ class Suppressor {
     pieces.Append({nms.scores.shape()[0], {1}});
     pieces.Append({self->chunks_, {0, 1}});
     pieces.Append({nms.classes(), {0, 0, 1}});
-    add(pieces, kScanValues / std::clamp(nms.length(), kScanValues / kChunk, kChunk),
-        &Suppressor::Scan);
+    // Where a box's scores are adjacent, fewer classes at a time would not fill the vector loop.
+    const int64_t values = nms.scores.strides()[1] == sizeof(float) ? 2 * kScanValues : kScanValues;
+    add(pieces, values / std::clamp(nms.length(), values / kChunk, kChunk), &Suppressor::Scan);
 
     const int64_t work = nms.pairs() + nms.length() * self->candidate_work_;
     for (int64_t round = 0; round < CeilDiv(work, kRoundWork); ++round)
