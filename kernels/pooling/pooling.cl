@@ -45,7 +45,7 @@ int taps_before(constant Axis* axis, long distance) {
 }
 
 float4 combine(bool is_max, float4 total, float4 x) {
-  return is_max ? select(total, x, x > total | isnan(x)) : total + x;
+  return is_max ? select(total, x, (x > total) | isnan(x)) : total + x;
 }
 
 kernel void pool(TENSOR(x), TENSOR(y), LAUNCH(Params)) {

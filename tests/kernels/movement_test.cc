@@ -147,8 +147,8 @@ TEST_P(MovementTest, TransposesAndExpands) {
 }
 
 TEST_P(MovementTest, TransposesAndHalvesDenseRowsOfEachSize) {
+  if (backend().is_opencl()) return;  // These shapes choose paths of the CPU.
   for (const DType dtype : {kU8, kF16, kF32, kI64}) {
-    if (GetParam() == "opencl_staged" && dtype != kF32) continue;
     for (const int64_t columns : {9, 17, 65, 141}) {
       const GuardedTensor input(Dense(dtype, {512, columns}));
       input.Write(random_.Fill(input.info(), Random::Values::kAnyBits));

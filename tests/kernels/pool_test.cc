@@ -121,6 +121,7 @@ TEST_P(PoolTest, MatchesTheReference) {
 }
 
 TEST_P(PoolTest, TakesRowsAndWindowsLargerThanItsBuffer) {
+  if (backend().is_opencl()) return;  // It has no buffer.
   Random random(2);
   for (const bool is_max : {true, false}) {
     Check(random, is_max, Dense(kF32, {1, 2, 9000}),
