@@ -167,7 +167,7 @@ stage_tsan() {
 }
 
 stage_lint() {
-  install_packages git clang-format clang-tidy shellcheck python3-venv
+  install_packages git clang-format clang-tidy shellcheck python3-venv libclblast-dev
   [[ -x build/lint/bin/mypy ]] ||
     { python3 -m venv build/lint && build/lint/bin/pip install -q ruff mypy numpy; }
   sources() { git ls-files --cached --others --exclude-standard -- "$@"; }

@@ -20,6 +20,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr int64_t kPreparedSteps = 8192;
 constexpr std::chrono::seconds kTrimPeriod{1};
+constexpr std::chrono::milliseconds kSweepPeriod{250};  // While there is work.
 constexpr std::string_view kTuningHeader = "tensord-group-size-1";
 
 // Lets a signal handler run on this thread after a driver has overflowed its stack.
@@ -179,7 +180,7 @@ Status GpuWorker::Serve() {
   const auto work = [&] {
     const Pulse::Busy busy(work_pulse_);
     if (!callbacks_.work(*this)) return false;
-    if (Clock::now() - swept >= kTrimPeriod) {
+    if (Clock::now() - swept >= kSweepPeriod) {
       device_->host_access().Sweep();
       SweepPrepared();
       swept = Clock::now();
@@ -266,7 +267,8 @@ StatusOr<std::shared_ptr<GpuWorker::Prepared>> GpuWorker::Make(
 std::shared_ptr<GpuWorker::Prepared> GpuWorker::Keep(const Segment* key,
                                                      std::shared_ptr<Prepared> prepared) {
   constexpr int64_t kOverhead = 16;  // As many steps, for the entry itself.
-  return prepared_.Insert(key, prepared, kOverhead + prepared->steps) = prepared;
+  const int64_t weight = kOverhead + prepared->steps;
+  return prepared_.Insert(key, nullptr, weight) = std::move(prepared);
 }
 
 bool GpuWorker::SweepPrepared() {

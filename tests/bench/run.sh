@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # Installs the peers, builds, and prints the tables of docs/performance.md for this machine.
 #
-#   tests/bench/run.sh [kernels|sharing|python_client|vision|neon [MEASURE]...]      by default, all
+#   tests/bench/run.sh [kernels|sharing|python_client|vision|neon|clblast [MEASURE]...]
+#
+# By default it runs all but clblast.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 # shellcheck source=deploy/common.sh
@@ -28,7 +30,13 @@ measure() {
     kernels | sharing) build release tensord tensorctl kernel_bench load_client ;;
     python_client | vision) build release tensorctl tensord_python ;;
     neon) prepare_neon ;;
-    *) die "there is no suite $suite; there are kernels, sharing, python_client, vision and neon" ;;
+    clblast)
+      install_packages libclblast-dev
+      build release clblast_bench
+      build/tests/clblast_bench "$@"
+      return
+      ;;
+    *) die "there is no suite $suite; there are kernels, sharing, python_client, vision, neon and clblast" ;;
   esac
   PYTHONPATH=build/python build/peers/bin/python -B "tests/bench/$suite.py" "$@"
 }

@@ -95,6 +95,31 @@ TEST_F(OpenClLayerTest, MemoryGoesWithoutACopyOnlyWhereThatIsTrue) {
   }
 }
 
+TEST_F(OpenClLayerTest, WeightsReachTheDeviceAndLeaveItWithTheirModel) {
+  constexpr int64_t kSide = 130;  // So that they must be packed.
+  Graph graph;
+  const std::string x = graph.AddInput(Dense(kF32, {1, kSide}));
+  const std::string weights =
+      graph.AddConstant({kSide, kSide}, std::vector<float>(kSide * kSide, 2));
+  graph.AddOutput(graph.Add("matmul", {x, weights}));
+  Graph calling;
+  calling.AddOutput(calling.Add("model:m", {calling.AddInput()}));
+  for (const char* modes : {"small_memory", "hidden_copy", "hidden_copy arm_import"}) {
+    SKIP_UNLESS_OK(Start(modes));
+    const Client client = daemon_->Connect("grpc");  // A ring keeps the plans that it has run.
+    ASSERT_TRUE(IsOk(client.Publish(graph, {"m", {{"x", kF32}}, {{"y", kF32}}})));
+    const Program program = client.Prepare(calling).value();
+    const int64_t on_host = daemon_->Counter("weight_bytes");
+    const Tensor ones = Filled(client, Dense(kF32, {1, kSide}), Doubles(kSide, 1));
+    EXPECT_EQ(ValuesOf(program.Run({ones}, {}, kOnGpu).value().output()),
+              Doubles(kSide, 2 * kSide));
+    EXPECT_NEAR(daemon_->Counter("weight_bytes") - on_host, 4 * kSide * kSide, kSide * kSide)
+        << modes;
+    ASSERT_TRUE(IsOk(client.Unpublish("m")));
+    ASSERT_TRUE(Eventually([&] { return daemon_->Counter("weight_bytes") == 0; })) << modes;
+  }
+}
+
 TEST_F(OpenClLayerTest, CompilingHoldsUpNobodyElse) {
   SKIP_UNLESS_OK(Start("gpu"));
   const Client waiting = daemon_->Connect();
