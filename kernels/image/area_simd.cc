@@ -85,7 +85,9 @@ bool HasDensePixels(const Plane* planes, int64_t channels, int64_t size) {
 template <typename T>
 void RunStrip(const Job& job, const CpuOperands& operands, const Window::Offsets& at, int64_t count,
               int64_t rows) {
-  const auto [image, left, top, unused] = at;
+  const int64_t image = at[0];
+  const int64_t left = at[1];
+  const int64_t top = at[2];
   const int64_t channels = job.channels;
   const int64_t begin = job.x.First(left);
   Cover covers[kMaxPixels];

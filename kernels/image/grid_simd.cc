@@ -157,10 +157,10 @@ class RowMaker {
     AppendBytes(key, ParamsOf(along_), ParamsOf(inside_), size_);
     const int64_t span = std::abs(along_.from_stride) * (along_.axis.in - 1) +
                          std::abs(inside_.from_stride) * (inside_.axis.in - 1);
-    StatusOr<std::shared_ptr<const Table>> table = weights.Share<Table>(
+    const StatusOr<std::shared_ptr<const Table>> table = weights.Share<Table>(
         key, Gather::Footprint(2 * length_ * size_, span) + length_ * 4,
         [this] { return std::make_shared<const Table>(MakeTable(along_, inside_, size_)); });
-    if (table.ok()) table_ = *std::move(table);
+    if (table.ok()) table_ = *table;
     return table.ok();
   }
 

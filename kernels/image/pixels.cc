@@ -16,9 +16,7 @@
 namespace tensord::image {
 namespace {
 
-int16_t FixedWeight(float weight) {
-  return std::min(static_cast<int>(weight * 32768 + 0.5F), 32767);
-}
+int16_t FixedWeight(float weight) { return std::min(std::lrint(weight * 32768), 32767L); }
 
 bool AreInterleaved(const Plane& a, const Plane& b) {
   return a.operand == b.operand && std::abs(a.offset - b.offset) < kMaxChannels;

@@ -118,12 +118,13 @@ std::vector<Job> PreprocessJobs(const Call& call) {
 }
 
 // The first choice is the default.
-AttributeDescription Choice(std::string name, std::string help, std::vector<std::string> choices) {
+AttributeDescription Choice(std::string name, std::string help,
+                            const std::vector<std::string>& choices) {
   return {.name = std::move(name),
           .type = AttributeType::kString,
           .help = std::move(help),
           .default_value = choices[0],
-          .choices = std::move(choices)};
+          .choices = choices};
 }
 
 AttributeDescription Format(std::string name, std::string help, bool required) {

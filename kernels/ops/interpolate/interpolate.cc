@@ -221,12 +221,13 @@ StatusOr<GpuPlan> PlanGpu(const Call& call, const GpuLimits& limits) {
   return plan;
 }
 
-AttributeDescription Choice(std::string name, std::string help, std::vector<std::string> choices) {
+AttributeDescription Choice(std::string name, std::string help,
+                            const std::vector<std::string>& choices) {
   return {.name = std::move(name),
           .type = AttributeType::kString,
           .help = std::move(help),
           .default_value = choices[0],
-          .choices = std::move(choices)};
+          .choices = choices};
 }
 
 }  // namespace
