@@ -14,7 +14,7 @@
 namespace tensord::image {
 namespace {
 
-constexpr int64_t kChunk = 1024;  // The most values in a piece of a row.
+constexpr int64_t kChunk = 1024;  // The values in a piece of a row.
 constexpr int64_t kLongRun = 48;
 constexpr int64_t kMaxTableValues = 1 << 16;
 constexpr int64_t kPairBlock = 16;  // So many first taps alternate with so many second ones.
@@ -169,18 +169,18 @@ class RowMaker {
     int64_t rows = 1;
     for (const Grid::Dim& dim : grid_.dims) rows *= dim.axis.out;
     Window window;
-    window.Append({CeilDiv(length_, kChunk), {1, 0}});
+    window.Append({CeilDiv(length_, chunk()), {1, 0}});
     window.Append({rows, {0, 1}});
     return window;
   }
   int64_t grain() const {
     const int64_t loads = (is_run_ ? 1 : table_->gather.depth()) + (is_dense_ ? 0 : 4);
-    return std::max<int64_t>(kWindowBytes / ((std::min(length_, kChunk) + 32) * size_ * loads), 4);
+    return std::max<int64_t>(kWindowBytes / ((std::min(length_, chunk()) + 32) * size_ * loads), 4);
   }
 
   void Run(const CpuOperands& operands, const Window& tile) const {
     tile.ForEach(1, [&](const Window::Offsets& at) {
-      RunPiece(operands, at[0] * kChunk, at[1], tile.inner().extent);
+      RunPiece(operands, at[0] * chunk(), at[1], tile.inner().extent);
     });
   }
 
@@ -190,6 +190,9 @@ class RowMaker {
     alignas(64) std::byte values[kMaxRows][kChunk * sizeof(float)];
     const std::byte* sources[kMaxRows] = {};
   };
+
+  // Bytes are never blended, so they have the room of a lone row.
+  int64_t chunk() const { return size_ == 1 ? 8 * kChunk : kChunk; }
 
   static std::string ParamsOf(const Grid::Dim& dim) {
     return {reinterpret_cast<const char*>(&dim), sizeof(dim)};
@@ -211,7 +214,7 @@ class RowMaker {
   }
 
   void RunPiece(const CpuOperands& operands, int64_t begin, int64_t row, int64_t rows_left) const {
-    const int64_t count = std::min(kChunk, length_ - begin);
+    const int64_t count = std::min(chunk(), length_ - begin);
     const Grid::Dim& last = grid_.dims.back();
     Cache cache;
     while (rows_left > 0) {

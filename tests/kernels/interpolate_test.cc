@@ -62,6 +62,7 @@ TEST_P(InterpolateTest, MatchesTheReference) {
                    random.Pick<int64_t>({0, 1, 2, 3, 7, 19, 48, 67})};
     if (backend().is_opencl()) shape[3] %= 12;
     if (!backend().is_opencl() && random.Chance(0.1)) shape = {1, 2, 2, random.Int(1020, 1035)};
+    if (!backend().is_opencl() && random.Chance(0.03)) shape = {1, 1, 2, 8200};
     const auto axes = random.Pick<Ints>({{2, 3}, {1, 2}, {1, 2}, {-1}, {0}, {3, 1, 2}});
     Floats scales;
     for (size_t a = 0; a < axes.size(); ++a)
