@@ -18,6 +18,11 @@ constexpr int64_t kMaxChannels = 1024;
 // The weights grow by 4 times for a side of 4, and 1.8 for 2. With fewer tiles than these to use
 // them, fetching them costs what the arithmetic saves.
 constexpr int64_t kFewestTiles = 32;
+// With fewer channels than these, the transforms cost what the products save. On Arm the rival is
+// XNNPACK, whose products are faster than ours.
+constexpr int64_t FewestChannels(int side) {
+  return side == 4 ? 16 : kSimdIsa == Isa::kNeon ? 64 : 32;
+}
 // The most tiles that are multiplied at once.
 constexpr int64_t kMaxBlockTiles = 30;
 // A window keeps the points of this many tiles to itself, if they fit and that gives enough
@@ -76,15 +81,17 @@ int ChooseSide(const ConvProblem& p) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
   };
   if (p.transposed || p.groups != 1 || !is_plain(p.height) || !is_plain(p.width) ||
-      p.group_out % 8 != 0 || std::min(p.group_in, p.group_out) < 16 ||
-      std::max(p.group_in, p.group_out) > kMaxChannels) {
+      p.group_out % 8 != 0 || std::max(p.group_in, p.group_out) > kMaxChannels) {
     return 0;
   }
   int best = 0;
   int64_t least = p.batch * p.height.out * p.width.out * 6;  // Of 9, for the transforms' sake.
   for (const int side : {2, 4}) {
     const int64_t products = CountTiles(p, side) * (side + 2) * (side + 2);
-    if (CountTiles(p, side) < kFewestTiles || products >= least) continue;
+    if (CountTiles(p, side) < kFewestTiles || products >= least ||
+        std::min(p.group_in, p.group_out) < FewestChannels(side)) {
+      continue;
+    }
     best = side;
     least = products;
   }

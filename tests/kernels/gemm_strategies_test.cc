@@ -1,6 +1,4 @@
 // Each CPU strategy at sizes that reach it, and how they hold their weights.
-#include <numeric>
-
 #include "gemm_support.h"
 #include "kernels/call.h"
 #include "kernels/gemm/cpu_plan.h"
@@ -37,10 +35,9 @@ std::vector<Layer> Layers() {
       {"Depthwise5", "depthwise", {1, 16, 9, 9}, {16, 1, 5, 5}, {{"groups", 16}, *padded.begin()}},
       {"DeepDepthwise", "depthwise", {1, 2049, 3, 8}, {2049, 1, 3, 3}, {{"groups", 2049}}},
       {"WideDepthwise", "depthwise", {1, 8, 1, 3000}, {8, 1, 1, 7}, {{"groups", 8}}},
-      {"SmallTiles", "winograd_2x2", {1, 19, 13, 14}, {24, 19, 3, 3}, padded},
+      {"SmallTiles", "winograd_2x2", {1, 67, 11, 12}, {72, 67, 3, 3}, padded},
       {"LargeTiles", "winograd_4x4", {2, 16, 19, 21}, {24, 16, 3, 3}},
       {"ManyTiles", "winograd_4x4", {1, 17, 55, 58}, {16, 17, 3, 3}, padded},
-      {"SeveralRounds", "winograd_4x4", {1, 130, 57, 58}, {16, 130, 3, 3}, padded},
   };
 }
 
@@ -102,6 +99,12 @@ class LayerCall {
   TensorInfo output_;
 };
 
+Weights SpentQuota() {
+  return {nullptr, [](int64_t) -> StatusOr<std::shared_ptr<void>> {
+            return Status(StatusCode::kResourceExhausted, "spent");
+          }};
+}
+
 class StrategyTest : public testing::TestWithParam<Layer> {
  protected:
   void SetUp() override { SKIP_UNLESS_OK(Backend("simd").Available()); }
@@ -141,15 +144,22 @@ TEST_P(StrategyTest, PacksWeightsOnce) {
 
 TEST_P(StrategyTest, RunsWhenTheQuotaIsSpent) {
   const LayerCall call(GetParam(), false);
-  const Weights spent(nullptr, [](int64_t) -> StatusOr<std::shared_ptr<void>> {
-    return Status(StatusCode::kResourceExhausted, "spent");
-  });
-  EXPECT_TRUE(AreClose(call.Run(call.Plan(Kernels::kFastest, spent)),
+  EXPECT_TRUE(AreClose(call.Run(call.Plan(Kernels::kFastest, SpentQuota())),
                        call.Run(call.Plan(Kernels::kOwn)), call.Tolerance(), 0));
 }
 
 INSTANTIATE_TEST_SUITE_P(, StrategyTest, testing::ValuesIn(Layers()),
                          [](const auto& instance) { return instance.param.name; });
+
+// This is too large for the reference, so the plain product stands in for it.
+TEST(WinogradTest, TakesLargeImagesInRounds) {
+  SKIP_UNLESS_OK(Backend("simd").Available());
+  const LayerCall call({.x = {1, 130, 62, 62}, .weights = {16, 130, 3, 3}}, false);
+  const CpuPlan plan = call.Plan(Kernels::kOwn);
+  EXPECT_GT(plan.passes.size(), 2);
+  EXPECT_TRUE(AreClose(call.Run(plan), call.Run(call.Plan(Kernels::kOwn, SpentQuota())),
+                       call.Tolerance(), 0));
+}
 
 }  // namespace
 }  // namespace tensord
