@@ -59,17 +59,14 @@ bool Catalog::DropWeightsOf(uint64_t user, const CheckedProgram* kept) {
     };
     if (own->second.DropIf(is_heavy, 1) > 0) {
       if (own->second.entries().empty()) programs_.erase(own);
-      return DropPlansOf(name), true;
+      plans_.DropIf([&](const auto& entry) { return entry.value.plan->program->name == name; });
+      return true;
     }
   }
   const auto is_own = [user](const auto& entry) {
     return entry.value.user == user && HasWeights(*entry.value.plan);
   };
   return plans_.DropIf(is_own, 1) > 0;
-}
-
-void Catalog::DropPlansOf(const std::string& program) {
-  plans_.DropIf([&](const auto& entry) { return entry.value.plan->program->name == program; });
 }
 
 StatusOr<ProgramPtr> Catalog::Prepare(uint64_t user, const Graph& graph, const Fill& fill) {
@@ -169,11 +166,14 @@ Status Catalog::Publish(uint64_t user, const ModelDescription& description) {
                                                 : models_.Withdraw(user, description.name));
   if (old == nullptr || old->name == description.program) return {};
   // Its memory should come back now. A client that has the graph prepares it again.
+  const auto holds_it = [&old](const ProgramPtr& other) {
+    return other->name == old->name || other->models.contains(old->name);
+  };
   const MutexLock lock(mutex_);
   for (auto& [other, programs] : programs_)
-    programs.DropIf([&](const Programs::Entry& entry) { return entry.key == old->name; });
+    programs.DropIf([&](const Programs::Entry& entry) { return holds_it(entry.value); });
   std::erase_if(programs_, [](const auto& entry) { return entry.second.entries().empty(); });
-  DropPlansOf(old->name);
+  plans_.DropIf([&](const auto& entry) { return holds_it(entry.value.plan->program); });
   return {};
 }
 

@@ -74,7 +74,6 @@ class Catalog {
   // Over the quota, these drop programs and plans to make room, but never `kept`.
   Weights WeightsOf(uint64_t user, const CheckedProgram* kept);
   bool DropWeightsOf(uint64_t user, const CheckedProgram* kept);
-  void DropPlansOf(const std::string& program) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   int64_t ProgramNodes() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const IsaSet isa_;

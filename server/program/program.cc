@@ -200,6 +200,7 @@ class Checker {
       }
     }
     program_.num_values = model->num_values + shift;
+    program_.models.insert(model->name);
     program_.batch_window = std::max(program_.batch_window, model->batch_window);
     std::vector<int> outputs = model->outputs;
     std::ranges::for_each(outputs, renumber);

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -58,6 +59,7 @@ struct CheckedProgram {
   std::vector<Weight> weights;
   std::vector<Node> steps;
   std::vector<int> outputs;
+  std::set<std::string> models;  // The programs of the published models in it.
   int num_values = 0;
   std::chrono::microseconds batch_window{0};
   bool is_operator = false;

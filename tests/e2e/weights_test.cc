@@ -144,7 +144,9 @@ TEST(PublishTest, ReplacingAndWithdrawingFreeTheWeights) {
   for (const float factor : {2, 3}) {
     ASSERT_TRUE(IsOk(client.Publish(Scaling(factor), Named("m"))));
     EXPECT_LT(daemon.Counter("weight_bytes"), 2 * kWeightBytes);
-    EXPECT_EQ(Factor(client, client.Prepare(Calling("m")).value()), factor);
+    Graph wrapper = Calling("m");
+    wrapper.outputs = {wrapper.Add("negative", wrapper.outputs)};
+    EXPECT_EQ(Factor(client, client.Prepare(wrapper).value()), -factor);
   }
   EXPECT_TRUE(Fails(daemon.Connect("tcp").Unpublish("m"), "for local callers",
                     StatusCode::kPermissionDenied));
