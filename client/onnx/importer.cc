@@ -65,7 +65,6 @@ std::vector<Port> AddOutputs(const onnx::GraphProto& graph, const Values& values
     ports.push_back(PortOf(graph.output(static_cast<int>(ports.size()))));
     ports.back().dtype = value->dtype;
   }
-  if (graph.output().empty()) builder.Report(InvalidArgument("the model has no outputs"));
   return ports;
 }
 

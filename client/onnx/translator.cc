@@ -130,6 +130,7 @@ Value Translator::Lookup(const std::string& name, const Scope& scope) {
 
 Values Translator::Translate(const onnx::GraphProto& graph, Scope& scope) {
   TranslateNodes(graph.node(), scope);
+  if (graph.output().empty()) builder_.Report(InvalidArgument("a graph has no outputs"));
   Values outputs;
   for (const onnx::ValueInfoProto& output : graph.output()) {
     if (!Spend(kNodeWork + std::ssize(output.name()))) break;
@@ -148,10 +149,11 @@ void Translator::TranslateNodes(const Nodes& nodes, Scope& scope) {
       if (node.output(i).empty()) continue;
       const bool is_made = i < std::ssize(outputs);
       // As with the indices of MaxPool, the lack matters only if the output is used.
-      const Status lack = Error(StatusCode::kUnimplemented, "output %d of %s", i,
-                                is_made ? "" : Printable(node.op_type().substr(0, 64)));
-      scope.values[node.output(i)] =
-          is_made ? outputs[i] : builder_.Unknown(outputs.empty() ? Status() : lack);
+      Status lack;
+      if (!is_made && !outputs.empty())
+        lack = Error(StatusCode::kUnimplemented, "output %d of %s", i,
+                     Printable(node.op_type().substr(0, 64)));
+      scope.values[node.output(i)] = is_made ? outputs[i] : builder_.Unknown(std::move(lack));
     }
   }
 }
@@ -180,7 +182,7 @@ Values Translator::TranslateNode(const onnx::NodeProto& node, const Scope& scope
     if (given != nullptr) attributes[attribute.name()] = given;
   }
   if (IsIf(node)) return Branch(node, inputs, attributes, scope);
-  if (const Function* function = FindFunction(node))
+  if (Function* function = FindFunction(node))
     return Call(*function, inputs, std::move(attributes), scope);
   const Converter* converter = ConverterOf(node);
   if (converter == nullptr) {
@@ -205,13 +207,15 @@ Values Translator::TranslateNode(const onnx::NodeProto& node, const Scope& scope
   return outputs;
 }
 
-Values Translator::Call(const Function& function, const Values& inputs, AttributeMap arguments,
+Values Translator::Call(Function& function, const Values& inputs, AttributeMap arguments,
                         const Scope& caller) {
   const onnx::FunctionProto& proto = *function.proto;
-  if (caller.depth >= kMaxDepth || std::ssize(inputs) > proto.input_size()) {
-    builder_.Report(InvalidArgument(
-        "the function %s is called with too many inputs, or from over %d calls and branches",
-        Quoted(proto.name()), kMaxDepth));
+  const char* mistake = function.is_active          ? "calls itself"
+                        : caller.depth >= kMaxDepth ? "lies too deep in calls and branches"
+                        : std::ssize(inputs) > proto.input_size() ? "is given too many inputs"
+                                                                  : nullptr;
+  if (mistake != nullptr) {
+    builder_.Report(InvalidArgument("the function %s %s", Quoted(proto.name()), mistake));
     return {};
   }
   if (!Spend(WorkOf(proto.input()) + WorkOf(proto.output()) + proto.opset_import_size())) return {};
@@ -224,9 +228,13 @@ Values Translator::Call(const Function& function, const Values& inputs, Attribut
                  .depth = caller.depth + 1};
   for (int i = 0; i < proto.input_size(); ++i)
     scope.values[proto.input(i)] = i < std::ssize(inputs) ? inputs[i] : nullptr;
+  function.is_active = true;
   TranslateNodes(proto.node(), scope);
+  function.is_active = false;
   Values outputs;
   for (const std::string& name : proto.output()) outputs.push_back(Lookup(name, scope));
+  if (outputs.empty())
+    builder_.Report(InvalidArgument("the function %s has no outputs", Quoted(proto.name())));
   return outputs;
 }
 

@@ -41,6 +41,7 @@ class Translator {
   struct Function {
     const onnx::FunctionProto* proto = nullptr;
     std::deque<onnx::AttributeProto> defaults;
+    bool is_active = false;
     bool was_surveyed = false;
   };
 
@@ -52,7 +53,7 @@ class Translator {
   void TranslateNodes(const Nodes& nodes, Scope& scope);
   // These return the node's outputs, or none if it is refused.
   Values TranslateNode(const onnx::NodeProto& node, const Scope& scope);
-  Values Call(const Function& function, const Values& inputs, AttributeMap arguments,
+  Values Call(Function& function, const Values& inputs, AttributeMap arguments,
               const Scope& caller);
   Values Branch(const onnx::NodeProto& node, const Values& inputs, const AttributeMap& attributes,
                 const Scope& outer);

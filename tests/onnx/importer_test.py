@@ -98,10 +98,12 @@ def test_functions_with_attributes_defaults_and_overloads(td):
 def test_functions_cannot_recurse_or_multiply_without_end(td):
     main = "g (float[1] x) => (float y) { y = my.F0(x) }"
     endless = f"{main} {FUNCTION} F0 (x) => (y) {{ y = my.F0(x) }}"
-    assert "over 32 calls" in refusal(td, endless, "INVALID_ARGUMENT")
+    assert "calls itself" in refusal(td, endless, "INVALID_ARGUMENT")
     doubling = [f"F{i} (x) => (y) {{ z = my.F{i + 1}(x) y = my.F{i + 1}(z) }}" for i in range(30)]
     parts = [main, *doubling, "F30 (x) => (y) { y = Relu(x) }"]
     assert "a graph of this size" in refusal(td, f" {FUNCTION} ".join(parts))
+    chain = [f"F{i} (x) => (y) {{ y = my.F{i + 1}(x) }}" for i in range(40)]
+    assert "too deep" in refusal(td, f" {FUNCTION} ".join([main, *chain]), "INVALID_ARGUMENT")
 
 
 @pytest.mark.parametrize("rows, wanted", [(1, (3,)), (2, (2, 3))])
