@@ -85,6 +85,7 @@ class TensorInfo {
   const std::vector<int64_t>& strides() const { return strides_; }
   int64_t offset() const { return offset_; }
   int64_t num_elements() const { return num_elements_; }
+  int64_t num_values() const { return num_elements_ * channels_; }
   // Bytes to allocate, padding included.
   int64_t total_size() const { return total_size_; }
   // Bytes that the elements take without gaps.

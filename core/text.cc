@@ -1,6 +1,7 @@
 #include "core/text.h"
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 
 namespace tensord {
 namespace {
@@ -53,6 +54,10 @@ std::string Hex(std::string_view bytes) {
     absl::StrAppendFormat(&result, "%02x", static_cast<unsigned char>(byte));
   }
   return result;
+}
+
+std::string JsonString(const std::string& text) {
+  return "\"" + absl::StrReplaceAll(Printable(text), {{"\\", "\\\\"}, {"\"", "\\\""}}) + "\"";
 }
 
 }  // namespace tensord

@@ -20,6 +20,9 @@ std::string_view WithoutByteOrderMark(std::string_view text);
 // `bytes` as lowercase hexadecimal.
 std::string Hex(std::string_view bytes);
 
+// `text` as a JSON string, with its quotes.
+std::string JsonString(const std::string& text);
+
 }  // namespace tensord
 
 #endif  // TENSORD_CORE_TEXT_H_

@@ -39,6 +39,13 @@ class Window {
   // The same for two tensors of equal shape and channels, as operands 0 and 1.
   static Window Over(const TensorInfo& first, const TensorInfo& second);
 
+  // The numbers below `count`, as operand 0.
+  static Window Counting(int64_t count) {
+    Window numbers;
+    numbers.Append({count, {1}});
+    return numbers;
+  }
+
   int rank() const { return rank_; }
   const Dim& dim(int index) const { return dims_[index]; }
   Dim& dim(int index) { return dims_[index]; }

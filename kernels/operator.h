@@ -14,6 +14,7 @@
 #include "core/tensor_info.h"
 #include "kernels/cpu/isa.h"
 #include "kernels/cpu/plan.h"
+#include "kernels/formula/formula.h"
 #include "kernels/opencl/plan.h"
 #include "kernels/weights.h"
 
@@ -59,6 +60,19 @@ struct Call {
   Weights weights = {};  // Where a CPU plan keeps what it packs.
 };
 
+// A string attribute whose first choice is the default.
+inline AttributeDescription Choice(std::string name, std::string help,
+                                   const std::vector<std::string>& choices) {
+  return {.name = std::move(name),
+          .type = AttributeType::kString,
+          .help = std::move(help),
+          .default_value = choices[0],
+          .choices = choices};
+}
+
+// A shape rule's answer.
+using Outputs = StatusOr<std::vector<TensorInfo>>;
+
 // All the functions are pure. The planners get only calls that `infer` accepted, with outputs that
 // match its answer in all but placement. Inputs and outputs may have any strides.
 struct Operator {
@@ -71,12 +85,15 @@ struct Operator {
 
   OperatorDescription description;
   // The shape rule: validates, and returns dense outputs.
-  std::function<StatusOr<std::vector<TensorInfo>>(const Call&)> infer;
+  std::function<Outputs(const Call&)> infer;
   // With an empty IsaSet, this gives the scalar reference.
   std::function<CpuPlan(const Call&, IsaSet)> plan_cpu;
   // Offsets and strides are multiples of the element type's size. Unimplemented if no OpenCL
   // kernel serves the call.
-  std::function<StatusOr<GpuPlan>(const Call&, const GpuLimits&)> plan_gpu;
+  std::function<StatusOr<GpuPlan>(const Call&, const GpuLimits&)> plan_gpu =
+      [](const Call&, const GpuLimits&) -> StatusOr<GpuPlan> {
+    return Status(StatusCode::kUnimplemented, "it runs only on the CPU");
+  };
   Order order = Order::kAny;
   // Optional: an output as a description of the first input's memory, if strides can say that. A
   // program then runs no kernel for the step.
@@ -84,6 +101,8 @@ struct Operator {
   // False if the outputs follow from the inputs' descriptions. They are then made while planning,
   // by the CPU plan, with null inputs.
   bool reads_inputs = true;
+  // Set by an element-wise operator, so that chains of them can be fused.
+  std::function<formula::Formula(const Call&)> formula = {};
 };
 
 }  // namespace tensord

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "absl/strings/str_join.h"
+#include "core/element.h"
 #include "core/errors.h"
 #include "core/text.h"
 
@@ -22,18 +23,8 @@ std::optional<std::vector<Number>> NumbersOf(Value value) {
     return std::nullopt;
   }
   std::vector<Number> numbers(value->num_elements);
-  VisitDType(value->dtype, [&](auto tag) {
-    using T = std::conditional_t<std::is_same_v<decltype(tag), bool>, uint8_t, decltype(tag)>;
-    for (size_t i = 0; i < numbers.size(); ++i) {
-      T element;
-      std::memcpy(&element, value->data.get() + i * sizeof(T), sizeof(T));
-      if constexpr (std::is_integral_v<T> || std::is_same_v<T, double>) {
-        numbers[i] = static_cast<Number>(element);  // NOLINT(bugprone-signed-char-misuse)
-      } else if constexpr (!std::is_same_v<T, std::complex<float>>) {
-        numbers[i] = static_cast<Number>(static_cast<float>(element));
-      }
-    }
-  });
+  for (size_t i = 0; i < numbers.size(); ++i)
+    numbers[i] = LoadAs<Number>(value->dtype, value->data.get() + i * SizeOf(value->dtype));
   return numbers;
 }
 
@@ -122,17 +113,9 @@ Value Builder::Constant(DType dtype, const Shape& shape, const void* elements) {
 }
 
 Value Builder::Scalar(double number, DType dtype) {
-  return VisitDType(dtype, [&](auto element) {
-    using T = decltype(element);
-    if constexpr (std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>) {
-      element = T::From(number);
-    } else if constexpr (std::is_integral_v<T>) {
-      element = static_cast<T>(std::llround(number));
-    } else {
-      element = static_cast<T>(number);
-    }
-    return Constant(dtype, {}, &element);
-  });
+  std::byte element[8];
+  StoreAs(dtype, IsInteger(dtype) ? std::round(number) : number, element);
+  return Constant(dtype, {}, element);
 }
 
 Value Builder::List(const Ints& numbers) {

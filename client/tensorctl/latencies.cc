@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "absl/strings/str_replace.h"
 #include "core/errors.h"
-#include "core/text.h"
 
 namespace tensord {
 
@@ -48,10 +46,6 @@ std::string Latencies::JsonFields() const {
 std::string Latencies::Summary() const {
   return absl::StrFormat("p50 %s, p99 %s, %.0f runs/s", FormatMicroseconds(Percentile(50)),
                          FormatMicroseconds(Percentile(99)), per_second());
-}
-
-std::string JsonString(const std::string& text) {
-  return "\"" + absl::StrReplaceAll(Printable(text), {{"\\", "\\\\"}, {"\"", "\\\""}}) + "\"";
 }
 
 std::string FormatMicroseconds(double microseconds) {

@@ -36,9 +36,6 @@ class Latencies {
   double seconds_ = 0;
 };
 
-// `text` as a JSON string, with its quotes.
-std::string JsonString(const std::string& text);
-
 // "12.3 us" or "4.56 ms".
 std::string FormatMicroseconds(double microseconds);
 

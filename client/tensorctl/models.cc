@@ -4,7 +4,7 @@
 #include "absl/strings/str_join.h"
 #include "client/model.h"
 #include "client/tensorctl/console.h"
-#include "client/tensorctl/latencies.h"
+#include "core/text.h"
 
 namespace tensord {
 namespace {

@@ -93,7 +93,7 @@ std::string Describe(const Tensors& tensors) {
 std::string FewValues(const Tensors& outputs) {
   constexpr int64_t kFew = 8;
   const TensorInfo& info = outputs[0].info();
-  const bool few = outputs.size() == 1 && info.num_elements() * info.channels() <= kFew;
+  const bool few = outputs.size() == 1 && info.num_values() <= kFew;
   const std::string text = few ? ToText(outputs[0]) : "";
   return text.empty() ? "" : " = " + text;
 }

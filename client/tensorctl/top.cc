@@ -15,6 +15,7 @@
 #include "client/connection.h"
 #include "client/tensorctl/console.h"
 #include "client/tensorctl/latencies.h"
+#include "core/text.h"
 
 namespace tensord {
 namespace {

@@ -7,8 +7,8 @@
 #include <map>
 
 #include "client/tensorctl/console.h"
-#include "client/tensorctl/latencies.h"
 #include "core/files.h"
+#include "core/text.h"
 
 namespace tensord {
 namespace {

@@ -200,8 +200,7 @@ class BlockRunner {
 CpuPlan PlanCpu(std::string_view name, const Formula& formula, const Call& call, IsaSet isa) {
   if (!isa.Has(kSimdIsa)) return PlanReference(name, formula, call);
   const BlockRunner runner(formula, call);
-  Window blocks;
-  blocks.Append({runner.blocks(), {1}});
+  const Window blocks = Window::Counting(runner.blocks());
   return {.kernel = absl::StrFormat("%s/%s_%s/%s", IsaName(kSimdIsa), name,
                                     DTypeName(call.inputs[0].dtype()),
                                     runner.is_direct() ? "direct" : "buffered"),

@@ -23,6 +23,12 @@ int Formula::Cast(int term, DType dtype) {
   return last();
 }
 
+Formula OfOne(Code code, DType dtype, std::array<double, 2> numbers) {
+  Formula f;
+  f.Add(code, {f.Input(0, dtype), -1, -1}, numbers);
+  return f;
+}
+
 std::vector<int> AssignRegisters(const Formula& formula) {
   std::vector<int> last_use(formula.terms.size());
   for (int i = 0; i <= formula.last(); ++i) {

@@ -75,6 +75,9 @@ struct Formula {
   std::vector<Term> terms;
 };
 
+// One term, applied to input 0.
+Formula OfOne(Code code, DType dtype, std::array<double, 2> numbers = {});
+
 // For each term, a register that it can keep until its last use. None shares with its arguments.
 std::vector<int> AssignRegisters(const Formula& formula);
 

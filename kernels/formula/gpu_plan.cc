@@ -106,7 +106,7 @@ StatusOr<GpuPlan> PlanGpu(std::string_view name, const Formula& formula, const C
   SetInstructions(formula, params);
 
   // The output stands in for the inputs that are not there.
-  std::vector<GpuOperand> operands(Nest::kMaxOperands, {GpuOperand::Kind::kOutput});
+  std::vector<GpuOperand> operands(Nest::kMaxOperands, kOutputOperand);
   for (int i = 0; i < std::ssize(call.inputs); ++i) operands[1 + i] = {GpuOperand::Kind::kInput, i};
   const int64_t group = limits.tuned_group_size;
   const GpuLaunch launch = {.program = {TypeOptions(wide ? DType::kU64 : DType::kU32),

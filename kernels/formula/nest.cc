@@ -17,8 +17,7 @@ bool RunsOn(const Nest::Dim& inner, const Nest::Dim& outer) {
 }  // namespace
 
 Nest::Nest(const Formula& formula, const Call& call)
-    : operands(1 + static_cast<int>(call.inputs.size())),
-      positions(call.outputs[0].num_elements() * call.outputs[0].channels()) {
+    : operands(1 + static_cast<int>(call.inputs.size())), positions(call.outputs[0].num_values()) {
   const TensorInfo& output = call.outputs[0];
   // The channels, then the axes from the last.
   std::vector<Dim> all(1 + output.rank());

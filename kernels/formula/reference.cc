@@ -85,8 +85,7 @@ void Evaluate(const Formula& formula, const Nest::PerOperand& at, const CpuOpera
 
 CpuPlan PlanReference(std::string_view name, const Formula& formula, const Call& call) {
   const Nest nest(formula, call);
-  Window positions;
-  positions.Append({nest.positions, {1}});
+  const Window positions = Window::Counting(nest.positions);
   const auto run = [formula, nest](const CpuOperands& operands, const Window& tile) {
     tile.ForEach(0, [&](const Window::Offsets& position) {
       Nest::PerOperand at = nest.origin;

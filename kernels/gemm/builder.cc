@@ -115,8 +115,7 @@ void PlanBuilder::AddCopy(int input, const Window& move, const Place& to) {
 }
 
 void PlanBuilder::Add(int64_t count, int64_t grain, Task task) {
-  Window tasks;
-  tasks.Append({count, {1}});
+  const Window tasks = Window::Counting(count);
   Add({tasks, std::max<int64_t>(grain, 1),
        [task = std::move(task)](const CpuOperands& operands, const Window& tile) {
          for (int64_t i = 0; i < tile.dim(0).extent; ++i) task(operands, tile.origin()[0] + i);

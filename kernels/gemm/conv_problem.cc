@@ -6,6 +6,7 @@
 #include "core/errors.h"
 #include "kernels/gemm/epilogue.h"
 #include "kernels/gemm/problem.h"
+#include "kernels/geometry.h"
 
 namespace tensord::gemm {
 namespace {

@@ -1,7 +1,8 @@
 // Copies between a tensor as it lies and the f32 that the kernels work on.
+#include <cstring>
+
 #include "kernels/cpu/move.h"
 #include "kernels/cpu/simd.h"
-#include "kernels/gemm/element.h"
 #include "kernels/gemm/micro.h"
 
 HWY_BEFORE_NAMESPACE();

@@ -1,6 +1,6 @@
 // Depthwise convolution, along the channels. Neighbouring pixels share each load of the weights.
+#include "core/element.h"
 #include "kernels/cpu/vector_math.h"
-#include "kernels/gemm/element.h"
 #include "kernels/gemm/micro.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -95,7 +95,7 @@ HWY_NOINLINE void SumPixels(const gemm::DepthwiseRun run, gemm::Target target, i
 
 // For fewer channels than a vector holds.
 void SumLanes(const gemm::DepthwiseRun& run, const gemm::Target& target) {
-  const auto load = [](const std::byte* at) { return gemm::LoadElement(DType::kF32, at); };
+  const auto load = [](const std::byte* at) { return LoadElement<float>(at); };
   for (int64_t pixel = 0; pixel < run.pixels; ++pixel) {
     for (int64_t channel = 0; channel < run.channels; ++channel) {
       const gemm::Target one = target.From(pixel, channel);
@@ -109,8 +109,7 @@ void SumLanes(const gemm::DepthwiseRun& run, const gemm::Target& target) {
         }
       }
       if (one.residual.start != nullptr) sum += load(one.residual.start);
-      gemm::StoreElement(DType::kF32, std::clamp(sum, one.epilogue.min, one.epilogue.max),
-                         one.y.start);
+      StoreElement<float>(std::clamp(sum, one.epilogue.min, one.epilogue.max), one.y.start);
     }
   }
 }

@@ -77,13 +77,6 @@ Status CheckAddend(const Call& call, int index, const Shape& shape) {
                          AddendName(index), ShapeToString(given), ShapeToString(shape));
 }
 
-std::vector<int64_t> BroadcastStrides(const TensorInfo& info, int rank) {
-  std::vector<int64_t> strides(rank);
-  for (int i = 0; i < info.rank(); ++i)
-    strides[rank - info.rank() + i] = info.shape()[i] > 1 ? info.strides()[i] : 0;
-  return strides;
-}
-
 Epilogue EpilogueOf(const Call& call) {
   const auto& name = call.Get<std::string>("activation");
   Epilogue epilogue = {.has_bias = call.inputs.size() > kBiasInput,

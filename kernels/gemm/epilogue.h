@@ -20,10 +20,6 @@ Status CheckOperands(const Call& call, const char* first, const char* second);
 // Checks that input `index`, if given, broadcasts to `shape`.
 Status CheckAddend(const Call& call, int index, const Shape& shape);
 
-// The strides of `info` as a tensor of rank `rank`, with 0 for each axis that it lacks or has one
-// of.
-std::vector<int64_t> BroadcastStrides(const TensorInfo& info, int rank);
-
 Epilogue EpilogueOf(const Call& call);
 
 // The definition of each activation.

@@ -11,9 +11,6 @@
 namespace tensord::gemm {
 namespace {
 
-constexpr std::string_view kQuadsSource =
-#include "kernels/gemm/quads.cl.inc"
-    ;
 constexpr std::string_view kProductSource =
 #include "kernels/gemm/product.cl.inc"
     ;
@@ -208,7 +205,7 @@ Params ParamsOf(const Product& p, const Tiling& tiling, GpuMethod method, const 
 
 GpuProgram ProgramOf(DType dtype, std::string_view source) {
   return {absl::StrFormat("%s -DROWS=%d", TypeOptions(dtype), kBlockRows),
-          {kQuadsSource, kProductSource, kBlocksSource, source}};
+          {RealSource(), QuadsSource(), kProductSource, kBlocksSource, source}};
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/copy.h"
+#include "core/element.h"
 #include "core/half.h"
 #include "core/signature.h"
 
@@ -37,14 +38,13 @@ struct PackParams {
 template <typename Half>
 void Widen(const Window& window, const std::byte* from, std::byte* to) {
   window.ForEach(0, [=](const Window::Offsets& at) {
-    Half half = {};
-    std::memcpy(&half, from + at[0], sizeof(half));
-    const auto value = static_cast<float>(half);
-    std::memcpy(to + at[1], &value, sizeof(value));
+    StoreElement(static_cast<float>(LoadElement<Half>(from + at[0])), to + at[1]);
   });
 }
 
 }  // namespace
+
+std::string_view QuadsSource() { return kQuadsSource; }
 
 Packing Packing::OfData(const Product& p) {
   Packing packing(p.dtype, p.x.offset);
@@ -103,9 +103,9 @@ GpuLaunch Packing::OnDevice(int input, int64_t at, const GpuLimits& limits) cons
     params.axes[i] = {Divisor(i == 0 ? axis.padded / kQuad : axis.padded), axis.extent,
                       axis.stride};
   }
-  return {.program = {TypeOptions(dtype_), {kQuadsSource, kPackSource}},
+  return {.program = {TypeOptions(dtype_), {RealSource(), kQuadsSource, kPackSource}},
           .kernel = "pack",
-          .operands = {{GpuOperand::Kind::kInput, input}, {GpuOperand::Kind::kScratch}},
+          .operands = {{GpuOperand::Kind::kInput, input}, kScratchOperand},
           .params = ParamBytes(params),
           .group_size = limits.tuned_group_size,
           .groups = CeilDiv(params.quads, limits.tuned_group_size),

@@ -57,6 +57,9 @@ class Packing {
   bool must_be_dense_ = false;
 };
 
+// quads.cl, which needs real.cl before it.
+std::string_view QuadsSource();
+
 }  // namespace tensord::gemm
 
 #endif  // TENSORD_KERNELS_GEMM_GPU_PACK_H_

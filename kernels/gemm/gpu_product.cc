@@ -1,7 +1,6 @@
 #include "kernels/gemm/gpu_product.h"
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
 #include "core/arithmetic.h"
@@ -113,13 +112,6 @@ std::vector<Product> Phases(const Product& product, int64_t most) {
     }
   }
   return phases;
-}
-
-// Granlund and Montgomery's division. Nothing is ever divided by an extent of 0.
-Divisor::Divisor(int64_t value) : extent(static_cast<uint32_t>(value)) {
-  const uint64_t by = std::max(extent, 1U);
-  shift = static_cast<uint32_t>(std::bit_width(by - 1));
-  magic = static_cast<uint32_t>((((uint64_t{1} << shift) - by) << 32) / by + 1);
 }
 
 }  // namespace tensord::gemm

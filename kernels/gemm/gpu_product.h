@@ -58,17 +58,6 @@ Product AsDepthwise(Product product);
 // Nothing, if there would be more than `most`.
 std::vector<Product> Phases(const Product& product, int64_t most);
 
-// Divides numbers below 2^31 by multiplying. As Divisor in product.cl.
-struct Divisor {
-  Divisor() = default;
-  explicit Divisor(int64_t value);
-
-  uint32_t extent = 1;
-  uint32_t magic = 1;
-  uint32_t shift = 0;
-  uint32_t unused = 0;
-};
-
 }  // namespace tensord::gemm
 
 #endif  // TENSORD_KERNELS_GEMM_GPU_PRODUCT_H_

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "core/arithmetic.h"
+#include "core/element.h"
 #include "kernels/cpu/vector_math.h"
-#include "kernels/gemm/element.h"
 #include "kernels/gemm/micro.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -37,7 +37,7 @@ struct Sums {
     for (int j = 0; j < kVectors; ++j) weights[j] = LoadBytes(d, b + j * kVectorBytes);
 #pragma GCC unroll 6
     for (int i = 0; i < kRows; ++i) {
-      const V value = hn::Set(d, gemm::LoadElement(DType::kF32, a[i] + at));
+      const V value = hn::Set(d, LoadElement<float>(a[i] + at));
 #pragma GCC unroll 4
       for (int j = 0; j < kVectors; ++j) {
         v[i][j] = hn::MulAdd(value, weights[j], v[i][j]);
@@ -207,10 +207,10 @@ void MultiplyRagged(const gemm::Block& block, const gemm::Target& target, const 
       for (int64_t j = 0; j < columns; ++j) {
         float sum = sums[i][j];
         for (const std::byte* addend : {line.bias.start, line.residual.start}) {
-          if (addend != nullptr) sum += gemm::LoadElement(DType::kF32, addend + j * kFloat);
+          if (addend != nullptr) sum += LoadElement<float>(addend + j * kFloat);
         }
-        gemm::StoreElement(DType::kF32, std::clamp(sum, line.epilogue.min, line.epilogue.max),
-                           line.y.start + j * kFloat);
+        StoreElement<float>(std::clamp(sum, line.epilogue.min, line.epilogue.max),
+                            line.y.start + j * kFloat);
       }
     }
   }

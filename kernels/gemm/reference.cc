@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/gemm/element.h"
+#include "core/element.h"
 #include "kernels/gemm/epilogue.h"
 
 namespace tensord::gemm {
@@ -13,8 +13,7 @@ constexpr int64_t kTermsPerWindow = 1 << 15;
 // Calls compute(operands, index) for each of `count` outputs of `terms` products.
 template <typename Compute>
 CpuPlan ForEachOutput(const char* kernel, int64_t count, int64_t terms, Compute compute) {
-  Window outputs;
-  outputs.Append({count, {1}});
+  const Window outputs = Window::Counting(count);
   const auto run = [compute](const CpuOperands& operands, const Window& tile) {
     tile.ForEach(0, [&](const Window::Offsets& at) { compute(operands, at[0]); });
   };
@@ -26,10 +25,10 @@ CpuPlan ForEachOutput(const char* kernel, int64_t count, int64_t terms, Compute 
 template <typename Problem, typename OffsetOf>
 void Finish(const Problem& p, const CpuOperands& operands, double sum, OffsetOf offset_of) {
   if (p.epilogue.has_bias)
-    sum += LoadElement(p.dtype, operands.inputs[kBiasInput] + offset_of(p.bias));
+    sum += LoadAs<float>(p.dtype, operands.inputs[kBiasInput] + offset_of(p.bias));
   if (p.epilogue.has_residual)
-    sum += LoadElement(p.dtype, operands.inputs[kResidualInput] + offset_of(p.residual));
-  StoreElement(p.dtype, Activate(p.epilogue, sum), operands.outputs[0] + offset_of(p.y));
+    sum += LoadAs<float>(p.dtype, operands.inputs[kResidualInput] + offset_of(p.residual));
+  StoreAs(p.dtype, Activate(p.epilogue, sum), operands.outputs[0] + offset_of(p.y));
 }
 
 // The input that a tap joins to an output, or a negative number if there is none.
@@ -59,8 +58,8 @@ void ComputeConv(const ConvProblem& p, const CpuOperands& operands, int64_t inde
         const int64_t weight = p.weights.offset + group * p.weights.group +
                                c % p.group_out * p.weights.out + k * p.weights.in +
                                i * p.weights.h + j * p.weights.w;
-        sum += double{LoadElement(p.dtype, operands.inputs[0] + x)} *
-               LoadElement(p.dtype, operands.inputs[1] + weight);
+        sum += double{LoadAs<float>(p.dtype, operands.inputs[0] + x)} *
+               LoadAs<float>(p.dtype, operands.inputs[1] + weight);
       }
     }
   }
@@ -76,8 +75,8 @@ void ComputeMatMul(const MatMulProblem& p, const CpuOperands& operands, int64_t 
   const int64_t b = p.OffsetOf(p.b, matrix) + column * p.b.column;
   double sum = 0;
   for (int64_t k = 0; k < p.k; ++k) {
-    sum += double{LoadElement(p.dtype, operands.inputs[0] + a + k * p.a.column)} *
-           LoadElement(p.dtype, operands.inputs[1] + b + k * p.b.row);
+    sum += double{LoadAs<float>(p.dtype, operands.inputs[0] + a + k * p.a.column)} *
+           LoadAs<float>(p.dtype, operands.inputs[1] + b + k * p.b.row);
   }
   Finish(p, operands, sum, [&](const MatrixStrides& s) {
     return p.OffsetOf(s, matrix) + row * s.row + column * s.column;

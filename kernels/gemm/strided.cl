@@ -35,7 +35,7 @@ kernel void strided(OPERANDS, LAUNCH(Params)) {
     global const uchar* values = x + h * params->x.h + w * params->x.w;
     global const uchar* weights = b + down * params->b.h + across * params->b.w;
     for (; c < end; ++c)
-      sum = load_value(values + c * params->x.c) * load_value(weights + c * params->b.c) + sum;
+      sum = load_real(values + c * params->x.c) * load_real(weights + c * params->b.c) + sum;
   }
 
   if (params->parts > 1) {

@@ -4,9 +4,9 @@
 #include <array>
 
 #include "core/arithmetic.h"
+#include "core/element.h"
 #include "core/signature.h"
 #include "kernels/gemm/blocking.h"
-#include "kernels/gemm/element.h"
 #include "kernels/gemm/images.h"
 #include "kernels/gemm/strategies.h"
 
@@ -56,8 +56,9 @@ void TransformWeights(const ConvProblem& p, int side, const std::byte* from, std
         std::array<double, 6> rows[3];
         for (int i = 0; i < 3; ++i) {
           const std::byte* row = from + w.offset + (first + column) * w.out + in * w.in + i * w.h;
-          rows[i] = FilterAtPoints(side, LoadElement(p.dtype, row), LoadElement(p.dtype, row + w.w),
-                                   LoadElement(p.dtype, row + 2 * w.w));
+          rows[i] =
+              FilterAtPoints(side, LoadAs<float>(p.dtype, row), LoadAs<float>(p.dtype, row + w.w),
+                             LoadAs<float>(p.dtype, row + 2 * w.w));
         }
         for (int64_t j = 0; j < span; ++j) {
           const auto values = FilterAtPoints(side, rows[0][j], rows[1][j], rows[2][j]);

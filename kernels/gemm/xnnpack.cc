@@ -13,10 +13,10 @@
 #include <cstring>
 
 #include "core/arithmetic.h"
+#include "core/element.h"
 #include "core/errors.h"
 #include "core/signature.h"
 #include "kernels/gemm/blocking.h"
-#include "kernels/gemm/element.h"
 #include "kernels/gemm/epilogue.h"
 #include "kernels/gemm/images.h"
 #include "kernels/gemm/recorded_job.h"
@@ -91,7 +91,7 @@ StatusOr<ConvolutionPtr> Create(const Call& call, const ConvProblem& p, Pitches 
   std::vector<float> bias(p.out_channels());
   for (int64_t i = 0; p.epilogue.has_bias && i < p.out_channels(); ++i)
     bias[i] =
-        LoadElement(p.dtype, call.constant(kBiasInput)->data() + p.bias.offset + i * p.bias.c);
+        LoadAs<float>(p.dtype, call.constant(kBiasInput)->data() + p.bias.offset + i * p.bias.c);
 
   xnn_operator_t op = nullptr;
   const xnn_status status = xnn_create_convolution2d_nhwc_f32(

@@ -100,8 +100,7 @@ CpuPass GridReference(const Grid& grid) {
   };
   int64_t count = 1;
   for (const Grid::Dim& dim : grid.dims) count *= dim.axis.out;
-  Window positions;
-  positions.Append({count, {1}});
+  const Window positions = Window::Counting(count);
   return {positions, kWindowBytes / 64, run};
 }
 

@@ -1,11 +1,7 @@
 #include "kernels/movement/movement.h"
 
-#include <algorithm>
 #include <cstring>
 #include <memory>
-
-#include "core/errors.h"
-#include "kernels/call.h"
 
 namespace tensord {
 namespace {
@@ -15,61 +11,6 @@ constexpr std::string_view kValuesSource =
     ;
 
 }  // namespace
-
-Coordinate Unravel(int64_t position, const Shape& shape) {
-  Coordinate at = {};
-  for (int64_t i = std::ssize(shape) - 1; i >= 0; position /= shape[i--])
-    at[i] = position % shape[i];
-  return at;
-}
-
-int64_t Ravel(const Coordinate& at, const Shape& shape) {
-  int64_t position = 0;
-  for (size_t i = 0; i < shape.size(); ++i) position = position * shape[i] + at[i];
-  return position;
-}
-
-int64_t OffsetAt(const TensorInfo& info, const Coordinate& at) {
-  int64_t offset = info.offset();
-  for (int i = 0; i < info.rank(); ++i) offset += at[i] * info.strides()[i];
-  return offset;
-}
-
-StatusOr<std::vector<int>> NormalizeAxes(const Ints& axes, int rank) {
-  std::vector<int> normal;
-  for (const int64_t given : axes) {
-    TD_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(given, rank));
-    if (std::ranges::count(normal, axis) > 0)
-      return InvalidArgument("axis %d is given twice", axis);
-    normal.push_back(axis);
-  }
-  return normal;
-}
-
-StatusOr<TensorInfo> WithShape(const TensorInfo& input, Shape shape) {
-  TD_RETURN_IF_ERROR(RequirePerTensorQuantization(input));
-  if (const auto negative = std::ranges::find(shape, kDynamic); negative != shape.end())
-    return InvalidArgument("dimension %d is -1; it must be at least 0", negative - shape.begin());
-  TD_ASSIGN_OR_RETURN(TensorInfo output,
-                      TensorInfo::Dense(input.dtype(), std::move(shape), input.channels()));
-  output.set_layout(input.layout());
-  TD_RETURN_IF_ERROR(output.SetQuantization(input.quantization()));
-  return output;
-}
-
-StatusOr<std::vector<TensorInfo>> OneOutput(const TensorInfo& input, Shape shape) {
-  TD_ASSIGN_OR_RETURN(TensorInfo output, WithShape(input, std::move(shape)));
-  return std::vector{std::move(output)};
-}
-
-TensorInfo WithStrides(const TensorInfo& like, std::vector<int64_t> strides, int64_t offset) {
-  TensorInfo placed =
-      TensorInfo::Strided(like.dtype(), like.shape(), std::move(strides), offset, like.channels())
-          .value();
-  placed.set_layout(like.layout());
-  placed.SetQuantization(like.quantization()).OrThrow();
-  return placed;
-}
 
 CpuPlan PlanMoveReference(std::string_view name, const Call& call, Origin origin, uint64_t fill) {
   struct Shared {

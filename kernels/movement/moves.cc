@@ -121,8 +121,7 @@ CpuPass MovePass(const std::vector<Move>& moves, int64_t size, IsaSet isa) {
     values += move.window.size();
     parts.push_back({count, blocks, move.from, move.to});
   }
-  Window numbers;
-  numbers.Append({count, {1}});
+  const Window numbers = Window::Counting(count);
   const auto copy = isa.Has(kSimdIsa) ? MoveSimd : CopyWindow;
   auto run = [parts = std::move(parts), size, copy](const CpuOperands& operands,
                                                     const Window& tile) {

@@ -18,11 +18,6 @@
 
 namespace tensord {
 
-// The first input, the first output, and the scratch, on either device.
-inline constexpr GpuOperand kInputOperand = {GpuOperand::Kind::kInput};
-inline constexpr GpuOperand kOutputOperand = {GpuOperand::Kind::kOutput};
-inline constexpr GpuOperand kScratchOperand = {GpuOperand::Kind::kScratch};
-
 // The start of an input, an output or the scratch on the CPU.
 inline std::byte* MemoryOf(const CpuOperands& operands, GpuOperand operand) {
   if (operand.kind == GpuOperand::Kind::kScratch) return operands.scratch;

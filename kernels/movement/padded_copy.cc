@@ -35,7 +35,7 @@ struct Params {
         fill(copy.fill),
         size(SizeOf(input.dtype())),
         bytes(size),
-        positions(output.num_elements() * output.channels()),
+        positions(output.num_values()),
         from_origin(input.offset()),
         to_origin(output.offset()) {
     std::vector<Axis> all = {{input.channels(), input.channels(), 0, size, size}};

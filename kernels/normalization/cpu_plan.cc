@@ -9,7 +9,7 @@
 
 #include "absl/strings/str_format.h"
 #include "core/arithmetic.h"
-#include "kernels/cpu/real.h"
+#include "core/element.h"
 #include "kernels/normalization/block_walker.h"
 #include "kernels/normalization/normalization.h"
 
@@ -119,7 +119,7 @@ class Normalizer {
     if (dtype == DType::kF32 && step * stride == sizeof(float))
       return void(std::memcpy(to, from, count * sizeof(float)));
     for (int64_t i = 0; i < count; ++i)
-      to[i] = static_cast<float>(LoadReal(dtype, from + i * step * stride));
+      to[i] = static_cast<float>(LoadAs<double>(dtype, from + i * step * stride));
   }
 
   Lists SavedLists(const CpuOperands& operands, int64_t index) const {

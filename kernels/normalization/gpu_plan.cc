@@ -11,9 +11,6 @@ namespace {
 
 using enum NormalizationLayout::Operand;
 
-constexpr std::string_view kRealSource =
-#include "kernels/opencl/real.cl.inc"
-    ;
 constexpr std::string_view kSource =
 #include "kernels/normalization/normalization.cl.inc"
     ;
@@ -97,7 +94,7 @@ GpuPlan PlanGpuNormalization(const Normalization& normalization, const GpuLimits
     params.step = step;
     const int64_t teams = group_size / team;
     plan.launches.push_back(
-        {.program = {TypeOptions(normalization.output.dtype()), {kRealSource, kSource}},
+        {.program = {TypeOptions(normalization.output.dtype()), {RealSource(), kSource}},
          .kernel = measures ? "normalize_groups" : "batch_norm",
          .operands = operands,
          .params = ParamBytes(params),

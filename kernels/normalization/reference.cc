@@ -4,8 +4,8 @@
 #include <limits>
 
 #include "core/arithmetic.h"
-#include "kernels/cpu/real.h"
-#include "kernels/movement/movement.h"
+#include "core/element.h"
+#include "kernels/geometry.h"
 #include "kernels/normalization/normalization.h"
 
 namespace tensord {
@@ -35,7 +35,7 @@ class Reference {
 
   void Run(const CpuOperands& operands, const Window::Offsets& group) const {
     const auto value = [&](const Window::Offsets& term) {
-      return LoadReal(dtype_, operands.inputs[0] + group[0] + term[0]);
+      return LoadAs<double>(dtype_, operands.inputs[0] + group[0] + term[0]);
     };
     const auto sum = [&](const auto& of) {
       double total = 0;
@@ -45,8 +45,8 @@ class Reference {
     const auto parameter = [&](size_t i, int64_t position, double absent) {
       if (i >= parameters_.size()) return absent;
       const TensorInfo& info = parameters_[i];
-      return LoadReal(info.dtype(),
-                      operands.inputs[1 + i] + OffsetAt(info, Unravel(position, info.shape())));
+      return LoadAs<double>(
+          info.dtype(), operands.inputs[1 + i] + OffsetAt(info, Unravel(position, info.shape())));
     };
 
     double centre = 0;  // The greatest value or the mean.
@@ -75,7 +75,7 @@ class Reference {
                            ? x - std::log1p(excess)
                            : x / std::sqrt(spread + epsilon_) * parameter(0, position, 1) +
                                  parameter(1, position, 0);
-      StoreReal(dtype_, y, operands.outputs[0] + group[1] + term[1]);
+      StoreAs(dtype_, y, operands.outputs[0] + group[1] + term[1]);
     });
   }
 

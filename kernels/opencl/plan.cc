@@ -13,6 +13,10 @@ constexpr std::string_view kMapSource =
 #include "kernels/opencl/map.cl.inc"
     ;
 
+constexpr std::string_view kRealSource =
+#include "kernels/opencl/real.cl.inc"
+    ;
+
 constexpr int64_t kMapSteps = 4;
 
 // As Params in map.cl.
@@ -34,7 +38,7 @@ GpuLaunch MapLaunch(const GpuProgram& program, Window window, int64_t width,
   for (int i = 0; i < window.rank(); ++i) items.Append(window.dim(i));
   return {.program = program,
           .kernel = "map",
-          .operands = {{GpuOperand::Kind::kInput}, {GpuOperand::Kind::kOutput}},
+          .operands = {kInputOperand, kOutputOperand},
           .params = ParamBytes(MapParams{GpuWindow(items), outer.extent, width}),
           .group_size = limits.tuned_group_size,
           .groups = CeilDiv(items.size(), limits.tuned_group_size),
@@ -43,18 +47,22 @@ GpuLaunch MapLaunch(const GpuProgram& program, Window window, int64_t width,
 
 }  // namespace
 
+// Granlund and Montgomery's division. Nothing is ever divided by an extent of 0.
+Divisor::Divisor(int64_t value) : extent(static_cast<uint32_t>(value)) {
+  const uint64_t by = std::max(extent, 1U);
+  shift = static_cast<uint32_t>(std::bit_width(by - 1));
+  magic = static_cast<uint32_t>((((uint64_t{1} << shift) - by) << 32) / by + 1);
+}
+
 GpuWindow::GpuWindow(const Window& window)
     : size(window.size()),
       rank(std::max(window.rank(), 1)),
       origin{window.origin()[0], window.origin()[1]} {
   for (int i = 0; i < rank; ++i) {
     const Window::Dim dim = window.inner(i);
-    // Granlund and Montgomery's division. The kernels use it only for windows below 2^31.
-    const auto extent = static_cast<uint64_t>(std::clamp<int64_t>(dim.extent, 1, int64_t{1} << 31));
-    const auto shift = static_cast<uint32_t>(std::bit_width(extent - 1));
-    const auto magic =
-        static_cast<uint32_t>((((uint64_t{1} << shift) - extent) << 32) / extent + 1);
-    dims[i] = {dim.extent, {dim.strides[0], dim.strides[1]}, magic, shift};
+    // The kernels divide so only in windows below 2^31.
+    const Divisor by(std::min(dim.extent, int64_t{1} << 31));
+    dims[i] = {dim.extent, {dim.strides[0], dim.strides[1]}, by.magic, by.shift};
   }
 }
 
@@ -65,6 +73,8 @@ std::string TypeOptions(DType dtype) {
   return absl::StrFormat("-DT=%s%s -DBITS=%d -DIS_SIGNED=%d -DFRACTION_BITS=%d",
                          is_signed ? "" : "u", name, 8 * size, is_signed, FractionBits(dtype));
 }
+
+std::string_view RealSource() { return kRealSource; }
 
 std::vector<GpuLaunch> MapLaunches(std::string_view source, DType dtype, const Window& window,
                                    const GpuLimits& limits) {

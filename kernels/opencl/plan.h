@@ -44,6 +44,11 @@ struct GpuOperand {
   int index = 0;
 };
 
+// The first input, the first output, and the scratch, on either device.
+inline constexpr GpuOperand kInputOperand = {GpuOperand::Kind::kInput};
+inline constexpr GpuOperand kOutputOperand = {GpuOperand::Kind::kOutput};
+inline constexpr GpuOperand kScratchOperand = {GpuOperand::Kind::kScratch};
+
 // One kernel, whose arguments are a TENSOR for each operand, then LAUNCH: see prelude.cl.
 struct GpuLaunch {
   GpuProgram program;
@@ -72,6 +77,17 @@ struct GpuPlan {
   int64_t multiply_adds = 0;           // Where they cost more than moving the operands does.
 };
 
+// Divides numbers below 2^31 by multiplying. As Divisor in quads.cl.
+struct Divisor {
+  Divisor() = default;
+  explicit Divisor(int64_t value);
+
+  uint32_t extent = 1;
+  uint32_t magic = 1;
+  uint32_t shift = 0;
+  uint32_t unused = 0;
+};
+
 // Operands 0 and 1 of a Window, laid out as Window in prelude.cl. It has at least one dimension.
 struct GpuWindow {
   explicit GpuWindow(const Window& window);
@@ -96,6 +112,9 @@ std::string ParamBytes(const Params& params) {
 
 // The build options that tell prelude.cl the input's type.
 std::string TypeOptions(DType dtype);
+
+// real.cl, which loads and stores values of that type as floats.
+std::string_view RealSource();
 
 // Launches of `map` in map.cl: output = apply(input) at each position of `window`. `source` defines
 // apply() on T, the bits of a `dtype`.

@@ -17,7 +17,11 @@ void store_real(float value, global uchar* to) {
 #if FRACTION_BITS == 23
   *(global float*)to = value;
 #elif FRACTION_BITS == 10
-  vstore_half_rte(value, 0, (global half*)to);
+  if (isnan(value)) {
+    *(global ushort*)to = 0x7e00;
+  } else {
+    vstore_half_rte(value, 0, (global half*)to);
+  }
 #elif FRACTION_BITS == 7
   const uint bits = as_uint(value);
   *(global ushort*)to = isnan(value) ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;

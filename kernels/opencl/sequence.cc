@@ -8,6 +8,7 @@
 
 #include "core/arithmetic.h"
 #include "core/errors.h"
+#include "kernels/geometry.h"
 
 namespace tensord {
 namespace {
@@ -15,24 +16,14 @@ namespace {
 // What a slice starts at, before any run has been timed: about a millisecond on a small GPU.
 constexpr double kFirstSliceValues = 1 << 21;
 
-bool HasAlignedStrides(const TensorInfo& info) {
-  const int size = SizeOf(info.dtype());
-  return std::ranges::all_of(info.strides(), [size](int64_t stride) { return stride % size == 0; });
-}
-
 // Without gaps, and with the axes in the same order in memory, so that a copy transposes nothing.
-TensorInfo PackedInOrder(const TensorInfo& info) {
+TensorInfo PackedAlike(const TensorInfo& info) {
   std::vector<int64_t> axes(info.rank());
   std::iota(axes.begin(), axes.end(), 0);
   std::ranges::stable_sort(axes, std::greater(), [&](int64_t axis) {
     return info.strides()[axis] == 0 ? INT64_MAX : std::abs(info.strides()[axis]);
   });
-  if (std::ranges::is_sorted(axes)) return info.Packed();
-  std::vector<int64_t> back(axes.size());
-  for (int i = 0; i < info.rank(); ++i) back[axes[i]] = i;
-  TensorInfo packed = *info.Permute(axes)->Packed().Permute(back);
-  packed.set_layout(info.layout());
-  return packed;
+  return PackedInOrder(info, axes);
 }
 
 int64_t MaxGroupSize(const GpuDevice& device, const GpuSequence::Launch& launch) {
@@ -111,7 +102,7 @@ GpuSequence::GpuSequence(const GpuDevice& device, const Sequence& sequence) : se
         device.zero_copy() || host.extent().size() == host.dense_size() ||
         sequence.constant(i) != nullptr ||
         (sequence.is_input(i) && host.extent().size() / 2 <= host.dense_size());
-    values_.push_back(worth_keeping && HasAlignedStrides(host) ? host : PackedInOrder(host));
+    values_.push_back(worth_keeping && HasAlignedStrides(host) ? host : PackedAlike(host));
   }
 }
 

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "core/element.h"
 #include "kernels/cpu/move.h"
-#include "kernels/cpu/real.h"
 #include "kernels/movement/moves.h"
 #include "kernels/pooling/pooling.h"
 #include "kernels/pooling/tap_kernel.h"
@@ -55,7 +55,7 @@ double PoolOne(const Pooling& pooling, DType dtype, const std::byte* input,
   double best = IsFloat(dtype) ? -std::numeric_limits<double>::infinity()
                                : static_cast<double>(LowestOf(dtype));
   terms.ForEach(0, [&](const Window::Offsets& term) {
-    const double value = LoadReal(dtype, input + term[0]);
+    const double value = LoadAs<double>(dtype, input + term[0]);
     sum += value;
     if (value > best || std::isnan(value)) best = value;
   });
@@ -66,8 +66,8 @@ CpuPlan PlanReference(const Pooling& pooling, const TensorInfo& input, const Ten
   const auto run = [pooling, dtype = input.dtype()](const CpuOperands& operands,
                                                     const Window& tile) {
     tile.ForEach(0, [&](const Window::Offsets& at) {
-      StoreReal(dtype, PoolOne(pooling, dtype, operands.inputs[0], at),
-                operands.outputs[0] + at[kOutput]);
+      StoreAs(dtype, PoolOne(pooling, dtype, operands.inputs[0], at),
+              operands.outputs[0] + at[kOutput]);
     });
   };
   const auto& [z, y, x] = pooling.axes;

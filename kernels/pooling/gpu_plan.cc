@@ -5,9 +5,6 @@
 namespace tensord {
 namespace {
 
-constexpr std::string_view kRealSource =
-#include "kernels/opencl/real.cl.inc"
-    ;
 constexpr std::string_view kSource =
 #include "kernels/pooling/pooling.cl.inc"
     ;
@@ -46,7 +43,7 @@ GpuPlan PlanGpuPooling(const Pooling& pooling, const TensorInfo& input, const Te
   for (const PoolAxis& axis : pooling.axes) taps *= std::clamp<int64_t>(axis.in, 1, axis.kernel);
   return {.kernel = absl::StrFormat("opencl/%s_%s/%s", pooling.name(), DTypeName(input.dtype()),
                                     width > 1 ? "quads" : "values"),
-          .launches = {{.program = {TypeOptions(input.dtype()), {kRealSource, kSource}},
+          .launches = {{.program = {TypeOptions(input.dtype()), {RealSource(), kSource}},
                         .kernel = "pool",
                         .operands = {kInputOperand, kOutputOperand},
                         .params = ParamBytes(params),

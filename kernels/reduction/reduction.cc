@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "core/errors.h"
+#include "kernels/geometry.h"
 
 namespace tensord {
 namespace {
@@ -46,13 +47,9 @@ const char* FoldName(Fold fold) {
 
 StatusOr<Axes> ParseAxes(const std::vector<int64_t>* axes, int rank) {
   if (axes == nullptr) return Axes((1U << rank) - 1);
+  TD_ASSIGN_OR_RETURN(const std::vector<int> normal, NormalizeAxes(*axes, rank));
   Axes parsed;
-  for (const int64_t axis : *axes) {
-    TD_ASSIGN_OR_RETURN(const int index, NormalizeAxis(axis, rank));
-    if (parsed[index])
-      return InvalidArgument("axis %d is given twice; each may appear once", index);
-    parsed.set(index);
-  }
+  for (const int axis : normal) parsed.set(axis);
   return parsed;
 }
 

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "kernels/formula/chain.h"
-#include "kernels/ops/elementwise/elementwise.h"
 
 namespace tensord {
 namespace {
@@ -20,15 +19,13 @@ struct Chain {
 };
 
 bool IsElementwise(const Step* step) {
-  return step != nullptr && step->op != nullptr &&
-         ops::elementwise::IsElementwise(step->op->description.name);
+  return step != nullptr && step->op != nullptr && step->op->formula;
 }
 
 Chain ChainOf(const Draft& draft, const Step& step) {
   std::vector<TensorInfo> inputs;
   for (const int value : step.inputs) inputs.push_back(draft.info(value));
-  return {ops::elementwise::FormulaOf(step.op->description.name, {step.attributes, inputs}),
-          step.inputs};
+  return {step.op->formula({step.attributes, inputs}), step.inputs};
 }
 
 // Puts one chain after another. Each input is loaded once, just before it is first needed, which
@@ -84,8 +81,6 @@ class Joiner {
   std::vector<Known> known_;
 };
 
-int64_t CountValues(const TensorInfo& info) { return info.num_elements() * info.channels(); }
-
 // Grows a chain backward from `last`. Its size is bounded, and so is the time that this takes.
 void FuseInto(Draft& draft, const Step& last) {
   Chain best = ChainOf(draft, last);
@@ -100,7 +95,7 @@ void FuseInto(Draft& draft, const Step& last) {
     // A smaller value would be computed again for each position that it is broadcast to.
     const Step* producer = draft.Producer(value);
     if (!IsElementwise(producer) || std::ranges::count(reads, value) != draft.uses(value) ||
-        CountValues(draft.info(value)) != CountValues(output)) {
+        draft.info(value).num_values() != output.num_values()) {
       continue;
     }
     Joiner joiner;

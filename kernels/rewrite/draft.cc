@@ -7,6 +7,7 @@
 
 #include "core/arithmetic.h"
 #include "core/copy.h"
+#include "core/element.h"
 #include "core/errors.h"
 #include "core/signature.h"
 #include "kernels/call.h"
@@ -22,19 +23,6 @@ constexpr int64_t kMaxValueBytes = int64_t{1} << 46;
 constexpr int64_t kFoldBytesPerByte = 32;
 // A result may be this large, or else 4 times its inputs: as floats that were stored in 8 bits.
 constexpr int64_t kSmallFoldBytes = int64_t{1} << 20;
-
-template <typename Number, typename T>
-Number ToNumber(T value) {
-  if constexpr (std::is_same_v<T, std::complex<float>>) {
-    return ToNumber<Number>(value.real());
-  } else if constexpr (std::is_class_v<T>) {
-    return ToNumber<Number>(static_cast<float>(value));
-  } else if constexpr (std::is_floating_point_v<T> && std::is_integral_v<Number>) {
-    return std::isnan(value) ? 0 : static_cast<Number>(std::clamp<double>(value, -9e18, 9e18));
-  } else {
-    return static_cast<Number>(value);
-  }
-}
 
 Status TooCostly() { return {StatusCode::kResourceExhausted, "it is too costly to fold"}; }
 
@@ -214,19 +202,12 @@ void Draft::Release(std::vector<int> values) {
 template <typename Number>
 std::optional<std::vector<Number>> Draft::Numbers(int value, int64_t most) const {
   const TensorInfo dense = info(value).Packed();
-  if (constant(value) == nullptr || dense.num_elements() * dense.channels() > most)
-    return std::nullopt;
+  if (constant(value) == nullptr || dense.num_values() > most) return std::nullopt;
   std::vector<std::byte> bytes(dense.dense_size());
   if (!bytes.empty()) CopyTensor(info(value), constant(value)->data(), dense, bytes.data());
   std::vector<Number> numbers;
-  VisitDType(dense.dtype(), [&](auto tag) {
-    using T = std::conditional_t<std::is_same_v<decltype(tag), bool>, uint8_t, decltype(tag)>;
-    for (size_t at = 0; at < bytes.size(); at += sizeof(T)) {
-      T element;
-      std::memcpy(&element, &bytes[at], sizeof(T));
-      numbers.push_back(ToNumber<Number>(element));
-    }
-  });
+  for (size_t at = 0; at < bytes.size(); at += SizeOf(dense.dtype()))
+    numbers.push_back(LoadAs<Number>(dense.dtype(), &bytes[at]));
   return numbers;
 }
 

@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "kernels/geometry.h"
+
 namespace tensord {
 namespace {
 
@@ -14,9 +16,7 @@ constexpr int64_t kMaxViewBytes = int64_t{1} << 30;
 
 // Every device keeps the strides of such a value.
 bool MayHaveViews(const TensorInfo& info) {
-  const int size = SizeOf(info.dtype());
-  return info.extent().size() == info.dense_size() &&
-         std::ranges::all_of(info.strides(), [size](int64_t stride) { return stride % size == 0; });
+  return info.extent().size() == info.dense_size() && HasAlignedStrides(info);
 }
 
 // Both give axes, outermost in memory first.
@@ -40,15 +40,6 @@ Ints OrderOf(const TensorInfo& info) {
                            [&](int64_t axis) { return std::abs(info.strides()[axis]); });
   for (size_t i = 0; i < moving.size(); ++i) axes[moving[i]] = sorted[i];
   return axes;
-}
-
-TensorInfo InOrder(const TensorInfo& info, const Ints& axes) {
-  Ints back(axes.size());
-  for (int64_t i = 0; i < std::ssize(axes); ++i) back[axes[i]] = i;
-  if (std::ranges::is_sorted(axes)) return info;
-  TensorInfo placed = *info.Permute(axes)->Packed().Permute(back);
-  placed.set_layout(info.layout());
-  return placed;
 }
 
 class Placer {
@@ -76,9 +67,9 @@ class Placer {
       if (!sequence_.is_temporary(value)) continue;
       TensorInfo& info = sequence_.values[value];
       if (step.op->order == Order::kChannelsLast || wants_last_[value]) {
-        info = InOrder(info, ChannelsLast(info.rank()));
+        info = PackedInOrder(info, ChannelsLast(info.rank()));
       } else if (const TensorInfo* model = ModelFor(*step.op, call, info.rank())) {
-        info = InOrder(info, OrderOf(*model));
+        info = PackedInOrder(info, OrderOf(*model));
       }
     }
     return true;

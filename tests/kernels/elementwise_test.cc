@@ -1,5 +1,3 @@
-#include "kernels/ops/elementwise/elementwise.h"
-
 #include <cmath>
 
 #include "harness.h"
@@ -163,8 +161,8 @@ TEST_P(ElementwiseTest, EveryOperatorMatchesTheReferenceForEveryType) {
   Random random(1);
   for (const Operator& op : AllOperators()) {
     const std::string& name = op.description.name;
-    if (!ops::elementwise::IsElementwise(name) || name == "floor" || name == "cast" ||
-        name == "select" || name.ends_with("quantize")) {
+    if (!op.formula || name == "floor" || name == "cast" || name == "select" ||
+        name.ends_with("quantize")) {
       continue;
     }
     Attributes attributes;

@@ -335,6 +335,12 @@ std::vector<Comparison> BackendTest::RunBothAll(Random& random, const std::strin
   return results;
 }
 
+void BackendTest::ExpectExact(Random& random, const std::string& op, const Attributes& attributes,
+                              const GuardedTensors& inputs) const {
+  for (const Comparison& result : RunBothAll(random, op, attributes, inputs))
+    EXPECT_TRUE(result.got == result.wanted) << result.trace;
+}
+
 void BackendTest::ExpectKnownValues(const std::vector<KnownCase>& cases) const {
   for (const KnownCase& c : cases) {
     if (GetParam() == "opencl_staged" && c.info.dtype() != DType::kF32) continue;

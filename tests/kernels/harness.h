@@ -146,6 +146,9 @@ class BackendTest : public testing::TestWithParam<std::string> {
   std::vector<Comparison> RunBothAll(Random& random, const std::string& op,
                                      const Attributes& attributes,
                                      const GuardedTensors& inputs) const;
+  // Runs both, and expects the same bits in each output.
+  void ExpectExact(Random& random, const std::string& op, const Attributes& attributes,
+                   const GuardedTensors& inputs) const;
   void ExpectKnownValues(const std::vector<KnownCase>& cases) const;
   std::vector<double> Values(const std::string& op, const Attributes& attributes,
                              const GuardedTensor& input) const {

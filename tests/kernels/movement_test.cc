@@ -43,10 +43,6 @@ class MovementTest : public BackendTest {
   GuardedTensor Fill(const TensorInfo& info) {
     return RandomTensor(random_, info, Random::Values::kAnyBits);
   }
-  void Check(const std::string& op, const Attributes& attributes, const GuardedTensors& inputs) {
-    for (const Comparison& result : RunBothAll(random_, op, attributes, inputs))
-      EXPECT_TRUE(result.got == result.wanted) << result.trace;
-  }
 
   Random random_{1};
 };
@@ -129,20 +125,21 @@ TEST_P(MovementTest, Reshapes) {
     const TensorInfo info = AnyInfo();
     Shape shape = random_.Chance(0.5) ? Shuffled(random_, info.shape()) : info.shape();
     if (shape[0] % 4 == 0) shape.insert(shape.begin() + 1, 4), shape[0] /= 4;
-    Check("reshape", {{"shape", shape}}, {Fill(info)});
-    Check("flatten", {{"axis", AnyAxis(info.shape())}}, {Fill(info)});
+    ExpectExact(random_, "reshape", {{"shape", shape}}, {Fill(info)});
+    ExpectExact(random_, "flatten", {{"axis", AnyAxis(info.shape())}}, {Fill(info)});
   }
 }
 
 TEST_P(MovementTest, TransposesAndExpands) {
   for (int i = 0; i < Scaled(100); ++i) {
     const TensorInfo info = AnyInfo();
-    Check("transpose", {{"axes", Shuffled(random_, AllAxes(info.rank()))}}, {Fill(info)});
+    ExpectExact(random_, "transpose", {{"axes", Shuffled(random_, AllAxes(info.rank()))}},
+                {Fill(info)});
     Shape narrow = info.shape();
     for (int64_t& extent : narrow) extent = random_.Chance(0.5) ? 1 : extent;
     if (narrow[0] == 1) narrow.erase(narrow.begin());
-    Check("expand", {{"shape", info.shape()}},
-          {Fill(Dense(info.dtype(), narrow, info.channels()))});
+    ExpectExact(random_, "expand", {{"shape", info.shape()}},
+                {Fill(Dense(info.dtype(), narrow, info.channels()))});
   }
 }
 
@@ -171,20 +168,21 @@ TEST_P(MovementTest, SlicesSplitsAndJoins) {
       ends.push_back(random_.Int(extent - extent / 3, extent + 1));
       if (steps.back() < 0) std::swap(starts.back(), ends.back());
     }
-    Check("slice", {{"starts", starts}, {"ends", ends}, {"steps", steps}}, {Fill(info)});
+    ExpectExact(random_, "slice", {{"starts", starts}, {"ends", ends}, {"steps", steps}},
+                {Fill(info)});
 
     const int64_t axis = AnyAxis(info.shape());
     Shape shape = info.shape();
     const int64_t first = random_.Int(0, shape[axis]);
     const int64_t second = random_.Int(0, shape[axis] - first);
     const Ints sizes = {first, second, shape[axis] - first - second};
-    Check("split", {{"parts", 3}, {"axis", axis}, {"sizes", sizes}}, {Fill(info)});
+    ExpectExact(random_, "split", {{"parts", 3}, {"axis", axis}, {"sizes", sizes}}, {Fill(info)});
     GuardedTensors parts;
     for (const int64_t size : sizes) {
       shape[axis] = size;
       parts.push_back(Fill(Dense(info.dtype(), shape, info.channels())));
     }
-    Check("concat", {{"axis", axis}}, parts);
+    ExpectExact(random_, "concat", {{"axis", axis}}, parts);
   }
 }
 
@@ -201,13 +199,14 @@ TEST_P(MovementTest, PadsAndTiles) {
       repeats[axis] = random_.Int(1, n == 0 ? 5 : 2);
     }
     const auto mode = random_.Pick<std::string>({"constant", "edge", "reflect", "wrap"});
-    Check("pad",
-          {{"pads", pads}, {"mode", info.num_elements() > 0 ? mode : "constant"}, {"value", 3}},
-          {Fill(info)});
-    Check("tile", {{"repeats", repeats}}, {Fill(info)});
+    ExpectExact(
+        random_, "pad",
+        {{"pads", pads}, {"mode", info.num_elements() > 0 ? mode : "constant"}, {"value", 3}},
+        {Fill(info)});
+    ExpectExact(random_, "tile", {{"repeats", repeats}}, {Fill(info)});
   }
   // More repeated axes than a window has room for.
-  Check("tile", {{"repeats", Ints(7, 2)}}, {Fill(Dense(kF32, Shape(7, 2)))});
+  ExpectExact(random_, "tile", {{"repeats", Ints(7, 2)}}, {Fill(Dense(kF32, Shape(7, 2)))});
 }
 
 TEST_P(MovementTest, PadSaturatesAndQuantizesItsValue) {
@@ -234,12 +233,12 @@ TEST_P(MovementTest, GathersAnyIndex) {
       if (random_.Chance(0.9)) tensor.Write(FromDoubles(tensor.info().dtype(), values));
       return tensor;
     };
-    Check("gather", {{"axis", axis}},
-          {Fill(info), indices(random_.Pick<Shape>({{}, {0}, {5}, {2, 3}}))});
+    ExpectExact(random_, "gather", {{"axis", axis}},
+                {Fill(info), indices(random_.Pick<Shape>({{}, {0}, {5}, {2, 3}}))});
     Shape shape = info.shape();
     for (int64_t& extent : shape) extent -= extent > 1 && random_.Chance(0.3) ? 1 : 0;
     shape[axis] += 2;
-    Check("gather_elements", {{"axis", axis}}, {Fill(info), indices(shape)});
+    ExpectExact(random_, "gather_elements", {{"axis", axis}}, {Fill(info), indices(shape)});
   }
 }
 
@@ -252,7 +251,7 @@ TEST_P(MovementTest, MovesBetweenDepthAndSpace) {
                                    {"mode", random_.Pick<std::string>({"dcr", "crd"})},
                                    {"layout", random_.Pick<std::string>({"nchw", "nhwc"})}};
     const GuardedTensor deep = Fill(Dense(kF32, shape));
-    Check("depth_to_space", attributes, {deep});
+    ExpectExact(random_, "depth_to_space", attributes, {deep});
     const GuardedTensor wide = backend().Run("depth_to_space", attributes, deep);
     EXPECT_TRUE(backend().Run("reorg", attributes, wide).Read() == deep.Read());
   }
@@ -260,8 +259,9 @@ TEST_P(MovementTest, MovesBetweenDepthAndSpace) {
 
 TEST_P(MovementTest, RangesAreTheSameOnEveryDevice) {
   for (const char* dtype : {"f32", "f16", "bf16"})
-    Check("range", {{"start", -3.3}, {"limit", 90}, {"delta", 0.07}, {"dtype", dtype}}, {});
-  Check("range", {{"start", 1e15}, {"limit", -1e15}, {"delta", -7e12}}, {});
+    ExpectExact(random_, "range",
+                {{"start", -3.3}, {"limit", 90}, {"delta", 0.07}, {"dtype", dtype}}, {});
+  ExpectExact(random_, "range", {{"start", 1e15}, {"limit", -1e15}, {"delta", -7e12}}, {});
 }
 
 TEST_P(MovementTest, ViewsRunNoKernel) {

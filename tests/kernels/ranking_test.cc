@@ -8,11 +8,6 @@ using enum DType;
 
 class RankingTest : public BackendTest {
  protected:
-  void Check(const std::string& op, const Attributes& attributes, const GuardedTensors& inputs) {
-    for (const Comparison& result : RunBothAll(random_, op, attributes, inputs))
-      EXPECT_TRUE(result.got == result.wanted) << result.trace;
-  }
-
   // Small boxes with whole corners, so that many overlap, and some by just the threshold.
   GuardedTensor Boxes(DType dtype, int64_t batch, int64_t count, bool centers, int64_t field) {
     GuardedTensor boxes =
@@ -55,9 +50,9 @@ TEST_P(RankingTest, TopKMatchesTheReference) {
         random_.Pick<int64_t>({1, 5, random_.Int(0, 1024), random_.Int(0, shape[axis])});
     const DType dtype = random_.Chance(0.5) ? kF32 : kAllDTypes[random_.Int(0, 11)];
     const auto values = random_.Chance(0.5) ? Random::Values::kAnyBits : Random::Values::kSpecial;
-    Check("top_k",
-          {{"k", std::min(k, shape[axis])}, {"axis", axis}, {"largest", random_.Chance(0.5)}},
-          {RandomTensor(random_, Dense(dtype, shape), values)});
+    ExpectExact(random_, "top_k",
+                {{"k", std::min(k, shape[axis])}, {"axis", axis}, {"largest", random_.Chance(0.5)}},
+                {RandomTensor(random_, Dense(dtype, shape), values)});
   }
 }
 
@@ -65,7 +60,7 @@ TEST_P(RankingTest, TopKSurvivesRowsInWhichEveryTermIsABest) {
   std::vector<double> rising(40000);
   for (size_t i = 0; i < rising.size(); ++i) rising[i] = static_cast<double>(i);
   for (const int64_t k : {1, 1024, 1025, 2047, 40000})
-    Check("top_k", {{"k", k}}, {GuardedTensor(Dense(kF32, {40000}), rising)});
+    ExpectExact(random_, "top_k", {{"k", k}}, {GuardedTensor(Dense(kF32, {40000}), rising)});
 }
 
 TEST_P(RankingTest, NmsGivesKnownRows) {
@@ -106,7 +101,7 @@ TEST_P(RankingTest, NmsMatchesTheReference) {
       by_box.Write(scores.Read());
       scores = by_box;
     }
-    Check("nms", attributes, {Boxes(dtype, batch, count, centers, 12), scores});
+    ExpectExact(random_, "nms", attributes, {Boxes(dtype, batch, count, centers, 12), scores});
   }
 }
 

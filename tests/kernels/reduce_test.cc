@@ -39,8 +39,7 @@ class ReduceTest : public BackendTest {
                                     const GuardedTensor& input, const std::vector<double>& wanted) {
     std::vector<double> bounds(wanted.size());
     const double terms =
-        static_cast<double>(input.info().num_elements() * input.info().channels()) /
-        static_cast<double>(wanted.size());
+        static_cast<double>(input.info().num_values()) / static_cast<double>(wanted.size());
     if (op == "sum" || op == "mean") {
       std::vector<double> magnitudes = input.Values();
       for (double& x : magnitudes) x = IsFloat(input.info().dtype()) ? std::abs(x) : 0;

@@ -22,7 +22,7 @@ StatusOr<Axes> AxesOf(const Call& call) {
   return ParseAxes(axis != nullptr ? &axes : nullptr, call.inputs[0].rank());
 }
 
-StatusOr<std::vector<TensorInfo>> Infer(const Call& call) {
+Outputs Infer(const Call& call) {
   const TensorInfo& input = call.inputs[0];
   TD_RETURN_IF_ERROR(RequirePerTensorQuantization(input));
   TD_ASSIGN_OR_RETURN(const Axes axes, AxesOf(call));

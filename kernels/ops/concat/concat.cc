@@ -6,13 +6,9 @@
 namespace tensord::ops::concat {
 namespace {
 
-StatusOr<int> Axis(const Call& call) {
-  return NormalizeAxis(call.Get<int64_t>("axis"), call.inputs[0].rank());
-}
-
-StatusOr<std::vector<TensorInfo>> Infer(const Call& call) {
+Outputs Infer(const Call& call) {
   const TensorInfo& first = call.inputs[0];
-  TD_ASSIGN_OR_RETURN(const int axis, Axis(call));
+  TD_ASSIGN_OR_RETURN(const int axis, AxisOf(call));
   Shape shape = first.shape();
   Checked total = 0;
   for (size_t i = 0; i < call.inputs.size(); ++i) {
@@ -33,7 +29,7 @@ StatusOr<std::vector<TensorInfo>> Infer(const Call& call) {
 }
 
 Origin Define(const Call& call) {
-  const int axis = *Axis(call);
+  const int axis = *AxisOf(call);
   Ints extents;
   for (const TensorInfo& input : call.inputs) extents.push_back(input.shape()[axis]);
   return [axis, extents](const CpuOperands&, int, Coordinate& at) {
@@ -44,7 +40,7 @@ Origin Define(const Call& call) {
 }
 
 std::vector<Move> Moves(const Call& call) {
-  const int axis = *Axis(call);
+  const int axis = *AxisOf(call);
   const TensorInfo& output = call.outputs[0];
   std::vector<Move> moves;
   int64_t start = 0;

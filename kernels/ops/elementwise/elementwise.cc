@@ -120,18 +120,13 @@ constexpr Row kUnary[] = {
 };
 // clang-format on
 
-Formula OfOne(Code code, const Call& call, std::array<double, 2> numbers = {}) {
-  Formula f;
-  f.Add(code, {f.Input(0, call.inputs[0].dtype()), -1, -1}, numbers);
-  return f;
-}
-
 // `numbers` are at most two float attributes.
 Function Unary(const Row& row, std::vector<AttributeDescription> numbers = {}) {
   const auto spell = [code = row.code, numbers](const Call& call) {
     std::array<double, 2> values = {};
     for (size_t i = 0; i < numbers.size(); ++i) values[i] = call.Get<double>(numbers[i].name);
-    return OfOne(code == kNot && call.inputs[0].dtype() == kBool ? kIsZero : code, call, values);
+    return formula::OfOne(code == kNot && call.inputs[0].dtype() == kBool ? kIsZero : code,
+                          call.inputs[0].dtype(), values);
   };
   return {{.name = row.name,
            .help = row.help,
@@ -221,7 +216,7 @@ std::vector<Function> IrregularFunctions() {
       {{.name = "relu", .help = "The larger of x and 0.", .types = TypesOf(kNumbers)},
        Broadcast,
        [](const Call& call) {
-         return OfOne(kClip, call, {0, HUGE_VAL});
+         return formula::OfOne(kClip, call.inputs[0].dtype(), {0, HUGE_VAL});
        }},
       {{.name = "gelu",
         .help = "x * (1 + erf(x / sqrt(2))) / 2.",
@@ -230,7 +225,8 @@ std::vector<Function> IrregularFunctions() {
         .types = TypesOf(kReals)},
        Broadcast,
        [](const Call& call) {
-         return OfOne(call.Get<bool>("approximate") ? kGeluByTanh : kGelu, call);
+         return formula::OfOne(call.Get<bool>("approximate") ? kGeluByTanh : kGelu,
+                               call.inputs[0].dtype());
        }},
       {{.name = "clip",
         .help = "Raises each value to min, then lowers it to max. NaN stays.",
@@ -238,7 +234,9 @@ std::vector<Function> IrregularFunctions() {
                        number("max", "The highest result. By default there is none.", {})},
         .types = TypesOf(kNumbers)},
        CheckClip,
-       [](const Call& call) { return OfOne(kClip, call, BoundsOf(call)); }},
+       [](const Call& call) {
+         return formula::OfOne(kClip, call.inputs[0].dtype(), BoundsOf(call));
+       }},
       {{.name = "power",
         .help = "a to the power of b, in the type of a. b may have another type.",
         .inputs = {"a", "b"},
@@ -273,7 +271,7 @@ const std::map<std::string, Function, std::less<>>& Functions() {
   return *kAll;
 }
 
-StatusOr<std::vector<TensorInfo>> Infer(const Function& function, const Call& call) {
+Outputs Infer(const Function& function, const Call& call) {
   int64_t channels = 1;
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     const TensorInfo& input = call.inputs[i];
@@ -296,12 +294,6 @@ StatusOr<std::vector<TensorInfo>> Infer(const Function& function, const Call& ca
 
 }  // namespace
 
-bool IsElementwise(std::string_view op) { return op == "floor" || Functions().contains(op); }
-
-Formula FormulaOf(std::string_view op, const Call& call) {
-  return op == "floor" ? OfOne(kFloor, call) : Functions().find(op)->second.spell(call);
-}
-
 std::vector<Operator> Operators() {
   std::vector<Operator> operators;
   for (const auto& entry : Functions()) {
@@ -317,7 +309,8 @@ std::vector<Operator> Operators() {
              [&f](const Call& call, const GpuLimits& limits) {
                return formula::PlanGpu(f.description.name, f.spell(call), call, limits);
              },
-         .order = Operator::Order::kAsInput});
+         .order = Operator::Order::kAsInput,
+         .formula = f.spell});
     operators.back().description.in_place = true;
   }
   return operators;

@@ -1,9 +1,8 @@
-// The element-wise operators as formulas, for fusing them.
+// The element-wise operators, each defined by a formula.
 #ifndef TENSORD_KERNELS_OPS_ELEMENTWISE_ELEMENTWISE_H_
 #define TENSORD_KERNELS_OPS_ELEMENTWISE_ELEMENTWISE_H_
 
 #include <functional>
-#include <string_view>
 #include <vector>
 
 #include "kernels/formula/formula.h"
@@ -21,11 +20,6 @@ struct Function {
 };
 
 std::vector<Function> QuantizationFunctions();
-
-bool IsElementwise(std::string_view op);
-
-// What a sound call of an element-wise operator computes.
-formula::Formula FormulaOf(std::string_view op, const Call& call);
 
 }  // namespace tensord::ops::elementwise
 

@@ -37,7 +37,7 @@ constexpr MapKernel kReference[] = {
     {Isa::kScalar, DType::kF64, 1, Reference<double>},
 };
 
-StatusOr<std::vector<TensorInfo>> Infer(const Call& call) {
+Outputs Infer(const Call& call) {
   TensorInfo output = call.inputs[0].Packed();
   output.ResetValidRegion();
   return std::vector{output};
@@ -57,6 +57,10 @@ StatusOr<GpuPlan> PlanGpu(const Call& call, const GpuLimits& limits) {
                  .launches = MapLaunches(kSource, dtype, window, limits)};
 }
 
+formula::Formula Spell(const Call& call) {
+  return formula::OfOne(formula::Code::kFloor, call.inputs[0].dtype());
+}
+
 }  // namespace
 
 std::vector<Operator> Operators() {
@@ -66,7 +70,8 @@ std::vector<Operator> Operators() {
                            .in_place = true},
            .infer = Infer,
            .plan_cpu = PlanCpu,
-           .plan_gpu = PlanGpu}};
+           .plan_gpu = PlanGpu,
+           .formula = Spell}};
 }
 
 }  // namespace tensord::ops::floor

@@ -15,11 +15,7 @@ constexpr std::string_view kSource =
 
 enum class Kind : uint8_t { kSlices, kElements };
 
-StatusOr<int> Axis(const Call& call) {
-  return NormalizeAxis(call.Get<int64_t>("axis"), call.inputs[0].rank());
-}
-
-StatusOr<std::vector<TensorInfo>> Infer(Kind kind, const Call& call) {
+Outputs Infer(Kind kind, const Call& call) {
   const TensorInfo& input = call.inputs[0];
   const TensorInfo& indices = call.inputs[1];
   if ((indices.dtype() != DType::kI32 && indices.dtype() != DType::kI64) ||
@@ -27,7 +23,7 @@ StatusOr<std::vector<TensorInfo>> Infer(Kind kind, const Call& call) {
     return InvalidArgument("input indices is %s; it must be plain i32 or i64, with one channel",
                            indices.ToString());
   }
-  TD_ASSIGN_OR_RETURN(const int axis, Axis(call));
+  TD_ASSIGN_OR_RETURN(const int axis, AxisOf(call));
   if (kind == Kind::kSlices) {
     Shape shape = input.shape();
     shape.insert(shape.erase(shape.begin() + axis), indices.shape().begin(), indices.shape().end());
@@ -64,13 +60,13 @@ struct Table {
 };
 
 Table TableOf(const Call& call) {
-  const int axis = *Axis(call);
+  const int axis = *AxisOf(call);
   return {call.inputs[0].shape()[axis], call.inputs[0].strides()[axis],
           SizeOf(call.inputs[1].dtype())};
 }
 
 Origin Define(Kind kind, const Call& call) {
-  return [kind, axis = *Axis(call), rank = call.inputs[0].rank(), table = TableOf(call),
+  return [kind, axis = *AxisOf(call), rank = call.inputs[0].rank(), table = TableOf(call),
           indices = call.inputs[1]](const CpuOperands& operands, int, Coordinate& at) {
     const Coordinate to = at;
     Coordinate in_indices = to;
@@ -88,7 +84,7 @@ Origin Define(Kind kind, const Call& call) {
 Window MakeWindow(Kind kind, const Call& call) {
   const TensorInfo& input = call.inputs[0];
   const TensorInfo& indices = call.inputs[1];
-  const int axis = *Axis(call);
+  const int axis = *AxisOf(call);
   Window window = Window::Over(call.outputs[0]);
   window.origin() = {input.offset(), call.outputs[0].offset(), indices.offset()};
   for (int i = 0; i < call.outputs[0].rank(); ++i) {

@@ -11,8 +11,6 @@ using ::tensord::image::Picture;
 using ::tensord::image::ReadPicture;
 namespace steps = ::tensord::image;
 
-using Outputs = StatusOr<std::vector<TensorInfo>>;
-
 Outputs OneOutput(DType dtype, const Shape& shape, int64_t channels = 1) {
   TD_ASSIGN_OR_RETURN(const TensorInfo output, TensorInfo::Dense(dtype, shape, channels));
   return std::vector{output};
@@ -115,16 +113,6 @@ std::vector<Job> PreprocessJobs(const Call& call) {
   Job job = *steps::Preprocess(call);
   AimAt(call, IsNhwc(call) ? Ints{0, 1, 2, 3} : Ints{0, 2, 3, 1}, job);
   return {job};
-}
-
-// The first choice is the default.
-AttributeDescription Choice(std::string name, std::string help,
-                            const std::vector<std::string>& choices) {
-  return {.name = std::move(name),
-          .type = AttributeType::kString,
-          .help = std::move(help),
-          .default_value = choices[0],
-          .choices = choices};
 }
 
 AttributeDescription Format(std::string name, std::string help, bool required) {

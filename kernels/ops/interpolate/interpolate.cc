@@ -6,6 +6,7 @@
 #include "core/arithmetic.h"
 #include "core/errors.h"
 #include "kernels/call.h"
+#include "kernels/geometry.h"
 #include "kernels/image/grid.h"
 #include "kernels/operator.h"
 
@@ -83,11 +84,10 @@ StatusOr<std::vector<Scaling>> ScalingsOf(const Call& call) {
                            sizes.empty() ? "scales" : "sizes", sizes.size() + scales.size(),
                            axes.size());
   }
+  TD_ASSIGN_OR_RETURN(const std::vector<int> normal, NormalizeAxes(axes, call.inputs[0].rank()));
   std::vector<Scaling> scalings;
   for (size_t i = 0; i < axes.size(); ++i) {
-    TD_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(axes[i], call.inputs[0].rank()));
-    if (std::ranges::count(scalings, axis, &Scaling::axis) > 0)
-      return InvalidArgument("axis %d is given twice", axis);
+    const int axis = normal[i];
     if (sizes.empty()) {
       TD_ASSIGN_OR_RETURN(const Scaling scaling, ByScale(axis, shape[axis], scales[i]));
       scalings.push_back(scaling);
@@ -140,7 +140,7 @@ StatusOr<std::vector<Axis>> AxesOf(const Call& call) {
   return axes;
 }
 
-StatusOr<std::vector<TensorInfo>> Infer(const Call& call) {
+Outputs Infer(const Call& call) {
   const TensorInfo& input = call.inputs[0];
   const DType dtype = input.dtype();
   TD_RETURN_IF_ERROR(RequirePerTensorQuantization(input));
@@ -213,21 +213,12 @@ StatusOr<GpuPlan> PlanGpu(const Call& call, const GpuLimits& limits) {
   std::ranges::copy(grid.dims, params.dims);
   plan.launches = {{.program = {TypeOptions(dtype), {image::AxisSource(), kSource}},
                     .kernel = "interpolate",
-                    .operands = {{GpuOperand::Kind::kInput}, {GpuOperand::Kind::kOutput}},
+                    .operands = {kInputOperand, kOutputOperand},
                     .params = ParamBytes(params),
                     .group_size = limits.tuned_group_size,
                     .groups = CeilDiv(params.items, limits.tuned_group_size),
                     .values_per_group = limits.tuned_group_size * (steps + 1) * 4}};
   return plan;
-}
-
-AttributeDescription Choice(std::string name, std::string help,
-                            const std::vector<std::string>& choices) {
-  return {.name = std::move(name),
-          .type = AttributeType::kString,
-          .help = std::move(help),
-          .default_value = choices[0],
-          .choices = choices};
 }
 
 }  // namespace

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
+#include "core/element.h"
 #include "core/errors.h"
-#include "kernels/cpu/real.h"
 #include "kernels/operator.h"
 
 namespace tensord::ops::nms {
@@ -15,8 +15,8 @@ Box Nms::ReadBox(const CpuOperands& operands, int64_t batch, int64_t box) const 
       operands.inputs[0] + boxes.offset() + batch * strides[0] + box * strides[1];
   Box result;
   for (int i = 0; i < 2; ++i) {
-    const auto a = static_cast<float>(LoadReal(boxes.dtype(), from + i * strides[2]));
-    const auto b = static_cast<float>(LoadReal(boxes.dtype(), from + (i + 2) * strides[2]));
+    const auto a = static_cast<float>(LoadAs<double>(boxes.dtype(), from + i * strides[2]));
+    const auto b = static_cast<float>(LoadAs<double>(boxes.dtype(), from + (i + 2) * strides[2]));
     result.low[i] = centers ? a - b / 2 : a >= b ? b : a;
     result.high[i] = centers ? a + b / 2 : a >= b ? a : b;
   }
@@ -72,7 +72,7 @@ StatusOr<Nms> Parse(const Call& call) {
       nms.length());
 }
 
-StatusOr<std::vector<TensorInfo>> Infer(const Call& call) {
+Outputs Infer(const Call& call) {
   TD_ASSIGN_OR_RETURN(const Nms nms, Parse(call));
   return std::vector{*TensorInfo::Dense(DType::kI64, {nms.bound, 3}),
                      *TensorInfo::Dense(DType::kI64, {})};
@@ -100,8 +100,8 @@ void RunReference(const Nms& nms, const CpuOperands& operands) {
     const int64_t kind = list % nms.classes();
     std::vector<Candidate> candidates;
     for (int64_t i = 0; i < nms.length(); ++i) {
-      const auto score =
-          static_cast<float>(LoadReal(nms.scores.dtype(), nms.ScoreAt(operands, batch, kind, i)));
+      const auto score = static_cast<float>(
+          LoadAs<double>(nms.scores.dtype(), nms.ScoreAt(operands, batch, kind, i)));
       if (nms.Passes(score)) candidates.push_back({score, {batch, kind, i}});
     }
     sort(candidates);
@@ -136,10 +136,6 @@ CpuPlan PlanCpu(const Call& call, IsaSet isa) {
   return {.kernel = "scalar/nms", .passes = {{Window(), 1, run}}};
 }
 
-StatusOr<GpuPlan> PlanGpu(const Call& /*call*/, const GpuLimits& /*limits*/) {
-  return Status(StatusCode::kUnimplemented, "it runs only on the CPU");
-}
-
 }  // namespace
 
 std::vector<Operator> Operators() {
@@ -163,7 +159,7 @@ std::vector<Operator> Operators() {
                       "Keep this many of the best in all, by descending score. Default: all, by "
                       "batch, class and score."}},
       .types = {std::begin(kTypes), std::end(kTypes)}};
-  return {{std::move(description), Infer, PlanCpu, PlanGpu}};
+  return {{std::move(description), Infer, PlanCpu}};
 }
 
 }  // namespace tensord::ops::nms

@@ -7,8 +7,8 @@
 #include <memory>
 
 #include "core/arithmetic.h"
+#include "core/element.h"
 #include "kernels/cpu/isa.h"
-#include "kernels/cpu/real.h"
 #include "kernels/ops/nms/nms.h"
 
 namespace tensord::ops::nms {
@@ -32,12 +32,6 @@ Key MakeKey(float score, int64_t index) {
 }
 Key WithIndex(Key key, int64_t index) { return key >> 32 << 32 | ~static_cast<uint32_t>(index); }
 int64_t IndexOf(Key key) { return ~static_cast<uint32_t>(key); }
-
-Window Numbers(int64_t count) {
-  Window window;
-  window.Append({count, {1}});
-  return window;
-}
 
 // An array in the scratch.
 template <typename T>
@@ -83,12 +77,13 @@ class Suppressor {
 
     const int64_t work = nms.pairs() + nms.length() * self->candidate_work_;
     for (int64_t round = 0; round < CeilDiv(work, kRoundWork); ++round)
-      add(Numbers(nms.lists()), std::max<int64_t>(kRoundWork / work, 1), &Suppressor::Suppress);
+      add(Window::Counting(nms.lists()), std::max<int64_t>(kRoundWork / work, 1),
+          &Suppressor::Suppress);
 
     add(Window(), 1, &Suppressor::Count);
     for (int64_t row = 0; nms.by_score && row < nms.bound; row += kRowsPerWindow)
       add(Window({row}), 1, &Suppressor::Merge);
-    add(Numbers(nms.bound), 8 * kRowsPerWindow, &Suppressor::Write);
+    add(Window::Counting(nms.bound), 8 * kRowsPerWindow, &Suppressor::Write);
     return plan;
   }
 
@@ -134,7 +129,7 @@ class Suppressor {
       FindCandidates(
           first, kinds, std::min(kChunk, nms_.length() - box), [&](int64_t kind, int64_t i) {
             const auto score = static_cast<float>(
-                LoadReal(nms_.scores.dtype(), first + kind * strides[1] + i * strides[2]));
+                LoadAs<double>(nms_.scores.dtype(), first + kind * strides[1] + i * strides[2]));
             if (nms_.Passes(score))
               Heap(operands, list + kind, chunk)[size(kind)++] = MakeKey(score, box + i);
           });

@@ -34,7 +34,7 @@ bool CoversTerms(const TensorInfo& parameter, const TensorInfo& input, int first
   return covers;
 }
 
-StatusOr<std::vector<TensorInfo>> Infer(Kind kind, const Call& call) {
+Outputs Infer(Kind kind, const Call& call) {
   const TensorInfo& input = call.inputs[0];
   TD_ASSIGN_OR_RETURN(const int first, FirstAxis(kind, call));
   if (const auto* epsilon = call.Find<double>("epsilon");

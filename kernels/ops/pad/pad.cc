@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/arithmetic.h"
+#include "core/element.h"
 #include "core/errors.h"
 #include "kernels/movement/movement.h"
 #include "kernels/movement/padded_copy.h"
@@ -11,34 +12,18 @@
 namespace tensord::ops::pad {
 namespace {
 
-using Outputs = StatusOr<std::vector<TensorInfo>>;
 using Mode = PaddedCopy::Mode;
 
 constexpr int64_t kMaxPad = int64_t{1} << 60;
 
 // The bits of the nearest value that `info` can hold.
 uint64_t Encode(double value, const TensorInfo& info) {
-  const DType dtype = info.dtype();
   if (const std::optional<Quantization>& quantization = info.quantization()) {
     value = std::nearbyint(value / quantization->scales[0]) +
             static_cast<double>(quantization->zero_points[0]);
   }
   uint64_t bits = 0;
-  VisitDType(dtype, [&]<typename T>(T element) {
-    if constexpr (std::is_same_v<T, bool>) {
-      element = value != 0;
-    } else if constexpr (std::is_integral_v<T>) {
-      element = std::isnan(value)                                ? T{0}
-                : value >= static_cast<double>(HighestOf(dtype)) ? static_cast<T>(HighestOf(dtype))
-                : value <= static_cast<double>(LowestOf(dtype))  ? static_cast<T>(LowestOf(dtype))
-                                                                 : static_cast<T>(value);
-    } else if constexpr (sizeof(T) == 2) {
-      element = T::From(value);
-    } else {
-      element = static_cast<T>(value);
-    }
-    std::memcpy(&bits, &element, sizeof(T));
-  });
+  StoreAs(info.dtype(), value, reinterpret_cast<std::byte*>(&bits));
   return bits;
 }
 

@@ -9,8 +9,6 @@
 namespace tensord::ops::pool {
 namespace {
 
-using Outputs = StatusOr<std::vector<TensorInfo>>;
-
 constexpr int64_t kMaxSetting = int64_t{1} << 20;
 // One output is never cut between windows, so this bounds their length.
 constexpr int64_t kMaxCovered = int64_t{1} << 18;

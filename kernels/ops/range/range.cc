@@ -12,8 +12,6 @@
 namespace tensord::ops::range {
 namespace {
 
-using Outputs = StatusOr<std::vector<TensorInfo>>;
-
 constexpr std::string_view kSource =
 #include "kernels/ops/range/range.cl.inc"
     ;

@@ -78,7 +78,7 @@ Status Quantize(const Call& call, TensorInfo& output) {
       .In("out_scale and out_zero_point");
 }
 
-StatusOr<std::vector<TensorInfo>> Infer(const Kind& kind, const Call& call) {
+Outputs Infer(const Kind& kind, const Call& call) {
   const TensorInfo& input = call.inputs[0];
   TD_ASSIGN_OR_RETURN(const Axes axes, ParseAxes(call.Find<Ints>("axis"), input.rank()));
   TD_ASSIGN_OR_RETURN(const DType dtype, OutputType(kind, call));

@@ -30,8 +30,6 @@ struct Reorg {
   bool blocks_inside;  // Whether a block's pixels are neighbours in depth.
 };
 
-using Outputs = StatusOr<std::vector<TensorInfo>>;
-
 Status Check(const Call& call) {
   const TensorInfo& input = call.inputs[0];
   if (input.rank() != 3 && input.rank() != 4) {

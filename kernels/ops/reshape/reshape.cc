@@ -9,8 +9,6 @@
 namespace tensord::ops::reshape {
 namespace {
 
-using Outputs = StatusOr<std::vector<TensorInfo>>;
-
 Outputs InferCopy(const Call& call) {
   TensorInfo output = call.inputs[0].Packed();
   output.ResetValidRegion();

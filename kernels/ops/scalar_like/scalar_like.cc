@@ -2,6 +2,7 @@
 // made while planning, so it needs no kernels.
 #include <cstring>
 
+#include "core/element.h"
 #include "core/errors.h"
 #include "kernels/operator.h"
 
@@ -14,7 +15,7 @@ bool Fits(int64_t number, DType dtype) {
   return number < 0 ? number >= LowestOf(dtype) : static_cast<uint64_t>(number) <= HighestOf(dtype);
 }
 
-StatusOr<std::vector<TensorInfo>> Infer(const Call& call) {
+Outputs Infer(const Call& call) {
   const DType dtype = call.inputs[0].dtype();
   const auto* value = call.Find<double>("value");
   const auto* integer = call.Find<int64_t>("integer");
@@ -30,25 +31,14 @@ StatusOr<std::vector<TensorInfo>> Infer(const Call& call) {
   return std::vector{output};
 }
 
-template <typename Number>
-std::string BytesOf(Number number, DType dtype) {
-  return VisitDType(dtype, [&](auto element) {
-    using T = decltype(element);
-    if constexpr (std::is_arithmetic_v<T>) {
-      element = static_cast<T>(number);
-    } else if constexpr (!std::is_same_v<T, std::complex<float>>) {
-      element = T::From(static_cast<double>(number));
-    }
-    return std::string(reinterpret_cast<const char*>(&element), sizeof(T));
-  });
-}
-
 CpuPlan PlanCpu(const Call& call, IsaSet /*isa*/) {
   const TensorInfo& output = call.outputs[0];
-  const auto* value = call.Find<double>("value");
-  const std::string bytes = value != nullptr
-                                ? BytesOf(*value, output.dtype())
-                                : BytesOf(call.Get<int64_t>("integer"), output.dtype());
+  std::vector<std::byte> bytes(SizeOf(output.dtype()));
+  if (const auto* value = call.Find<double>("value")) {
+    StoreAs(output.dtype(), *value, bytes.data());
+  } else {
+    StoreAs(output.dtype(), call.Get<int64_t>("integer"), bytes.data());
+  }
   const auto run = [bytes, offset = output.offset()](const CpuOperands& operands, const Window&) {
     std::memcpy(operands.outputs[0] + offset, bytes.data(), bytes.size());
   };

@@ -5,22 +5,18 @@
 #include <cmath>
 
 #include "core/arithmetic.h"
+#include "core/element.h"
 #include "core/errors.h"
-#include "kernels/cpu/real.h"
-#include "kernels/movement/movement.h"
+#include "kernels/geometry.h"
 
 namespace tensord::ops::top_k {
 namespace {
 
 using enum TopK::Operand;
 
-StatusOr<int> Axis(const Call& call) {
-  return NormalizeAxis(call.Get<int64_t>("axis"), call.inputs[0].rank());
-}
-
-StatusOr<std::vector<TensorInfo>> Infer(const Call& call) {
+Outputs Infer(const Call& call) {
   const TensorInfo& input = call.inputs[0];
-  TD_ASSIGN_OR_RETURN(const int axis, Axis(call));
+  TD_ASSIGN_OR_RETURN(const int axis, AxisOf(call));
   // The limit keeps the size of the scratch from overflowing.
   if (input.channels() != 1 || input.num_elements() > int64_t{1} << 48) {
     return InvalidArgument("input x is %s; it must hold single values, and at most 2^48",
@@ -41,7 +37,7 @@ TopK Parse(const Call& call) {
   Window rows = Window::Over(call.inputs[0], call.outputs[0]);
   rows.origin()[kIndices] = indices.offset();
   for (int i = 0; i < indices.rank(); ++i) rows.dim(i).strides[kIndices] = indices.strides()[i];
-  const Window::Dim terms = rows.Remove(*Axis(call));
+  const Window::Dim terms = rows.Remove(*AxisOf(call));
   rows = rows.InMemoryOrder(kX);
   rows.MakeDense(kNumber, 1);
   return {call.inputs[0].dtype(), call.Get<int64_t>("k"), call.Get<bool>("largest"), rows, terms};
@@ -54,7 +50,7 @@ CpuPlan PlanReference(const TopK& top) {
     int64_t index;
   };
   const auto load = [dtype = top.dtype](const std::byte* from) -> long double {
-    if (IsFloat(dtype) || SizeOf(dtype) < 8) return LoadReal(dtype, from);
+    if (IsFloat(dtype) || SizeOf(dtype) < 8) return LoadAs<double>(dtype, from);
     uint64_t bits;
     std::memcpy(&bits, from, sizeof(bits));
     if (dtype == DType::kI64) return static_cast<int64_t>(bits);
@@ -85,10 +81,6 @@ CpuPlan PlanCpu(const Call& call, IsaSet isa) {
   return isa.Has(kSimdIsa) ? PlanSelection(Parse(call)) : PlanReference(Parse(call));
 }
 
-StatusOr<GpuPlan> PlanGpu(const Call& /*call*/, const GpuLimits& /*limits*/) {
-  return Status(StatusCode::kUnimplemented, "it runs only on the CPU");
-}
-
 }  // namespace
 
 std::vector<Operator> Operators() {
@@ -104,7 +96,7 @@ std::vector<Operator> Operators() {
                      {"largest", kBool, "If false, find the least.", false, true}}};
   std::ranges::copy_if(kAllDTypes, std::back_inserter(description.types),
                        [](DType dtype) { return IsFloat(dtype) || IsInteger(dtype); });
-  return {{std::move(description), Infer, PlanCpu, PlanGpu}};
+  return {{std::move(description), Infer, PlanCpu}};
 }
 
 }  // namespace tensord::ops::top_k

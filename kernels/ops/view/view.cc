@@ -9,8 +9,6 @@
 namespace tensord::ops::view {
 namespace {
 
-using Outputs = StatusOr<std::vector<TensorInfo>>;
-
 constexpr int64_t kMaxParts = 1024;
 
 Ints Permutation(const Call& call) {
@@ -136,10 +134,6 @@ Movement Slice() {
       .order = Operator::Order::kAsInput};
 }
 
-StatusOr<int> SplitAxis(const Call& call) {
-  return NormalizeAxis(call.Get<int64_t>("axis"), call.inputs[0].rank());
-}
-
 StatusOr<Ints> PartSizes(const Call& call, int64_t extent) {
   const int64_t parts = call.Get<int64_t>("parts");
   if (parts < 1 || parts > kMaxParts)
@@ -167,7 +161,7 @@ StatusOr<Ints> PartSizes(const Call& call, int64_t extent) {
 
 Outputs InferSplit(const Call& call) {
   Shape shape = call.inputs[0].shape();
-  TD_ASSIGN_OR_RETURN(const int axis, SplitAxis(call));
+  TD_ASSIGN_OR_RETURN(const int axis, AxisOf(call));
   TD_ASSIGN_OR_RETURN(const Ints sizes, PartSizes(call, shape[axis]));
   std::vector<TensorInfo> outputs;
   for (const int64_t size : sizes) {
@@ -187,7 +181,7 @@ Ints PartStarts(const Call& call, int axis) {
 TensorInfo Part(const Call& call, int output) {
   const TensorInfo& input = call.inputs[0];
   if (call.outputs[output].num_elements() == 0) return call.outputs[output].Packed();
-  const int axis = *SplitAxis(call);
+  const int axis = *AxisOf(call);
   return WithStrides(call.outputs[output], input.strides(),
                      input.offset() + PartStarts(call, axis)[output] * input.strides()[axis]);
 }
@@ -204,7 +198,7 @@ Movement Split() {
                .outputs_from = "parts"},
           .infer = InferSplit,
           .define = [](const Call& call) -> Origin {
-            const int axis = *SplitAxis(call);
+            const int axis = *AxisOf(call);
             return [axis, starts = PartStarts(call, axis)](const CpuOperands&, int output,
                                                            Coordinate& at) {
               at[axis] += starts[output];
@@ -233,11 +227,7 @@ Outputs InferExpand(const Call& call) {
 TensorInfo Expanded(const Call& call, int /*output*/) {
   const TensorInfo& input = call.inputs[0];
   const TensorInfo& output = call.outputs[0];
-  std::vector<int64_t> strides(output.rank());
-  for (int i = 0; i < input.rank(); ++i) {
-    if (input.shape()[i] > 1) strides[output.rank() - input.rank() + i] = input.strides()[i];
-  }
-  return WithStrides(output, strides, input.offset());
+  return WithStrides(output, BroadcastStrides(input, output.rank()), input.offset());
 }
 
 Movement Expand() {
