@@ -1,9 +1,8 @@
 // Our own kernels against XNNPACK's, on one thread, for typical layers. It decides the choice in
 // kernels/gemm/cpu_plan.cc.
 //
-//   gemm_bench [WORD]                                   the layers whose names hold WORD
-//   gemm_bench IN OUT SIZE KERNEL STRIDE GROUPS         one layer, each side between marks.h's
-//   marks
+//   gemm_bench [WORD]                                           the layers whose names hold WORD
+//   gemm_bench own|xnnpack IN OUT SIZE KERNEL STRIDE GROUPS     one layer, for cycle_model.py
 #include <algorithm>
 #include <cstdio>
 #include <ctime>
@@ -151,14 +150,11 @@ void Compare(const Layer& layer) {
 
 int main(int argc, char** argv) {
   using namespace tensord;
-  if (argc == 7) {
+  if (argc == 8) {
     const auto number = [argv](int i) { return std::stoll(argv[i]); };
-    const Layer layer = {"", number(1), number(2), number(3), number(4), number(5), number(6)};
-    for (const auto kernels : {gemm::Kernels::kOwn, gemm::Kernels::kXnnpack}) {
-      const Contender contender(layer, kernels);
-      std::puts(contender.kernel().c_str());
-      RunBetweenMarks(contender);
-    }
+    const Layer layer = {"", number(2), number(3), number(4), number(5), number(6), number(7)};
+    const bool own = std::string_view(argv[1]) == "own";
+    RunBetweenMarks(Contender(layer, own ? gemm::Kernels::kOwn : gemm::Kernels::kXnnpack));
     return 0;
   }
   std::printf("%-26s %8s %8s %6s %8s\n", "layer", "own us", "XNNPACK", "gain", "GFLOP/s");

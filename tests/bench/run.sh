@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the peers, builds, and prints the tables of docs/performance.md for this machine.
 #
-#   tests/bench/run.sh [kernels|sharing|python_client|vision|neon|clblast [MEASURE]...]
+#   tests/bench/run.sh [kernels|sharing|python_client|vision|convolution|neon|clblast [MEASURE]...]
 #
 # By default it runs all but clblast.
 set -euo pipefail
@@ -15,11 +15,10 @@ if ! build/peers/bin/python -c "import cv2, matplotlib, onnx, onnxruntime" 2>/de
   build/peers/bin/pip install -q --upgrade numpy onnx onnxruntime matplotlib opencv-python-headless
 fi
 
-prepare_neon() {
+build_for_cycle_model() {
   deploy/arm64-sysroot.sh
   install_packages llvm-19
-  unpack_acl
-  build arm64 neon_bench
+  build arm64 "$@"
 }
 
 measure() {
@@ -29,14 +28,21 @@ measure() {
   case $suite in
     kernels | sharing) build release tensord tensorctl kernel_bench load_client ;;
     python_client | vision) build release tensorctl tensord_python ;;
-    neon) prepare_neon ;;
+    convolution)
+      build release gemm_bench
+      [[ $(uname -m) == aarch64 ]] || build_for_cycle_model gemm_bench
+      ;;
+    neon)
+      unpack_acl
+      build_for_cycle_model neon_bench
+      ;;
     clblast)
       install_packages libclblast-dev
       build release clblast_bench
       build/tests/clblast_bench "$@"
       return
       ;;
-    *) die "there is no suite $suite; there are kernels, sharing, python_client, vision, neon and clblast" ;;
+    *) die "there is no suite $suite; there are kernels, sharing, python_client, vision, convolution, neon and clblast" ;;
   esac
   PYTHONPATH=build/python build/peers/bin/python -B "tests/bench/$suite.py" "$@"
 }
@@ -48,5 +54,6 @@ else
   measure sharing
   measure python_client
   measure vision
+  measure convolution
   [[ $(uname -m) == aarch64 ]] || measure neon
 fi
