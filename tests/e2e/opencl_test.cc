@@ -57,7 +57,8 @@ TEST(OpenClDaemonTest, ABatchIsOneSubmissionAndItsMembersStayApart) {
 }
 
 TEST(OpenClDaemonTest, LongWorkStopsAtItsDeadline) {
-  const Daemon daemon(Strings{});
+  // A desktop GPU would finish in time.
+  const Daemon daemon(Strings{"--opencl-device", "Portable Computing Language"});
   SKIP_UNLESS_OK(HasDevice(daemon));
   const Client client = daemon.Connect();
   Graph graph;

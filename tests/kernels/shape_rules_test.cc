@@ -62,7 +62,7 @@ TEST(ShapeRulesTest, RefusalsNameTheCause) {
   const TensorInfo image = Dense(kF32, {1, 1, 2, 2});
   const TensorInfo quantized = With(Dense(kU8, {2}), Quantization::PerTensor(1, 0));
   const Case cases[] = {
-      {"flor", {}, image, "no operator 'flor'; the operators are argmax"},
+      {"flor", {}, image, "no operator 'flor'; the operators are abs, add"},
       {"sum",
        {{"axis", 4}},
        image,
