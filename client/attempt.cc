@@ -26,7 +26,8 @@ Status Attempt::Begin() {
   Session* session = link_->session();
   if (session == nullptr) return stop_ = std::stop_source(), Status();
   TD_ASSIGN_OR_RETURN(binding_, link_->Bind(*work_.recipe, work_.inputs, work_.outputs));
-  for (size_t i = work_.outputs.size(); i < binding_->outputs.size(); ++i) {
+  given_outputs_ = work_.outputs.size();
+  for (size_t i = given_outputs_; i < binding_->outputs.size(); ++i) {
     TD_ASSIGN_OR_RETURN(Tensor output, connection_.Allocate(binding_->outputs[i], false));
     work_.outputs.push_back(std::move(output));
   }
@@ -62,6 +63,12 @@ StatusOr<RunResult> Attempt::End() {
     return result;
   }
   const Status& status = result.status();
+  if (on_ring_ && status.code() == StatusCode::kNotFound) {
+    // A model that has been replaced may have other outputs.
+    lost_slot_ = true;
+    link_->Forget(*binding_);
+    while (work_.outputs.size() > given_outputs_) work_.outputs.pop_back();
+  }
   const bool interrupted = status.code() == StatusCode::kAborted ||
                            (wrote_outputs_ && status.code() == StatusCode::kUnavailable);
   if (!interrupted) return result;

@@ -40,6 +40,8 @@ class Attempt {
   }
   // Returns when the daemon no longer uses the tensors. The result has no outputs.
   StatusOr<RunResult> End();
+  // After End: the daemon had emptied the ring slot, so nothing ran. A new attempt binds it again.
+  bool lost_slot() const { return lost_slot_; }
   // From any thread, after Begin.
   void Cancel();
 
@@ -57,7 +59,9 @@ class Attempt {
   std::shared_ptr<const Binding> binding_;    // Null for a remote daemon.
   absl::InlinedVector<uint64_t, 4> buffers_;  // Of the inputs, then the outputs.
   uint64_t tag_ = 0;
+  size_t given_outputs_ = 0;
   bool on_ring_ = false;
+  bool lost_slot_ = false;
   bool wrote_outputs_ = false;
   std::atomic<bool> ended_ = false;
   std::stop_source stop_{std::nostopstate};

@@ -142,6 +142,7 @@ class Client {
 
   // Lets every caller of the daemon run `graph` as the node "model:" + description.name, until the
   // daemon stops. Only a local client may. A name belongs to the user who published it.
+  // Programs that use the name follow it to the model that it has now.
   Status Publish(const Graph& graph, const ModelDescription& description) const;
   Status Unpublish(const std::string& name) const;
   StatusOr<std::vector<ModelDescription>> ListModels() const;

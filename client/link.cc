@@ -164,4 +164,9 @@ StatusOr<std::shared_ptr<const Binding>> Link::Bind(const Recipe& recipe, const 
   return bindings_.Insert(key, binding);
 }
 
+void Link::Forget(const Binding& binding) {
+  const MutexLock lock(bindings_mutex_);
+  bindings_.DropIf([&](const auto& entry) { return entry.value.get() == &binding; });
+}
+
 }  // namespace tensord::internal

@@ -58,6 +58,8 @@ class Link {
   // Asks the daemon only the first time. The binding must not outlive this.
   StatusOr<std::shared_ptr<const Binding>> Bind(const Recipe& recipe, const Tensors& inputs,
                                                 const Tensors& outputs);
+  // The next Bind of the same call asks the daemon again.
+  void Forget(const Binding& binding);
 
   // Returns send(), after giving the daemon the program if it does not have it.
   template <typename Send>

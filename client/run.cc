@@ -8,6 +8,9 @@
 namespace tensord::internal {
 namespace {
 
+// For one run, while the daemon keeps dropping its plan.
+constexpr int kMostBindings = 8;
+
 // The daemon never sees these tensors themselves, so it cannot check them.
 Status CheckUnshared(const Tensor& tensor, bool input) {
   const TensorInfo& info = tensor.info();
@@ -121,9 +124,11 @@ StatusOr<RunResult> Run::Persist(std::optional<Status> failure) {
       std::min<std::chrono::microseconds>(work_.options.timeout, std::chrono::hours(24));
   const std::chrono::nanoseconds limit = connection_->reconnect_timeout();
   Patience patience(timeout.count() > 0 ? std::min(limit, timeout) : limit);
-  while (!result.ok() && MayRepeat(result.status())) {
+  for (int bindings = 1; !result.ok();) {
+    const bool rebind = attempt_ != nullptr && attempt_->lost_slot() && bindings++ < kMostBindings;
+    if (!rebind && !MayRepeat(result.status())) break;
     if (cancelled_) return Status(StatusCode::kCancelled, "the run was cancelled");
-    if (!patience.Pause()) break;
+    if (!rebind && !patience.Pause()) break;
     const StatusOr<std::shared_ptr<Link>> link = connection_->LiveLink(patience);
     const Status begun = link.ok() ? Begin(*link) : link.status();
     result = begun.ok() ? attempt_->End() : begun;
@@ -167,7 +172,7 @@ bool Run::Ready() {
   if (InForkedChild() || done_) return true;
   if (thread_.joinable() || !attempt_->Ready()) return false;
   StatusOr<RunResult> result = attempt_->End();
-  if (!result.ok() && MayRepeat(result.status())) {
+  if (!result.ok() && (attempt_->lost_slot() || MayRepeat(result.status()))) {
     PersistInBackground(result.status());
   } else {
     Conclude(std::move(result));

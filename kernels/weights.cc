@@ -84,13 +84,13 @@ StatusOr<ConstantPtr> Weights::Derive(const std::string& key, int64_t size,
 
 StatusOr<ConstantPtr> Weights::Load(int64_t size,
                                     const std::function<Status(std::span<std::byte>)>& fill) const {
-  TD_ASSIGN_OR_RETURN(std::shared_ptr<void> lease, Take(size));
   TD_ASSIGN_OR_RETURN(WeightBytes bytes, WeightBytes::Allocate(size));
   TD_RETURN_IF_ERROR(fill({bytes.data(), static_cast<size_t>(size)}));
   const std::string digest =
       Digest({"loaded", {reinterpret_cast<const char*>(bytes.data()), static_cast<size_t>(size)}});
   const auto keep = [&]() -> StatusOr<Held> {
-    return WithLease(std::make_shared<const Constant>(std::move(bytes), digest), std::move(lease));
+    TD_ASSIGN_OR_RETURN(std::shared_ptr<void> lease, Take(size));
+    return Held(std::make_shared<const Constant>(std::move(bytes), digest, std::move(lease)));
   };
   TD_ASSIGN_OR_RETURN(Held held, store_ != nullptr ? store_->FindOrMake(digest, keep) : keep());
   return std::static_pointer_cast<const Constant>(std::move(held));

@@ -41,15 +41,18 @@ class WeightBytes {
 // Bytes that never change, out of every client's reach.
 class Constant {
  public:
-  Constant(WeightBytes bytes, std::string digest)
-      : bytes_(std::move(bytes)), digest_(std::move(digest)) {}
+  Constant(WeightBytes bytes, std::string digest, std::shared_ptr<void> lease = {})
+      : lease_(std::move(lease)), bytes_(std::move(bytes)), digest_(std::move(digest)) {}
 
   const std::byte* data() const { return bytes_.data(); }
   int64_t size() const { return bytes_.size(); }
   // Constants with the same one have the same bytes.
   const std::string& digest() const { return digest_; }
+  // What the budget gave for a constant that was loaded.
+  void* lease() const { return lease_.get(); }
 
  private:
+  std::shared_ptr<void> lease_;
   WeightBytes bytes_;
   std::string digest_;
 };
@@ -104,7 +107,8 @@ class Weights {
   StatusOr<ConstantPtr> Derive(const std::string& key, int64_t size,
                                const std::function<void(std::byte*)>& fill) const;
 
-  // A constant that is known by its content, which `fill` writes.
+  // A constant that is known by its content, which `fill` writes. Only a new one is paid for, so
+  // the caller must bound `size`.
   StatusOr<ConstantPtr> Load(int64_t size,
                              const std::function<Status(std::span<std::byte>)>& fill) const;
 

@@ -18,7 +18,7 @@ CpuSequence::CpuSequence(const Sequence& sequence, IsaSet isa, const Weights& we
       bytes += std::min(sequence.values[value].dense_size(), kWindowBytes);
     for (CpuPass& pass : plan.passes) {
       const int64_t windows = pass.window.CountTiles(pass.grain);
-      if (windows == 0) continue;
+      if (windows == 0 || ++num_passes_ > kMaxPasses) continue;
       if (windows > 1 || stages_.empty() || stages_.back().windows > 1 ||
           stage_bytes + bytes > kWindowBytes) {
         stages_.push_back({passes_.size(), passes_.size(), windows});

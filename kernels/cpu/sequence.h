@@ -17,9 +17,14 @@ namespace tensord {
 // starts when the one before has ended. Immutable.
 class CpuSequence {
  public:
+  // A pass takes under 1 KB, and an operator may plan thousands.
+  static constexpr int64_t kMaxPasses = int64_t{1} << 16;
+
   // `sequence` must outlive this.
   CpuSequence(const Sequence& sequence, IsaSet isa, const Weights& weights = {});
 
+  // If there are more than kMaxPasses, they are not all kept, and it must not be run.
+  int64_t num_passes() const { return num_passes_; }
   int num_stages() const { return static_cast<int>(stages_.size()); }
   // At least 1.
   int64_t num_windows(int stage) const { return stages_[stage].windows; }
@@ -48,6 +53,7 @@ class CpuSequence {
            std::byte* work) const;
 
   const Sequence& sequence_;
+  int64_t num_passes_ = 0;
   std::vector<Pass> passes_;
   std::vector<Stage> stages_;
   std::vector<std::string> kernels_;

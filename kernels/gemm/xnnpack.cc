@@ -71,9 +71,10 @@ bool Serves(const Call& call, const ConvProblem& p) {
       p.epilogue.min == p.epilogue.max) {
     return false;
   }
-  // It has depthwise kernels for two sizes.
+  // It has depthwise kernels for two sizes. Their table grows with a stride that skips pixels.
   return p.group_in * p.group_out > 1 ||
-         ((p.taps() == 9 || p.taps() == 25) && p.width.out * p.groups * p.taps() <= kMaxRowWork);
+         ((p.taps() == 9 || p.taps() == 25) && p.width.stride <= p.width.kernel &&
+          p.width.out * p.groups * p.taps() <= kMaxRowWork);
 }
 
 StatusOr<ConvolutionPtr> Create(const Call& call, const ConvProblem& p, Pitches pitches,

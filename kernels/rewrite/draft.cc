@@ -39,10 +39,17 @@ int Draft::AddConstant(const TensorInfo& info, ConstantPtr constant) {
   return static_cast<int>(values_.size()) - 1;
 }
 
+bool Draft::Spend(int64_t bytes) {
+  if (bytes > fold_bytes_left_) return false;
+  fold_bytes_left_ -= bytes;
+  return true;
+}
+
 StatusOr<int> Draft::AddFloats(const Shape& shape, const std::vector<float>& values) {
   TD_ASSIGN_OR_RETURN(const TensorInfo info, TensorInfo::Dense(DType::kF32, shape));
   if (info.num_elements() != std::ssize(values))
     return Error(StatusCode::kInternal, "%s was given %d values", info.ToString(), values.size());
+  if (!Spend(info.dense_size())) return TooCostly();
   TD_ASSIGN_OR_RETURN(ConstantPtr constant,
                       weights_.Load(info.dense_size(), [&](std::span<std::byte> bytes) {
                         std::ranges::copy(std::as_bytes(std::span(values)), bytes.begin());
@@ -106,15 +113,19 @@ StatusOr<std::vector<Draft::Value>> Draft::Evaluate(const Step& step,
     offsets.push_back(size);
     size += RoundUp(output.dense_size(), kSlackBytes);
   }
-  if (size > std::max(4 * input_bytes + 1024, kSmallFoldBytes)) return TooCostly();
+  // What follows from descriptions alone is small, and cannot be left to a run.
+  const int64_t budget = op.reads_inputs ? fold_bytes_left_ : INT64_MAX;
+  if (size > std::max(4 * input_bytes + 1024, kSmallFoldBytes) || input_bytes + size > budget)
+    return TooCostly();
   const CpuPlan plan = op.plan_cpu(call, isa_);
   int64_t cost = input_bytes + size + plan.scratch_bytes;
   for (const CpuPass& pass : plan.passes) {
     const int64_t more = std::clamp<int64_t>(pass.window.CountTiles(pass.grain) - 1, 0, 1 << 30);
     cost += more * kWindowBytes;
   }
-  if (cost > fold_bytes_left_) return TooCostly();
-  fold_bytes_left_ -= cost;
+  // Planning took time too.
+  fold_bytes_left_ -= cost > budget ? input_bytes + size : cost;
+  if (cost > budget) return TooCostly();
   TD_ASSIGN_OR_RETURN(const WeightBytes scratch, WeightBytes::Allocate(plan.scratch_bytes));
   TD_ASSIGN_OR_RETURN(const ConstantPtr made, weights_.Derive(key, size, [&](std::byte* bytes) {
     std::vector<std::byte*> targets;

@@ -53,6 +53,8 @@ class Draft {
   StatusOr<int> Fold(std::string_view op, const Attributes& attributes,
                      const std::vector<int>& constants);
   StatusOr<int> AddFloats(const Shape& shape, const std::vector<float>& values);
+  // Takes a pass's own work on this many bytes from the budget. False if that is spent.
+  bool Spend(int64_t bytes);
 
   // The steps as they stand. Temporaries are row-major, and there are no views.
   Sequence ToSequence() const;

@@ -53,7 +53,7 @@ class Product {
   }
 
   bool TakeBatchNorm(const Step& last) {
-    if (axis_ != 1) return false;
+    if (axis_ != 1 || !MayWorkOnChannels()) return false;
     Floats given[4];  // The scale, the bias, the mean and the variance.
     for (int i = 0; i < 4; ++i) {
       given[i] = draft_.Numbers(last.inputs[1 + i], kMaxChannels).value_or(Floats());
@@ -69,6 +69,7 @@ class Product {
 
   // `last` adds, subtracts, multiplies by or divides by `operand`.
   bool TakeConstant(const Step& last, int operand) {
+    if (draft_.constant(operand) == nullptr || !MayWorkOnChannels()) return false;
     std::optional<Floats> numbers = ForEachChannel(operand);
     if (!numbers) return false;
     const std::string& name = NameOf(last);
@@ -84,7 +85,7 @@ class Product {
     if (is_matmul_ && dtype_ != DType::kF32) return false;
     if (step_.inputs.size() > kResidualInput) return false;
     if (step_.inputs.size() == kBiasInput && !is_matmul_) {
-      if (channels_ > kMaxChannels) return false;
+      if (!MayWorkOnChannels()) return false;
       const StatusOr<int> zeros = AddBias(Floats(channels_));
       if (!zeros.ok()) return false;
       step_.inputs.push_back(*zeros);
@@ -109,10 +110,14 @@ class Product {
     return draft_.Replace(last, *step_.op, step_.attributes, step_.inputs);
   }
 
+  bool MayWorkOnChannels() {
+    return channels_ <= kMaxChannels && draft_.Spend(channels_ * int64_t{sizeof(double)});
+  }
+
   // The values of a constant that, broadcast to the output, varies only with the channel.
   std::optional<Floats> ForEachChannel(int value) const {
     const TensorInfo& info = draft_.info(value);
-    if (channels_ == 0 || channels_ > kMaxChannels || info.rank() > rank_) return std::nullopt;
+    if (channels_ == 0 || info.rank() > rank_) return std::nullopt;
     std::optional<Floats> numbers = draft_.Numbers(value, channels_);
     if (!numbers) return std::nullopt;
     if (numbers->size() == 1) return Floats(channels_, numbers->front());
@@ -166,7 +171,9 @@ class Product {
     if (channels_ == 0 || !bias || !std::ranges::all_of(affine.scale, is_finite)) return false;
     if (std::ranges::count(affine.scale, 1) != channels_) {
       const Constant* weights = draft_.constant(step_.inputs[1]);
-      if (weights == nullptr || draft_.info(step_.inputs[1]).dense_size() > weights->size() ||
+      // Scaled weights could overflow f16, or vanish in it.
+      if (dtype_ == DType::kF16 || weights == nullptr ||
+          draft_.info(step_.inputs[1]).dense_size() > weights->size() ||
           step_.inputs.size() > kResidualInput) {
         return false;
       }

@@ -13,6 +13,8 @@ namespace {
 
 // How long a run in flight, or the OpenCL device, may hold weights that have been dropped.
 constexpr std::chrono::milliseconds kReleaseWait{1500};
+// After this long without a run, a ring is taken to have done with a plan.
+constexpr std::chrono::seconds kIdle{2};
 
 bool HasWeights(const Plan& plan) {
   return !plan.program->weights.empty() ||
@@ -32,7 +34,7 @@ Catalog::Catalog(IsaSet isa, const Limits& limits)
 
 Weights Catalog::WeightsOf(uint64_t user, const CheckedProgram* kept) {
   const auto take = [this, user, kept](int64_t bytes) {
-    const bool could_fit = bytes <= std::min(limits_.weights_for_user, limits_.weights_in_all);
+    const bool could_fit = limits_.HaveRoomFor(bytes);
     auto until = std::chrono::steady_clock::time_point::min();
     while (true) {
       StatusOr<std::shared_ptr<void>> lease = ledger_->Take(user, bytes);
@@ -49,29 +51,48 @@ Weights Catalog::WeightsOf(uint64_t user, const CheckedProgram* kept) {
   return {&store_, take};
 }
 
+template <typename Doomed>
+bool Catalog::EndHolds(const Doomed& doomed) {
+  bool any = false;
+  for (const std::weak_ptr<PlanHold>& weak : holds_) {
+    if (const std::shared_ptr<PlanHold> hold = weak.lock()) any = hold->EndIf(doomed) || any;
+  }
+  return any;
+}
+
 bool Catalog::DropWeightsOf(uint64_t user, const CheckedProgram* kept) {
+  const auto used_before =
+      kept != nullptr ? PlanHold::Clock::now() - kIdle : PlanHold::Clock::time_point::max();
   const MutexLock lock(mutex_);
+  std::string name;  // Of the program that goes, if one does.
+  const auto may_end = [&](uint64_t holder, const Plan& plan, PlanHold::Clock::time_point used) {
+    return holder == user && used < used_before &&
+           (name.empty() ? HasWeights(plan) : plan.program->name == name);
+  };
   if (const auto own = programs_.find(user); own != programs_.end()) {
-    std::string name;
     const auto is_heavy = [&](const Programs::Entry& entry) {
-      name = entry.key;
-      return entry.value.get() != kept && !entry.value->weights.empty();
+      if (entry.value.get() != kept && !entry.value->weights.empty()) name = entry.key;
+      return !name.empty();
     };
     if (own->second.DropIf(is_heavy, 1) > 0) {
       if (own->second.entries().empty()) programs_.erase(own);
       plans_.DropIf([&](const auto& entry) { return entry.value.plan->program->name == name; });
+      EndHolds(may_end);
       return true;
     }
   }
   const auto is_own = [user](const auto& entry) {
     return entry.value.user == user && HasWeights(*entry.value.plan);
   };
-  return plans_.DropIf(is_own, 1) > 0;
+  return plans_.DropIf(is_own, 1) > 0 || EndHolds(may_end);
 }
 
 StatusOr<ProgramPtr> Catalog::Prepare(uint64_t user, const Graph& graph, const Fill& fill) {
   const Weights weights = WeightsOf(user, nullptr);
-  const auto load = [&](const Graph::Constant& constant) {
+  const auto load = [&](const Graph::Constant& constant) -> StatusOr<ConstantPtr> {
+    // A constant is paid for when it proves new, but one that can never fit is not waited for.
+    if (const int64_t size = constant.info.dense_size(); !limits_.HaveRoomFor(size))
+      return ledger_->Take(user, size).status();
     const auto copy = [&constant](std::span<std::byte> bytes) {
       std::copy_n(constant.data.get(), bytes.size(), bytes.begin());
       return Status();
@@ -82,6 +103,7 @@ StatusOr<ProgramPtr> Catalog::Prepare(uint64_t user, const Graph& graph, const F
       CheckedProgram program,
       CheckedProgram::FromGraph(graph, {load, std::bind_front(&ModelShelf::Find, &models_)}));
   const std::string name = program.name;
+  const std::set<std::string> models = program.models;
   const int64_t weight = program.CountNodes();
   if (const int64_t most = std::min(limits_.programs_for_user, limits_.programs_in_all);
       weight > most) {
@@ -103,6 +125,8 @@ StatusOr<ProgramPtr> Catalog::Prepare(uint64_t user, const Graph& graph, const F
   if (declared.size() == held->inputs.size())
     TD_RETURN_IF_ERROR(PlanFor(user, held, declared, {}).status());
   const MutexLock lock(mutex_);
+  // It may hold a model that has been replaced meanwhile.
+  if (!std::ranges::all_of(models, std::bind_front(&ModelShelf::Has, &models_))) return held;
   programs_.try_emplace(user, limits_.programs_for_user).first->second.Insert(name, held, weight);
   while (ProgramNodes() > limits_.programs_in_all) {
     // The new program stays.
@@ -150,10 +174,26 @@ StatusOr<std::shared_ptr<const Plan>> Catalog::PlanFor(uint64_t user, const Prog
   }
   TD_ASSIGN_OR_RETURN(Plan made,
                       Plan::Make(program, inputs, outputs, isa_, WeightsOf(user, program.get())));
-  made.weight = program->CountNodes() + std::ssize(key) / 256;
+  made.weight += program->CountNodes() + std::ssize(key) / 256;
   plan = std::make_shared<const Plan>(std::move(made));
   const MutexLock lock(mutex_);
   return plans_.Insert(key, {plan, user}, plan->weight).plan;
+}
+
+std::shared_ptr<PlanHold> Catalog::Hold(uint64_t user, std::shared_ptr<const Plan> plan) {
+  if (plan->program->is_operator) return std::make_shared<PlanHold>(user, std::move(plan));
+  const MutexLock lock(mutex_);
+  if (holds_.size() >= sweep_holds_at_) {
+    std::erase_if(holds_, [](const auto& hold) { return hold.expired(); });
+    sweep_holds_at_ = 2 * holds_.size() + 64;
+  }
+  const std::string& name = plan->program->name;
+  const auto own = programs_.find(user);
+  const bool kept =
+      (own != programs_.end() && own->second.Find(name) != nullptr) || models_.Has(name);
+  auto hold = std::make_shared<PlanHold>(user, kept ? plan : nullptr);
+  holds_.push_back(hold);
+  return hold;
 }
 
 Status Catalog::Publish(uint64_t user, const ModelDescription& description) {
@@ -165,7 +205,14 @@ Status Catalog::Publish(uint64_t user, const ModelDescription& description) {
                                                 ? models_.Publish(user, description, program)
                                                 : models_.Withdraw(user, description.name));
   if (old == nullptr || old->name == description.program) return {};
-  // Its memory should come back now. A client that has the graph prepares it again.
+  // Or a user could publish another's model, and leave it on the other's quota for good.
+  std::map<void*, std::set<uint64_t>> publishers;
+  for (const auto& [owner, other] : models_.OwnersAndPrograms()) {
+    for (const auto& weight : other->weights) publishers[weight.constant->lease()].insert(owner);
+  }
+  for (const auto& [lease, users] : publishers) ledger_->PassOn(lease, users);
+
+  // Its callers ask by name again, and its memory comes back.
   const auto holds_it = [&old](const ProgramPtr& other) {
     return other->name == old->name || other->models.contains(old->name);
   };
@@ -173,7 +220,10 @@ Status Catalog::Publish(uint64_t user, const ModelDescription& description) {
   for (auto& [other, programs] : programs_)
     programs.DropIf([&](const Programs::Entry& entry) { return holds_it(entry.value); });
   std::erase_if(programs_, [](const auto& entry) { return entry.second.entries().empty(); });
-  plans_.DropIf([&](const auto& entry) { return holds_it(entry.value.plan->program); });
+  EndHolds(
+      [&](uint64_t /*user*/, const Plan& plan, auto /*used*/) { return holds_it(plan.program); });
+  if (!models_.Has(old->name))
+    plans_.DropIf([&](const auto& entry) { return holds_it(entry.value.plan->program); });
   return {};
 }
 

@@ -7,12 +7,14 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "core/graph.h"
 #include "core/lru_cache.h"
 #include "core/mutex.h"
 #include "server/program/model_shelf.h"
 #include "server/program/plan.h"
+#include "server/program/plan_hold.h"
 #include "server/program/program.h"
 #include "server/program/weight_ledger.h"
 
@@ -31,6 +33,10 @@ class Catalog {
     static Limits Default(int64_t memory) {
       const int64_t nodes = std::min(kCapacity, memory >> 15);
       return {nodes, nodes, 4 * nodes, memory / 5, memory / 4};
+    }
+
+    bool HaveRoomFor(int64_t weight_bytes) const {
+      return weight_bytes <= std::min(weights_for_user, weights_in_all);
     }
 
     int64_t plans = kCapacity;
@@ -56,6 +62,9 @@ class Catalog {
                                                 std::span<const TensorInfo> inputs,
                                                 std::span<const TensorInfo> outputs);
 
+  // For a ring. It has ended already if the program was dropped while it was being planned.
+  std::shared_ptr<PlanHold> Hold(uint64_t user, std::shared_ptr<const Plan> plan);
+
   // Publishes a program that this user has prepared; or, if none is named, withdraws the name.
   Status Publish(uint64_t user, const ModelDescription& description);
   ModelShelf& models() { return models_; }
@@ -71,9 +80,12 @@ class Catalog {
     uint64_t user;
   };
 
-  // Over the quota, these drop programs and plans to make room, but never `kept`.
+  // Over the quota, these drop programs and plans to make room, but never `kept`: the program being
+  // planned. A plan can do with less room, so it spares those that rings are running.
   Weights WeightsOf(uint64_t user, const CheckedProgram* kept);
   bool DropWeightsOf(uint64_t user, const CheckedProgram* kept);
+  template <typename Doomed>
+  bool EndHolds(const Doomed& doomed) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   int64_t ProgramNodes() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const IsaSet isa_;
@@ -84,6 +96,8 @@ class Catalog {
   Mutex mutex_;
   std::map<uint64_t, Programs> programs_ ABSL_GUARDED_BY(mutex_);  // By user.
   LruCache<std::string, MadePlan> plans_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::weak_ptr<PlanHold>> holds_ ABSL_GUARDED_BY(mutex_);
+  size_t sweep_holds_at_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace tensord

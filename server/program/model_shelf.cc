@@ -108,6 +108,19 @@ StatusOr<ProgramPtr> ModelShelf::Find(const std::string& name) {
   return found->second.program;
 }
 
+bool ModelShelf::Has(const std::string& program) {
+  const MutexLock lock(mutex_);
+  return std::ranges::any_of(
+      models_, [&](const auto& entry) { return entry.second.program->name == program; });
+}
+
+std::vector<std::pair<uint64_t, ProgramPtr>> ModelShelf::OwnersAndPrograms() {
+  std::vector<std::pair<uint64_t, ProgramPtr>> all;
+  const MutexLock lock(mutex_);
+  for (const auto& [name, model] : models_) all.emplace_back(model.owner, model.program);
+  return all;
+}
+
 std::vector<ModelDescription> ModelShelf::List() {
   std::vector<ModelDescription> descriptions;
   const MutexLock lock(mutex_);

@@ -24,7 +24,10 @@ class ModelShelf {
   StatusOr<ProgramPtr> Withdraw(uint64_t user, const std::string& name);
 
   StatusOr<ProgramPtr> Find(const std::string& name);
+  // Whether a program is published, under any name.
+  bool Has(const std::string& program);
   std::vector<ModelDescription> List();
+  std::vector<std::pair<uint64_t, ProgramPtr>> OwnersAndPrograms();
 
  private:
   struct Model {

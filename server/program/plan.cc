@@ -143,7 +143,11 @@ StatusOr<Plan> Plan::Make(std::shared_ptr<const CheckedProgram> program,
     value = std::move(placed);
   }
   TD_RETURN_IF_ERROR(draft.SetOutputs(results, {plan.outputs().begin(), plan.outputs().end()}));
-  plan.route = MakeRoute(Optimize(draft), isa, weights);
+  TD_ASSIGN_OR_RETURN(plan.route, MakeRoute(Optimize(draft), isa, weights));
+  // A node's own weight covers a few passes for each step.
+  for (const Route::Leg& leg : plan.route.legs)
+    plan.weight += std::max<int64_t>(
+        leg.segment->cpu.num_passes() / 4 - std::ssize(leg.segment->sequence.steps), 0);
   plan.route.batch_window = plan.program->batch_window;
   return plan;
 }

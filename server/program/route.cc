@@ -4,6 +4,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include "core/errors.h"
 #include "kernels/arena.h"
 #include "kernels/opencl/sequence.h"
 
@@ -26,7 +27,7 @@ class RouteBuilder {
   }
 
   // Adds steps [begin, end).
-  void AddLeg(size_t begin, size_t end) {
+  Status AddLeg(size_t begin, size_t end) {
     std::vector<int> inputs;
     std::vector<int> outputs;
     std::vector<int> temporaries;
@@ -65,6 +66,11 @@ class RouteBuilder {
       for (int& value : step.outputs) value = numbers[value];
     }
     leg.segment = std::make_shared<const Segment>(std::move(sequence), isa_, weights_);
+    if ((passes_ += leg.segment->cpu.num_passes()) > CpuSequence::kMaxPasses) {
+      return Error(StatusCode::kResourceExhausted,
+                   "the program needs over %d passes over its data; split it",
+                   CpuSequence::kMaxPasses);
+    }
     work_bytes_ = std::max(work_bytes_, leg.segment->cpu.work_bytes());
 
     for (const int value : inputs) {
@@ -72,6 +78,7 @@ class RouteBuilder {
       if (source.tensor < 0 && last_reader_[value] < end)
         crossing_.Free(source.arena_offset, values_[value].total_size());
     }
+    return {};
   }
 
   Route Finish() {
@@ -88,22 +95,23 @@ class RouteBuilder {
   std::vector<std::optional<Route::Source>> sources_;  // For the values that outlive their leg.
   std::vector<size_t> last_reader_;
   ArenaLayout crossing_;
+  int64_t passes_ = 0;
   int64_t work_bytes_ = 0;
   Route route_;
 };
 
 }  // namespace
 
-Route MakeRoute(const Sequence& program, IsaSet isa, const Weights& weights) {
+StatusOr<Route> MakeRoute(const Sequence& program, IsaSet isa, const Weights& weights) {
   RouteBuilder builder(program, isa, weights);
   size_t begin = 0;
   bool on_gpu = false;
   for (size_t i = 0; program.steps.size() > 1 && i < program.steps.size(); ++i) {
     const bool supported = GpuSequence::CheckSupported(program, program.steps[i]).ok();
     if (std::exchange(on_gpu, supported) != supported && i > 0)
-      builder.AddLeg(std::exchange(begin, i), i);
+      TD_RETURN_IF_ERROR(builder.AddLeg(std::exchange(begin, i), i));
   }
-  builder.AddLeg(begin, program.steps.size());
+  TD_RETURN_IF_ERROR(builder.AddLeg(begin, program.steps.size()));
   return builder.Finish();
 }
 

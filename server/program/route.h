@@ -10,7 +10,7 @@ namespace tensord {
 
 // Cuts a program wherever steps that have OpenCL kernels meet steps that have none. Each piece is
 // placed on a device by itself; values that stay within a piece stay on its device.
-Route MakeRoute(const Sequence& program, IsaSet isa, const Weights& weights);
+StatusOr<Route> MakeRoute(const Sequence& program, IsaSet isa, const Weights& weights);
 
 }  // namespace tensord
 

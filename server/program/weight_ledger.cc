@@ -27,10 +27,21 @@ StatusOr<std::shared_ptr<void>> WeightLedger::Take(uint64_t user, int64_t bytes)
     }
     Change(user, bytes);
   }
-  return std::shared_ptr<void>(this, [self = shared_from_this(), user, bytes](void* /*ledger*/) {
-    const MutexLock lock(self->mutex_);
-    self->Change(user, -bytes);
-  });
+  return std::shared_ptr<void>(new Charge{user, bytes},
+                               [self = shared_from_this()](Charge* charge) {
+                                 const MutexLock lock(self->mutex_);
+                                 self->Change(charge->user, -charge->bytes);
+                                 delete charge;
+                               });
+}
+
+void WeightLedger::PassOn(void* lease, const std::set<uint64_t>& users) {
+  Charge& charge = *static_cast<Charge*>(lease);
+  const MutexLock lock(mutex_);
+  if (users.contains(charge.user)) return;
+  Change(charge.user, -charge.bytes);
+  charge.user = *users.begin();
+  Change(charge.user, charge.bytes);
 }
 
 uint64_t WeightLedger::WhoShouldYield(uint64_t user, int64_t bytes) {

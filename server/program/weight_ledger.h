@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 
 #include "core/mutex.h"
 #include "core/status.h"
@@ -17,6 +18,9 @@ class WeightLedger : public std::enable_shared_from_this<WeightLedger> {
 
   // The bytes are given back with the pointer. ResourceExhausted names the setting.
   StatusOr<std::shared_ptr<void>> Take(uint64_t user, int64_t bytes);
+  // Has one of `users` pay for a live lease from Take, even past its limit, unless one does
+  // already.
+  void PassOn(void* lease, const std::set<uint64_t>& users);
 
   // Whose weights should make room for `bytes` more of `user`: its own, unless it is within its
   // limit and another user holds more.
@@ -24,6 +28,11 @@ class WeightLedger : public std::enable_shared_from_this<WeightLedger> {
   int64_t held();
 
  private:
+  struct Charge {
+    uint64_t user;
+    int64_t bytes;
+  };
+
   void Change(uint64_t user, int64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   int64_t HeldBy(uint64_t user) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 

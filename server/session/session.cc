@@ -71,16 +71,16 @@ Status Session::ReleaseBuffer(uint64_t id) {
   return released.empty() ? NoBuffer(id) : Status();
 }
 
-Status Session::Bind(uint32_t slot, std::shared_ptr<const Plan> plan) {
+Status Session::Bind(uint32_t slot, const Plan& plan, std::shared_ptr<PlanHold> hold) {
   if (slot >= ring::kSlots)
     return InvalidArgument("ring_slot is %d; it must be below %d", slot, ring::kSlots);
-  if (plan->tensors.size() > ring::kMaxTensors) {
+  if (plan.tensors.size() > ring::kMaxTensors) {
     return Error(StatusCode::kResourceExhausted, "the call has %d tensors; a ring entry holds %d",
-                 plan->tensors.size(), ring::kMaxTensors);
+                 plan.tensors.size(), ring::kMaxTensors);
   }
   Slot bound;
-  TD_ASSIGN_OR_RETURN(bound.lease, owner_.account->Take(Resource::kBoundNodes, plan->weight));
-  bound.plan = std::move(plan);
+  TD_ASSIGN_OR_RETURN(bound.lease, owner_.account->Take(Resource::kBoundNodes, plan.weight));
+  bound.hold = std::move(hold);
   const MutexLock lock(mutex_);
   if (closed_) return Closed();
   std::swap(slots_[slot], bound);
@@ -90,9 +90,11 @@ Status Session::Bind(uint32_t slot, std::shared_ptr<const Plan> plan) {
 StatusOr<std::shared_ptr<const Plan>> Session::FindPlan(uint32_t slot) {
   const MutexLock lock(mutex_);
   const auto found = slots_.find(slot);
-  if (found == slots_.end())
-    return Error(StatusCode::kNotFound, "ring slot %d is empty; Validate must bind it first", slot);
-  return found->second.plan;
+  if (found != slots_.end()) {
+    if (std::shared_ptr<const Plan> plan = found->second.hold->Use()) return plan;
+    slots_.erase(found);
+  }
+  return Error(StatusCode::kNotFound, "ring slot %d is empty; Validate must bind it first", slot);
 }
 
 Status Session::Track(uint64_t tag, std::shared_ptr<Job> job) {

@@ -9,7 +9,7 @@
 
 #include "core/mutex.h"
 #include "core/status.h"
-#include "server/program/plan.h"
+#include "server/program/plan_hold.h"
 #include "server/scheduler/job.h"
 #include "server/session/buffer.h"
 #include "server/session/caller.h"
@@ -32,7 +32,7 @@ class Session : public std::enable_shared_from_this<Session> {
   Status ReleaseBuffer(uint64_t id);
 
   // The plans that ring entries name.
-  Status Bind(uint32_t slot, std::shared_ptr<const Plan> plan);
+  Status Bind(uint32_t slot, const Plan& plan, std::shared_ptr<PlanHold> hold);
   StatusOr<std::shared_ptr<const Plan>> FindPlan(uint32_t slot);
 
   // The runs in flight. Tag 0 is refused.
@@ -45,7 +45,7 @@ class Session : public std::enable_shared_from_this<Session> {
 
  private:
   struct Slot {
-    std::shared_ptr<const Plan> plan;
+    std::shared_ptr<PlanHold> hold;
     Account::Lease lease;
   };
 

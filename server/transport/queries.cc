@@ -76,7 +76,11 @@ Status AnswerPrepareStream(Engine& engine, const Caller& caller, v1::PrepareStre
                            const std::function<bool()>& next, v1::PrepareReply& reply) {
   TD_ASSIGN_OR_RETURN(const Graph graph, FromProto(message.request().program(), false));
   std::string_view data = message.data();
+  Account::Lease
+      arriving;  // For a constant, until it is found equal to one or paid for as a weight.
   const auto fill = [&](std::span<std::byte> room) -> Status {
+    arriving = {};
+    TD_ASSIGN_OR_RETURN(arriving, caller.account->Take(Resource::kDaemonBytes, std::ssize(room)));
     while (!room.empty()) {
       if (data.empty()) {
         if (!next())
@@ -120,7 +124,9 @@ Status AnswerValidate(Engine& engine, const Caller& caller, const v1::ValidateRe
   if (request.has_ring_slot()) {
     if (caller.session == nullptr)
       return InvalidArgument("ring_slot was given, but the call has no session");
-    TD_RETURN_IF_ERROR(caller.session->Bind(request.ring_slot(), checked.plan));
+    TD_RETURN_IF_ERROR(
+        caller.session->Bind(request.ring_slot(), *checked.plan,
+                             engine.catalog().Hold(caller.client.user, checked.plan)));
   }
   for (const TensorInfo& output : checked.plan->outputs())
     ToProto(output.Packed(), *reply.add_outputs());

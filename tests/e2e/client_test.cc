@@ -121,7 +121,7 @@ TEST_P(ClientTest, BadCallsNameTheCauseAndTheDaemonServesOn) {
   EXPECT_TRUE(Fails(client_.Run("sum", {x}, {{"axis", 2}}),
                     "sum: axis 2 is out of range for rank 2; it must be from -2 to 1"));
   EXPECT_TRUE(Fails(client_.Run("\xff\n", {x}), "no operator '\\xff\\x0a'"));
-  EXPECT_TRUE(Fails(sum.Run({}), "sum was given 0 inputs; it takes 1"));
+  EXPECT_TRUE(Fails(sum.Run({}), "sum: 0 inputs were given; it takes 1"));
   EXPECT_TRUE(Fails(sum.Run({x}, {x, x}), "2 outputs were given"));
   EXPECT_TRUE(Fails(sum.Run(Tensors(20, x), Tensors(20, x)), "20 inputs"));
   EXPECT_TRUE(Fails(sum.Run({x}, output(Dense(kF32, {2}))),

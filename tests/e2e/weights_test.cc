@@ -124,6 +124,27 @@ TEST_P(WeightsTest, APublishedModelRunsByNameAndAsAStep) {
       Fails(client_.Prepare(graph)->Run({row}), "it is f32[]; the model declares f32[?,1200]"));
 }
 
+TEST_P(WeightsTest, RunningClientsFollowANameAndLetTheOldModelGo) {
+  const Client publisher = daemon_.Connect();
+  ASSERT_TRUE(IsOk(publisher.Publish(Scaling(2), Named("m"))));
+  const Program programs[] = {client_.Operator("model:m"), client_.Prepare(Calling("m")).value()};
+  for (const Program& program : programs) EXPECT_EQ(Factor(client_, program), 2);
+
+  ASSERT_TRUE(IsOk(publisher.Publish(Scaling(3), Named("m"))));
+  const Tensor ones = Filled(client_, Dense(kF32, {1, kSide}), Doubles(kSide, 1));
+  for (const Program& program : programs) {
+    PendingRun run = program.Submit({ones});
+    ASSERT_TRUE(run.WaitFor(60s));
+    EXPECT_EQ(ValuesOf(run.Wait().value().output()).back(), 3);
+    EXPECT_EQ(Factor(client_, program, 2), 3);
+  }
+
+  ASSERT_TRUE(IsOk(publisher.Unpublish("m")));
+  EXPECT_TRUE(Eventually([&] { return daemon_.Counter("weight_bytes") == 0; }));
+  for (const Program& program : programs)
+    EXPECT_TRUE(Fails(program.Run({ones}), "no model is published", StatusCode::kNotFound));
+}
+
 TEST_P(WeightsTest, AnOperatorMayHaveMoreOutputsThanARingEntry) {
   Doubles values(20);
   std::iota(values.begin(), values.end(), 0);
@@ -157,12 +178,21 @@ TEST(PublishTest, ReplacingAndWithdrawingFreeTheWeights) {
 }
 
 TEST(WeightQuotaTest, OldProgramsMakeRoomAndComeBackUnnoticed) {
-  Daemon daemon({"--opencl-device=none", "--max-weight-bytes-per-user=13M"});
-  const Client client = daemon.Connect("tcp");
-  std::vector<Program> programs;
-  for (int i = 0; i < 4; ++i) programs.push_back(client.Prepare(Scaling(i)).value());
-  for (int i = 0; i < 4; ++i) EXPECT_EQ(Factor(client, programs[i]), i);
-  EXPECT_LE(daemon.Counter("weight_bytes"), 13 << 20);
+  for (const char* way : {"tcp", "ring"}) {
+    Daemon daemon({"--opencl-device=none", "--max-weight-bytes-per-user=13M"});
+    const Client client = daemon.Connect(way, 0s);
+    std::vector<Program> programs;
+    for (int i = 0; i < 3; ++i) programs.push_back(client.Prepare(Scaling(i)).value());
+    for (int i = 0; i < 6; ++i) EXPECT_EQ(Factor(client, programs[i % 3]), i % 3) << way;
+    EXPECT_LE(daemon.Counter("weight_bytes"), 13 << 20);
+  }
+}
+
+TEST(WeightQuotaTest, ASecondCopyNeedsNoRoom) {
+  Daemon daemon({"--opencl-device=none", "--max-weight-bytes=6M"});
+  ASSERT_TRUE(IsOk(daemon.Connect().Publish(Scaling(2), Named("m"))));
+  const Client client = daemon.Connect();
+  EXPECT_EQ(Factor(client, client.Prepare(Scaling(2)).value()), 2);
 }
 
 TEST(WeightQuotaTest, PublishedModelsStayAndRunWithNoRoomToPack) {

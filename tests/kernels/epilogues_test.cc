@@ -74,7 +74,8 @@ std::string Padded(Network& n, const Attributes& attributes) {
 std::vector<Case> Cases() {
   return {
       {"ResidualBlock", "conv", true, ResidualBlock},
-      {"HalfResidualBlock", "conv", true, ResidualBlock, kF16},
+      {"BFloat16ResidualBlock", "conv", true, ResidualBlock, kBF16},
+      {"HalfWeightsAreNotScaled", "conv", false, ResidualBlock, kF16},
       {"ResidualWithoutBias", "conv", true,
        [](Network& n) {
          return n.graph.Add("add", {n.Conv(n.x), n.x});

@@ -219,6 +219,8 @@ TEST_P(MovementTest, PadSaturatesAndQuantizesItsValue) {
   EXPECT_EQ(padded(Dense(kF16, {0}), -kInf), -kInf);
   bytes.SetQuantization(Quantization::PerTensor(0.5, 100)).OrThrow();
   EXPECT_EQ(padded(bytes, -2), 96);
+  bytes.SetQuantization(Quantization{.axis = 0}).OrThrow();  // No channels, so no scales.
+  EXPECT_TRUE(Fails(InferAll("pad", {{"pads", Ints{1, 1}}}, {bytes}), "quantized per channel"));
 }
 
 TEST_P(MovementTest, GathersAnyIndex) {

@@ -142,6 +142,69 @@ TEST(CatalogWeightsTest, TheHeaviestUserMakesRoom) {
   EXPECT_TRUE(IsOk(catalog.Find(1, modest)));
 }
 
+TEST(CatalogWeightsTest, WhoeverStillPublishesWeightsPaysForThem) {
+  Catalog catalog({}, {.weights_for_user = 30'000, .weights_in_all = 100'000});
+  const auto publish = [&](uint64_t user, const std::string& name, const Graph& graph) -> Status {
+    TD_ASSIGN_OR_RETURN(const ProgramPtr program, catalog.Prepare(user, graph));
+    return catalog.Publish(
+        user, {.name = name, .inputs = {{"x"}}, .outputs = {{"y"}}, .program = program->name});
+  };
+  const auto heavy = [](uint8_t value) {
+    Graph graph;
+    graph.AddOutput(graph.Add(
+        "add", {graph.AddInput(), graph.AddConstant({20'000}, std::vector(20'000, value))}));
+    return graph;
+  };
+  const Graph alias = {{{"x"}}, {{"model:a", {"x"}, {"y"}}}, {"y"}};
+  ASSERT_TRUE(IsOk(publish(1, "a", heavy(0))));
+  const TensorInfo input = Dense(kU8, {1});
+  const auto plan = [&] {
+    return catalog.PlanFor(1, catalog.models().Find("a").value(), {&input, 1}, {}).value();
+  };
+  const std::weak_ptr<const Plan> first = plan();
+  ASSERT_TRUE(IsOk(publish(2, "b", alias)));
+  ASSERT_TRUE(IsOk(catalog.Publish(2, {.name = "b"})));
+  EXPECT_EQ(first.lock(), plan()) << "withdrawing a second name leaves the model's plans";
+
+  ASSERT_TRUE(IsOk(publish(2, "b", alias)));
+  ASSERT_TRUE(IsOk(catalog.Publish(1, {.name = "a"})));
+  EXPECT_TRUE(IsOk(publish(1, "a", heavy(1))));
+  EXPECT_TRUE(Fails(publish(2, "c", heavy(2)), "max-weight-bytes-per-user",
+                    StatusCode::kResourceExhausted));
+}
+
+TEST(CatalogPlansTest, PassesAreBoundedAndWeighed) {
+  if (!IsaSet::Detect().Has(kSimdIsa)) GTEST_SKIP() << "skipped: the scalar nms has one pass";
+  Catalog catalog(IsaSet::Detect(), {});
+  const auto plan = [&](int nodes) {
+    Graph graph = {{{"boxes"}, {"scores"}}};
+    for (int i = 0; i < nodes; ++i) {
+      const std::string name = std::to_string(i);
+      graph.nodes.push_back(
+          {"nms", {"boxes", "scores"}, {name, "n" + name}, {{"max_per_class", 4000}}});
+      graph.AddOutput(name);
+    }
+    const TensorInfo inputs[] = {Dense(kF32, {1, 1 << 19, 4}), Dense(kF32, {1, 1, 1 << 19})};
+    return catalog.PlanFor(1, catalog.Prepare(1, graph).value(), inputs, {});
+  };
+  EXPECT_GT(plan(1).value()->weight, 100);
+  EXPECT_TRUE(Fails(plan(200), "over 65536 passes", StatusCode::kResourceExhausted));
+}
+
+TEST(CatalogPlansTest, ShapesFoldEvenWhenTheBudgetIsSpent) {
+  Catalog catalog(IsaSet::Detect(), {});
+  Graph graph;
+  const std::string x = graph.AddInput();
+  const std::string one = graph.AddConstant<uint8_t>({1}, {1});
+  for (int64_t size = 1 << 20; size > 0; size /= 2) {
+    for (int i = 0; i < (size == 1 << 20 ? 64 : 3); ++i)
+      graph.Add("tile", {one}, {{"repeats", size}});
+  }
+  graph.AddOutput(graph.Add("shape", {x}));
+  const TensorInfo input = Dense(kF32, {2});
+  EXPECT_TRUE(IsOk(catalog.PlanFor(1, catalog.Prepare(1, graph).value(), {&input, 1}, {})));
+}
+
 TEST_F(CatalogTest, RefusalsNameTheCause) {
   const Graph::Node node = {"floor", {"x"}, {"y"}};
   const std::pair<Graph, const char*> cases[] = {

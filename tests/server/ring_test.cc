@@ -54,8 +54,9 @@ class RingTest : public testing::Test {
     const TensorInfo input = Dense(DType::kF32, {count});
     const auto program =
         std::make_shared<const CheckedProgram>(CheckedProgram::FromOperator("sum", {}).value());
+    const auto plan = engine_.catalog().PlanFor(1, program, {&input, 1}, {}).value();
     engine_.CallerWithToken(peer.session->token())
-        ->session->Bind(0, engine_.catalog().PlanFor(1, program, {&input, 1}, {}).value())
+        ->session->Bind(0, *plan, engine_.catalog().Hold(1, plan))
         .OrThrow();
     if (attach) peer.ring = RingClient::Attach(*peer.session, [] {}).value();
     return peer;

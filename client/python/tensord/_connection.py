@@ -161,7 +161,7 @@ class Connection:
         return {row[0]: describe(row) for row in _core.list_models(self._client)}
 
     def unpublish(self, name: str) -> None:
-        """Withdraws a name. Programs that were traced with its model keep it."""
+        """Withdraws a name. Programs that were traced with it fail until it is published again."""
         _core.unpublish(self._client, name)
 
     def _adopt(self, core: _core.Model) -> Model:

@@ -6,6 +6,7 @@
 #include "core/arithmetic.h"
 #include "core/element.h"
 #include "core/errors.h"
+#include "kernels/call.h"
 #include "kernels/movement/movement.h"
 #include "kernels/movement/padded_copy.h"
 
@@ -29,6 +30,7 @@ uint64_t Encode(double value, const TensorInfo& info) {
 
 StatusOr<PaddedCopy> ParsePad(const Call& call) {
   const TensorInfo& input = call.inputs[0];
+  TD_RETURN_IF_ERROR(RequirePerTensorQuantization(input));
   std::vector<int> axes(input.rank());
   for (int i = 0; i < input.rank(); ++i) axes[i] = i;
   if (const Ints* given = call.Find<Ints>("axes")) {
