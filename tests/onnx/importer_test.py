@@ -1,6 +1,7 @@
 """What the backend tests leave out: functions, branches, binding, counts and refusals."""
 
 import numpy as np
+import onnxruntime
 import pytest
 import tensord
 from numpy.testing import assert_allclose, assert_array_equal
@@ -182,6 +183,19 @@ def test_against_the_reference(td, node, shapes):
     got = td.load(model.SerializeToString())(*feed.values())
     assert got.shape == wanted.shape
     assert_allclose(got, wanted, 1e-5, 1e-6)
+
+
+@pytest.mark.parametrize("scale", [0.3, 0.7, 0.9, 1.3, 2.1, 1 / 3])
+def test_resize_by_scales_as_onnx_runtime(td, scale):
+    model = parse(
+        f"""g (float[N] x) => (float[M] y) <float[1] scales = {{{scale}}}> {{
+            y = Resize(x, , scales)
+        }}"""
+    ).SerializeToString()
+    ours, theirs = td.load(model), onnxruntime.InferenceSession(model)
+    for length in range(4, 101):
+        x = np.ones(length, np.float32)
+        assert ours(x).shape == theirs.run(None, {"x": x})[0].shape
 
 
 def test_softmax_before_opset_13_spans_the_later_axes(td):

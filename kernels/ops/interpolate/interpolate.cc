@@ -44,7 +44,10 @@ StatusOr<Scaling> ByScale(int axis, int64_t in, double scale) {
   if (scale == 1) return Scaling{axis, in, 1, 1};
   // ONNX's scales are f32, so 24 bits hold them.
   const int shift = std::max(23 - std::ilogb(scale), 0);
-  return Scaling{axis, static_cast<int64_t>(std::min(scale * in, 0x1p62)),
+  // The product is rounded to f32, as in ONNX Runtime. The f32 nearest to 0.7 is under it, so an
+  // exact product would make 10 into 6.
+  const float out = static_cast<float>(scale) * static_cast<float>(in);
+  return Scaling{axis, static_cast<int64_t>(std::min(out, 0x1p62F)),
                  std::llround(std::ldexp(scale, shift)), int64_t{1} << shift};
 }
 
