@@ -19,7 +19,11 @@ Value Regroup(Builder& b, Value x, int64_t parts) {
 
 Values BatchNormalization(Node& n, Builder& b, const char* op) {
   n.Ignore({"momentum"});
-  if (n.opset() < 7 ? !n.Flag("is_test") : n.Flag("training_mode")) b.Refuse("in training");
+  // From opset 7 to 13, only the outputs for the statistics tell that it trains.
+  const bool is_training = n.opset() < 7    ? !n.Flag("is_test")
+                           : n.opset() < 14 ? n.num_outputs() > 1
+                                            : n.Flag("training_mode");
+  if (is_training) b.Refuse("in training");
   if (!n.Flag("spatial", true)) b.Refuse("with spatial 0");
   const Value x = Widen(b, n.Input(0));
   Values inputs = {x};

@@ -203,6 +203,16 @@ def test_softmax_before_opset_13_spans_the_later_axes(td):
     assert_allclose(model(X[None]), np.exp(X[None]) / np.exp(X).sum(), 1e-5)
 
 
+@pytest.mark.parametrize("opset", [7, 13])
+def test_batch_normalization_with_statistics_is_training(td, opset):
+    text = """g (float[2,3] x) => (float y) <float[3] c = {4, 4, 4}> {
+        OUTPUTS = BatchNormalization<epsilon = 0.0>(x, c, c, c, c)
+    }"""
+    assert_allclose(load(td, text.replace("OUTPUTS", "y"), opset)(X), 2 * X - 4, atol=1e-6)
+    training = parse(text.replace("OUTPUTS", "y, mean, var, saved_mean, saved_var"), opset)
+    assert "BatchNormalization in training" in refusal(td, training.SerializeToString())
+
+
 def test_a_newer_opset_is_noted(td):
     with pytest.warns(match="opset 99 is newer"):
         model = load(td, "g (float[2,3] x) => (float y) { y = Relu(x) }", opset=99)
