@@ -5,6 +5,8 @@
 #include <set>
 #include <string_view>
 
+#include "core/element.h"
+
 namespace tensord::importer {
 namespace {
 
@@ -115,7 +117,75 @@ class CountFinder {
   std::map<std::string, Rows> rows_;
 };
 
+// A result of `shape`, or some of one. Its values may be kDynamic.
+struct Extents {
+  Shape shape;
+  Ints values;
+};
+
+int64_t IntOf(const Graph::Node& node, const char* name, int64_t otherwise) {
+  const auto found = node.attributes.find(name);
+  return found != node.attributes.end() ? std::get<int64_t>(found->second) : otherwise;
+}
+
+Extents ApplyShape(const Graph::Node& node, const Shape& shape) {
+  const int64_t rank = std::ssize(shape);
+  const auto place = [&](int64_t axis) {
+    return shape.begin() + std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+  };
+  const auto start = place(IntOf(node, "start", 0));
+  const auto end = std::max(start, place(IntOf(node, "end", rank)));
+  return {{end - start}, Ints(start, end)};
+}
+
+std::optional<Extents> ApplyGather(const Graph::Node& node, const Extents& from,
+                                   const Graph::Constant& indices) {
+  const TensorInfo& info = indices.info;
+  if (from.shape.size() != 1 || IntOf(node, "axis", 0) != 0 || info.num_elements() > kMaxRank ||
+      (info.dtype() != DType::kI64 && info.dtype() != DType::kI32)) {
+    return std::nullopt;
+  }
+  const int64_t count = std::ssize(from.values);
+  Extents chosen = {info.shape(), {}};
+  for (int64_t i = 0; i < info.num_elements(); ++i) {
+    const auto index = LoadAs<int64_t>(info.dtype(), indices.data.get() + i * SizeOf(info.dtype()));
+    if (index < -count || index >= count) return std::nullopt;
+    chosen.values.push_back(from.values[index < 0 ? index + count : index]);
+  }
+  return chosen;
+}
+
 }  // namespace
+
+void FoldDeclaredExtents(Graph& graph) {
+  std::map<std::string, Shape> shapes;
+  for (const Graph::Input& input : graph.inputs) {
+    if (input.info) shapes[input.name] = input.info->shape();
+  }
+  std::map<std::string, Graph::Constant> constants;
+  for (const Graph::Constant& constant : graph.constants) constants[constant.name] = constant;
+
+  std::map<std::string, Extents> known;
+  Names folded;
+  for (const Graph::Node& node : graph.nodes) {
+    std::optional<Extents> extents;
+    if (node.op == "shape" && shapes.contains(node.inputs[0])) {
+      extents = ApplyShape(node, shapes[node.inputs[0]]);
+    } else if (node.op == "gather" && known.contains(node.inputs[0]) &&
+               constants.contains(node.inputs[1])) {
+      extents = ApplyGather(node, known[node.inputs[0]], constants[node.inputs[1]]);
+    }
+    if (!extents) continue;
+    const std::string& name = node.outputs[0];
+    known[name] = *extents;
+    shapes[name] = extents->shape;
+    if (std::ranges::count(extents->values, kDynamic) > 0) continue;
+    graph.AddConstant(extents->shape, extents->values);
+    graph.constants.back().name = name;
+    folded.insert(name);
+  }
+  std::erase_if(graph.nodes, [&](const Graph::Node& node) { return MakesAny(node, folded); });
+}
 
 void Prune(Graph& graph, bool inputs_too) {
   Names needed(graph.outputs.begin(), graph.outputs.end());

@@ -13,6 +13,10 @@ namespace tensord::importer {
 // Drops the nodes and constants that no output needs, and if asked, the inputs too.
 void Prune(Graph& graph, bool inputs_too = false);
 
+// Makes constants of the `shape` nodes of inputs, and of the `gather` nodes of those, that give
+// only extents which the inputs declare: of [?,1,4], the second extent but not the whole shape.
+void FoldDeclaredExtents(Graph& graph);
+
 // The inputs whose values, and not just shapes, reach a computed attribute.
 std::vector<int> FindBoundInputs(const Graph& graph);
 

@@ -270,6 +270,8 @@ std::optional<bool> Translator::Decide(Value condition) {
   Graph graph = builder_.graph();
   graph.outputs = {range->name};
   Prune(graph, true);
+  FoldDeclaredExtents(graph);
+  Prune(graph, true);
   const auto is_static = [](const Graph::Input& input) {
     return input.info && !input.info->is_dynamic();
   };

@@ -119,6 +119,39 @@ def test_if_on_a_static_shape(td, rows, wanted):
     assert "If with a condition that is not known at load" in refusal(td, text)
 
 
+SQUEEZE_IF_ONE = """g (float[N,1,4] x) => (float y) <int64[1] axis = {AXIS}, int64[1] one = {1}> {
+    EXTENT
+    single = Equal(extent, one)
+    y = If(single) <then_branch = t () => (float z) { z = Squeeze(x, axis) },
+                    else_branch = e () => (float z) { z = Identity(x) }>
+}"""
+GATHER = "all = Shape(x)  extent = Gather(all, axis)"
+
+
+@pytest.mark.parametrize(
+    "extent, axis, wanted",
+    [
+        (GATHER, 1, (4,)),
+        (GATHER, -2, (4,)),
+        (GATHER, 2, (1, 4)),
+        ("extent = Shape<start = 1, end = -1>(x)", 1, (4,)),
+        ("rest = Shape<start = 1>(x)  extent = Gather(rest, axis)", 1, (1, 4)),
+        ("all = Shape(x)  extent = Shape(all)", 1, (1, 4)),
+    ],
+)
+def test_if_on_a_fixed_extent_beside_a_dynamic_one(td, extent, axis, wanted):
+    model = load(td, SQUEEZE_IF_ONE.replace("EXTENT", extent).replace("AXIS", str(axis)))
+    for batch in 1, 2:
+        x = np.arange(4 * batch, dtype=np.float32).reshape(batch, 1, 4)
+        assert_array_equal(model(x), x.reshape(batch, *wanted), strict=True)
+
+
+@pytest.mark.parametrize("axis", [0, -3, 3])
+def test_if_on_any_other_extent_is_refused(td, axis):
+    text = SQUEEZE_IF_ONE.replace("EXTENT", GATHER).replace("AXIS", str(axis))
+    assert "If with a condition that is not known at load" in refusal(td, text)
+
+
 def test_inputs_that_decide_a_shape_are_bound_for_each_value(td):
     model = load(td, "g (float[2,3] x, int64[2] r) => (float y) { y = Tile(x, r) }")
     for repeats in [*range(40), 1]:
