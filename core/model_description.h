@@ -2,6 +2,8 @@
 #ifndef TENSORD_CORE_MODEL_DESCRIPTION_H_
 #define TENSORD_CORE_MODEL_DESCRIPTION_H_
 
+#include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,6 +27,17 @@ struct ModelDescription {
     std::optional<int> count_output = {};
   };
 
+  // What a model's file says about it. The texts may be any bytes.
+  struct Metadata {
+    std::string producer_name = {};
+    std::string domain = {};
+    std::string description = {};
+    std::string graph_name = {};
+    std::string graph_description = {};
+    std::optional<int64_t> version = {};
+    std::map<std::string, std::string> custom = {};  // Such as the names of the classes.
+  };
+
   std::string name;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
@@ -33,6 +46,8 @@ struct ModelDescription {
   // The daemon sets these for a published model.
   int64_t weight_bytes = 0;
   std::string program = {};  // Equal for equal models.
+  // The daemon does not keep this, so it is empty for a published model.
+  Metadata metadata = {};
 };
 
 }  // namespace tensord

@@ -93,6 +93,18 @@ bool CanBeBound(const Graph::Input& input) {
                                   : input.info->num_elements() <= kMaxBoundValues;
 }
 
+ModelDescription::Metadata MetadataOf(const onnx::ModelProto& model) {
+  ModelDescription::Metadata metadata = {.producer_name = model.producer_name(),
+                                         .domain = model.domain(),
+                                         .description = model.doc_string(),
+                                         .graph_name = model.graph().name(),
+                                         .graph_description = model.graph().doc_string()};
+  if (model.has_model_version()) metadata.version = model.model_version();
+  for (const onnx::StringStringEntryProto& entry : model.metadata_props())
+    metadata.custom[entry.key()] = entry.value();
+  return metadata;
+}
+
 StatusOr<Imported> Import(ModelFile& file, const Target& target) {
   const onnx::GraphProto& graph = file.model().graph();
   Builder builder(target.operators);
@@ -102,6 +114,7 @@ StatusOr<Imported> Import(ModelFile& file, const Target& target) {
   const bool has_all_inputs = description.inputs.size() == builder.graph().inputs.size();
   description.outputs = AddOutputs(graph, translator.Translate(graph, scope), builder);
   description.notes = builder.notes();
+  description.metadata = MetadataOf(file.model());
 
   // After a refusal the graph has gaps, and only its whole is sure to show the rest.
   if (builder.status().ok()) Prune(builder.graph());

@@ -29,9 +29,18 @@ py::list Describe(const std::vector<ModelDescription::Port>& ports) {
   return rows;
 }
 
+py::tuple Describe(const ModelDescription::Metadata& metadata) {
+  py::dict custom;
+  for (const auto& [key, value] : metadata.custom) custom[Text(key)] = Text(value);
+  return py::make_tuple(Text(metadata.producer_name), Text(metadata.domain),
+                        Text(metadata.description), Text(metadata.graph_name),
+                        Text(metadata.graph_description), metadata.version.value_or(INT64_MAX),
+                        custom);
+}
+
 py::tuple Describe(const ModelDescription& model) {
   return py::make_tuple(Text(model.name), Describe(model.inputs), Describe(model.outputs),
-                        Texts(model.notes), model.weight_bytes);
+                        Texts(model.notes), model.weight_bytes, Describe(model.metadata));
 }
 
 template <auto kMake>

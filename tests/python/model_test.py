@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import small_models
 import tensord
-from small_models import model, node
+from small_models import message, model, node
 from waiting import eventually
 
 IMAGES = np.random.default_rng(0).random((2, 3, 6, 8), "f4")
@@ -18,6 +18,14 @@ TWO_WAYS = model(
     [node("Add", "a b", "sum"), node("ArgMax", "a", "best", axis=1, keepdims=0)],
     {"a": ("float32", ["batch", None]), "b": ("float32", [1])},
     {"sum": ("float32", ["batch", None]), "best": ("int64", ["batch"])},
+)
+LABELLED = TWO_WAYS + message(
+    (2, "pytorch"),
+    (4, "org.example"),
+    (5, 3),
+    (6, "Adds."),
+    (14, message((1, "names"), (2, "{0: 'café'}"))),
+    (14, message((1, "stride"), (2, "32"))),
 )
 
 
@@ -138,6 +146,18 @@ def test_an_inference_session(td, monkeypatch):
             session.run(names, given)
 
 
+def test_a_session_gives_the_metadata_of_its_file(td):
+    assert vars(tensord.InferenceSession(LABELLED, target=td.target).get_modelmeta()) == {
+        "producer_name": "pytorch",
+        "domain": "org.example",
+        "description": "Adds.",
+        "graph_name": "test",
+        "graph_description": "",
+        "version": 3,
+        "custom_metadata_map": {"names": "{0: 'café'}", "stride": "32"},
+    }
+
+
 def test_results_stay_valid_and_hold_nothing_in_the_daemon(td):
     sessions = td.info().counters["sessions"]
     session = tensord.InferenceSession(TWO_WAYS, target=td.target)
@@ -157,12 +177,14 @@ def test_a_session_answers_as_onnx_runtime_does(td, path):
     onnxruntime = pytest.importorskip("onnxruntime", reason="the wheel stage has it")
     for source, feed in [
         (str(path), {"image": IMAGES}),
-        (TWO_WAYS, {"a": SCORES, "b": [0.5]}),
+        (LABELLED, {"a": SCORES, "b": [0.5]}),
         (small_models.suppressor(), {"boxes": BOXES, "scores": CONFIDENCES}),
     ]:
         theirs = onnxruntime.InferenceSession(source)
         ours = tensord.InferenceSession(source, target=td.target)
         assert describe(ours) == describe(theirs)
+        for name, value in vars(ours.get_modelmeta()).items():
+            assert value == getattr(theirs.get_modelmeta(), name), name
         for got, wanted in zip(ours.run(None, feed), theirs.run(None, feed), strict=True):
             assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
             np.testing.assert_allclose(got, wanted, 1e-5)

@@ -17,7 +17,7 @@ from tensord._errors import (
     UnimplementedError,
 )
 from tensord._futures import Future
-from tensord._model import Model, ModelDescription, Port
+from tensord._model import Model, ModelDescription, ModelMetadata, Port
 from tensord._operator import Operator
 from tensord._program import Program
 from tensord._session import InferenceSession
@@ -34,6 +34,7 @@ __all__ = [
     "InvalidArgumentError",
     "Model",
     "ModelDescription",
+    "ModelMetadata",
     "NotFoundError",
     "Operator",
     "PermissionDeniedError",

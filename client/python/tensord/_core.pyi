@@ -10,7 +10,8 @@ _Name = str | bytes  # Of a value in a graph.
 _AttributeRow = tuple[str, str, str, bool, _Attribute | None, list[str]]
 _OperatorRow = tuple[str, str, list[str], list[str], list[_AttributeRow], list[str], int, bool, str]
 _PortRow = tuple[str, str, list[int] | None, list[str], int | None]
-_ModelRow = tuple[str, list[_PortRow], list[_PortRow], list[str], int]
+_MetadataRow = tuple[str, str, str, str, str, int, dict[str, str]]
+_ModelRow = tuple[str, list[_PortRow], list[_PortRow], list[str], int, _MetadataRow]
 
 Memory = Any  # Has the buffer protocol, which types cannot name before Python 3.12.
 

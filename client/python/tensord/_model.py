@@ -24,12 +24,26 @@ class Port:
 
 
 @dataclass(frozen=True)
+class ModelMetadata:
+    """What a model's file says about it, under ONNX Runtime's names."""
+
+    producer_name: str
+    domain: str
+    description: str
+    graph_name: str
+    graph_description: str
+    version: int  # 2**63 - 1 if the file gives none, as in ONNX Runtime.
+    custom_metadata_map: dict[str, str]
+
+
+@dataclass(frozen=True)
 class ModelDescription:
     name: str
     inputs: list[Port]
     outputs: list[Port]
     notes: list[str]  # What a user should be told, such as that a quantized model runs in float.
     weight_bytes: int  # For a published model.
+    metadata: ModelMetadata  # Empty for a published model.
 
 
 def _port(row: "_core._PortRow") -> Port:
@@ -42,8 +56,10 @@ def _port(row: "_core._PortRow") -> Port:
 
 
 def describe(row: "_core._ModelRow") -> ModelDescription:
-    name, inputs, outputs, notes, size = row
-    return ModelDescription(name, [*map(_port, inputs)], [*map(_port, outputs)], notes, size)
+    name, inputs, outputs, notes, size, metadata = row
+    return ModelDescription(
+        name, [*map(_port, inputs)], [*map(_port, outputs)], notes, size, ModelMetadata(*metadata)
+    )
 
 
 class Model:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensord._connection import Path, connect
 from tensord._errors import from_status
-from tensord._model import Port
+from tensord._model import ModelMetadata, Port
 from tensord._program import Array, Device, Priority
 
 _ONNX_TYPES = {"float32": "float", "float64": "double", "None": "bfloat16"}
@@ -65,6 +65,9 @@ class InferenceSession:
 
     def get_outputs(self) -> list[NodeArg]:
         return [_node_arg(port) for port in self._model.description.outputs]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return self._model.description.metadata
 
     def get_providers(self) -> list[str]:
         return ["TensordExecutionProvider"]
