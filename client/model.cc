@@ -223,7 +223,14 @@ StatusOr<RunResult> Model::Trim(RunResult result) const {
 
 StatusOr<std::vector<std::string>> Model::AddTo(Graph& graph,
                                                 const std::vector<std::string>& inputs) const {
-  return graph.Append(state_->model().graph, inputs);
+  const Graph& model = state_->model().graph;
+  TD_ASSIGN_OR_RETURN(std::vector<std::string> outputs, graph.Append(model, inputs));
+  // Only a program's inputs can be declared, so those are all that the daemon can check.
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const auto input = std::ranges::find(graph.inputs, inputs[i], &Graph::Input::name);
+    if (input != graph.inputs.end() && !input->info) input->info = model.inputs[i].info;
+  }
+  return outputs;
 }
 
 void Model::ReleasePages() const { state_->ReleasePages(); }

@@ -59,6 +59,17 @@ def test_a_model_is_a_step_of_a_traced_function(td, path):
     assert best(pixels).tolist() == [2, 1] and td.info().counters["runs"] == runs + 1
 
 
+def test_a_step_checks_the_inputs_that_come_straight_to_it(td):
+    same = td.load(small_models.identity("float32", ["batch", 3]))
+    program = td.trace(lambda scale, x: same(x) * scale)
+    two = np.array(2, "f4")
+    for batch in 1, 2:
+        assert program(two, np.ones((batch, 3), "f4")).tolist() == [[2, 2, 2]] * batch
+    for wrong in np.ones((3, 2), "f4"), np.ones(3, "f4"), np.ones((2, 3), "f8"):
+        with pytest.raises(tensord.InvalidArgumentError, match=r"f32\[\?,3\]"):
+            program(two, wrong)
+
+
 def test_the_client_keeps_no_weights_in_memory(td, tmp_path):
     def resident_megabytes():
         return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() >> 20
