@@ -94,6 +94,27 @@ StatusOr<Program> PrepareWithPictures(const Client& client, const Command& comma
   return program;
 }
 
+SourceImage SourceOf(const Model& model, const Inputs& inputs, const PhotoFlags& flags) {
+  if (inputs.tensors.empty()) return {};
+  const ModelDescription::Port& port = model.description().inputs[0];
+  const Shape& given = inputs.tensors[0].info().shape();
+  SourceImage source = {.channels_last = IsChannelsLast(port)};
+  const auto take_fixed_extents = [&](const Shape& shape) {
+    if (shape.size() < 3) return;
+    const auto size = shape.end() - (source.channels_last ? 3 : 2);
+    if (size[0] != kDynamic) source.height = size[0];
+    if (size[1] != kDynamic) source.width = size[1];
+  };
+  if (inputs.is_picture[0]) {
+    source.height = flags.size.empty() ? given[0] : flags.size[1];
+    source.width = flags.size.empty() ? given[1] : flags.size[0];
+    if (port.shape) take_fixed_extents(*port.shape);
+  } else {
+    take_fixed_extents(given);
+  }
+  return source;
+}
+
 StatusOr<Model> OpenModel(const Client& client, const std::string& work) {
   if (work.starts_with(kModelPrefix)) return Model::Find(client, work.substr(kModelPrefix.size()));
   return Model::Load(client, work);
@@ -121,7 +142,7 @@ StatusOr<LoadedJob> LoadModel(const Client& client, const Command& command,
                                                  ? PrepareWithPictures(client, full, model, inputs)
                                                  : model.ProgramFor(inputs.tensors));
   return LoadedJob{full,  program,   inputs.tensors,
-                   model, has_photo, !ports.empty() && IsChannelsLast(ports[0])};
+                   model, has_photo, SourceOf(model, inputs, full.photo)};
 }
 
 }  // namespace

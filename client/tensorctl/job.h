@@ -7,6 +7,7 @@
 #include "client/client.h"
 #include "client/model.h"
 #include "client/tensorctl/command_line.h"
+#include "client/tensorctl/picture.h"
 
 namespace tensord {
 
@@ -16,8 +17,8 @@ struct LoadedJob {
   Tensors inputs;  // In the client's shared memory, where it has any.
   // If the work is a model, whose Trim the program's results need.
   std::optional<Model> model = {};
-  bool has_photo = false;      // Whether the program turns a picture into the model's input.
-  bool channels_last = false;  // Whether the model's first input is NHWC.
+  bool has_photo = false;   // Whether the program turns a picture into the model's input.
+  SourceImage source = {};  // What the model gets as its first input.
 };
 
 StatusOr<LoadedJob> LoadJob(const Command& command);

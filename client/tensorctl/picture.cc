@@ -18,7 +18,22 @@ struct Pixels {
   std::vector<float> values;
 };
 
-StatusOr<Pixels> ToPixels(const Tensor& dense, bool channels_last) {
+// Whether scaling `source` and rounding could give this size.
+bool HasProportions(int64_t height, int64_t width, const SourceImage& source) {
+  const auto rows = static_cast<double>(source.height);
+  const auto columns = static_cast<double>(source.width);
+  return std::abs(height * columns - width * rows) < std::max(rows, columns);
+}
+
+bool AreChannelsLast(const Shape& shape, const SourceImage& source) {
+  if (shape[0] == 1) return false;
+  if (shape[2] <= 4) return true;
+  const bool fits_last = HasProportions(shape[0], shape[1], source);
+  const bool fits_first = HasProportions(shape[1], shape[2], source);
+  return fits_last != fits_first ? fits_last : source.channels_last;
+}
+
+StatusOr<Pixels> ToPixels(const Tensor& dense, const SourceImage& source) {
   const TensorInfo& info = dense.info();
   Shape shape = info.shape();
   if (info.channels() > 1) shape.push_back(info.channels());
@@ -27,7 +42,7 @@ StatusOr<Pixels> ToPixels(const Tensor& dense, bool channels_last) {
   if (shape.size() < 2 || shape.size() > 3 || values.empty())
     return InvalidArgument("it must be one image of real numbers: [H,W], [H,W,C] or [C,H,W]");
   if (shape.size() == 2) return Pixels{shape[0], shape[1], 1, std::move(values)};
-  if (shape[0] > 1 && (shape[2] <= 4 || channels_last))
+  if (AreChannelsLast(shape, source))
     return Pixels{shape[0], shape[1], shape[2], std::move(values)};
   Pixels pixels = {shape[1], shape[2], shape[0], std::vector<float>(values.size())};
   const int64_t area = pixels.height * pixels.width;
@@ -112,7 +127,7 @@ StatusOr<std::string> EncodeFloats(const Pixels& pixels) {
 }
 
 StatusOr<std::string> Draw(const Tensor& dense, const PictureOptions& options) {
-  TD_ASSIGN_OR_RETURN(const Pixels pixels, ToPixels(dense, options.channels_last));
+  TD_ASSIGN_OR_RETURN(const Pixels pixels, ToPixels(dense, options.source));
   const DType dtype = dense.info().dtype();
   if (IsFloat(dtype)) {
     const bool is_image = !options.mask && (pixels.channels == 1 || pixels.channels == 3);

@@ -9,9 +9,17 @@
 
 namespace tensord {
 
-struct PictureOptions {
-  // Of three axes, the last is the channels. Otherwise it is only if there are at most four.
+// The image that a model was given. The extents are 0 if there was none.
+struct SourceImage {
   bool channels_last = false;
+  int64_t height = 0;
+  int64_t width = 0;
+};
+
+struct PictureOptions {
+  // Of three axes, the last is the channels if there are at most four. Otherwise the layout is that
+  // of the source, unless only the other one has its proportions.
+  SourceImage source = {};
   // Floats are scores, even with one channel or three.
   bool mask = false;
 };

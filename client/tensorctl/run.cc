@@ -47,7 +47,7 @@ Status SaveOutputs(const LoadedJob& job, const Tensors& outputs) {
   for (size_t i = 0; i < paths.size(); ++i) {
     const Tensor& output = outputs[i];
     if (absl::EndsWithIgnoreCase(paths[i], ".png")) {
-      const StatusOr<std::string> file = ToPicture(output, {job.channels_last, job.command.mask});
+      const StatusOr<std::string> file = ToPicture(output, {job.source, job.command.mask});
       if (!file.ok()) return file.status().In(Quoted(paths[i]));
       TD_RETURN_IF_ERROR(drafts[i].Write(paths[i], {*file}));
     } else {

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from PIL import Image
+from small_models import model, node
 
 RANDOM = np.random.default_rng(0)
 RGB = RANDOM.integers(0, 256, (6, 7, 3), "u1")
@@ -44,6 +45,31 @@ def test_what_each_output_looks_like(ctl, x, flags, mode, wanted):
     np.testing.assert_array_equal(np.asarray(picture), wanted)
     if mode == "P":
         assert len(picture.convert("RGB").getcolors()) == len(np.unique(wanted))
+
+
+@pytest.mark.parametrize(
+    ("shape", "order", "arguments"),
+    [
+        ([1, 6, 7, 3], [0, 3, 1, 2], ["x.png"]),
+        ([1, 6, 7, 3], [0, 3, 1, 2], ["x.npy"]),
+        (["n", "h", "w", 3], [0, 3, 1, 2], ["x.png"]),
+        (["n", "h", "w", 3], [0, 3, 1, 2], ["wide.png", "--size=7x6", "--fit=crop"]),
+        ([1, 6, 7, 3], [0, 3, 1, 2], ["wide.png", "--fit=crop"]),
+        ([1, 3, 6, 7], [0, 2, 3, 1], ["x.png"]),
+    ],
+)
+def test_an_output_in_another_layout_than_the_input(ctl, shape, order, arguments):
+    np.save(ctl.folder / "x.npy", RGB[None].astype("f4"))
+    Image.fromarray(RGB).save(ctl.folder / "x.png")
+    Image.fromarray(np.tile(RGB, (1, 3, 1))).save(ctl.folder / "wide.png")
+    nodes = [
+        node("Transpose", "x", "turned", perm=order),
+        node("Concat", "turned " * 7, "y", axis=1 if shape[3] == 3 else 3),
+    ]
+    ports = {"x": ("float32", shape)}, {"y": ("float32", [None] * 4)}
+    (ctl.folder / "m.onnx").write_bytes(model(nodes, *ports))
+    ctl("run", "m.onnx", *arguments, "-o", "y.png")
+    np.testing.assert_array_equal(np.asarray(Image.open(ctl.folder / "y.png")), RGB.argmax(2))
 
 
 @pytest.mark.parametrize(
