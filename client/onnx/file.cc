@@ -18,7 +18,10 @@ namespace fs = std::filesystem;
 
 // Smaller files are copied. Larger ones are mapped, so that processes share their pages.
 constexpr int64_t kLeastMappedBytes = int64_t{1} << 20;
-constexpr size_t kMaxChosenFields = size_t{1} << 20;
+// Two bytes of a file can become a message of hundreds, or a string of dozens.
+constexpr int64_t kMaxMessages = int64_t{1} << 18;
+constexpr int64_t kMaxStrings = int64_t{1} << 20;
+constexpr int kMaxNesting = 100;  // Protobuf's own limit.
 
 Status NotAModel() { return InvalidArgument("it is not an ONNX model, or is damaged"); }
 
@@ -47,6 +50,99 @@ std::optional<uint64_t> TakeLength(std::string_view& bytes, uint64_t wire_type) 
     default:
       return std::nullopt;
   }
+}
+
+struct Field {
+  bool is_delimited() const { return tag % 8 == 2; }
+  uint64_t number() const { return tag / 8; }
+
+  uint64_t tag;
+  std::string_view value;  // Empty for a varint.
+};
+
+std::optional<Field> TakeField(std::string_view& bytes) {
+  const std::optional<uint64_t> tag = TakeVarint(bytes);
+  const std::optional<uint64_t> length = tag ? TakeLength(bytes, *tag % 8) : std::nullopt;
+  if (!length || *length > bytes.size()) return std::nullopt;
+  const Field field = {*tag, bytes.substr(0, *length)};
+  bytes.remove_prefix(*length);
+  return field;
+}
+
+// The messages of onnx.proto. A flat one holds no other.
+enum class Kind {
+  kModel,
+  kTraining,
+  kFunction,
+  kGraph,
+  kNode,
+  kAttribute,
+  kSparse,
+  kTensor,
+  kAnnotation,
+  kValue,
+  kType,
+  kTensorType,
+  kSequenceType,
+  kMapType,
+  kShape,
+  kFlat
+};
+
+// Which message a field holds, if any. The lite runtime has no descriptors to ask.
+std::optional<Kind> KindOf(Kind outer, uint64_t number) {
+  using enum Kind;
+  static constexpr struct {
+    Kind outer;
+    uint64_t number;
+    Kind inner;
+  } kFields[] = {{kModel, 7, kGraph},       {kModel, 8, kFlat},        {kModel, 14, kFlat},
+                 {kModel, 20, kTraining},   {kModel, 25, kFunction},   {kTraining, 1, kGraph},
+                 {kTraining, 2, kGraph},    {kTraining, 3, kFlat},     {kTraining, 4, kFlat},
+                 {kFunction, 7, kNode},     {kFunction, 9, kFlat},     {kFunction, 11, kAttribute},
+                 {kGraph, 1, kNode},        {kGraph, 5, kTensor},      {kGraph, 11, kValue},
+                 {kGraph, 12, kValue},      {kGraph, 13, kValue},      {kGraph, 14, kAnnotation},
+                 {kGraph, 15, kSparse},     {kNode, 5, kAttribute},    {kAttribute, 5, kTensor},
+                 {kAttribute, 6, kGraph},   {kAttribute, 10, kTensor}, {kAttribute, 11, kGraph},
+                 {kAttribute, 14, kType},   {kAttribute, 15, kType},   {kAttribute, 22, kSparse},
+                 {kAttribute, 23, kSparse}, {kSparse, 1, kTensor},     {kSparse, 2, kTensor},
+                 {kTensor, 3, kFlat},       {kTensor, 13, kFlat},      {kAnnotation, 2, kFlat},
+                 {kValue, 2, kType},        {kType, 1, kTensorType},   {kType, 4, kSequenceType},
+                 {kType, 5, kMapType},      {kType, 8, kTensorType},   {kType, 9, kSequenceType},
+                 {kTensorType, 2, kShape},  {kSequenceType, 1, kType}, {kMapType, 2, kType},
+                 {kShape, 1, kFlat}};
+  for (const auto& field : kFields) {
+    if (field.outer == outer && field.number == number) return field.inner;
+  }
+  return std::nullopt;
+}
+
+struct Records {
+  int64_t messages = 0;
+  int64_t strings = 0;  // And packed lists.
+};
+
+// Refuses a file of too many records before any of them takes memory.
+Status CountRecords(std::string_view message, Kind kind, int depth, Records& records) {
+  if (depth > kMaxNesting) return NotAModel();
+  while (!message.empty()) {
+    const std::optional<Field> field = TakeField(message);
+    if (!field) return NotAModel();
+    if (!field->is_delimited()) continue;
+    const std::optional<Kind> inner = KindOf(kind, field->number());
+    if (!inner) {
+      if (++records.strings <= kMaxStrings) continue;
+      return Error(StatusCode::kUnimplemented, "it has more than %d names and other strings",
+                   kMaxStrings);
+    }
+    if (++records.messages > kMaxMessages) {
+      return Error(StatusCode::kUnimplemented,
+                   "it has more than %d nodes, attributes, tensors and other records",
+                   kMaxMessages);
+    }
+    TD_RETURN_IF_ERROR(CountRecords(field->value, *inner, depth + 1, records));
+  }
+  return {};
 }
 
 // Merges all of `message` but one field into `proto`, and returns that field's values.
@@ -85,17 +181,13 @@ StatusOr<Fields> SplitFields(std::string_view message, int number) {
   Fields fields;
   while (!message.empty()) {
     const char* const start = message.data();
-    const std::optional<uint64_t> tag = TakeVarint(message);
-    if (!tag) return NotAModel();
-    const std::optional<uint64_t> length = TakeLength(message, *tag & 7);
-    if (!length || *length > message.size() || fields.chosen.size() >= kMaxChosenFields)
-      return NotAModel();
-    if (*tag == static_cast<uint64_t>(number) * 8 + 2) {
-      fields.chosen.push_back(message.substr(0, *length));
+    const std::optional<Field> field = TakeField(message);
+    if (!field) return NotAModel();
+    if (field->is_delimited() && field->number() == static_cast<uint64_t>(number)) {
+      fields.chosen.push_back(field->value);
     } else {
-      fields.rest.append(start, message.data() + *length);
+      fields.rest.append(start, message.data());
     }
-    message.remove_prefix(*length);
   }
   return fields;
 }
@@ -125,6 +217,8 @@ StatusOr<std::unique_ptr<ModelFile>> ModelFile::Parse(Bytes bytes) {
 }
 
 Status ModelFile::ParseModel(Bytes bytes) {
+  Records records;
+  TD_RETURN_IF_ERROR(CountRecords(bytes.view, Kind::kModel, 0, records));
   TD_ASSIGN_OR_RETURN(const auto graphs,
                       MergeExcept(bytes.view, onnx::ModelProto::kGraphFieldNumber, model_));
   if (graphs.size() != 1) return NotAModel();

@@ -116,6 +116,40 @@ def test_a_large_file_is_not_kept_in_memory(td, tmp_path):
     assert_array_equal(model(), weights)
 
 
+def field(number, content):
+    """A length-delimited field of protobuf."""
+
+    def varint(n):
+        return bytes([n]) if n < 128 else bytes([n % 128 + 128]) + varint(n >> 7)
+
+    return varint(number << 3 | 2) + varint(len(content)) + content
+
+
+@pytest.mark.parametrize(
+    "path, says",
+    [
+        pytest.param([7, 1], "262144 nodes", id="nodes"),
+        pytest.param([7, 5], "262144 nodes", id="initializers"),
+        pytest.param([7, 1, 5], "262144 nodes", id="attributes"),
+        pytest.param([7, 1, 5, 6, 1], "262144 nodes", id="nodes of a branch"),
+        pytest.param([25, 7], "262144 nodes", id="nodes of a function"),
+        pytest.param([7, 11, 2, 1, 2, 1], "262144 nodes", id="extents"),
+        pytest.param([7, 1, 1], "1048576 names", id="inputs of a node"),
+    ],
+)
+def test_a_flood_of_empty_records_is_refused(td, path, says):
+    content = field(path[-1], b"") * ((1 << 20) + 1)
+    for number in reversed(path[:-1]):
+        content = field(number, content)
+    assert f"more than {says}" in refusal(td, content)
+
+
+def test_many_records_are_read(td):
+    model = parse("g (float[2,3] x) => (float y) { y = Relu(x) }")
+    model.graph.value_info.extend([model.graph.input[0]] * 40_000)  # Six messages each.
+    assert_array_equal(td.load(model.SerializeToString())(X), X)
+
+
 def test_names_are_made_printable(td):
     model = parse("g (float[1] x) => (float y) { y = Relu(x) }")
     model.graph.node[0].op_type = "\x1b[2J"
