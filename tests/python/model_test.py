@@ -50,6 +50,14 @@ def test_a_model_is_a_function(td, remote, path):
         assert_scores(out)
 
 
+def test_names_cannot_steer_a_terminal(td):
+    port = ("float32", ["\x1b[2J"])
+    loaded = td.load(model([node("Relu", "\x1b[31m", "y")], {"\x1b[31m": port}, {"y": port}))
+    assert repr(loaded) == (
+        r"<tensord model ('\x1b[31m': float32 ('\x1b[2J',)) -> ('y': float32 ('\x1b[2J',))>"
+    )
+
+
 def test_a_model_is_a_step_of_a_traced_function(td, path):
     classifier = td.load(path)
     best = td.trace(lambda x: td.argmax(classifier(x.astype("f4") / 255), axis=1))

@@ -71,7 +71,7 @@ class Model:
 
     def __repr__(self) -> str:
         inputs, outputs = (
-            ", ".join(f"{port.name}: {port.dtype} {port.shape}" for port in ports)
+            ", ".join(f"{port.name!r}: {port.dtype} {port.shape}" for port in ports)
             for ports in (self.description.inputs, self.description.outputs)
         )
         return f"<tensord model ({inputs}) -> ({outputs})>"
