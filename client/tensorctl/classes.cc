@@ -31,6 +31,30 @@ Lines SplitLines(std::string_view text) {
   return lines;
 }
 
+// A line of a list may hold several items. Each ends at a comma that follows a closing quote.
+Lines SplitItems(const Lines& lines) {
+  Lines items;
+  for (const std::string_view line : lines) {
+    size_t start = 0;
+    char quote = 0;
+    for (size_t i = 0; i < line.size(); ++i) {
+      if (quote == 0) {
+        if (line[i] == '"' || line[i] == '\'') quote = line[i];
+      } else if (line[i] == '\\') {
+        ++i;
+      } else if (line[i] == quote) {
+        quote = 0;
+        const size_t next = line.find_first_not_of(" \t", i + 1);
+        if (next == line.npos || line[next] != ',') continue;
+        items.push_back(Trim(line.substr(start, i + 1 - start)));
+        start = next + 1;
+      }
+    }
+    if (start == 0 || start < line.size()) items.push_back(Trim(line.substr(start)));
+  }
+  return items;
+}
+
 // Only if the lines count up from 0 or 1, since a label may start with a number of its own.
 Lines WithoutNumbers(Lines lines) {
   for (const size_t first : {0, 1}) {
@@ -85,7 +109,8 @@ StatusOr<std::vector<std::string>> ParseLabels(std::string_view file) {
       (file.starts_with('{') && file.ends_with('}'));
   if (is_list) file = Trim(file.substr(1, file.size() - 2), " \t\r\n", " \t\r\n");
   std::vector<std::string> labels;
-  for (const std::string_view line : WithoutNumbers(SplitLines(file)))
+  const Lines lines = SplitLines(file);
+  for (const std::string_view line : WithoutNumbers(is_list ? SplitItems(lines) : lines))
     labels.push_back(Printable(WithoutSynset(is_list ? WithoutQuotes(line) : line)));
   if (labels.empty()) return InvalidArgument("the file is empty; it needs a label on each line");
   return labels;

@@ -13,8 +13,8 @@
 
 namespace tensord {
 
-// A label on each line. It drops WordNet's ids, line numbers, and the punctuation of a JSON or
-// Python list. The labels are safe to print.
+// A label on each line, or a JSON or Python list of them. It drops WordNet's ids and line numbers.
+// The labels are safe to print.
 StatusOr<std::vector<std::string>> ParseLabels(std::string_view file);
 
 // Whether it is floats along one axis.

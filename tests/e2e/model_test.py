@@ -59,11 +59,21 @@ def test_probabilities_are_left_as_they_are(ctl):
         json.dumps(NAMES, indent=2, ensure_ascii=False),
         json.dumps(dict(enumerate(NAMES)), indent=2, ensure_ascii=False),
         "{" + ",\n ".join(f"{i}: {name!r}" for i, name in enumerate(NAMES)) + "}",
+        json.dumps(NAMES, ensure_ascii=False),
+        json.dumps(dict(enumerate(NAMES)), separators=(",", ":"), ensure_ascii=False),
+        str(dict(enumerate(NAMES))),
+        "[{!r} , {!r},\n {!r}, {!r},]".format(*NAMES),
     ],
 )
 def test_labels_as_people_save_them(ctl, text):
     best = classes(ctl, "colours.onnx", "photo.jpg", "--labels", write(ctl, text.encode(), "l"))
     assert {c["index"]: c["label"] for c in best} == dict(enumerate(NAMES))
+
+
+def test_quotes_within_a_label_do_not_end_it(ctl):
+    labels = write(ctl, rb"""["a', 'b", 'c", "d', "e\", f", ""]""", "l")
+    best = classes(ctl, "colours.onnx", "photo.jpg", "--labels", labels)
+    assert sorted(c["label"] for c in best) == ["", "a', 'b", 'c", "d', r"e\", f"]
 
 
 def test_labels_cannot_steer_a_terminal(ctl):
