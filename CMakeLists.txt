@@ -4,6 +4,7 @@ project(tensord VERSION 0.1.0 LANGUAGES C CXX)
 option(TENSORD_BUILD_SERVER "Build tensord and tensorctl, not only the library" ${PROJECT_IS_TOP_LEVEL})
 option(TENSORD_BUILD_PYTHON "Build the Python package" OFF)
 option(TENSORD_BUILD_TESTS "Build the tests and benchmarks" OFF)
+option(TENSORD_PRECOMPILE "Precompile headers: quicker than an empty ccache, and does without it" OFF)
 option(TENSORD_WERROR "Treat warnings as errors" OFF)
 set(TENSORD_PIC_LIBRARIES "" CACHE FILEPATH
     "From deploy/pic-libraries.sh. With it, libtensord.so holds its own gRPC, protobuf and abseil")
@@ -20,12 +21,13 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_PCH_WARN_INVALID OFF)  # A file with flags of its own reads the headers instead.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # The kernels ask for -O3 themselves; the rest gains nothing from it and builds slower.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
 find_program(CCACHE ccache)
-if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+if(CCACHE AND NOT TENSORD_PRECOMPILE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
 endif()
 

@@ -8,3 +8,4 @@ add_subdirectory(onnx)
 target_link_libraries(tensord_client PRIVATE tensord_onnx)
 
 add_subdirectory(shared)
+tensord_precompile(tensord_client client/connection.h)

@@ -1,6 +1,15 @@
 # Each target sees the headers of its own folder and of the targets that it uses, and no others, so
 # an include that points the wrong way does not compile. The view is a tree of symbolic links.
 
+# tensord_precompile(TARGET header...), for a target with many files. The most used come too.
+function(tensord_precompile target)
+  if(TENSORD_PRECOMPILE)
+    list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/)
+    target_precompile_headers(${target} PRIVATE
+      <algorithm> <cmath> <numeric> <absl/strings/str_join.h> ${PROJECT_SOURCE_DIR}/core/errors.h ${ARGN})
+  endif()
+endfunction()
+
 # tensord_library(NAME SOURCES file... USES target...) defines tensord_NAME for the current folder.
 function(tensord_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")

@@ -55,9 +55,9 @@ install_packages() {
   done
   ((${#missing[@]} > 0)) || return 0
   say "Installing ${missing[*]}"
-  # A broken third-party source must not stop packages that come from the others.
-  as_root apt-get update -qq || true
-  as_root env DEBIAN_FRONTEND=noninteractive \
+  # Scripts that run at once take turns. A broken third-party source must not stop the others.
+  as_root flock /var/lib/apt apt-get update -qq || true
+  as_root flock /var/lib/apt env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
@@ -76,7 +76,8 @@ build() {
   [[ $preset != release ]] || folder=build
   install_packages "${BUILD_PACKAGES[@]}" "${LIBRARY_PACKAGES[@]}" libgtest-dev libgmock-dev \
     python3-dev pybind11-dev
-  cmake --preset "$preset" --log-level=WARNING --no-warn-unused-cli "${CMAKE_FLAGS[@]}" >/dev/null
+  cmake --preset "$preset" --log-level=WARNING --no-warn-unused-cli \
+    -DTENSORD_PRECOMPILE="${TENSORD_PRECOMPILE:-OFF}" "${CMAKE_FLAGS[@]}" >/dev/null
   cmake --build "$folder" -j "$(build_jobs)" --target "${@:-all}" | sed -u '/^\[[0-9]*\/[0-9]*\] /d'
 }
 

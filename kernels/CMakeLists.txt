@@ -36,6 +36,7 @@ endforeach()
 tensord_library(kernels
   SOURCES ${sources}
   USES tensord_core absl::inlined_vector PkgConfig::OPENCL PkgConfig::CRYPTO Threads::Threads)
+tensord_precompile(tensord_kernels kernels/call.h)
 target_include_directories(tensord_kernels SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIRS})
 target_compile_definitions(tensord_kernels PUBLIC CL_TARGET_OPENCL_VERSION=120)
 tensord_embed(tensord_kernels ${opencl_sources})

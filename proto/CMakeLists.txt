@@ -19,6 +19,7 @@ function(tensord_generate folder variable)
 endfunction()
 
 tensord_generate(${PROJECT_BINARY_DIR}/generated generated)
+add_custom_target(tensord_generated DEPENDS ${generated})  # All that clang-tidy needs.
 tensord_library(proto
   SOURCES convert.cc host_port.cc unix_socket.cc ${generated}
   USES tensord_core PkgConfig::GRPC protobuf::libprotobuf Threads::Threads)

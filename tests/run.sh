@@ -167,7 +167,7 @@ stage_tsan() {
 }
 
 stage_lint() {
-  install_packages git clang-format clang-tidy shellcheck python3-venv libclblast-dev
+  install_packages git clang-format clang-tidy-22 shellcheck python3-venv libclblast-dev
   [[ -x build/lint/bin/mypy ]] ||
     { python3 -m venv build/lint && build/lint/bin/pip install -q ruff mypy numpy; }
   sources() { git ls-files --cached --others --exclude-standard -- "$@"; }
@@ -176,17 +176,19 @@ stage_lint() {
   build/lint/bin/ruff check --quiet .
   build/lint/bin/ruff format --quiet --check .
   sources '*.py' '*.pyi' ':!:*_test.py' ':!:*/conftest.py' | xargs -r build/lint/bin/mypy --strict
-  build release tensord_proto tensord_onnx
-  sources '*.cc' | xargs -P "$(build_jobs)" -n 4 clang-tidy -p build --quiet 2> >(grep -v ' generated\.$' >&2)
+  # With a folder of its own, it can run beside the other stages. Unlike older versions, this
+  # clang-tidy skips system headers, which halves its time.
+  TENSORD_PRECOMPILE=OFF build tidy tensord_generated
+  sources '*.cc' | xargs -P "$(build_jobs)" -n 4 clang-tidy-22 -p build/tidy --quiet 2> >(grep -v ' generated\.$' >&2)
 }
 
 (($# > 0)) || set -- native onnx oclgrind arm64 package
 for stage in "$@"; do
-  say "$stage"
+  say "$stage, at $SECONDS s"
   case $stage in
     native | onnx | oclgrind | arm64 | package | package-arm64 | wheel | manual | soak | fuzz | matrix | tsan | lint) "stage_$stage" ;;
     asan | ubsan) sanitize "$stage" ;;
     *) sed -n '4,19s/^# \?//p' "$0" >&2 && exit 2 ;;
   esac
 done
-say "Passed: $*"
+say "Passed in $SECONDS s: $*"

@@ -186,7 +186,7 @@ StatusOr<Fields> SplitFields(std::string_view message, int number) {
     if (field->is_delimited() && field->number() == static_cast<uint64_t>(number)) {
       fields.chosen.push_back(field->value);
     } else {
-      fields.rest.append(start, message.data());
+      fields.rest.append(start, message.data() - start);
     }
   }
   return fields;
@@ -206,17 +206,17 @@ StatusOr<std::unique_ptr<ModelFile>> ModelFile::Open(const fs::path& path) {
     TD_ASSIGN_OR_RETURN(std::string piped, ReadFile(path, INT_MAX));
     bytes = Bytes::Own(std::move(piped));
   }
-  TD_RETURN_IF_ERROR(file->ParseModel(std::move(bytes)));
+  TD_RETURN_IF_ERROR(file->ParseModel(bytes));
   return file;
 }
 
-StatusOr<std::unique_ptr<ModelFile>> ModelFile::Parse(Bytes bytes) {
+StatusOr<std::unique_ptr<ModelFile>> ModelFile::Parse(const Bytes& bytes) {
   auto file = std::make_unique<ModelFile>();
-  TD_RETURN_IF_ERROR(file->ParseModel(std::move(bytes)));
+  TD_RETURN_IF_ERROR(file->ParseModel(bytes));
   return file;
 }
 
-Status ModelFile::ParseModel(Bytes bytes) {
+Status ModelFile::ParseModel(const Bytes& bytes) {
   Records records;
   TD_RETURN_IF_ERROR(CountRecords(bytes.view, Kind::kModel, 0, records));
   TD_ASSIGN_OR_RETURN(const auto graphs,

@@ -35,7 +35,7 @@ StatusOr<Fields> SplitFields(std::string_view message, int number);
 class ModelFile {
  public:
   static StatusOr<std::unique_ptr<ModelFile>> Open(const std::filesystem::path& path);
-  static StatusOr<std::unique_ptr<ModelFile>> Parse(Bytes bytes);
+  static StatusOr<std::unique_ptr<ModelFile>> Parse(const Bytes& bytes);
 
   // The main graph's initializers lack their raw_data: RawData has it.
   const onnx::ModelProto& model() const { return model_; }
@@ -46,7 +46,7 @@ class ModelFile {
   const std::vector<std::shared_ptr<const Mapping>>& mappings() const { return mappings_; }
 
  private:
-  Status ParseModel(Bytes bytes);
+  Status ParseModel(const Bytes& bytes);
   StatusOr<Bytes> Read(int fd, int64_t size);
   StatusOr<Bytes> ExternalFile(const std::string& location);
   StatusOr<Bytes> ExternalData(const onnx::TensorProto& tensor, int64_t size);

@@ -23,6 +23,7 @@ set_target_properties(tensord_shared PROPERTIES
   EXPORT_COMPILE_COMMANDS OFF  # Or clang-tidy would check each file twice.
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+tensord_precompile(tensord_shared client/connection.h)
 target_compile_features(tensord_shared PUBLIC cxx_std_20)
 target_compile_definitions(tensord_shared PRIVATE GRPC_USE_PROTO_LITE)
 target_compile_options(tensord_shared PRIVATE -fno-semantic-interposition -ffunction-sections)

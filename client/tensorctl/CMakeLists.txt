@@ -11,3 +11,4 @@ set_source_files_properties(command_line.cc doctor.cc inspect.cc models.cc ops.c
 
 add_executable(tensorctl main.cc)
 target_link_libraries(tensorctl PRIVATE tensord_tensorctl)
+tensord_precompile(tensord_tensorctl client/client.h)

@@ -5,3 +5,4 @@ tensord_library(transport
           queries.cc ring.cc ring_server.cc run_call.cc telemetry.cc
   USES tensord_session ${GRPC_REFLECTION} PkgConfig::PROMETHEUS)
 target_compile_definitions(tensord_transport PUBLIC TENSORD_VERSION="${PROJECT_VERSION}")
+tensord_precompile(tensord_transport server/session/engine.h proto/convert.h)

@@ -128,7 +128,8 @@ def cameras(b: Bench) -> None:
             with tensord.connect(b.target) as td:
                 td.load(path).publish(name)
             # The peers share the cores out, or, as they do by default, each take all.
-            groups, memory = [], []
+            groups: list[Cameras] = []
+            memory: list[float] = []
             for arguments in (
                 ("tensord", b.target, name),
                 ("peers", max(CORES // 4, 1), path, way),

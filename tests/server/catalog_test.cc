@@ -1,5 +1,6 @@
 #include "server/program/catalog.h"
 
+#include "core/errors.h"
 #include "kernels/arena.h"
 #include "tests/support/support.h"
 
