@@ -23,8 +23,8 @@ enum Operand : uint8_t { kImage, kOutput, kRow, kColumn };
 
 // Images, channels, depth, height and width, with the channels innermost if asked. kImage is the
 // input's offset but for the spatial axes; kRow is depth * height's extent + height.
-Window Outputs(const Pooling& pooling, const TensorInfo& input, const TensorInfo& output,
-               bool channels_last) {
+Window OutputWindow(const Pooling& pooling, const TensorInfo& input, const TensorInfo& output,
+                    bool channels_last) {
   const auto& [z, y, x] = pooling.axes;
   Window window({input.offset(), output.offset()});
   for (const int i : {0, 1})
@@ -73,7 +73,8 @@ CpuPlan PlanReference(const Pooling& pooling, const TensorInfo& input, const Ten
   const auto& [z, y, x] = pooling.axes;
   const int64_t cost = 32 * (8 + MostTaps(z) * MostTaps(y) * MostTaps(x));
   return {.kernel = absl::StrFormat("scalar/%s_%s", pooling.name(), DTypeName(input.dtype())),
-          .passes = {{Outputs(pooling, input, output, false), CeilDiv(kTapsPerWindow, cost), run}}};
+          .passes = {
+              {OutputWindow(pooling, input, output, false), CeilDiv(kTapsPerWindow, cost), run}}};
 }
 
 class RowPooler {
@@ -252,8 +253,8 @@ CpuPlan PlanCpuPooling(const Pooling& pooling, const TensorInfo& input, const Te
   const int64_t cost = (MostTaps(z) * MostTaps(y) * columns + x.kernel + 4) * (vectors ? 1 : 8);
   return {.kernel = absl::StrFormat("%s/%s_%s/%s", IsaName(kernel->needs), pooling.name(),
                                     DTypeName(input.dtype()), channels_last ? "channels" : "rows"),
-          .passes = {{Outputs(pooling, input, output, channels_last), CeilDiv(kTapsPerWindow, cost),
-                      RowPooler(pooling, *kernel, channels_last)}}};
+          .passes = {{OutputWindow(pooling, input, output, channels_last),
+                      CeilDiv(kTapsPerWindow, cost), RowPooler(pooling, *kernel, channels_last)}}};
 }
 
 }  // namespace tensord
