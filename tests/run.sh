@@ -41,7 +41,9 @@ stage_onnx() {
   # The module is built for Debian's Python.
   [[ -x build/onnx/bin/pytest ]] || {
     /usr/bin/python3 -m venv build/onnx
-    build/onnx/bin/pip install -q onnx onnxruntime opencv-python-headless huggingface_hub safetensors pytest
+    # The expected results of a few of its cases change from one release of onnx to the next.
+    build/onnx/bin/pip install -q 'onnx==1.24.*' onnxruntime opencv-python-headless huggingface_hub \
+      safetensors pytest
   }
   PYTHONPATH=build/python build/onnx/bin/python -B -m pytest -q -p no:cacheprovider \
     tests/onnx tests/models
