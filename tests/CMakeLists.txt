@@ -31,7 +31,7 @@ tensord_precompile(core_test tests/support/support.h)
 tensord_precompile(kernels_test tests/kernels/harness.h)
 tensord_precompile(server_test tests/support/support.h server/scheduler/scheduler.h)
 tensord_precompile(e2e_test tests/e2e/daemon.h client/rpc.h)
-add_dependencies(e2e_test tensord tensorctl)
+add_dependencies(e2e_test tensord)
 list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
 target_compile_definitions(e2e_test PRIVATE
   TENSORD_EMULATOR="${emulator}" TENSORD_PATH="../bin/tensord")

@@ -10,7 +10,6 @@ add_custom_command(
   OUTPUT ${generated}/onnx.pb.cc ${generated}/onnx.pb.h
   COMMAND ${PROTOC} -I${folder} --cpp_out=lite:${generated} ${ONNX_PROTO}
   DEPENDS ${ONNX_PROTO})
-set_property(SOURCE ${generated}/onnx.pb.cc APPEND PROPERTY COMPILE_OPTIONS -fvisibility=hidden)
 add_custom_target(tensord_onnx_generated DEPENDS ${generated}/onnx.pb.h)
 add_dependencies(tensord_generated tensord_onnx_generated)
 
@@ -18,7 +17,7 @@ add_library(tensord_onnx OBJECT EXCLUDE_FROM_ALL
   analysis.cc builder.cc compose.cc converters.cc einsum.cc elementwise.cc file.cc importer.cc
   indexing.cc movement.cc network.cc node.cc normalization.cc quantized.cc reduction.cc tensors.cc translator.cc
   ${generated}/onnx.pb.cc)
-set_target_properties(tensord_onnx PROPERTIES POSITION_INDEPENDENT_CODE ON)
+set_target_properties(tensord_onnx PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 tensord_precompile(tensord_onnx core/graph.h)
 # Its code runs once for a model, so a small and quick build matters more than its speed.
 target_compile_options(tensord_onnx PRIVATE -Og -ffunction-sections)

@@ -103,7 +103,7 @@ void CostModel::PenalizeGpu(const Workload& work) {
 }
 
 std::string CostModel::Serialize() const {
-  std::string text = std::string(kHeader) + "\n";
+  std::string text = absl::StrFormat("%s\n", kHeader);
   for (const auto& entry : costs_.entries()) {
     absl::StrAppendFormat(&text, "%d", entry.key);
     for (const Estimate& estimate : {entry.value.cpu, entry.value.gpu, entry.value.gpu_extra}) {
