@@ -32,6 +32,9 @@ tensord_precompile(kernels_test tests/kernels/harness.h)
 tensord_precompile(server_test tests/support/support.h server/scheduler/scheduler.h)
 tensord_precompile(e2e_test tests/e2e/daemon.h client/rpc.h)
 add_dependencies(e2e_test tensord)
+if(NOT CMAKE_CROSSCOMPILING)
+  add_dependencies(e2e_test tensorctl)  # No emulated test runs it.
+endif()
 list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
 target_compile_definitions(e2e_test PRIVATE
   TENSORD_EMULATOR="${emulator}" TENSORD_PATH="../bin/tensord")

@@ -190,9 +190,16 @@ Policy::CpuWork Policy::Claim(Task& task) {
   return work;
 }
 
-std::optional<Policy::CpuWork> Policy::TakeCpu() {
-  Task* task = cpu_.queue.Next();
-  return task == nullptr ? std::nullopt : std::optional(Claim(*task));
+std::optional<Policy::CpuWork> Policy::TakeCpu(Turn& turn) {
+  Task* next = cpu_.queue.Next();
+  if (next == nullptr) return std::nullopt;
+  const Task* last = turn.task;
+  const bool stays = last != nullptr && turn.spent < kCpuTurn && last->device == Device::kCpu &&
+                     last->books.state == State::kQueued && last->books.started &&
+                     last->priority == next->priority && last->books.share != next->books.share &&
+                     next->books.spent + next->books.expected >= kCpuTurn;
+  if (!stays && (next != last || turn.spent >= kCpuTurn)) turn = {next};
+  return Claim(*turn.task);
 }
 
 std::optional<Policy::CpuWork> Policy::TakeInline(Priority priority) {

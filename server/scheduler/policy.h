@@ -28,6 +28,9 @@ class Policy {
   static constexpr Duration kSmall = std::chrono::microseconds(50);
   // How long the GPU works before the policy chooses again.
   static constexpr Duration kGpuSlice = std::chrono::milliseconds(2);
+  // How long a thread may stay with one long task while others of its priority wait. Changing tasks
+  // at each window would leave each one's data in another core's cache.
+  static constexpr Duration kCpuTurn = std::chrono::milliseconds(4);
 
   struct Options {
     int threads = 1;
@@ -44,6 +47,12 @@ class Policy {
     bool first = false;  // Nothing of the task has run before.
     int stage = 0;
     int64_t window = 0;
+  };
+  // What a thread has been working on, and for how long. The task must be alive, but may have
+  // ended.
+  struct Turn {
+    Task* task = nullptr;
+    Duration spent{0};
   };
   enum class GpuProgress : uint8_t {
     kMore,  // It needs another slice.
@@ -65,7 +74,8 @@ class Policy {
   void Advance(Time now);
   Time NextEvent() const;
 
-  std::optional<CpuWork> TakeCpu();
+  // The caller adds the time that the work takes to `turn`.
+  std::optional<CpuWork> TakeCpu(Turn& turn);
   // Whole work for the thread that has just admitted a task of `priority`, if it should do any.
   std::optional<CpuWork> TakeInline(Priority priority);
   void FinishCpu(const CpuWork& work, Duration spent);

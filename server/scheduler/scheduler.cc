@@ -216,7 +216,7 @@ void Scheduler::Perform(Actions& actions) {
   actions.build.clear();
 }
 
-void Scheduler::RunCpu(const Policy::CpuWork& work, Actions& actions) {
+Duration Scheduler::RunCpu(const Policy::CpuWork& work, Actions& actions) {
   if (work.first) {
     const Time now = Now();
     ForEachMember(work.task, [&](Job& job) ABSL_NO_THREAD_SAFETY_ANALYSIS {
@@ -256,6 +256,7 @@ void Scheduler::RunCpu(const Policy::CpuWork& work, Actions& actions) {
   policy_.FinishCpu(work, end - start);
   policy_.Advance(end);
   Collect(actions);
+  return end - start;
 }
 
 bool Scheduler::WorkOnCpu(int worker) {
@@ -264,9 +265,10 @@ bool Scheduler::WorkOnCpu(int worker) {
   {
     const MutexLock lock(mutex_);
     --workers_on_their_way_;
-    while (const std::optional<Policy::CpuWork> work = policy_.TakeCpu()) {
+    Policy::Turn turn;  // `actions` keeps a task that has ended alive.
+    while (const std::optional<Policy::CpuWork> work = policy_.TakeCpu(turn)) {
       Staff(actions);
-      RunCpu(*work, actions);
+      turn.spent += RunCpu(*work, actions);
     }
     worker_awake_[worker] = false;
     ++workers_asleep_;

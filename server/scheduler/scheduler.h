@@ -88,7 +88,8 @@ class Scheduler {
   void Perform(Actions& actions) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Releases the lock while it performs `actions` and runs the work.
-  void RunCpu(const Policy::CpuWork& work, Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Duration RunCpu(const Policy::CpuWork& work, Actions& actions)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool WorkOnCpu(int worker) ABSL_LOCKS_EXCLUDED(mutex_);
   void KeepTime() ABSL_LOCKS_EXCLUDED(mutex_);
   void SaveCosts() ABSL_LOCKS_EXCLUDED(mutex_);

@@ -35,6 +35,17 @@ TEST(FairnessTest, AFloodGetsNoMoreThanAModestClient) {
   }
 }
 
+TEST(FairnessTest, CoresStayWithLongRunsForATurn) {
+  Simulator simulator(Board::RaspberryPi4());
+  std::vector<const SimulatedClient*> cameras;
+  for (uint64_t process = 0; process < 8; ++process)
+    cameras.push_back(&simulator.Add({.id = {1, process}, .bytes = 50 * kMb, .stages = 50}));
+  simulator.Run(2s);
+  // Four cores run about 30,000 windows, in 2,000 turns.
+  EXPECT_LT(simulator.task_changes(), 6000);
+  EXPECT_NEAR(ShareOf(*cameras[0], {cameras[1]}), 0.5, 0.02);
+}
+
 TEST(FairnessTest, MoreProcessesDoNotGiveAUserMore) {
   Simulator simulator(Board::RaspberryPi4());
   std::vector<const SimulatedClient*> many;

@@ -91,7 +91,7 @@ void Simulator::Collect() {
 }
 
 void Simulator::StartCpu(size_t core) {
-  const std::optional<Policy::CpuWork> work = policy_.TakeCpu();
+  const std::optional<Policy::CpuWork> work = policy_.TakeCpu(turns_[core]);
   if (!work) return;
   const Task& task = *work->task;
   const int64_t bytes = work->whole ? task.work.bytes * task.batch_size
@@ -99,6 +99,8 @@ void Simulator::StartCpu(size_t core) {
                                           task.work.stage_windows[0];
   const Duration spent = kWindowOverhead + TimeFor(bytes, board_.cores[core]);
   core_busy_[core] = true;
+  turns_[core].spent += spent;
+  if (std::exchange(last_tasks_[core], work->task) != work->task) ++task_changes_;
   After(spent, [this, core, work = *work, spent] {
     Charge(*work.task, spent);
     policy_.FinishCpu(work, spent);

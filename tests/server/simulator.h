@@ -65,6 +65,8 @@ class Simulator {
   SimulatedClient& Add(const SimulatedClient& client);
   void Run(Duration duration);
   Policy& policy() { return policy_; }
+  // How often a core has gone from one task to another.
+  int task_changes() const { return task_changes_; }
 
  private:
   struct Program {
@@ -94,6 +96,9 @@ class Simulator {
   std::deque<SimulatedTask> tasks_;
   std::map<int64_t, Program> programs_;
   std::vector<bool> core_busy_;
+  std::map<size_t, Policy::Turn> turns_;  // By core, as is the next.
+  std::map<size_t, const Task*> last_tasks_;
+  int task_changes_ = 0;
   bool gpu_busy_ = false;
 };
 
