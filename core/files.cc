@@ -22,7 +22,10 @@ StatusOr<Mapping> Mapping::Shared(int fd, int64_t size, bool writable) {
 }
 
 StatusOr<Mapping> Mapping::Anonymous(int64_t size) {
-  return Map(-1, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
+  StatusOr<Mapping> mapping = Map(-1, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
+  // Weights and temporaries are swept from end to end, which misses the TLB on each small page.
+  if (mapping.ok() && size >= int64_t{2} << 20) madvise(mapping->data(), size, MADV_HUGEPAGE);
+  return mapping;
 }
 
 StatusOr<Mapping> Mapping::Map(int fd, int64_t size, int protection, int flags) {
