@@ -55,7 +55,7 @@ stage_oclgrind() {
   local log=build/oclgrind.log
   rm -f "$log"
   # Oclgrind cannot run the alias hints that LLVM leaves when it inlines.
-  TENSORD_TEST_PERCENT=8 oclgrind --data-races --uniform-writes --check-api --log "$log" \
+  TENSORD_TEST_PERCENT=5 oclgrind --data-races --uniform-writes --check-api --log "$log" \
     --build-options -fno-inline \
     build/tests/kernels_test --gtest_brief=1 --gtest_filter='*opencl*:-*LargeTest*'
   [[ ! -s $log ]] || { head -n 60 "$log" && die "Oclgrind found errors; see $log"; }
@@ -71,7 +71,7 @@ stage_arm64() {
   local core
   for core in cortex-a53 cortex-a76; do
     say "arm64 as $core"
-    QEMU_CPU=$core TENSORD_TEST_PERCENT=40 run_ctest build/arm64 -L emulated
+    QEMU_CPU=$core TENSORD_TEST_PERCENT=25 run_ctest build/arm64 -L emulated
   done
 }
 

@@ -10,13 +10,19 @@
 namespace tensord::gemm {
 namespace {
 
-// tests/bench/gemm_bench.cc decides this. On x86 our own kernels are faster. On Arm, XNNPACK has a
-// product scheduled for each core, which in modelled cycles beats ours; but not our Winograd, which
+// tests/bench/gemm_bench.cc decides this. XNNPACK's product beats ours where it has one scheduled
+// for each Arm core, or AVX-512, and not with AVX2 alone. It never beats our Winograd, which
 // multiplies less, nor our depthwise, which loads less.
-constexpr bool kXnnpackIsFaster = kSimdIsa == Isa::kNeon;
+bool XnnpackIsFaster() {
+#if defined(__x86_64__)
+  return __builtin_cpu_supports("avx512f") != 0;
+#else
+  return true;
+#endif
+}
 
 bool WantsXnnpack(Kernels kernels) {
-  return kernels == Kernels::kXnnpack || (kernels == Kernels::kFastest && kXnnpackIsFaster);
+  return kernels == Kernels::kXnnpack || (kernels == Kernels::kFastest && XnnpackIsFaster());
 }
 
 bool SuitsVectors(const Call& call, IsaSet isa) {
