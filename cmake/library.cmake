@@ -3,7 +3,8 @@
 
 # tensord_precompile(TARGET header...), for a target with many files. The most used come too.
 function(tensord_precompile target)
-  if(TENSORD_PRECOMPILE)
+  # Clang refuses a precompiled header in a file with flags of its own.
+  if(TENSORD_PRECOMPILE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/)
     target_precompile_headers(${target} PRIVATE
       <algorithm> <cmath> <numeric> <absl/strings/str_join.h> ${PROJECT_SOURCE_DIR}/core/errors.h ${ARGN})
