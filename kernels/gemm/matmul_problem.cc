@@ -112,7 +112,7 @@ MatMulProblem MatMulOf(const Call& call) {
                                       : Split(0, std::vector<int64_t>(rank));
   };
   MatMulProblem problem = {.dtype = a.dtype(),
-                           .batch = {y.shape().begin(), y.shape().begin() + rank - 2},
+                           .batch = {y.shape().begin(), y.shape().begin() + (rank - 2)},
                            .m = a.rank() == 1 ? 1 : a.shape().end()[-2],
                            .n = b.rank() == 1 ? 1 : b.shape().back(),
                            .k = a.shape().back(),
