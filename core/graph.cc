@@ -62,6 +62,7 @@ StatusOr<std::vector<std::string>> Graph::Append(const Graph& other,
     std::ranges::for_each(node.inputs, rename);
     std::ranges::for_each(node.outputs, rename);
     for (auto& [attribute, value] : node.computed) rename(value);
+    for (auto& [value, info] : node.declared) rename(value);
   }
   std::vector<std::string> results = other.outputs;
   std::ranges::for_each(results, rename);

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "core/operator_description.h"
@@ -40,6 +41,10 @@ struct Graph {
     // Attributes that take the numbers of a value: from an attribute's name to the value's. The
     // value must follow from constants and from the results of `shape` alone.
     std::map<std::string, std::string> computed = {};
+    // What errors call it. Without one, they give its place in `nodes`.
+    std::string name = {};
+    // Values, and the type, shape and channels that each must have, as for an Input.
+    std::vector<std::pair<std::string, TensorInfo>> declared = {};
   };
   // A weight. The daemon copies it when the program is prepared, and again after a restart, so the
   // bytes must not change.

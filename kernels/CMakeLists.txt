@@ -8,7 +8,7 @@ list(TRANSFORM lines REPLACE "^TENSORD_OPERATORS\\((.*)\\)$" "ops/\\1")
 list(APPEND folders ${lines})
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ops/list.inc)
 
-set(sources arena.cc call.cc digest.cc geometry.cc registry.cc sequence.cc weights.cc)
+set(sources arena.cc call.cc digest.cc geometry.cc preemption.cc registry.cc sequence.cc weights.cc)
 set(opencl_sources)
 foreach(folder IN LISTS folders)
   file(GLOB found CONFIGURE_DEPENDS ${folder}/*.cc)

@@ -1,18 +1,33 @@
 #include "kernels/digest.h"
 
+#include <openssl/evp.h>
 #include <openssl/sha.h>
 
 #include <array>
+#include <cstdlib>
+#include <memory>
 
 #include "core/text.h"
+#include "kernels/preemption.h"
 
 namespace tensord {
 
 std::string Digest(std::initializer_list<std::string_view> parts) {
-  std::string message;
-  for (const std::string_view part : parts) (message += std::to_string(part.size()) + ":") += part;
+  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(EVP_MD_CTX_new(),
+                                                                        EVP_MD_CTX_free);
+  // Without a digest, different weights would pass for the same.
+  if (context == nullptr || EVP_DigestInit(context.get(), EVP_sha256()) != 1) std::abort();
+  for (std::string_view part : parts) {
+    const std::string length = std::to_string(part.size()) + ":";
+    EVP_DigestUpdate(context.get(), length.data(), length.size());
+    for (; std::ssize(part) > kBytesBetweenPoints; part.remove_prefix(kBytesBetweenPoints)) {
+      EVP_DigestUpdate(context.get(), part.data(), kBytesBetweenPoints);
+      PreemptionPoint();
+    }
+    EVP_DigestUpdate(context.get(), part.data(), part.size());
+  }
   std::array<unsigned char, SHA256_DIGEST_LENGTH> digest = {};
-  SHA256(reinterpret_cast<const unsigned char*>(message.data()), message.size(), digest.data());
+  EVP_DigestFinal(context.get(), digest.data(), nullptr);
   return Hex({reinterpret_cast<const char*>(digest.data()), digest.size()});
 }
 

@@ -44,12 +44,14 @@ struct Call {
   bool is_private(size_t input) const {
     return input < sources.size() && sources[input].is_private;
   }
-  // Names a constant input's values and their order, for a key of `weights`.
+  // Names a constant input's values and their order, for a key of `weights`. The input then counts
+  // as packed: the plan reads what it has made from it, and seldom or never the input itself.
   std::string ConstantKey(size_t input) const;
 
   struct Source {
     const Constant* constant = nullptr;
     bool is_private = false;
+    mutable bool packed = false;
   };
 
   const Attributes& attributes;

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <span>
@@ -27,6 +28,8 @@ class WeightBytes {
 
   std::byte* data() const { return small_.empty() ? large_.data() : small_[0].bytes; }
   int64_t size() const { return size_; }
+  // Its own pages, with the slack; none if it is small.
+  const Mapping& pages() const { return large_; }
 
  private:
   struct alignas(kSlackBytes) Line {
@@ -48,13 +51,24 @@ class Constant {
   int64_t size() const { return bytes_.size(); }
   // Constants with the same one have the same bytes.
   const std::string& digest() const { return digest_; }
-  // What the budget gave for a constant that was loaded.
+  // What the budget gave for it.
   void* lease() const { return lease_.get(); }
+
+  // While the result is held, PageOut leaves the bytes where they are.
+  std::shared_ptr<void> Pin() const;
+  bool pinned() const { return pins_.use_count() > 1; }
+  // Moves the bytes to a nameless file in `directory`, mapped at the same address, so that they
+  // take no memory until they are read. False if it is pinned. For one of WeightStore::Sources.
+  StatusOr<bool> PageOut(const std::filesystem::path& directory) const;
+  bool is_in_file() const;
 
  private:
   std::shared_ptr<void> lease_;
   WeightBytes bytes_;
   std::string digest_;
+  const std::shared_ptr<int> pins_ = std::make_shared<int>();  // Its other owners are the pins.
+  mutable Mutex mutex_;
+  mutable bool is_in_file_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 using ConstantPtr = std::shared_ptr<const Constant>;
@@ -67,6 +81,10 @@ class WeightStore {
   // Callers with the same key wait for one call of `make`.
   StatusOr<Held> FindOrMake(const std::string& key, const std::function<StatusOr<Held>()>& make);
 
+  // The large constants that programs take as inputs, oldest first. A plan that reads one pins it.
+  void AddSource(const ConstantPtr& constant);
+  std::vector<ConstantPtr> Sources();
+
  private:
   struct Slot {
     Mutex mutex;
@@ -76,16 +94,23 @@ class WeightStore {
   Mutex mutex_;
   std::unordered_map<std::string, std::shared_ptr<Slot>> slots_ ABSL_GUARDED_BY(mutex_);
   size_t sweep_at_ ABSL_GUARDED_BY(mutex_) = 64;
+  std::vector<std::weak_ptr<const Constant>> sources_ ABSL_GUARDED_BY(mutex_);
 };
 
 // One user's access to a store. By default nothing is shared, and there is no limit.
 class Weights {
  public:
+  enum class Need : uint8_t {
+    kRequired,     // Other weights may have to make room.
+    kSpeculative,  // No call waits for it, so it takes only room that is spare.
+  };
   // Takes bytes from a quota. They are given back with the pointer.
-  using Budget = std::function<StatusOr<std::shared_ptr<void>>(int64_t bytes)>;
+  using Budget = std::function<StatusOr<std::shared_ptr<void>>(int64_t bytes, Need need)>;
 
   Weights() = default;
   Weights(WeightStore* store, Budget budget) : store_(store), budget_(std::move(budget)) {}
+
+  Weights With(Need need) const;
 
   // What `key` names, or else the result of `make`, which takes about `bytes` of memory. The key
   // must say all that the result depends on: its kind, and each constant's digest and placement.
@@ -107,6 +132,10 @@ class Weights {
   StatusOr<ConstantPtr> Derive(const std::string& key, int64_t size,
                                const std::function<void(std::byte*)>& fill) const;
 
+  // The same, for a constant that steps will take as an input.
+  StatusOr<ConstantPtr> Fold(const std::string& key, int64_t size,
+                             const std::function<void(std::byte*)>& fill) const;
+
   // A constant that is known by its content, which `fill` writes. Only a new one is paid for, so
   // the caller must bound `size`.
   StatusOr<ConstantPtr> Load(int64_t size,
@@ -114,12 +143,15 @@ class Weights {
 
  private:
   StatusOr<std::shared_ptr<void>> Take(int64_t bytes) const;
+  StatusOr<ConstantPtr> Make(const std::string& key, int64_t size,
+                             const std::function<void(std::byte*)>& fill, bool is_source) const;
   StatusOr<WeightStore::Held> ShareAny(
       const std::string& key, int64_t bytes,
       const std::function<StatusOr<WeightStore::Held>()>& make) const;
 
   WeightStore* store_ = nullptr;
   Budget budget_;
+  Need need_ = Need::kRequired;
 };
 
 }  // namespace tensord

@@ -76,6 +76,20 @@ StatusOr<ModelDescription::Port> FromProto(const v1::ModelDescription::Port& mes
   return port;
 }
 
+StatusOr<Graph::Node> NodeFrom(const v1::Program::Node& message) {
+  Graph::Node node = {.op = message.op(),
+                      .inputs = ToVector(message.inputs()),
+                      .outputs = ToVector(message.outputs()),
+                      .computed = {message.computed().begin(), message.computed().end()},
+                      .name = message.name()};
+  TD_ASSIGN_OR_RETURN(node.attributes, tensord::FromProto(message.attributes()));
+  for (const v1::Program::Input& declared : message.declared()) {
+    TD_ASSIGN_OR_RETURN(TensorInfo info, tensord::FromProto(declared.info()));
+    node.declared.emplace_back(declared.name(), std::move(info));
+  }
+  return node;
+}
+
 }  // namespace
 
 void ToProto(const TensorInfo& info, v1::TensorInfo& message) {
@@ -147,6 +161,12 @@ void ToProto(const Graph& graph, v1::Program& message, bool with_data) {
     ToProto(node.attributes, *added.mutable_attributes());
     for (const auto& [name, value] : node.computed)
       (*added.mutable_computed())[Printable(name)] = value;
+    added.set_name(Printable(node.name));
+    for (const auto& [value, info] : node.declared) {
+      v1::Program::Input& declared = *added.add_declared();
+      declared.set_name(value);
+      ToProto(info, *declared.mutable_info());
+    }
   }
   for (const auto& [name, info, data] : graph.constants) {
     v1::Program::Constant& added = *message.add_constants();
@@ -169,14 +189,10 @@ StatusOr<Graph> FromProto(const v1::Program& message, bool with_data) {
     graph.inputs.back().info = *std::move(info);
   }
   for (const v1::Program::Node& node : message.nodes()) {
-    StatusOr<Attributes> attributes = FromProto(node.attributes());
-    if (!attributes.ok())
-      return attributes.status().In(absl::StrFormat("node %d", graph.nodes.size()));
-    graph.nodes.push_back({node.op(),
-                           ToVector(node.inputs()),
-                           ToVector(node.outputs()),
-                           *std::move(attributes),
-                           {node.computed().begin(), node.computed().end()}});
+    StatusOr<Graph::Node> converted = NodeFrom(node);
+    if (!converted.ok())
+      return converted.status().In(absl::StrFormat("node %d", graph.nodes.size()));
+    graph.nodes.push_back(*std::move(converted));
   }
   for (const v1::Program::Constant& constant : message.constants()) {
     StatusOr<TensorInfo> info = FromProto(constant.info());

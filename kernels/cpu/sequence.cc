@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/container/inlined_vector.h"
+#include "kernels/preemption.h"
 
 namespace tensord {
 
@@ -12,7 +13,15 @@ CpuSequence::CpuSequence(const Sequence& sequence, IsaSet isa, const Weights& we
   int64_t stage_bytes = 0;
   for (int i = 0; i < std::ssize(sequence.steps); ++i) {
     const Step& step = sequence.steps[i];
-    CpuPlan plan = step.op->plan_cpu(StepCall(sequence, step, sequence.values).call(weights), isa);
+    PreemptionPoint();
+    const StepCall step_call(sequence, step, sequence.values);
+    const Call call = step_call.call(weights);
+    CpuPlan plan = step.op->plan_cpu(call, isa);
+    for (const Call::Source& source : call.sources) {
+      if (source.constant == nullptr || source.packed) continue;
+      constants_read_.push_back(source.constant);
+      pins_.push_back(source.constant->Pin());
+    }
     int64_t bytes = 256;  // Starting a pass costs about as much as reading these.
     for (const int value : step.inputs)
       bytes += std::min(sequence.values[value].dense_size(), kWindowBytes);

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -32,6 +33,8 @@ class CpuSequence {
   int64_t work_bytes() const { return layout_.size; }
   // The kernel of each step.
   const std::vector<std::string>& kernels() const { return kernels_; }
+  // The constants that runs read as they are, not packed. This pins them.
+  const std::vector<const Constant*>& constants_read() const { return constants_read_; }
 
   // `tensors` holds the inputs, then the outputs.
   void RunWindow(int stage, int64_t window, std::span<const HostTensor> tensors,
@@ -57,6 +60,8 @@ class CpuSequence {
   std::vector<Pass> passes_;
   std::vector<Stage> stages_;
   std::vector<std::string> kernels_;
+  std::vector<const Constant*> constants_read_;
+  std::vector<std::shared_ptr<void>> pins_;
   WorkLayout layout_;
 };
 

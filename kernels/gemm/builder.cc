@@ -5,6 +5,7 @@
 #include "core/arithmetic.h"
 #include "core/errors.h"
 #include "core/signature.h"
+#include "kernels/preemption.h"
 
 namespace tensord::gemm {
 namespace {
@@ -90,8 +91,10 @@ Place PlanBuilder::Pack(int64_t bytes, const std::vector<Window>& moves) {
     }
     const StatusOr<ConstantPtr> packed = call_.weights.Derive(key, bytes, [&](std::byte* to) {
       for (const Window& move : moves) {
-        for (int64_t i = 0, count = move.CountTiles(kValuesPerCopy); i < count; ++i)
+        for (int64_t i = 0, count = move.CountTiles(kValuesPerCopy); i < count; ++i) {
+          PreemptionPoint();
           Convert(move.Tile(i, kValuesPerCopy), dtype(), constant->data(), DType::kF32, to);
+        }
       }
     });
     if (packed.ok()) return {.kind = Place::Kind::kHeld, .held = *packed};

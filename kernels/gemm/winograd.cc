@@ -9,6 +9,7 @@
 #include "kernels/gemm/blocking.h"
 #include "kernels/gemm/images.h"
 #include "kernels/gemm/strategies.h"
+#include "kernels/preemption.h"
 
 namespace tensord::gemm {
 namespace {
@@ -51,6 +52,7 @@ void TransformWeights(const ConvProblem& p, int side, const std::byte* from, std
   const FilterStrides& w = p.weights;
   for (int64_t first = 0; first < p.group_out; first += kPanel, to += span * span * point_bytes) {
     for (int64_t in = 0; in < p.group_in; ++in) {
+      PreemptionPoint();
       float points[kMaxPoints][kPanel] = {};
       for (int64_t column = 0; column < std::min(kPanel, p.group_out - first); ++column) {
         std::array<double, 6> rows[3];

@@ -65,10 +65,13 @@ GpuConstantPtr GpuConstants::InPlace(const ConstantPtr& constant) const {
       reinterpret_cast<uintptr_t>(constant->data()) % PageSize() != 0) {
     return nullptr;
   }
+  std::shared_ptr<void> pin = constant->Pin();
+  if (constant->is_in_file()) return nullptr;
   ClMem buffer = access_.Wrap(const_cast<std::byte*>(constant->data()),
                               constant->size() + kSlackBytes, /*writable=*/false);
   if (buffer == nullptr) return nullptr;
-  return std::make_shared<const GpuConstant>(GpuConstant{constant, std::move(buffer)});
+  return std::make_shared<const GpuConstant>(
+      GpuConstant{constant, std::move(pin), std::move(buffer)});
 }
 
 StatusOr<GpuConstantPtr> GpuConstants::Upload(const Constant& constant) const {

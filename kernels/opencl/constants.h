@@ -17,7 +17,8 @@
 namespace tensord {
 
 struct GpuConstant {
-  ConstantPtr in_place;  // The host's bytes, if the buffer is those and not a copy.
+  ConstantPtr in_place;       // The host's bytes, if the buffer is those and not a copy.
+  std::shared_ptr<void> pin;  // On those.
   ClMem buffer;
 };
 

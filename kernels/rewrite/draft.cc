@@ -12,6 +12,7 @@
 #include "core/signature.h"
 #include "kernels/call.h"
 #include "kernels/cpu/sequence.h"
+#include "kernels/preemption.h"
 #include "kernels/registry.h"
 
 namespace tensord {
@@ -60,6 +61,7 @@ StatusOr<int> Draft::AddFloats(const Shape& shape, const std::vector<float>& val
 }
 
 StatusOr<std::vector<TensorInfo>> Draft::Infer(Step& step) const {
+  PreemptionPoint();
   TD_ASSIGN_OR_RETURN(step.attributes, ResolveAttributes(*step.op, step.attributes));
   std::vector<TensorInfo> inputs;
   for (const int value : step.inputs) inputs.push_back(info(value));
@@ -127,12 +129,14 @@ StatusOr<std::vector<Draft::Value>> Draft::Evaluate(const Step& step,
   fold_bytes_left_ -= cost > budget ? input_bytes + size : cost;
   if (cost > budget) return TooCostly();
   TD_ASSIGN_OR_RETURN(const WeightBytes scratch, WeightBytes::Allocate(plan.scratch_bytes));
-  TD_ASSIGN_OR_RETURN(const ConstantPtr made, weights_.Derive(key, size, [&](std::byte* bytes) {
+  TD_ASSIGN_OR_RETURN(const ConstantPtr made, weights_.Fold(key, size, [&](std::byte* bytes) {
     std::vector<std::byte*> targets;
     for (const int64_t offset : offsets) targets.push_back(bytes + offset);
     for (const CpuPass& pass : plan.passes) {
-      for (int64_t i = 0, count = pass.window.CountTiles(pass.grain); i < count; ++i)
+      for (int64_t i = 0, count = pass.window.CountTiles(pass.grain); i < count; ++i) {
+        PreemptionPoint();
         pass.run({memory, targets, scratch.data()}, pass.window.Tile(i, pass.grain));
+      }
     }
   }));
   results.clear();

@@ -80,7 +80,8 @@ class Draft {
   std::deque<Step> steps_;
   int num_inputs_ = 0;
   std::vector<int> outputs_;
-  // Folding runs outside the scheduler, so it may take only about as long as loading the weights.
+  // Folding uses one thread and cannot be cancelled, so it may take only about as long as loading
+  // the weights.
   int64_t fold_bytes_left_ = int64_t{64} << 20;
 };
 

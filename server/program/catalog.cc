@@ -33,7 +33,7 @@ Catalog::Catalog(IsaSet isa, const Limits& limits)
       plans_(limits.plans) {}
 
 Weights Catalog::WeightsOf(uint64_t user, const CheckedProgram* kept) {
-  const auto take = [this, user, kept](int64_t bytes) {
+  const auto take = [this, user, kept](int64_t bytes, Weights::Need /*need*/) {
     const bool could_fit = limits_.HaveRoomFor(bytes);
     auto until = std::chrono::steady_clock::time_point::min();
     while (true) {

@@ -131,7 +131,7 @@ TEST_P(StrategyTest, PacksWeightsOnce) {
   for (const Kernels kernels : {Kernels::kOwn, Kernels::kXnnpack}) {
     WeightStore store;
     int charges = 0;
-    const Weights weights(&store, [&](int64_t) -> StatusOr<std::shared_ptr<void>> {
+    const Weights weights(&store, [&](int64_t, Weights::Need) -> StatusOr<std::shared_ptr<void>> {
       ++charges;
       return std::shared_ptr<void>();
     });

@@ -212,7 +212,9 @@ TEST_F(DraftTest, FoldingNeverMakesMuchFromLittle) {
 TEST(WeightStoreTest, MakesAThingOnceWhileItIsHeldAndCountsIt) {
   WeightStore store;
   const auto leases = std::make_shared<int>();
-  const Weights weights(&store, [&](int64_t /*bytes*/) { return std::shared_ptr<void>(leases); });
+  const Weights weights(&store, [&](int64_t /*bytes*/, Weights::Need /*need*/) {
+    return std::shared_ptr<void>(leases);
+  });
   int made = 0;
   const auto derive = [&](const char* key) {
     return weights.Derive(key, 1, [&made](std::byte* /*bytes*/) { ++made; }).value();
