@@ -107,6 +107,21 @@ void Connection::WatchRing() {
     epoll_ctl(completions_.get(), EPOLL_CTL_ADD, ring->Watch(), &event);
 }
 
+StatusOr<bool> Connection::WorksInPlace(const std::string& op) {
+  {
+    const MutexLock lock(mutex_);
+    if (in_place_operators_) return in_place_operators_->contains(op);
+  }
+  TD_ASSIGN_OR_RETURN(const v1::ListOperatorsReply reply,
+                      Persist([](const Link& live) { return live.rpc().ListOperators(); }));
+  std::set<std::string> names;
+  for (const v1::OperatorDescription& description : reply.operators()) {
+    if (description.in_place()) names.insert(description.name());
+  }
+  const MutexLock lock(mutex_);
+  return in_place_operators_.emplace(std::move(names)).contains(op);
+}
+
 int Connection::completion_fd() {
   const MutexLock lock(mutex_);
   if (!std::exchange(watched_, true)) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "client/buffer_pool.h"
@@ -65,6 +66,9 @@ class Connection {
 
   StatusOr<Tensor> Allocate(const TensorInfo& info, bool zeroed);
 
+  // Whether an operator's output may be exactly one of its inputs. Asks the daemon only once.
+  StatusOr<bool> WorksInPlace(const std::string& op);
+
   // Tags for runs by gRPC, apart from the ring's.
   uint64_t NextTag() { return ++tags_ | uint64_t{1} << 63; }
   int completion_fd();
@@ -86,6 +90,7 @@ class Connection {
   Mutex reconnecting_;
   Mutex mutex_;
   std::shared_ptr<Link> link_ ABSL_GUARDED_BY(mutex_);
+  std::optional<std::set<std::string>> in_place_operators_ ABSL_GUARDED_BY(mutex_);
   bool watched_ ABSL_GUARDED_BY(mutex_) = false;
 };
 

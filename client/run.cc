@@ -26,7 +26,7 @@ Status CheckUnshared(const Tensor& tensor, bool input) {
   return {};
 }
 
-// A local daemon refuses any overlap but the same elements.
+// For a local daemon, no overlap is left but the same elements.
 bool IsInPlace(const Tensor& input, const Tensor& output, bool local) {
   if (local) return input.data<std::byte>() == output.data<std::byte>();
   const auto begin = [](const Tensor& tensor) {
@@ -77,6 +77,29 @@ StatusOr<Tensor> Run::StageOne(const Tensor& tensor, bool input) {
   return copy;
 }
 
+Status Run::SeparateInputs() {
+  const Recipe& recipe = *work_.recipe;
+  for (Tensor& input : work_.inputs) {
+    for (const Tensor& output : work_.outputs) {
+      if (input.state().storage.loan->buffer != output.state().storage.loan->buffer) continue;
+      const int64_t distance = input.memory() - output.memory();
+      if (!Overlap(output.info(), input.info(), distance)) continue;
+      if (SameElements(output.info(), input.info(), distance) &&
+          (!recipe.graph || recipe.graph->nodes.size() == 1)) {
+        TD_ASSIGN_OR_RETURN(
+            const bool in_place,
+            connection_->WorksInPlace(recipe.graph ? recipe.graph->nodes[0].op : recipe.op));
+        if (in_place) continue;
+      }
+      TD_ASSIGN_OR_RETURN(Tensor copy, connection_->Allocate(input.info().Packed(), false));
+      TD_RETURN_IF_ERROR(copy.CopyFrom(input));
+      input = std::move(copy);
+      break;
+    }
+  }
+  return {};
+}
+
 Status Run::Stage() {
   TD_RETURN_IF_ERROR(CheckNotForked());
   for (Tensors* tensors : {&work_.inputs, &work_.outputs}) {
@@ -92,6 +115,7 @@ Status Run::Stage() {
       (*tensors)[i] = *std::move(staged);
     }
   }
+  if (connection_->pool() != nullptr) TD_RETURN_IF_ERROR(SeparateInputs());
   for (const Tensor& output : work_.outputs) {
     for (const Tensor& input : work_.inputs)
       work_.in_place = work_.in_place || IsInPlace(input, output, connection_->pool() != nullptr);

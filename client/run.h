@@ -31,6 +31,8 @@ class Run {
   // Puts each tensor where the daemon can have it.
   Status Stage();
   StatusOr<Tensor> StageOne(const Tensor& tensor, bool input);
+  // Copies each input that an output would overwrite while it is still needed.
+  Status SeparateInputs();
   void StartInBackground();
   // Makes a new attempt on `link`, and begins it.
   Status Begin(std::shared_ptr<Link> link);

@@ -53,6 +53,19 @@ DType ResultType(const Graph::Node& node, const Values& inputs, int result) {
   return inputs[op == "quantize" ? 2 : op == "select" || op == "dequantize" ? 1 : 0]->dtype;
 }
 
+// The daemon would promote inputs of two types, and ONNX never does.
+Status CheckOneType(const std::string& op, const OperatorDescription& description,
+                    const Values& inputs) {
+  if (op != "concat" && (description.inputs.size() < 2 || description.inputs.back() != "b"))
+    return {};
+  for (size_t i = op == "select" ? 2 : 1; i < inputs.size(); ++i) {
+    if (inputs[i]->dtype == inputs[i - 1]->dtype) continue;
+    return InvalidArgument("its inputs have the types %s and %s; they must match",
+                           DTypeName(inputs[i - 1]->dtype), DTypeName(inputs[i]->dtype));
+  }
+  return {};
+}
+
 const AttributeDescription* FindAttribute(const OperatorDescription& description,
                                           const std::string& name) {
   const auto found = std::ranges::find(description.attributes, name, &AttributeDescription::name);
@@ -160,6 +173,12 @@ Values Builder::Ops(const std::string& op, Values inputs, Attributes attributes,
   }
 
   Graph::Node node = {.op = op, .attributes = std::move(attributes)};
+  if (!is_unknown) Report(CheckOneType(op, description, inputs).In(origin_));
+  // Integers keep their type, where the daemon would widen a sum or make a float of a quotient.
+  if (!inputs.empty() && !IsFloat(inputs[0]->dtype) && !is_unknown &&
+      FindAttribute(description, "dtype") != nullptr) {
+    node.attributes.emplace("dtype", DTypeName(inputs[0]->dtype));
+  }
   for (const Value input : inputs) node.inputs.push_back(input->name);
   for (const auto& [name, value] : computed) {
     if (value == nullptr) continue;

@@ -9,9 +9,34 @@ namespace {
 
 Values Unary(Node& n, Builder& b, const char* op) { return {b.Op(op, {n.Input(0)})}; }
 
+// For an operator that would turn integers into floats. In ONNX, a function keeps the type.
+Values OfFloats(Node& n, Builder& b, const char* op) {
+  const Value x = n.Input(0);
+  if (IsFloat(x->dtype) || x->is_unknown) return {b.Op(op, {x})};
+  b.Refuse(std::string("on ") + DTypeName(x->dtype));
+  return {b.Unknown()};
+}
+
 Values Binary(Node& n, Builder& b, const char* op) {
   n.Ignore({"broadcast"});  // Before opset 7. Without an axis, it is NumPy's.
   return {b.Op(op, {n.Input(0), n.Input(1)})};
+}
+
+// The result has the type of the base, whatever that of the exponent.
+Values Pow(Node& n, Builder& b, const char* op) {
+  n.Ignore({"broadcast"});
+  const Value x = n.Input(0);
+  const Value y = n.Input(1);
+  const auto raise_in = [&](DType dtype) {
+    return b.Cast(b.Op(op, {b.Cast(x, dtype), b.Cast(y, dtype)}), x->dtype);
+  };
+  const DType real = x->dtype == DType::kF64 || y->dtype == DType::kF64 ? DType::kF64 : DType::kF32;
+  if (x->dtype == y->dtype) return {raise_in(x->dtype)};
+  if (IsFloat(x->dtype)) return {raise_in(real)};
+  if (!IsFloat(y->dtype)) return {raise_in(IsSignedInteger(y->dtype) ? DType::kI64 : DType::kU64)};
+  // Whole powers of integers stay exact.
+  const Value is_whole = b.Op("equal", {y, b.Op("trunc", {y})});
+  return {b.Op("select", {is_whole, raise_in(DType::kI64), raise_in(real)})};
 }
 
 Value Chain(Builder& b, const char* op, const Values& inputs) {
@@ -176,58 +201,58 @@ constexpr Converter kConverters[] = {
     {"Ceil", Unary, "ceil"},
     {"Celu", Formula<Celu>},
     {"Clip", Clip, "clip"},
-    {"Cos", Unary, "cos"},
+    {"Cos", OfFloats, "cos"},
     {"Cosh", Formula<Cosh>},
     {"Div", Binary, "divide"},
     {"Dropout", Dropout},
     {"Elu", Elu, "elu"},
     {"Equal", Binary, "equal"},
-    {"Erf", Unary, "erf"},
-    {"Exp", Unary, "exp"},
-    {"Expm1", Unary, "expm1"},
+    {"Erf", OfFloats, "erf"},
+    {"Exp", OfFloats, "exp"},
+    {"Expm1", OfFloats, "expm1"},
     {"Floor", Unary, "floor"},
     {"GeGLU", Formula<GeGlu>},
     {"Gelu", Formula<Gelu>},
     {"Greater", Binary, "greater"},
     {"GreaterOrEqual", Binary, "greater_equal"},
     {"HardSigmoid", HardSigmoid, "hard_sigmoid"},
-    {"HardSwish", Unary, "hard_swish"},
+    {"HardSwish", OfFloats, "hard_swish"},
     {"IsInf", IsInf, "is_inf"},
     {"IsNaN", Unary, "is_nan"},
     {"LeakyRelu", LeakyRelu, "leaky_relu"},
     {"Less", Binary, "less"},
     {"LessOrEqual", Binary, "less_equal"},
 
-    {"Log1p", Unary, "log1p"},
+    {"Log1p", OfFloats, "log1p"},
     {"Max", Variadic, "maximum"},
     {"Mean", Mean},
     {"Min", Variadic, "minimum"},
-    {"Mish", Unary, "mish"},
+    {"Mish", OfFloats, "mish"},
     {"Mod", Mod},
     {"Mul", Binary, "multiply"},
     {"Neg", Unary, "negative"},
     {"Not", Unary, "logical_not"},
     {"Or", Binary, "logical_or"},
     {"PRelu", Binary, "prelu", 7},
-    {"Pow", Binary, "power"},
-    {"Reciprocal", Unary, "reciprocal"},
+    {"Pow", Pow, "power"},
+    {"Reciprocal", OfFloats, "reciprocal"},
     {"Relu", Unary, "relu"},
     {"Round", Unary, "round"},
     {"Selu", Formula<Selu>, nullptr, 6},
     {"Shrink", Formula<Shrink>},
-    {"Sigmoid", Unary, "sigmoid"},
+    {"Sigmoid", OfFloats, "sigmoid"},
     {"Sign", Unary, "sign"},
-    {"Sin", Unary, "sin"},
+    {"Sin", OfFloats, "sin"},
     {"Sinh", Formula<Sinh>},
-    {"Softplus", Unary, "softplus"},
-    {"Softsign", Unary, "softsign"},
-    {"Sqrt", Unary, "sqrt"},
+    {"Softplus", OfFloats, "softplus"},
+    {"Softsign", OfFloats, "softsign"},
+    {"Sqrt", OfFloats, "sqrt"},
     {"Sub", Binary, "subtract"},
     {"Sum", Variadic, "add"},
     {"SwiGLU", Formula<SwiGlu>},
     {"Swish", Formula<Swish>},
     {"Tan", Formula<Tan>},
-    {"Tanh", Unary, "tanh"},
+    {"Tanh", OfFloats, "tanh"},
     {"ThresholdedRelu", Formula<ThresholdedRelu>},
     {"Where", Where, "select"},
     {"Xor", Binary, "logical_xor"},

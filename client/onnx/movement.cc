@@ -86,7 +86,7 @@ Values Split(Node& n, Builder& b, const char* op) {
 }
 
 Values Slice(Node& n, Builder& b, const char* op) {
-  return {b.Op(op, {n.Input(0)}, {},
+  return {b.Op(op, {n.Input(0)}, {{"clamp_start", true}},
                {{"starts", n.InputOrList(1, "starts")},
                 {"ends", n.InputOrList(2, "ends")},
                 {"axes", n.InputOrList(3, "axes")},

@@ -36,12 +36,7 @@ Value AsFloat(Builder& b, Value x) {
   return IsFloat(x->dtype) ? Widen(b, x) : b.Cast(x, DType::kF64);
 }
 
-Values Reduce(Node& n, Builder& b, const char* op) {
-  const Value x = n.Input(0);
-  // No OpenCL kernel reduces bool.
-  const Value terms = x->dtype == DType::kBool ? b.Cast(x, DType::kU8) : x;
-  return {b.Cast(Reducer(n, b)(op, terms), x->dtype)};
-}
+Values Reduce(Node& n, Builder& b, const char* op) { return {Reducer(n, b)(op, n.Input(0))}; }
 
 Values ReduceL1(Node& n, Builder& b, const char* op) {
   return {Reducer(n, b)(op, b.Op("abs", {n.Input(0)}))};

@@ -162,8 +162,13 @@ HWY_API Vec<float> Erf(Vec<float> x) {
   return hn::CopySign(Expm1Moderate(LogErfc(AtMost(hn::Abs(x), SplatFloat(4.25F)))), x);
 }
 
-// The activations. Results that would be under 1e-36 may be 0. Those that multiply x by a gate give
-// NaN for -infinity, as their formulas do.
+// The activations. Results that would be under 1e-36 may be 0. At an infinity, each gives its
+// limit.
+
+// A gate that has closed takes this to 0, where it would take -infinity to NaN.
+HWY_API Vec<float> Gateable(Vec<float> x) {
+  return AtLeast(x, SplatFloat(std::numeric_limits<float>::lowest()));
+}
 
 // x * sigmoid(gate).
 HWY_API Vec<float> Gated(Vec<float> x, Vec<float> gate) {
@@ -171,26 +176,30 @@ HWY_API Vec<float> Gated(Vec<float> x, Vec<float> gate) {
 }
 
 HWY_API Vec<float> Sigmoid(Vec<float> x) { return Gated(SplatFloat(1), x); }
-HWY_API Vec<float> Silu(Vec<float> x) { return Gated(x, x); }
+HWY_API Vec<float> Silu(Vec<float> x) { return Gated(Gateable(x), x); }
 
 HWY_API Vec<float> HardSigmoid(Vec<float> x, float alpha, float beta) {
   return Clip(hn::MulAdd(x, SplatFloat(alpha), SplatFloat(beta)), 0, 1);
 }
 
 HWY_API Vec<float> HardSwish(Vec<float> x) {
-  return hn::Mul(x, hn::Mul(Clip(hn::Add(x, SplatFloat(3)), 0, 6), SplatFloat(1.0F / 6)));
+  x = AtLeast(x, SplatFloat(-3));
+  return hn::Mul(x,
+                 hn::Mul(AtMost(hn::Add(x, SplatFloat(3)), SplatFloat(6)), SplatFloat(1.0F / 6)));
 }
 
 // Both are within 4 ulp or 1e-7, whichever is more.
 HWY_API Vec<float> Gelu(Vec<float> x) {
   const Vec<float> a = hn::Mul(hn::Abs(x), SplatFloat(std::numbers::sqrt2_v<float> / 2));
   const Vec<float> tail = hn::Mul(FastExp(math_internal::LogErfc(a)), SplatFloat(0.5F));
-  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, SplatFloat(0)), tail, hn::Sub(SplatFloat(1), tail)));
+  return hn::Mul(Gateable(x),
+                 hn::IfThenElse(hn::Lt(x, SplatFloat(0)), tail, hn::Sub(SplatFloat(1), tail)));
 }
 
 HWY_API Vec<float> GeluByTanh(Vec<float> x) {
   // (1 + tanh(u)) / 2 is sigmoid(2 u), and u = sqrt(2 / pi) (x + 0.044715 x^3).
-  return Gated(x, hn::Mul(x, math_internal::Polynomial(hn::Mul(x, x), 1.5957691F, 0.07135482F)));
+  return Gated(Gateable(x),
+               hn::Mul(x, math_internal::Polynomial(hn::Mul(x, x), 1.5957691F, 0.07135482F)));
 }
 
 }  // namespace tensord::simd

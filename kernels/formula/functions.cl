@@ -27,7 +27,7 @@ typedef struct {
   int from[3];
   int operand;
   float reals[2];
-  long bounds[2];
+  long bounds[2];  // For an f64 result, the bits of `reals` as doubles.
 } Instruction;
 
 float4 to_real(Bits bits) { return as_float4(convert_uint4(bits)); }
@@ -100,6 +100,9 @@ float4 clip(float4 x, float low, float high) {
   return select(x, (float4)high, x > high);
 }
 
+// A gate that has closed takes this to 0, where it would take -infinity to NaN.
+float4 gateable(float4 x) { return select(x, (float4)-FLT_MAX, x < -FLT_MAX); }
+
 float4 modulo(int code, float4 a, float4 b) {
   const float4 rest = fmod(a, b);
   if (code == kFmod) return rest;
@@ -129,9 +132,9 @@ float4 exponential(int code, float4 x) {
     case kSoftplus:
       return select(x, (float4)0, x < 0) + log1p(e);
     case kMish:
-      return x * (e * (e + 2) / (e * (e + 2) + 2));
+      return gateable(x) * (e * (e + 2) / (e * (e + 2) + 2));
     default:
-      return x / (1 + e);
+      return gateable(x) / (1 + e);
   }
 }
 
@@ -184,8 +187,9 @@ float4 apply_real(constant Instruction* step, float4 a, float4 b) {
     case kHardSigmoid:
       return clip(alpha * a + beta, 0, 1);
     case kHardSwish:
-      return a * (clip(a + 3, 0, 6) * (1.0f / 6));
+      return gateable(a) * (clip(a + 3, 0, 6) * (1.0f / 6));
     case kSoftsign:
+      a = clip(a, -0x1p60f, 0x1p60f);
       return a / (1 + fabs(a));
     case kExpm1:
     case kElu: {
@@ -204,7 +208,7 @@ float4 apply_real(constant Instruction* step, float4 a, float4 b) {
     case kTanh:
       return tanh(a);
     case kGelu:
-      return a * (0.5f * erfc(a * -M_SQRT1_2_F));
+      return gateable(a) * (0.5f * erfc(a * -M_SQRT1_2_F));
     default:
       return exponential(code, a);
   }

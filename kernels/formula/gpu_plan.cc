@@ -17,11 +17,24 @@ constexpr std::string_view kCodes = "enum {" TENSORD_EXPAND_AND_QUOTE(TENSORD_FO
 constexpr std::string_view kFunctions =
 #include "kernels/formula/functions.cl.inc"
     ;
+constexpr std::string_view kWide =
+#include "kernels/opencl/wide.cl.inc"
+    ;
+constexpr std::string_view kWideMath =
+#include "kernels/formula/wide_math.cl.inc"
+    ;
+constexpr std::string_view kDoubles =
+#include "kernels/formula/doubles.cl.inc"
+    ;
 constexpr std::string_view kInterpreter =
 #include "kernels/formula/interpreter.cl.inc"
     ;
 
 constexpr int64_t kValuesPerItem = 4;
+
+// The time that a term takes, in terms of other types, when it is of f64 and so is emulated.
+constexpr int64_t kDoubleCost = 64;
+constexpr int64_t kSeriesCost = 4096;
 
 // As in functions.cl and interpreter.cl.
 static_assert(static_cast<int>(DType::kF32) == 1 && static_cast<int>(DType::kBool) == 13);
@@ -88,19 +101,37 @@ void SetInstructions(const Formula& formula, Params& params) {
       instruction.from[j] = term.args[j] < 0 ? -1 : registers[term.args[j]];
     for (int j = 0; j < 2; ++j)
       instruction.reals[j] = std::bit_cast<uint32_t>(static_cast<float>(term.numbers[j]));
+    if (term.dtype == DType::kF64)
+      instruction.bounds = std::bit_cast<std::array<int64_t, 2>>(term.numbers);
   }
+}
+
+int64_t EmulationCost(const Formula& formula, const Term& term) {
+  if (term.dtype != DType::kF64 && formula.ArgumentType(term) != DType::kF64) return 0;
+  if (term.code == Code::kInput || term.code == Code::kSelect) return 0;
+  return term.code >= Code::kExp || term.code == Code::kPower ? kSeriesCost : kDoubleCost;
+}
+
+// Each kind of program has only what its formulas may need, and so is built sooner.
+GpuProgram ProgramFor(const Formula& formula) {
+  bool wide = false;
+  int64_t costliest = 0;
+  for (const Term& term : formula.terms) {
+    wide = wide || SizeOf(LaneOf(term.dtype)) == 8;
+    costliest = std::max(costliest, EmulationCost(formula, term));
+  }
+  const std::string options = TypeOptions(wide ? DType::kU64 : DType::kU32);
+  if (costliest == 0) return {options, {kCodes, kFunctions, kInterpreter}};
+  return {options + (costliest == kSeriesCost ? " -DDOUBLES -DSERIES" : " -DDOUBLES"),
+          {kCodes, kFunctions, kWide, kWideMath, kDoubles, kInterpreter}};
 }
 
 }  // namespace
 
 StatusOr<GpuPlan> PlanGpu(std::string_view name, const Formula& formula, const Call& call,
                           const GpuLimits& limits) {
-  bool wide = false;
-  for (const Term& term : formula.terms) {
-    if (term.dtype == DType::kF64)
-      return Error(StatusCode::kUnimplemented, "there is no OpenCL kernel for f64");
-    wide = wide || SizeOf(LaneOf(term.dtype)) == 8;
-  }
+  int64_t emulation = 0;
+  for (const Term& term : formula.terms) emulation += EmulationCost(formula, term);
   Params params = {};
   SetLoops(Nest(formula, call), params);
   SetInstructions(formula, params);
@@ -109,14 +140,14 @@ StatusOr<GpuPlan> PlanGpu(std::string_view name, const Formula& formula, const C
   std::vector<GpuOperand> operands(Nest::kMaxOperands, kOutputOperand);
   for (int i = 0; i < std::ssize(call.inputs); ++i) operands[1 + i] = {GpuOperand::Kind::kInput, i};
   const int64_t group = limits.tuned_group_size;
-  const GpuLaunch launch = {.program = {TypeOptions(wide ? DType::kU64 : DType::kU32),
-                                        {kCodes, kFunctions, kInterpreter}},
-                            .kernel = "interpret",
-                            .operands = std::move(operands),
-                            .params = ParamBytes(params),
-                            .group_size = group,
-                            .groups = CeilDiv(params.items, group),
-                            .values_per_group = group * kValuesPerItem * formula.last()};
+  const GpuLaunch launch = {
+      .program = ProgramFor(formula),
+      .kernel = "interpret",
+      .operands = std::move(operands),
+      .params = ParamBytes(params),
+      .group_size = group,
+      .groups = CeilDiv(params.items, group),
+      .values_per_group = group * kValuesPerItem * (formula.last() + emulation)};
   return GpuPlan{.kernel = absl::StrFormat("opencl/%s_%s", name, DTypeName(call.inputs[0].dtype())),
                  .launches = {launch}};
 }

@@ -110,7 +110,15 @@ kernel void interpret(TENSOR(y), TENSOR(x1), TENSOR(x2), TENSOR(x3), TENSOR(x4),
       const Bits a = READ(step->from[0]);
       Bits b = a;
       if (step->from[1] >= 0) b = READ(step->from[1]);
-      value = step->code == kSelect ? select(b, a, READ(step->from[2]) != 0) : apply(step, a, b);
+      if (step->code == kSelect) {
+        value = select(b, a, READ(step->from[2]) != 0);
+#if defined(DOUBLES)
+      } else if (step->reads == kF64 || step->type == kF64) {
+        value = apply_doubles(step, a, b);
+#endif
+      } else {
+        value = apply(step, a, b);
+      }
       if (step->type != kF32) value = narrow(step->type, value);
       if (i == params->length - 1) break;
     }

@@ -16,7 +16,7 @@ CpuPlan PlanReference(std::string_view name, const Formula& formula, const Call&
 // Vector kernels, one after another, on blocks that stay in the first-level cache.
 CpuPlan PlanCpu(std::string_view name, const Formula& formula, const Call& call, IsaSet isa);
 
-// One launch of an interpreter. Unimplemented if a term is f64.
+// One launch of an interpreter. It computes f64 with integers, so any device serves.
 StatusOr<GpuPlan> PlanGpu(std::string_view name, const Formula& formula, const Call& call,
                           const GpuLimits& limits);
 

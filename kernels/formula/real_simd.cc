@@ -120,7 +120,12 @@ HWY_INLINE V Mish(V x) {
   // tanh(log(1 + e)) is n / (n + 2), where n = e (e + 2).
   const V e = Exp(AtMost(x, SplatFloat(20)));
   const V n = hn::Mul(e, hn::Add(e, SplatFloat(2)));
-  return hn::Mul(x, hn::Div(n, hn::Add(n, SplatFloat(2))));
+  return hn::Mul(Gateable(x), hn::Div(n, hn::Add(n, SplatFloat(2))));
+}
+
+HWY_INLINE V Softsign(V x) {
+  x = Clip(x, -0x1p60F, 0x1p60F);
+  return hn::Div(x, hn::Add(hn::Abs(x), SplatFloat(1)));
 }
 
 // The bits of an i32 that is 1 or 0.
@@ -171,7 +176,7 @@ HWY_INLINE V Apply(V a, [[maybe_unused]] V b, [[maybe_unused]] V c, [[maybe_unus
   if constexpr (kCode == kLeakyRelu) return IfNegative(a, hn::Mul(a, SplatFloat(alpha)));
   if constexpr (kCode == kHardSigmoid) return HardSigmoid(a, alpha, beta);
   if constexpr (kCode == kHardSwish) return HardSwish(a);
-  if constexpr (kCode == kSoftsign) return hn::Div(a, hn::Add(hn::Abs(a), one));
+  if constexpr (kCode == kSoftsign) return Softsign(a);
   if constexpr (kCode == kExp) return Exp(a);
   if constexpr (kCode == kExpm1) return Expm1(a);
   if constexpr (kCode == kLog) return Log(a);

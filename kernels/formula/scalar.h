@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <concepts>
+#include <limits>
 #include <numbers>
 #include <type_traits>
 
@@ -108,12 +109,15 @@ inline double Mod(double a, double b) {
   return (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
+// A gate that has closed takes this to 0, where it would take -infinity to NaN.
+inline double Gateable(double a) { return std::max(a, std::numeric_limits<double>::lowest()); }
+
 inline double Softplus(double a) { return std::max(a, 0.0) + std::log1p(std::exp(-std::abs(a))); }
 
 // Half of 1 + tanh(u) is sigmoid(2 u), which does not cancel.
 inline double GeluByTanh(double a) {
   const double u = std::numbers::sqrt2 * std::numbers::inv_sqrtpi * (a + 0.044715 * a * a * a);
-  return a / (1 + std::exp(-2 * u));
+  return Gateable(a) / (1 + std::exp(-2 * u));
 }
 
 [[gnu::always_inline]] inline double Apply(Code code, double a, double b,
@@ -145,8 +149,8 @@ inline double GeluByTanh(double a) {
     case kSqrt: return std::sqrt(a);
     case kLeakyRelu: return a < 0 ? alpha * a : a;
     case kHardSigmoid: return std::clamp(alpha * a + beta, 0.0, 1.0);
-    case kHardSwish: return a * (std::clamp(a + 3, 0.0, 6.0) / 6);
-    case kSoftsign: return a / (1 + std::abs(a));
+    case kHardSwish: return Gateable(a) * (std::clamp(a + 3, 0.0, 6.0) / 6);
+    case kSoftsign: return std::isinf(a) ? std::copysign(1.0, a) : a / (1 + std::abs(a));
     case kExp: return std::exp(a);
     case kExpm1: return std::expm1(a);
     case kLog: return std::log(a);
@@ -156,11 +160,11 @@ inline double GeluByTanh(double a) {
     case kCos: return std::cos(a);
     case kTanh: return std::tanh(a);
     case kSigmoid: return 1 / (1 + std::exp(-a));
-    case kSilu: return a / (1 + std::exp(-a));
+    case kSilu: return Gateable(a) / (1 + std::exp(-a));
     case kSoftplus: return Softplus(a);
-    case kMish: return a * std::tanh(Softplus(a));
+    case kMish: return Gateable(a) * std::tanh(Softplus(a));
     case kElu: return a < 0 ? alpha * std::expm1(a) : a;
-    case kGelu: return a * (std::erfc(-a / std::numbers::sqrt2) / 2);
+    case kGelu: return Gateable(a) * (std::erfc(-a / std::numbers::sqrt2) / 2);
     default: return GeluByTanh(a);
   }
   // clang-format on

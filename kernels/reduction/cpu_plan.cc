@@ -1,10 +1,13 @@
 #include "kernels/reduction/cpu_plan.h"
 
 #include <algorithm>
+#include <cfenv>
+#include <cmath>
 #include <memory>
 
 #include "absl/strings/str_format.h"
 #include "core/arithmetic.h"
+#include "core/element.h"
 #include "kernels/reduction/reference.h"
 #include "kernels/reduction/tile_folder.h"
 
@@ -134,10 +137,37 @@ class Schedule {
             first + stored_outputs() * format.first_size() + position * format.second_size()};
   }
 
+  // Floats are added in blocks of f32, which may overflow though the result fits. The CPU's flag
+  // tells of that at no cost for each value.
   void Fold(const CpuOperands& operands, const Window& window) const {
+    const Window terms = reduction_.terms.Tile(window.origin()[kSplit], split_terms_);
+    const bool watches = reduction_.fold == tensord::Fold::kSum &&
+                         (reduction_.dtype == DType::kF32 || reduction_.dtype == DType::kBF16);
+    if (watches && std::fetestexcept(FE_OVERFLOW) != 0) std::feclearexcept(FE_OVERFLOW);
+    FoldTiles(operands, window, terms);
+    if (watches && std::fetestexcept(FE_OVERFLOW) != 0) AddAgainInDouble(operands, window, terms);
+  }
+
+  // Replaces only what is not finite, so that no output depends on its neighbours.
+  void AddAgainInDouble(const CpuOperands& operands, const Window& window,
+                        const Window& terms) const {
+    window.ForEach(0, [&](const Window::Offsets& at) {
+      const bool whole = splits_ == 1;
+      std::byte* to = whole ? operands.outputs[0] + at[1]
+                            : Stored(operands.scratch, at[kSplit], at[kPosition]).first;
+      if (std::isfinite(LoadAs<double>(whole ? reduction_.last.output : kernel_.format.type, to)))
+        return;
+      double total = 0;
+      terms.ForEach(0, [&](const Window::Offsets& term) {
+        total += LoadAs<double>(reduction_.dtype, operands.inputs[0] + at[0] + term[0]);
+      });
+      whole ? reduction_.last.StoreReal({total}, to) : StoreAs(kernel_.format.type, total, to);
+    });
+  }
+
+  void FoldTiles(const CpuOperands& operands, const Window& window, const Window& terms) const {
     TileFolder folder(reduction_, kernel_, operands.inputs[0]);
     const int64_t split = window.origin()[kSplit];
-    const Window terms = reduction_.terms.Tile(split, split_terms_);
     for (int64_t i = 0, count = window.CountTiles(tile_); i < count; ++i) {
       Window tile = window.Tile(i, tile_);
       if (splits_ == 1 && strategy_ == Strategy::kPackedAcross &&

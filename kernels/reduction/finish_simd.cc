@@ -94,6 +94,17 @@ struct ToReal {
   double factor;
 };
 
+// Dividing makes the mean of equal terms exact.
+struct ToWideReal {
+  template <typename In>
+  HWY_INLINE double operator()(In x) const {
+    return (ToDouble(x) - offset) * gain / divisor;
+  }
+  double offset;
+  double gain;
+  double divisor;
+};
+
 // Going through float also snaps a tie that the factor's rounding has moved.
 struct Requantized {
   template <typename In>
@@ -155,7 +166,11 @@ bool FromExact(const LastStep& last, Totals totals, int64_t count, std::byte* to
   if (std::abs(last.gain.exponent) > 500) return false;
   const ToReal real = {static_cast<double>(last.offset),
                        last.gain.ToDouble() / static_cast<double>(last.divisor)};
-  if (last.mode == LastStep::Mode::kReal && last.output != DType::kF64) {
+  if (last.output == DType::kF64) {
+    const ToWideReal wide = {real.offset, last.gain.ToDouble(), static_cast<double>(last.divisor)};
+    return StoreWrapped<double>(from, count, wide, to), true;
+  }
+  if (last.mode == LastStep::Mode::kReal) {
     const bool half = last.output != DType::kF32;
     StoreWrapped<float>(from, count, real, half ? totals.second : to);
     if (half) FromFloats(last.output, totals.Second<float>(), count, 1, to);

@@ -11,6 +11,9 @@
 namespace tensord {
 namespace {
 
+constexpr std::string_view kWideSource =
+#include "kernels/opencl/wide.cl.inc"
+    ;
 constexpr std::string_view kLastStepSource =
 #include "kernels/reduction/last_step.cl.inc"
     ;
@@ -92,12 +95,8 @@ bool TakesQuads(const Reduction& reduction) {
 }
 
 Status CheckSupported(const Reduction& reduction) {
-  if (reduction.dtype == DType::kF64 || reduction.dtype == DType::kBool) {
-    return Error(StatusCode::kUnimplemented, "no OpenCL kernel reduces %s; it runs on the CPU",
-                 DTypeName(reduction.dtype));
-  }
-  const bool exact_sum = IsInteger(reduction.dtype) && reduction.fold <= Fold::kSumSquare &&
-                         reduction.wrap_bits() == 0;
+  const bool exact_sum =
+      !IsFloat(reduction.dtype) && reduction.fold <= Fold::kSumSquare && reduction.wrap_bits() == 0;
   if (exact_sum && reduction.terms.size() > int64_t{1} << 31) {
     return Error(
         StatusCode::kUnimplemented,
@@ -120,9 +119,9 @@ StatusOr<GpuPlan> PlanGpuReduction(const Reduction& reduction, std::string_view 
                           int64_t terms_each) {
     plan.kernel += plan.launches.empty() ? name : std::string("+") + name;
     plan.launches.push_back(
-        {.program = {absl::StrFormat("%s %s -DKERNEL_%s", TypeOptions(reduction.dtype), options,
-                                     name),
-                     {kLastStepSource, source, kKernelSource}},
+        {.program = {absl::StrFormat("%s %s -DKERNEL_%s%s", TypeOptions(reduction.dtype), options,
+                                     name, reduction.dtype == DType::kBool ? " -DIS_BOOL" : ""),
+                     {kWideSource, kLastStepSource, source, kKernelSource}},
          .kernel = std::string("reduce_") + name,
          .operands = {kInputOperand, kOutputOperand, kScratchOperand},
          .params = ParamBytes(params),

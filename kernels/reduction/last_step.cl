@@ -1,6 +1,5 @@
 // What every reduction shares on OpenCL: its parameters, the order of values, and the last step.
-//
-// Conversions are integer arithmetic, so they need no doubles and keep subnormals on any device.
+// It follows wide.cl.
 
 #define MODE_INTEGER 0
 #define MODE_REAL 1
@@ -46,68 +45,6 @@ void store_bits(constant Params* params, ulong bits, global uchar* to) {
     default:
       *(global ulong*)to = bits;
   }
-}
-
-#define NEGATIVE 1
-#define ZERO 2
-#define INFINITE 4  // With ZERO: NaN, as their product is.
-
-// mantissa * 2^exponent. The mantissa's top bit is set.
-typedef struct {
-  ulong mantissa;
-  long exponent;
-  long flags;
-} Wide;
-
-Wide make_wide(bool negative, ulong magnitude, long exponent) {
-  const long shift = clz(magnitude | 1);
-  const Wide wide = {(magnitude | (magnitude == 0)) << shift, exponent - shift,
-                     (negative ? NEGATIVE : 0) | (magnitude == 0 ? ZERO : 0)};
-  return wide;
-}
-
-Wide multiply(Wide a, Wide b) {
-  Wide product = make_wide(false, mul_hi(a.mantissa, b.mantissa), a.exponent + b.exponent + 64);
-  product.flags = ((a.flags ^ b.flags) & NEGATIVE) | ((a.flags | b.flags) & ~NEGATIVE);
-  return product;
-}
-
-// From the bits of a float that is `width` bits wide.
-Wide decode_float(ulong bits, int width, int fraction_bits) {
-  const ulong sign = 1UL << (width - 1);
-  const ulong unit = 1UL << fraction_bits;
-  const long field = (bits & (sign - 1)) >> fraction_bits;
-  const long top = (sign - 1) >> fraction_bits;
-  const ulong fraction = bits & (unit - 1);
-  Wide wide = make_wide((bits & sign) != 0, field == 0 ? fraction : fraction | unit,
-                        max(field, 1L) - top / 2 - fraction_bits);
-  if (field == top) wide.flags |= fraction == 0 ? INFINITE : INFINITE | ZERO;
-  return wide;
-}
-
-// mantissa / 2^shift, rounded to even. The shift is at least 1.
-ulong round_shift(ulong mantissa, long shift) {
-  if (shift > 64) return 0;
-  const ulong whole = mantissa >> (shift - 1) >> 1;
-  const ulong rest = mantissa << (64 - shift);
-  return whole + (rest > (1UL << 63) - (whole & 1));
-}
-
-ulong encode_float(Wide x, int width, int fraction_bits) {
-  const ulong sign = 1UL << (width - 1);
-  const long top = (sign - 1) >> fraction_bits;
-  const ulong infinity = (ulong)top << fraction_bits;
-  if ((x.flags & INFINITE) && (x.flags & ZERO)) return infinity | 1UL << (fraction_bits - 1);
-  const long field = x.exponent + 63 + top / 2;
-  ulong magnitude = 0;
-  if (!(x.flags & ZERO) && ((x.flags & INFINITE) || field >= top)) {
-    magnitude = infinity;
-  } else if (!(x.flags & ZERO)) {
-    // The leading bit, or a carry out of the fraction, adds to the exponent field.
-    magnitude = ((ulong)max(field - 1, 0L) << fraction_bits) +
-                round_shift(x.mantissa, 63 - fraction_bits + max(1 - field, 0L));
-  }
-  return x.flags & NEGATIVE ? sign | magnitude : magnitude;
 }
 
 long requantize(constant Params* params, Wide x) {

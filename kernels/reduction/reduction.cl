@@ -7,8 +7,16 @@
 //   end_run(params, run, first)       the state of a run that had terms, and started at `first`
 //   identity(), merge(params, a, b)
 //   finish(params, state, to)         writes the output
+// A fold whose runs can overflow defines RUNS_OVERFLOW, and also:
+//   has_overflowed(state)
+//   shrunk_term(x)                    the state of one term, on a scale that cannot overflow
 
 #define RUN 64
+
+#if defined(IS_BOOL)
+// Any byte but 0 is true.
+#define extend(params, run, x, index) extend(params, run, (x) != 0, index)
+#endif
 
 // Only long rows are read in vectors. Their terms are taken in the same order whether or not they
 // are aligned for it.
@@ -89,7 +97,19 @@ State fold_terms(constant Params* params, global const uchar* row, long begin, l
       for (int i = 0; i < turns; ++i)
         run = add_values(params, run, from + i * step * stride, stride, TERMS_AT_ONCE, i * step, 1);
     }
-    const State state = end_run(params, run, position);
+    State state = end_run(params, run, position);
+#if defined(RUNS_OVERFLOW)
+    if (has_overflowed(state)) {
+      state = identity();
+#pragma unroll 1
+      for (int i = 0; i < max(turns, 1) * TERMS_AT_ONCE; ++i) {
+        const long term = position + i / TERMS_AT_ONCE * step + i % TERMS_AT_ONCE;
+        if (term >= end) break;
+        const T x = *(global const T*)(row + cursor_at(&params->terms, term).offsets[0]);
+        state = merge(params, state, shrunk_term(x));
+      }
+    }
+#endif
     total = position < begin + step ? state : merge(params, total, state);
     position += max(turns, 1) * step;
   }

@@ -14,6 +14,7 @@
 #include "kernels/cpu/sequence.h"
 #include "kernels/preemption.h"
 #include "kernels/registry.h"
+#include "kernels/rewrite/casts.h"
 
 namespace tensord {
 namespace {
@@ -156,9 +157,28 @@ std::vector<int> Draft::AddStep(Step step, const std::vector<TensorInfo>& output
   return steps_.emplace_back(std::move(step)).outputs;
 }
 
+Status Draft::CastInputs(Step& step) {
+  TD_ASSIGN_OR_RETURN(step.attributes, ResolveAttributes(*step.op, step.attributes));
+  std::vector<TensorInfo> inputs;
+  for (const int value : step.inputs) inputs.push_back(info(value));
+  std::vector<DType> types = RequiredInputTypes(*step.op, {step.attributes, inputs});
+  // A step that reads only the program's inputs starts no pattern, and is best left whole.
+  if (types.empty() && std::ranges::any_of(step.inputs, [&](int v) { return v >= num_inputs_; }))
+    types = PromotedInputTypes(*step.op, {step.attributes, inputs});
+  for (size_t i = 0; i < types.size(); ++i) {
+    if (types[i] == inputs[i].dtype()) continue;
+    TD_ASSIGN_OR_RETURN(const Operator* cast, FindOperator("cast"));
+    TD_ASSIGN_OR_RETURN(const std::vector<int> converted,
+                        Add(*cast, {{"dtype", DTypeName(types[i])}}, {step.inputs[i]}));
+    step.inputs[i] = converted[0];
+  }
+  return {};
+}
+
 StatusOr<std::vector<int>> Draft::Add(const Operator& op, const Attributes& attributes,
                                       const std::vector<int>& inputs) {
   Step step = {&op, attributes, inputs};
+  TD_RETURN_IF_ERROR(CastInputs(step));
   TD_ASSIGN_OR_RETURN(const std::vector<TensorInfo> outputs, Infer(step));
   StatusOr<std::vector<Value>> folded = Evaluate(step, outputs);
   if (!folded.ok() && !op.reads_inputs) return folded.status().In(op.description.name);

@@ -68,6 +68,8 @@ class Draft {
   };
 
   StatusOr<std::vector<TensorInfo>> Infer(Step& step) const;
+  // Puts before a step the casts that its operator implies.
+  Status CastInputs(Step& step);
   // The outputs of a step as constants, if they can be had now.
   StatusOr<std::vector<Value>> Evaluate(const Step& step, const std::vector<TensorInfo>& outputs);
   std::vector<int> AddStep(Step step, const std::vector<TensorInfo>& outputs);

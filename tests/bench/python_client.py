@@ -44,6 +44,8 @@ def workloads(b: Bench) -> None:
         for case in WORKLOADS:
             x = case.memory()
             attributes: dict[str, object] = {} if case.op == "floor" else {"axis": case.axis}
+            if case.keeps_integers:
+                attributes["dtype"] = case.numpy_type.type
             if case.op == "reorg":
                 attributes = {"stride": 2, "layout": "nchw" if case.axis == 1 else "nhwc"}
             call = partial(getattr(td, case.op), td.array(x), **attributes)

@@ -35,10 +35,17 @@ class Case:
     def bytes(self) -> int:
         return math.prod(self.shape) * self.numpy_type.itemsize
 
+    @property
+    def keeps_integers(self) -> bool:
+        """Whether it asks for a total in the input's type, which is what most peers give."""
+        return self.op in ("sum", "mean", "sum_square") and self.numpy_type.kind != "f"
+
     def flags(self) -> list[str]:
         if self.op == "reorg":
             return ["--stride=2", f"--layout={'nchw' if self.axis == 1 else 'nhwc'}"]
-        return [] if self.op == "floor" else [f"--axis={self.axis}"]
+        if self.op == "floor":
+            return []
+        return [f"--axis={self.axis}", *[f"--dtype={self.dtype}"] * self.keeps_integers]
 
     def memory(self) -> Array:
         """Seeded values, with the padding."""

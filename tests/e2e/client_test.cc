@@ -132,12 +132,6 @@ TEST_P(ClientTest, BadCallsNameTheCauseAndTheDaemonServesOn) {
       Fails(sum.Run({x}, output(TensorInfo::Strided(kF32, {3}, {2}).value())), "overlaps itself"));
   EXPECT_TRUE(Fails(sum.Run({x}, {}, {.device = Device::kGpu}), "there is no OpenCL device",
                     StatusCode::kFailedPrecondition));
-  if (client_.is_local()) {
-    EXPECT_TRUE(Fails(sum.Run({x}, {x.View(Dense(kF32, {3})).value()}), "overlaps sum: input x"));
-    const Tensor shifted = x.View(Dense(kF32, {3}).PlacedAt(4)).value();
-    EXPECT_TRUE(Fails(client_.Operator("floor").Run({x.View(Dense(kF32, {3})).value()}, {shifted}),
-                      "or exactly the same elements"));
-  }
   EXPECT_TRUE(IsOk(sum.Run({x})));
 }
 

@@ -23,8 +23,8 @@ TEST(OpenClDaemonTest, RunsByEveryWayAndFromItsCacheAfterARestart) {
   SKIP_UNLESS_OK(HasDevice(daemon));
   for (const char* way : {"ring", "grpc", "tcp"}) ExpectRightOnGpu(daemon.Connect(way));
   const Client client = daemon.Connect();
-  EXPECT_TRUE(Fails(client.Run("sum", {client.Allocate(kF64, {2}).value()}, {}, kOnGpu),
-                    "sum: no OpenCL kernel", StatusCode::kUnimplemented));
+  EXPECT_TRUE(Fails(client.Run("top_k", {client.Allocate(kF32, {2}).value()}, {{"k", 1}}, kOnGpu),
+                    "top_k: it runs only on the CPU", StatusCode::kUnimplemented));
   EXPECT_TRUE(Eventually([&] {
     return daemon.Counter("sessions") == 1 && daemon.Counter("buffers") == 2;
   })) << "imports are let go";
@@ -152,8 +152,8 @@ TEST_F(OpenClLayerTest, ABacklogSpreadsAndOneProgramUsesBothDevices) {
   const Client client = daemon_->Connect();
   Graph graph;
   const std::string sums =
-      graph.Add("sum", {graph.Add("floor", {graph.AddInput()})}, {{"axis", 1}, {"dtype", "f64"}});
-  graph.AddOutput(graph.Add("mean", {sums}));
+      graph.Add("sum", {graph.Add("floor", {graph.AddInput()})}, {{"axis", 1}});
+  graph.AddOutput(graph.Add("top_k", {sums}, {{"k", 1}}, 2)[0]);
   const Program program = client.Prepare(graph).value();
   const Tensor x = Filled(client, Dense(kF32, {200, 1000}), Doubles(200'000, 1.5));
   const auto backlog_reaches_gpu = [&] {

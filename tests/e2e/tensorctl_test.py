@@ -31,7 +31,7 @@ def test_npy_as_numpy_writes_it(ctl, version, order, dtype):
     x = np.array(X * (1 + 2j) if "c" in dtype else X, dtype, order=order)
     with open(ctl.folder / "x.npy", "wb") as file:
         np.lib.format.write_array(file, x, version)
-    assert_same(ctl.run("sum", "x.npy", "--axis", 1), x.sum(1).astype(dtype))
+    assert_same(ctl.run("sum", "x.npy", "--axis", 1), x.sum(1))
 
 
 @pytest.mark.parametrize("x", [np.array(-1.5), np.zeros((3, 0), "f4"), np.ones((1,) * 8, "f2")])

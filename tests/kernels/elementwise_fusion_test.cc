@@ -63,6 +63,12 @@ const Case kIdioms[] = {
        return w("divide", {w("multiply", {w.x, Ramp(w)}), w(6)}); }},
     {"hard_swish by hard_sigmoid", "hard_swish", [](Writer& w) {
        return w("multiply", {w.x, w("divide", {Ramp(w), w(6)})}); }},
+    {"a ramp that wraps", "chain", [](Writer& w) {
+       const Name i = w.Cast(w("multiply", {w.x, w(1e6)}), "i16");
+       const Name sum = w("add", {i, w.graph.AddConstant<int16_t>({}, {3})});
+       return w("divide", {w("clip", {sum}, {{"min", 0}, {"max", 6}}), w(6)}); }},
+    {"constants of other types", "hard_sigmoid", [](Writer& w) {
+       return w("divide", {Ramp(w), w.graph.AddConstant<uint8_t>({}, {6})}); }},
     {"another slope", "chain", [](Writer& w) {
        return w("multiply", {w.x, w("hard_sigmoid", {w.x})}); }},
     {"relu", "relu", [](Writer& w) { return w("maximum", {w(0), w.x}); }},
@@ -101,10 +107,13 @@ const Case kChains[] = {
        return w.Cast(w("subtract", {w("multiply", {h, h}), h}), "f32"); }},
     {"wrapping", "chain", [](Writer& w) {
        const Name i = w.Cast(w("multiply", {w.x, w(50)}), "i8");
-       return w.Cast(w("divide", {w("multiply", {i, i}), i}), "f32"); }},
-    {"bytes alone", "cast mean chain", [](Writer& w) {
+       return w.Cast(w("divide", {w("multiply", {i, i}), i}, {{"dtype", "i8"}}), "f32"); }},
+    {"bytes alone", "cast max chain", [](Writer& w) {
        const Name u = w.Cast(w.x, "i8");
-       return w("maximum", {w("multiply", {w("bitwise_not", {u}), u}), w.Mean(u)}); }},
+       return w("maximum", {w("multiply", {w("bitwise_not", {u}), u}), w("max", {u})}); }},
+    {"promotion", "chain", [](Writer& w) {
+       const Name i = w.Cast(w("multiply", {w.x, w(50)}), "i8");
+       return w("add", {w("divide", {i, w.Cast(w.x, "u16")}), w.x}); }},
     {"quantizing", "chain", [](Writer& w) {
        const Name scale = w.Row();
        const Name zero = w.graph.AddConstant<int8_t>({4}, {1, 2, 3, 120});

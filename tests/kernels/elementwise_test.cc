@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numbers>
 
 #include "harness.h"
 #include "kernels/registry.h"
@@ -19,7 +20,7 @@ class ElementwiseTest : public BackendTest {
   // Small groups need programs of their own, which are slow to build, so they skip the wide one.
   bool Serves(DType dtype) const {
     if (GetParam() == "opencl_staged") return SizeOf(formula::LaneOf(dtype)) == 4;
-    return dtype != kComplex64 && (dtype != kF64 || !backend().is_opencl());
+    return dtype != kComplex64;
   }
 
   static testing::AssertionResult Agrees(const Comparison& result, double absolute = 0) {
@@ -59,9 +60,11 @@ TEST_P(ElementwiseTest, GivesExactValues) {
       {"add", {{kF16, {2048, 65504}}, {kF16, {1, 16}}}, {2048, kInf}},
       {"subtract", {{kU32, {0}}, {kU32, {1}}}, {0x1p32 - 1}},
       {"multiply", {{kI16, {300}}, {kI16, {-300}}}, {-24464}},
-      {"divide", {sevens, divisors}, {3, -3, -3, 3, 0, kMin32}},
-      {"divide", {{kI64, {-0x1p63}}, {kI64, {-1}}}, {-0x1p63}},
-      {"divide", {{kU64, {0x1p63}}, {kU64, {2}}}, {0x1p62}},
+      {"divide", {sevens, divisors}, {3.5, -3.5, -3.5, 3.5, kInf, -kMin32}},
+      {"divide", {{kU8, {128}}, {kU8, {255}}}, {128.0 / 255}},
+      {"divide", {sevens, divisors}, {3, -3, -3, 3, 0, kMin32}, {{"dtype", "i32"}}},
+      {"divide", {{kI64, {-0x1p63}}, {kI64, {-1}}}, {-0x1p63}, {{"dtype", "i64"}}},
+      {"divide", {{kU64, {0x1p63}}, {kU64, {2}}}, {0x1p62}, {{"dtype", "u64"}}},
       {"divide", {{kF32, {21, 1, 0, -0.0}}, {kF32, {7, 0, 0, 3}}}, {3, kInf, kNan, -0.0}},
       {"mod", {sevens, divisors}, {1, 1, -1, -1, 0, 0}},
       {"fmod", {sevens, divisors}, {1, -1, 1, -1, 0, 0}},
@@ -80,6 +83,9 @@ TEST_P(ElementwiseTest, GivesExactValues) {
       {"greater", {left, right}, {0, 0, 1, 0, 0}},
       {"greater_equal", {left, right}, {0, 1, 1, 0, 0}},
       {"less", {{kU64, {1}}, {kU64, {0x1p63}}}, {1}},
+      {"less", {{kI64, {-1, 1}}, {kU64, {0}}}, {1, 0}},
+      {"add", {p, q}, {0, 1, 1, 1}},
+      {"sqrt", {{kI64, {2, 0x1p62}}}, {std::numbers::sqrt2, 0x1p31}},
       {"logical_and", {p, q}, {0, 0, 0, 1}},
       {"logical_or", {p, q}, {0, 1, 1, 1}},
       {"logical_xor", {p, q}, {0, 1, 1, 0}},
@@ -139,21 +145,24 @@ TEST_P(ElementwiseTest, GivesTheValuesOfTheDefinitions) {
       {"tanh", {-1, -0.76159416, 0.96402758, 1}},
       {"relu", {0, 0, 2, kInf}},
       {"sigmoid", {0, 0.26894142, 0.88079708, 1}},
-      {"silu", {kNan, -0.26894142, 1.7615942, kInf}},
-      {"hard_swish", {kNan, -1.0 / 3, 5.0 / 3, kInf}},
+      {"silu", {0, -0.26894142, 1.7615942, kInf}},
+      {"hard_swish", {0, -1.0 / 3, 5.0 / 3, kInf}},
       {"softplus", {0, 0.31326169, 2.1269280, kInf}},
-      {"softsign", {kNan, -0.5, 2.0 / 3, kNan}},
-      {"mish", {kNan, -0.30340146, 1.9439590, kInf}},
+      {"softsign", {-1, -0.5, 2.0 / 3, 1}},
+      {"mish", {0, -0.30340146, 1.9439590, kInf}},
       {"leaky_relu", {-kInf, -0.01, 2, kInf}},
       {"elu", {-1, -0.63212056, 2, kInf}},
       {"hard_sigmoid", {0, 0.3, 0.9, 1}},
-      {"gelu", {kNan, -0.15865525, 1.9544997, kInf}},
+      {"gelu", {0, -0.15865525, 1.9544997, kInf}},
   };
-  const GuardedTensor x(Dense(kF32, {4}), {-kInf, -1, 2, kInf});
-  for (const auto& [op, wanted] : cases)
-    EXPECT_TRUE(AreClose(backend().Run(op, {}, x).Values(), wanted, 0, Tolerance(kF32))) << op;
-  EXPECT_TRUE(AreClose(backend().Run("gelu", {{"approximate", true}}, x).Values(),
-                       {kNan, -0.15880801, 1.9545977, kInf}, 0, Tolerance(kF32)));
+  for (const DType dtype : {kF32, kF64}) {
+    if (!Serves(dtype)) continue;
+    const GuardedTensor x(Dense(dtype, {4}), {-kInf, -1, 2, kInf});
+    for (const auto& [op, wanted] : cases)
+      EXPECT_TRUE(AreClose(backend().Run(op, {}, x).Values(), wanted, 0, Tolerance(kF32))) << op;
+    EXPECT_TRUE(AreClose(backend().Run("gelu", {{"approximate", true}}, x).Values(),
+                         {0, -0.15880801, 1.9545977, kInf}, 0, Tolerance(kF32)));
+  }
 }
 
 TEST_P(ElementwiseTest, EveryOperatorMatchesTheReferenceForEveryType) {
@@ -170,6 +179,10 @@ TEST_P(ElementwiseTest, EveryOperatorMatchesTheReferenceForEveryType) {
     // Near their zeros, these are only as accurate as their terms.
     const double absolute = name == "gelu" || name == "hard_sigmoid" ? 1e-7 : 0;
     for (const DType dtype : op.description.types) {
+      const auto outputs =
+          InferAll(name, attributes, std::vector(op.description.inputs.size(), Dense(dtype, {})));
+      ASSERT_TRUE(outputs.ok() || dtype == kBool) << name;
+      if (!outputs.ok() || !Serves(outputs->front().dtype())) continue;
       for (const Fill values : {Fill::kAnyBits, Fill::kModerate, Fill::kSpecial}) {
         if (!Serves(dtype)) continue;
         if (name == "gelu") attributes["approximate"] = random.Chance(0.5);
@@ -186,6 +199,25 @@ TEST_P(ElementwiseTest, EveryOperatorMatchesTheReferenceForEveryType) {
         EXPECT_TRUE(Agrees(RunBothAll(random, name, attributes, inputs)[0], absolute));
       }
     }
+  }
+}
+
+// OpenCL computes these with integers.
+TEST_P(ElementwiseTest, DoublesAreRoundedAsIeeeDemands) {
+  if (!Serves(kF64) || GetParam() == "reference") return;
+  Random random(5);
+  for (const Fill values : {Fill::kAnyBits, Fill::kModerate, Fill::kSpecial}) {
+    const TensorInfo info = Dense(kF64, {Scaled(5000)});
+    const GuardedTensors pair = {RandomTensor(random, info, values),
+                                 RandomTensor(random, info, values)};
+    const auto expect_same = [](const Comparison& result) {
+      EXPECT_TRUE(SameValues(ToDoubles(kF64, result.got), ToDoubles(kF64, result.wanted)))
+          << result.trace;
+    };
+    for (const char* op : {"add", "subtract", "multiply", "divide", "mod", "fmod"})
+      expect_same(RunBothAll(random, op, {}, pair)[0]);
+    for (const char* op : {"sqrt", "reciprocal", "ceil", "round", "trunc"})
+      expect_same(RunBoth(random, op, {}, pair[0]));
   }
 }
 
@@ -288,13 +320,13 @@ TEST(ElementwiseRulesTest, RefusalsNameTheCause) {
     Attributes attributes = {};
   } cases[] = {
       {"add", {x, Dense(kF32, {2})}, "[2,3] and [2] have extents 3 and 2"},
-      {"add", {x, Dense(kI32, {})}, "a has type f32 but b has type i32"},
+      {"bitwise_or", {Dense(kU64, {}), Dense(kI8, {})}, "a has type u64 and b has type i8"},
+      {"subtract", {Dense(kBool, {}), Dense(kBool, {})}, "not defined for bool"},
       {"add", {Dense(kF32, {}, 2), Dense(kF32, {}, 3)}, "b has 3 channels"},
       {"add", {quantized, quantized}, "a is quantized"},
       {"add", {Dense(kF32, {huge, 1}), Dense(kF32, {huge})}, "overflow"},
       {"power", {x, Dense(kComplex64, {})}, "b has type complex64"},
-      {"select", {x, x, x}, "condition has type f32"},
-      {"exp", {Dense(kI32, {})}, "x has type i32"},
+      {"exp", {Dense(kI32, {})}, "dtype is i32, but the result is f64", {{"dtype", "i32"}}},
       {"clip", {x}, "neither may be NaN", {{"min", kNan}}},
       {"cast", {x}, "dtype is 'complex64'", {{"dtype", "complex64"}}},
       {"quantize", {x, Dense(kF32, {2}), Dense(kU8, {})}, "scale is f32[2]"},

@@ -297,8 +297,9 @@ int64_t BackendTest::Scaled(int64_t amount) const {
 }
 
 std::vector<DType> BackendTest::Types() const {
-  if (!backend().is_opencl()) return {kAllDTypes.begin(), kAllDTypes.end() - 1};
-  if (GetParam() == "opencl" || FromEnvironment("TENSORD_TEST_MATRIX", 0) == 1) return MainTypes();
+  if (!backend().is_opencl() || FromEnvironment("TENSORD_TEST_MATRIX", 0) == 1)
+    return {kAllDTypes.begin(), kAllDTypes.end() - 1};
+  if (GetParam() == "opencl") return MainTypes();
   return {DType::kF32};
 }
 

@@ -38,6 +38,9 @@ class ReduceTest : public BackendTest {
   static std::vector<double> Bounds(const std::string& op, Attributes attributes,
                                     const GuardedTensor& input, const std::vector<double>& wanted) {
     std::vector<double> bounds(wanted.size());
+    const auto dtype = attributes.find("dtype");
+    const bool wide = dtype != attributes.end() && dtype->second == Attribute("f64");
+    const double relative = wide ? 1e-11 : 1e-5;
     const double terms =
         static_cast<double>(input.info().num_values()) / static_cast<double>(wanted.size());
     if (op == "sum" || op == "mean") {
@@ -47,10 +50,10 @@ class ReduceTest : public BackendTest {
       const GuardedTensor absolute(Dense(kF64, input.info().shape(), input.info().channels()),
                                    magnitudes);
       bounds = Backend("reference").Run(op, attributes, absolute).Values();
-      for (double& bound : bounds) bound *= 1e-5;
+      for (double& bound : bounds) bound *= relative;
     } else if (op != "min" && op != "max") {
       for (size_t i = 0; i < wanted.size(); ++i)
-        bounds[i] = std::abs(wanted[i]) * (1e-5 + (op == "prod" ? terms * 1e-7 : 0));
+        bounds[i] = std::abs(wanted[i]) * (relative + (op == "prod" ? terms * 1e-7 : 0));
     }
     return bounds;
   }
@@ -92,13 +95,14 @@ class ReduceTest : public BackendTest {
                               random.Pick<int64_t>({1, 1, 1, 1, 3}))
                       : Dense(dtype, {random.Int(1, 32)});
         Attributes attributes = RandomAxes(random, info.rank());
-        if (dtype == kBool || random.Chance(0.35)) {
+        const bool quantized = IsInteger(dtype) && SizeOf(dtype) <= 4 && random.Chance(0.4);
+        if (random.Chance(0.5)) {
           attributes["dtype"] =
               DTypeName(IsFloat(dtype) ? random.Pick<DType>({kF32, kF16, kBF16, kF64})
-                                       : random.Pick<DType>({kI32, kI64, kF32, kF64}));
+                        : quantized    ? random.Pick<DType>({kI32, kI64, kF32, kF64})
+                                       : kAllDTypes[random.Int(0, 11)]);
         }
-        if (IsInteger(dtype) && SizeOf(dtype) <= 4 && random.Chance(0.4))
-          Quantize(random, op, info, attributes);
+        if (quantized) Quantize(random, op, info, attributes);
         const bool extreme = op == "min" || op == "max";
         Check(random, op, attributes,
               RandomTensor(random, info,
@@ -181,7 +185,7 @@ TEST_P(ReduceTest, NarrowShapesMatchTheReference) {
       const GuardedTensor input(Dense(dtype, shape));
       input.Write(random.Fill(input.info(), Values::kModerate));
       Attributes attributes = {{"axis", 1}};
-      if (dtype == kBool) attributes["dtype"] = "i32";
+      if (IsInteger(dtype) && random.Chance(0.5)) attributes["dtype"] = DTypeName(dtype);
       Check(random, random.Pick<std::string>({"sum", "mean", "sum_square", "max"}), attributes,
             input);
     }
@@ -199,9 +203,9 @@ TEST_P(ReduceTest, IntegerMeansAreExactAtTheEndsOfTheRange) {
       std::vector<double> values(terms * 3);
       for (size_t i = 0; i < values.size(); ++i) values[i] = columns[i % 3];
       --values[2];
-      ASSERT_TRUE(
-          SameValues(BackendTest::Values("mean", {{"axis", 0}}, {Dense(dtype, {terms, 3}), values}),
-                     {highest, columns[1], highest - 1}))
+      ASSERT_TRUE(SameValues(BackendTest::Values("mean", {{"axis", 0}, {"dtype", DTypeName(dtype)}},
+                                                 {Dense(dtype, {terms, 3}), values}),
+                             {highest, columns[1], highest - 1}))
           << terms << " terms of " << DTypeName(dtype);
     }
   }
@@ -240,15 +244,30 @@ TEST_P(ReduceTest, KnownValues) {
       {"InfinitiesCancel", "sum", {}, Dense(kF32, {2}), {-kInf, kInf}, {kNan}},
       {"ZeroTimesInfinity", "prod", {}, Dense(kF32, {3}), {0, 2, kInf}, {kNan}},
       {"SignedZeroProduct", "prod", {}, Dense(kF32, {2}), {0, -2}, {-0.0}},
-      {"Wraps", "sum", {}, Dense(kU8, {2}), {200, 100}, {44}},
-      {"Widens", "sum", {{"dtype", "i32"}}, Dense(kU8, {2}), {200, 100}, {300}},
+      {"Wraps", "sum", {{"dtype", "u8"}}, Dense(kU8, {2}), {200, 100}, {44}},
+      {"Widens", "sum", {}, Dense(kU8, {2, 2}), {255, 255, 255, 255}, {1020}},
+      {"Counts", "sum", {}, Dense(kBool, {3}), {1, 0, 1}, {2}},
+      {"MeanOfIntegers", "mean", {}, Dense(kU8, {2}), {1, 2}, {1.5}},
+      {"Doubles", "sum", {}, Dense(kF64, {3}), {0x1p52, 1, -0x1p52}, {1}},
+      {"GreatestDouble", "max", {}, Dense(kF64, {3}), {-1e300, 0.1, 1e-320}, {0.1}},
+      {"ProductOfDoubles",
+       "prod",
+       {},
+       Dense(kF64, {3}),
+       {0x1p1000, -0x1p900, 0x3p-1000},
+       {-0x3p900}},
       {"MeanTruncates",
        "mean",
-       {{"axis", 1}},
+       {{"axis", 1}, {"dtype", "i8"}},
        Dense(kI8, {2, 2}),
        {-128, -127, 127, 126},
        {-127, 126}},
-      {"MeanOfHugeIntegers", "mean", {}, Dense(kI64, {3}), {-0x1p63, -0x1p63, -0x1p63}, {-0x1p63}},
+      {"MeanOfHugeIntegers",
+       "mean",
+       {{"dtype", "i64"}},
+       Dense(kI64, {3}),
+       {-0x1p63, -0x1p63, -0x1p63},
+       {-0x1p63}},
       {"SquareOfAHugeInteger",
        "sum_square",
        {{"dtype", "f64"}},
@@ -257,7 +276,7 @@ TEST_P(ReduceTest, KnownValues) {
        {5 * 0x1p126}},
       {"MeanOfWordsTruncates",
        "mean",
-       {{"axis", 1}},
+       {{"axis", 1}, {"dtype", "u32"}},
        Dense(kU32, {1, 3}),
        {4294967295, 4294967295, 4294967294},
        {4294967294}},
@@ -308,6 +327,41 @@ TEST_P(ReduceTest, ProductSurvivesLanesThatWouldOverflow) {
   std::vector<double> values(8192);
   for (size_t i = 0; i < values.size(); ++i) values[i] = i % 2 == 0 ? 0x1p100 : 0x1p-100;
   EXPECT_TRUE(SameValues(BackendTest::Values("prod", {}, {Dense(kF32, {8192}), values}), {1}));
+}
+
+TEST_P(ReduceTest, AnF64SumOfFloatsIsAddedInF64) {
+  std::vector<double> values;
+  for (int i = 0; i < 100; ++i) values.insert(values.end(), {1e8, 1, -1e8, 1, 1});
+  EXPECT_TRUE(SameValues(
+      BackendTest::Values("sum", {{"dtype", "f64"}}, {Dense(kF32, {500}), values}), {300}));
+}
+
+TEST_P(ReduceTest, OnlyTheResultOfASumCanOverflow) {
+  constexpr double kHuge = 0x1p127;
+  for (const auto& [terms, outputs] : {std::pair{6, 40}, {200, 40}, {Scaled(100'000) * 2, 3}}) {
+    for (const int axis : {0, 1}) {
+      // Each output's terms turn negative halfway, and one of them is halved; but not the last's.
+      std::vector<double> values(int64_t{terms} * outputs);
+      for (int64_t i = 0; i < std::ssize(values); ++i) {
+        const int64_t term = axis == 0 ? i / outputs : i % terms;
+        const bool last = (axis == 0 ? i % outputs : i / terms) == outputs - 1;
+        values[i] = last || term < terms / 2 ? kHuge : term == terms - 1 ? -kHuge / 2 : -kHuge;
+      }
+      const GuardedTensor x(Dense(kF32, axis == 0 ? Shape{terms, outputs} : Shape{outputs, terms}),
+                            values);
+      std::vector wanted(outputs, kHuge / 2);
+      wanted.back() = kInf;
+      EXPECT_TRUE(SameValues(BackendTest::Values("sum", {{"axis", axis}}, x), wanted)) << terms;
+      EXPECT_EQ(BackendTest::Values("mean", {{"axis", axis}}, x).back(), kHuge) << terms;
+    }
+  }
+}
+
+TEST_P(ReduceTest, AnyByteButZeroCountsOnce) {
+  const GuardedTensor x(Dense(kBool, {4}));
+  x.Write({std::byte{2}, std::byte{0}, std::byte{255}, std::byte{1}});
+  EXPECT_TRUE(SameValues(BackendTest::Values("sum", {}, x), {3}));
+  EXPECT_TRUE(SameValues(BackendTest::Values("argmax", {}, x), {0}));
 }
 
 TEST_P(ReduceTest, BitsDoNotDependOnAlignmentOrWindowOrder) {

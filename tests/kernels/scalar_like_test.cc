@@ -17,7 +17,6 @@ TEST(ScalarLikeTest, TakesTheTypeOfItsInput) {
       {DType::kBF16, {{"integer", 257}}, 256},
       {DType::kI8, {{"integer", -128}}, -128},
       {DType::kU8, {{"integer", 255}}, 255},
-      {DType::kBool, {{"integer", 1}}, 1},
       {DType::kI64, {{"integer", int64_t{1} << 40}}, 0x1p40},
   };
   for (const auto& [dtype, attributes, wanted] : cases) {
@@ -28,16 +27,21 @@ TEST(ScalarLikeTest, TakesTheTypeOfItsInput) {
   }
 }
 
+TEST(ScalarLikeTest, TakesAnotherTypeWhereNumPyDoes) {
+  EXPECT_EQ(Infer("scalar_like", {{"value", 2.0}}, Pair(DType::kU8))->dtype(), DType::kF64);
+  EXPECT_EQ(Infer("scalar_like", {{"integer", 1}}, Pair(DType::kBool))->dtype(), DType::kI64);
+  EXPECT_EQ(Infer("scalar_like", {{"integer", 256}, {"widen", true}}, Pair(DType::kU8))->dtype(),
+            DType::kI64);
+}
+
 TEST(ScalarLikeTest, RefusesWhatTheTypeCannotHold) {
   const struct {
     DType dtype;
     Attributes attributes;
     const char* says;
   } cases[] = {
-      {DType::kU8, {{"value", 2.0}}, "x is u8, where a float is needed"},
       {DType::kU8, {{"integer", 256}}, "256 does not fit"},
       {DType::kU64, {{"integer", -1}}, "-1 does not fit"},
-      {DType::kBool, {{"integer", 2}}, "2 does not fit"},
       {DType::kF32, {}, "just one"},
       {DType::kF32, {{"value", 1.0}, {"integer", 1}}, "just one"},
   };

@@ -25,7 +25,9 @@ TEST(ShapeRulesTest, InferOutputs) {
       {"sum",
        {{"axis", Ints{0, -1}}, {"keep_dims", true}},
        Dense(kU8, {2, 3, 4}, 3),
-       "u8[1,3,1]x3"},
+       "u64[1,3,1]x3"},
+      {"prod", {}, Dense(kBool, {2}), "i64[]"},
+      {"mean", {}, Dense(kI8, {0}), "f64[]"},
       {"mean", {{"axis", 1}, {"dtype", "f32"}}, Dense(kBool, {2, 0}), "f32[2]"},
       {"max", {{"axis", 0}}, Dense(kBool, {2, 3}), "bool[3]"},
       {"argmin", {{"axis", -2}}, Dense(kF32, {2, 3, 4}), "i32[2,4]"},
@@ -72,19 +74,19 @@ TEST(ShapeRulesTest, RefusalsNameTheCause) {
       {"sum", {{"axis", 0}}, Dense(kF32, {}), "a scalar has no axes"},
       {"sum", {{"axes", 0}}, image, "no attribute 'axes'; it takes axis, keep_dims"},
       {"sum", {{"axis", "x\n"}}, image, "axis is the string 'x\\x0a'; its type must be ints"},
-      {"sum", {{"dtype", "i32"}}, image, "for a f32 input it must be one of f32, f16"},
-      {"sum", {}, Dense(kBool, {2}), "dtype is not given"},
+      {"mean", {{"dtype", "i32"}}, image, "for a f32 input it must be one of f32, f16"},
+      {"sum", {{"dtype", "bool"}}, Dense(kBool, {2}), "dtype is bool"},
       {"sum", {{"out_scale", 2.0}}, image, "the input has no scale"},
       {"sum", {{"out_scale", kNan}}, quantized, "must be positive and finite"},
       {"sum", {{"out_zero_point", 256}}, quantized, "zero point is 256"},
       {"sum", {}, With(Dense(kU8, {2}), {{1, 2}, {0, 0}, 0}), "per channel"},
       {"sum", {}, Dense(kF32, {kDynamic}), "dynamic"},
-      {"mean", {}, Dense(kI32, {0}), "mean of nothing"},
+      {"mean", {{"dtype", "i32"}}, Dense(kI32, {0}), "mean of nothing"},
       {"max", {}, Dense(kComplex64, {2}), "max: input x has type complex64"},
       {"argmax", {{"axis", 1}}, Dense(kF32, {3, 0}), "empty"},
       {"argmax", {{"dtype", "u8"}}, image, "dtype is 'u8'; it must be one of i32, u32, i64"},
       {"argmax", {}, Dense(kU8, {int64_t{3} << 30}), "cannot number"},
-      {"floor", {}, Dense(kI32, {2}), "floor: input x has type i32; it must be one of f32"},
+      {"floor", {}, quantized, "floor: x is quantized"},
       {"reorg", {}, image, "stride is required"},
       {"reorg", {{"stride", 0}}, image, "reorg: stride is 0"},
       {"reorg", {{"stride", -1}}, image, "stride is -1"},
@@ -104,7 +106,6 @@ TEST(KernelTableTest, ReductionsHaveVectorKernelsAndUseExtensionsWhereTheyExist)
     for (const DType dtype : FindOperator(name).value()->description.types) {
       Attributes attributes;
       if (name == "reorg") attributes["stride"] = 2;
-      if (name != "reorg" && dtype == kBool) attributes["dtype"] = "i32";
       const TensorInfo input = Dense(dtype, {1, 2, 2, 100});
       const Sequence sequence =
           OneStep(name, attributes, input, Infer(name, attributes, input).value());
@@ -113,8 +114,7 @@ TEST(KernelTableTest, ReductionsHaveVectorKernelsAndUseExtensionsWhereTheyExist)
       Isa wanted = kSimdIsa;
       if (dtype == kF16 && !sums && name != "prod" && name != "reorg" && isa.Has(Isa::kNeonFp16))
         wanted = Isa::kNeonFp16;
-      // Sums that wrap need no widening.
-      if ((dtype == kI8 || dtype == kU8) && name == "mean" && isa.Has(Isa::kNeonDotProd))
+      if ((dtype == kI8 || dtype == kU8) && sums && isa.Has(Isa::kNeonDotProd))
         wanted = Isa::kNeonDotProd;
       const std::string kernel = CpuSequence(sequence, isa).kernels()[0];
       EXPECT_TRUE(kernel.starts_with(std::string(IsaName(wanted)) + "/")) << kernel;

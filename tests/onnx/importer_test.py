@@ -70,6 +70,7 @@ def test_all_that_is_missing_is_listed_at_once(td):
         ("y = Add(x)", "input 1 is required"),
         ("y = Softmax<axis = 1.5>(x)", "axis has the wrong type"),
         ("y = MatMul(x, x)", "matmul"),
+        ("i = Cast<to = 6>(x)  y = Add(x, i)", "types f32 and i32; they must match"),
     ],
 )
 def test_mistakes_are_found_at_load(td, body, says):

@@ -47,7 +47,7 @@ def test_other_arrays_go_through_a_reused_buffer(td):
 
 def test_out_dtype_and_quantization(td):
     x = np.array([[200, 100]], "u1")
-    assert td.sum(x) == 44 and td.sum(x, dtype="i8").dtype == np.int64
+    assert td.sum(x) == 300 and td.sum(x, dtype="u1") == 44
     assert td.argmin(x, 1, out=np.zeros(1, "i8")).tolist() == [1]
     assert td.sum(x, 1, out=np.zeros(1, "f4")).tolist() == [300]
     assert td.mean(x, scale=0.5, zero_point=100, dtype="float32") == 25

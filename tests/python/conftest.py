@@ -3,6 +3,7 @@ import socket
 import numpy as np
 import pytest
 import tensord
+from skipping import need
 
 
 @pytest.fixture(scope="session")
@@ -18,6 +19,21 @@ def td(address, tmp_path_factory):
         threads=2, opencl_device="none", listen=address, cache_dir=cache
     ) as connection:
         yield connection
+
+
+@pytest.fixture(scope="session")
+def with_opencl(tmp_path_factory):
+    # The session's other daemons use the same OpenCL binaries.
+    with tensord.spawn(threads=2, cache_dir=tmp_path_factory.getbasetemp() / "cache") as connection:
+        need(connection.info().opencl_device, "there is no OpenCL device")
+        yield connection
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def on(request):
+    """A connection, and one of its devices."""
+    device = request.param
+    return request.getfixturevalue("td" if device == "cpu" else "with_opencl"), device
 
 
 @pytest.fixture(scope="session")

@@ -56,7 +56,7 @@ def test_pairs_broadcast(td, data, op):
 @given(data=st.data(), op=st.sampled_from(["subtract", "maximum", "less"]), first=st.booleans())
 def test_a_number_takes_the_type_of_the_array(td, data, op, first):
     x = draw_array(data, td)
-    number = data.draw(st.integers(0, 127) | st.just(0.1 if x.dtype.kind == "f" else np.int64(1)))
+    number = data.draw(st.integers(0, 127) | st.just(0.1 if x.dtype.kind == "f" else True))
     step = -1 if first else 1
     wanted = getattr(np, op)(*[x, np.full(1, number, x.dtype)][::step])
     assert_same(getattr(td, op)(*[x, number][::step]), wanted)

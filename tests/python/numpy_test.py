@@ -75,17 +75,15 @@ def test_sums(td, data, op):
     terms = x.astype("f8") ** (2 if op == "sum_square" else 1)
     reduce = np.mean if op == "mean" else np.sum
     got = getattr(td, op)(x, dtype="float64", **how)
-    assert np.all(abs(got - reduce(terms, **how)) <= 1e-5 * reduce(abs(terms), **how))
+    assert np.all(abs(got - reduce(terms, **how)) <= 1e-13 * reduce(abs(terms), **how))
 
 
 @seeded
 @given(data=st.data(), op=st.sampled_from(["sum", "prod"]))
-def test_integers_wrap_in_their_own_type(td, data, op):
+def test_integers_are_totalled_in_64_bits(td, data, op):
     x = draw_array(data, td, TYPES[3:])
     how = draw_axes(data, x)
-    np.testing.assert_array_equal(
-        getattr(td, op)(x, **how), getattr(np, op)(x, dtype=x.dtype, **how), strict=True
-    )
+    np.testing.assert_array_equal(getattr(td, op)(x, **how), getattr(np, op)(x, **how), strict=True)
 
 
 @seeded

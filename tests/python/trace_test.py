@@ -24,6 +24,7 @@ ROW = np.array([1, -2, 3, 0.5], "f4")
         lambda x: (x.reshape(2, -1), x.reshape((12,)), x.transpose(1, 0), x.transpose()),
         lambda x: (x.astype("i4") << 2 | 1, 12 >> x.astype("i4") & 6, x.astype(np.uint8) - 1),
         lambda x: (x, x, x[...]),
+        lambda x: (x.astype("u1") / 255, 2 / x.astype("i2")[1:], x.astype("u1") * 0.5 + ROW),
     ],
 )
 def test_pythons_operators(td, function):
@@ -41,6 +42,18 @@ def test_basic_indexing(td, data):
     x = draw_array(data, td)
     key = data.draw(arrays.basic_indices(x.shape, max_dims=6, allow_newaxis=True))
     np.testing.assert_array_equal(td.trace(lambda y: y[key])(x), x[key], strict=True)
+
+
+@pytest.mark.parametrize("step", [None, 2, -1, -2, -7, 1 << 70, -(1 << 70)])
+def test_slices_of_any_bounds(td, step):
+    bounds = [None, *range(-7, 8), -9, 1 << 70, -(1 << 70)]
+    keys = [slice(start, stop, step) for start in bounds for stop in bounds]
+    for part in range(0, len(keys), 19):
+        some = keys[part : part + 19]
+        program = td.trace(lambda y, some=some: [y[key] for key in some])
+        for x in np.arange(5), np.arange(1), np.arange(0):
+            for key, got in zip(some, program(x), strict=True):
+                assert got.tolist() == x[key].tolist(), key
 
 
 def test_constants_keep_the_content_that_they_had(td, remote):
@@ -66,11 +79,9 @@ def test_lists_parts_and_computed_attributes(td):
 @pytest.mark.parametrize(
     "function, kind, says",
     [
-        (lambda x: x / 255, tensord.InvalidArgumentError, "u8, where a float is needed"),
-        (lambda x: x / x, tensord.InvalidArgumentError, "u8, where a float is needed"),
-        (lambda x: x * 0.5, tensord.InvalidArgumentError, "u8, where a float is needed"),
         (lambda x: x + 256, tensord.InvalidArgumentError, "256 does not fit"),
-        (lambda x: x + ROW, tensord.InvalidArgumentError, "f32"),
+        (lambda x: x & ROW, tensord.InvalidArgumentError, "b has type f32"),
+        (lambda x: x[-5], tensord.InvalidArgumentError, "extent"),
         (lambda x: x[4], tensord.InvalidArgumentError, "extent"),
         (lambda x: x[[0, 1]], IndexError, "use gather"),
         (lambda x: x[..., ...], IndexError, "one ellipsis"),

@@ -85,13 +85,13 @@ TEST_F(CatalogTest, TemporariesShareAnArenaByLifetime) {
 
 TEST_F(CatalogTest, AProgramIsCutWhereTheGpuCannotGoOn) {
   Graph graph;
-  const std::string wide =
-      graph.Add("sum", {graph.Add("floor", {graph.AddInput()})}, {{"axis", 0}, {"dtype", "f64"}});
-  graph.AddOutput(graph.Add("floor", {graph.Add("mean", {wide})}));
+  const std::string sums =
+      graph.Add("sum", {graph.Add("floor", {graph.AddInput()})}, {{"axis", 0}});
+  graph.AddOutput(graph.Add("floor", {graph.Add("top_k", {sums}, {{"k", 1}}, 2)[0]}));
   const auto plan = PlanFor(graph, Dense(kF32, {8, 8})).value();
   ASSERT_EQ(plan->route.legs.size(), 3);
   EXPECT_TRUE(IsOk(plan->route.legs[0].segment->gpu_support));
-  EXPECT_TRUE(Fails(plan->route.legs[1].segment->gpu_support, "mean: no OpenCL kernel reduces f64",
+  EXPECT_TRUE(Fails(plan->route.legs[1].segment->gpu_support, "top_k: it runs only on the CPU",
                     StatusCode::kUnimplemented));
 }
 

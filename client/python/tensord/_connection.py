@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tensord import _core
+from tensord._clip import Clip
 from tensord._description import Attribute, Description
 from tensord._futures import Reaper
 from tensord._model import Model, ModelDescription, describe
@@ -80,7 +81,8 @@ class Connection:
             raise AttributeError(f"the daemon has no operator {name!r}; {hint}")
         if name not in self._operators:
             description = self._descriptions[name]
-            self._operators[name] = Operator(description, self._client, self._reaper, self._handles)
+            kind = Clip if name == "clip" else Operator
+            self._operators[name] = kind(description, self._client, self._reaper, self._handles)
         return self._operators[name]
 
     def __enter__(self) -> "Connection":

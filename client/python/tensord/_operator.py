@@ -110,8 +110,10 @@ class Operator:
             and "dtype" in self._description.keywords
             and attributes.get("dtype") is None
         ):
-            attributes["dtype"] = out.dtype
-        return inputs[:-2] + match_types(*inputs[-2:]) if self._takes_pair else inputs
+            attributes["dtype"] = out.dtype.type  # Its repr is far quicker than the dtype's.
+        if self._takes_pair:
+            return inputs[:-2] + match_types(self.__name__, *inputs[-2:])
+        return inputs
 
     def _record(self, trace: Trace, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         description = self._description

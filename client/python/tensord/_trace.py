@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NoReturn
+from typing import Any, NoReturn, SupportsIndex
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -46,11 +46,6 @@ class Trace:
         names = self.graph.add(op, operands, attributes, sources, results)
         return tuple(Symbol(self, name) for name in names)
 
-    def number_like(self, x: "Symbol", number: int | float) -> Any:
-        """A constant that will have the type of `x`, which is not known until a run."""
-        kind = "value" if isinstance(number, float) else "integer"
-        return self.operators("scalar_like")(x, **{kind: number})
-
 
 def _method(op: str, reflected: bool = False) -> Callable[..., "Symbol"]:
     def call(*operands: Any) -> "Symbol":
@@ -82,6 +77,7 @@ class Symbol:
     __add__, __radd__ = _method("add"), _method("add", True)
     __sub__, __rsub__ = _method("subtract"), _method("subtract", True)
     __mul__, __rmul__ = _method("multiply"), _method("multiply", True)
+    __truediv__, __rtruediv__ = _method("divide"), _method("divide", True)
     __mod__, __rmod__ = _method("mod"), _method("mod", True)
     __pow__, __rpow__ = _method("power"), _method("power", True)
     __matmul__, __rmatmul__ = _method("matmul"), _method("matmul", True)
@@ -95,17 +91,6 @@ class Symbol:
     __gt__, __ge__ = _method("greater"), _method("greater_equal")
     __eq__, __ne__ = _method("equal"), _method("not_equal")  # type: ignore[assignment]
     T = property(_method("transpose"))
-
-    def __truediv__(self, other: Any) -> Any:
-        return self.trace.operators("divide")(self._as_float(), other)
-
-    def __rtruediv__(self, other: Any) -> Any:
-        return self.trace.operators("divide")(other, self._as_float())
-
-    def _as_float(self) -> "Symbol":
-        """Makes a run fail if this holds integers, which `divide` truncates and `/` must not."""
-        self.trace.number_like(self, 1.0)
-        return self
 
     def astype(self, dtype: DTypeLike) -> Any:
         return self.trace.operators("cast")(self, dtype=np.dtype(dtype))
@@ -158,7 +143,12 @@ def _as_range(item: int | slice) -> tuple[int, int, int]:
     step = 1 if item.step is None else item.step
     first, beyond = (0, _FAR) if step > 0 else (-1, -_FAR)
     start = first if item.start is None else item.start
-    return start, beyond if item.stop is None else item.stop, step
+    stop = beyond if item.stop is None else item.stop
+    return _near(start), _near(stop), _near(step)
+
+
+def _near(index: SupportsIndex) -> int:
+    return max(-_FAR, min(operator.index(index), _FAR))
 
 
 def refuse_run_options(out: object, device: str, priority: str, timeout: float | None) -> None:

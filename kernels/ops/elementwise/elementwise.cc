@@ -8,6 +8,8 @@
 
 #include "core/errors.h"
 #include "kernels/formula/plans.h"
+#include "kernels/ops/elementwise/typing.h"
+#include "kernels/promotion.h"
 
 namespace tensord::ops::elementwise {
 namespace {
@@ -16,17 +18,7 @@ using formula::Code;
 using formula::Formula;
 using enum Code;
 using enum DType;
-
-enum Kinds : uint8_t { kReals = 1, kIntegers = 2, kNumbers = 3, kBools = 4, kBits = 6, kAny = 7 };
-
-std::vector<DType> TypesOf(Kinds kinds) {
-  std::vector<DType> types;
-  std::ranges::copy_if(kAllDTypes, std::back_inserter(types), [kinds](DType dtype) {
-    const int kind = IsFloat(dtype) ? kReals : IsInteger(dtype) ? kIntegers : kBools;
-    return (kinds & kind) != 0 && dtype != kComplex64;
-  });
-  return types;
-}
+using enum Typing;
 
 StatusOr<Shape> Broadcast(const Call& call) {
   Shape shape;
@@ -46,139 +38,151 @@ StatusOr<Shape> Broadcast(const Call& call) {
   return shape;
 }
 
-// For operators whose last inputs are a and b.
-StatusOr<Shape> CheckPair(const Call& call) {
-  const DType a = call.inputs.end()[-2].dtype();
-  const DType b = call.inputs.back().dtype();
-  if (a == b) return Broadcast(call);
-  return InvalidArgument("a has type %s but b has type %s; they must match", DTypeName(a),
-                         DTypeName(b));
-}
-
 struct Row {
   const char* name;
   Code code;
-  Kinds kinds;
+  Typing typing;
   const char* help;
   bool swaps = false;  // The code takes b, then a.
 };
 
 // clang-format off
 constexpr Row kBinary[] = {
-    {"add", kAdd, kNumbers, "a + b. Inputs broadcast as in NumPy, and integers wrap."},
-    {"subtract", kSubtract, kNumbers, "a - b."},
-    {"multiply", kMultiply, kNumbers, "a * b."},
-    {"divide", kDivide, kNumbers, "a / b. Integers truncate, and give 0 where b is 0."},
-    {"minimum", kMinimum, kNumbers, "The smaller of a and b. NaN wins."},
-    {"maximum", kMaximum, kNumbers, "The larger of a and b. NaN wins."},
-    {"mod", kMod, kNumbers, "The remainder of a / b, with the sign of b."},
-    {"fmod", kFmod, kNumbers, "The remainder of a / b, with the sign of a."},
-    {"prelu", kPrelu, kNumbers, "a * b where a is negative, and a elsewhere."},
-    {"equal", kEqual, kAny, "Whether a == b."},
-    {"not_equal", kNotEqual, kAny, "Whether a != b."},
-    {"less", kLess, kAny, "Whether a < b."},
-    {"less_equal", kLessEqual, kAny, "Whether a <= b."},
-    {"greater", kLess, kAny, "Whether a > b.", true},
-    {"greater_equal", kLessEqual, kAny, "Whether a >= b.", true},
-    {"logical_and", kAnd, kBools, "Whether both a and b are true."},
-    {"logical_or", kOr, kBools, "Whether a or b is true."},
-    {"logical_xor", kXor, kBools, "Whether just one of a and b is true."},
-    {"bitwise_and", kAnd, kBits, "a & b."},
-    {"bitwise_or", kOr, kBits, "The bits that are set in a or in b."},
-    {"bitwise_xor", kXor, kBits, "a ^ b."},
-    {"shift_left", kShiftLeft, kIntegers, "a << b. A count out of range shifts all bits out."},
-    {"shift_right", kShiftRight, kIntegers, "a >> b, keeping the sign of a."},
+    {"add", kAdd, kCommon, "a + b. Inputs broadcast and are promoted as in NumPy. Integers wrap."},
+    {"subtract", kSubtract, kNumeric, "a - b."},
+    {"multiply", kMultiply, kCommon, "a * b."},
+    {"divide", kDivide, kQuotient, "a / b. Integers give f64, or truncate to an integer dtype."},
+    {"power", kPower, kBoolAsByte, "a to the power of b."},
+    {"minimum", kMinimum, kCommon, "The smaller of a and b. NaN wins."},
+    {"maximum", kMaximum, kCommon, "The larger of a and b. NaN wins."},
+    {"mod", kMod, kBoolAsByte, "The remainder of a / b, with the sign of b."},
+    {"fmod", kFmod, kBoolAsByte, "The remainder of a / b, with the sign of a."},
+    {"prelu", kPrelu, kBoolAsByte, "a * b where a is negative, and a elsewhere."},
+    {"equal", kEqual, kTest, "Whether a == b."},
+    {"not_equal", kNotEqual, kTest, "Whether a != b."},
+    {"less", kLess, kTest, "Whether a < b."},
+    {"less_equal", kLessEqual, kTest, "Whether a <= b."},
+    {"greater", kLess, kTest, "Whether a > b.", true},
+    {"greater_equal", kLessEqual, kTest, "Whether a >= b.", true},
+    {"logical_and", kAnd, kLogical, "Whether both a and b are true."},
+    {"logical_or", kOr, kLogical, "Whether a or b is true."},
+    {"logical_xor", kXor, kLogical, "Whether just one of a and b is true."},
+    {"bitwise_and", kAnd, kBitwise, "a & b."},
+    {"bitwise_or", kOr, kBitwise, "The bits that are set in a or in b."},
+    {"bitwise_xor", kXor, kBitwise, "a ^ b."},
+    {"shift_left", kShiftLeft, kShift, "a << b. A count out of range shifts all bits out."},
+    {"shift_right", kShiftRight, kShift, "a >> b, keeping the sign of a."},
 };
 
 constexpr Row kUnary[] = {
-    {"logical_not", kIsZero, kBools, "Whether x is false."},
-    {"bitwise_not", kNot, kBits, "Inverts each bit."},
-    {"abs", kAbs, kNumbers, "The magnitude of each value."},
-    {"negative", kNegative, kNumbers, "-x."},
-    {"sign", kSign, kNumbers, "-1, 0 or 1, by the sign of x. NaN stays."},
-    {"ceil", kCeil, kReals, "Rounds each value up to a whole number."},
-    {"round", kRound, kReals, "Rounds each value to the nearest whole number, ties to even."},
-    {"trunc", kTrunc, kReals, "Rounds each value toward zero."},
-    {"reciprocal", kReciprocal, kReals, "1 / x."},
-    {"sqrt", kSqrt, kReals, "The square root of each value."},
-    {"exp", kExp, kReals, "e to the power of x."},
-    {"expm1", kExpm1, kReals, "exp(x) - 1, accurate near 0."},
-    {"log", kLog, kReals, "The natural logarithm of each value."},
-    {"log1p", kLog1p, kReals, "log(1 + x), accurate near 0."},
-    {"erf", kErf, kReals, "The error function of each value."},
-    {"sin", kSin, kReals, "The sine of x, in radians."},
-    {"cos", kCos, kReals, "The cosine of x, in radians."},
-    {"tanh", kTanh, kReals, "The hyperbolic tangent of each value."},
-    {"is_nan", kIsNan, kReals, "Whether x is NaN."},
-    {"is_inf", kIsInf, kReals, "Whether x is infinite."},
-    {"sigmoid", kSigmoid, kReals, "1 / (1 + exp(-x))."},
-    {"silu", kSilu, kReals, "x * sigmoid(x)."},
-    {"hard_swish", kHardSwish, kReals, "x * clip(x + 3, 0, 6) / 6."},
-    {"softplus", kSoftplus, kReals, "log(1 + exp(x))."},
-    {"softsign", kSoftsign, kReals, "x / (1 + abs(x))."},
-    {"mish", kMish, kReals, "x * tanh(softplus(x))."},
+    {"logical_not", kIsZero, kLogical, "Whether x is false."},
+    {"bitwise_not", kNot, kBitwise, "Inverts each bit."},
+    {"abs", kAbs, kCommon, "The magnitude of each value."},
+    {"negative", kNegative, kNumeric, "-x."},
+    {"sign", kSign, kNumeric, "-1, 0 or 1, by the sign of x. NaN stays."},
+    {"ceil", kCeil, kCommon, "Rounds each value up to a whole number."},
+    {"round", kRound, kBoolAsFloat, "Rounds each value to the nearest whole number, ties to even."},
+    {"trunc", kTrunc, kCommon, "Rounds each value toward zero."},
+    {"reciprocal", kReciprocal, kBoolAsByte, "1 / x. Integers truncate."},
+    {"sqrt", kSqrt, kReal, "The square root of each value."},
+    {"exp", kExp, kReal, "e to the power of x."},
+    {"expm1", kExpm1, kReal, "exp(x) - 1, accurate near 0."},
+    {"log", kLog, kReal, "The natural logarithm of each value."},
+    {"log1p", kLog1p, kReal, "log(1 + x), accurate near 0."},
+    {"erf", kErf, kReal, "The error function of each value."},
+    {"sin", kSin, kReal, "The sine of x, in radians."},
+    {"cos", kCos, kReal, "The cosine of x, in radians."},
+    {"tanh", kTanh, kReal, "The hyperbolic tangent of each value."},
+    {"is_nan", kIsNan, kTest, "Whether x is NaN."},
+    {"is_inf", kIsInf, kTest, "Whether x is infinite."},
+    {"sigmoid", kSigmoid, kReal, "1 / (1 + exp(-x))."},
+    {"silu", kSilu, kReal, "x * sigmoid(x)."},
+    {"hard_swish", kHardSwish, kReal, "x * clip(x + 3, 0, 6) / 6."},
+    {"softplus", kSoftplus, kReal, "log(1 + exp(x))."},
+    {"softsign", kSoftsign, kReal, "x / (1 + abs(x))."},
+    {"mish", kMish, kReal, "x * tanh(softplus(x))."},
 };
 // clang-format on
 
+// The code that does the work of `code` on a type that has no such arithmetic.
+Code CodeFor(Code code, DType dtype) {
+  if (dtype == kBool && code == kAdd) return kOr;
+  if (dtype == kBool && code == kMultiply) return kAnd;
+  return dtype == kBool && code == kNot ? kIsZero : code;
+}
+
+int AddUnary(Formula& f, Code code, int x, std::array<double, 2> numbers) {
+  const DType dtype = f.terms[x].dtype;
+  if (!IsFloat(dtype)) {
+    if (code == kIsNan || code == kIsInf) return f.Add(kNotEqual, x, x);
+    if (code == kCeil || code == kRound || code == kTrunc) return f.Cast(x, dtype);
+    if (code == kReciprocal) return f.Add(kDivide, f.Cast(f.Add(kEqual, x, x), dtype), x);
+  }
+  return f.Add(CodeFor(code, dtype), {x, -1, -1}, numbers);
+}
+
+// No type holds both an i64 and a u64. A negative number compares with any u64 as it does with 0.
+int CompareAcrossSigns(Formula& f, Code code, int a, int b) {
+  const bool signed_first = f.terms[b].dtype == kU64;
+  const auto compare = [&](int from_signed, int from_unsigned) {
+    return signed_first ? f.Add(code, from_signed, from_unsigned)
+                        : f.Add(code, from_unsigned, from_signed);
+  };
+  const int x = f.As(signed_first ? a : b, kI64);
+  const int zero = f.Add(kXor, x, x);
+  const int if_negative = compare(x, zero);
+  const int otherwise = compare(f.Cast(x, kU64), signed_first ? b : a);
+  return f.Add(kSelect, {if_negative, otherwise, f.Add(kLess, x, zero)});
+}
+
+// `add` takes the inputs, as they were given, and the type to compute in.
+template <typename Add>
+Function Typed(OperatorDescription description, Typing typing, Add add) {
+  description.types = InputTypes(typing);
+  if (TakesDType(typing)) description.attributes.push_back(DTypeAttribute(false));
+  const auto check = [typing](const Call& call) -> StatusOr<Shape> {
+    TD_RETURN_IF_ERROR(ChooseTypes(typing, call).status());
+    return Broadcast(call);
+  };
+  const auto spell = [typing, add](const Call& call) {
+    const Types types = *ChooseTypes(typing, call);
+    Formula f;
+    for (int i = 0; i < std::ssize(call.inputs); ++i) f.Input(i, call.inputs[i].dtype());
+    f.As(add(f, call, types.working), types.result);
+    return f;
+  };
+  return {std::move(description), check, spell};
+}
+
 // `numbers` are at most two float attributes.
-Function Unary(const Row& row, std::vector<AttributeDescription> numbers = {}) {
-  const auto spell = [code = row.code, numbers](const Call& call) {
+Function Unary(const Row& row, const std::vector<AttributeDescription>& numbers = {}) {
+  const auto add = [code = row.code, numbers](Formula& f, const Call& call, DType working) {
     std::array<double, 2> values = {};
     for (size_t i = 0; i < numbers.size(); ++i) values[i] = call.Get<double>(numbers[i].name);
-    return formula::OfOne(code == kNot && call.inputs[0].dtype() == kBool ? kIsZero : code,
-                          call.inputs[0].dtype(), values);
+    return AddUnary(f, code, f.As(0, working), values);
   };
-  return {{.name = row.name,
-           .help = row.help,
-           .attributes = std::move(numbers),
-           .types = TypesOf(row.kinds)},
-          Broadcast,
-          spell};
+  return Typed({.name = row.name, .help = row.help, .attributes = numbers}, row.typing, add);
 }
 
 Function Binary(const Row& row) {
-  const auto spell = [row](const Call& call) {
-    Formula f;
-    const int a = f.Input(0, call.inputs[0].dtype());
-    const int b = f.Input(1, call.inputs[1].dtype());
-    f.Add(row.code, row.swaps ? b : a, row.swaps ? a : b);
-    return f;
+  const auto add = [row](Formula& f, const Call& call, DType working) {
+    const int a = row.swaps ? 1 : 0;
+    const int b = 1 - a;
+    if (row.typing == kTest && IsFloat(working) && IsInteger(call.inputs[a].dtype()) &&
+        IsInteger(call.inputs[b].dtype())) {
+      return CompareAcrossSigns(f, row.code, a, b);
+    }
+    const int first = f.As(a, working);
+    return f.Add(CodeFor(row.code, working), first, f.As(b, working));
   };
-  return {{.name = row.name, .help = row.help, .inputs = {"a", "b"}, .types = TypesOf(row.kinds)},
-          CheckPair,
-          spell};
-}
-
-Formula Power(const Call& call) {
-  const DType base = call.inputs[0].dtype();
-  const DType exponent = call.inputs[1].dtype();
-  Formula f;
-  const int a = f.Input(0, base);
-  const int b = f.Input(1, exponent);
-  const auto raise_in = [&](DType dtype) {
-    const int x = f.As(a, dtype);
-    return f.As(f.Add(kPower, x, f.As(b, dtype)), base);
-  };
-  const DType real = base == kF64 || exponent == kF64 ? kF64 : kF32;
-  if (base == exponent) {
-    raise_in(base);
-  } else if (IsFloat(base)) {
-    raise_in(real);
-  } else if (!IsFloat(exponent)) {
-    raise_in(IsSignedInteger(exponent) ? kI64 : kU64);
-  } else {
-    // Whole powers of integers stay exact.
-    const int is_whole = f.Add(kEqual, b, f.Add(kTrunc, b));
-    const int exact = raise_in(kI64);
-    f.Add(kSelect, {exact, raise_in(real), is_whole});
-  }
-  return f;
+  return Typed({.name = row.name, .help = row.help, .inputs = {"a", "b"}}, row.typing, add);
 }
 
 Formula Select(const Call& call) {
+  const DType dtype = Promote(call.inputs[1].dtype(), call.inputs[2].dtype());
   Formula f;
-  const DType dtype = call.inputs[1].dtype();
-  f.Add(kSelect, {f.Input(1, dtype), f.Input(2, dtype), f.Input(0, kBool)});
+  const auto input = [&](int i, DType as) { return f.As(f.Input(i, call.inputs[i].dtype()), as); };
+  f.Add(kSelect, {input(1, dtype), input(2, dtype), input(0, kBool)});
   return f;
 }
 
@@ -194,6 +198,17 @@ StatusOr<Shape> CheckClip(const Call& call) {
   return InvalidArgument("min is %g and max is %g; neither may be NaN", low, high);
 }
 
+Formula Clip(const Call& call) {
+  const std::array<double, 2> bounds = BoundsOf(call);
+  const bool real = call.Get<bool>("float_bounds") ||
+                    std::ranges::any_of(bounds, [](double x) { return x != std::trunc(x); });
+  const DType given = call.inputs[0].dtype();
+  const DType dtype = real ? QuotientOf(given) : given == kBool ? kI64 : given;
+  Formula f;
+  f.Add(kClip, {f.As(f.Input(0, given), dtype), -1, -1}, bounds);
+  return f;
+}
+
 Formula Cast(const Call& call) {
   Formula f;
   f.Cast(f.Input(0, call.inputs[0].dtype()), *ParseDType(call.Get<std::string>("dtype")));
@@ -204,56 +219,48 @@ std::vector<Function> IrregularFunctions() {
   const auto number = [](const char* name, const char* help, std::optional<Attribute> otherwise) {
     return AttributeDescription{name, AttributeType::kFloat, help, false, std::move(otherwise)};
   };
-  std::vector<std::string> type_names;
-  for (const DType dtype : TypesOf(kAny)) type_names.emplace_back(DTypeName(dtype));
+  std::vector<DType> numbers = InputTypes(kCommon);
+  std::erase(numbers, kBool);
   return {
-      Unary({"leaky_relu", kLeakyRelu, kReals, "alpha * x where x is negative, else x."},
+      Unary({"leaky_relu", kLeakyRelu, kReal, "alpha * x where x is negative, else x."},
             {number("alpha", "The slope below 0.", 0.01)}),
-      Unary({"elu", kElu, kReals, "alpha * (exp(x) - 1) where x is negative, else x."},
+      Unary({"elu", kElu, kReal, "alpha * (exp(x) - 1) where x is negative, else x."},
             {number("alpha", "The scale below 0.", 1.0)}),
-      Unary({"hard_sigmoid", kHardSigmoid, kReals, "clip(alpha * x + beta, 0, 1)."},
+      Unary({"hard_sigmoid", kHardSigmoid, kReal, "clip(alpha * x + beta, 0, 1)."},
             {number("alpha", "The slope.", 0.2), number("beta", "The value at 0.", 0.5)}),
-      {{.name = "relu", .help = "The larger of x and 0.", .types = TypesOf(kNumbers)},
+      {{.name = "relu", .help = "The larger of x and 0.", .types = numbers},
        Broadcast,
        [](const Call& call) {
          return formula::OfOne(kClip, call.inputs[0].dtype(), {0, HUGE_VAL});
        }},
-      {{.name = "gelu",
-        .help = "x * (1 + erf(x / sqrt(2))) / 2.",
-        .attributes = {{"approximate", AttributeType::kBool,
-                        "Whether to use the usual formula with tanh.", false, false}},
-        .types = TypesOf(kReals)},
-       Broadcast,
-       [](const Call& call) {
-         return formula::OfOne(call.Get<bool>("approximate") ? kGeluByTanh : kGelu,
-                               call.inputs[0].dtype());
-       }},
+      Typed({.name = "gelu",
+             .help = "x * (1 + erf(x / sqrt(2))) / 2.",
+             .attributes = {{"approximate", AttributeType::kBool,
+                             "Whether to use the usual formula with tanh.", false, false}}},
+            kReal,
+            [](Formula& f, const Call& call, DType working) {
+              return f.Add(call.Get<bool>("approximate") ? kGeluByTanh : kGelu, f.As(0, working));
+            }),
       {{.name = "clip",
         .help = "Raises each value to min, then lowers it to max. NaN stays.",
         .attributes = {number("min", "The lowest result. By default there is none.", {}),
-                       number("max", "The highest result. By default there is none.", {})},
-        .types = TypesOf(kNumbers)},
+                       number("max", "The highest result. By default there is none.", {}),
+                       {"float_bounds", AttributeType::kBool,
+                        "Whether integers give f64 even if no bound has a fraction.", false,
+                        false}},
+        .types = InputTypes(kCommon)},
        CheckClip,
-       [](const Call& call) {
-         return formula::OfOne(kClip, call.inputs[0].dtype(), BoundsOf(call));
-       }},
-      {{.name = "power",
-        .help = "a to the power of b, in the type of a. b may have another type.",
-        .inputs = {"a", "b"},
-        .types = TypesOf(kNumbers)},
-       Broadcast,
-       Power},
+       Clip},
       {{.name = "select",
-        .help = "a where the condition holds, and b elsewhere.",
+        .help = "a where the condition is not 0, and b elsewhere.",
         .inputs = {"condition", "a", "b"},
-        .types = TypesOf(kBools)},
-       CheckPair,
+        .types = InputTypes(kCommon)},
+       Broadcast,
        Select},
       {{.name = "cast",
         .help = "Converts each value. To an integer, floats truncate and saturate; integers wrap.",
-        .attributes =
-            {{"dtype", AttributeType::kString, "The output's type.", true, {}, type_names}},
-        .types = TypesOf(kAny)},
+        .attributes = {DTypeAttribute(true)},
+        .types = InputTypes(kCommon)},
        Broadcast,
        Cast}};
 }

@@ -2,7 +2,9 @@
 #include <cmath>
 #include <cstring>
 
+#include "core/errors.h"
 #include "kernels/cpu/map.h"
+#include "kernels/formula/plans.h"
 #include "kernels/operator.h"
 
 namespace tensord::ops::floor {
@@ -37,13 +39,22 @@ constexpr MapKernel kReference[] = {
     {Isa::kScalar, DType::kF64, 1, Reference<double>},
 };
 
+// Integers are only copied.
+formula::Formula Spell(const Call& call) {
+  const DType dtype = call.inputs[0].dtype();
+  return formula::OfOne(IsFloat(dtype) ? formula::Code::kFloor : formula::Code::kCast, dtype);
+}
+
 Outputs Infer(const Call& call) {
+  if (call.inputs[0].quantization())
+    return InvalidArgument("x is quantized; it must be given as plain numbers");
   TensorInfo output = call.inputs[0].Packed();
   output.ResetValidRegion();
   return std::vector{output};
 }
 
 CpuPlan PlanCpu(const Call& call, IsaSet isa) {
+  if (!IsFloat(call.inputs[0].dtype())) return formula::PlanCpu("floor", Spell(call), call, isa);
   const MapKernel* kernel = SelectKernel<MapKernel>(
       {Fp16Kernels(), SimdKernels(), kReference}, isa,
       [&](const MapKernel& row) { return row.dtype == call.inputs[0].dtype(); });
@@ -52,21 +63,20 @@ CpuPlan PlanCpu(const Call& call, IsaSet isa) {
 
 StatusOr<GpuPlan> PlanGpu(const Call& call, const GpuLimits& limits) {
   const DType dtype = call.inputs[0].dtype();
+  if (!IsFloat(dtype)) return formula::PlanGpu("floor", Spell(call), call, limits);
   const Window window = Window::Over(call.inputs[0], call.outputs[0]);
   return GpuPlan{.kernel = std::string("opencl/floor_") + DTypeName(dtype),
                  .launches = MapLaunches(kSource, dtype, window, limits)};
 }
 
-formula::Formula Spell(const Call& call) {
-  return formula::OfOne(formula::Code::kFloor, call.inputs[0].dtype());
-}
-
 }  // namespace
 
 std::vector<Operator> Operators() {
+  std::vector<DType> types(kAllDTypes.begin(), kAllDTypes.end());
+  std::erase(types, DType::kComplex64);
   return {{.description = {.name = "floor",
                            .help = "Rounds each value down to a whole number.",
-                           .types = {DType::kF32, DType::kF16, DType::kBF16, DType::kF64},
+                           .types = std::move(types),
                            .in_place = true},
            .infer = Infer,
            .plan_cpu = PlanCpu,

@@ -6,10 +6,15 @@
 #include "kernels/call.h"
 #include "kernels/operator.h"
 #include "kernels/ops/reduce/tables.h"
+#include "kernels/promotion.h"
 #include "kernels/reduction/cpu_plan.h"
 #include "kernels/reduction/gpu_plan.h"
 
 namespace tensord::ops::reduce {
+
+// For floats that are added in f64, because the output is.
+std::span<const FoldKernel> WideSumKernels();
+
 namespace {
 
 constexpr std::string_view kSource =
@@ -34,26 +39,37 @@ constexpr Kind kKinds[] = {
     {"max", "Finds the greatest value along some axes. NaN wins.", Fold::kMax},
 };
 
-std::vector<DType> OutputTypes(const Kind& kind, DType input) {
-  if (IsFloat(input)) return {DType::kF32, DType::kF16, DType::kBF16, DType::kF64};
-  if (input == DType::kComplex64) return {input};
-  std::vector<DType> types = {DType::kI32, DType::kI64, DType::kF32, DType::kF64};
-  if (std::ranges::count(types, input) == 0 && (input != DType::kBool || kind.extreme())) {
-    types.insert(types.begin(), input);
+std::vector<DType> OutputTypes(const Kind& kind, const TensorInfo& input) {
+  using enum DType;
+  const DType dtype = input.dtype();
+  if (dtype == kComplex64) return {dtype};
+  std::vector<DType> types = {kF32, kF16, kBF16, kF64};
+  if (input.quantization()) {
+    types.insert(types.end(), {kI32, kI64});
+    if (std::ranges::count(types, dtype) == 0) types.push_back(dtype);
+  } else if (!IsFloat(dtype)) {
+    std::ranges::copy_if(kAllDTypes, std::back_inserter(types), IsInteger);
+    if (dtype == kBool && kind.extreme()) types.push_back(kBool);
   }
   return types;
 }
 
+DType DefaultType(const Kind& kind, const TensorInfo& input) {
+  const DType dtype = input.dtype();
+  if (kind.extreme() || input.quantization() || dtype == DType::kComplex64) return dtype;
+  return kind.mean ? QuotientOf(dtype) : TotalOf(dtype);
+}
+
 StatusOr<DType> OutputType(const Kind& kind, const Call& call) {
-  const DType input = call.inputs[0].dtype();
+  const TensorInfo& input = call.inputs[0];
   const auto* name = call.Find<std::string>("dtype");
-  const DType output = name != nullptr ? ParseDType(*name).value_or(input) : input;
+  if (name == nullptr) return DefaultType(kind, input);
+  const DType output = *ParseDType(*name);
   const std::vector<DType> allowed = OutputTypes(kind, input);
   if (std::ranges::count(allowed, output) > 0) return output;
   const auto name_of = [](std::string* out, DType dtype) { *out += DTypeName(dtype); };
-  return InvalidArgument("dtype is %s; for a %s input it must be one of %s",
-                         name != nullptr ? *name : "not given", DTypeName(input),
-                         absl::StrJoin(allowed, ", ", name_of));
+  return InvalidArgument("dtype is %s; for a %s input it must be one of %s", *name,
+                         DTypeName(input.dtype()), absl::StrJoin(allowed, ", ", name_of));
 }
 
 Status Quantize(const Call& call, TensorInfo& output) {
@@ -101,23 +117,26 @@ Reduction MakeReduction(const Kind& kind, const Call& call) {
 }
 
 CpuPlan PlanCpu(const Kind& kind, const Call& call, IsaSet isa) {
-  return PlanCpuReduction(MakeReduction(kind, call),
-                          {NarrowSumKernels(), SumDotProdKernels(), SumKernels(), ProdKernels(),
-                           ExtremeFp16Kernels(), ExtremeKernels()},
-                          isa);
+  const bool wide = call.outputs[0].dtype() == DType::kF64;
+  return PlanCpuReduction(
+      MakeReduction(kind, call),
+      {wide ? WideSumKernels() : std::span<const FoldKernel>(), NarrowSumKernels(),
+       SumDotProdKernels(), SumKernels(), ProdKernels(), ExtremeFp16Kernels(), ExtremeKernels()},
+      isa);
 }
 
 // Which fold of reduce.cl serves.
 const char* GpuFold(const Reduction& reduction) {
   const bool real = IsFloat(reduction.dtype);
+  const bool wide = reduction.dtype == DType::kF64 || reduction.last.output == DType::kF64;
   switch (reduction.fold) {
     case Fold::kSum:
-      return real ? "-DFLOAT_SUM" : "-DINTEGER_SUM";
+      return real && wide ? "-DWIDE_SUM" : real ? "-DFLOAT_SUM" : "-DINTEGER_SUM";
     case Fold::kSumSquare:
       // The exact square of a 64-bit integer would overflow the total.
-      return real || (SizeOf(reduction.dtype) == 8 && reduction.wrap_bits() == 0)
-                 ? "-DFLOAT_SUM -DSQUARE"
-                 : "-DINTEGER_SUM -DSQUARE";
+      if ((real && wide) || (SizeOf(reduction.dtype) == 8 && reduction.wrap_bits() == 0))
+        return "-DWIDE_SUM -DSQUARE";
+      return real ? "-DFLOAT_SUM -DSQUARE" : "-DINTEGER_SUM -DSQUARE";
     case Fold::kProd:
       return reduction.wrap_bits() != 0 ? "-DWRAPPING_PRODUCT" : "-DREAL_PRODUCT";
     default:
@@ -132,7 +151,7 @@ StatusOr<GpuPlan> PlanGpu(const Kind& kind, const Call& call, const GpuLimits& l
 
 OperatorDescription Describe(const Kind& kind) {
   std::vector<DType> types(kAllDTypes.begin(), kAllDTypes.end());
-  if (kind.fold != Fold::kSum || kind.mean) std::erase(types, DType::kComplex64);
+  if (kind.fold != Fold::kSum) std::erase(types, DType::kComplex64);
   std::vector<std::string> type_names;
   std::ranges::transform(types, std::back_inserter(type_names), DTypeName);
   return {.name = kind.name,
@@ -146,8 +165,10 @@ OperatorDescription Describe(const Kind& kind) {
                           .default_value = false},
                          {.name = "dtype",
                           .type = AttributeType::kString,
-                          .help = "The output's type: any float for a float; i32, i64, f32 or f64 "
-                                  "for an integer. Default: the input's.",
+                          .help = std::string("The output's type. Default: the input's") +
+                                  (kind.extreme() ? "."
+                                   : kind.mean    ? ", but f64 for plain integers and bool."
+                                                  : ", but 64 bits for plain integers and bool."),
                           .choices = type_names},
                          {.name = "out_scale",
                           .type = AttributeType::kFloat,

@@ -4,22 +4,21 @@
 // Fusing a multiplication in one loop and not in another would make alignment change the bits.
 #pragma OPENCL FP_CONTRACT OFF
 
-// A sum, and the rounding error of the merges that made it.
-typedef float2 State;
+// A sum, the rounding error of the merges that made it, and whether both have been multiplied by
+// 2^-64 because the sum overflowed.
+typedef float4 State;
 
 float to_float(T x) {
 #if FRACTION_BITS == 23
   return as_float(x);
 #elif FRACTION_BITS == 10
   return vload_half(0, (const private half*)&x);
-#elif FRACTION_BITS == 7
-  return as_float((uint)x << 16);
 #else
-  return (float)x * 0x1p-32f;  // Keeps the square of a 64-bit integer in range.
+  return as_float((uint)x << 16);
 #endif
 }
 
-State identity(void) { return (State)(0.0f, 0.0f); }
+State identity(void) { return 0.0f; }
 
 typedef float Run;
 
@@ -34,26 +33,69 @@ Run extend(constant Params* params, Run run, T x, int index) {
 #endif
 }
 
-State end_run(constant Params* params, Run run, long first) { return (State)(run, 0.0f); }
+State end_run(constant Params* params, Run run, long first) {
+  return (State)(run, 0.0f, 0.0f, 0.0f);
+}
 
-State merge(constant Params* params, State a, State b) {
+float2 add_pairs(float2 a, float2 b) {
   const float sum = a.x + b.x;
   const float b_part = sum - a.x;
   const float error = (a.x - (sum - b_part)) + (b.x - b_part) + (a.y + b.y);
-  if (!isfinite(sum) || !isfinite(error)) return (State)(sum, 0.0f);
+  if (!isfinite(sum) || !isfinite(error)) return (float2)(sum, 0.0f);
   // Moving what fits back into the sum keeps the error small however many merges there are.
   const float total = sum + error;
-  return (State)(total, isfinite(total) ? error - (total - sum) : 0.0f);
+  return (float2)(total, isfinite(total) ? error - (total - sum) : 0.0f);
+}
+
+// Halves cannot overflow a float, and nor can squares whose sum fits one.
+#if FRACTION_BITS != 10 && !defined(SQUARE)
+#define RUNS_OVERFLOW
+bool has_overflowed(State state) { return !isfinite(state.x); }
+State shrunk_term(T x) { return (State)(to_float(x) * 0x1p-64f, 0.0f, 1.0f, 0.0f); }
+float2 shrunk(State state) { return state.xy * (state.z != 0 ? 1.0f : 0x1p-64f); }
+#endif
+
+State merge(constant Params* params, State a, State b) {
+  const State sum = (State)(add_pairs(a.xy, b.xy), 0.0f, 0.0f);
+#if defined(RUNS_OVERFLOW)
+  if (a.z + b.z != 0 || has_overflowed(sum))
+    return (State)(add_pairs(shrunk(a), shrunk(b)), 1.0f, 0.0f);
+#endif
+  return sum;
 }
 
 void finish(constant Params* params, State state, global uchar* to) {
-  if (FRACTION_BITS != 0 && params->output_size == 4 && params->divisor == 1) {
+  if (state.z == 0 && params->output_size == 4 && params->divisor == 1) {
     *(global float*)to = state.x;
   } else {
     Wide total = decode_float(as_uint(state.x), 32, 23);
-    if (FRACTION_BITS == 0) total.exponent += 64;
+    if (state.z != 0) total.exponent += 64;
     store_real(params, total, to);
   }
+}
+
+#elif defined(WIDE_SUM)
+typedef Wide State;
+
+State identity(void) { return make_wide(false, 0, 0); }
+
+State term(constant Params* params, T x) {
+#if FRACTION_BITS
+  const Wide value = decode_float(x, BITS, FRACTION_BITS);
+#else
+  const Wide value = make_wide(x < 0, abs(x), 0);
+#endif
+#if defined(SQUARE)
+  return multiply(value, value);
+#else
+  return value;
+#endif
+}
+
+State merge(constant Params* params, State a, State b) { return add(a, b); }
+#define RUN_IS_STATE
+void finish(constant Params* params, State state, global uchar* to) {
+  store_real(params, state, to);
 }
 
 #elif defined(INTEGER_SUM)

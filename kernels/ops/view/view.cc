@@ -54,8 +54,8 @@ struct Stretch {
   int64_t count;
 };
 
-Stretch Clamp(int64_t start, int64_t end, int64_t step, int64_t extent) {
-  if (extent == 0) return {0, 1, 0};
+Stretch Clamp(int64_t start, int64_t end, int64_t step, int64_t extent, bool clamp_start) {
+  if (extent == 0 || (step < 0 && start < -extent && !clamp_start)) return {0, 1, 0};
   step = std::clamp(step, -extent, extent);
   const int64_t back = step < 0 ? 1 : 0;
   start = std::clamp<int64_t>(start < 0 ? start + extent : start, 0, extent - back);
@@ -87,7 +87,8 @@ StatusOr<std::vector<Stretch>> Stretches(const Call& call) {
   for (size_t i = 0; i < axes.size(); ++i) {
     const int64_t step = steps != nullptr ? (*steps)[i] : 1;
     if (step == 0) return InvalidArgument("the step along axis %d is 0; it must not be", axes[i]);
-    stretches[axes[i]] = Clamp(starts[i], call.Get<Ints>("ends")[i], step, input.shape()[axes[i]]);
+    stretches[axes[i]] = Clamp(starts[i], call.Get<Ints>("ends")[i], step, input.shape()[axes[i]],
+                               call.Get<bool>("clamp_start"));
   }
   return stretches;
 }
@@ -107,31 +108,33 @@ TensorInfo Sliced(const Call& call, int /*output*/) {
 
 Movement Slice() {
   using enum AttributeType;
-  return {
-      .description =
-          {.name = "slice",
-           .help = "Takes evenly spaced indices along some axes.",
-           .attributes = {{"starts", kInts,
-                           "The first indices. Negative ones count from the end; all are clamped.",
-                           true},
-                          {"ends", kInts, "The indices to stop before, likewise.", true},
-                          {"axes", kInts, "The axes to slice. Default: 0, 1 and so on."},
-                          {"steps", kInts, "The spacings; negative to go backward. Default: 1."}}},
-      .infer = [](const Call& call) -> Outputs {
-        TD_ASSIGN_OR_RETURN(const std::vector<Stretch> stretches, Stretches(call));
-        Shape shape;
-        for (const Stretch& stretch : stretches) shape.push_back(stretch.count);
-        return OneOutput(call.inputs[0], shape);
-      },
-      .define = [](const Call& call) -> Origin {
-        return [stretches = *Stretches(call)](const CpuOperands&, int, Coordinate& at) {
-          for (size_t i = 0; i < stretches.size(); ++i)
-            at[i] = stretches[i].start + at[i] * stretches[i].step;
-          return 0;
-        };
-      },
-      .view = Sliced,
-      .order = Operator::Order::kAsInput};
+  return {.description =
+              {.name = "slice",
+               .help = "Takes evenly spaced indices along some axes.",
+               .attributes =
+                   {{"starts", kInts,
+                     "The first indices, as in NumPy: negative ones count from the end.", true},
+                    {"ends", kInts, "The indices to stop before, likewise.", true},
+                    {"axes", kInts, "The axes to slice. Default: 0, 1 and so on."},
+                    {"steps", kInts, "The spacings; negative to go backward. Default: 1."},
+                    {"clamp_start", kBool,
+                     "Whether going backward from before index 0 takes that element, as in ONNX.",
+                     false, false}}},
+          .infer = [](const Call& call) -> Outputs {
+            TD_ASSIGN_OR_RETURN(const std::vector<Stretch> stretches, Stretches(call));
+            Shape shape;
+            for (const Stretch& stretch : stretches) shape.push_back(stretch.count);
+            return OneOutput(call.inputs[0], shape);
+          },
+          .define = [](const Call& call) -> Origin {
+            return [stretches = *Stretches(call)](const CpuOperands&, int, Coordinate& at) {
+              for (size_t i = 0; i < stretches.size(); ++i)
+                at[i] = stretches[i].start + at[i] * stretches[i].step;
+              return 0;
+            };
+          },
+          .view = Sliced,
+          .order = Operator::Order::kAsInput};
 }
 
 StatusOr<Ints> PartSizes(const Call& call, int64_t extent) {

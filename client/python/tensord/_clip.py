@@ -1,0 +1,67 @@
+"""clip, whose bounds may be anything that NumPy's may."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensord import _core
+from tensord._numbers import is_weak, match_types
+from tensord._operator import Operator
+from tensord._program import Out, Program
+from tensord._trace import Symbol, Trace
+
+_STEPS = {"min": "maximum", "max": "minimum"}
+
+
+def _is_attribute(bound: Any) -> bool:
+    """The daemon's clip takes doubles, which have no type of their own and miss some integers."""
+    return bound is None or (is_weak(bound) and (isinstance(bound, float) or abs(bound) <= 1 << 53))
+
+
+def _chain(
+    add: Callable[[str, list[Any]], Any], steps: Sequence[str], inputs: Sequence[Any]
+) -> Any:
+    x, *bounds = inputs
+    for step, bound in zip(steps, bounds, strict=True):
+        x = add(step, [x, bound])
+    return x
+
+
+class Clip(Operator):
+    """A bound that is no attribute is an input, of `maximum` or `minimum`."""
+
+    def _bind(
+        self, arguments: tuple[Any, ...], out: Out, attributes: dict[str, Any]
+    ) -> tuple[Any, ...]:
+        (x,) = super()._bind(arguments, out, attributes)
+        bounds = {name: attributes[name] for name in _STEPS if attributes.get(name) is not None}
+        if all(map(_is_attribute, bounds.values())):
+            if any(isinstance(bound, float) for bound in bounds.values()):
+                attributes["float_bounds"] = True
+            return (x,)
+        for name in _STEPS:
+            attributes.pop(name, None)
+        self._description.convert(attributes)  # Refuses a name that clip lacks.
+        attributes["_steps"] = tuple(_STEPS[name] for name in bounds)
+        typed = [y for y in (x, *bounds.values()) if not is_weak(y)]
+        like = next((y for y in typed if isinstance(y, Symbol)), None)
+        if like is None:
+            like = np.empty(0, np.result_type(*(np.asarray(y).dtype for y in typed or [x])))
+        return x, *(match_types("clip", like, bound)[1] for bound in bounds.values())
+
+    def prepare(self, **attributes: Any) -> Program:
+        if (steps := attributes.get("_steps")) is None:
+            return super().prepare(**attributes)
+        if (program := self._programs.get(steps)) is None:
+            graph = _core.Graph()
+            inputs = [graph.add_input() for _ in range(len(steps) + 1)]
+            graph.add_output(_chain(lambda op, xs: graph.add(op, xs, {}, {}, 1)[0], steps, inputs))
+            self._handles.add(core := self._client.prepare(graph, 0))
+            program = self._programs[steps] = Program(core, self._reaper)
+        return program
+
+    def _record(self, trace: Trace, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        if (steps := keywords.get("_steps")) is None:
+            return super()._record(trace, inputs, keywords)
+        return _chain(lambda op, xs: trace.add(op, xs, {}, {}, 1)[0], steps, inputs)

@@ -1,0 +1,42 @@
+// The types in which element-wise operators compute and answer, as NumPy's functions do.
+#ifndef TENSORD_KERNELS_OPS_ELEMENTWISE_TYPING_H_
+#define TENSORD_KERNELS_OPS_ELEMENTWISE_TYPING_H_
+
+#include <vector>
+
+#include "kernels/operator.h"
+
+namespace tensord::ops::elementwise {
+
+// What an operator does with the type to which its inputs are promoted.
+enum class Typing : uint8_t {
+  kCommon,       // Keeps it.
+  kNumeric,      // Refuses bool.
+  kBoolAsByte,   // Turns bool into i8.
+  kBoolAsFloat,  // Turns bool into f16.
+  kQuotient,     // Turns all but floats into f64.
+  kReal,         // Turns all but floats into the narrowest float that holds them.
+  // These take no dtype.
+  kBitwise,  // Refuses floats.
+  kShift,    // Refuses floats, and turns bool into i8.
+  kTest,     // Keeps it, and gives bool.
+  kLogical,  // Turns all into bool.
+};
+
+struct Types {
+  DType working;  // What the inputs are converted to.
+  DType result;
+};
+
+// Those that the first input may have.
+std::vector<DType> InputTypes(Typing typing);
+
+constexpr bool TakesDType(Typing typing) { return typing < Typing::kBitwise; }
+AttributeDescription DTypeAttribute(bool required);
+
+// For a call with no complex input. A dtype may widen the working type, and never narrows it.
+StatusOr<Types> ChooseTypes(Typing typing, const Call& call);
+
+}  // namespace tensord::ops::elementwise
+
+#endif  // TENSORD_KERNELS_OPS_ELEMENTWISE_TYPING_H_

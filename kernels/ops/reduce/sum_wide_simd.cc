@@ -1,0 +1,16 @@
+// sum, mean and sum_square of narrower floats, added in f64.
+#include "kernels/ops/reduce/sum_fold.h"
+
+namespace tensord::ops::reduce {
+
+std::span<const FoldKernel> WideSumKernels() {
+  using simd::SquareRow;
+  using simd::SumRow;
+  static constexpr FoldKernel kKernels[] = {
+      SumRow<float, double>(),    SumRow<Float16, double>(),    SumRow<BFloat16, double>(),
+      SquareRow<float, double>(), SquareRow<Float16, double>(), SquareRow<BFloat16, double>(),
+  };
+  return kKernels;
+}
+
+}  // namespace tensord::ops::reduce

@@ -1,0 +1,24 @@
+// The conversions that an operator's rules imply, for a program to make as steps of their own.
+#ifndef TENSORD_KERNELS_REWRITE_CASTS_H_
+#define TENSORD_KERNELS_REWRITE_CASTS_H_
+
+#include <vector>
+
+#include "kernels/operator.h"
+
+namespace tensord {
+
+// Each returns a type for each input, or nothing if all stay as they are. The call need not be
+// sound, but its attributes have been resolved.
+
+// Those without which the operator cannot run: concat only moves bytes, and a reduction of floats
+// to an integer type converts each term.
+std::vector<DType> RequiredInputTypes(const Operator& op, const Call& call);
+
+// Those that an element-wise operator would convert its inputs to. With the casts apart, the passes
+// see arithmetic in one type; and a constant is converted only once.
+std::vector<DType> PromotedInputTypes(const Operator& op, const Call& call);
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_REWRITE_CASTS_H_
