@@ -52,4 +52,14 @@ Value Widen(Builder& b, Value x) {
   return is_narrow ? b.Cast(x, DType::kF32) : x;
 }
 
+Value SafeFactor(Builder& b, Value greatest) {
+  const bool is_f64 = greatest->dtype == DType::kF64;
+  const double limit = is_f64 ? 0x1p400 : 0x1p40;
+  const double factor = is_f64 ? 0x1p600 : 0x1p88;
+  const auto number = [&](double value) { return b.Scalar(value, greatest->dtype); };
+  const Value unless_large =
+      b.Op("select", {b.With("less", greatest, 1 / limit), number(factor), number(1)});
+  return b.Op("select", {b.With("greater", greatest, limit), number(1 / factor), unless_large});
+}
+
 }  // namespace tensord::importer

@@ -30,6 +30,10 @@ Value AlongAxis(Builder& b, Value vector, int64_t axis, Value like);
 // are.
 Value Widen(Builder& b, Value x);
 
+// A power of two that brings `greatest`, a magnitude in f32 or f64, to where sums of squares
+// neither overflow nor vanish. It is 1 for all but extreme values.
+Value SafeFactor(Builder& b, Value greatest);
+
 }  // namespace tensord::importer
 
 #endif  // TENSORD_CLIENT_ONNX_COMPOSE_H_

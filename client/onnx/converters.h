@@ -32,8 +32,9 @@ std::span<const Converter> NormalizationConverters();
 std::span<const Converter> QuantizedConverters();
 std::span<const Converter> EinsumConverters();
 
-// A convolution with the node's attributes. `bias` may be null.
-Value Convolve(Node& n, Builder& b, const char* op, Value x, Value weights, Value bias);
+// A convolution with the node's attributes, and any others. `bias` may be null.
+Value Convolve(Node& n, Builder& b, const char* op, Value x, Value weights, Value bias,
+               Attributes attributes = {});
 
 }  // namespace tensord::importer
 

@@ -47,10 +47,20 @@ Value Chain(Builder& b, const char* op, const Values& inputs) {
 
 Values Variadic(Node& n, Builder& b, const char* op) { return {Chain(b, op, n.AllInputs())}; }
 
-Values Mean(Node& n, Builder& b, const char* /*op*/) {
-  Values inputs = n.AllInputs();
+// In f32, for 16-bit floats, whose partial sums could overflow.
+Value WideSum(Builder& b, Values inputs) {
   for (Value& input : inputs) input = Widen(b, input);
-  const Value mean = b.With("divide", Chain(b, "add", inputs), static_cast<double>(inputs.size()));
+  return Chain(b, "add", inputs);
+}
+
+Values Sum(Node& n, Builder& b, const char* op) {
+  const Values inputs = n.AllInputs();
+  return {inputs.size() <= 2 ? Chain(b, op, inputs) : b.Cast(WideSum(b, inputs), inputs[0]->dtype)};
+}
+
+Values Mean(Node& n, Builder& b, const char* /*op*/) {
+  const Values inputs = n.AllInputs();
+  const Value mean = b.With("divide", WideSum(b, inputs), static_cast<double>(inputs.size()));
   return {b.Cast(mean, n.Input(0)->dtype)};
 }
 
@@ -248,7 +258,7 @@ constexpr Converter kConverters[] = {
     {"Softsign", OfFloats, "softsign"},
     {"Sqrt", OfFloats, "sqrt"},
     {"Sub", Binary, "subtract"},
-    {"Sum", Variadic, "add"},
+    {"Sum", Sum, "add"},
     {"SwiGLU", Formula<SwiGlu>},
     {"Swish", Formula<Swish>},
     {"Tan", Formula<Tan>},

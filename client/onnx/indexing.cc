@@ -64,22 +64,13 @@ Values Trilu(Node& n, Builder& b, const char* /*op*/) {
   return {b.Op("select", {kept, x, b.Scalar(0, x->dtype)})};
 }
 
-// Each output is a reduction of its own, so the work grows with the square of the axis's length.
 Values Cumulative(Node& n, Builder& b, const char* op) {
   const Value x = n.Input(0);
-  const Value rank = RankOf(b, x);
-  const Value axis = FromTheEnd(b, b.Cast(n.Input(1), DType::kI64), rank);
-  const Value next = b.With("add", axis, 1);
-  const Value length = b.Op("gather", {ShapeOf(b, x), axis});
-  const bool exclusive = n.Flag("exclusive");
-  const char* test = n.Flag("reverse") ? (exclusive ? "greater" : "greater_equal")
-                                       : (exclusive ? "less" : "less_equal");
-  const Value taken =
-      AppendAxes(b, b.With(test, Diagonals(b, length, length), 0), b.Op("subtract", {rank, next}));
-  const Value identity = b.Scalar(std::string_view(op) == "prod" ? 1 : 0, x->dtype);
-  const Value terms =
-      b.Op("select", {taken, b.Op("expand_dims", {x}, {}, {{"axis", axis}}), identity});
-  return {b.Op(op, {terms}, {}, {{"axis", next}})};
+  return {b.Op(op, {x},
+               {{"exclusive", n.Flag("exclusive")},
+                {"reverse", n.Flag("reverse")},
+                {"dtype", DTypeName(x->dtype)}},
+               {{"axis", n.Input(1)}})};
 }
 
 Values EyeLike(Node& n, Builder& b, const char* /*op*/) {
@@ -108,8 +99,8 @@ Values NonMaxSuppression(Node& n, Builder& b, const char* op) {
 }
 
 constexpr Converter kConverters[] = {
-    {"CumProd", Cumulative, "prod"},
-    {"CumSum", Cumulative, "sum"},
+    {"CumProd", Cumulative, "cumprod"},
+    {"CumSum", Cumulative, "cumsum"},
     {"EyeLike", EyeLike},
     {"Gather", Gather, "gather"},
     {"GatherElements", Gather, "gather_elements"},

@@ -1,5 +1,6 @@
 // Convolution, pooling and matrix products.
 #include <algorithm>
+#include <cmath>
 
 #include "client/onnx/compose.h"
 #include "client/onnx/converters.h"
@@ -84,10 +85,17 @@ Values GlobalPool(Node& n, Builder& b, const char* op) { return {b.Op(op, {n.Inp
 Value NormOfWindows(Node& n, Builder& b, const char* op, const Attributes& attributes,
                     Value count) {
   const auto p = static_cast<double>(n.Int("p", 2));
-  const Value x = Widen(b, n.Input(0));
-  const Value mean = b.Op(op, {b.With("power", b.Op("abs", {x}), p)}, attributes);
-  const Value sum = b.Op("multiply", {mean, b.Cast(count, x->dtype)});
-  return b.Cast(b.With("power", sum, 1 / p), n.Input(0)->dtype);
+  const Value x = b.Op("abs", {Widen(b, n.Input(0))});
+  const auto norm_of = [&](Value magnitudes) {
+    const Value mean = b.Op(op, {b.With("power", magnitudes, p)}, attributes);
+    return b.With("power", b.Op("multiply", {mean, b.Cast(count, x->dtype)}), 1 / p);
+  };
+  // Where the powers overflow, those of the values as fractions of their channel's greatest serve.
+  const Value finite = b.Op("select", {b.With("less", x, INFINITY), x, b.Scalar(0, x->dtype)});
+  const Value unit = b.With("maximum", b.Op("global_max_pool", {finite}), 1);
+  const Value rescaled = b.Op("multiply", {norm_of(b.Op("divide", {x, unit})), unit});
+  const Value plain = norm_of(x);
+  return b.Cast(b.Op("select", {b.Op("is_inf", {plain}), rescaled, plain}), n.Input(0)->dtype);
 }
 
 Values LpPool(Node& n, Builder& b, const char* op) {
@@ -128,10 +136,16 @@ Values Gemm(Node& n, Builder& b, const char* op) {
                        addend->shape == Shape{(*weights->shape)[is_transposed ? 0 : 1]};
   if (is_bias && alpha == 1 && beta == 1) return {b.Op(op, {left, right, addend})};
 
-  Value y = b.Op(op, {Widen(b, left), Widen(b, right)});
+  // Fractions of integers are taken in f64, and the result is truncated.
+  const bool takes_fractions =
+      !IsFloat(left->dtype) && (alpha != std::trunc(alpha) || beta != std::trunc(beta));
+  const auto widen = [&](Value x) {
+    return takes_fractions ? b.Cast(x, DType::kF64) : Widen(b, x);
+  };
+  Value y = widen(b.Op(op, {Widen(b, left), Widen(b, right)}));
   if (alpha != 1) y = b.With("multiply", y, alpha);
   if (addend != nullptr) {
-    addend = Widen(b, addend);
+    addend = widen(addend);
     y = b.Op("add", {y, beta != 1 ? b.With("multiply", addend, beta) : addend});
   }
   return {b.Cast(y, left->dtype)};
@@ -152,8 +166,9 @@ constexpr Converter kConverters[] = {
 
 }  // namespace
 
-Value Convolve(Node& n, Builder& b, const char* op, Value x, Value weights, Value bias) {
-  Attributes attributes = WindowAttributes(n);
+Value Convolve(Node& n, Builder& b, const char* op, Value x, Value weights, Value bias,
+               Attributes attributes) {
+  attributes.merge(WindowAttributes(n));
   attributes["groups"] = n.Int("group", 1);
   size_t spatial_axes = n.List("kernel_shape").value_or(Ints{}).size();
   if (weights->shape && weights->shape->size() > 2) spatial_axes = weights->shape->size() - 2;

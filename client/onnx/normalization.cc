@@ -12,6 +12,17 @@ Value Parameter(Node& n, Builder& b, int index, Value x) {
 
 Attributes Epsilon(Node& n) { return {{"epsilon", n.Float("epsilon", 1e-5)}}; }
 
+// `x` times the SafeFactor of each group that a reduction `along` takes.
+struct Rescaled {
+  Value x;
+  Value factor;
+};
+
+Rescaled Rescale(Builder& b, Value x, const Attributes& along, const Computed& computed = {}) {
+  const Value factor = SafeFactor(b, b.Op("max", {b.Op("abs", {x})}, along, computed));
+  return {b.Op("multiply", {x, factor}), factor};
+}
+
 // [N, C, ...] as [N, parts, the rest]; 0 stands for C.
 Value Regroup(Builder& b, Value x, int64_t parts) {
   return b.Op("reshape", {x}, {{"shape", Ints{0, parts, -1}}, {"copy_zeros", true}});
@@ -65,11 +76,16 @@ Values LayerNormalization(Node& n, Builder& b, const char* op) {
     return b.Op("mean", {terms}, {{"keep_dims", true}}, {{"axis", axes}});
   };
   const Value mean = mean_of(x);
+  // Only large distances are rescaled, since beside epsilon small ones may vanish.
   const Value centred = b.Op("subtract", {x, mean});
-  const Value variance = mean_of(b.Op("multiply", {centred, centred}));
-  const Value deviation = b.Op("sqrt", {b.With("add", variance, n.Float("epsilon", 1e-5))});
+  const Value factor =
+      b.With("minimum", Rescale(b, centred, {{"keep_dims", true}}, {{"axis", axes}}).factor, 1);
+  const Value scaled = b.Op("multiply", {centred, factor});
+  const Value epsilon =
+      b.Op("multiply", {b.With("multiply", factor, n.Float("epsilon", 1e-5)), factor});
+  const Value variance = b.Op("add", {mean_of(b.Op("multiply", {scaled, scaled})), epsilon});
   return {b.Cast(y, n.Input(0)->dtype), b.Cast(mean, stash),
-          b.Cast(b.Op("reciprocal", {deviation}), stash)};
+          b.Cast(b.Op("divide", {factor, b.Op("sqrt", {variance})}), stash)};
 }
 
 Values RmsNormalization(Node& n, Builder& b, const char* op) {
@@ -98,10 +114,10 @@ Values Lrn(Node& n, Builder& b, const char* op) {
 }
 
 Values LpNormalization(Node& n, Builder& b, const char* /*op*/) {
-  const Value x = Widen(b, n.Input(0));
   const int64_t p = n.Int("p", 2);
   if (p != 1 && p != 2) n.Invalid("p must be 1 or 2");
   const Attributes along = {{"axis", Ints{n.Int("axis", -1)}}, {"keep_dims", true}};
+  const Value x = Rescale(b, Widen(b, n.Input(0)), along).x;
   const Value norm = p == 1 ? b.Op("sum", {b.Op("abs", {x})}, along)
                             : b.Op("sqrt", {b.Op("sum_square", {x}, along)});
   const Value divisor = b.Op("select", {b.With("equal", norm, 0), b.Scalar(1, x->dtype), norm});
@@ -109,13 +125,14 @@ Values LpNormalization(Node& n, Builder& b, const char* /*op*/) {
 }
 
 Values MeanVarianceNormalization(Node& n, Builder& b, const char* op) {
-  const Value x = Widen(b, n.Input(0));
   Attributes along = {{"keep_dims", true}};
   const Ints axes = n.List("axes").value_or(Ints{0, 2, 3});
   if (!axes.empty()) along["axis"] = axes;
+  const auto [x, factor] = Rescale(b, Widen(b, n.Input(0)), along);
   const Value centred = b.Op("subtract", {x, b.Op(op, {x}, along)});
   const Value deviation = b.Op("sqrt", {b.Op(op, {b.Op("multiply", {centred, centred})}, along)});
-  const Value y = b.Op("divide", {centred, b.With("add", deviation, n.Float("epsilon", 1e-9))});
+  const Value epsilon = b.With("multiply", factor, n.Float("epsilon", 1e-9));
+  const Value y = b.Op("divide", {centred, b.Op("add", {deviation, epsilon})});
   return {b.Cast(y, n.Input(0)->dtype)};
 }
 

@@ -1,6 +1,12 @@
 // Quantized operators. The products run in f32, and the model's description says so.
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <vector>
+
 #include "client/onnx/compose.h"
 #include "client/onnx/converters.h"
+#include "core/element.h"
 
 namespace tensord::importer {
 namespace {
@@ -11,35 +17,31 @@ void NoteFloat(Builder& b) {
 
 Value AsF32(Builder& b, Value x) { return b.Cast(x, DType::kF32); }
 
-// A scale or a zero point, shaped to broadcast against `x`.
-Value Spread(Node& n, Builder& b, Value parameter, Value x) {
+// A scale or a zero point for each block, repeated for each element of `x`.
+Value OverBlocks(Node& n, Builder& b, Value parameter, Value x) {
   const int64_t axis = n.Int("axis", 1);
-  const int64_t block = n.Int("block_size", 0);
-  if (block > 0) {
-    const Value blocks = b.Op("divide", {Iota(b, Extent(b, x, axis)), b.List({block})});
-    return b.Op("gather", {parameter, blocks}, {{"axis", axis}});
-  }
-  if (parameter->shape == Shape{} || parameter->shape == Shape{1})
-    return Reshape(b, parameter, b.List({}));
-  return AlongAxis(b, parameter, axis, x);
+  const Value blocks = b.Op("divide", {Iota(b, Extent(b, x, axis)), b.List({n.Int("block_size")})});
+  return b.Op("gather", {parameter, blocks}, {{"axis", axis}});
 }
 
 Values QuantizeLinear(Node& n, Builder& b, const char* op) {
   NoteFloat(b);
   n.Ignore({"saturate"});  // For 8-bit floats alone.
-  const Value scale = n.Input(1);
   Value zero = n.Optional(2);
   const DType dtype = n.Type("output_dtype", zero != nullptr ? zero->dtype : DType::kU8);
-  const DType precision = n.Type("precision", IsFloat(scale->dtype) ? scale->dtype : DType::kF32);
-  if (zero == nullptr)
-    zero = b.Op("expand", {b.Scalar(0, dtype)}, {}, {{"shape", ShapeOf(b, scale)}});
+  // Before opset 23 ONNX does not say in which type to divide, and ONNX Runtime uses f32.
+  const DType given = n.Input(1)->dtype;
+  const DType precision =
+      n.Type("precision", n.opset() >= 23 && IsFloat(given) ? given : DType::kF32);
   const Value x = b.Cast(n.Input(0), precision);
-  if (precision == DType::kF32 && n.Int("block_size", 0) == 0)
-    return {b.Op(op, {x, AsF32(b, scale), zero}, {{"axis", n.Int("axis", 1)}})};
+  const Value scale = b.Cast(n.Input(1), precision);
+  if (n.Int("block_size", 0) <= 0) {
+    return {b.Op(op, {x, scale, zero != nullptr ? zero : b.Scalar(0, dtype)},
+                 {{"axis", n.Int("axis", 1)}})};
+  }
 
-  const Value ratio = b.Op("divide", {x, Spread(n, b, b.Cast(scale, precision), x)});
-  const Value steps =
-      b.Op("add", {AsF32(b, b.Op("round", {ratio})), Spread(n, b, AsF32(b, zero), x)});
+  Value steps = AsF32(b, b.Op("round", {b.Op("divide", {x, OverBlocks(n, b, scale, x)})}));
+  if (zero != nullptr) steps = b.Op("add", {steps, OverBlocks(n, b, AsF32(b, zero), x)});
   return {b.Op(op, {steps, b.Scalar(1, DType::kF32), b.Scalar(0, dtype)})};
 }
 
@@ -49,12 +51,12 @@ Values DequantizeLinear(Node& n, Builder& b, const char* op) {
   const Value scale = AsF32(b, n.Input(1));
   const Value zero = n.Optional(2);
   const DType dtype = n.Type("output_dtype", n.Input(1)->dtype);
-  if (n.Int("block_size", 0) == 0)
+  if (n.Int("block_size", 0) <= 0)
     return {b.Cast(b.Op(op, {x, scale, zero}, {{"axis", n.Int("axis", 1)}}), dtype)};
 
   Value steps = AsF32(b, x);
-  if (zero != nullptr) steps = b.Op("subtract", {steps, Spread(n, b, AsF32(b, zero), x)});
-  return {b.Cast(b.Op("multiply", {steps, Spread(n, b, scale, x)}), dtype)};
+  if (zero != nullptr) steps = b.Op("subtract", {steps, OverBlocks(n, b, AsF32(b, zero), x)});
+  return {b.Cast(b.Op("multiply", {steps, OverBlocks(n, b, scale, x)}), dtype)};
 }
 
 Values DynamicQuantizeLinear(Node& n, Builder& b, const char* op) {
@@ -82,28 +84,90 @@ Value ForRows(Builder& b, Value parameter) {
   return AppendAxes(b, parameter, b.Cast(is_vector, DType::kI64));
 }
 
-Value ProductOfSteps(Builder& b, Value left, Value left_zero, Value right, Value right_zero) {
-  NoteFloat(b);
-  return b.Op("matmul",
-              {Steps(b, left, ForRows(b, left_zero), -1), Steps(b, right, right_zero, -1)});
+// The most that a step of 8-bit numbers can be, and the most that f32 counts to.
+constexpr double kGreatestStep = 255;
+constexpr double kExactInF32 = 0x1p24;
+
+// A bound on the sum of the magnitudes of the steps that meet in one output: those at one index of
+// `axis`, the first or the last, of the weights.
+std::optional<double> FilterBound(Value weights, Value zero, int64_t axis) {
+  if (!weights->shape || weights->shape->size() < 2) return std::nullopt;
+  const Shape& shape = *weights->shape;
+  const auto begin = axis == 0 ? shape.begin() + 1 : shape.end() - 2;
+  double terms = 1;
+  for (auto extent = begin; extent != (axis == 0 ? shape.end() : begin + 1); ++extent) {
+    if (*extent == kDynamic) return std::nullopt;
+    terms *= static_cast<double>(*extent);
+  }
+  const int64_t filters = axis == 0 ? shape.front() : shape.back();
+  const bool knows_zero =
+      zero == nullptr ||
+      (zero->is_constant && (zero->num_elements == 1 || zero->shape == Shape{filters}));
+  const double worst = terms * kGreatestStep;
+  if (!weights->is_constant || !knows_zero || weights->num_elements == 0 ||
+      worst * kGreatestStep <= kExactInF32)
+    return worst;
+
+  const auto number = [](Value value, int64_t i) {
+    return LoadAs<double>(value->dtype, value->data.get() + i * SizeOf(value->dtype));
+  };
+  std::vector<double> zeros(filters);
+  for (int64_t i = 0; zero != nullptr && i < filters; ++i)
+    zeros[i] = number(zero, i % zero->num_elements);
+  std::vector<double> sums(filters);
+  const int64_t run = axis == 0 ? weights->num_elements / filters : 1;
+  for (int64_t i = 0; i < weights->num_elements;) {
+    for (int64_t filter = 0; filter < filters; ++filter) {
+      for (const int64_t end = i + run; i < end; ++i)
+        sums[filter] += std::abs(number(weights, i) - zeros[filter]);
+    }
+  }
+  return std::ranges::max(sums);
 }
 
-Value ConvolveSteps(Node& n, Builder& b, Value x_zero, Value weights, Value weights_zero,
-                    Value bias) {
+// multiply(steps) as exact i32, where that is a product in f32 by weights of this FilterBound. If a
+// sum could pass what f32 counts to, the steps are cut into digits, which are multiplied in turn.
+// With no bound the digits are bits, which serves sums of up to 65,793 terms.
+template <typename Multiply>
+Value ExactProduct(Builder& b, Value steps, std::optional<double> bound, Multiply multiply) {
+  int bits = 8;
+  while (bits > 1 && !(bound && *bound * ((1 << bits) - 1) <= kExactInF32)) bits /= 2;
+  Value total = nullptr;
+  for (int shift = 0; shift < 8; shift += bits) {
+    const Value digit = shift + bits < 8 ? b.With("fmod", steps, 1 << bits) : steps;
+    const Value sums = b.Cast(multiply(digit), DType::kI32);
+    total = total == nullptr ? sums : b.Op("add", {total, b.With("multiply", sums, 1 << shift)});
+    if (digit != steps)
+      steps = b.With("multiply", b.Op("subtract", {steps, digit}), 1.0 / (1 << bits));
+  }
+  return total;
+}
+
+Values MatMulInteger(Node& n, Builder& b, const char* op) {
+  NoteFloat(b);
+  const Value left = Steps(b, n.Input(0), ForRows(b, n.Optional(2)), -1);
+  const Value right = Steps(b, n.Input(1), n.Optional(3), -1);
+  const std::optional<double> bound = FilterBound(n.Input(1), n.Optional(3), -1);
+  // Past two digits, a product of integers is the faster.
+  if (!bound || *bound * 15 > kExactInF32)
+    return {b.Op(op, {b.Cast(left, DType::kI32), b.Cast(right, DType::kI32)})};
+  return {ExactProduct(b, left, bound, [&](Value digit) { return b.Op(op, {digit, right}); })};
+}
+
+// The steps of a convolution's weights.
+Value FilterSteps(Builder& b, Value weights, Value zero) {
   NoteFloat(b);
   if (weights->shape && weights->shape->size() > 4) b.Refuse("over more than 2 spatial axes");
-  return Convolve(n, b, "conv", Steps(b, n.Input(0), x_zero, -1),
-                  Steps(b, weights, weights_zero, 0), AsF32(b, bias));
+  return Steps(b, weights, zero, 0);
 }
 
-Value AsI32(Builder& b, Value x) { return b.Cast(b.Op("round", {x}), DType::kI32); }
-
-Values MatMulInteger(Node& n, Builder& b, const char* /*op*/) {
-  return {AsI32(b, ProductOfSteps(b, n.Input(0), n.Optional(2), n.Input(1), n.Optional(3)))};
-}
-
-Values ConvInteger(Node& n, Builder& b, const char* /*op*/) {
-  return {AsI32(b, ConvolveSteps(n, b, n.Optional(2), n.Input(1), n.Optional(3), nullptr))};
+Values ConvInteger(Node& n, Builder& b, const char* op) {
+  const Value weights = FilterSteps(b, n.Input(1), n.Optional(3));
+  const std::optional<double> bound = FilterBound(n.Input(1), n.Optional(3), 0);
+  if (bound > kExactInF32) b.Refuse("with filters whose magnitudes may add up to over 2^24");
+  return {ExactProduct(b, Steps(b, n.Input(0), n.Optional(2), -1), bound, [&](Value digit) {
+    return Convolve(n, b, op, digit, weights, nullptr, {{"winograd", false}});
+  })};
 }
 
 // Inputs 6 and 7 are the output's scale and zero point.
@@ -113,23 +177,26 @@ Value Requantize(Node& n, Builder& b, Value sums, Value x_scale, Value weights_s
   return b.Op("quantize", {steps, b.Scalar(1, DType::kF32), n.Input(7)});
 }
 
-Values QLinearMatMul(Node& n, Builder& b, const char* /*op*/) {
-  const Value sums = ProductOfSteps(b, n.Input(0), n.Input(2), n.Input(3), n.Input(5));
+Values QLinearMatMul(Node& n, Builder& b, const char* op) {
+  NoteFloat(b);
+  const Value sums = b.Op(
+      op, {Steps(b, n.Input(0), ForRows(b, n.Input(2)), -1), Steps(b, n.Input(3), n.Input(5), -1)});
   return {Requantize(n, b, sums, ForRows(b, n.Input(1)), n.Input(4))};
 }
 
-Values QLinearConv(Node& n, Builder& b, const char* /*op*/) {
-  const Value sums = ConvolveSteps(n, b, n.Input(2), n.Input(3), n.Input(5), n.Optional(8));
+Values QLinearConv(Node& n, Builder& b, const char* op) {
+  const Value sums = Convolve(n, b, op, Steps(b, n.Input(0), n.Input(2), -1),
+                              FilterSteps(b, n.Input(3), n.Input(5)), AsF32(b, n.Optional(8)));
   return {Requantize(n, b, sums, n.Input(1), AlongAxis(b, n.Input(4), 1, sums))};
 }
 
 constexpr Converter kConverters[] = {
-    {"ConvInteger", ConvInteger},
+    {"ConvInteger", ConvInteger, "conv"},
     {"DequantizeLinear", DequantizeLinear, "dequantize"},
     {"DynamicQuantizeLinear", DynamicQuantizeLinear, "quantize"},
-    {"MatMulInteger", MatMulInteger},
-    {"QLinearConv", QLinearConv},
-    {"QLinearMatMul", QLinearMatMul},
+    {"MatMulInteger", MatMulInteger, "matmul"},
+    {"QLinearConv", QLinearConv, "conv"},
+    {"QLinearMatMul", QLinearMatMul, "matmul"},
     {"QuantizeLinear", QuantizeLinear, "quantize"},
 };
 

@@ -43,8 +43,15 @@ Values ReduceL1(Node& n, Builder& b, const char* op) {
 }
 
 Values ReduceL2(Node& n, Builder& b, const char* op) {
-  const Value x = n.Input(0);
-  return {b.Cast(b.Op("sqrt", {Reducer(n, b)(op, AsFloat(b, x))}), x->dtype)};
+  const Reducer reduce(n, b);
+  const DType dtype = n.Input(0)->dtype;
+  const Value x = AsFloat(b, n.Input(0));
+  if (dtype == DType::kF16 || !IsFloat(dtype))
+    return {b.Cast(b.Op("sqrt", {reduce(op, x)}), dtype)};
+  // The squares of the other types can overflow or vanish.
+  const Value factor = SafeFactor(b, reduce("max", b.Op("abs", {x}), true));
+  const Value norm = b.Op("sqrt", {reduce(op, b.Op("multiply", {x, factor}))});
+  return {b.Cast(b.Op("divide", {norm, Reshape(b, factor, ShapeOf(b, norm))}), dtype)};
 }
 
 Values ReduceLogSum(Node& n, Builder& b, const char* op) {
@@ -108,22 +115,26 @@ Value Hardmax(Builder& b, Value x, int64_t axis) {
   return b.Cast(b.Op("equal", {index, indices}), x->dtype);
 }
 
-// By the steps of ONNX's definition.
-Value ComposedSoftmax(Builder& b, std::string_view op, Value x, int64_t axis) {
+// ONNX's own results have the powers and their sum rounded to f16, and its tests tell the
+// difference. So they are rounded here too, but only within the normal range of f16.
+Value SoftmaxOfF16(Builder& b, Value narrow, int64_t axis) {
   const Attributes along = {{"axis", Ints{axis}}, {"keep_dims", true}};
-  const Value shifted = b.Op("subtract", {x, b.Op("max", {x}, along)});
-  if (op == "log_softmax") return b.Op("subtract", {shifted, LogOfShiftedSum(b, shifted, along)});
-  const Value powers = b.Op("exp", {shifted});
-  return b.Op("divide", {powers, b.Op("sum", {powers}, along)});
+  const auto round_if = [&](Value condition, Value x) {
+    return b.Op("select", {condition, Widen(b, b.Cast(x, DType::kF16)), x});
+  };
+  const Value most = Widen(b, b.Op("max", {narrow}, along));
+  const Value exact = b.Op("exp", {b.Op("subtract", {Widen(b, narrow), most})});
+  const Value powers = round_if(b.With("greater", exact, 0x1p-14), exact);
+  const Value sum = b.Op("sum", {powers}, along);
+  return b.Cast(b.Op("divide", {powers, round_if(b.With("less", sum, 65504), sum)}), DType::kF16);
 }
 
 // With no `op`, Hardmax.
 Values Softmax(Node& n, Builder& b, const char* op) {
   const auto along = [&](Value x, int64_t axis) {
     if (op == nullptr) return Hardmax(b, x, axis);
-    // The operators take no f64, and in f16 ONNX's results have each step's rounding.
-    if (x->dtype == DType::kF64 || (x->dtype == DType::kF16 && op == std::string_view("softmax")))
-      return ComposedSoftmax(b, op, x, axis);
+    if (x->dtype == DType::kF16 && op == std::string_view("softmax"))
+      return SoftmaxOfF16(b, x, axis);
     return b.Op(op, {x}, {{"axis", axis}});
   };
   const Value x = n.Input(0);

@@ -72,9 +72,23 @@ typedef struct {
 //
 // In the loops that are not unrolled, which keeps the program short, the sums move up in turn: an
 // index would put them in memory.
-void finish_column(constant Params* params, const Ends* ends, float4* sums, uint row, uint row_step,
-                   uint quad) {
+void finish_column(constant Params* params, const Factors* factors, const Ends* ends, float4* sums,
+                   uint matrix, uint row, uint row_step, uint quad) {
   const uint rows = params->rows.extent;
+  float4 total = sums[0];
+#pragma unroll
+  for (int r = 1; r < ROWS; ++r) total += sums[r];
+  if (!all(isfinite(total))) {
+#pragma unroll 1
+    for (int i = 0; i < ROWS; ++i) {
+      const int count = row + i * row_step < rows ? params->columns.extent - 4 * quad : 0;
+      const float4 done =
+          repair(params, factors, matrix, row + i * row_step, 4 * quad, count, sums[0]);
+#pragma unroll
+      for (int r = 1; r < ROWS; ++r) sums[r - 1] = sums[r];
+      sums[ROWS - 1] = done;
+    }
+  }
   if (!ends->plain) {
 #pragma unroll 1
     for (int i = 0; i < ROWS && row < rows; ++i, row += row_step) {
@@ -116,8 +130,8 @@ void finish_column(constant Params* params, const Ends* ends, float4* sums, uint
 
 // The block's rows are `row_step` apart, and its quads `quad_step`.
 void finish_block(constant Params* params, Tile tile, Block block, uint row, uint row_step,
-                  uint quad, uint quad_step, global const uchar* bias, global const uchar* residual,
-                  global uchar* y) {
+                  uint quad, uint quad_step, const Factors* factors, global const uchar* bias,
+                  global const uchar* residual, global uchar* y) {
   const uint quads = params->quads.extent;
   if (params->parts > 1) {
 #pragma unroll
@@ -132,7 +146,7 @@ void finish_block(constant Params* params, Tile tile, Block block, uint row, uin
   const Ends ends = ends_of(params, tile.matrix, bias, residual, y);
 #pragma unroll 1
   for (int side = 0; side < 2 && quad < quads; ++side, quad += quad_step) {
-    finish_column(params, &ends, block.left, row, row_step, quad);
+    finish_column(params, factors, &ends, block.left, tile.matrix, row, row_step, quad);
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) block.left[r] = block.right[r];
   }

@@ -151,7 +151,7 @@ ImageStrides StridesOf(const TensorInfo& info, int rank) {
 }  // namespace
 
 StatusOr<std::vector<TensorInfo>> InferConv(const Call& call, bool transposed) {
-  TD_RETURN_IF_ERROR(CheckOperands(call, "x", "weights"));
+  TD_RETURN_IF_ERROR(CheckOperands(call, "x", "weights", 1, call.inputs[0].dtype()));
   TD_ASSIGN_OR_RETURN(const ConvProblem problem, Resolve(call, transposed));
   Shape shape = {problem.batch, problem.out_channels(), problem.height.out, problem.width.out};
   if (call.inputs[0].rank() == 3) shape.erase(shape.begin() + 2);
@@ -168,6 +168,7 @@ ConvProblem ConvOf(const Call& call, bool transposed) {
   ConvProblem problem = *Resolve(call, transposed);
   const int rank = call.inputs[0].rank();
   problem.epilogue = EpilogueOf(call);
+  problem.may_transform = !transposed && call.Get<bool>("winograd");
   problem.x = StridesOf(call.inputs[0], rank);
   problem.y = StridesOf(call.outputs[0], rank);
   const ImageStrides w = StridesOf(call.inputs[1], rank);

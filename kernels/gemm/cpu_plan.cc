@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "kernels/gemm/epilogue.h"
 #include "kernels/gemm/images.h"
 #include "kernels/gemm/reference.h"
+#include "kernels/gemm/repair.h"
 #include "kernels/gemm/strategies.h"
+#include "kernels/gemm/wide.h"
 #include "kernels/gemm/xnnpack.h"
 
 namespace tensord::gemm {
@@ -29,26 +32,14 @@ bool SuitsVectors(const Call& call, IsaSet isa) {
   const auto has_fair_size = [](const TensorInfo& info) {
     return info.num_elements() > 0 && info.num_elements() <= kMaxElements;
   };
-  return isa.Has(kSimdIsa) && has_fair_size(call.outputs[0]) &&
+  return isa.Has(kSimdIsa) && SumsInF32(call.inputs) && has_fair_size(call.outputs[0]) &&
          std::ranges::all_of(call.inputs, has_fair_size);
 }
 
 // One matrix product with a bias for each column, as a convolution of a batch of single pixels.
 std::optional<ConvProblem> AsConv(const MatMulProblem& p) {
   if (!p.batch.empty() || p.bias.row != 0) return std::nullopt;
-  const auto as_image = [](const MatrixStrides& s) {
-    return ImageStrides{.offset = s.offset, .n = s.row, .c = s.column};
-  };
-  return ConvProblem{.dtype = p.dtype,
-                     .batch = p.m,
-                     .group_in = p.k,
-                     .group_out = p.n,
-                     .x = as_image(p.a),
-                     .weights = {.offset = p.b.offset, .out = p.b.column, .in = p.b.row},
-                     .bias = as_image(p.bias),
-                     .residual = as_image(p.residual),
-                     .y = as_image(p.y),
-                     .epilogue = p.epilogue};
+  return AsPixels(p, 0);
 }
 
 }  // namespace
@@ -66,6 +57,7 @@ CpuPlan PlanConvCpu(const Call& call, IsaSet isa, bool transposed, Kernels kerne
 }
 
 CpuPlan PlanMatMulCpu(const Call& call, IsaSet isa, Kernels kernels) {
+  if (!SumsInF32(call.inputs)) return PlanWideCpu(call, isa);
   const MatMulProblem problem = MatMulOf(call);
   if (!SuitsVectors(call, isa)) return PlanReference(problem);
   if (const std::optional<ConvProblem> conv = AsConv(problem); conv && WantsXnnpack(kernels)) {

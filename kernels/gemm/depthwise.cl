@@ -26,5 +26,6 @@ kernel void depthwise(OPERANDS, LAUNCH(Params)) {
   }
 
   const Ends ends = ENDS(0);
-  finish_column(params, &ends, sums, row, 1, quad);
+  const Factors factors = FACTORS;
+  finish_column(params, &factors, &ends, sums, 0, row, 1, quad);
 }

@@ -43,6 +43,7 @@ kernel void direct(OPERANDS, LAUNCH(Params)) {
       ADD_TERM(block, a, w, b[weight + 3 * pitch], b[weight + 3 * pitch + right]);
     }
   }
-  finish_block(params, tile, block, row, lines, quad, lanes, MEMORY(bias), MEMORY(residual),
-               MEMORY(y));
+  const Factors factors = FACTORS;
+  finish_block(params, tile, block, row, lines, quad, lanes, &factors, MEMORY(bias),
+               MEMORY(residual), MEMORY(y));
 }

@@ -24,17 +24,22 @@ const char* AddendName(size_t index) { return index == kBiasInput ? "bias" : "re
 
 }  // namespace
 
+bool SumsInF32(std::span<const TensorInfo> inputs) {
+  const DType dtype = inputs[0].dtype();
+  return inputs[1].dtype() == dtype && IsFloat(dtype) && dtype != DType::kF64;
+}
+
 OperatorDescription WithEpilogue(OperatorDescription description) {
   description.inputs.insert(description.inputs.end(), {"bias", "residual"});
   description.optional_inputs = 2;
-  description.types = {DType::kF32, DType::kF16, DType::kBF16};
   std::vector<std::string> names;
   for (const NamedActivation& named : kActivations) names.emplace_back(named.name);
   description.attributes.insert(
       description.attributes.end(),
       {{.name = "activation",
         .type = AttributeType::kString,
-        .help = "Applied last, after the bias and the residual have been added.",
+        .help = "Applied last, after the bias and the residual. It needs inputs of one type: f32, "
+                "f16 or bf16.",
         .default_value = std::string("none"),
         .choices = std::move(names)},
        {.name = "min", .type = AttributeType::kFloat, .help = "For clip. Default: no limit."},
@@ -46,20 +51,29 @@ OperatorDescription WithEpilogue(OperatorDescription description) {
   return description;
 }
 
-Status CheckOperands(const Call& call, const char* first, const char* second) {
+Status CheckOperands(const Call& call, const char* first, const char* second, size_t typed,
+                     DType dtype) {
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     const TensorInfo& input = call.inputs[i];
     const char* name = i == 0 ? first : i == 1 ? second : AddendName(i);
-    if (input.dtype() != call.inputs[0].dtype()) {
+    if (i >= typed && input.dtype() != dtype) {
       return InvalidArgument("input %s has type %s; it must have that of %s, %s", name,
-                             DTypeName(input.dtype()), first, DTypeName(call.inputs[0].dtype()));
+                             DTypeName(input.dtype()), typed == 1 ? first : "the product",
+                             DTypeName(dtype));
     }
+    if (input.quantization())
+      return InvalidArgument("input %s is marked as quantized; dequantize it first", name);
     if (input.channels() != 1) {
       return InvalidArgument("input %s is %s, with %d channels in each element; it must have 1",
                              name, input.ToString(), input.channels());
     }
   }
   const Epilogue epilogue = EpilogueOf(call);
+  if (epilogue.activation != Activation::kNone && !SumsInF32(call.inputs)) {
+    return InvalidArgument("%s is %s and %s is %s; an activation needs both to be f32, f16 or bf16",
+                           first, DTypeName(call.inputs[0].dtype()), second,
+                           DTypeName(call.inputs[1].dtype()));
+  }
   if (epilogue.min <= epilogue.max) return {};
   return InvalidArgument("min is %g and max is %g; min must be at most max", epilogue.min,
                          epilogue.max);

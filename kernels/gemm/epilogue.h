@@ -2,6 +2,7 @@
 #ifndef TENSORD_KERNELS_GEMM_EPILOGUE_H_
 #define TENSORD_KERNELS_GEMM_EPILOGUE_H_
 
+#include <span>
 #include <vector>
 
 #include "kernels/gemm/problem.h"
@@ -11,11 +12,16 @@ namespace tensord::gemm {
 inline constexpr int kBiasInput = 2;
 inline constexpr int kResidualInput = 3;
 
-// Adds the optional inputs, the activation's attributes and the types.
+// Whether the first two inputs have one type, f32, f16 or bf16. Only those take an activation.
+bool SumsInF32(std::span<const TensorInfo> inputs);
+
+// Adds the optional inputs and the activation's attributes.
 OperatorDescription WithEpilogue(OperatorDescription description);
 
-// Checks that the inputs are plain tensors of one type, and the activation's attributes.
-Status CheckOperands(const Call& call, const char* first, const char* second);
+// Checks that the inputs are plain tensors, that those from `typed` on have the type `dtype`, and
+// the activation's attributes.
+Status CheckOperands(const Call& call, const char* first, const char* second, size_t typed,
+                     DType dtype);
 
 // Checks that input `index`, if given, broadcasts to `shape`.
 Status CheckAddend(const Call& call, int index, const Shape& shape);

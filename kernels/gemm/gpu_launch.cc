@@ -14,6 +14,9 @@ namespace {
 constexpr std::string_view kProductSource =
 #include "kernels/gemm/product.cl.inc"
     ;
+constexpr std::string_view kRepairSource =
+#include "kernels/gemm/repair.cl.inc"
+    ;
 constexpr std::string_view kBlocksSource =
 #include "kernels/gemm/blocks.cl.inc"
     ;
@@ -89,6 +92,10 @@ struct Params {
   uint32_t has_bias;
   uint32_t has_residual;
   uint32_t plain;
+  uint32_t packed;
+  uint32_t depthwise;
+  uint32_t taps;
+  uint32_t depth;
   uint32_t unused;
   uint32_t activation;
   uint32_t min;
@@ -195,6 +202,10 @@ Params ParamsOf(const Product& p, const Tiling& tiling, GpuMethod method, const 
                    .has_bias = p.epilogue.has_bias,
                    .has_residual = p.epilogue.has_residual,
                    .plain = HasPlainEnds(p),
+                   .packed = method != GpuMethod::kStrided,
+                   .depthwise = p.depthwise,
+                   .taps = static_cast<uint32_t>(p.taps()),
+                   .depth = static_cast<uint32_t>(p.depth),
                    .activation = static_cast<uint32_t>(p.epilogue.activation),
                    .min = std::bit_cast<uint32_t>(p.epilogue.min),
                    .max = std::bit_cast<uint32_t>(p.epilogue.max),
@@ -205,7 +216,7 @@ Params ParamsOf(const Product& p, const Tiling& tiling, GpuMethod method, const 
 
 GpuProgram ProgramOf(DType dtype, std::string_view source) {
   return {absl::StrFormat("%s -DROWS=%d", TypeOptions(dtype), kBlockRows),
-          {RealSource(), QuadsSource(), kProductSource, kBlocksSource, source}};
+          {RealSource(), QuadsSource(), kProductSource, kRepairSource, kBlocksSource, source}};
 }
 
 }  // namespace
@@ -247,7 +258,7 @@ bool AddLaunches(const Product& product, GpuMethod method, GpuOperand x, GpuOper
   plan.scratch_bytes = std::max(plan.scratch_bytes, scratch_at + params.parts * quads * kQuadBytes);
   plan.launches.push_back({.program = ProgramOf(product.dtype, kMergeSource),
                            .kernel = "merge",
-                           .operands = {scratch, bias, residual, {kOutput}},
+                           .operands = {x, b, bias, residual, {kOutput}, scratch},
                            .params = ParamBytes(params),
                            .group_size = limits.tuned_group_size,
                            .groups = CeilDiv(quads, limits.tuned_group_size),

@@ -4,9 +4,11 @@
 #include <optional>
 
 #include "core/errors.h"
+#include "kernels/gemm/epilogue.h"
 #include "kernels/gemm/gpu_launch.h"
 #include "kernels/gemm/gpu_pack.h"
 #include "kernels/gemm/gpu_product.h"
+#include "kernels/gemm/wide.h"
 
 namespace tensord::gemm {
 namespace {
@@ -84,6 +86,8 @@ GpuPlan PlanStrided(const Product& product, const GpuLimits& limits) {
 
 StatusOr<GpuPlan> Plan(const char* op, const Product& product, const Call& call,
                        const GpuLimits& limits) {
+  if (product.dtype == DType::kF64)
+    return Error(StatusCode::kUnimplemented, "OpenCL has no arithmetic in f64");
   const int64_t outputs = call.outputs[0].num_elements();
   const int64_t terms = product.depth * product.taps();
   GpuPlan plan = {.kernel = "empty"};
@@ -114,6 +118,7 @@ StatusOr<GpuPlan> PlanConvTransposeGpu(const Call& call, const GpuLimits& limits
 }
 
 StatusOr<GpuPlan> PlanMatMulGpu(const Call& call, const GpuLimits& limits) {
+  if (!SumsInF32(call.inputs)) return PlanWideGpu(call, limits);
   return Plan("matmul", ProductOf(MatMulOf(call)), call, limits);
 }
 

@@ -1,9 +1,11 @@
 // The strategies that go by lines of output pixels: depthwise, and transposed convolution.
 #include <algorithm>
 
+#include "kernels/cpu/float_flags.h"
 #include "kernels/gemm/blocking.h"
 #include "kernels/gemm/images.h"
 #include "kernels/gemm/phase.h"
+#include "kernels/gemm/repair.h"
 #include "kernels/gemm/strategies.h"
 
 namespace tensord::gemm {
@@ -48,6 +50,18 @@ bool HasFewTaps(const ConvProblem& p) {
   return std::max({p.height.kernel, p.width.kernel, MostTaps(p)}) <= kMaxTaps;
 }
 
+// `given` is the problem as it was before `p` came to describe `places`.
+void RepairLine(const ConvProblem& given, const ConvProblem& p, const Places& places,
+                const CpuOperands& operands, const Line& line, Range pixels, Range channels) {
+  const Repair repair(given, operands, channels);
+  for (int64_t i = pixels.begin; i < std::min(pixels.begin + pixels.count, line.across.outputs);
+       ++i) {
+    const int64_t w = line.across.Output(i);
+    repair({line.n, line.h, w},
+           places.y.At(operands, OffsetOf(p.y, line.n, line.h, w, channels.begin)));
+  }
+}
+
 // The weights are [tap][channel].
 void RunDepthwise(const ConvProblem& p, const Places& places, const CpuOperands& operands,
                   const Line& line, Range pixels, Range channels) {
@@ -79,8 +93,8 @@ void RunDepthwise(const ConvProblem& p, const Places& places, const CpuOperands&
   }
 }
 
-void RunPhase(const ConvProblem& p, const Places& places, const CpuOperands& operands,
-              const Blocking::Piece& piece) {
+void RunPhase(const ConvProblem& given, const ConvProblem& p, const Places& places,
+              const CpuOperands& operands, const Blocking::Piece& piece) {
   const int64_t group = piece.matrix % p.groups;
   const Line line(p, piece.matrix / p.groups);
   const Phase& across = line.across;
@@ -110,14 +124,17 @@ void RunPhase(const ConvProblem& p, const Places& places, const CpuOperands& ope
               : Zeros();
     }
   }
-  Multiply(block, TargetAt(p, places, operands, line.n, line.h, across.Output(piece.rows.begin),
-                           group * p.group_out + piece.columns.begin, across.out_step));
+  const Range channels = {group * p.group_out + piece.columns.begin, piece.columns.count};
+  const Target target = TargetAt(p, places, operands, line.n, line.h,
+                                 across.Output(piece.rows.begin), channels.begin, across.out_step);
+  if (RaisesFloatFlags([&] { Multiply(block, target); }))
+    RepairLine(given, p, places, operands, line, piece.rows, channels);
 }
 
 }  // namespace
 
-std::optional<CpuPlan> PlanDepthwise(const Call& call, ConvProblem problem) {
-  ConvProblem& p = problem;
+std::optional<CpuPlan> PlanDepthwise(const Call& call, const ConvProblem& problem) {
+  ConvProblem p = problem;
   if (!IsDepthwise(p) || !HasFewTaps(p)) return std::nullopt;
   PlanBuilder builder(call);
   Window move({p.weights.offset});
@@ -134,17 +151,20 @@ std::optional<CpuPlan> PlanDepthwise(const Call& call, ConvProblem problem) {
   const int64_t longest = Line::Longest(p);
   const int64_t work = WorkPerWindow(Line::Count(p) * bands * longest * pixel_cost);
   const int64_t parts = CeilDiv(longest, std::max<int64_t>(work / pixel_cost, 1));
-  builder.Add(Line::Count(p) * parts * bands, work / (longest * pixel_cost + kMaxTaps),
-              [p, places, longest, parts, bands](const CpuOperands& operands, int64_t index) {
-                RunDepthwise(p, places, operands, Line(p, index / bands / parts),
-                             PartOf(longest, 1, index / bands % parts, parts),
-                             PartOf(p.groups, kPanel, index % bands, bands));
-              });
+  builder.Add(
+      Line::Count(p) * parts * bands, work / (longest * pixel_cost + kMaxTaps),
+      [problem, p, places, longest, parts, bands](const CpuOperands& operands, int64_t index) {
+        const Line line(p, index / bands / parts);
+        const Range pixels = PartOf(longest, 1, index / bands % parts, parts);
+        const Range channels = PartOf(p.groups, kPanel, index % bands, bands);
+        if (RaisesFloatFlags([&] { RunDepthwise(p, places, operands, line, pixels, channels); }))
+          RepairLine(problem, p, places, operands, line, pixels, channels);
+      });
   return std::move(builder).Finish(p.transposed ? "conv_transpose" : "conv", "depthwise");
 }
 
-std::optional<CpuPlan> PlanPhases(const Call& call, ConvProblem problem) {
-  ConvProblem& p = problem;
+std::optional<CpuPlan> PlanPhases(const Call& call, const ConvProblem& problem) {
+  ConvProblem p = problem;
   if (!p.transposed || !HasFewTaps(p) || p.group_in > kMaxDepth ||
       MostTaps(p) * p.group_in > 4 * kMaxDepth) {
     return std::nullopt;
@@ -155,8 +175,8 @@ std::optional<CpuPlan> PlanPhases(const Call& call, ConvProblem problem) {
   const Blocking blocks(Line::Count(p) * p.groups, Line::Longest(p), p.group_out,
                         MostTaps(p) * p.group_in, kMaxRunsPerWindow / MostTaps(p));
   builder.Add(blocks.count(), blocks.grain(),
-              [p, places, blocks](const CpuOperands& operands, int64_t index) {
-                RunPhase(p, places, operands, blocks[index]);
+              [problem, p, places, blocks](const CpuOperands& operands, int64_t index) {
+                RunPhase(problem, p, places, operands, blocks[index]);
               });
   return std::move(builder).Finish("conv_transpose", "phases");
 }

@@ -6,6 +6,7 @@
 #include "kernels/gemm/epilogue.h"
 #include "kernels/gemm/problem.h"
 #include "kernels/geometry.h"
+#include "kernels/promotion.h"
 
 namespace tensord::gemm {
 namespace {
@@ -64,7 +65,10 @@ int64_t MatMulProblem::OffsetOf(const MatrixStrides& operand, int64_t index) con
 }
 
 StatusOr<std::vector<TensorInfo>> InferMatMul(const Call& call) {
-  TD_RETURN_IF_ERROR(CheckOperands(call, "a", "b"));
+  if (call.inputs[1].dtype() == DType::kComplex64)
+    return InvalidArgument("input b has type complex64; it must be a float, an integer or bool");
+  const DType dtype = Promote(call.inputs[0].dtype(), call.inputs[1].dtype());
+  TD_RETURN_IF_ERROR(CheckOperands(call, "a", "b", kBiasInput, dtype));
   const Shape& a = call.inputs[0].shape();
   const Shape& b = call.inputs[1].shape();
   if (a.empty() || b.empty()) {
@@ -91,7 +95,7 @@ StatusOr<std::vector<TensorInfo>> InferMatMul(const Call& call) {
   if (b.size() > 1) shape.push_back(b.back());
   TD_RETURN_IF_ERROR(CheckAddend(call, kBiasInput, shape));
   TD_RETURN_IF_ERROR(CheckAddend(call, kResidualInput, shape));
-  TD_ASSIGN_OR_RETURN(TensorInfo output, TensorInfo::Dense(call.inputs[0].dtype(), shape));
+  TD_ASSIGN_OR_RETURN(TensorInfo output, TensorInfo::Dense(dtype, shape));
   return std::vector{std::move(output)};
 }
 

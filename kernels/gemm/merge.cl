@@ -1,5 +1,5 @@
 // Adds up the parts of a quad of outputs, in order, and finishes them.
-kernel void merge(TENSOR(scratch), TENSOR(bias), TENSOR(residual), TENSOR(y), LAUNCH(Params)) {
+kernel void merge(OPERANDS, TENSOR(scratch), LAUNCH(Params)) {
   if (GROUP >= end_group) return;
   uint matrix = GROUP * GROUP_SIZE + get_local_id(0);
   const uint quad = take(&matrix, &params->quads);
@@ -11,5 +11,8 @@ kernel void merge(TENSOR(scratch), TENSOR(bias), TENSOR(residual), TENSOR(y), LA
 #pragma unroll 4
   for (uint part = 0; part < params->parts; ++part) sums += from[part * pitch];
   const Ends ends = ENDS(matrix);
-  finish(params, &ends, row, 4 * quad, params->columns.extent - 4 * quad, sums);
+  const Factors factors = FACTORS;
+  const int count = params->columns.extent - 4 * quad;
+  finish(params, &ends, row, 4 * quad, count,
+         repair(params, &factors, matrix, row, 4 * quad, count, sums));
 }

@@ -99,6 +99,9 @@ void Convert(const Window& window, DType from_type, const std::byte* from, DType
 void WinogradInput(int side, const std::byte* const* pixels, int64_t channels,
                    RowsOf<std::byte> points);
 
+// The greatest magnitude in `count` runs of `channels` values, at least 8; or NaN, if there is one.
+float GreatestMagnitude(const std::byte* const* runs, int64_t count, int64_t channels);
+
 // The part of a tile that lies in the output. `target` is its first row, whose rows are pixels.
 struct WinogradTile {
   int64_t height = 0;

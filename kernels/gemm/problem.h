@@ -1,8 +1,8 @@
 // Convolutions and matrix products as plain numbers, from which both devices plan.
 //
 // The inputs of all three operators are: 0 the data, 1 the weights, then optionally 2 the bias and
-// 3 the residual. All have one type. Offsets and strides are in bytes, and an axis of extent 1 has
-// stride 0.
+// 3 the residual. All have one type, but in the products of wide.h. Offsets and strides are in
+// bytes, and an axis of extent 1 has stride 0.
 #ifndef TENSORD_KERNELS_GEMM_PROBLEM_H_
 #define TENSORD_KERNELS_GEMM_PROBLEM_H_
 
@@ -84,6 +84,7 @@ struct ConvProblem {
   ImageStrides residual;
   ImageStrides y;
   Epilogue epilogue;
+  bool may_transform = true;  // If not, sums of whole numbers are exact while f32 holds them.
 };
 
 // Where element [batch..., row, column] lies.

@@ -1,11 +1,16 @@
 // matmul, and convolution as a matrix product.
 #include <algorithm>
+#include <cmath>
 #include <cstring>
+#include <variant>
 
 #include "core/arithmetic.h"
+#include "core/element.h"
+#include "kernels/cpu/float_flags.h"
 #include "kernels/gemm/blocking.h"
 #include "kernels/gemm/epilogue.h"
 #include "kernels/gemm/images.h"
+#include "kernels/gemm/repair.h"
 #include "kernels/gemm/strategies.h"
 
 namespace tensord::gemm {
@@ -49,6 +54,15 @@ struct Patches {
   ImageStrides x;
 };
 
+bool AreFinite(Rows sums, const Block& block) {
+  for (int64_t i = 0; i < block.rows; ++i) {
+    for (int64_t j = 0; j < block.columns; ++j) {
+      if (!std::isfinite(LoadElement<float>(sums.From(i, j).start))) return false;
+    }
+  }
+  return true;
+}
+
 // The strides of `problem` describe `places`. Those of b are for its panels, and k is for one tap.
 struct Product {
   int64_t taps() const { return patches ? patches->taps() : 1; }
@@ -66,7 +80,8 @@ struct Product {
     } else {
       target.residual = {target.y.start, target.y.stride};
     }
-    if (depth.begin + depth.count == p.k) target.epilogue = p.epilogue;
+    const bool is_last = depth.begin + depth.count == p.k;
+    if (is_last) target.epilogue = p.epilogue;
 
     const Rows a = rows_of(places.x, p.a).From(0, depth.begin);
     Block block = {.rows = piece.rows.count,
@@ -86,9 +101,25 @@ struct Product {
     } else {
       block.a = a.From(piece.rows.begin, 0);
     }
-    Multiply(block, target.From(piece.rows.begin, piece.columns.begin));
+    target = target.From(piece.rows.begin, piece.columns.begin);
+    // An earlier pass's flags are gone, but what it overflowed is still not finite.
+    const bool was_spoilt = is_last && depth.begin > 0 && !AreFinite(target.residual, block);
+    if ((RaisesFloatFlags([&] { Multiply(block, target); }) || was_spoilt) && is_last)
+      RepairPiece(operands, piece, target.y);
   }
 
+  void RepairPiece(const CpuOperands& operands, const Blocking::Piece& piece,
+                   RowsOf<std::byte> y) const {
+    const auto* conv = std::get_if<ConvProblem>(&given);
+    const ConvProblem p =
+        conv != nullptr ? *conv : AsPixels(std::get<MatMulProblem>(given), piece.matrix);
+    const int64_t first = conv != nullptr ? piece.matrix * p.group_out : 0;
+    const Repair repair(p, operands, {first + piece.columns.begin, piece.columns.count});
+    for (int64_t i = 0; i < piece.rows.count; ++i)
+      repair(PixelAt(p, piece.rows.begin + i), y.From(i, 0).start);
+  }
+
+  std::variant<MatMulProblem, ConvProblem> given;
   MatMulProblem problem;
   Places places;
   std::optional<Patches> patches;
@@ -150,8 +181,8 @@ Place JoinTaps(PlanBuilder& builder, ConvProblem& p) {
 
 }  // namespace
 
-CpuPlan PlanProduct(const Call& call, MatMulProblem problem) {
-  MatMulProblem& p = problem;
+CpuPlan PlanProduct(const Call& call, const MatMulProblem& problem) {
+  MatMulProblem p = problem;
   PlanBuilder builder(call);
   const auto axes = [&](MatrixStrides& strides, int64_t columns) {
     PlanBuilder::Axes all;
@@ -175,16 +206,16 @@ CpuPlan PlanProduct(const Call& call, MatMulProblem problem) {
   places.weights = builder.Pack(
       bytes, PanelMoves(p.b.offset, matrices, {{p.k, {p.b.row}}}, {p.n, {p.b.column}}));
   p.b.offset = 0;
-  AddPasses(builder, {std::move(problem), std::move(places)});
+  AddPasses(builder, {problem, std::move(p), std::move(places)});
   return std::move(builder).Finish("matmul", "panels");
 }
 
-std::optional<CpuPlan> PlanPatches(const Call& call, ConvProblem problem) {
-  ConvProblem& p = problem;
+std::optional<CpuPlan> PlanPatches(const Call& call, const ConvProblem& problem) {
+  ConvProblem p = problem;
   const bool joined = ShouldJoinTaps(p);
   if (p.transposed || (joined ? p.height.kernel : p.taps()) > kMaxTaps) return std::nullopt;
   PlanBuilder builder(call);
-  Product product;
+  Product product = {.given = problem};
   product.places.weights = PackFilters(builder, p);
   product.places.x = joined ? JoinTaps(builder, p) : ReadImage(builder, p);
   PlaceOutputs(builder, p, true, product.places);

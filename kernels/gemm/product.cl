@@ -55,7 +55,11 @@ typedef struct {
   uint transposed;
   uint has_bias;
   uint has_residual;
-  uint plain;  // See HasPlainEnds.
+  uint plain;   // See HasPlainEnds.
+  uint packed;  // Whether x and b hold f32, whatever the type.
+  uint depthwise;
+  uint taps;
+  uint depth;
   uint unused;
   uint activation;
   float lowest;

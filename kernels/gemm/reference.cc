@@ -25,20 +25,10 @@ CpuPlan ForEachOutput(const char* kernel, int64_t count, int64_t terms, Compute 
 template <typename Problem, typename OffsetOf>
 void Finish(const Problem& p, const CpuOperands& operands, double sum, OffsetOf offset_of) {
   if (p.epilogue.has_bias)
-    sum += LoadAs<float>(p.dtype, operands.inputs[kBiasInput] + offset_of(p.bias));
+    sum += LoadAs<double>(p.dtype, operands.inputs[kBiasInput] + offset_of(p.bias));
   if (p.epilogue.has_residual)
-    sum += LoadAs<float>(p.dtype, operands.inputs[kResidualInput] + offset_of(p.residual));
+    sum += LoadAs<double>(p.dtype, operands.inputs[kResidualInput] + offset_of(p.residual));
   StoreAs(p.dtype, Activate(p.epilogue, sum), operands.outputs[0] + offset_of(p.y));
-}
-
-// The input that a tap joins to an output, or a negative number if there is none.
-int64_t SourceOf(const ConvAxis& axis, bool transposed, int64_t out, int64_t tap) {
-  int64_t in = out * axis.stride + tap * axis.dilation - axis.pad;
-  if (transposed) {
-    const int64_t spread = out + axis.pad - tap * axis.dilation;
-    in = spread % axis.stride == 0 ? spread / axis.stride : -1;
-  }
-  return in < axis.in ? in : -1;
 }
 
 void ComputeConv(const ConvProblem& p, const CpuOperands& operands, int64_t index) {
@@ -58,8 +48,8 @@ void ComputeConv(const ConvProblem& p, const CpuOperands& operands, int64_t inde
         const int64_t weight = p.weights.offset + group * p.weights.group +
                                c % p.group_out * p.weights.out + k * p.weights.in +
                                i * p.weights.h + j * p.weights.w;
-        sum += double{LoadAs<float>(p.dtype, operands.inputs[0] + x)} *
-               LoadAs<float>(p.dtype, operands.inputs[1] + weight);
+        sum += LoadAs<double>(p.dtype, operands.inputs[0] + x) *
+               LoadAs<double>(p.dtype, operands.inputs[1] + weight);
       }
     }
   }
@@ -75,8 +65,8 @@ void ComputeMatMul(const MatMulProblem& p, const CpuOperands& operands, int64_t 
   const int64_t b = p.OffsetOf(p.b, matrix) + column * p.b.column;
   double sum = 0;
   for (int64_t k = 0; k < p.k; ++k) {
-    sum += double{LoadAs<float>(p.dtype, operands.inputs[0] + a + k * p.a.column)} *
-           LoadAs<float>(p.dtype, operands.inputs[1] + b + k * p.b.row);
+    sum += LoadAs<double>(p.dtype, operands.inputs[0] + a + k * p.a.column) *
+           LoadAs<double>(p.dtype, operands.inputs[1] + b + k * p.b.row);
   }
   Finish(p, operands, sum, [&](const MatrixStrides& s) {
     return p.OffsetOf(s, matrix) + row * s.row + column * s.column;
@@ -84,6 +74,15 @@ void ComputeMatMul(const MatMulProblem& p, const CpuOperands& operands, int64_t 
 }
 
 }  // namespace
+
+int64_t SourceOf(const ConvAxis& axis, bool transposed, int64_t out, int64_t tap) {
+  int64_t in = out * axis.stride + tap * axis.dilation - axis.pad;
+  if (transposed) {
+    const int64_t spread = out + axis.pad - tap * axis.dilation;
+    in = spread % axis.stride == 0 ? spread / axis.stride : -1;
+  }
+  return in < axis.in ? in : -1;
+}
 
 CpuPlan PlanReference(const ConvProblem& problem) {
   return ForEachOutput(

@@ -7,6 +7,9 @@
 
 namespace tensord::gemm {
 
+// The input that a tap joins to an output, or a negative number if there is none.
+int64_t SourceOf(const ConvAxis& axis, bool transposed, int64_t out, int64_t tap);
+
 // Padding takes no part in the sums.
 CpuPlan PlanReference(const ConvProblem& problem);
 CpuPlan PlanReference(const MatMulProblem& problem);

@@ -1,15 +1,5 @@
 // Any product in any strides: a work-item for each output and part.
 
-// The input position that a tap joins to output `out`, or -1.
-int source_of(constant Axis* axis, bool transposed, int out, int tap) {
-  int at = out * axis->stride + tap * axis->dilation - axis->pad;
-  if (transposed) {
-    const int spread = out + axis->pad - tap * axis->dilation;
-    at = spread % axis->stride == 0 ? spread / axis->stride : -1;
-  }
-  return at >= 0 && at < axis->in ? at : -1;
-}
-
 kernel void strided(OPERANDS, LAUNCH(Params)) {
   if (GROUP >= end_group) return;
   uint part = GROUP * GROUP_SIZE + get_local_id(0);
@@ -42,6 +32,8 @@ kernel void strided(OPERANDS, LAUNCH(Params)) {
     ((global float*)partial_row(params, MEMORY(y), part, matrix, row))[column] = sum;
   } else {
     const Ends ends = ENDS(matrix);
-    finish(params, &ends, row, column, 1, (float4)sum);
+    const Factors factors = FACTORS;
+    finish(params, &ends, row, column, 1,
+           repair(params, &factors, matrix, row, column, 1, (float4)sum));
   }
 }

@@ -77,6 +77,8 @@ kernel void tiled(OPERANDS, LAUNCH(Params)) {
       bs[side][(id + i * GROUP_SIZE) / TILE_QUADS][id % TILE_QUADS] = next_b[i];
     barrier(CLK_LOCAL_MEM_FENCE);
   }
+  const Factors factors = FACTORS;
   finish_block(params, tile, block, tile.row * TILE_ROWS + line, LINES,
-               tile.column * TILE_QUADS + lane, LANES, MEMORY(bias), MEMORY(residual), MEMORY(y));
+               tile.column * TILE_QUADS + lane, LANES, &factors, MEMORY(bias), MEMORY(residual),
+               MEMORY(y));
 }

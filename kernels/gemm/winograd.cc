@@ -1,13 +1,20 @@
 // 3 x 3 convolution by Winograd's minimal filtering. Each tile of the input becomes (side + 2)^2
 // points, each point is a matrix product over the channels, and the products become side^2 outputs.
+//
+// Every output of a tile is made from all of its inputs, most of which cancel. An infinity or a NaN
+// does not cancel, and a huge value leaves its rounding error. So tiles are screened for those, and
+// the outputs that they would spoil are made again directly.
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <limits>
 
 #include "core/arithmetic.h"
 #include "core/element.h"
 #include "core/signature.h"
 #include "kernels/gemm/blocking.h"
 #include "kernels/gemm/images.h"
+#include "kernels/gemm/repair.h"
 #include "kernels/gemm/strategies.h"
 #include "kernels/preemption.h"
 
@@ -36,6 +43,17 @@ constexpr int64_t kRoundBytes = int64_t{4} << 20;
 constexpr int64_t kMaxRounds = 64;
 // Keeps the points of one tile out of each other's cache sets.
 constexpr int64_t kSkewBytes = 64;
+// An output's error is about 1e-6 of its tile's greatest input. That may be this many times the
+// greatest that the output sees.
+constexpr float kMostContrast = 512;
+// No step of the transforms makes a value greater than this times an input, a weight and the depth.
+constexpr float kMostGrowth = 0x1p17F;
+
+// Outputs of a tile that Winograd's result does not serve: bit side * row + column of each.
+struct Doubts {
+  uint16_t spoilt;
+  uint16_t blank;  // They see only zeros, so they have no sum.
+};
 
 // The values of a filter of three taps at each point, with the scale that interpolation needs.
 std::array<double, 6> FilterAtPoints(int side, double a, double b, double c) {
@@ -45,8 +63,10 @@ std::array<double, 6> FilterAtPoints(int side, double a, double b, double c) {
       c};
 }
 
-// Writes the weights as [panel][point][input channel][column].
+// Writes the weights as [panel][point][input channel][column], and then a float: the greatest
+// magnitude of an input that cannot overflow. That is 0 if a weight is not finite.
 void TransformWeights(const ConvProblem& p, int side, const std::byte* from, std::byte* to) {
+  double greatest = 1;
   const int64_t span = side + 2;
   const int64_t point_bytes = p.group_in * kPanelRowBytes;
   const FilterStrides& w = p.weights;
@@ -64,14 +84,19 @@ void TransformWeights(const ConvProblem& p, int side, const std::byte* from, std
         }
         for (int64_t j = 0; j < span; ++j) {
           const auto values = FilterAtPoints(side, rows[0][j], rows[1][j], rows[2][j]);
-          for (int64_t i = 0; i < span; ++i)
-            points[i * span + j][column] = static_cast<float>(values[i]);
+          for (int64_t i = 0; i < span; ++i) {
+            const float value = points[i * span + j][column] = static_cast<float>(values[i]);
+            if (!(std::abs(value) <= greatest))
+              greatest = std::isnan(value) ? HUGE_VAL : std::abs(value);
+          }
         }
       }
       for (int64_t i = 0; i < span * span; ++i)
         std::memcpy(to + i * point_bytes + in * kPanelRowBytes, points[i], kPanelRowBytes);
     }
   }
+  const double limit = std::numeric_limits<float>::max() / kMostGrowth / greatest;
+  StoreElement(static_cast<float>(limit / static_cast<double>(p.group_in)), to);
 }
 
 int64_t CountTiles(const ConvProblem& p, int side) {
@@ -83,7 +108,7 @@ int ChooseSide(const ConvProblem& p) {
   const auto is_plain = [](const ConvAxis& axis) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
   };
-  if (p.transposed || p.groups != 1 || !is_plain(p.height) || !is_plain(p.width) ||
+  if (!p.may_transform || p.groups != 1 || !is_plain(p.height) || !is_plain(p.width) ||
       p.group_out % 8 != 0 || std::max(p.group_in, p.group_out) > kMaxChannels) {
     return 0;
   }
@@ -101,26 +126,24 @@ int ChooseSide(const ConvProblem& p) {
   return best;
 }
 
-// A block of tiles keeps its points as [point][tile][channel].
+// A block of tiles keeps its points as [point][tile][channel], and then the Doubts of each tile.
 struct Winograd {
-  struct Corner {
-    int64_t n;
-    int64_t h;
-    int64_t w;
-  };
-
   int64_t points() const { return int64_t{side + 2} * (side + 2); }
   int64_t tile_bytes() const { return RoundUp(p.group_in * kFloat, kSkewBytes); }
   int64_t PointBytes(int64_t tiles) const { return tiles * tile_bytes() + kSkewBytes; }
 
-  Corner CornerOf(int64_t tile) const {
+  int64_t DoubtsAt(int64_t tiles, int64_t index) const {
+    return points() * PointBytes(tiles) + index * int64_t{sizeof(Doubts)};
+  }
+
+  Pixel CornerOf(int64_t tile) const {
     const int64_t line = tile / across;
     return {line / down, line % down * side, tile % across * side};
   }
 
   // Transforms one tile, as member `index` of a block.
   void Spread(const CpuOperands& operands, Range block, int64_t index, std::byte* to) const {
-    const Corner corner = CornerOf(block.begin + index);
+    const Pixel corner = CornerOf(block.begin + index);
     const std::byte* x = places.x.At(operands, 0);
     const std::byte* pixels[kMaxPoints];
     const std::byte** next = pixels;
@@ -132,7 +155,63 @@ struct Winograd {
         *next++ = inside ? x + OffsetOf(p.x, corner.n, h, w, 0) : Zeros();
       }
     }
-    WinogradInput(side, pixels, p.group_in, {to + index * tile_bytes(), PointBytes(block.count)});
+    const RowsOf<std::byte> points = {to + index * tile_bytes(), PointBytes(block.count)};
+    WinogradInput(side, pixels, p.group_in, points);
+    StoreElement(IsEven(pixels, points) ? Doubts() : DoubtsOf(pixels),
+                 to + DoubtsAt(block.count, index));
+  }
+
+  // A quick test that passes most tiles. Points 0, 1 and the last, along both axes, together hold
+  // every input, and no edge or spike cancels in all of them. Every output sees a middle pixel.
+  bool IsEven(const std::byte* const* pixels, RowsOf<std::byte> points) const {
+    const int span = side + 2;
+    const std::byte* runs[9];
+    const std::byte** next = runs;
+    for (const int i : {0, 1, span - 1}) {
+      for (const int j : {0, 1, span - 1}) *next++ = points.From(i * span + j, 0).start;
+    }
+    const float greatest = GreatestMagnitude(runs, std::ssize(runs), p.group_in);
+    bool is_even = greatest <= input_limit;
+    for (int i = 2; i <= span / 2; ++i) {
+      for (int j = 2; j <= span / 2; ++j)
+        is_even = is_even && greatest <= kMostContrast * GreatestMagnitude(&pixels[i * span + j], 1,
+                                                                           p.group_in);
+    }
+    return is_even;
+  }
+
+  Doubts DoubtsOf(const std::byte* const* pixels) const {
+    const int span = side + 2;
+    float magnitudes[kMaxPoints];
+    float greatest = 0;
+    for (int i = 0; i < span * span; ++i) {
+      magnitudes[i] = GreatestMagnitude(&pixels[i], 1, p.group_in);
+      if (!(magnitudes[i] <= input_limit)) return {.spoilt = UINT16_MAX};
+      greatest = std::max(greatest, magnitudes[i]);
+    }
+    Doubts doubts = {};
+    for (int i = 0; i < side * side; ++i) {
+      const float* corner = &magnitudes[i / side * span + i % side];
+      float seen = 0;
+      for (int tap = 0; tap < 9; ++tap) seen = std::max(seen, corner[tap / 3 * span + tap % 3]);
+      if (greatest > kMostContrast * seen) (seen == 0 ? doubts.blank : doubts.spoilt) |= 1 << i;
+    }
+    return doubts;
+  }
+
+  void Settle(const CpuOperands& operands, Pixel corner, Doubts doubts, Range columns) const {
+    for (int i = 0; i < side * side; ++i) {
+      const auto [n, h, w] = Pixel{corner.n, corner.h + i / side, corner.w + i % side};
+      if (((doubts.spoilt | doubts.blank) >> i & 1) == 0 || h >= p.height.out || w >= p.width.out)
+        continue;
+      const Target target = TargetAt(p, places, operands, n, h, w, columns.begin);
+      if ((doubts.blank >> i & 1) != 0) {
+        Depthwise({.pixels = 1, .channels = columns.count, .x = {Zeros()}, .weights = Zeros()},
+                  target);
+      } else {
+        Remake(given, operands, {n, h, w}, columns, target.y.start);
+      }
+    }
   }
 
   // Makes the output channels `columns` of a block.
@@ -160,11 +239,18 @@ struct Winograd {
                        TargetAt(p, places, operands, n, h, w, column));
       }
     }
+    for (int64_t i = 0; i < block.count; ++i) {
+      const auto doubts = LoadElement<Doubts>(from + DoubtsAt(block.count, i));
+      if ((doubts.spoilt | doubts.blank) != 0)
+        Settle(operands, CornerOf(block.begin + i), doubts, columns);
+    }
   }
 
-  ConvProblem p;
+  ConvProblem given;
+  ConvProblem p;  // Its strides describe `places`.
   Places places;
   int side;
+  float input_limit;
   int64_t down = CeilDiv(p.height.out, side);  // Tiles in each image.
   int64_t across = CeilDiv(p.width.out, side);
 };
@@ -178,7 +264,8 @@ void AddLocalPass(PlanBuilder& builder, const WinogradPtr& plan, int64_t tiles) 
       blocks, WorkPerWindow(blocks * cost) / cost,
       [plan, tiles, blocks](const CpuOperands& operands, int64_t index) {
         alignas(64)
-            std::byte points[kMaxPoints * (kLocalTiles * kLocalChannels * kFloat + kSkewBytes)];
+            std::byte points[kMaxPoints * (kLocalTiles * kLocalChannels * kFloat + kSkewBytes) +
+                             kLocalTiles * sizeof(Doubts)];
         const Range block = PartOf(tiles, 1, index, blocks);
         for (int64_t i = 0; i < block.count; ++i) plan->Spread(operands, block, i, points);
         plan->Gather(operands, block, {0, plan->p.group_out}, points);
@@ -188,7 +275,7 @@ void AddLocalPass(PlanBuilder& builder, const WinogradPtr& plan, int64_t tiles) 
 void AddSharedPasses(PlanBuilder& builder, const WinogradPtr& plan, int64_t tiles) {
   const int64_t blocks = CeilDiv(tiles, kMaxBlockTiles);
   const int64_t most = CeilDiv(tiles, blocks);
-  const int64_t block_bytes = plan->points() * plan->PointBytes(most);
+  const int64_t block_bytes = RoundUp(plan->DoubtsAt(most, most), kSkewBytes);
   const int64_t rounds = std::min({CeilDiv(blocks * block_bytes, kRoundBytes), kMaxRounds, blocks});
   const Place points = builder.Allocate(CeilDiv(blocks, rounds) * block_bytes);
   const int64_t panels = CeilDiv(plan->p.group_out, kPanel);
@@ -213,23 +300,26 @@ void AddSharedPasses(PlanBuilder& builder, const WinogradPtr& plan, int64_t tile
 
 }  // namespace
 
-std::optional<CpuPlan> PlanWinograd(const Call& call, ConvProblem problem) {
-  ConvProblem& p = problem;
+std::optional<CpuPlan> PlanWinograd(const Call& call, const ConvProblem& problem) {
+  ConvProblem p = problem;
   const int side = ChooseSide(p);
   const Constant* constant = call.constant(1);
   if (side == 0 || !IsPackable(call, 1)) return std::nullopt;
   std::string key = "winograd";
   AppendBytes(key, side, call.ConstantKey(1));
-  const StatusOr<ConstantPtr> weights =
-      call.weights.Derive(key, PanelBytes(p.group_in * (side + 2) * (side + 2), p.group_out),
-                          [&](std::byte* to) { TransformWeights(p, side, constant->data(), to); });
+  const int64_t bytes = PanelBytes(p.group_in * (side + 2) * (side + 2), p.group_out);
+  const StatusOr<ConstantPtr> weights = call.weights.Derive(
+      key, bytes + kFloat, [&](std::byte* to) { TransformWeights(p, side, constant->data(), to); });
   if (!weights.ok()) return std::nullopt;
+  const auto input_limit = LoadElement<float>((*weights)->data() + bytes);
+  if (input_limit == 0) return std::nullopt;
 
   PlanBuilder builder(call);
   Places places = {.x = ReadImage(builder, p),
                    .weights = {.kind = Place::Kind::kHeld, .held = *weights}};
   PlaceOutputs(builder, p, false, places);
-  const auto plan = std::make_shared<const Winograd>(Winograd{p, std::move(places), side});
+  const auto plan =
+      std::make_shared<const Winograd>(Winograd{problem, p, std::move(places), side, input_limit});
   const int64_t tiles = CountTiles(p, side);
   const bool local = std::max(p.group_in, p.group_out / 2) <= kLocalChannels &&
                      tiles >= kFewestWindows * kLocalTiles;

@@ -114,6 +114,25 @@ void Output(const gemm::Rows points, int64_t channels, const gemm::WinogradTile 
   }
 }
 
+// Without its sign, a float's bits are in the order of its magnitude, and a NaN's are greatest.
+float Greatest(const std::byte* const* runs, int64_t count, int64_t channels) {
+  const Tag<int32_t> d;
+  const auto magnitude = [d](const std::byte* at) INLINE_LAMBDA {
+    return hn::And(LoadBytes(d, at), hn::Set(d, INT32_MAX));
+  };
+  const int64_t last = channels * kFloat - kVectorBytes;  // It may overlap the one before.
+  auto even = hn::Zero(d);
+  auto odd = hn::Zero(d);
+  for (int64_t i = 0; i < count; ++i) {
+    for (int64_t at = 0; at < last; at += 2 * kVectorBytes) {
+      even = hn::Max(even, magnitude(runs[i] + at));
+      odd = hn::Max(odd, magnitude(runs[i] + std::min(at + kVectorBytes, last)));
+    }
+    even = hn::Max(even, magnitude(runs[i] + last));
+  }
+  return std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(d, hn::Max(even, odd))));
+}
+
 }  // namespace
 }  // namespace tensord::simd
 HWY_AFTER_NAMESPACE();
@@ -123,6 +142,10 @@ namespace tensord::gemm {
 void WinogradInput(int side, const std::byte* const* pixels, int64_t channels,
                    RowsOf<std::byte> points) {
   (side == 2 ? simd::Input<2> : simd::Input<4>)(pixels, channels, points);
+}
+
+float GreatestMagnitude(const std::byte* const* runs, int64_t count, int64_t channels) {
+  return simd::Greatest(runs, count, channels);
 }
 
 void WinogradOutput(int side, Rows points, int64_t channels, const WinogradTile& tile,

@@ -16,10 +16,12 @@
 #include "core/element.h"
 #include "core/errors.h"
 #include "core/signature.h"
+#include "kernels/cpu/float_flags.h"
 #include "kernels/gemm/blocking.h"
 #include "kernels/gemm/epilogue.h"
 #include "kernels/gemm/images.h"
 #include "kernels/gemm/recorded_job.h"
+#include "kernels/gemm/repair.h"
 #include "kernels/gemm/strategies.h"
 
 namespace tensord::gemm {
@@ -183,8 +185,6 @@ struct Runner {
       words[i] += reinterpret_cast<uintptr_t>(places.x.At(operands, p.x.offset)) - kMadeUpX;
     for (const size_t i : recording.y_words)
       words[i] += reinterpret_cast<uintptr_t>(places.y.At(operands, p.y.offset)) - kMadeUpY;
-    recording.job.run(reinterpret_cast<std::byte*>(words) + recording.context_offset, matrix, rows,
-                      columns);
 
     const auto stride_of = [&](const ImageStrides& image) {
       return *PixelStride(image, p.batch, p.height.out, p.width.out);
@@ -193,10 +193,20 @@ struct Runner {
     target.y.stride = stride_of(p.y);
     target.residual.stride = stride_of(p.residual);
     target = target.From(pixels.begin, 0);
-    if (p.epilogue.has_residual) AddResidualRows(target, pixels.count, columns.count);
+    // On x86, XNNPACK's clamp turns a NaN into one of its limits.
+    const bool suspect = RaisesFloatFlags([&] {
+      recording.job.run(reinterpret_cast<std::byte*>(words) + recording.context_offset, matrix,
+                        rows, columns);
+      if (p.epilogue.has_residual) AddResidualRows(target, pixels.count, columns.count);
+    });
     ActivateRows(target, pixels.count, columns.count);
+    if (!suspect) return;
+    const Repair repair(given, operands, {channel, columns.count});
+    for (int64_t i = 0; i < pixels.count; ++i)
+      repair(PixelAt(given, pixels.begin + i), target.y.From(i, 0).start);
   }
 
+  ConvProblem given;
   ConvProblem p;
   Places places;
   ConvolutionPtr convolution;
@@ -238,8 +248,9 @@ bool HasXnnpack() {
   return started;
 }
 
-std::optional<CpuPlan> PlanXnnpack(const Call& call, ConvProblem problem, std::string_view op) {
-  ConvProblem& p = problem;
+std::optional<CpuPlan> PlanXnnpack(const Call& call, const ConvProblem& problem,
+                                   std::string_view op) {
+  ConvProblem p = problem;
   if (!Serves(call, p) || !HasXnnpack()) return std::nullopt;
   const auto x_pitch = [&] {
     return PitchOf(p.x, p.batch, p.height.in, p.width.in, p.in_channels());
@@ -255,7 +266,7 @@ std::optional<CpuPlan> PlanXnnpack(const Call& call, ConvProblem problem, std::s
   std::optional<Recording> recording = Record(**convolution, p);
   if (!recording) return std::nullopt;
   AddPass(builder, std::make_shared<const Runner>(
-                       Runner{p, std::move(places), *convolution, *std::move(recording)}));
+                       Runner{problem, p, std::move(places), *convolution, *std::move(recording)}));
   return std::move(builder).Finish(op, "xnnpack");
 }
 
@@ -267,7 +278,7 @@ namespace tensord::gemm {
 
 bool HasXnnpack() { return false; }
 
-std::optional<CpuPlan> PlanXnnpack(const Call& /*call*/, ConvProblem /*problem*/,
+std::optional<CpuPlan> PlanXnnpack(const Call& /*call*/, const ConvProblem& /*problem*/,
                                    std::string_view /*op*/) {
   return std::nullopt;
 }

@@ -86,7 +86,7 @@ CpuPass GridReference(const Grid& grid) {
       Tap taps[Window::kMaxDims];
       for (int64_t d = std::ssize(grid.dims) - 1, rest = position[0]; d >= 0; --d) {
         const Grid::Dim& dim = grid.dims[d];
-        taps[d] = dim.axis.At(rest % dim.axis.out);
+        taps[d] = dim.At(rest % dim.axis.out);
         from += taps[d].index * dim.from_stride;
         to += rest % dim.axis.out * dim.to_stride;
         rest /= dim.axis.out;

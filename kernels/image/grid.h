@@ -9,6 +9,7 @@
 #include "core/dtype.h"
 #include "kernels/cpu/plan.h"
 #include "kernels/image/axis.h"
+#include "kernels/image/nearest.h"
 #include "kernels/weights.h"
 
 namespace tensord::image {
@@ -19,9 +20,16 @@ struct Grid {
   static constexpr int kMaxBlended = 3;
 
   struct Dim {
+    bool is_nearest() const { return nearest.scale > 0; }
+    Tap At(int64_t x) const {
+      return is_nearest() ? Tap{nearest.At(x, axis.in, axis.out), 0} : axis.At(x);
+    }
+
     Axis axis;
     int64_t from_stride = 0;
     int64_t to_stride = 0;
+    // If it has a scale, it gives the taps, and `axis` only the extents.
+    Nearest nearest = {};
   };
 
   // Puts the dimensions in the output's memory order, and merges neighbours that are only copied.

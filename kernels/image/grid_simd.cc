@@ -117,7 +117,7 @@ Table MakeTable(const Grid::Dim& along, const Grid::Dim& inside, int64_t size) {
   Table table;
   for (int64_t i = 0; i < padded; ++i) {
     const int64_t value = std::min(i, count - 1);
-    const Tap tap = along.axis.At(value / inside.axis.out);
+    const Tap tap = along.At(value / inside.axis.out);
     const int64_t within = value % inside.axis.out * inside.from_stride;
     const int64_t slot = pairs ? i + i / kPairBlock * kPairBlock : i;
     for (int64_t byte = 0; byte < size; ++byte) {
@@ -199,7 +199,7 @@ class RowMaker {
   }
 
   static void Spread(const Grid::Dim& dim, int64_t index, const Rows& from, Rows& to) {
-    const Tap tap = dim.axis.At(index);
+    const Tap tap = dim.At(index);
     const int count = from.count;
     for (int r = 0; r < count; ++r) {
       const std::byte* at = from.at[r] + tap.index * dim.from_stride;

@@ -60,8 +60,9 @@ struct BlockKernel {
 
 std::span<const BlockKernel> BlockKernels();
 
-// Replaces each spread by 1 / sqrt(spread / terms + epsilon). Needs kSimdIsa.
-void InvertDeviations(float* spreads, int64_t count, float terms, float epsilon);
+// Replaces each spread by 1 / sqrt(spread / terms + epsilon). Returns whether all spreads were
+// finite. Needs kSimdIsa.
+bool InvertDeviations(float* spreads, int64_t count, float terms, float epsilon);
 
 }  // namespace tensord
 

@@ -99,8 +99,12 @@ void MeasureAlong(const NormalizationBlock& given, Statistics statistics) {
       if constexpr (IsExponential(kWhat)) {
         found[r] = FoldRow<Greatest>(block.length, SplatFloat(kLeastCentre), value);
       } else if constexpr (kWhat == Measured::kMoments) {
-        found[r] = hn::Div(FoldRow<Total>(block.length, hn::Zero(kD), value),
-                           SplatFloat(static_cast<float>(block.length)));
+        // Measured from one of them, equal values have exactly their own mean.
+        const V pivot = hn::Set(kD, hn::GetLane(value(0)));
+        const V total = FoldRow<Total>(block.length, hn::Zero(kD), [&](int64_t i) INLINE_LAMBDA {
+          return hn::Sub(value(i), pivot);
+        });
+        found[r] = hn::Add(pivot, hn::Div(total, SplatFloat(static_cast<float>(block.length))));
       } else {
         found[r] = hn::Zero(kD);
       }
@@ -156,14 +160,19 @@ void MeasureAcross(const NormalizationBlock& given, Statistics statistics) {
       centres[s] = SplatFloat(IsExponential(kWhat) ? kLeastCentre : 0);
       spreads[s] = hn::Zero(kD);
     }
-    if constexpr (kWhat != Measured::kSquares) {
+    if constexpr (IsExponential(kWhat)) {
+      for_each([&](const std::byte* x, std::byte*, int64_t i, int s)
+                   INLINE_LAMBDA { centres[s] = Greatest::Combine(centres[s], LoadAt<T>(x, i)); });
+    } else if constexpr (kWhat == Measured::kMoments) {
+      V pivots[kStrip];
+      for (int s = 0; s < kStrip; ++s) pivots[s] = LoadAt<T>(block.x, first + s * kStep);
       for_each([&](const std::byte* x, std::byte*, int64_t i, int s) INLINE_LAMBDA {
-        using Op = std::conditional_t<IsExponential(kWhat), Greatest, Total>;
-        centres[s] = Op::Combine(centres[s], LoadAt<T>(x, i));
+        centres[s] = hn::Add(centres[s], hn::Sub(LoadAt<T>(x, i), pivots[s]));
       });
+      for (int s = 0; s < kStrip; ++s)
+        centres[s] =
+            hn::Add(pivots[s], hn::Div(centres[s], SplatFloat(static_cast<float>(block.rows))));
     }
-    for (int s = 0; kWhat == Measured::kMoments && s < kStrip; ++s)
-      centres[s] = hn::Div(centres[s], SplatFloat(static_cast<float>(block.rows)));
     if constexpr (kWhat == Measured::kExcesses) {
       for (V& spread : spreads) spread = SplatFloat(-1);
       for_each([&](const std::byte* x, std::byte*, int64_t i, int s)
@@ -245,14 +254,17 @@ void Apply(const NormalizationBlock& given, const Coefficients& coefficients) {
   }
 }
 
-void Invert(float* spreads, int64_t count, float terms, float epsilon) {
+bool Invert(float* spreads, int64_t count, float terms, float epsilon) {
+  bool are_finite = true;
   const auto invert = [&](auto d, float* at) INLINE_LAMBDA {
     const auto variance = hn::Div(hn::LoadU(d, at), hn::Set(d, terms));
+    are_finite &= hn::AllTrue(d, hn::IsFinite(variance));
     hn::StoreU(hn::Div(hn::Set(d, 1), hn::Sqrt(hn::Add(variance, hn::Set(d, epsilon)))), d, at);
   };
   int64_t i = 0;
   for (; i + kStep <= count; i += kStep) invert(kD, spreads + i);
   for (; i < count; ++i) invert(hn::CappedTag<float, 1>(), spreads + i);
+  return are_finite;
 }
 
 template <typename T, bool kAcross>
@@ -279,8 +291,8 @@ namespace tensord {
 
 std::span<const BlockKernel> BlockKernels() { return simd::kKernels; }
 
-void InvertDeviations(float* spreads, int64_t count, float terms, float epsilon) {
-  simd::Invert(spreads, count, terms, epsilon);
+bool InvertDeviations(float* spreads, int64_t count, float terms, float epsilon) {
+  return simd::Invert(spreads, count, terms, epsilon);
 }
 
 }  // namespace tensord

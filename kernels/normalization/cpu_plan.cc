@@ -1,9 +1,11 @@
 // Groups that fit in the cache are measured and rescaled in one pass. Longer ones are cut into
-// chunks, whose statistics a second pass merges for a third.
+// chunks, whose statistics a second pass merges for a third. A mean or a variance that overflows
+// f32 is found again in f64.
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <limits>
 #include <memory>
 #include <utility>
 
@@ -32,6 +34,12 @@ struct Lists {
   float* offsets;
 };
 
+// The Statistics of one group, or of a chunk of it.
+struct Summary {
+  double centre;
+  double spread;
+};
+
 class Normalizer {
  public:
   Normalizer(const Normalization& normalization, const NormalizationLayout& layout,
@@ -54,7 +62,7 @@ class Normalizer {
       coefficients_ = normalization.inputs[1].num_elements();
     } else if (walker_.chunks() > 1) {
       coefficients_ = layout.groups.size();
-      statistics_at_ = layout_.Reserve(2 * sizeof(float) * coefficients_ * walker_.chunks());
+      statistics_at_ = layout_.Reserve(sizeof(Summary) * coefficients_ * walker_.chunks());
     }
     coefficients_at_ = layout_.Reserve(3 * sizeof(float) * coefficients_);
   }
@@ -127,31 +135,76 @@ class Normalizer {
     return {first, first + coefficients_, first + 2 * coefficients_};
   }
 
-  Statistics SavedStatistics(const CpuOperands& operands, int64_t chunk, int64_t group) const {
-    float* centres = FloatsAt(operands.scratch, statistics_at_) + 2 * chunk * coefficients_ + group;
-    return {centres, centres + coefficients_};
+  Summary& SavedSummary(const CpuOperands& operands, int64_t chunk, int64_t group) const {
+    return reinterpret_cast<Summary*>(operands.scratch +
+                                      statistics_at_)[chunk * coefficients_ + group];
+  }
+
+  bool is_exponential() const { return kind_ <= Kind::kLogSoftmax; }
+
+  // The moments of one group of a block.
+  Summary MeasureInF64(const NormalizationBlock& block, int64_t group) const {
+    const int64_t size = SizeOf(kernel_.dtype);
+    const int64_t terms = kernel_.across ? block.rows : block.length;
+    const auto value = [&](int64_t i) {
+      const int64_t at =
+          kernel_.across ? i * block.x_stride + group * size : group * block.x_stride + i * size;
+      return LoadAs<double>(kernel_.dtype, block.x + at);
+    };
+    Summary summary = {};
+    for (int64_t i = 0; kind_ != Kind::kRms && i < terms; ++i) summary.centre += value(i);
+    summary.centre /= static_cast<double>(terms);
+    for (int64_t i = 0; i < terms && !std::isnan(summary.spread); ++i) {
+      const double distance = value(i) - summary.centre;
+      summary.spread += distance * distance;
+    }
+    return summary;
+  }
+
+  // Sets the first of each list from a group's moments.
+  void FinishInF64(const CpuOperands& operands, int64_t channel, Summary summary,
+                   Lists lists) const {
+    float gain = 1;
+    float bias = 0;
+    if (kind_ == Kind::kInstance) {
+      ReadParameter(operands, 0, channel, 0, 1, &gain);
+      ReadParameter(operands, 1, channel, 0, 1, &bias);
+    }
+    const double scale =
+        gain / std::sqrt(summary.spread / static_cast<double>(layout_.terms.extent) + epsilon_);
+    // Where a distance from the centre could overflow, the centre is taken off after scaling.
+    const bool is_wide = std::sqrt(summary.spread) > std::numeric_limits<float>::max() / 2;
+    *lists.shifts = is_wide ? 0 : static_cast<float>(summary.centre);
+    *lists.scales = static_cast<float>(scale);
+    *lists.offsets = is_wide ? static_cast<float>(bias - summary.centre * scale) : bias;
   }
 
   // Turns the spreads of `count` groups, which are in the list of scales, into scales and offsets.
-  void Finish(const CpuOperands& operands, int64_t channel, int64_t channel_step, int64_t count,
+  // Returns false if a variance is not finite; its scale is then 0 or NaN.
+  bool Finish(const CpuOperands& operands, int64_t channel, int64_t channel_step, int64_t count,
               Lists lists) const {
     float* scales = lists.scales;
     if (kind_ == Kind::kLogSoftmax) {
       for (int64_t i = 0; i < count; ++i)
         lists.offsets[i] = -std::log1p(std::exchange(scales[i], 1));
-      return;
+      return true;
     }
+    bool are_finite = true;
     if (kind_ == Kind::kSoftmax) {
       for (int64_t i = 0; i < count; ++i) scales[i] = 1 / scales[i];
     } else {
-      InvertDeviations(scales, count,
-                       kind_ == Kind::kBatch ? 1 : static_cast<float>(layout_.terms.extent),
-                       epsilon_);
+      are_finite = InvertDeviations(
+          scales, count, kind_ == Kind::kBatch ? 1 : static_cast<float>(layout_.terms.extent),
+          epsilon_);
     }
-    if (kind_ < Kind::kInstance) return void(std::fill_n(lists.offsets, count, 0));
-    ReadParameter(operands, 0, channel, channel_step, count, lists.offsets);
-    for (int64_t i = 0; i < count; ++i) scales[i] *= lists.offsets[i];
-    ReadParameter(operands, 1, channel, channel_step, count, lists.offsets);
+    if (kind_ < Kind::kInstance) {
+      std::fill_n(lists.offsets, count, 0);
+    } else {
+      ReadParameter(operands, 0, channel, channel_step, count, lists.offsets);
+      for (int64_t i = 0; i < count; ++i) scales[i] *= lists.offsets[i];
+      ReadParameter(operands, 1, channel, channel_step, count, lists.offsets);
+    }
+    return are_finite;
   }
 
   void Apply(const CpuOperands& operands, const BlockWalker::Place& place,
@@ -187,8 +240,13 @@ class Normalizer {
     walker_.Walk(operands, tile, true, [&](const auto& place, const NormalizationBlock& block) {
       if (kind_ == Kind::kSoftmax && kernel_.softmax != nullptr) return kernel_.softmax(block);
       measure_(block, {lists.shifts, lists.scales});
-      Finish(operands, place.channel, layout_.groups.inner().strides[kChannel], place.groups,
-             lists);
+      const int64_t step = layout_.groups.inner().strides[kChannel];
+      const bool are_finite = Finish(operands, place.channel, step, place.groups, lists);
+      for (int64_t i = 0; !are_finite && i < place.groups; ++i) {
+        if (std::abs(lists.scales[i]) > 0) continue;
+        FinishInF64(operands, place.channel + i * step, MeasureInF64(block, i),
+                    {lists.shifts + i, lists.scales + i, lists.offsets + i});
+      }
       Apply(operands, place, block, lists);
     });
   }
@@ -197,23 +255,25 @@ class Normalizer {
     std::array<std::array<float, BlockWalker::kMostGroups>, 2> floats;
     walker_.Walk(operands, tile, false, [&](const auto& place, const NormalizationBlock& block) {
       measure_(block, {floats[0].data(), floats[1].data()});
-      const Statistics saved = SavedStatistics(operands, place.chunk, place.group);
-      std::copy_n(floats[0].begin(), place.groups, saved.centres);
-      std::copy_n(floats[1].begin(), place.groups, saved.spreads);
+      for (int64_t i = 0; i < place.groups; ++i) {
+        SavedSummary(operands, place.chunk, place.group + i) =
+            is_exponential() || std::isfinite(floats[1][i]) ? Summary{floats[0][i], floats[1][i]}
+                                                            : MeasureInF64(block, i);
+      }
     });
   }
 
   void Merge(const CpuOperands& operands, const Window& tile) const {
-    const bool exponential = kind_ <= Kind::kLogSoftmax;
+    const bool exponential = is_exponential();
     tile.ForEach(0, [&](const Window::Offsets& at) {
       const int64_t i = at[kNumber];
       const auto for_each = [&](const auto& visit) {
         for (int64_t chunk = 0; chunk < walker_.chunks(); ++chunk) {
-          const Statistics part = SavedStatistics(operands, chunk, i);
-          visit(*part.centres, *part.spreads, static_cast<double>(walker_.ChunkLength(chunk)));
+          const Summary& part = SavedSummary(operands, chunk, i);
+          visit(part.centre, part.spread, static_cast<double>(walker_.ChunkLength(chunk)));
         }
       };
-      double total = exponential ? *SavedStatistics(operands, 0, i).centres : 0;
+      double total = exponential ? SavedSummary(operands, 0, i).centre : 0;
       for_each([&](double centre, double, double count) {
         total = exponential ? std::max(total, centre) : total + count * centre;
       });
@@ -228,6 +288,7 @@ class Normalizer {
         sum += exponential ? spread * std::exp(distance) : spread + count * distance * distance;
       });
       const Lists lists = SavedLists(operands, i);
+      if (!exponential) return FinishInF64(operands, at[kChannel], {total, sum}, lists);
       *lists.shifts = static_cast<float>(total);
       *lists.scales = static_cast<float>(sum);
       Finish(operands, at[kChannel], 0, 1, lists);
@@ -268,7 +329,7 @@ class Normalizer {
 }  // namespace
 
 CpuPlan PlanCpuNormalization(const Normalization& normalization, IsaSet isa) {
-  if (!isa.Has(kSimdIsa) || normalization.output.num_elements() == 0)
+  if (!isa.Has(kSimdIsa) || normalization.has_f64() || normalization.output.num_elements() == 0)
     return PlanReferenceNormalization(normalization);
   const NormalizationLayout layout(normalization);
   const bool across = BlockWalker::PrefersAcross(layout);

@@ -103,7 +103,7 @@ GpuPlan PlanGpuNormalization(const Normalization& normalization, const GpuLimits
          .values_per_group = (measures ? 3 : 1) * teams * std::min(chunk_length, terms.extent)});
   };
   if (measures && chunks > 1) {
-    params.partials_at = layout.Reserve(2 * sizeof(float) * layout.groups.size() * chunks);
+    params.partials_at = layout.Reserve(3 * sizeof(float) * layout.groups.size() * chunks);
     operands[2] = kScratchOperand;
     launch(1);
     launch(2);

@@ -4,6 +4,11 @@
 enum { SOFTMAX, LOG_SOFTMAX, LAYER, RMS, INSTANCE, BATCH };
 enum { ALL_AT_ONCE, SAVE, MERGE };
 
+// Each sum for a mean or a variance is kept twice, as x and y: of the values, and of the values
+// times SHRINK. The second cannot overflow, and stands in where the first has.
+#define SHRINK 0x1p-90f
+#define BOTH ((float2)(1, SHRINK))
+
 // As in gpu_plan.cc.
 typedef struct {
   long origin;
@@ -69,14 +74,14 @@ Share share_of(constant Params* params, long work_group, long end_group) {
 }
 
 // Gives every member the team's greatest value, or its sum.
-float combine_team(constant Params* params, const Share* share, local float* values, bool greatest,
-                   float value) {
+float2 combine_team(constant Params* params, const Share* share, local float2* values,
+                    bool greatest, float2 value) {
   const int id = get_local_id(0);
   values[id] = value;
   barrier(CLK_LOCAL_MEM_FENCE);
   for (int width = 1 << params->team_bits >> 1; width > 0; width >>= 1) {
     if (share->member < width) {
-      const float other = values[id + width * share->spacing];
+      const float2 other = values[id + width * share->spacing];
       values[id] = greatest ? fmax(values[id], other) : values[id] + other;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -90,51 +95,63 @@ kernel void normalize_groups(TENSORS, LAUNCH(Params)) {
   const bool exponential = params->kind <= LOG_SOFTMAX;
   global const uchar* from = MEMORY(x) + share.at.offsets[0];
   global float* saved =
-      (global float*)(MEMORY(partials) + params->partials_at) + 2 * share.group * params->chunks;
+      (global float*)(MEMORY(partials) + params->partials_at) + 3 * share.group * params->chunks;
 
   // The statistics come from terms, or from chunks that stand for several.
   const bool merges = params->step == MERGE;
   const long first = (merges ? 0 : share.begin) + share.member;
   const long end = merges ? (share.real ? params->chunks : 0) : share.end;
-#define VALUE(i) (merges ? saved[2 * (i)] : load_real(from + (i)*params->strides[0]))
+#define VALUE(i) (merges ? saved[3 * (i)] : load_real(from + (i)*params->strides[0]))
 #define WEIGHT(i) \
   (merges ? (float)min(params->chunk_length, params->terms - (i)*params->chunk_length) : 1.0f)
 
   // A centre of minus infinity would turn the exponentials of such terms from 0 to NaN.
-  float centre = exponential ? -FLT_MAX : 0;
+  float2 total = exponential ? -FLT_MAX : 0;
+  // Measured from one of them, equal values have exactly their own mean.
+  const float2 pivot = (share.real && params->kind != RMS ? VALUE(first - share.member) : 0) * BOTH;
   for (long i = first; params->kind != RMS && i < end; i += team)
-    centre = exponential ? fmax(centre, VALUE(i)) : centre + VALUE(i) * WEIGHT(i);
-  centre = combine_team(params, &share, (local float*)shared, exponential, centre);
-  if (!exponential) centre /= (float)(merges ? params->terms : share.end - share.begin);
+    total = exponential ? fmax(total, VALUE(i)) : total + (VALUE(i) * BOTH - pivot) * WEIGHT(i);
+  total = combine_team(params, &share, (local float2*)shared, exponential, total);
+  if (!exponential)
+    total = pivot + total / (float)(merges ? params->terms : share.end - share.begin);
+  const float centre =
+      exponential || isfinite(total.x) || !isfinite(total.y) ? total.x : total.y * (1 / SHRINK);
 
   // For a logarithm the spread is the sum less 1, and the ones of the greatest terms are counted
-  // apart, so that small terms are not lost.
+  // apart, in y, so that small terms are not lost.
   const bool logarithm = params->kind == LOG_SOFTMAX;
-  float spread = 0;
-  float ties = 0;
+  float2 spreads = 0;
   for (long i = first; i < end; i += team) {
-    const float distance = VALUE(i) - centre;
-    float own = merges ? saved[2 * i + 1] : params->kind == SOFTMAX ? 1 : 0;
-    if (distance == 0) ++ties;
-    if (logarithm && distance != 0) ++own;
-    spread += exponential ? own * exp(distance) : own + WEIGHT(i) * distance * distance;
+    const float value = VALUE(i);
+    float2 own = merges ? vload2(0, saved + 3 * i + 1) : (float2)(params->kind == SOFTMAX ? 1 : 0);
+    if (exponential) {
+      const float distance = value - centre;
+      if (logarithm && distance != 0) ++own.x;
+      spreads += (float2)(own.x * exp(distance), distance == 0 ? 1 : 0);
+    } else {
+      const float2 distances = value * BOTH - centre * BOTH;
+      spreads += own + WEIGHT(i) * distances * distances;
+    }
   }
-  spread = combine_team(params, &share, (local float*)shared + GROUP_SIZE, false, spread);
-  if (logarithm) spread += combine_team(params, &share, (local float*)shared, false, ties) - 1;
+  spreads = combine_team(params, &share, (local float2*)shared + GROUP_SIZE, false, spreads);
+  if (logarithm) spreads.x += spreads.y - 1;
   if (!share.real) return;
   if (params->step == SAVE) {
-    if (share.member == 0) vstore2((float2)(centre, spread), share.chunk, saved);
+    if (share.member == 0) vstore3((float3)(centre, spreads), share.chunk, saved);
     return;
   }
 
+  const bool shrinks = !exponential && !isfinite(spreads.x);
+  const float unit = shrinks ? SHRINK : 1;
+  const float spread = shrinks ? spreads.y : spreads.x;
+  const float epsilon = as_float((uint)params->epsilon) * unit * unit;
   const float factor = params->kind == SOFTMAX ? 1 / spread
-                       : logarithm
-                           ? log1p(spread)
-                           : rsqrt(spread / (float)params->terms + as_float((uint)params->epsilon));
+                       : logarithm             ? log1p(spread)
+                                               : rsqrt(spread / (float)params->terms + epsilon);
   const bool by_channel = params->kind == INSTANCE;
   const long channel = by_channel ? cursor_at(&params->channels, share.group).offsets[0] : 0;
   for (long i = share.begin + share.member; i < share.end; i += team) {
-    float value = load_real(from + i * params->strides[0]) - centre;
+    float value = load_real(from + i * params->strides[0]) * unit - centre * unit;
     if (exponential) {
       value = params->kind == SOFTMAX ? exp(value) * factor : value - factor;
     } else {

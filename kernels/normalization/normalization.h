@@ -3,6 +3,7 @@
 #ifndef TENSORD_KERNELS_NORMALIZATION_NORMALIZATION_H_
 #define TENSORD_KERNELS_NORMALIZATION_NORMALIZATION_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -23,6 +24,8 @@ struct Normalization {
   bool is_softmax() const { return kind <= Kind::kLogSoftmax; }
   // Whether parameters broadcast over a group. Otherwise there is one for each index of axis 1.
   bool has_term_parameters() const { return kind == Kind::kLayer || kind == Kind::kRms; }
+  // Only the reference serves those.
+  bool has_f64() const { return std::ranges::count(inputs, DType::kF64, &TensorInfo::dtype) > 0; }
   // For example "softmax_f32".
   std::string name() const;
 

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "core/element.h"
+#include "kernels/cpu/float_flags.h"
 #include "kernels/cpu/move.h"
 #include "kernels/movement/moves.h"
 #include "kernels/pooling/pooling.h"
@@ -85,7 +86,19 @@ class RowPooler {
         size_(SizeOf(kernel.dtype)),
         channels_last_(channels_last) {}
 
-  void operator()(const CpuOperands& operands, Window tile) const {
+  void operator()(const CpuOperands& operands, const Window& tile) const {
+    if (pooling_.kind == Pooling::Kind::kMax) return PoolTile(operands, tile);
+    if (!RaisesFloatFlags([&] { PoolTile(operands, tile); })) return;
+    // A sum may have overflowed f32, though no mean can.
+    tile.ForEach(0, [&](const Window::Offsets& at) {
+      std::byte* to = operands.outputs[0] + at[kOutput];
+      if (!std::isfinite(LoadAs<float>(kernel_.dtype, to)))
+        StoreAs(kernel_.dtype, PoolOne(pooling_, kernel_.dtype, operands.inputs[0], at), to);
+    });
+  }
+
+ private:
+  void PoolTile(const CpuOperands& operands, Window tile) const {
     const PoolAxis& x = pooling_.axes[2];
     const Window::Dim channels =
         channels_last_ ? tile.Remove(tile.rank() - 1) : Window::Dim{1, {size_, size_}};
@@ -112,7 +125,6 @@ class RowPooler {
     });
   }
 
- private:
   // Part of an output row: `width` pixels of `depth` channels.
   struct Piece {
     int64_t row;

@@ -2,6 +2,9 @@
 
 enum { MAX_POOL, AVERAGE_POOL, AVERAGE_POOL_WITH_PADS };
 
+// Keeps the sum of the largest window finite.
+#define SHRINK 0x1p-20f
+
 // As PoolAxis in pooling.h.
 typedef struct {
   long in;
@@ -48,6 +51,25 @@ float4 combine(bool is_max, float4 total, float4 x) {
   return is_max ? select(total, x, (x > total) | isnan(x)) : total + x;
 }
 
+// The greatest, or the sum, of a window's values times `scale`.
+float4 fold_window(bool is_max, bool quads, global const uchar* first, const int* counts,
+                   const long* steps, float scale) {
+  const float4 nothing = is_max ? -INFINITY : 0;
+  float4 total = nothing;
+  for (int i = 0; i < counts[0]; ++i) {
+    for (int j = 0; j < counts[1]; ++j) {
+      global const uchar* tap = first + i * steps[0] + j * steps[1];
+      float4 row = nothing;
+      for (int k = 0; k < counts[2]; ++k, tap += steps[2]) {
+        const float4 values = quads ? load_reals(tap) : (float4)load_real(tap);
+        row = combine(is_max, row, scale == 1 ? values : values * scale);
+      }
+      total = combine(is_max, total, row);
+    }
+  }
+  return total;
+}
+
 kernel void pool(TENSOR(x), TENSOR(y), LAUNCH(Params)) {
   long position = GROUP * GROUP_SIZE + get_local_id(0);
   if (GROUP >= end_group || position >= params->items) return;
@@ -76,18 +98,16 @@ kernel void pool(TENSOR(x), TENSOR(y), LAUNCH(Params)) {
 
   const bool is_max = params->kind == MAX_POOL;
   const bool quads = params->width == 4;
-  const float4 nothing = is_max ? -INFINITY : 0;
-  float4 total = nothing;
-  for (int i = 0; i < counts[0]; ++i) {
-    for (int j = 0; j < counts[1]; ++j) {
-      global const uchar* tap = MEMORY(x) + from + i * steps[0] + j * steps[1];
-      float4 row = nothing;
-      for (int k = 0; k < counts[2]; ++k, tap += steps[2])
-        row = combine(is_max, row, quads ? load_reals(tap) : (float4)load_real(tap));
-      total = combine(is_max, total, row);
+  global const uchar* first = MEMORY(x) + from;
+  float4 total = fold_window(is_max, quads, first, counts, steps, 1);
+  if (!is_max) {
+    total /= divisor;
+    // A sum may have overflowed, though no mean can.
+    if (!all(isfinite(total))) {
+      const float4 shrunk = fold_window(false, quads, first, counts, steps, SHRINK);
+      total = select(shrunk / divisor * (1 / SHRINK), total, isfinite(total));
     }
   }
-  if (!is_max) total /= divisor;
   if (quads) {
     store_reals(total, MEMORY(y) + to);
   } else {

@@ -33,7 +33,8 @@ class Product {
   static std::optional<Product> Of(Draft& draft, int value) {
     for (const char* name : {"conv", "conv_transpose", "matmul"}) {
       const Step* step = draft.Absorbable(value, name);
-      if (step != nullptr && AttributeOf<std::string>(*step, "activation") == "none")
+      if (step == nullptr || AttributeOf<std::string>(*step, "activation") != "none") continue;
+      if (gemm::SumsInF32({{draft.info(step->inputs[0]), draft.info(step->inputs[1])}}))
         return Product(draft, *step);
     }
     return std::nullopt;
@@ -230,6 +231,7 @@ void AbsorbArithmetic(Draft& draft, const Step& step) {
   const int sides = adds || NameOf(step) == "multiply" ? 2 : 1;
   for (int side = 0; side < sides; ++side) {
     const int other = step.inputs[1 - side];
+    if (draft.info(step.inputs[side]).dtype() != draft.info(step.outputs[0]).dtype()) continue;
     // A failed attempt may have changed the copy, so each starts anew.
     if (auto product = Product::Of(draft, step.inputs[side]);
         product && product->TakeConstant(step, other)) {

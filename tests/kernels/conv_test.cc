@@ -48,6 +48,11 @@ std::vector<Known> KnownCases() {
        {special, one},
        {kNan, kInf, -kInf, -1}},
       {"Sigmoid", "conv", {{"activation", "sigmoid"}}, {special, one}, {kNan, 1, 0, 0.11920292}},
+      {"InfiniteWeightOverPadding",
+       "conv",
+       {{"pads", Ints{1, 0}}},
+       {line, {{1, 1, 2}, {kInf, 1}}},
+       {1, kInf, kInf, kInf}},
       {"Transposed", "conv_transpose", {}, {line, taps}, {10, 21, 32, 43, 4}},
       {"TransposedStride",
        "conv_transpose",
@@ -137,6 +142,38 @@ TEST_P(ConvTest, TransposedMatchesTheReference) {
   Random random(2);
   const int64_t count = Scaled(backend().is_opencl() ? 40 : 300);
   for (int i = 0; i < count && !HasFailure(); ++i) CheckRandomCase(random, true);
+}
+
+// Shapes that reach the kernels for blocks, for depthwise layers, for phases and for long sums.
+TEST_P(ConvTest, OnlyTheOutputsThatSeeASpecialValueHaveOne) {
+  const struct {
+    const char* op;
+    int64_t groups;
+    Shape x;
+    Shape weights;
+  } layers[] = {{"conv", 1, {1, 8, 7, 6}, {35, 8, 3, 3}},
+                {"conv", 1, {1, 64, 4, 4}, {8, 64, 3, 3}},
+                {"conv", 2, {2, 6, 4, 5}, {10, 3, 3, 3}},
+                {"conv", 9, {1, 9, 5, 6}, {9, 1, 3, 3}},
+                {"conv_transpose", 1, {1, 4, 4, 5}, {4, 6, 4, 4}},
+                {"conv_transpose", 9, {1, 9, 4, 5}, {9, 1, 4, 4}}};
+  Random random(3);
+  for (const auto& layer : layers) {
+    Attributes attributes = {{"pads", Ints(4, 1)}, {"groups", layer.groups}};
+    if (layer.weights[2] == 4) attributes["strides"] = Ints{2, 2};
+    for (const int flawed : {0, 1}) {
+      for (const double special : {kNan, kInf}) {
+        GuardedTensors inputs = {Filled(random, Dense(kF32, layer.x)),
+                                 Filled(random, Dense(kF32, layer.weights))};
+        std::vector<double> values = inputs[flawed].Values();
+        values[flawed == 0 ? values.size() / 2 : 0] = values.back() = special;
+        inputs[flawed].Write(FromDoubles(kF32, values));
+        if (random.Chance(0.5)) inputs[1] = inputs[1].AsConstant();
+        EXPECT_TRUE(
+            IsCloseSum(RunBothAll(random, layer.op, attributes, inputs)[0], 9 * layer.x[1]));
+      }
+    }
+  }
 }
 
 INSTANTIATE_FOR_BACKENDS(ConvTest);

@@ -94,7 +94,10 @@ TEST_P(GemmOpenClTest, EachMemberOfABatchMatchesTheReferenceAndALoneRun) {
   };
   Attributes attributes = c.attributes;
   attributes["activation"] = std::string("leaky_relu");
-  const GuardedTensor weights = any(c.weights).AsConstant();
+  // The first tap falls on any padding, which must take no part.
+  std::vector<double> taps = any(c.weights).Values();
+  taps[0] = kInf;
+  const GuardedTensor weights = GuardedTensor(Dense(DType::kF32, c.weights), taps).AsConstant();
   const TensorInfo x = Dense(DType::kF32, c.x);
   const TensorInfo y = InferAll(c.op, attributes, {x, weights.info()}).value()[0];
   const GuardedTensor bias = any({y.shape()[y.rank() == 4 && c.op[0] == 'c' ? 1 : y.rank() - 1]});

@@ -3,6 +3,7 @@
 #include "kernels/call.h"
 #include "kernels/gemm/cpu_plan.h"
 #include "kernels/gemm/xnnpack.h"
+#include "kernels/geometry.h"
 #include "kernels/registry.h"
 
 namespace tensord {
@@ -44,9 +45,9 @@ std::vector<Layer> Layers() {
 // A call with constant weights and bias, between tensors that lie channels last.
 class LayerCall {
  public:
-  LayerCall(const Layer& layer, bool has_residual) : random_(1) {
+  LayerCall(const Layer& layer, bool has_residual, const char* activation = nullptr) : random_(1) {
     Attributes given = AnyActivation(random_);
-    given["activation"] = has_residual ? "clip" : "leaky_relu";
+    given["activation"] = activation != nullptr ? activation : has_residual ? "clip" : "leaky_relu";
     given.insert(layer.attributes.begin(), layer.attributes.end());
     attributes_ = ResolveAttributes(*FindOperator("conv").value(), given).value();
     inputs_ = {Filled(random_, ChannelsLast(layer.x)),
@@ -55,6 +56,16 @@ class LayerCall {
     output_ = ChannelsLast(
         InferAll("conv", given, {inputs_[0].info(), inputs_[1].info()})->front().shape());
     if (has_residual) inputs_.push_back(Filled(random_, output_));
+  }
+
+  // Replaces each value of an input by change(its coordinate, it).
+  void Change(int input, const std::function<double(const Coordinate&, double)>& change) {
+    const GuardedTensor tensor(inputs_[input].info());
+    std::vector<double> values = inputs_[input].Values();
+    for (size_t i = 0; i < values.size(); ++i)
+      values[i] = change(Unravel(static_cast<int64_t>(i), tensor.info().shape()), values[i]);
+    tensor.Write(FromDoubles(kF32, values));
+    inputs_[input] = input == 0 ? tensor : tensor.AsConstant();
   }
 
   CpuPlan Plan(Kernels kernels, const Weights& weights = {}) const {
@@ -113,16 +124,77 @@ class StrategyTest : public testing::TestWithParam<Layer> {
 TEST_P(StrategyTest, MatchesTheReference) {
   for (const bool has_residual : {false, true}) {
     const LayerCall call(GetParam(), has_residual);
-    const std::vector<double> wanted = call.Wanted();
     const CpuPlan own = call.Plan(Kernels::kOwn);
     EXPECT_TRUE(own.kernel.ends_with(std::string("/") + GetParam().strategy)) << own.kernel;
-    EXPECT_TRUE(AreClose(call.Run(own), wanted, call.Tolerance(), 0));
+    EXPECT_TRUE(AreClose(call.Run(own), call.Wanted(), call.Tolerance(), 0));
+  }
+}
 
+TEST_P(StrategyTest, XnnpackMatchesTheReference) {
+  SKIP_UNLESS_OK(gemm::HasXnnpack()
+                     ? Status()
+                     : Status(StatusCode::kUnavailable, "this build has no XNNPACK"));
+  for (const bool has_residual : {false, true}) {
+    const LayerCall call(GetParam(), has_residual);
     const CpuPlan other = call.Plan(Kernels::kXnnpack);
     const std::string_view name = GetParam().name;
-    EXPECT_EQ(other.kernel.ends_with("/xnnpack"),
-              gemm::HasXnnpack() && name != "LongSums" && name != "WideDepthwise");
-    EXPECT_TRUE(AreClose(call.Run(other), wanted, call.Tolerance(), 0)) << other.kernel;
+    EXPECT_EQ(other.kernel.ends_with("/xnnpack"), name != "LongSums" && name != "WideDepthwise");
+    EXPECT_TRUE(AreClose(call.Run(other), call.Wanted(), call.Tolerance(), 0)) << other.kernel;
+  }
+}
+
+struct Flaw {
+  const char* name;
+  int input;
+  std::function<double(const Coordinate&, double)> change;
+  const char* activation = "none";
+};
+
+std::vector<Flaw> Flaws(const Shape& x) {
+  const auto spike = [x](double value) {
+    return [x, value](const Coordinate& at, double old) {
+      return at == Coordinate{0, 1, x[2] / 2, x[3] / 2} ? value : old;
+    };
+  };
+  const auto first_is = [](double value) {
+    return [value](const Coordinate& at, double old) { return at == Coordinate{} ? value : old; };
+  };
+  return {{"NaN", 0, spike(kNan), "relu"},
+          {"Infinity", 0, spike(kInf)},
+          {"Huge", 0, spike(1e30)},
+          {"InfiniteWeight", 1, first_is(kInf), "clip"},
+          {"NanBias", 2, first_is(kNan)},
+          {"BlankSide", 0, [](const Coordinate& at, double old) { return at[3] < 6 ? 0 : old; },
+           "leaky_relu"}};
+}
+
+TEST_P(StrategyTest, AFlawReachesOnlyTheOutputsThatSeeIt) {
+  for (const Flaw& flaw : Flaws(GetParam().x)) {
+    LayerCall call(GetParam(), false, flaw.activation);
+    call.Change(flaw.input, flaw.change);
+    const std::vector<double> wanted = call.Wanted();
+    for (const Kernels kernels : {Kernels::kOwn, Kernels::kXnnpack}) {
+      const CpuPlan plan = call.Plan(kernels);
+      // Next to a huge value, Winograd errs by 1e-6 of it times the other weights.
+      EXPECT_TRUE(AreClose(call.Run(plan), wanted, call.Tolerance(), 0.05))
+          << flaw.name << " in " << plan.kernel;
+    }
+  }
+}
+
+// The sums are 0, and a few of their terms overflow.
+TEST_P(StrategyTest, OnlyTheResultCanOverflow) {
+  const Shape& filter = GetParam().weights;
+  LayerCall call(GetParam(), false, "none");
+  call.Change(0, [](const Coordinate&, double) { return 0x1p127; });
+  call.Change(1, [&](const Coordinate& at, double) {
+    const int64_t along = filter[1] > 1 ? at[1] : at[3];
+    return along == 0 ? 4 : along == 1 ? -4 : 0;
+  });
+  const std::vector<double> wanted = call.Wanted();
+  for (const Kernels kernels : {Kernels::kOwn, Kernels::kXnnpack}) {
+    const CpuPlan plan = call.Plan(kernels);
+    EXPECT_TRUE(AreClose(call.Run(plan), wanted, 1e-6, 0)) << plan.kernel;
   }
 }
 
@@ -148,8 +220,53 @@ TEST_P(StrategyTest, RunsWhenTheQuotaIsSpent) {
                        call.Run(call.Plan(Kernels::kOwn)), call.Tolerance(), 0));
 }
 
+// The planner that the daemon uses takes each of our strategies where it should, and XNNPACK's
+// products on the CPUs where they are faster.
+TEST_P(StrategyTest, IsTheDefault) {
+  bool prefers_xnnpack = gemm::HasXnnpack();
+#if defined(__x86_64__)
+  prefers_xnnpack = prefers_xnnpack && __builtin_cpu_supports("avx512f") != 0;
+#endif
+  const std::string_view own = GetParam().strategy;
+  const bool is_product = own != "depthwise" && !own.starts_with("winograd") &&
+                          GetParam().name != std::string_view("LongSums");
+  const std::string kernel = LayerCall(GetParam(), false).Plan(Kernels::kFastest).kernel;
+  EXPECT_EQ(kernel.substr(kernel.rfind('/') + 1), is_product && prefers_xnnpack ? "xnnpack" : own);
+}
+
 INSTANTIATE_TEST_SUITE_P(, StrategyTest, testing::ValuesIn(Layers()),
                          [](const auto& instance) { return instance.param.name; });
+
+// Without its strategy, each of these would still be right, by the reference.
+TEST(OtherStrategiesTest, AreChosen) {
+  SKIP_UNLESS_OK(Backend("simd").Available());
+  const struct {
+    const char* op;
+    Attributes attributes;
+    TensorInfo x;
+    TensorInfo weights;
+    const char* strategy;
+  } cases[] = {{"conv_transpose",
+                {{"strides", Ints{2, 2}}},
+                Dense(kF32, {1, 8, 5, 5}),
+                Dense(kF32, {8, 8, 3, 3}),
+                "/phases"},
+               {"conv_transpose",
+                {{"groups", 8}},
+                Dense(kF32, {1, 8, 5, 5}),
+                Dense(kF32, {8, 1, 3, 3}),
+                "/depthwise"},
+               {"matmul", {}, Dense(kF32, {5, 8}), Dense(kF32, {8, 9}), "/panels"},
+               {"matmul", {}, Dense(kF64, {5, 8}), Dense(kI8, {8, 9}), "/wide"}};
+  for (const auto& c : cases) {
+    const GuardedTensor y(InferAll(c.op, c.attributes, {c.x, c.weights})->front());
+    const std::string kernel =
+        Backend("simd")
+            .RunInto(c.op, c.attributes, {GuardedTensor(c.x), GuardedTensor(c.weights)}, {y})
+            .value();
+    EXPECT_TRUE(kernel.ends_with(c.strategy)) << kernel;
+  }
+}
 
 // This is too large for the reference, so the plain product stands in for it.
 TEST(WinogradTest, TakesLargeImagesInRounds) {

@@ -27,6 +27,9 @@ TEST_P(MatMulTest, GivesKnownValues) {
       {"Broadcast", {stack, {{2, 1, 2, 1}, {10, 1, 1, 10}}}, {{2, 2, 1, 1}, {12, 34, 21, 43}}},
       {"Addends", {matrix, matrix, vector, {{2, 1}, {100, 200}}}, {{2, 2}, {117, 111, 225, 223}}},
       {"NoTerms", {{{1, 0}, {}}, {{0, 2}, {}}, vector}, {{1, 2}, {10, 1}}},
+      {"PartialSumsOverflow",
+       {{{3}, {0x1p127, 0x1p127, -0x1p127}}, {{3, 2}, {1, 4, 1, -4, 1, 0}}},
+       {{2}, {0x1p127, 0}}},
       {"Special", {{{3, 2}, {kNan, 1, kInf, 1, kInf, -kInf}}, vector}, {{3}, {kNan, kInf, kNan}}},
   };
   for (const Known& known : cases) {
@@ -72,6 +75,77 @@ TEST_P(MatMulTest, SumsLongRows) {
       IsCloseSum(RunBothAll(random, "matmul", {{"activation", "relu"}}, inputs)[0], kTerms));
 }
 
+TEST_P(MatMulTest, OnlyTheResultCanOverflow) {
+  for (const auto& [dtype, large] : {std::pair{kF16, 0x1p15}, {kBF16, 0x1p127}, {kF32, 0x1p127}}) {
+    for (const int64_t terms : {9, 20'001}) {
+      // The first half of each row is large, and the second takes it back.
+      std::vector<double> a(4 * terms);
+      for (size_t i = 0; i < a.size(); ++i)
+        a[i] = 2 * (static_cast<int64_t>(i) % terms) < terms ? large : -large;
+      const GuardedTensor ones(Dense(dtype, {terms, 3}), std::vector<double>(3 * terms, 1));
+      for (const GuardedTensor& b : {ones, ones.AsConstant()}) {
+        const GuardedTensors y = backend().RunAll("matmul", {}, {{Dense(dtype, {4, terms}), a}, b});
+        EXPECT_EQ(y[0].Values(), std::vector<double>(12, large)) << DTypeName(dtype) << terms;
+      }
+    }
+  }
+}
+
+TEST_P(MatMulTest, TakesOtherTypesAsNumPy) {
+  struct Case {
+    DType a;
+    std::vector<double> row;
+    DType b;
+    std::vector<double> column;
+    DType y;
+    double wanted;
+  };
+  const Case cases[] = {{kU8, {200, 100}, kU8, {1, 1}, kU8, 44},
+                        {kU8, {200, 100}, kI8, {1, -3}, kI16, -100},
+                        {kI32, {0x1p24 + 1, 2}, kI32, {3, 1}, kI32, 0x3p24 + 5},
+                        {kI64, {0x1p40, 1}, kU32, {0x1p10, 1}, kI64, 0x1p50 + 1},
+                        {kBool, {1, 1}, kBool, {1, 1}, kBool, 1},
+                        {kBool, {1, 0}, kBool, {0, 1}, kBool, 0},
+                        {kBool, {1, 1}, kI8, {3, 4}, kI8, 7},
+                        {kU8, {255, 1}, kF32, {0.5, 1}, kF32, 128.5},
+                        {kF16, {2, 1}, kF32, {0x1p20, 1}, kF32, 0x1p21 + 1},
+                        {kF64, {1e300, 1}, kF64, {2, 1}, kF64, 2e300},
+                        {kI32, {0x1p30, 1}, kF32, {1, 0.5}, kF64, 0x1p30 + 0.5}};
+  for (const Case& c : cases) {
+    if (backend().is_opencl() && c.y == kF64) continue;
+    const GuardedTensor y =
+        backend().RunAll("matmul", {}, {{Dense(c.a, {2}), c.row}, {Dense(c.b, {2}), c.column}})[0];
+    EXPECT_EQ(y.info().dtype(), c.y);
+    EXPECT_EQ(y.Values()[0], c.wanted) << DTypeName(c.a) << " by " << DTypeName(c.b);
+  }
+}
+
+TEST_P(MatMulTest, OtherTypesMatchTheReference) {
+  Random random(3);
+  const std::vector<DType> types = {kF32, kF16, kF64, kI8,  kU8,  kI16,
+                                    kU16, kI32, kU32, kI64, kU64, kBool};
+  for (int i = 0; i < Scaled(backend().is_opencl() ? 40 : 150); ++i) {
+    const int64_t k = i == 0 ? 17'000 : random.Pick<int64_t>({0, 1, 5, 64, 70});
+    const auto extent = [&] { return random.Pick<int64_t>({1, 3, 4, 17, k > 5 ? 9 : 67}); };
+    const DType first = i == 0 ? kI32 : random.Pick(types);
+    const DType second = i == 0 || random.Chance(0.4) ? first : random.Pick(types);
+    GuardedTensors inputs = {AnyOperand(random, first, {random.Int(1, 2), extent(), k}),
+                             AnyOperand(random, second, {k, extent()})};
+    const TensorInfo y = InferAll("matmul", {}, {inputs[0].info(), inputs[1].info()})->front();
+    if (backend().is_opencl() && y.dtype() == kF64) continue;
+    for (int64_t addends = random.Int(0, 2); addends > 0; --addends)
+      inputs.push_back(AnyOperand(random, y.dtype(), AnyBroadcast(random, y.shape())));
+    const Comparison result = RunBothAll(random, "matmul", {}, inputs)[0];
+    if (IsFloat(y.dtype())) {
+      // Integers of up to 16 bits meet floats of a few units in f32.
+      ASSERT_TRUE(AreClose(result, y.dtype() == kF64 ? 1e-3 : 0.5,
+                           std::ldexp(1024, -std::max(FractionBits(y.dtype()), 19))));
+    } else {
+      ASSERT_TRUE(result.got == result.wanted) << result.trace;
+    }
+  }
+}
+
 INSTANTIATE_FOR_BACKENDS(MatMulTest);
 
 TEST(MatMulShapeTest, RefusesBadCalls) {
@@ -88,6 +162,11 @@ TEST(MatMulShapeTest, RefusesBadCalls) {
     for (const Shape& shape : shapes) inputs.push_back(Dense(kF32, shape));
     EXPECT_TRUE(Fails(InferAll("matmul", {}, inputs), says));
   }
+  const TensorInfo bytes = Dense(kU8, {2, 2});
+  EXPECT_TRUE(Fails(InferAll("matmul", {{"activation", "relu"}}, {bytes, bytes}), "an activation"));
+  EXPECT_TRUE(
+      Fails(InferAll("matmul", {}, {bytes, bytes, Dense(kF32, {2})}), "of the product, u8"));
+  EXPECT_TRUE(Fails(InferAll("matmul", {}, {bytes, Dense(kComplex64, {2})}), "complex64"));
 }
 
 }  // namespace

@@ -131,6 +131,31 @@ TEST_P(NormalizeTest, MergesTheChunksOfLongGroups) {
   }
 }
 
+TEST_P(NormalizeTest, SoftmaxOfManyF16DoesNotOverflow) {
+  const GuardedTensor zeros(Dense(kF16, {70'000}), std::vector<double>(70'000));
+  EXPECT_NEAR(Values("softmax", {}, zeros).back(), 1 / 70'000.0, 0x1p-25);
+  EXPECT_NEAR(Values("log_softmax", {}, zeros).back(), -std::log(70'000), 0x1p-8);
+}
+
+TEST_P(NormalizeTest, NoMomentOverflows) {
+  const std::pair<DType, double> extremes[] = {
+      {kF16, 6e4}, {kBF16, 3e38}, {kF32, 1e20}, {kF32, 3e38}};
+  for (const auto& [dtype, large] : extremes) {
+    if (GetParam() == "opencl_staged" && dtype != kF32) continue;
+    for (const int64_t length : {3, 50, 70'001}) {
+      // One group is constant, one far from its own mean, and one ordinary.
+      const GuardedTensor x(Dense(dtype, {1, 3, length > 50 ? Scaled(length) : length}));
+      std::vector<double> values = Fill(dtype, x.info().shape()).Values();
+      const size_t terms = values.size() / 3;
+      for (size_t i = 0; i < 2 * terms; ++i) values[i] = i < terms || i % 3 == 0 ? large : -large;
+      x.Write(FromDoubles(dtype, values));
+      Check("layer_norm", {}, {x}, 1e-4);
+      Check("layer_norm", {{"rms", true}}, {x}, 1e-4);
+      Check("instance_norm", {}, {x, Fill(kF32, {3}), Fill(kF32, {3})}, 1e-4);
+    }
+  }
+}
+
 INSTANTIATE_FOR_BACKENDS(NormalizeTest);
 
 TEST(NormalizeRulesTest, RefusalsNameTheCause) {

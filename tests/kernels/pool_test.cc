@@ -134,6 +134,18 @@ TEST_P(PoolTest, TakesRowsAndWindowsLargerThanItsBuffer) {
   EXPECT_EQ(checked_, 8);
 }
 
+TEST_P(PoolTest, NoAverageOverflows) {
+  for (const auto& [dtype, large] : {std::pair{kF16, 0x1p15}, {kBF16, 0x1p127}, {kF32, 0x1p127}}) {
+    if (GetParam() == "opencl_staged" && dtype != kF32) continue;
+    for (const int64_t channels : {1, 16}) {
+      const GuardedTensor x(Dense(dtype, {1, channels, 4, 4}),
+                            std::vector<double>(16 * channels, large));
+      EXPECT_EQ(Values("average_pool", {{"kernel", Ints{2, 2}}}, x),
+                std::vector<double>(9 * channels, large));
+    }
+  }
+}
+
 INSTANTIATE_FOR_BACKENDS(PoolTest);
 
 TEST(PoolRulesTest, RefusalsNameTheCause) {

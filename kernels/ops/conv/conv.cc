@@ -15,20 +15,21 @@ Operator Make(bool transposed) {
       .name = "conv",
       .help = "Convolves x [N, C, H?, W] with weights [M, C/groups, kH?, kW], as ONNX Conv.",
       .inputs = {"x", "weights"},
-      .attributes = {
-          List("strides", "The step along each spatial axis. Default: 1."),
-          List("dilations", "The distance between taps along each spatial axis. Default: 1."),
-          List("pads",
-               "Padding at the beginning of each spatial axis, then at the end. Default: 0."),
-          {.name = "padding",
-           .type = AttributeType::kString,
-           .help = "Use pads, or pad so that only the strides change the size.",
-           .default_value = std::string("explicit"),
-           .choices = {"explicit", "same_upper", "same_lower"}},
-          {.name = "groups",
-           .type = AttributeType::kInt,
-           .help = "How many independent parts the channels form.",
-           .default_value = int64_t{1}}}};
+      .attributes =
+          {List("strides", "The step along each spatial axis. Default: 1."),
+           List("dilations", "The distance between taps along each spatial axis. Default: 1."),
+           List("pads",
+                "Padding at the beginning of each spatial axis, then at the end. Default: 0."),
+           {.name = "padding",
+            .type = AttributeType::kString,
+            .help = "Use pads, or pad so that only the strides change the size.",
+            .default_value = std::string("explicit"),
+            .choices = {"explicit", "same_upper", "same_lower"}},
+           {.name = "groups",
+            .type = AttributeType::kInt,
+            .help = "How many independent parts the channels form.",
+            .default_value = int64_t{1}}},
+      .types = {DType::kF32, DType::kF16, DType::kBF16, DType::kF64}};
   if (transposed) {
     description.name = "conv_transpose";
     description.help =
@@ -37,6 +38,12 @@ Operator Make(bool transposed) {
         description.attributes.end(),
         {List("output_padding", "Extra outputs at the end of each spatial axis. Default: 0."),
          List("output_shape", "The output's spatial extents, from which the pads then follow.")});
+  } else {
+    description.attributes.push_back(
+        {.name = "winograd",
+         .type = AttributeType::kBool,
+         .help = "Allow Winograd's method, which is faster but rounds even sums of whole numbers.",
+         .default_value = true});
   }
   return {.description = gemm::WithEpilogue(std::move(description)),
           .infer = [transposed](const Call& call) { return gemm::InferConv(call, transposed); },

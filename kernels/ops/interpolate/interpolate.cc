@@ -1,10 +1,14 @@
 // interpolate: description, shape rule and plans. Its CPU kernels are those of a Grid.
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <numeric>
 
 #include "core/arithmetic.h"
+#include "core/element.h"
 #include "core/errors.h"
+#include "core/signature.h"
 #include "kernels/call.h"
 #include "kernels/geometry.h"
 #include "kernels/image/grid.h"
@@ -14,6 +18,7 @@ namespace tensord::ops::interpolate {
 namespace {
 
 using image::Axis;
+using image::Coordinates;
 using image::Grid;
 
 constexpr std::string_view kSource =
@@ -24,8 +29,16 @@ constexpr std::string_view kSource =
 constexpr int64_t kMaxExtent = int64_t{1} << 24;
 constexpr double kLeastScale = 0x1p-24;
 
+// In the order of Coordinates and of Rounding.
+constexpr std::array kCoordinates = {"half_pixel",         "half_pixel_symmetric",
+                                     "pytorch_half_pixel", "align_corners",
+                                     "asymmetric",         "tf_half_pixel_for_nn"};
+constexpr std::array kRoundings = {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"};
+
 // An axis becomes `out` long, at a scale of exactly over / under.
 struct Scaling {
+  float scale() const { return static_cast<float>(over) / static_cast<float>(under); }
+
   int axis;
   int64_t out;
   int64_t over;
@@ -62,8 +75,9 @@ Status KeepAspect(const Shape& shape, bool not_larger, std::vector<Scaling>& sca
   });
   const Scaling chosen = not_larger ? least : most;
   for (Scaling& each : scalings) {
-    each = {each.axis, (2 * shape[each.axis] * chosen.over + chosen.under) / (2 * chosen.under),
-            chosen.over, chosen.under};
+    // In f32, as in ONNX Runtime.
+    const int64_t out = std::llround(chosen.scale() * static_cast<float>(shape[each.axis]));
+    each = {each.axis, out, chosen.over, chosen.under};
   }
   return {};
 }
@@ -104,43 +118,52 @@ StatusOr<std::vector<Scaling>> ScalingsOf(const Call& call) {
   return scalings;
 }
 
-Axis AxisOf(const Call& call, int64_t in, const Scaling& scaling) {
-  const auto [unused, out, over, under] = scaling;
-  const auto& coordinates = call.Get<std::string>("coordinates");
-  int64_t step = 2 * under;
-  int64_t start = under - over;
-  int64_t unit = 2 * over;
-  if (coordinates == "half_pixel_symmetric") start += in * over - out * under;
-  if (coordinates == "asymmetric" || (coordinates == "pytorch_half_pixel" && out == 1)) start = 0;
-  if (coordinates == "tf_half_pixel_for_nn") start = under;
-  if (coordinates == "align_corners") {
-    step = 2 * (in - 1);
-    start = 0;
-    unit = 2 * std::max<int64_t>(out - 1, 1);
-  }
-  if (call.Get<std::string>("mode") == "linear")
-    return Axis::Of(Axis::kLinear, in, out, step, start, unit);
-  const auto& rounding = call.Get<std::string>("rounding");
-  if (rounding == "round_prefer_floor") start += unit / 2 - 1;
-  if (rounding == "round_prefer_ceil") start += unit / 2;
-  if (rounding == "ceil") start += unit - 1;
-  return Axis::Of(Axis::kNearest, in, out, step, start, unit);
+template <typename Enum>
+Enum ChoiceOf(const Call& call, std::string_view name, std::span<const char* const> choices) {
+  return static_cast<Enum>(std::ranges::find(choices, call.Get<std::string>(name)) -
+                           choices.begin());
 }
 
-StatusOr<std::vector<Axis>> AxesOf(const Call& call) {
+Axis LinearAxis(Coordinates coordinates, int64_t in, const Scaling& scaling) {
+  using enum Coordinates;
+  const auto [unused, out, over, under] = scaling;
+  if (coordinates == kAlignCorners)
+    return Axis::Of(Axis::kLinear, in, out, in - 1, 0, std::max<int64_t>(out - 1, 1));
+  int64_t start = under - over;
+  if (coordinates == kHalfPixelSymmetric) start += in * over - out * under;
+  if (coordinates == kAsymmetric || (coordinates == kPytorchHalfPixel && out == 1)) start = 0;
+  if (coordinates == kTfHalfPixelForNn) start = under;
+  return Axis::Of(Axis::kLinear, in, out, 2 * under, start, 2 * over);
+}
+
+Grid::Dim DimOf(const Call& call, int64_t in, const Scaling& scaling) {
+  if (scaling.out == 0) return {Axis::Identity(0)};
+  const auto coordinates = ChoiceOf<Coordinates>(call, "coordinates", kCoordinates);
+  if (call.Get<std::string>("mode") == "linear") return {LinearAxis(coordinates, in, scaling)};
+  return {.axis = {.in = in, .out = scaling.out, .step = 0},
+          .nearest = {scaling.scale(), coordinates,
+                      ChoiceOf<image::Rounding>(call, "rounding", kRoundings)}};
+}
+
+// One for each axis, without strides.
+StatusOr<std::vector<Grid::Dim>> DimsOf(const Call& call) {
   TD_ASSIGN_OR_RETURN(const std::vector<Scaling> scalings, ScalingsOf(call));
-  std::vector<Axis> axes;
-  for (const int64_t extent : call.inputs[0].shape()) axes.push_back(Axis::Identity(extent));
+  const Shape& shape = call.inputs[0].shape();
+  std::vector<Grid::Dim> dims;
+  for (const int64_t extent : shape) dims.push_back({Axis::Identity(extent)});
+  // ONNX Runtime copies a tensor whose shape stays the same, whatever the scales.
+  const auto keeps_extent = [&](const Scaling& each) { return each.out == shape[each.axis]; };
+  if (std::ranges::all_of(scalings, keeps_extent)) return dims;
   for (const Scaling& scaling : scalings) {
-    const int64_t in = axes[scaling.axis].in;
+    const int64_t in = shape[scaling.axis];
     if (scaling.out == in && scaling.over == scaling.under) continue;
     if (std::max(in, scaling.out) > kMaxExtent || (in == 0 && scaling.out > 0)) {
       return InvalidArgument("axis %d goes from %d to %d; both must be from 1 to 2^24",
                              scaling.axis, in, scaling.out);
     }
-    axes[scaling.axis] = scaling.out == 0 ? Axis::Identity(0) : AxisOf(call, in, scaling);
+    dims[scaling.axis] = DimOf(call, in, scaling);
   }
-  return axes;
+  return dims;
 }
 
 Outputs Infer(const Call& call) {
@@ -152,13 +175,13 @@ Outputs Infer(const Call& call) {
     return InvalidArgument("input x has type %s; linear needs a float type, u8 or i8",
                            DTypeName(dtype));
   }
-  TD_ASSIGN_OR_RETURN(const std::vector<Axis> axes, AxesOf(call));
-  if (const int64_t blended = std::ranges::count(axes, Axis::kLinear, &Axis::kind);
-      blended > Grid::kMaxBlended) {
+  TD_ASSIGN_OR_RETURN(const std::vector<Grid::Dim> dims, DimsOf(call));
+  const auto blends = [](const Grid::Dim& dim) { return dim.axis.kind == Axis::kLinear; };
+  if (const int64_t blended = std::ranges::count_if(dims, blends); blended > Grid::kMaxBlended) {
     return InvalidArgument("%d axes change; linear allows %d", blended, Grid::kMaxBlended);
   }
   Shape shape;
-  for (const Axis& axis : axes) shape.push_back(axis.out);
+  for (const Grid::Dim& dim : dims) shape.push_back(dim.axis.out);
   TD_ASSIGN_OR_RETURN(TensorInfo output, TensorInfo::Dense(dtype, shape, input.channels()));
   output.set_layout(input.layout());
   TD_RETURN_IF_ERROR(output.SetQuantization(input.quantization()));
@@ -168,10 +191,11 @@ Outputs Infer(const Call& call) {
 Grid GridOf(const Call& call) {
   const TensorInfo& input = call.inputs[0];
   const TensorInfo& output = call.outputs[0];
-  const std::vector<Axis> axes = *AxesOf(call);
-  Grid grid = {input.dtype(), input.offset(), output.offset()};
-  for (int i = 0; i < input.rank(); ++i)
-    grid.dims.push_back({axes[i], input.strides()[i], output.strides()[i]});
+  Grid grid = {input.dtype(), input.offset(), output.offset(), *DimsOf(call)};
+  for (int i = 0; i < input.rank(); ++i) {
+    grid.dims[i].from_stride = input.strides()[i];
+    grid.dims[i].to_stride = output.strides()[i];
+  }
   grid.dims.push_back({Axis::Identity(input.channels()), SizeOf(grid.dtype), SizeOf(grid.dtype)});
   grid.Simplify();
   return grid;
@@ -188,15 +212,43 @@ CpuPlan PlanCpu(const Call& call, IsaSet isa) {
           .passes = {*pass}};
 }
 
-// As Params in interpolate.cl.
+// These two as in interpolate.cl.
+struct GridDim {
+  Axis axis;
+  int64_t from_stride = 0;
+  int64_t to_stride = 0;
+  int64_t first_source = -1;
+};
+
 struct Params {
   int64_t items;
   int64_t from;
   int64_t to;
   int64_t rank;
   int64_t width;
-  Grid::Dim dims[kMaxRank + 1] = {};
+  GridDim dims[kMaxRank + 1] = {};
 };
+
+// Describes the dimensions in `params`, and lists the sources of the nearest ones. A device's own
+// division need not be correctly rounded, so it could choose other neighbours.
+GpuPacked ListSources(const Grid& grid, Params& params) {
+  std::string key = "nearest";
+  int64_t count = 0;
+  for (size_t i = 0; i < grid.dims.size(); ++i) {
+    const Grid::Dim& dim = grid.dims[i];
+    params.dims[i] = {dim.axis, dim.from_stride, dim.to_stride};
+    if (!dim.is_nearest()) continue;
+    params.dims[i].first_source = std::exchange(count, count + dim.axis.out);
+    AppendBytes(key, dim.axis.in, dim.axis.out, std::bit_cast<int64_t>(dim.nearest));
+  }
+  const auto fill = [dims = grid.dims](std::byte* to) {
+    for (const Grid::Dim& dim : dims) {
+      for (int64_t x = 0; dim.is_nearest() && x < dim.axis.out; ++x, to += sizeof(int32_t))
+        StoreElement(static_cast<int32_t>(dim.At(x).index), to);
+    }
+  };
+  return {std::move(key), count * int64_t{sizeof(int32_t)}, fill};
+}
 
 StatusOr<GpuPlan> PlanGpu(const Call& call, const GpuLimits& limits) {
   GpuPlan plan = {.kernel = std::string("opencl/interpolate_") + DTypeName(call.inputs[0].dtype())};
@@ -213,10 +265,14 @@ StatusOr<GpuPlan> PlanGpu(const Call& call, const GpuLimits& limits) {
   const int64_t width = CeilDiv(inner.out, steps);
   Params params = {call.outputs[0].dense_size() / SizeOf(dtype) / inner.out * width, grid.from,
                    grid.to, std::ssize(grid.dims), width};
-  std::ranges::copy(grid.dims, params.dims);
+  GpuOperand sources = kInputOperand;  // An operand that is not read must still be something.
+  if (GpuPacked list = ListSources(grid, params); list.size > 0) {
+    plan.packed = {std::move(list)};
+    sources = {GpuOperand::Kind::kPacked};
+  }
   plan.launches = {{.program = {TypeOptions(dtype), {image::AxisSource(), kSource}},
                     .kernel = "interpolate",
-                    .operands = {kInputOperand, kOutputOperand},
+                    .operands = {kInputOperand, sources, kOutputOperand},
                     .params = ParamBytes(params),
                     .group_size = limits.tuned_group_size,
                     .groups = CeilDiv(params.items, limits.tuned_group_size),
@@ -238,10 +294,9 @@ std::vector<Operator> Operators() {
            Choice("mode", "Linear serves floats, u8 and i8, along up to three axes.",
                   {"nearest", "linear"}),
            Choice("coordinates", "Where a position of the output lies in the input.",
-                  {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
-                   "asymmetric", "tf_half_pixel_for_nn"}),
+                  {kCoordinates.begin(), kCoordinates.end()}),
            Choice("rounding", "Which neighbour nearest takes.",
-                  {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
+                  {kRoundings.begin(), kRoundings.end()}),
            Choice("aspect", "Whether sizes are exact, or only bound one scale for all the axes.",
                   {"stretch", "not_larger", "not_smaller"})},
       .types = {kAllDTypes.begin(), kAllDTypes.end()}};

@@ -2,14 +2,14 @@
 
 #define STEPS 4
 
-// As Grid::Dim in grid.h.
+// These two as in interpolate.cc.
 typedef struct {
   Axis axis;
   long from_stride;
   long to_stride;
+  long first_source;  // Where its taps start in the list of sources; negative if `axis` gives them.
 } GridDim;
 
-// As Params in interpolate.cc.
 typedef struct {
   long items;
   long from;
@@ -57,7 +57,7 @@ float blend3(global const uchar* at, long4 jumps, float4 weights) {
   return first * (1 - weights.z) + blend2(at + jumps.z, jumps, weights) * weights.z;
 }
 
-kernel void interpolate(TENSOR(x), TENSOR(y), LAUNCH(Params)) {
+kernel void interpolate(TENSOR(x), TENSOR(sources), TENSOR(y), LAUNCH(Params)) {
   long position = GROUP * GROUP_SIZE + get_local_id(0);
   if (GROUP >= end_group || position >= params->items) return;
   global const uchar* from = MEMORY(x) + params->from;
@@ -71,7 +71,12 @@ kernel void interpolate(TENSOR(x), TENSOR(y), LAUNCH(Params)) {
     const long extent = d == last ? params->width : dim->axis.out;
     const long outer = d == 0 ? 0 : quotient(position, extent);
     const long index = position - outer * extent;
-    const Tap tap = tap_at(&dim->axis, index);
+    Tap tap = {0, 0};
+    if (dim->first_source < 0) {
+      tap = tap_at(&dim->axis, index);
+    } else {
+      tap.index = ((global const int*)MEMORY(sources))[dim->first_source + index];
+    }
     if (d == last) innermost = index;
     if (tap.weight != 0) {
       jumps = (long4)(dim->from_stride, jumps.xyz);

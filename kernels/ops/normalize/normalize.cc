@@ -11,7 +11,7 @@ namespace {
 
 using Kind = Normalization::Kind;
 
-constexpr DType kTypes[] = {DType::kF32, DType::kF16, DType::kBF16};
+constexpr DType kTypes[] = {DType::kF32, DType::kF16, DType::kBF16, DType::kF64};
 constexpr const char* kInputs[] = {"x", "scale", "bias", "mean", "variance"};
 
 // The first of a group's axes.
@@ -44,7 +44,7 @@ Outputs Infer(Kind kind, const Call& call) {
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     const TensorInfo& given = call.inputs[i];
     if (std::ranges::count(kTypes, given.dtype()) == 0 || given.channels() != 1) {
-      return InvalidArgument("input %s is %s; it must hold single values of f32, f16 or bf16",
+      return InvalidArgument("input %s is %s; it must hold single values of a float type",
                              kInputs[i], given.ToString());
     }
     if (i == 0) continue;
@@ -82,6 +82,8 @@ Operator Make(Kind kind, int inputs, OperatorDescription description) {
       std::move(description), std::bind_front(Infer, kind),
       [kind](const Call& call, IsaSet isa) { return PlanCpuNormalization(Parse(kind, call), isa); },
       [kind](const Call& call, const GpuLimits& limits) -> StatusOr<GpuPlan> {
+        if (Parse(kind, call).has_f64())
+          return Error(StatusCode::kUnimplemented, "OpenCL has no arithmetic in f64");
         return PlanGpuNormalization(Parse(kind, call), limits);
       },
       Operator::Order::kAsInput};

@@ -107,7 +107,8 @@ Outputs Infer(bool is_max, const Call& call) {
 
 std::vector<DType> Types(bool is_max) {
   using enum DType;
-  return is_max ? std::vector{kF32, kF16, kBF16, kI8, kU8} : std::vector{kF32, kF16, kBF16};
+  return is_max ? std::vector{kF32, kF16, kBF16, kF64, kI8, kU8}
+                : std::vector{kF32, kF16, kBF16, kF64};
 }
 
 Operator Local(bool is_max, const char* name, const char* help) {
@@ -137,6 +138,8 @@ Operator Local(bool is_max, const char* name, const char* help) {
             return PlanCpuPooling(*Parse(is_max, call), call.inputs[0], call.outputs[0], isa);
           },
           [is_max](const Call& call, const GpuLimits& limits) -> StatusOr<GpuPlan> {
+            if (call.inputs[0].dtype() == DType::kF64)
+              return Error(StatusCode::kUnimplemented, "OpenCL has no arithmetic in f64");
             return PlanGpuPooling(*Parse(is_max, call), call.inputs[0], call.outputs[0], limits);
           },
           Operator::Order::kChannelsLast};

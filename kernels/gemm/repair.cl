@@ -1,0 +1,69 @@
+// Makes a sum again if it is not finite. A kernel's own may be wrong: it takes padding as zeros,
+// which an infinite weight turns to NaN, and a partial sum may overflow where the whole does not.
+
+// One work-item takes all the terms, so this bounds its time.
+#define MOST_REPAIRED_TERMS 65536
+// Twice this keeps any sum of products of floats finite.
+#define SHRINK_BITS 76
+
+// Where the operands' memory starts.
+typedef struct {
+  global const uchar* x;
+  global const uchar* b;
+} Factors;
+#define FACTORS \
+  { MEMORY(x), MEMORY(b) }
+
+// The input position that a tap joins to output `out`, or -1.
+int source_of(constant Axis* axis, bool transposed, int out, int tap) {
+  int at = out * axis->stride + tap * axis->dilation - axis->pad;
+  if (transposed) {
+    const int spread = out + axis->pad - tap * axis->dilation;
+    at = spread % axis->stride == 0 ? spread / axis->stride : -1;
+  }
+  return at >= 0 && at < axis->in ? at : -1;
+}
+
+float load_factor(constant Params* params, global const uchar* from) {
+  return params->packed ? *(global const float*)from : load_real(from);
+}
+
+float remake_sum(constant Params* params, const Factors* factors, uint matrix, uint row,
+                 uint column) {
+  const Pixel pixel = pixel_of(params, row);
+  global const uchar* x = factors->x + start_of(params, &params->x, matrix) + pixel.n * params->x.n;
+  global const uchar* b = factors->b + start_of(params, &params->b, matrix) + column * params->b.n;
+  if (params->depthwise) x += column * params->x.c;
+  const float shrink = as_float((127 - SHRINK_BITS) << 23);
+  float special = 0;  // The terms with a factor that is not finite.
+  float plain = 0;
+  float shrunk = 0;
+  for (uint tap = 0; tap < params->taps && !isnan(special); ++tap) {
+    uint down = tap;
+    const uint across = take(&down, &params->width.taps);
+    const int h = source_of(&params->height, params->transposed, pixel.h, down);
+    const int w = source_of(&params->width, params->transposed, pixel.w, across);
+    for (uint c = 0; h >= 0 && w >= 0 && c < params->depth && !isnan(special); ++c) {
+      const float value =
+          load_factor(params, x + h * params->x.h + w * params->x.w + c * params->x.c);
+      const float weight =
+          load_factor(params, b + down * params->b.h + across * params->b.w + c * params->b.c);
+      if (!isfinite(value) || !isfinite(weight)) special += value * weight;
+      plain += value * weight;
+      shrunk += (value * shrink) * (weight * shrink);
+    }
+  }
+  return special != 0 ? special : isfinite(plain) ? plain : ldexp(shrunk, 2 * SHRINK_BITS);
+}
+
+// For up to four neighbouring sums, `count` of them.
+float4 repair(constant Params* params, const Factors* factors, uint matrix, uint row, uint column,
+              int count, float4 sums) {
+  if (all(isfinite(sums)) || params->taps * params->depth > MOST_REPAIRED_TERMS) return sums;
+#pragma unroll 1
+  for (int i = 0; i < 4; ++i, sums = sums.yzwx) {
+    if (i < count && !isfinite(sums.x))
+      sums.x = remake_sum(params, factors, matrix, row, column + i);
+  }
+  return sums;
+}

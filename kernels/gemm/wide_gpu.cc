@@ -1,0 +1,87 @@
+#include <algorithm>
+
+#include "core/arithmetic.h"
+#include "core/errors.h"
+#include "kernels/gemm/epilogue.h"
+#include "kernels/gemm/gpu_launch.h"
+#include "kernels/gemm/wide.h"
+#include "kernels/widening/widening.h"
+
+namespace tensord::gemm {
+namespace {
+
+constexpr std::string_view kSource =
+#include "kernels/gemm/wide.cl.inc"
+    ;
+
+// As in wide.cl.
+struct Params {
+  GpuWindow factors;
+  GpuWindow addends;
+  GpuWindow outputs;
+  int64_t strides[2];
+  int64_t begin;
+  int64_t end;
+  int64_t terms;
+  int32_t types[3];
+  int32_t num_addends;
+};
+
+// Every output, as it lies in two operands.
+GpuWindow WindowOf(const MatMulProblem& p, const MatrixStrides& first,
+                   const MatrixStrides& second) {
+  Window window({first.offset, second.offset});
+  for (size_t i = 0; i < p.batch.size(); ++i)
+    window.Append({p.batch[i], {first.batch[i], second.batch[i]}});
+  window.Append({p.m, {first.row, second.row}});
+  window.Append({p.n, {first.column, second.column}});
+  return GpuWindow(window.Collapsed());
+}
+
+}  // namespace
+
+StatusOr<GpuPlan> PlanWideGpu(const Call& call, const GpuLimits& limits) {
+  using enum GpuOperand::Kind;
+  const DType dtype = call.outputs[0].dtype();
+  if (dtype == DType::kF64)
+    return Error(StatusCode::kUnimplemented, "OpenCL has no arithmetic in f64");
+  GpuPlan plan = {.kernel = absl::StrFormat("opencl/matmul_%s/wide", DTypeName(dtype))};
+  MatMulProblem p = MatMulOf(call);
+  const int64_t outputs = p.num_outputs();
+  if (outputs == 0) return plan;
+  const int64_t a_stride = std::exchange(p.a.column, 0);
+  const int64_t b_stride = std::exchange(p.b.row, 0);
+  Params params = {
+      .factors = WindowOf(p, p.a, p.b),
+      .addends = WindowOf(p, p.bias, p.residual),
+      .outputs = WindowOf(p, p.y, p.y),
+      .strides = {a_stride, b_stride},
+      .terms = p.k,
+      .types = {static_cast<int32_t>(call.inputs[0].dtype()),
+                static_cast<int32_t>(call.inputs[1].dtype()), static_cast<int32_t>(dtype)},
+      .num_addends = static_cast<int32_t>(call.inputs.size()) - kBiasInput};
+  // Scratch stands for what is absent, and holds the sums between the launches of a long product.
+  if (p.k > kMaxChunkTerms) plan.scratch_bytes = outputs * int64_t{sizeof(uint64_t)};
+  const auto addend = [&](int input) {
+    return input < std::ssize(call.inputs) ? GpuOperand{kInput, input} : kScratchOperand;
+  };
+  do {
+    params.begin = std::exchange(params.end, std::min(params.end + kMaxChunkTerms, p.k));
+    plan.launches.push_back(
+        {.program = {TypeOptions(DType::kU8), {WideningSource(), kSource}},
+         .kernel = "wide",
+         .operands = {{kInput, 0},
+                      {kInput, 1},
+                      addend(kBiasInput),
+                      addend(kResidualInput),
+                      kScratchOperand,
+                      kOutputOperand},
+         .params = ParamBytes(params),
+         .group_size = limits.tuned_group_size,
+         .groups = CeilDiv(outputs, limits.tuned_group_size),
+         .values_per_group = limits.tuned_group_size * (1 + params.end - params.begin)});
+  } while (params.end < p.k);
+  return plan;
+}
+
+}  // namespace tensord::gemm

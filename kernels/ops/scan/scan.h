@@ -1,0 +1,37 @@
+// A validated cumsum or cumprod, in the terms that both devices share.
+#ifndef TENSORD_KERNELS_OPS_SCAN_SCAN_H_
+#define TENSORD_KERNELS_OPS_SCAN_SCAN_H_
+
+#include <optional>
+#include <string>
+
+#include "kernels/movement/moves.h"
+#include "kernels/operator.h"
+
+namespace tensord::ops::scan {
+
+// Each line of terms is scanned by itself. Operand 0 is the input, and 1 the output.
+struct Scan {
+  // For example "cumsum_f32".
+  std::string name() const {
+    return std::string(is_product ? "cumprod_" : "cumsum_") + DTypeName(from);
+  }
+  GpuOperand source() const { return copy ? kScratchOperand : kInputOperand; }
+
+  bool is_product;
+  bool exclusive;
+  DType from;
+  DType to;
+  Window lines;       // Where each starts, in the input's memory order. Operand 2 numbers them.
+  Window::Dim terms;  // In the order in which they are taken.
+  std::optional<Move> copy;  // If set, it goes first, and the input is the scratch.
+  int64_t copy_bytes;
+};
+
+// The output must not be empty.
+CpuPlan PlanCpu(const Scan& scan, IsaSet isa);
+StatusOr<GpuPlan> PlanGpu(const Scan& scan, const GpuLimits& limits);
+
+}  // namespace tensord::ops::scan
+
+#endif  // TENSORD_KERNELS_OPS_SCAN_SCAN_H_

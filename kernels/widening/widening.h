@@ -1,0 +1,39 @@
+// Values of any real type as wide numbers, and back, so that one kernel serves every type.
+#ifndef TENSORD_KERNELS_WIDENING_WIDENING_H_
+#define TENSORD_KERNELS_WIDENING_WIDENING_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "core/dtype.h"
+
+namespace tensord {
+
+// The floats, the integers and bool.
+std::vector<DType> RealTypes();
+
+// `rows` runs of `length` values. Strides are in bytes, and the wide numbers have `pitch` of them
+// from the start of one row to the next.
+struct Runs {
+  DType dtype;
+  int64_t rows;
+  int64_t length;
+  int64_t row_stride;
+  int64_t stride;
+  int64_t pitch;
+};
+
+// `Wide` is double, uint64_t or uint32_t. Integers wrap, and a float is first truncated to one.
+template <typename Wide>
+void Widen(const Runs& runs, const std::byte* from, Wide* to);
+template <typename Wide>
+void Narrow(const Runs& runs, const Wide* from, std::byte* to);
+
+// widening.cl, which does the same for single values on OpenCL, with f32 for a double.
+std::string_view WideningSource();
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_WIDENING_WIDENING_H_
