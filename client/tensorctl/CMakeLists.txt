@@ -1,12 +1,15 @@
 find_package(PNG REQUIRED)
 find_package(JPEG REQUIRED)
+find_package(nlohmann_json REQUIRED)
+pkg_check_modules(EXIF REQUIRED IMPORTED_TARGET libexif)
 
 tensord_library(tensorctl
-  SOURCES bench.cc classes.cc command_line.cc doctor.cc image.cc inspect.cc job.cc latencies.cc
-          models.cc npy.cc numbers.cc ops.cc photo.cc picture.cc program_file.cc run.cc top.cc trace.cc
-  USES tensord_client PNG::PNG JPEG::JPEG)
+  SOURCES bench.cc classes.cc command_line.cc doctor.cc exif.cc image.cc inspect.cc job.cc labels.cc
+          latencies.cc models.cc npy.cc numbers.cc ops.cc photo.cc picture.cc program_file.cc run.cc
+          text_file.cc top.cc trace.cc
+  USES tensord_client PNG::PNG JPEG::JPEG PkgConfig::EXIF nlohmann_json::nlohmann_json)
 target_compile_definitions(tensord_tensorctl PRIVATE TENSORD_VERSION="${PROJECT_VERSION}")
-set_source_files_properties(command_line.cc doctor.cc inspect.cc models.cc ops.cc top.cc
+set_source_files_properties(command_line.cc doctor.cc inspect.cc labels.cc models.cc ops.cc top.cc
   PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(tensorctl main.cc)

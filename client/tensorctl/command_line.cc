@@ -119,13 +119,13 @@ void AddPhotoFlags(CLI::App& app, PhotoFlags& photo, bool parse) {
       photo.preprocess[name] = text;
     });
   };
-  add("--mean", "X[,X,X]", "Subtracted from pixels of 0 to 1. Default: 0.", numbers("mean"));
-  add("--deviation", "X[,X,X]",
-      "Then divides them. If a value of either is over 1, pixels are 0 to 255. Default: 1.",
-      numbers("deviation"));
+  add("--mean", "X[,X,X]", "Subtracted from pixels. Default: 0.", numbers("mean"));
+  add("--deviation", "X[,X,X]", "Then divides them. Default: 1.", numbers("deviation"));
+  add_word("units", "auto|fractions|levels",
+           "Whether pixels are 0 to 1, or 0 to 255. Default: as the mean and deviation show.");
   add_word("fit", "stretch|letterbox|crop", "For another aspect. Default: stretch.");
   add_word("order", "rgb|bgr", "Of the channels that the model takes. Default: rgb.");
-  add("--labels", "FILE", "The name of each class, one a line.",
+  add("--labels", "FILE", "The names of the classes: one a line, or in JSON.",
       [&](const std::string& text) { photo.labels = text; });
   add("--top", "N", "How many classes to print. Default: 5.", [&](const std::string& text) {
     photo.top = ParseInteger("--top", text);

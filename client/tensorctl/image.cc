@@ -6,6 +6,7 @@
 #include <csetjmp>
 #include <cstdio>
 #include <cstring>
+#include <vector>
 
 // jpeglib.h needs <cstdio> first, and jerror.h needs jpeglib.h.
 #include <jpeglib.h>
@@ -13,6 +14,7 @@
 #include <jerror.h>
 #include <png.h>
 
+#include "client/tensorctl/exif.h"
 #include "core/errors.h"
 #include "core/text.h"
 
@@ -25,8 +27,8 @@ constexpr int64_t kMaxPixels = int64_t{1} << 29;
 class Decoder {
  public:
   StatusOr<Array> Result(const char* format, bool decoded) {
-    if (decoded) return std::move(array_);
-    return InvalidArgument("cannot decode the %s: %s", format, Printable(error_));
+    if (!decoded) return InvalidArgument("cannot decode the %s: %s", format, Printable(error_));
+    return Array{Upright(array_.info, exif_), std::move(array_.memory)};
   }
 
  protected:
@@ -46,6 +48,7 @@ class Decoder {
   }
 
   std::string error_;
+  std::string exif_;
 
  private:
   Array array_;
@@ -77,7 +80,10 @@ class PngDecoder : public Decoder {
       return false;
     for (int64_t row = 0; row < passes * height; ++row)
       png_read_row(png_, Row(row % height), nullptr);
-    png_read_end(png_, nullptr);
+    png_read_end(png_, info_);
+    png_uint_32 size = 0;
+    if (png_bytep exif = nullptr; png_get_eXIf_1(png_, info_, &size, &exif) != 0)
+      exif_.assign(reinterpret_cast<const char*>(exif), size);
     return true;
   }
 
@@ -148,22 +154,40 @@ class JpegDecoder : public Decoder {
     if (setjmp(on_error_) != 0) return false;
     jpeg_create_decompress(&jpeg_);
     jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(file.data()), file.size());
+    jpeg_save_markers(&jpeg_, JPEG_APP0 + 1, 0xffff);
     jpeg_read_header(&jpeg_, TRUE);
-    if (jpeg_.num_components != 1 && jpeg_.num_components != 3) {
-      error_ = "it is CMYK, or has an unusual number of components; it must be grey or RGB";
+    for (auto* marker = jpeg_.marker_list; marker != nullptr && exif_.empty();
+         marker = marker->next) {
+      const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
+      if (data.starts_with(kExifHeader)) exif_ = data;
+    }
+    // libjpeg turns YCCK into CMYK, but neither into RGB.
+    const bool is_cmyk = jpeg_.out_color_space == JCS_CMYK;
+    const int channels = is_cmyk ? 3 : jpeg_.num_components;
+    if (channels != 1 && channels != 3) {
+      error_ = absl::StrFormat("it has %d components; it must be grey, RGB or CMYK", channels);
       return false;
     }
-    if (!MakeRoom(DType::kU8, jpeg_.image_height, jpeg_.image_width, jpeg_.num_components))
-      return false;
+    if (!MakeRoom(DType::kU8, jpeg_.image_height, jpeg_.image_width, channels)) return false;
+    inks_.resize(is_cmyk ? size_t{4} * jpeg_.image_width : 0);
     jpeg_start_decompress(&jpeg_);
     while (jpeg_.output_scanline < jpeg_.output_height) {
       JSAMPROW row = Row(jpeg_.output_scanline);
-      jpeg_read_scanlines(&jpeg_, &row, 1);
+      JSAMPROW decoded = is_cmyk ? inks_.data() : row;
+      jpeg_read_scanlines(&jpeg_, &decoded, 1);
+      if (is_cmyk) InksToRgb(row);
     }
     return true;
   }
 
  private:
+  // Files follow Photoshop, where 255 is no ink.
+  void InksToRgb(JSAMPROW rgb) const {
+    for (size_t at = 0; at < inks_.size(); at += 4) {
+      for (int c = 0; c < 3; ++c) *rgb++ = (inks_[at + c] * inks_[at + 3] + 127) / 255;
+    }
+  }
+
   static void Fail(j_common_ptr jpeg) {
     auto* self = static_cast<JpegDecoder*>(jpeg->client_data);
     char message[JMSG_LENGTH_MAX] = "the file is truncated";
@@ -182,6 +206,7 @@ class JpegDecoder : public Decoder {
   jpeg_decompress_struct jpeg_ = {};
   jpeg_error_mgr errors_ = {};
   std::jmp_buf on_error_ = {};
+  std::vector<JSAMPLE> inks_;  // A row of CMYK.
 };
 
 }  // namespace

@@ -1,5 +1,5 @@
 // PNG and JPEG images as arrays: [height, width] if grey, else [height, width, channels] in RGB or
-// RGBA order. Pixels are as stored: no gamma, colour profile or EXIF rotation is applied.
+// RGBA order. They are upright, by way of their strides. No gamma or colour profile is applied.
 #ifndef TENSORD_CLIENT_TENSORCTL_IMAGE_H_
 #define TENSORD_CLIENT_TENSORCTL_IMAGE_H_
 
@@ -15,6 +15,7 @@ bool IsJpeg(std::string_view file);
 
 // u8, or u16 for a 16-bit file. A palette becomes RGB or RGBA.
 StatusOr<Array> DecodePng(std::string_view file);
+// u8. CMYK becomes RGB.
 StatusOr<Array> DecodeJpeg(std::string_view file);
 
 // `pixels` is dense u8 or u16 [height, width, 1 to 4]. With a `palette`, of 256 RGB colours, it is

@@ -1,6 +1,8 @@
 #include "client/tensorctl/job.h"
 
 #include <algorithm>
+#include <filesystem>
+#include <fstream>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
@@ -33,9 +35,24 @@ StatusOr<Array> Decode(std::string file) {
   return InvalidArgument("it is not a .npy, PNG or JPEG file");
 }
 
+// Memory for the array of a .npy file, so that a quota refuses it before the file is read. An empty
+// tensor for any other file, and for a pipe, which can be read only once.
+StatusOr<Tensor> RoomFor(const Client& client, const std::string& path) {
+  std::error_code error;
+  const uintmax_t size = std::filesystem::file_size(path, error);
+  if (error) return Tensor();
+  std::string start(4096, '\0');
+  std::ifstream file(path, std::ios::binary);
+  start.resize(file.read(start.data(), std::ssize(start)).gcount());
+  const StatusOr<TensorInfo> info = PeekNpy(start);
+  if (!info.ok() || static_cast<uintmax_t>(info->total_size()) > size) return Tensor();
+  return client.Allocate(info->Packed());
+}
+
 StatusOr<Inputs> LoadInputs(const Client& client, const Command& command) {
   Inputs inputs;
   for (const std::string& path : command.inputs) {
+    TD_ASSIGN_OR_RETURN(const Tensor room, RoomFor(client, path));
     TD_ASSIGN_OR_RETURN(std::string file, ReadFile(path));
     inputs.is_picture.push_back(!IsNpy(file));
     StatusOr<Array> array = Decode(std::move(file));
@@ -47,7 +64,9 @@ StatusOr<Inputs> LoadInputs(const Client& client, const Command& command) {
           array->info.SetQuantization(quantization)
               .In(Printable(command.work) + ": --scale and --zero-point of " + Quoted(path)));
     }
-    TD_ASSIGN_OR_RETURN(Tensor tensor, client.Allocate(array->info.Packed()));
+    const TensorInfo dense = array->info.Packed();
+    const bool fits = room.memory() != nullptr && room.info().total_size() == dense.total_size();
+    TD_ASSIGN_OR_RETURN(Tensor tensor, fits ? room.View(dense) : client.Allocate(dense));
     TD_RETURN_IF_ERROR(tensor.CopyFrom(Tensor::Borrow(array->memory.data(), array->info)));
     inputs.tensors.push_back(std::move(tensor));
   }
@@ -135,8 +154,8 @@ StatusOr<LoadedJob> LoadModel(const Client& client, const Command& command,
   const bool has_photo = std::ranges::count(inputs.is_picture, true) > 0;
   if (!has_photo && full.photo.any_preprocessing()) {
     return InvalidArgument(
-        "--size, --mean, --deviation, --fit and --order are for a PNG or JPEG input; a .npy file "
-        "goes to the model as it is");
+        "--size, --mean, --deviation, --units, --fit and --order are for a PNG or JPEG input; a "
+        ".npy file goes to the model as it is");
   }
   TD_ASSIGN_OR_RETURN(const Program program, has_photo
                                                  ? PrepareWithPictures(client, full, model, inputs)

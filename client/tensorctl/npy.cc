@@ -116,13 +116,12 @@ Status Truncated(int64_t needed, size_t held) {
   return InvalidArgument("the file is truncated: it needs %d bytes and has %d", needed, held);
 }
 
-}  // namespace
+struct Contents {
+  TensorInfo info;  // Within the file.
+  bool is_big_endian;
+};
 
-bool IsNpy(std::string_view file) {
-  return !file.empty() && kMagic.starts_with(file.substr(0, kMagic.size()));
-}
-
-StatusOr<Array> ParseNpy(std::string file) {
+StatusOr<Contents> ContentsOf(std::string_view file) {
   if (!IsNpy(file)) return InvalidArgument("it is not a .npy file");
   constexpr int64_t kLongestPrefix = 12;
   if (file.size() < kLongestPrefix) return Truncated(kLongestPrefix, file.size());
@@ -135,19 +134,36 @@ StatusOr<Array> ParseNpy(std::string file) {
   const int64_t start = prefix + length;
   if (std::ssize(file) < start) return Truncated(start, file.size());
 
-  TD_ASSIGN_OR_RETURN(Header header, ParseHeader(std::string_view(file).substr(prefix, length)));
+  TD_ASSIGN_OR_RETURN(Header header, ParseHeader(file.substr(prefix, length)));
   TD_ASSIGN_OR_RETURN(const DType dtype, ParseType(header.descr));
   if (header.fortran_order) std::ranges::reverse(header.shape);
   TD_ASSIGN_OR_RETURN(TensorInfo info, TensorInfo::Dense(dtype, header.shape));
   TD_ASSIGN_OR_RETURN(info, info.PlacedAt(start));
-  if (std::ssize(file) < info.total_size()) return Truncated(info.total_size(), file.size());
   if (header.fortran_order) {
     std::vector<int64_t> reversed;
     for (int axis = info.rank() - 1; axis >= 0; --axis) reversed.push_back(axis);
     TD_ASSIGN_OR_RETURN(info, info.Permute(reversed));
   }
-  const int64_t word = dtype == DType::kComplex64 ? 4 : SizeOf(dtype);
-  for (int64_t at = start; header.descr[0] == '>' && at < info.total_size(); at += word) {
+  return Contents{std::move(info), header.descr[0] == '>'};
+}
+
+}  // namespace
+
+bool IsNpy(std::string_view file) {
+  return !file.empty() && kMagic.starts_with(file.substr(0, kMagic.size()));
+}
+
+StatusOr<TensorInfo> PeekNpy(std::string_view start) {
+  TD_ASSIGN_OR_RETURN(const Contents contents, ContentsOf(start));
+  return contents.info;
+}
+
+StatusOr<Array> ParseNpy(std::string file) {
+  TD_ASSIGN_OR_RETURN(Contents contents, ContentsOf(file));
+  TensorInfo& info = contents.info;
+  if (std::ssize(file) < info.total_size()) return Truncated(info.total_size(), file.size());
+  const int64_t word = info.dtype() == DType::kComplex64 ? 4 : SizeOf(info.dtype());
+  for (int64_t at = info.offset(); contents.is_big_endian && at < info.total_size(); at += word) {
     std::reverse(file.begin() + at, file.begin() + at + word);
   }
   return Array{std::move(info), std::move(file)};

@@ -21,6 +21,9 @@ bool IsNpy(std::string_view file);
 // Two opaque bytes, which is how NumPy saves a bfloat16, are read as bf16.
 StatusOr<Array> ParseNpy(std::string file);
 
+// The array that a file holds, from its start alone, if that has all of its header.
+StatusOr<TensorInfo> PeekNpy(std::string_view start);
+
 // What goes before the dense elements. Channels become a last axis.
 std::string NpyHeader(const TensorInfo& info);
 

@@ -1,7 +1,5 @@
 #include "client/tensorctl/photo.h"
 
-#include <algorithm>
-
 #include "client/tensorctl/models.h"
 #include "core/errors.h"
 
@@ -46,18 +44,11 @@ Status SetSize(const Frame& frame, const Ints& size, Attributes& attributes) {
   return {};
 }
 
-// The operator counts from 0 to 1. Many models' authors count in levels, from 0 to 255.
 Status SetNormalization(DType wanted, Attributes& attributes) {
-  if (wanted == DType::kU8 && (attributes.contains("mean") || attributes.contains("deviation")))
+  if (wanted != DType::kU8) return {};
+  if (attributes.contains("mean") || attributes.contains("deviation"))
     return InvalidArgument("the model takes pixels of u8, so --mean and --deviation do not apply");
-  auto& mean = std::get<Floats>(attributes.try_emplace("mean", Floats{0}).first->second);
-  auto& deviation = std::get<Floats>(attributes.try_emplace("deviation", Floats{1}).first->second);
-  const auto is_level = [](double x) { return x > 1; };
-  if (wanted == DType::kU8 || std::ranges::any_of(mean, is_level) ||
-      std::ranges::any_of(deviation, is_level)) {
-    for (double& x : mean) x /= 255;
-    for (double& x : deviation) x /= 255;
-  }
+  attributes["units"] = "levels";
   return {};
 }
 

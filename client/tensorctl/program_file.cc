@@ -4,7 +4,9 @@
 #include <google/protobuf/text_format.h>
 #include <google/protobuf/util/json_util.h>
 
+#include "absl/strings/str_replace.h"
 #include "client/tensorctl/npy.h"
+#include "client/tensorctl/text_file.h"
 #include "core/copy.h"
 #include "core/errors.h"
 #include "core/files.h"
@@ -44,17 +46,17 @@ Status ReadConstant(const std::filesystem::path& folder, v1::Program::Constant& 
 
 }  // namespace
 
-StatusOr<Graph> ParseProgram(std::string_view text, const std::filesystem::path& folder) {
-  if (text.starts_with('\x08'))
+StatusOr<Graph> ParseProgram(std::string_view file, const std::filesystem::path& folder) {
+  if (file.starts_with('\x08'))
     return InvalidArgument("it is not text; if it is an ONNX model, its name must end in .onnx");
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
-    return InvalidArgument("the file is UTF-16; save it as UTF-8");
-  text = WithoutByteOrderMark(text);
+  TD_ASSIGN_OR_RETURN(std::string text, DecodeText(file));
+  // Protobuf ends a comment only at a line feed.
+  absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}}, &text);
   const auto message = std::make_shared<v1::Program>();
   v1::Program& program = *message;
   if (const size_t first = text.find_first_not_of(" \t\r\n");
       first != std::string_view::npos && text[first] == '{') {
-    const auto status = pb::util::JsonStringToMessage(std::string(text), &program);
+    const auto status = pb::util::JsonStringToMessage(text, &program);
     if (!status.ok())
       return InvalidArgument("it is not a program in JSON: %s",
                              Printable(std::string(status.message())));
@@ -62,7 +64,7 @@ StatusOr<Graph> ParseProgram(std::string_view text, const std::filesystem::path&
     FirstError errors;
     pb::TextFormat::Parser parser;
     parser.RecordErrorsTo(&errors);
-    if (!parser.ParseFromString(std::string(text), &program)) return errors.status();
+    if (!parser.ParseFromString(text, &program)) return errors.status();
   }
   for (v1::Program::Constant& constant : *program.mutable_constants()) {
     if (constant.has_info() || !constant.name().ends_with(".npy")) continue;

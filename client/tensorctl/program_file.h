@@ -11,7 +11,7 @@ namespace tensord {
 
 // A tensord.v1.Program in protobuf's JSON form if it starts with a brace, or else in its text form.
 // A constant that has only a name, ending in .npy, is the array of that file in `folder`.
-StatusOr<Graph> ParseProgram(std::string_view text, const std::filesystem::path& folder = {});
+StatusOr<Graph> ParseProgram(std::string_view file, const std::filesystem::path& folder = {});
 
 }  // namespace tensord
 

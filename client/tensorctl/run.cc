@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "client/tensorctl/classes.h"
 #include "client/tensorctl/job.h"
+#include "client/tensorctl/labels.h"
 #include "client/tensorctl/latencies.h"
 #include "client/tensorctl/models.h"
 #include "client/tensorctl/npy.h"
@@ -59,11 +60,11 @@ Status SaveOutputs(const LoadedJob& job, const Tensors& outputs) {
   return {};
 }
 
-StatusOr<std::vector<std::string>> LoadLabels(const std::string& path) {
+StatusOr<std::vector<std::string>> LoadLabels(const std::string& path, int64_t classes) {
   if (path.empty()) return std::vector<std::string>();
   constexpr int64_t kLargest = int64_t{16} << 20;
   TD_ASSIGN_OR_RETURN(const std::string file, ReadFile(path, kLargest));
-  StatusOr<std::vector<std::string>> labels = ParseLabels(file);
+  StatusOr<std::vector<std::string>> labels = ParseLabels(file, classes);
   return labels.ok() ? labels : labels.status().In(Quoted(path));
 }
 
@@ -72,14 +73,17 @@ StatusOr<Classes> FindClasses(const LoadedJob& job, const Tensor& output) {
   const PhotoFlags& flags = job.command.photo;
   const bool wanted = job.command.outputs.empty() || !flags.labels.empty() || flags.top;
   if (!wanted && !job.has_photo) return Classes();
-  TD_ASSIGN_OR_RETURN(std::vector<std::string> labels, LoadLabels(flags.labels));
+  if (!IsScores(output.info())) {
+    if (!wanted) return Classes();
+    return InvalidArgument(
+        "the first output is %s, not a score for each class; save it with -o, and without "
+        "--labels or --top",
+        output.info().ToString());
+  }
+  TD_ASSIGN_OR_RETURN(std::vector<std::string> labels,
+                      LoadLabels(flags.labels, output.info().num_elements()));
   StatusOr<Classes> classes =
-      IsScores(output.info())
-          ? RankClasses(ToFloats(output), std::move(labels), flags.top.value_or(5))
-          : InvalidArgument(
-                "the first output is %s, not a score for each class; save it with -o, and without "
-                "--labels or --top",
-                output.info().ToString());
+      RankClasses(ToFloats(output), std::move(labels), flags.top.value_or(5));
   return classes.ok() || wanted ? classes : Classes();
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "absl/strings/str_join.h"
 #include "core/errors.h"
 
 namespace tensord::image {
@@ -175,6 +176,27 @@ Status Fit(const Call& call, std::string_view fit, Size2D size, Job& job) {
   return {};
 }
 
+StatusOr<double> WhiteOf(const Attributes& attributes) {
+  const auto& units = std::get<std::string>(attributes.at("units"));
+  if (units != "auto") return units == "levels" ? 255.0 : 1.0;
+  // No photographs have a mean or a deviation of fewer levels.
+  constexpr double kLeastLevel = 8;
+  bool fractions = true;
+  bool levels = true;
+  for (const auto& [name, neutral] : {std::pair("mean", 0), std::pair("deviation", 1)}) {
+    for (const double number : std::get<Floats>(attributes.at(name))) {
+      fractions = fractions && !(std::abs(number) > 1);
+      levels = levels && (number == neutral || std::abs(number) >= kLeastLevel);
+    }
+  }
+  if (fractions || levels) return fractions ? 1.0 : 255.0;
+  return InvalidArgument(
+      "mean is %s and deviation %s, which leaves it open whether pixels are from 0 to 1 or from 0 "
+      "to 255; set units to fractions or levels",
+      absl::StrJoin(std::get<Floats>(attributes.at("mean")), ","),
+      absl::StrJoin(std::get<Floats>(attributes.at("deviation")), ","));
+}
+
 StatusOr<Job> Preprocess(const Call& call) {
   const auto* named = call.Find<std::string>("format");
   TD_ASSIGN_OR_RETURN(const std::string format,
@@ -191,9 +213,10 @@ StatusOr<Job> Preprocess(const Call& call) {
 
   TD_ASSIGN_OR_RETURN(const Floats mean, PerChannel(call, "mean", job.channels));
   TD_ASSIGN_OR_RETURN(const Floats deviation, PerChannel(call, "deviation", job.channels));
+  TD_ASSIGN_OR_RETURN(const double white, WhiteOf(call.attributes));
   for (int64_t i = 0; i < job.channels; ++i) {
     const int64_t c = order == "bgr" ? 2 - i : i;
-    job.gain[c] = static_cast<float>(1 / (255 * deviation[i]));
+    job.gain[c] = static_cast<float>(white / (255 * deviation[i]));
     job.bias[c] = static_cast<float>(-mean[i] / deviation[i]);
     if (std::isfinite(job.gain[c]) && std::isfinite(job.bias[c])) continue;
     return InvalidArgument("mean is %g and deviation %g; they must give finite results", mean[i],

@@ -22,6 +22,10 @@ Status Crop(const Ints& region, Job& job);
 // "letterbox", which reads the attribute `fill`.
 Status Fit(const Call& call, std::string_view fit, Size2D size, Job& job);
 
+// What a level of 255 is to preprocess, before `mean` and `deviation` apply: 1 or 255. Reads those
+// attributes and `units`.
+StatusOr<double> WhiteOf(const Attributes& attributes);
+
 // The whole of preprocess, but for its target.
 StatusOr<Job> Preprocess(const Call& call);
 // Aims such a job at the call's output. `axes` gives the axis of the images, the rows, the columns

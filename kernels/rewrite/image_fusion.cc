@@ -103,10 +103,11 @@ class Chain {
     value_ = step.outputs[0];
     is_image_ = false;
     axes_ = attributes_["layout"] == Attribute("nhwc") ? Ints{0, 1, 2, 3} : Ints{0, 2, 3, 1};
+    const double white = *image::WhiteOf(attributes_);
     const auto mean = std::get<Floats>(attributes_.extract("mean").mapped());
     const auto deviation = std::get<Floats>(attributes_.extract("deviation").mapped());
     for (int64_t c = 0; c < draft_.info(value_).shape()[axes_[kChannelRole]]; ++c) {
-      gain_.push_back(1 / (255 * deviation[c % deviation.size()]));
+      gain_.push_back(white / (255 * deviation[c % deviation.size()]));
       bias_.push_back(-mean[c % mean.size()] / deviation[c % deviation.size()]);
     }
     return true;

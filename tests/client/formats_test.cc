@@ -60,7 +60,7 @@ TEST(ProgramFileTest, ReadsTextAndJsonAsEditorsSaveThem) {
     EXPECT_EQ(ParseProgram(file).value().nodes.at(0).op, "floor");
   EXPECT_TRUE(Fails(ParseProgram("inputs {}\nnode {}"), "line 2"));
   EXPECT_TRUE(Fails(ParseProgram(R"({"node": []})"), "node"));
-  EXPECT_TRUE(Fails(ParseProgram("\xff\xfe{"), "UTF-16"));
+  EXPECT_TRUE(Fails(ParseProgram("\xff\xfe{"), "UTF-16 is damaged"));
 }
 
 TEST(LatenciesTest, PercentilesOfSeveralClients) {

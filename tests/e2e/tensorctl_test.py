@@ -9,7 +9,7 @@ import time
 import grpc
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 X = np.arange(24).reshape(2, 3, 4) * 7 % 23
 
@@ -66,6 +66,54 @@ def test_images_match_pillow(ctl, mode, name, options):
     image = Image.open(ctl.folder / name)
     wanted = np.asarray(image.convert({"P": "RGB", "1": "L"}.get(mode, mode)))
     assert_same(ctl.run("max", name, "--axis=0"), wanted.max(0))
+
+
+def exif(orientation, endian="<"):
+    tags = Image.Exif()
+    tags.endian = endian
+    tags[0x0112] = orientation
+    return tags.tobytes()
+
+
+@pytest.mark.parametrize("orientation", range(10))
+@pytest.mark.parametrize(
+    ("mode", "name", "endian"), [("RGB", "a.jpg", ">"), ("L", "a.jpg", "<"), ("RGBA", "a.png", ">")]
+)
+def test_a_photo_is_turned_upright(ctl, mode, name, endian, orientation):
+    noise = np.random.default_rng(0).integers(0, 256, (5, 7, 4), "u1")
+    Image.fromarray(noise).convert(mode).save(ctl.folder / name, exif=exif(orientation, endian))
+    wanted = np.asarray(ImageOps.exif_transpose(Image.open(ctl.folder / name)))
+    assert wanted.shape[0] == (7 if 5 <= orientation <= 8 else 5)
+    assert_same(ctl.run("copy", name), wanted)
+
+
+def test_exif_after_the_pixels_and_damaged_exif(ctl):
+    pixels, path = X[0].astype("u1"), ctl.folder / "a.png"
+    Image.fromarray(pixels).save(path, exif=exif(6))
+    file = path.read_bytes()
+    start, data, end = (file.index(name) - 4 for name in (b"eXIf", b"IDAT", b"IEND"))
+    path.write_bytes(file[:start] + file[data:end] + file[start:data] + file[end:])
+    assert_same(ctl.run("copy", "a.png"), np.rot90(pixels, -1))
+    Image.fromarray(pixels).save(path, exif=exif(6)[:18])
+    assert_same(ctl.run("copy", "a.png"), pixels)
+
+
+@pytest.mark.parametrize("transform", [0, 2], ids=["CMYK", "YCCK"])
+def test_a_jpeg_of_inks_is_read_as_rgb(ctl, transform):
+    inks, path = np.random.default_rng(0).integers(0, 256, (9, 11, 4), "u1"), ctl.folder / "a.jpg"
+    Image.frombytes("CMYK", (11, 9), inks.tobytes()).save(path)
+    file = bytearray(path.read_bytes())
+    file[file.index(b"Adobe") + 11] = transform
+    path.write_bytes(file)
+    wanted = np.asarray(Image.open(path).convert("RGB"), int)
+    np.testing.assert_allclose(ctl.run("copy", "a.jpg"), wanted, atol=1)
+
+
+def test_a_npy_file_over_the_quota_is_not_read(site):
+    site.daemon("--max-mapped-bytes-per-user=100M")
+    np.lib.format.open_memmap(site.folder / "large.npy", "w+", "u1", (1 << 30,))
+    command = "ulimit -d 500000; tensorctl run max large.npy -o /dev/null"
+    assert "max-mapped-bytes-per-user" in site.run("sh", "-c", command, code=1)
 
 
 def test_sixteen_bit_png_and_reorg_of_an_image(ctl):
@@ -126,6 +174,8 @@ def test_a_programs_constants(ctl):
     """
     x = save(ctl, X.astype("i4"))
     (folder / "p.txtpb").write_text(text)
+    assert_same(ctl.run("program/p.txtpb", x), (X + 2 * X[0]).astype("i4"))
+    (folder / "p.txtpb").write_text("# From Notepad." + text, "utf-16", newline="\r")
     assert_same(ctl.run("program/p.txtpb", x), (X + 2 * X[0]).astype("i4"))
     for name, says in [("../x.npy", "beside the program"), ("absent.npy", "cannot open")]:
         (folder / "p.txtpb").write_text(text.replace("weights.npy", name))

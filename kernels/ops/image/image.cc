@@ -175,7 +175,7 @@ std::vector<Operator> Operators() {
       .name = "preprocess",
       .help =
           "Makes a network's f32 input from an image in one pass: convert_color, crop, resize "
-          "or letterbox, then (level / 255 - mean) / deviation.",
+          "or letterbox, then (pixel - mean) / deviation.",
       .inputs = planes,
       .attributes =
           {{"width", kInt, "Of the output, in pixels. Default: the source's."},
@@ -189,9 +189,13 @@ std::vector<Operator> Operators() {
                   {"stretch", "letterbox", "crop"}),
            Choice("mode", "As OpenCV's INTER_LINEAR and INTER_NEAREST.", {"bilinear", "nearest"}),
            fill,
-           {"mean", kFloats, "From 0 to 1: one, or one for each channel of the output.", false,
-            Floats{0}},
+           {"mean", kFloats, "One, or one for each channel of the output.", false, Floats{0}},
            {"deviation", kFloats, "On the same scale, and in the same order.", false, Floats{1}},
+           Choice("units",
+                  "Whether pixels are from 0 to 1, or from 0 to 255. Auto takes fractions if no "
+                  "mean or deviation is over 1, and levels if each is 8 or more, but for a mean "
+                  "of 0 and a deviation of 1; it refuses other numbers.",
+                  {"auto", "fractions", "levels"}),
            Choice("layout", "The order of the output's axes.", {"nchw", "nhwc"})},
       .types = {DType::kU8},
       .optional_inputs = 2};

@@ -1,0 +1,19 @@
+#ifndef TENSORD_CLIENT_TENSORCTL_EXIF_H_
+#define TENSORD_CLIENT_TENSORCTL_EXIF_H_
+
+#include <string_view>
+
+#include "core/tensor_info.h"
+
+namespace tensord {
+
+// What a JPEG puts before its EXIF data. A PNG has the data alone.
+inline constexpr std::string_view kExifHeader("Exif\0\0", 6);
+
+// The view that shows an image upright. Its first axes are the rows and the columns. Data that is
+// empty or damaged, or gives no orientation, leaves it as it is stored.
+TensorInfo Upright(const TensorInfo& image, std::string_view exif);
+
+}  // namespace tensord
+
+#endif  // TENSORD_CLIENT_TENSORCTL_EXIF_H_

@@ -1,0 +1,19 @@
+// Files that name a model's classes, in the forms that docs/command-line.md lists.
+#ifndef TENSORD_CLIENT_TENSORCTL_LABELS_H_
+#define TENSORD_CLIENT_TENSORCTL_LABELS_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/status.h"
+
+namespace tensord {
+
+// A label for each of `classes`, safe to print. It is empty where the file's numbers leave a gap.
+StatusOr<std::vector<std::string>> ParseLabels(std::string_view file, int64_t classes);
+
+}  // namespace tensord
+
+#endif  // TENSORD_CLIENT_TENSORCTL_LABELS_H_
