@@ -30,8 +30,8 @@ class ModelState;
 class Model {
  public:
   // Unimplemented lists all that the daemon lacks to run the model; InvalidArgument means a damaged
-  // file. External data must lie in or below the file's folder. Large files are mapped, not copied,
-  // so while the model is in use they may be replaced or removed, but not rewritten in place.
+  // file. External data must lie in or below the file's folder. The model does not change when
+  // its files do: large ones are copied to $TMPDIR or /var/tmp, for as long as it is in use.
   static StatusOr<Model> Load(const Client& client, const std::filesystem::path& path);
   // The same for the bytes of a file, which are copied. It cannot have external data.
   static StatusOr<Model> Parse(const Client& client, std::string_view bytes);

@@ -15,8 +15,8 @@ add_dependencies(tensord_generated tensord_onnx_generated)
 
 add_library(tensord_onnx OBJECT EXCLUDE_FROM_ALL
   analysis.cc builder.cc compose.cc converters.cc einsum.cc elementwise.cc file.cc importer.cc
-  indexing.cc movement.cc network.cc node.cc normalization.cc quantized.cc reduction.cc tensors.cc translator.cc
-  ${generated}/onnx.pb.cc)
+  indexing.cc movement.cc network.cc node.cc normalization.cc quantized.cc reduction.cc snapshot.cc
+  tensors.cc translator.cc ${generated}/onnx.pb.cc)
 set_target_properties(tensord_onnx PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 tensord_precompile(tensord_onnx core/graph.h)
 # Its code runs once for a model, so a small and quick build matters more than its speed.

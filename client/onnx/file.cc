@@ -8,6 +8,7 @@
 #include <climits>
 
 #include "absl/strings/numbers.h"
+#include "client/onnx/snapshot.h"
 #include "core/errors.h"
 #include "core/text.h"
 
@@ -16,8 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Smaller files are copied. Larger ones are mapped, so that processes share their pages.
-constexpr int64_t kLeastMappedBytes = int64_t{1} << 20;
 // Two bytes of a file can become a message of hundreds, or a string of dozens.
 constexpr int64_t kMaxMessages = int64_t{1} << 18;
 constexpr int64_t kMaxStrings = int64_t{1} << 20;
@@ -164,10 +163,30 @@ StatusOr<UniqueFd> OpenBelow(const fs::path& folder, const fs::path& below) {
   return fd;
 }
 
-std::optional<int64_t> RegularSize(int fd) {
+bool IsRegular(int fd) {
   struct stat status = {};
-  if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
-  return status.st_size;
+  return fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+bool GoesUp(const fs::path& path) {
+  return std::find(path.begin(), path.end(), "..") != path.end();
+}
+
+// Where a model's external data may lie: first, its own folder, which must be canonical.
+//
+// In Hugging Face's cache each file of a snapshot is a link into the repository's blobs/, and a
+// large blob may in turn be a link into the blobs/ that the repositories share.
+std::vector<fs::path> FoldersOf(const fs::path& model) {
+  std::vector<fs::path> folders = {model.parent_path()};
+  std::error_code error;
+  const fs::path target = fs::read_symlink(model, error);
+  if (error) return folders;
+  const fs::path blobs = fs::canonical((folders[0] / target).parent_path(), error);
+  if (error || blobs.filename() != "blobs") return folders;
+  folders.push_back(blobs);
+  const fs::path shared = blobs.parent_path().parent_path() / "blobs";
+  if (fs::exists(shared / ".huggingface-shared-blobs", error)) folders.push_back(shared);
+  return folders;
 }
 
 }  // namespace
@@ -197,11 +216,11 @@ StatusOr<std::unique_ptr<ModelFile>> ModelFile::Open(const fs::path& path) {
   const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!fd.valid()) return SystemError("opening it");
   Bytes bytes;
-  if (const std::optional<int64_t> size = RegularSize(fd.get())) {
-    TD_ASSIGN_OR_RETURN(bytes, file->Read(fd.get(), *size));
+  if (IsRegular(fd.get())) {
+    TD_ASSIGN_OR_RETURN(bytes, file->Read(fd.get()));
     std::error_code error;
-    fs::path folder = fs::canonical(path.has_parent_path() ? path.parent_path() : ".", error);
-    if (!error) file->folder_ = std::move(folder);
+    const fs::path folder = fs::canonical(path.has_parent_path() ? path.parent_path() : ".", error);
+    if (!error) file->folders_ = FoldersOf(folder / path.filename());
   } else {
     TD_ASSIGN_OR_RETURN(std::string piped, ReadFile(path, INT_MAX));
     bytes = Bytes::Own(std::move(piped));
@@ -217,6 +236,8 @@ StatusOr<std::unique_ptr<ModelFile>> ModelFile::Parse(const Bytes& bytes) {
 }
 
 Status ModelFile::ParseModel(const Bytes& bytes) {
+  if (bytes.view.starts_with("version https://git-lfs"))
+    return InvalidArgument("it is a Git LFS pointer to the model; `git lfs pull` fetches that");
   Records records;
   TD_RETURN_IF_ERROR(CountRecords(bytes.view, Kind::kModel, 0, records));
   TD_ASSIGN_OR_RETURN(const auto graphs,
@@ -234,42 +255,35 @@ Status ModelFile::ParseModel(const Bytes& bytes) {
   return {};
 }
 
-StatusOr<Bytes> ModelFile::Read(int fd, int64_t size) {
-  if (size >= kLeastMappedBytes) {
-    TD_ASSIGN_OR_RETURN(Mapping mapping, Mapping::Shared(fd, size, false));
-    const auto& owner = mappings_.emplace_back(std::make_shared<const Mapping>(std::move(mapping)));
-    return Bytes{{reinterpret_cast<const char*>(owner->data()), static_cast<size_t>(size)}, owner};
-  }
-  std::string bytes(size, '\0');
-  const ssize_t count = pread(fd, bytes.data(), bytes.size(), 0);
-  if (count < 0) return SystemError("reading it");
-  bytes.resize(count);
-  return Bytes::Own(std::move(bytes));
+StatusOr<Bytes> ModelFile::Read(int fd) {
+  TD_ASSIGN_OR_RETURN(Snapshot snapshot, Snapshot::Take(fd));
+  const auto owner = std::make_shared<const Mapping>(std::move(snapshot.bytes));
+  if (snapshot.has_file) mappings_.push_back(owner);
+  return Bytes{{reinterpret_cast<const char*>(owner->data()), static_cast<size_t>(owner->size())},
+               owner};
 }
 
 StatusOr<Bytes> ModelFile::ExternalFile(const std::string& location) {
-  if (!folder_) return InvalidArgument("only a model that is loaded from a file can have any");
+  if (folders_.empty())
+    return InvalidArgument("only a model that is loaded from a file can have any");
   const fs::path given(location);
-  const auto goes_up = [](const fs::path& path) {
-    return std::find(path.begin(), path.end(), "..") != path.end();
-  };
   const Status outside =
       InvalidArgument("it must be a regular file in or below the model's folder");
   if (location.size() >= PATH_MAX || location.find('\0') != std::string::npos ||
-      given.is_absolute() || goes_up(given)) {
+      given.is_absolute() || GoesUp(given)) {
     return outside;
   }
   std::error_code error;
-  const fs::path real = fs::canonical(*folder_ / given, error);
+  const fs::path real = fs::canonical(folders_[0] / given, error);
   if (error) return SystemError("opening it", error.value());
-  const fs::path below = real.lexically_relative(*folder_);
-  if (goes_up(below) || !fs::is_regular_file(real, error)) return outside;
-  if (const auto found = external_.find(below); found != external_.end()) return found->second;
-  TD_ASSIGN_OR_RETURN(const UniqueFd fd, OpenBelow(*folder_, below));
-  const std::optional<int64_t> size = RegularSize(fd.get());
-  if (!size) return outside;
-  TD_ASSIGN_OR_RETURN(const Bytes bytes, Read(fd.get(), *size));
-  return external_[below] = bytes;
+  if (const auto found = external_.find(real); found != external_.end()) return found->second;
+  const auto folder = std::ranges::find_if(
+      folders_, [&](const fs::path& allowed) { return !GoesUp(real.lexically_relative(allowed)); });
+  if (folder == folders_.end() || !fs::is_regular_file(real, error)) return outside;
+  TD_ASSIGN_OR_RETURN(const UniqueFd fd, OpenBelow(*folder, real.lexically_relative(*folder)));
+  if (!IsRegular(fd.get())) return outside;
+  TD_ASSIGN_OR_RETURN(const Bytes bytes, Read(fd.get()));
+  return external_[real] = bytes;
 }
 
 StatusOr<Bytes> ModelFile::ExternalData(const onnx::TensorProto& tensor, int64_t size) {

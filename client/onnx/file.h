@@ -1,4 +1,4 @@
-// A model's file and its external data, parsed without copying the weights.
+// A model's file and its external data, parsed from snapshots that the weights then point into.
 #ifndef TENSORD_CLIENT_ONNX_FILE_H_
 #define TENSORD_CLIENT_ONNX_FILE_H_
 
@@ -43,17 +43,19 @@ class ModelFile {
   // external data that gives none.
   StatusOr<std::optional<Bytes>> RawData(const onnx::TensorProto& tensor, int64_t size);
 
+  // Those whose pages may be dropped, since they can be read again.
   const std::vector<std::shared_ptr<const Mapping>>& mappings() const { return mappings_; }
 
  private:
   Status ParseModel(const Bytes& bytes);
-  StatusOr<Bytes> Read(int fd, int64_t size);
+  StatusOr<Bytes> Read(int fd);
   StatusOr<Bytes> ExternalFile(const std::string& location);
   StatusOr<Bytes> ExternalData(const onnx::TensorProto& tensor, int64_t size);
 
   onnx::ModelProto model_;
   std::map<const onnx::TensorProto*, Bytes> raw_data_;
-  std::optional<std::filesystem::path> folder_;  // Canonical.
+  // Where external data may lie. The first is the model's, from which locations count.
+  std::vector<std::filesystem::path> folders_;
   std::map<std::filesystem::path, Bytes> external_;
   std::vector<std::shared_ptr<const Mapping>> mappings_;
 };

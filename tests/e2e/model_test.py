@@ -63,6 +63,17 @@ def test_probabilities_are_left_as_they_are(ctl):
         json.dumps(dict(enumerate(NAMES)), separators=(",", ":"), ensure_ascii=False),
         str(dict(enumerate(NAMES))),
         "[{!r} , {!r},\n {!r}, {!r},]".format(*NAMES),
+        ascii(NAMES),
+        json.dumps(NAMES),
+        json.dumps(dict(reversed([*enumerate(NAMES)]))),
+        json.dumps(dict(enumerate(NAMES, 1))),
+        json.dumps({name: i for i, name in enumerate(NAMES)}),
+        json.dumps({i: [f"n0144076{i}", name] for i, name in enumerate(NAMES)}),
+        json.dumps({"model_type": "vit", "id2label": dict(enumerate(NAMES))}),
+        json.dumps([{"id": i, "name": NAMES[i]} for i in (3, 1, 0, 2)]),
+        "".join(f"{i} {NAMES[i]}\n\n" for i in (3, 1, 0, 2)),
+        "".join(f"{i + 1:02}. {name}\n" for i, name in enumerate(NAMES)),
+        "id,name\n" + "".join(f'{i},"{name}"\n' for i, name in enumerate(NAMES)),
     ],
 )
 def test_labels_as_people_save_them(ctl, text):
@@ -70,10 +81,52 @@ def test_labels_as_people_save_them(ctl, text):
     assert {c["index"]: c["label"] for c in best} == dict(enumerate(NAMES))
 
 
-def test_quotes_within_a_label_do_not_end_it(ctl):
-    labels = write(ctl, rb"""["a', 'b", 'c", "d', "e\", f", ""]""", "l")
-    best = classes(ctl, "colours.onnx", "photo.jpg", "--labels", labels)
-    assert sorted(c["label"] for c in best) == ["", "a', 'b", 'c", "d', r"e\", f"]
+def labels_of(ctl, content):
+    best = classes(ctl, "colours.onnx", "photo.jpg", "--labels", write(ctl, content, "l"))
+    return [c["label"] for c in sorted(best, key=lambda c: c["index"])]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("text", ["\r\n".join(NAMES), json.dumps(NAMES, ensure_ascii=False)])
+def test_labels_after_a_byte_order_mark(ctl, encoding, text):
+    assert labels_of(ctl, f"\ufeff{text}".encode(encoding)) == NAMES
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("0 ant\n1 bee\n3 cat", ["ant", "bee", "", "cat"]),
+        ("1 ant\n2 bee\n3 cat", ["", "ant", "bee", "cat"]),
+        ("1 ant\n2 bee\n4 cat", ["ant", "bee", "", "cat"]),
+        ('{"2": "cat", "0": "ant"}', ["ant", "", "cat", ""]),
+        ('{"10": 0, "2": 1, "3": 2, "4": 3}', ["10", "2", "3", "4"]),
+        ("30 km/h\n50 km/h\n2 lanes\n80 km/h", ["30 km/h", "50 km/h", "2 lanes", "80 km/h"]),
+        ("3\n2\n1\n0", ["3", "2", "1", "0"]),
+        ("[PAD]\na\nb\n[UNK]", ["[PAD]", "a", "b", "[UNK]"]),
+        (r"""["a', 'b", 'c", "d', "e\", f", 'g\'s']""", ["a', 'b", 'c", "d', 'e", f', "g's"]),
+        (r'["\ud83d\udc1d", "a\/b", "c\\d", null]', ["\U0001f41d", "a/b", "c\\d", ""]),
+    ],
+)
+def test_labels_go_by_their_numbers_and_escapes(ctl, text, wanted):
+    assert labels_of(ctl, text.encode()) == wanted
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("0 a\n1 b\n1 c\n3 d", "class 1 twice"),
+        ('{"0": "a", "1": "b", "1": "c", "3": "d"}', "'1' twice"),
+        ("0 a\n1 b\n2 c\n7 d", "class 7; the model has 4"),
+        ('{"0": "a", "1": "b"}', "2 labels and 4 classes"),
+        ('{"0": "a", "-1": "b"}', "'-1' has no class's number"),
+        ('["a",\n"b" "c", "d"]', "line 2"),
+        ("a\0\n\0b\0", "not text"),
+        pytest.param("[" * 100_000 + "]" * 100_000, "must be a string", id="deep"),
+    ],
+)
+def test_labels_that_do_not_fit_are_refused(ctl, text, says):
+    labels = write(ctl, text.encode(), "l")
+    assert says in ctl.refusal("colours.onnx", "photo.jpg", "--labels", labels)
 
 
 def test_labels_cannot_steer_a_terminal(ctl):
@@ -99,6 +152,33 @@ def test_a_picture_is_fitted_to_the_input(ctl, dtype, shape, flags, wanted):
     got = ctl.run(write(ctl, identity(dtype, shape)), "noise.png", *flags)
     assert (got.dtype, got.shape) == (dtype, wanted.shape)
     np.testing.assert_allclose(got, wanted, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("flags", "white"),
+    [
+        ("--mean=127.5 --deviation=127.5", 1),
+        ("--mean=0.5 --deviation=0.25", 2),
+        ("--mean=104", 151),
+        ("--deviation=255", 1),
+        ("--mean=0.5 --deviation=2 --units=fractions", 0.25),
+        ("--mean=1 --units=levels", 254),
+        ("--deviation=2", None),
+        ("--mean=127.5 --deviation=0.5", None),
+        ("--mean=0.5,117,123", None),
+    ],
+)
+def test_one_rule_for_mean_and_deviation(ctl, flags, white):
+    Image.new("RGB", (8, 6), "white").save(ctl.folder / "white.png")
+    # In the second model the step is fused with preprocess.
+    ports = {"x": ("float32", [1, 3, 6, 8])}, {"y": ("float32", [1, 3, 6, 8])}
+    times_one = model([node("Mul", "x one", "y")], *ports, one=np.ones((), "f4"))
+    same = write(ctl, identity("float32", [1, 3, 6, 8]))
+    for work in ("preprocess", same, write(ctl, times_one, "fused.onnx")):
+        if white is None:
+            assert "set units" in ctl.refusal(work, "white.png", *flags.split())
+        else:
+            np.testing.assert_allclose(ctl.run(work, "white.png", *flags.split()), white, 1e-5)
 
 
 @pytest.mark.parametrize("channels", [1, 3])
@@ -171,7 +251,7 @@ def test_a_model_is_published_run_by_name_and_withdrawn(ctl):
         (["colours.onnx", "photo.jpg", "--mean=0,1"], 1, "mean"),
         (["colours.onnx", "photo.jpg", "--deviation=0"], 1, "deviation"),
         (["colours.onnx", "photo.jpg", "--labels=two"], 1, "2 labels and 4 classes"),
-        (["colours.onnx", "photo.jpg", "--labels=wide"], 1, "UTF-16"),
+        (["colours.onnx", "photo.jpg", "--mean=.5", "--deviation=58"], 1, "set units"),
         (["colours.onnx", "photo.jpg", "--labels=/dev/null"], 1, "empty"),
         (["same.onnx", "photo.jpg", "--top=1"], 1, "not a score for each class"),
         (["same.onnx", "photo.jpg", "--mean=0.5"], 1, "takes pixels of u8"),
@@ -184,7 +264,6 @@ def test_a_model_is_published_run_by_name_and_withdrawn(ctl):
 )
 def test_errors_name_the_cause_and_leave_no_file(ctl, arguments, code, says):
     write(ctl, b"a\nb\n", "two")
-    write(ctl, "a\nb".encode("utf-16"), "wide")
     write(ctl, identity("uint8", [1, 3, 6, 8]), "same.onnx")
     write(ctl, identity("float32", [1, 784]), "row.onnx")
     write(ctl, small_models.colour_classifier()[:-30], "cut.onnx")

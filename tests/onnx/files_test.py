@@ -104,16 +104,51 @@ def test_external_data_needs_a_relative_path_and_a_file(td, folder):
     assert "loaded from a file" in refusal(td, in_memory, "INVALID_ARGUMENT")
 
 
-def test_a_large_file_is_not_kept_in_memory(td, tmp_path):
+@pytest.mark.parametrize("in_shared_store", ["", "model", "data", "model data"])
+def test_a_model_in_hugging_faces_cache(td, tmp_path, in_shared_store):
+    blobs, store = tmp_path / "models--a--b/blobs", tmp_path / "blobs"
+    snapshot = blobs.parent / "snapshots/0123/onnx"
+    for made in (blobs, snapshot, store / "ab"):
+        made.mkdir(parents=True)
+    (store / ".huggingface-shared-blobs").touch()
+    external(tmp_path, location="model.onnx_data").rename(blobs / "model")
+    (blobs / "data").write_bytes(X.tobytes())
+    for name in in_shared_store.split():
+        (blobs / name).rename(store / "ab" / name)
+        (blobs / name).symlink_to(f"../../blobs/ab/{name}")
+    (snapshot / "model.onnx").symlink_to("../../../blobs/model")
+    (snapshot / "model.onnx_data").symlink_to("../../../blobs/data")
+    assert_array_equal(td.load(snapshot / "model.onnx")(), X)
+
+    (blobs / "data").unlink()
+    (blobs.parent / "outside").write_bytes(X.tobytes())
+    (blobs / "data").symlink_to("../outside")
+    assert "in or below" in refusal(td, snapshot / "model.onnx", "INVALID_ARGUMENT")
+
+
+def test_a_link_to_a_model_does_not_open_its_targets_folder(td, folder):
+    external(folder, location="link_out").rename(folder.parent / "real.onnx")
+    (folder / "model.onnx").symlink_to("../real.onnx")
+    assert "in or below" in refusal(td, folder / "model.onnx", "INVALID_ARGUMENT")
+
+
+def test_a_large_file_is_not_kept_in_memory(td, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     weights = np.arange(1 << 20, dtype=np.float32)
     path = tmp_path / "large.onnx"
     path.write_bytes(giving(numpy_helper.from_array(weights, "w")))
     model = td.load(path)
     with open("/proc/self/smaps") as file:
-        mapping = file.read().split(str(path))[1].split()
+        mapping = file.read().split(str(tmp_path))[1].split()
     assert mapping[mapping.index("Rss:") + 1] == "0"
     path.unlink()
     assert_array_equal(model(), weights)
+    assert not os.listdir(tmp_path)
+
+
+def test_a_git_lfs_pointer_is_named(td):
+    pointer = b"version https://git-lfs.github.com/spec/v1\nsize 1\n"
+    assert "git lfs pull" in refusal(td, pointer, "INVALID_ARGUMENT")
 
 
 def field(number, content):
