@@ -27,25 +27,31 @@ Status Attempt::Begin() {
   if (session == nullptr) return stop_ = std::stop_source(), Status();
   TD_ASSIGN_OR_RETURN(binding_, link_->Bind(*work_.recipe, work_.inputs, work_.outputs));
   given_outputs_ = work_.outputs.size();
+  // Inputs first, so that an output which cannot fit beside them is never allocated.
+  const auto use = [&](const Tensor& tensor, bool writes) -> Status {
+    const Loan::Use& used = uses_.emplace_back(*tensor.state().storage.loan, writes);
+    TD_ASSIGN_OR_RETURN(buffers_.emplace_back(), used.buffer().IdIn(*session));
+    return {};
+  };
+  for (const Tensor& input : work_.inputs) TD_RETURN_IF_ERROR(use(input, false));
   for (size_t i = given_outputs_; i < binding_->outputs.size(); ++i) {
     TD_ASSIGN_OR_RETURN(Tensor output, connection_.Allocate(binding_->outputs[i], false));
     work_.outputs.push_back(std::move(output));
   }
+  for (const Tensor& output : work_.outputs) TD_RETURN_IF_ERROR(use(output, true));
+  if (!binding_->slot) return {};
   ring::Submission entry = {.kind = ring::Kind::kRun,
                             .device = static_cast<uint8_t>(work_.options.device),
                             .priority = static_cast<uint8_t>(work_.options.priority),
-                            .slot = binding_->slot.value_or(0),
+                            .slot = *binding_->slot,
                             .timeout_us = work_.options.timeout.count()};
   for (const Tensors* tensors : {&work_.inputs, &work_.outputs}) {
     for (const Tensor& tensor : *tensors) {
-      const Loan& loan = *tensor.state().storage.loan;
-      TD_ASSIGN_OR_RETURN(buffers_.emplace_back(), loan.buffer->IdIn(*session));
-      if (binding_->slot)
-        entry.tensors[entry.tensor_count++] = {buffers_.back(),
-                                               loan.offset + tensor.info().extent().begin};
+      const size_t index = entry.tensor_count++;
+      entry.tensors[index] = {buffers_[index],
+                              uses_[index].offset() + tensor.info().extent().begin};
     }
   }
-  if (!binding_->slot) return {};
   TD_ASSIGN_OR_RETURN(tag_, link_->ring()->Submit(entry));
   on_ring_ = true;
   return {};
@@ -56,6 +62,7 @@ StatusOr<RunResult> Attempt::End() {
                                : binding_ != nullptr ? CallShared()
                                                      : CallStreamed();
   ended_ = true;
+  uses_.clear();
   if (result.ok()) {
     if (on_ring_)
       binding_->quick.store(result->queued + result->ran < SpinPolicy::kLimit,
@@ -91,9 +98,9 @@ v1::RunRequest Attempt::MakeRequest() const {
     for (const Tensor& tensor : *tensors) {
       v1::Tensor& message = *(tensors == &work_.inputs ? call.add_inputs() : call.add_outputs());
       ToProto(tensor.info(), *message.mutable_info());
-      if (binding_ != nullptr) message.set_buffer(buffers_[index++]);
+      if (binding_ != nullptr) message.set_buffer(buffers_[index]);
       message.mutable_info()->set_offset(
-          binding_ != nullptr ? tensor.state().storage.loan->offset + tensor.info().offset() : 0);
+          binding_ != nullptr ? uses_[index++].offset() + tensor.info().offset() : 0);
     }
   }
   return request;

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 #include "client/tensor_state.h"
@@ -13,104 +12,178 @@
 namespace tensord::internal {
 namespace {
 
-constexpr int64_t kSmallest = 128;  // No two tensors share a cache line.
-constexpr int64_t kLargestSmall = int64_t{64} << 10;
-// Each buffer holds a descriptor, so a size's slabs double from this to 64 times as much.
+constexpr int64_t kPackedAlignment = 128;  // No two tensors share a cache line.
+constexpr int64_t kMostPaddedResults = 4096;
 constexpr int64_t kFirstSlab = int64_t{64} << 10;
-constexpr size_t kMostIdleBuffers = 64;
+// The call that needs a slab waits for all its pages.
+constexpr int64_t kLargeSlab = int64_t{64} << 20;
+constexpr size_t kMostIdleSlabs = 64;
+
+int64_t Page() {
+  static const int64_t kBytes = PageSize();
+  return kBytes;
+}
 
 int64_t MostIdleBytes() {
-  static const int64_t kBytes = sysconf(_SC_PHYS_PAGES) * PageSize() / 16;
+  static const int64_t kBytes = sysconf(_SC_PHYS_PAGES) * Page() / 16;
   return kBytes;
 }
 
 }  // namespace
 
-StatusOr<std::shared_ptr<const SharedBuffer>> BufferPool::NewBuffer(int64_t size) {
-  const auto make = [&]() -> StatusOr<std::shared_ptr<const SharedBuffer>> {
-    TD_ASSIGN_OR_RETURN(std::shared_ptr<const SharedBuffer> buffer, SharedBuffer::Create(size));
-    TD_RETURN_IF_ERROR(offer_(*buffer));
-    return buffer;
-  };
-  auto buffer = make();
+class BufferPool::Lent : public Loan {
+ public:
+  Lent(Terms terms, const Block& block, BufferPool& pool)
+      : Loan(std::move(terms)), block_(block), pool_(pool.weak_from_this()) {}
+  ~Lent() {
+    const std::shared_ptr<BufferPool> pool = InForkedChild() ? nullptr : pool_.lock();
+    if (pool != nullptr) pool->Return(block_, Reclaim());
+  }
+
+ private:
+  const Block block_;
+  const std::weak_ptr<BufferPool> pool_;
+};
+
+bool BufferPool::Hole::operator<(const Hole& other) const {
+  return size != other.size ? size < other.size : std::less()(address, other.address);
+}
+
+void BufferPool::AddHole(Slabs::iterator slab, ByteRange range) {
+  slab->holes.emplace(range.begin, range.size());
+  holes_[slab->heap].insert({range.size(), slab->buffer->data() + range.begin, slab});
+}
+
+ByteRange BufferPool::RemoveHole(Slabs::iterator slab, int64_t offset) {
+  const int64_t size = slab->holes.extract(offset).mapped();
+  holes_[slab->heap].erase({size, slab->buffer->data() + offset, slab});
+  return {offset, offset + size};
+}
+
+int64_t BufferPool::SlabSize() const {
+  return std::clamp(bytes_ / 16, kFirstSlab, std::max(kLargeSlab, bytes_ / 128));
+}
+
+BufferPool::Block BufferPool::Cut(Slabs::iterator slab, ByteRange free, int64_t bytes) {
+  const int64_t size = std::min(
+      RoundUp(bytes, slab->heap == kPackedResults ? kPackedAlignment : Page()), free.size());
+  if (size < free.size()) AddHole(slab, {free.begin + size, free.end});
+  const Block block = {.slab = slab,
+                       .offset = free.begin,
+                       .size = size,
+                       .is_zero = free.begin >= slab->untouched,
+                       .is_padded = slab->heap == kResults && bytes <= Page() / 2};
+  ++slab->blocks;
+  slab->untouched = std::max(slab->untouched, free.begin + size);
+  padded_results_ += block.is_padded ? 1 : 0;
+  return block;
+}
+
+std::optional<BufferPool::Block> BufferPool::Reuse(Heap heap, int64_t bytes) {
+  if (const auto hole = holes_[heap].lower_bound({bytes, nullptr, {}});
+      hole != holes_[heap].end()) {
+    const auto slab = hole->slab;
+    return Cut(slab, RemoveHole(slab, hole->address - slab->buffer->data()), bytes);
+  }
+  const int64_t wanted = std::max(bytes, SlabSize());
+  const auto slab = std::ranges::find_if(idle_, [&](const Slab& idle) {
+    return idle.buffer->size() >= bytes && idle.buffer->size() / 2 <= wanted;
+  });
+  if (slab == idle_.end()) return std::nullopt;
+  busy_.splice(busy_.end(), idle_, slab);
+  idle_bytes_ -= slab->buffer->size();
+  slab->heap = heap;
+  return Cut(slab, {0, slab->buffer->size()}, bytes);
+}
+
+StatusOr<std::shared_ptr<const SharedBuffer>> BufferPool::NewBuffer(int64_t bytes,
+                                                                    int64_t block_size,
+                                                                    int64_t slab_size) {
+  const std::shared_ptr<Session> session = session_();
+  // A run needs room in the quota for the whole slab of each of its tensors.
+  for (int64_t blocks = std::min(slab_size, session->quota() / 8) / block_size; blocks > 1;
+       blocks /= 4) {
+    auto buffer = SharedBuffer::CreateIn(*session, blocks * block_size);
+    if (buffer.status().code() != StatusCode::kResourceExhausted) return buffer;
+  }
+  // Of exactly the tensor's size, so that it can be exported as it is.
+  auto buffer = SharedBuffer::CreateIn(*session, bytes);
   if (buffer.status().code() != StatusCode::kResourceExhausted) return buffer;
-  std::deque<Block> idle;  // They count against the same limits.
+  Slabs idle;  // They take memory and descriptors.
   {
     const MutexLock lock(mutex_);
-    idle.swap(large_);
-    large_bytes_ = 0;
+    idle.swap(idle_);
+    bytes_ -= std::exchange(idle_bytes_, 0);
   }
   if (idle.empty()) return buffer;
   idle.clear();
-  return make();
+  return SharedBuffer::CreateIn(*session, bytes);
 }
 
-StatusOr<BufferPool::Block> BufferPool::Take(int64_t bytes) {
-  const bool small = bytes <= kLargestSmall;
-  const int64_t size =
-      small ? static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max(bytes, kSmallest)))
-            : RoundUp(bytes, PageSize());
-  int64_t whole = size;
+StatusOr<BufferPool::Block> BufferPool::Take(int64_t bytes, Purpose purpose) {
+  Heap heap = purpose == Purpose::kArray ? kArrays : kResults;
+  int64_t slab_size = 0;
   {
     const MutexLock lock(mutex_);
-    if (std::vector<Block>* free = small ? &small_[size] : nullptr; small && !free->empty()) {
-      Block block = std::move(free->back());
-      free->pop_back();
-      return block;
+    if (heap == kResults && bytes <= Page() / 2 && padded_results_ >= kMostPaddedResults)
+      heap = kPackedResults;
+    if (const std::optional<Block> block = Reuse(heap, bytes)) {
+      block->slab->buffer->Pin();
+      return *block;
     }
-    const auto fits = [size](const Block& block) {
-      return block.size >= size && block.size / 2 <= size;
-    };
-    if (const auto found = std::find_if(large_.rbegin(), large_.rend(), fits);
-        !small && found != large_.rend()) {
-      Block block = std::move(*found);
-      large_.erase(std::next(found).base());
-      large_bytes_ -= block.size;
-      return block;
-    }
-    if (small) whole = kFirstSlab << std::min(slabs_[size], 6);
+    slab_size = SlabSize();
   }
-  TD_ASSIGN_OR_RETURN(const std::shared_ptr<const SharedBuffer> buffer, NewBuffer(whole));
+  TD_ASSIGN_OR_RETURN(std::shared_ptr<const SharedBuffer> buffer,
+                      NewBuffer(bytes, RoundUp(std::min(bytes, slab_size), Page()), slab_size));
+  const int64_t size = buffer->size();
   const MutexLock lock(mutex_);
-  if (small) ++slabs_[size];
-  for (int64_t offset = whole - size; offset > 0; offset -= size)
-    small_[size].push_back({buffer, offset, size});
-  return Block{buffer, 0, size};
+  bytes_ += size;
+  return Cut(busy_.insert(busy_.end(), {std::move(buffer), heap}), {0, size}, bytes);
 }
 
-void BufferPool::Return(Block block) {
-  block.used = true;
-  std::vector<Block> dropped;  // Released after the lock is.
+void BufferPool::Return(const Block& block, bool reusable) {
+  Slabs dropped;  // Released after the lock is.
   const MutexLock lock(mutex_);
-  if (block.size <= kLargestSmall) return small_[block.size].push_back(std::move(block));
-  large_bytes_ += block.size;
-  large_.push_back(std::move(block));
-  while (large_.size() > kMostIdleBuffers || large_bytes_ > MostIdleBytes()) {
-    large_bytes_ -= large_.front().size;
-    dropped.push_back(std::move(large_.front()));
-    large_.pop_front();
+  const auto slab = block.slab;
+  padded_results_ -= block.is_padded ? 1 : 0;
+  slab->reusable = slab->reusable && reusable;
+  if (--slab->blocks > 0) {
+    if (!reusable) return;
+    ByteRange free = {block.offset, block.offset + block.size};
+    if (slab->holes.contains(free.end)) free.end = RemoveHole(slab, free.end).end;
+    if (const auto after = slab->holes.lower_bound(free.begin); after != slab->holes.begin()) {
+      const auto [offset, size] = *std::prev(after);
+      if (offset + size == free.begin) free.begin = RemoveHole(slab, offset).begin;
+    }
+    return AddHole(slab, free);
   }
+  while (!slab->holes.empty()) RemoveHole(slab, slab->holes.begin()->first);
+  if (slab->reusable && slab->buffer->size() <= MostIdleBytes()) {
+    idle_bytes_ += slab->buffer->size();
+    idle_.splice(idle_.begin(), busy_, slab);
+  } else {
+    dropped.splice(dropped.end(), busy_, slab);
+  }
+  while (idle_.size() > kMostIdleSlabs || idle_bytes_ > MostIdleBytes()) {
+    idle_bytes_ -= idle_.back().buffer->size();
+    dropped.splice(dropped.end(), idle_, std::prev(idle_.end()));
+  }
+  for (const Slab& gone : dropped) bytes_ -= gone.buffer->size();
 }
 
-StatusOr<Tensor> BufferPool::Allocate(const TensorInfo& info, bool zeroed) {
-  struct Returning : Loan {
-    Returning(Block taken, BufferPool& from)
-        : Loan{taken.buffer.get(), taken.offset},
-          block(std::move(taken)),
-          lender(from.weak_from_this()) {}
-    ~Returning() {
-      const std::shared_ptr<BufferPool> alive =
-          retired || exported || InForkedChild() ? nullptr : lender.lock();
-      if (alive != nullptr) alive->Return(std::move(block));
-    }
-    Block block;
-    std::weak_ptr<BufferPool> lender;
-  };
-  TD_ASSIGN_OR_RETURN(Block taken, Take(info.total_size()));
-  const auto loan = std::make_shared<const Returning>(std::move(taken), *this);
-  std::byte* memory = loan->buffer->data() + loan->offset;
-  if (zeroed && loan->block.used) std::memset(memory, 0, info.total_size());
-  return MakeTensor({.memory = memory, .owner = loan, .loan = loan.get()}, info);
+StatusOr<Tensor> BufferPool::Allocate(const TensorInfo& info, Purpose purpose) {
+  TD_ASSIGN_OR_RETURN(const Block block, Take(std::max<int64_t>(info.total_size(), 1), purpose));
+  const auto loan = std::make_shared<const Lent>(
+      Loan::Terms{.buffer = block.slab->buffer,
+                  .offset = block.offset,
+                  .size = info.total_size(),
+                  .dense_size = std::min(info.dense_size(), info.total_size()),
+                  .has_own_pages = block.slab->heap != kPackedResults,
+                  .stays_pinned = purpose == Purpose::kArray},
+      block, *this);
+  if (purpose == Purpose::kArray && !block.is_zero)
+    std::memset(loan->memory(), 0, info.total_size());
+  return MakeTensor({.memory = loan->memory(), .owner = loan, .loan = loan.get()}, info);
 }
 
 }  // namespace tensord::internal

@@ -1,12 +1,14 @@
 #ifndef TENSORD_CLIENT_BUFFER_POOL_H_
 #define TENSORD_CLIENT_BUFFER_POOL_H_
 
+#include <array>
 #include <cstdint>
-#include <deque>
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
-#include <vector>
+#include <optional>
+#include <set>
 
 #include "client/shared_buffer.h"
 #include "client/tensor.h"
@@ -15,37 +17,75 @@
 namespace tensord::internal {
 
 // Shared memory for tensors, reused so that calls in steady state register and map nothing.
-// Thread-safe.
+//
+// Blocks are cut from slabs, by best fit. Each slab costs a descriptor and a mapping, so they grow
+// with what the pool holds. Thread-safe.
 class BufferPool : public std::enable_shared_from_this<BufferPool> {
  public:
-  // Offers a new buffer to the daemon, which may refuse it.
-  using Offer = std::function<Status(const SharedBuffer&)>;
+  // The session whose quotas a new slab must fit. Its daemon may have gone.
+  using CurrentSession = std::function<std::shared_ptr<Session>()>;
 
-  explicit BufferPool(Offer offer) : offer_(std::move(offer)) {}
-
-  // The memory comes back to the pool when the tensor's last copy goes.
-  StatusOr<Tensor> Allocate(const TensorInfo& info, bool zeroed);
-
- private:
-  struct Block {
-    std::shared_ptr<const SharedBuffer> buffer;
-    int64_t offset = 0;
-    int64_t size = 0;
-    bool used = false;
+  enum class Purpose : uint8_t {
+    kArray,  // The caller asked for it. It is zeroed, and counts against the quotas while it lives.
+    kRun,    // A result, or the copy of an input. After that run it counts only when it is used.
   };
 
-  StatusOr<std::shared_ptr<const SharedBuffer>> NewBuffer(int64_t size) ABSL_LOCKS_EXCLUDED(mutex_);
-  StatusOr<Block> Take(int64_t bytes);
-  void Return(Block block);
+  explicit BufferPool(CurrentSession session) : session_(std::move(session)) {}
 
-  const Offer offer_;
+  // The memory comes back to the pool when the tensor's last copy goes.
+  StatusOr<Tensor> Allocate(const TensorInfo& info, Purpose purpose);
+
+ private:
+  // A slab serves one of these at a time, so that an array never pins results. Blocks have whole
+  // pages, without which they could not be exported, except in the last.
+  enum Heap : uint8_t { kArrays, kResults, kPackedResults, kHeaps };
+
+  struct Slab {
+    std::shared_ptr<const SharedBuffer> buffer;
+    Heap heap = kArrays;
+    int64_t blocks = 0;
+    int64_t untouched = 0;  // From this offset on, it is still zero.
+    bool reusable = true;   // False once another process or a device may write to a part.
+    std::map<int64_t, int64_t> holes = {};  // From offset to size.
+  };
+  using Slabs = std::list<Slab>;
+  struct Hole {
+    bool operator<(const Hole& other) const;
+
+    int64_t size;
+    const std::byte* address;
+    Slabs::iterator slab;
+  };
+  struct Block {
+    Slabs::iterator slab;
+    int64_t offset = 0;
+    int64_t size = 0;
+    bool is_zero = false;
+    bool is_padded = false;  // A result that has a page, and would be packed if there were many.
+  };
+  class Lent;
+
+  StatusOr<Block> Take(int64_t bytes, Purpose purpose) ABSL_LOCKS_EXCLUDED(mutex_);
+  std::optional<Block> Reuse(Heap heap, int64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // From the start of bytes of a slab that are free, and in no hole. The rest become one.
+  Block Cut(Slabs::iterator slab, ByteRange free, int64_t bytes)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Return(const Block& block, bool reusable) ABSL_LOCKS_EXCLUDED(mutex_);
+  void AddHole(Slabs::iterator slab, ByteRange range) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  ByteRange RemoveHole(Slabs::iterator slab, int64_t offset) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  int64_t SlabSize() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  StatusOr<std::shared_ptr<const SharedBuffer>> NewBuffer(int64_t bytes, int64_t block_size,
+                                                          int64_t slab_size)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+
+  const CurrentSession session_;
   Mutex mutex_;
-  // Small blocks are cut from slabs, which are kept.
-  std::map<int64_t, std::vector<Block>> small_ ABSL_GUARDED_BY(mutex_);
-  std::map<int64_t, int> slabs_ ABSL_GUARDED_BY(mutex_);  // How many, for each size of block.
-  // Large ones are whole buffers, of which a bounded number wait here, oldest first.
-  std::deque<Block> large_ ABSL_GUARDED_BY(mutex_);
-  int64_t large_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  Slabs busy_ ABSL_GUARDED_BY(mutex_);
+  Slabs idle_ ABSL_GUARDED_BY(mutex_);  // A bounded number that hold no block, newest first.
+  std::array<std::set<Hole>, kHeaps> holes_ ABSL_GUARDED_BY(mutex_);  // Of the busy ones.
+  int64_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t idle_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t padded_results_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace tensord::internal

@@ -49,11 +49,10 @@ StatusOr<std::shared_ptr<Connection>> Connection::Open(const std::string& name,
   TD_RETURN_IF_ERROR(link.status());
   if ((*link)->session() != nullptr) {
     // Only Allocate calls this. While the daemon is away, a buffer waits for its first run.
-    connection->pool_ =
-        std::make_shared<BufferPool>([own = connection.get()](const SharedBuffer& buffer) {
-          const Status status = buffer.IdIn(*own->link()->session()).status();
-          return status.code() == StatusCode::kUnavailable ? Status() : status;
-        });
+    connection->pool_ = std::make_shared<BufferPool>([own = connection.get()] {
+      const StatusOr<std::shared_ptr<Link>> live = own->LiveLink(Patience(0s));
+      return (live.ok() ? *live : own->link())->session()->shared_from_this();
+    });
   }
   const MutexLock lock(connection->mutex_);
   connection->link_ = *std::move(link);
@@ -97,7 +96,8 @@ StatusOr<Tensor> Connection::Allocate(const TensorInfo& info, bool zeroed) {
   if (info.is_dynamic())
     return InvalidArgument("cannot allocate %s; its dynamic dimensions must be bound",
                            info.ToString());
-  return pool_ != nullptr ? pool_->Allocate(info, zeroed) : MakePrivateTensor(info);
+  if (pool_ == nullptr) return MakePrivateTensor(info);
+  return pool_->Allocate(info, zeroed ? BufferPool::Purpose::kArray : BufferPool::Purpose::kRun);
 }
 
 void Connection::WatchRing() {

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstring>
 
+#include "client/shared_buffer.h"
 #include "core/errors.h"
 #include "proto/unix_socket.h"
 
@@ -28,6 +29,7 @@ StatusOr<std::shared_ptr<Session>> Session::Open(const std::string& grpc_socket)
   std::shared_ptr<Session> session(new Session(std::move(socket)));
   TD_ASSIGN_OR_RETURN(Answer answer, session->Ask(Kind::kHello));
   session->token_ = std::move(answer.text);
+  if (answer.value > 0) session->quota_ = static_cast<int64_t>(answer.value);
   return session;
 }
 
@@ -57,12 +59,34 @@ bool Session::closed() const {
   return poll(&socket, 1, 0) > 0;
 }
 
-StatusOr<uint64_t> Session::AddBuffer(int memfd) {
-  TD_ASSIGN_OR_RETURN(const Answer answer, Ask(Kind::kAddBuffer, 0, memfd));
+StatusOr<uint64_t> Session::Reserve(int64_t size) {
+  const StatusOr<Answer> answer = Ask(Kind::kReserveBuffer, size);
+  if (answer.status().code() == StatusCode::kUnimplemented) return uint64_t{0};
+  TD_RETURN_IF_ERROR(answer.status());
+  return answer->value;
+}
+
+StatusOr<uint64_t> Session::AddBuffer(const SharedBuffer& buffer, uint64_t reservation) {
+  TD_ASSIGN_OR_RETURN(const Answer answer, Ask(Kind::kAddBuffer, reservation, buffer.fd()));
+  const MutexLock lock(buffers_mutex_);
+  buffers_[answer.value] = buffer.weak_from_this();
   return answer.value;
 }
 
-void Session::ReleaseBuffer(uint64_t id) { (void)Ask(Kind::kReleaseBuffer, id); }
+void Session::ReleaseBuffer(uint64_t id) {
+  (void)Ask(Kind::kReleaseBuffer, id);
+  const MutexLock lock(buffers_mutex_);
+  buffers_.erase(id);
+}
+
+std::vector<std::shared_ptr<const SharedBuffer>> Session::Buffers() {
+  std::vector<std::shared_ptr<const SharedBuffer>> alive;
+  const MutexLock lock(buffers_mutex_);
+  for (const auto& [id, weak] : buffers_) {
+    if (auto buffer = weak.lock()) alive.push_back(std::move(buffer));
+  }
+  return alive;
+}
 
 StatusOr<UniqueFd> Session::AttachRing(uint64_t buffer) {
   TD_ASSIGN_OR_RETURN(Answer answer, Ask(Kind::kAttachRing, buffer));

@@ -1,9 +1,12 @@
 #ifndef TENSORD_CLIENT_SESSION_H_
 #define TENSORD_CLIENT_SESSION_H_
 
+#include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "client/fork_guard.h"
 #include "core/files.h"
@@ -12,6 +15,8 @@
 #include "proto/session_protocol.h"
 
 namespace tensord::internal {
+
+class SharedBuffer;
 
 // The client's end of the session socket. Thread-safe.
 class Session : public std::enable_shared_from_this<Session> {
@@ -24,8 +29,19 @@ class Session : public std::enable_shared_from_this<Session> {
   // Whether the daemon has gone. It asks the kernel.
   bool closed() const;
 
-  StatusOr<uint64_t> AddBuffer(int memfd);
+  // The most bytes that this user's buffers may have together.
+  int64_t quota() const { return quota_; }
+
+  // Takes a buffer's share of the quotas before it is made, until AddBuffer or ReleaseBuffer is
+  // given the result. That is 0 if the daemon takes no reservations.
+  StatusOr<uint64_t> Reserve(int64_t size);
+  StatusOr<uint64_t> AddBuffer(const SharedBuffer& buffer, uint64_t reservation);
   void ReleaseBuffer(uint64_t id);
+  // Those that have been added and not released.
+  std::vector<std::shared_ptr<const SharedBuffer>> Buffers();
+  // Whether a buffer was released while its memory lived on.
+  bool has_evicted() const { return has_evicted_; }
+  void set_has_evicted() { has_evicted_ = true; }
   // Returns the ring's doorbell.
   StatusOr<UniqueFd> AttachRing(uint64_t buffer);
 
@@ -41,6 +57,10 @@ class Session : public std::enable_shared_from_this<Session> {
 
   const uint64_t serial_;
   std::string token_;
+  int64_t quota_ = INT64_MAX;
+  std::atomic<bool> has_evicted_ = false;
+  Mutex buffers_mutex_;
+  std::map<uint64_t, std::weak_ptr<const SharedBuffer>> buffers_ ABSL_GUARDED_BY(buffers_mutex_);
   Mutex mutex_;
   const ParentOnlyFd socket_;
   // After a lost reply, later ones could not be matched to their requests.

@@ -38,14 +38,11 @@ Tensor Tensor::Borrow(const void* memory, TensorInfo info) {
 }
 
 StatusOr<Tensor> Tensor::Import(int fd) {
-  struct Imported : internal::Loan {
-    std::shared_ptr<const internal::SharedBuffer> owned;
-  };
-  const auto loan = std::make_shared<Imported>();
-  TD_ASSIGN_OR_RETURN(loan->owned, internal::SharedBuffer::Import(fd));
-  loan->buffer = loan->owned.get();
-  TD_ASSIGN_OR_RETURN(TensorInfo info, TensorInfo::Dense(DType::kU8, {loan->buffer->size()}));
-  return internal::MakeTensor({.memory = loan->buffer->data(), .owner = loan, .loan = loan.get()},
+  TD_ASSIGN_OR_RETURN(const auto buffer, internal::SharedBuffer::Import(fd));
+  TD_ASSIGN_OR_RETURN(TensorInfo info, TensorInfo::Dense(DType::kU8, {buffer->size()}));
+  const auto loan = std::make_shared<const internal::Loan>(internal::Loan::Terms{
+      .buffer = buffer, .size = buffer->size(), .dense_size = buffer->size()});
+  return internal::MakeTensor({.memory = loan->memory(), .owner = loan, .loan = loan.get()},
                               std::move(info));
 }
 
@@ -54,8 +51,8 @@ StatusOr<Tensor::Place> Tensor::Export() const {
   if (loan == nullptr)
     return InvalidArgument(
         "the tensor is not in shared memory; it must come from a local daemon's client");
-  loan->exported = true;
-  return Place{loan->buffer->fd(), loan->offset};
+  TD_ASSIGN_OR_RETURN(const int fd, loan->Export(info()));
+  return Place{fd, 0};
 }
 
 Tensor::Tensor() : Tensor(internal::MakeTensor({}, *TensorInfo::Dense(DType::kF32, {0}))) {}

@@ -51,8 +51,11 @@ class Tensor {
   // Copies every element from a tensor of the same type and shape that does not overlap this.
   Status CopyFrom(const Tensor& source) const;
 
-  // Where memory() lies in a memfd, for another process to Import. The descriptor lasts as long as
-  // the tensor, and may hold this process's other small tensors too. The memory is never reused.
+  // Where memory() lies in a memfd that holds nothing else, for another process to Import. The
+  // descriptor lasts as long as the tensor. A view that leaves out any element is refused.
+  //
+  // The first call may move the pages, though not their address, so nothing may write to the
+  // tensor meanwhile: FailedPrecondition if a run does.
   struct Place {
     int fd;
     int64_t offset;

@@ -1,26 +1,15 @@
 #ifndef TENSORD_CLIENT_TENSOR_STATE_H_
 #define TENSORD_CLIENT_TENSOR_STATE_H_
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
 
+#include "client/loan.h"
 #include "client/tensor.h"
 
 namespace tensord::internal {
-
-class SharedBuffer;
-
-// A block of shared memory, for as long as tensors use it.
-struct Loan {
-  const SharedBuffer* buffer = nullptr;
-  int64_t offset = 0;
-  // Set once a GPU that hangs has been left with it. It is then never used again.
-  mutable std::atomic<bool> retired = false;
-  mutable std::atomic<bool> exported = false;  // Another process may use it for longer than this.
-};
 
 struct Storage {
   std::byte* memory = nullptr;

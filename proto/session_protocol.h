@@ -14,15 +14,20 @@ inline constexpr uint32_t kVersion = 1;
 inline std::string SocketPath(const std::string& grpc_socket) { return grpc_socket + ".shm"; }
 
 enum class Kind : uint32_t {
-  // Must come first. The reply's text is the session's token.
+  // Must come first. The reply's text is the session's token, and its value the most bytes that
+  // this user's buffers may have together.
   kHello = 1,
   // Comes with a memfd that is sealed against shrinking, with its pages allocated. The reply's
-  // value names the buffer. A memfd that cannot be written serves for inputs alone.
+  // value names the buffer. A memfd that cannot be written serves for inputs alone. The request's
+  // `value` is 0, or names a reservation, which this ends.
   kAddBuffer = 2,
-  // `value` names the buffer. Runs in flight keep it until they end.
+  // `value` names a buffer or a reservation. Runs in flight keep a buffer until they end.
   kReleaseBuffer = 3,
   // `value` names a buffer that holds a ring. The reply comes with the ring's doorbell socket.
   kAttachRing = 4,
+  // Takes the quota for a buffer of `value` bytes, so that a refusal comes before its pages are
+  // allocated. The reply's value names the reservation.
+  kReserveBuffer = 5,
 };
 
 struct Request {

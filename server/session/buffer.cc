@@ -9,6 +9,13 @@
 
 namespace tensord {
 
+StatusOr<Buffer::Reservation> Buffer::Reservation::Take(int64_t size, Account& account) {
+  Reservation reservation;
+  TD_ASSIGN_OR_RETURN(reservation.count, account.Take(Resource::kBuffers, 1));
+  TD_ASSIGN_OR_RETURN(reservation.bytes, account.Take(Resource::kMappedBytes, size));
+  return reservation;
+}
+
 StatusOr<Buffer> Buffer::FromMemfd(int fd, Account& account) {
   // Seals come first: asking for them cannot wait on a file system that the client controls.
   const int seals = fcntl(fd, F_GET_SEALS);
@@ -30,12 +37,10 @@ StatusOr<Buffer> Buffer::FromMemfd(int fd, Account& account) {
     return InvalidArgument("buffer: the memfd is empty; it must have at least one byte");
 
   struct Held {
-    Account::Lease count;
-    Account::Lease bytes;
+    Reservation quota;
     Mapping mapping;
   } held;
-  TD_ASSIGN_OR_RETURN(held.count, account.Take(Resource::kBuffers, 1));
-  TD_ASSIGN_OR_RETURN(held.bytes, account.Take(Resource::kMappedBytes, file.st_size));
+  TD_ASSIGN_OR_RETURN(held.quota, Reservation::Take(file.st_size, account));
   if (const int64_t allocated = int64_t{file.st_blocks} * 512; allocated < file.st_size) {
     return InvalidArgument(
         "buffer: only %d of the memfd's %d bytes have pages; all must, so call fallocate",

@@ -12,6 +12,14 @@ namespace tensord {
 
 // Memory that tensors can lie in. It stays mapped, and counted, while any copy lives.
 struct Buffer {
+  // One buffer's share of the quotas.
+  struct Reservation {
+    static StatusOr<Reservation> Take(int64_t size, Account& account);
+
+    Account::Lease count;
+    Account::Lease bytes;
+  };
+
   // Maps a client's memfd, if no access to it can ever fault.
   static StatusOr<Buffer> FromMemfd(int fd, Account& account);
 

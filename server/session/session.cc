@@ -49,7 +49,22 @@ Caller Session::caller() {
   return caller;
 }
 
-StatusOr<uint64_t> Session::AddBuffer(int fd) {
+StatusOr<uint64_t> Session::ReserveBuffer(uint64_t size) {
+  if (size == 0 || size > INT64_MAX)
+    return InvalidArgument("buffer: the size is %d; it must be from 1 to 2^63 - 1", size);
+  TD_ASSIGN_OR_RETURN(Buffer::Reservation reservation,
+                      Buffer::Reservation::Take(static_cast<int64_t>(size), *owner_.account));
+  const MutexLock lock(mutex_);
+  if (closed_) return Closed();
+  reservations_[++next_buffer_] = std::move(reservation);
+  return next_buffer_;
+}
+
+StatusOr<uint64_t> Session::AddBuffer(int fd, uint64_t reservation) {
+  {
+    const MutexLock lock(mutex_);
+    reservations_.erase(reservation);
+  }
   TD_ASSIGN_OR_RETURN(Buffer buffer, Buffer::FromMemfd(fd, *owner_.account));
   const MutexLock lock(mutex_);
   if (closed_) return Closed();
@@ -68,7 +83,7 @@ Status Session::ReleaseBuffer(uint64_t id) {
   decltype(buffers_)::node_type released;  // Unmapped after the lock is released.
   const MutexLock lock(mutex_);
   released = buffers_.extract(id);
-  return released.empty() ? NoBuffer(id) : Status();
+  return released.empty() && reservations_.erase(id) == 0 ? NoBuffer(id) : Status();
 }
 
 Status Session::Bind(uint32_t slot, const Plan& plan, std::shared_ptr<PlanHold> hold) {
@@ -123,6 +138,7 @@ std::vector<std::shared_ptr<Job>> Session::Close() {
   closed_ = true;
   lease_ = {};
   buffers.swap(buffers_);
+  reservations_.clear();
   slots_.clear();
   for (const auto& [tag, job] : jobs_) jobs.push_back(job);
   return jobs;

@@ -27,8 +27,11 @@ class Session : public std::enable_shared_from_this<Session> {
   const std::string& token() const { return token_; }
 
   // Ids are random, so one from another session or an earlier daemon is not found.
-  StatusOr<uint64_t> AddBuffer(int fd);
+  StatusOr<uint64_t> ReserveBuffer(uint64_t size);
+  // Ends the reservation, if there is one of that id.
+  StatusOr<uint64_t> AddBuffer(int fd, uint64_t reservation = 0);
   StatusOr<Buffer> FindBuffer(uint64_t id);
+  // Or a reservation.
   Status ReleaseBuffer(uint64_t id);
 
   // The plans that ring entries name.
@@ -57,6 +60,7 @@ class Session : public std::enable_shared_from_this<Session> {
   Account::Lease lease_ ABSL_GUARDED_BY(mutex_);
   uint64_t next_buffer_ ABSL_GUARDED_BY(mutex_);
   std::unordered_map<uint64_t, Buffer> buffers_ ABSL_GUARDED_BY(mutex_);
+  std::unordered_map<uint64_t, Buffer::Reservation> reservations_ ABSL_GUARDED_BY(mutex_);
   std::unordered_map<uint32_t, Slot> slots_ ABSL_GUARDED_BY(mutex_);
   std::unordered_map<uint64_t, std::shared_ptr<Job>> jobs_ ABSL_GUARDED_BY(mutex_);
 };

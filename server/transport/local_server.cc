@@ -187,14 +187,21 @@ StatusOr<LocalServer::Answer> LocalServer::Handle(Connection& connection,
                                                   const UniqueFd& fd) {
   Session& session = *connection.session;
   switch (request.kind) {
-    case protocol::Kind::kHello:
+    case protocol::Kind::kHello: {
       connection.greeted = true;
-      return Answer{.text = session.token()};
+      const Limit quota = engine_.quotas().limits().of(Resource::kMappedBytes);
+      return Answer{.value = static_cast<uint64_t>(std::min(quota.for_user, quota.in_all)),
+                    .text = session.token()};
+    }
+    case protocol::Kind::kReserveBuffer: {
+      TD_ASSIGN_OR_RETURN(const uint64_t id, session.ReserveBuffer(request.value));
+      return Answer{.value = id};
+    }
     case protocol::Kind::kAddBuffer: {
       if (!fd.valid())
         return InvalidArgument(
             "buffer: no descriptor arrived with the request, or the daemon has run out of them");
-      TD_ASSIGN_OR_RETURN(const uint64_t id, session.AddBuffer(fd.get()));
+      TD_ASSIGN_OR_RETURN(const uint64_t id, session.AddBuffer(fd.get(), request.value));
       return Answer{.value = id};
     }
     case protocol::Kind::kReleaseBuffer:
@@ -213,7 +220,7 @@ StatusOr<LocalServer::Answer> LocalServer::Handle(Connection& connection,
       return Answer{.fd = std::move(attached.doorbell)};
     }
   }
-  return Error(StatusCode::kUnimplemented, "the request's kind is %d; it must be from 1 to 4",
+  return Error(StatusCode::kUnimplemented, "the request's kind is %d; it must be from 1 to 5",
                static_cast<uint32_t>(request.kind));
 }
 

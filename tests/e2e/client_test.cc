@@ -227,6 +227,26 @@ TEST_P(ClientTest, ThreadsShareAClient) {
 INSTANTIATE_TEST_SUITE_P(EveryWay, ClientTest, testing::Values("ring", "grpc", "tcp"),
                          [](const auto& instance) { return instance.param; });
 
+class ExportTest : public ClientTest {};
+
+TEST_P(ExportTest, AnImporterHasTheSameMemoryAndNoOther) {
+  const Tensor before = Filled(client_, Dense(kF32, {2}), {9, 9});
+  const Tensor x = Filled(client_, Dense(kF32, {3}), {0.5, 1.5, 2.5});
+  EXPECT_TRUE(Fails(x.View(x.info().Slice(0, 0, 2)).value().Export(), "part of an array"));
+  const Tensor::Place place = x.Export().value();
+  const Tensor all = Tensor::Import(place.fd).value();
+  EXPECT_EQ(all.info().total_size(), 12);
+  const Tensor same = all.View(x.info().PlacedAt(place.offset)).value();
+  ASSERT_TRUE(IsOk(client_.Operator("floor").Run({x}, {x})));
+  EXPECT_EQ(ValuesOf(same), (Doubles{0, 1, 2}));
+  same.values<float>()[0] = 7;
+  EXPECT_EQ(ValuesOf(x), (Doubles{7, 1, 2}));
+  EXPECT_EQ(ValuesOf(before), (Doubles{9, 9}));
+}
+
+INSTANTIATE_TEST_SUITE_P(Local, ExportTest, testing::Values("ring", "grpc"),
+                         [](const auto& instance) { return instance.param; });
+
 class StoppingTest : public ClientTest {};
 
 TEST_P(StoppingTest, DeadlinesAndCancellationStopRunningWork) {

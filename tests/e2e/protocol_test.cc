@@ -85,6 +85,24 @@ TEST_F(ProtocolTest, OnlySoundMemfdsBecomeBuffers) {
   EXPECT_EQ(daemon_.Counter("mapped_bytes"), 0);
 }
 
+TEST_F(ProtocolTest, AReservationHoldsItsQuotaUntilItIsUsedReleasedOrAbandoned) {
+  const Request reserve = {.kind = Kind::kReserveBuffer, .value = 4096};
+  const uint64_t used = session_.Ask(reserve).value().value;
+  const uint64_t released = session_.Ask(reserve).value().value;
+  {
+    const RawSession other(daemon_);
+    other.Hello();
+    ASSERT_TRUE(IsOk(other.Ask(reserve)));
+    EXPECT_EQ(daemon_.Counter("mapped_bytes"), 3 * 4096);
+  }
+  ASSERT_TRUE(IsOk(session_.Ask({.kind = Kind::kAddBuffer, .value = used}, Memfd(64).get())));
+  ASSERT_TRUE(IsOk(session_.Ask({.kind = Kind::kReleaseBuffer, .value = released})));
+  EXPECT_TRUE(Eventually([&] { return daemon_.Counter("mapped_bytes") == 64; }));
+  EXPECT_TRUE(Fails(session_.Ask({.kind = Kind::kReserveBuffer, .value = INT64_MAX}),
+                    "max-mapped-bytes", StatusCode::kResourceExhausted));
+  EXPECT_TRUE(Fails(session_.Ask({.kind = Kind::kReserveBuffer, .value = UINT64_MAX}), "the size"));
+}
+
 TEST_F(ProtocolTest, OneRefusalDoesNotBlockTheRest) {
   const RawSession silent(daemon_);
   EXPECT_TRUE(Fails(RawSession(daemon_).Ask({.version = 99}), "version is 99; this daemon speaks 1",

@@ -48,6 +48,18 @@ TEST_P(RestartTest, TensorsAndProgramsServeTheNextDaemon) {
   }
 }
 
+TEST_P(RestartTest, KeptResultsServeTheNextDaemon) {
+  Tensors results;
+  for (int i = 0; i < 100; ++i) {
+    const Tensor x = Filled(client_, Dense(DType::kF32, {5000}), Doubles(5000, i + 0.5));
+    results.push_back(client_.Run("floor", {x}).value().output());
+  }
+  daemon_.Stop(SIGKILL);
+  ASSERT_TRUE(daemon_.Start());
+  for (int i = 0; i < 100; ++i)
+    ASSERT_EQ(ValuesOf(client_.Run("min", {results[i]}).value().output()), Doubles{1.0 * i});
+}
+
 TEST_P(RestartTest, RunsInFlightAreRepeated) {
   const Program floor = SlowFloor();
   pollfd completions = {.fd = client_.completion_fd(), .events = POLLIN};

@@ -183,18 +183,14 @@ def test_threads_share_a_connection(td):
 
 def floor_in_place(target, shared):
     with tensord.connect(target) as td:
-        td.floor(shared.array, out=shared.array)
+        td.floor(shared.array[:, ::2], out=shared.array[:, ::2])
 
 
 def test_an_array_goes_to_another_process_without_a_copy(td):
     x = td.array(np.full((4, 3), 1.5))
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        pool.apply(floor_in_place, (td.target, tensord.share(x[::-2].T)))
+        pool.apply(floor_in_place, (td.target, tensord.share(x[::-1].T)))
     assert x[:, 0].tolist() == [1.5, 1, 1.5, 1]
-
-    address = x.ctypes.data
-    del x
-    assert td.empty((4, 3)).ctypes.data != address, "the other process might still have it"
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

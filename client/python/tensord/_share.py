@@ -14,7 +14,7 @@ class SharedArray:
 
     def __init__(self, array: Array) -> None:
         self.array = array
-        # Its memory is never reused from now on, which a child that gets it by fork also needs.
+        # Now, and not when it is pickled: a child may get it by fork, and a queue hides errors.
         self._fd, self._offset = _core.export_array(array) if array.size else (-1, 0)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -37,5 +37,9 @@ def _receive(
 
 
 def share(array: Array) -> SharedArray:
-    """Wraps a shared array, or a view of one, so that sending it makes no copy."""
+    """Wraps a shared array, so that the process that receives it has the same memory, and no other.
+
+    A view must show the whole array, as a transpose does. Nothing may write to the array during
+    this call.
+    """
     return SharedArray(array)
