@@ -5,6 +5,7 @@
 
 #include "core/errors.h"
 #include "kernels/digest.h"
+#include "kernels/opencl/command_queue.h"
 
 namespace tensord {
 namespace {
@@ -86,13 +87,12 @@ StatusOr<GpuConstantPtr> GpuConstants::Upload(const Constant& constant) const {
   // Given the bytes at creation, a driver may keep them on the host until a kernel needs them.
   TD_ASSIGN_OR_RETURN(
       copy.buffer, TD_CL_CREATE(ClMem, clCreateBuffer, context_, CL_MEM_READ_ONLY, size, nullptr));
-  TD_ASSIGN_OR_RETURN(const ClQueue queue,
-                      TD_CL_CREATE(ClQueue, clCreateCommandQueue, context_, facts_.device, 0));
+  TD_ASSIGN_OR_RETURN(CommandQueue queue, CommandQueue::Create(context_, facts_.device));
   for (int64_t at = 0; at < size; at += kPieceBytes) {
     TD_CL(clEnqueueWriteBuffer, queue.get(), copy.buffer.get(), CL_TRUE, at,
-          std::min(kPieceBytes, size - at), constant.data() + at, 0, nullptr, nullptr);
+          std::min(kPieceBytes, size - at), constant.data() + at, 0, nullptr, queue.NewEvent());
   }
-  TD_CL(clFinish, queue.get());
+  TD_RETURN_IF_ERROR(queue.Finish());
   return std::make_shared<const GpuConstant>(std::move(copy));
 }
 

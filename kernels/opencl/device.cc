@@ -24,7 +24,7 @@ bool IsLarge(const std::unique_ptr<GpuFrame>& frame) {
 
 }  // namespace
 
-GpuDevice::GpuDevice(const Options& options, ClFacts facts, ClContext context, ClQueue queue)
+GpuDevice::GpuDevice(const Options& options, ClFacts facts, ClContext context, CommandQueue queue)
     : facts_(std::move(facts)),
       staging_kind_(facts_.unified_memory && options.zero_copy ? Staging::Kind::kMapped
                                                                : Staging::Kind::kPinnedTwin),
@@ -45,7 +45,7 @@ GpuDevice::GpuDevice(const Options& options, ClFacts facts, ClContext context, C
 
 GpuDevice::~GpuDevice() {
   frames_.clear();
-  clFinish(queue());
+  (void)queue_.Finish();
 }
 
 StatusOr<std::unique_ptr<GpuDevice>> GpuDevice::Open(const Options& options,
@@ -76,8 +76,7 @@ StatusOr<std::unique_ptr<GpuDevice>> GpuDevice::OpenOne(const Options& options,
       CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(facts.platform), 0};
   TD_ASSIGN_OR_RETURN(ClContext context, TD_CL_CREATE(ClContext, clCreateContext, properties, 1,
                                                       &facts.device, nullptr, nullptr));
-  TD_ASSIGN_OR_RETURN(ClQueue queue,
-                      TD_CL_CREATE(ClQueue, clCreateCommandQueue, context.get(), facts.device, 0));
+  TD_ASSIGN_OR_RETURN(CommandQueue queue, CommandQueue::Create(context.get(), facts.device));
   std::unique_ptr<GpuDevice> device(
       new GpuDevice(options, facts, std::move(context), std::move(queue)));
 
@@ -101,9 +100,9 @@ Status GpuDevice::Increment(cl_mem buffer) {
                         TD_CL_CREATE(ClKernel, clCreateKernel, program, "probe"));
     const size_t one = 1;
     TD_CL(clSetKernelArg, kernel.get(), 0, sizeof(cl_mem), &buffer);
-    TD_CL(clEnqueueNDRangeKernel, queue(), kernel.get(), 1, nullptr, &one, &one, 0, nullptr,
-          nullptr);
-    return ClStatus("clFinish", clFinish(queue()));
+    TD_CL(clEnqueueNDRangeKernel, queue_.get(), kernel.get(), 1, nullptr, &one, &one, 0, nullptr,
+          queue_.NewEvent());
+    return queue_.Finish();
   };
   const GpuProgram source = {TypeOptions(DType::kU32),
                              {"kernel void probe(global T *x) { x[1] = x[0] + 1; }\n"}};
@@ -117,8 +116,9 @@ Status GpuDevice::Probe() {
                       TD_CL_CREATE(ClMem, clCreateBuffer, context(), CL_MEM_COPY_HOST_PTR,
                                    sizeof(numbers), numbers.data()));
   TD_RETURN_IF_ERROR(Increment(buffer.get()));
-  TD_CL(clEnqueueReadBuffer, queue(), buffer.get(), CL_TRUE, 0, sizeof(numbers), numbers.data(), 0,
-        nullptr, nullptr);
+  TD_CL(clEnqueueReadBuffer, queue_.get(), buffer.get(), CL_TRUE, 0, sizeof(numbers),
+        numbers.data(), 0, nullptr, queue_.NewEvent());
+  TD_RETURN_IF_ERROR(queue_.Finish());
   return numbers[1] == 0x1235 ? Status()
                               : Status(StatusCode::kInternal, "a test kernel gave a wrong result");
 }
@@ -163,7 +163,7 @@ void GpuDevice::ReturnFrame(std::unique_ptr<GpuFrame> frame) {
 
 bool GpuDevice::Trim() {
   std::erase_if(frames_, IsLarge);
-  clFinish(queue());
+  (void)queue_.Finish();
   return host_access_.Sweep();
 }
 

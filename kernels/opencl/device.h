@@ -9,6 +9,7 @@
 
 #include "core/status.h"
 #include "kernels/opencl/api.h"
+#include "kernels/opencl/command_queue.h"
 #include "kernels/opencl/constants.h"
 #include "kernels/opencl/discovery.h"
 #include "kernels/opencl/host_access.h"
@@ -50,7 +51,7 @@ class GpuDevice {
   const char* memory_path() const { return host_access_.name(); }
 
   // These belong to the one thread that runs work.
-  cl_command_queue queue() const { return queue_.get(); }
+  CommandQueue& queue() { return queue_; }
   HostAccess& host_access() { return host_access_; }
   std::unique_ptr<GpuFrame> TakeFrame();
   // Of the large frames that are returned, only the last few are kept.
@@ -62,7 +63,7 @@ class GpuDevice {
   bool Trim();
 
  private:
-  GpuDevice(const Options& options, ClFacts facts, ClContext context, ClQueue queue);
+  GpuDevice(const Options& options, ClFacts facts, ClContext context, CommandQueue queue);
   static StatusOr<std::unique_ptr<GpuDevice>> OpenOne(const Options& options, const ClFacts& facts);
   Status CheckInPlace(HostAccess& access);
   // Sets the second number in `buffer` to the first plus one.
@@ -72,7 +73,7 @@ class GpuDevice {
   const Staging::Kind staging_kind_;
   GpuLimits limits_;
   ClContext context_;
-  ClQueue queue_;
+  CommandQueue queue_;
   ProgramCache programs_;
   HostAccess host_access_;
   GpuConstants constants_;

@@ -41,22 +41,22 @@ ClMem HostAccess::Wrap(std::byte* data, int64_t size, bool writable) const {
 }
 
 // An Arm import may not be mapped: its driver maintains the caches around each kernel.
-Status HostAccess::Touch(cl_command_queue queue, cl_mem buffer, ByteRange range,
+Status HostAccess::Touch(CommandQueue& queue, cl_mem buffer, ByteRange range,
                          cl_map_flags flags) const {
   if (way_ != Way::kHostPointer || range.size() == 0) return {};
   cl_int code = CL_SUCCESS;
-  void* mapped = clEnqueueMapBuffer(queue, buffer, CL_FALSE, flags, range.begin, range.size(), 0,
-                                    nullptr, nullptr, &code);
+  void* mapped = clEnqueueMapBuffer(queue.get(), buffer, CL_FALSE, flags, range.begin, range.size(),
+                                    0, nullptr, queue.NewEvent(), &code);
   TD_RETURN_IF_ERROR(ClStatus("clEnqueueMapBuffer", code));
-  TD_CL(clEnqueueUnmapMemObject, queue, buffer, mapped, 0, nullptr, nullptr);
+  TD_CL(clEnqueueUnmapMemObject, queue.get(), buffer, mapped, 0, nullptr, queue.NewEvent());
   return {};
 }
 
-Status HostAccess::BeforeKernels(cl_command_queue queue, cl_mem buffer, ByteRange range) const {
+Status HostAccess::BeforeKernels(CommandQueue& queue, cl_mem buffer, ByteRange range) const {
   return Touch(queue, buffer, range, CL_MAP_WRITE);
 }
 
-Status HostAccess::AfterKernels(cl_command_queue queue, cl_mem buffer, ByteRange range) const {
+Status HostAccess::AfterKernels(CommandQueue& queue, cl_mem buffer, ByteRange range) const {
   return Touch(queue, buffer, range, CL_MAP_READ);
 }
 

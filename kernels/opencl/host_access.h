@@ -12,6 +12,7 @@
 #include "core/status.h"
 #include "core/tensor_info.h"
 #include "kernels/opencl/api.h"
+#include "kernels/opencl/command_queue.h"
 #include "kernels/opencl/discovery.h"
 
 namespace tensord {
@@ -38,8 +39,8 @@ class HostAccess {
   ClMem Wrap(std::byte* data, int64_t size, bool writable) const;
   // Enqueue what the specification asks for between the host's writes and a kernel's reads, and
   // between a kernel's writes and the host's reads.
-  Status BeforeKernels(cl_command_queue queue, cl_mem buffer, ByteRange range) const;
-  Status AfterKernels(cl_command_queue queue, cl_mem buffer, ByteRange range) const;
+  Status BeforeKernels(CommandQueue& queue, cl_mem buffer, ByteRange range) const;
+  Status AfterKernels(CommandQueue& queue, cl_mem buffer, ByteRange range) const;
 
   // Lets go of memory that nobody else holds. Returns whether any is still held.
   bool Sweep();
@@ -51,7 +52,7 @@ class HostAccess {
     ClMem buffer;  // Released before the memory.
   };
 
-  Status Touch(cl_command_queue queue, cl_mem buffer, ByteRange range, cl_map_flags flags) const;
+  Status Touch(CommandQueue& queue, cl_mem buffer, ByteRange range, cl_map_flags flags) const;
 
   cl_context context_;
   int64_t max_allocation_;

@@ -89,7 +89,7 @@ GpuRun::~GpuRun() {
 StatusOr<bool> GpuRun::Advance(std::chrono::nanoseconds slice) {
   StatusOr<bool> done = Work(slice);
   if (!done.ok()) {
-    clFinish(device_.queue());
+    (void)device_.queue().Finish();
     frame_.reset();  // Its state is unknown.
   }
   TD_RETURN_IF_ERROR(Admit(OutputGate::Writer::kNobody));
@@ -110,7 +110,7 @@ StatusOr<bool> GpuRun::Work(std::chrono::nanoseconds slice) {
   if (phase_ == Phase::kUpload) {
     TD_ASSIGN_OR_RETURN(const bool uploaded, Upload(until));
     if (!uploaded) {
-      TD_CL(clFinish, device_.queue());
+      TD_RETURN_IF_ERROR(device_.queue().Finish());
       return false;
     }
     TD_RETURN_IF_ERROR(Synchronize(true));
@@ -123,7 +123,7 @@ StatusOr<bool> GpuRun::Work(std::chrono::nanoseconds slice) {
                         Launch(slice, std::max(Ratio(until - start, slice), 0.5)));
     if (!launched) return false;
     TD_RETURN_IF_ERROR(Synchronize(false));
-    TD_CL(clFinish, device_.queue());
+    TD_RETURN_IF_ERROR(device_.queue().Finish());
     sequence_.set_overran(Clock::now() - start > slice);
     enter(Phase::kDownload);
   }
@@ -189,7 +189,7 @@ StatusOr<bool> GpuRun::Upload(Clock::time_point until) {
       const int64_t at = copy.staged_at + piece.origin()[1];
       if (direct) {
         TD_RETURN_IF_ERROR(frame_->inputs.Write(at, copy.host + piece.origin()[0], piece.size()));
-        TD_CL(clFinish, device_.queue());
+        TD_RETURN_IF_ERROR(device_.queue().Finish());
       } else {
         const bool large = copy.window.size() * copy.size >= kSendBytes;
         if (large && copy.is_span) {
@@ -199,7 +199,7 @@ StatusOr<bool> GpuRun::Upload(Clock::time_point until) {
         }
         if (!large) continue;
         TD_RETURN_IF_ERROR(frame_->inputs.Send(at + piece.size() * copy.size));
-        TD_CL(clFlush, device_.queue());
+        TD_CL(clFlush, device_.queue().get());
       }
       if (Clock::now() > until) return false;
     }
@@ -279,7 +279,7 @@ StatusOr<bool> GpuRun::Launch(std::chrono::nanoseconds slice, double room) {
     TD_RETURN_IF_ERROR(Enqueue(launch, part_ + groups));
     // Some drivers start nothing until they are told to.
     if (used++ % kLaunchesPerFlush == 0 && item_ + kLaunchesPerFlush < launches.size())
-      TD_CL(clFlush, device_.queue());
+      TD_CL(clFlush, device_.queue().get());
     filled += std::max(each * static_cast<double>(groups), kLeastShare);
     part_ += groups;
     if (groups < rest) break;
@@ -288,7 +288,7 @@ StatusOr<bool> GpuRun::Launch(std::chrono::nanoseconds slice, double room) {
   }
   const bool done = item_ == launches.size();
   if (done && filled < kWorthTiming && !sequence_.overran()) return true;
-  TD_CL(clFinish, device_.queue());
+  TD_RETURN_IF_ERROR(device_.queue().Finish());
   Learn(launches.subspan(first, used), filled, Ratio(Clock::now() - start, slice));
   return done;
 }

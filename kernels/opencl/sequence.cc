@@ -48,12 +48,10 @@ Status Warm(const GpuDevice& device, const GpuLaunch& plan, cl_program program) 
   GpuSequence::Launch launch = {.plan = plan};
   TD_RETURN_IF_ERROR(Instantiate(device, program, launch));
   if (MaxGroupSize(device, launch) < plan.group_size) return {};
-  TD_ASSIGN_OR_RETURN(
-      const ClQueue queue,
-      TD_CL_CREATE(ClQueue, clCreateCommandQueue, device.context(), device.facts().device, 0));
-  TD_RETURN_IF_ERROR(
-      launch.Enqueue(queue.get(), std::vector<GpuBinding>(plan.operands.size()), 0, 0, 1));
-  return ClStatus("clFinish", clFinish(queue.get()));
+  TD_ASSIGN_OR_RETURN(CommandQueue queue,
+                      CommandQueue::Create(device.context(), device.facts().device));
+  TD_RETURN_IF_ERROR(launch.Enqueue(queue, std::vector<GpuBinding>(plan.operands.size()), 0, 0, 1));
+  return queue.Finish();
 }
 
 StatusOr<GpuPlan> PlanStep(const Sequence& sequence, const Step& step,
@@ -65,7 +63,7 @@ StatusOr<GpuPlan> PlanStep(const Sequence& sequence, const Step& step,
 
 }  // namespace
 
-Status GpuSequence::Launch::Enqueue(cl_command_queue queue, std::span<const GpuBinding> bindings,
+Status GpuSequence::Launch::Enqueue(CommandQueue& queue, std::span<const GpuBinding> bindings,
                                     int64_t first, int64_t end, int64_t members) const {
   cl_uint index = 0;
   cl_int code = CL_SUCCESS;
@@ -89,8 +87,8 @@ Status GpuSequence::Launch::Enqueue(cl_command_queue queue, std::span<const GpuB
   const size_t local[] = {static_cast<size_t>(plan.group_size), 1, 1};
   const size_t global[] = {local[0] * CeilDiv(groups, height), static_cast<size_t>(height),
                            static_cast<size_t>(members)};
-  TD_CL(clEnqueueNDRangeKernel, queue, kernel.get(), 3, nullptr, global, local, 0, nullptr,
-        nullptr);
+  TD_CL(clEnqueueNDRangeKernel, queue.get(), kernel.get(), 3, nullptr, global, local, 0, nullptr,
+        queue.NewEvent());
   return {};
 }
 

@@ -10,6 +10,7 @@
 
 #include "core/status.h"
 #include "kernels/opencl/api.h"
+#include "kernels/opencl/command_queue.h"
 #include "kernels/opencl/device.h"
 #include "kernels/opencl/plan.h"
 #include "kernels/sequence.h"
@@ -33,7 +34,7 @@ class GpuSequence {
 
   struct Launch {
     // Enqueues groups [first, end) for `members` members of a batch.
-    Status Enqueue(cl_command_queue queue, std::span<const GpuBinding> bindings, int64_t first,
+    Status Enqueue(CommandQueue& queue, std::span<const GpuBinding> bindings, int64_t first,
                    int64_t end, int64_t members) const;
 
     GpuLaunch plan;

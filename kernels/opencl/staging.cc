@@ -14,7 +14,7 @@ Status Staging::Reserve(int64_t bytes, int64_t most) {
                  "the run needs an OpenCL buffer of %d bytes; the device allows %d", bytes, most);
   }
   if (bytes > capacity_) {
-    Unmap();
+    Unmap(nullptr);
     device_.reset();
     twin_.reset();
     capacity_ = 0;
@@ -37,40 +37,44 @@ Status Staging::Reserve(int64_t bytes, int64_t most) {
 Status Staging::Map(cl_bool blocking) {
   if (host_ != nullptr || mappable() == nullptr || capacity_ == 0) return {};
   cl_int code = CL_SUCCESS;
-  host_ = static_cast<std::byte*>(clEnqueueMapBuffer(queue_, mappable(), blocking,
+  host_ = static_cast<std::byte*>(clEnqueueMapBuffer(queue_.get(), mappable(), blocking,
                                                      CL_MAP_READ | CL_MAP_WRITE, 0, capacity_, 0,
-                                                     nullptr, nullptr, &code));
-  return ClStatus("clEnqueueMapBuffer", code);
+                                                     nullptr, queue_.NewEvent(), &code));
+  TD_RETURN_IF_ERROR(ClStatus("clEnqueueMapBuffer", code));
+  return blocking == CL_TRUE ? queue_.Finish() : Status();
 }
 
-cl_int Staging::Unmap() {
+cl_int Staging::Unmap(cl_event* event) {
   if (host_ == nullptr) return CL_SUCCESS;
-  return clEnqueueUnmapMemObject(queue_, mappable(), std::exchange(host_, nullptr), 0, nullptr,
-                                 nullptr);
+  return clEnqueueUnmapMemObject(queue_.get(), mappable(), std::exchange(host_, nullptr), 0,
+                                 nullptr, event);
 }
 
 Status Staging::Send(int64_t end) {
   if (kind_ != Kind::kPinnedTwin || end <= sent_) return {};
   const int64_t begin = std::exchange(sent_, end);
-  TD_CL(clEnqueueWriteBuffer, queue_, buffer(), CL_FALSE, begin, end - begin, host_ + begin, 0,
-        nullptr, nullptr);
+  TD_CL(clEnqueueWriteBuffer, queue_.get(), buffer(), CL_FALSE, begin, end - begin, host_ + begin,
+        0, nullptr, queue_.NewEvent());
   return {};
 }
 
 Status Staging::Write(int64_t offset, const std::byte* from, int64_t size) {
   TD_RETURN_IF_ERROR(Send(offset));
   sent_ = offset + size;
-  TD_CL(clEnqueueWriteBuffer, queue_, buffer(), CL_FALSE, offset, size, from, 0, nullptr, nullptr);
+  TD_CL(clEnqueueWriteBuffer, queue_.get(), buffer(), CL_FALSE, offset, size, from, 0, nullptr,
+        queue_.NewEvent());
   return {};
 }
 
 Status Staging::GiveToDevice() {
-  return kind_ == Kind::kMapped ? ClStatus("clEnqueueUnmapMemObject", Unmap()) : Status();
+  return kind_ == Kind::kMapped ? ClStatus("clEnqueueUnmapMemObject", Unmap(queue_.NewEvent()))
+                                : Status();
 }
 
 Status Staging::GiveToHost(int64_t end) {
   if (kind_ == Kind::kPinnedTwin && end > 0) {
-    TD_CL(clEnqueueReadBuffer, queue_, buffer(), CL_FALSE, 0, end, host_, 0, nullptr, nullptr);
+    TD_CL(clEnqueueReadBuffer, queue_.get(), buffer(), CL_FALSE, 0, end, host_, 0, nullptr,
+          queue_.NewEvent());
   }
   return Map(CL_FALSE);
 }

@@ -6,6 +6,7 @@
 
 #include "core/status.h"
 #include "kernels/opencl/api.h"
+#include "kernels/opencl/command_queue.h"
 
 namespace tensord {
 
@@ -16,11 +17,11 @@ class Staging {
  public:
   enum class Kind : uint8_t { kDeviceOnly, kMapped, kPinnedTwin };
 
-  Staging(cl_context context, cl_command_queue queue, Kind kind)
+  Staging(cl_context context, CommandQueue& queue, Kind kind)
       : context_(context), queue_(queue), kind_(kind) {}
   Staging(const Staging&) = delete;
   Staging& operator=(const Staging&) = delete;
-  ~Staging() { Unmap(); }
+  ~Staging() { Unmap(nullptr); }
 
   // Makes room, and gives the buffer to the host. Growing loses the content. `most` is the
   // device's limit for one buffer.
@@ -42,11 +43,11 @@ class Staging {
 
  private:
   Status Map(cl_bool blocking);
-  cl_int Unmap();
+  cl_int Unmap(cl_event* event);
   cl_mem mappable() const { return kind_ == Kind::kMapped ? device_.get() : twin_.get(); }
 
   cl_context context_;
-  cl_command_queue queue_;
+  CommandQueue& queue_;
   Kind kind_;
   int64_t capacity_ = 0;
   int64_t sent_ = 0;

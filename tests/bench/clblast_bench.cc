@@ -65,7 +65,7 @@ void Check(clblast::StatusCode code) { ClStatus("CLBlast", static_cast<cl_int>(c
 
 class Bench {
  public:
-  explicit Bench(GpuDevice& device) : device_(device), queue_(device.queue()) {}
+  explicit Bench(GpuDevice& device) : device_(device), queue_(device.queue().get()) {}
 
   void PrintRow(const Layer& layer, int64_t batch) {
     std::string kernel;

@@ -29,7 +29,7 @@ Contender Resident(const BenchCase& bench) {
   const std::vector buffers = {
       NewBuffer(bench.sequence.values[0].total_size(), CL_MEM_COPY_HOST_PTR, bench.input()),
       NewBuffer(bench.sequence.values[1].total_size()), NewBuffer(plan->layout().size)};
-  return [=, queue = device.queue()] {
+  return [=, queue = device.queue().get()] {
     for (const GpuSequence::Launch& launch : plan->launches()) {
       std::vector<GpuBinding> bindings;
       for (const GpuOperand& operand : launch.plan.operands)
@@ -44,7 +44,7 @@ Contender Resident(const BenchCase& bench) {
 
 Contender OnGpu(const BenchCase& bench, const std::string& what) {
   if (what == "resident") return Resident(bench);
-  cl_command_queue queue = TheDevice().queue();
+  cl_command_queue queue = TheDevice().queue().get();
   const int64_t size = bench.sequence.values[0].total_size();
   const std::shared_ptr<_cl_mem> target = NewBuffer(size);
   if (what == "device_copy") {

@@ -9,6 +9,7 @@
 //   build         they fail to build
 //   memory        large buffers cannot be made
 //   lost          launches fail
+//   late_launch, late_transfer: they are accepted, then fail, and only their events say so
 //   hang          waiting for a launch never ends
 //   crash, exit, overflow: a launch ends the process
 #include <CL/cl_ext.h>
@@ -20,6 +21,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <map>
 #include <mutex>
 #include <set>
 #include <string>
@@ -34,6 +36,7 @@ cl_icd_dispatch dispatch = {};
 thread_local bool stuck = false;  // Whether this thread has made a launch that hangs.
 std::mutex mutex;
 std::set<cl_mem> imported;
+std::map<cl_event, cl_command_type> failed;
 
 bool Has(const char* mode) {
   const char* modes = std::getenv("TENSORD_TEST_LAYER");
@@ -103,6 +106,39 @@ auto NotOnImports(cl_command_queue queue, cl_mem buffer, Args... args)
   return (real->*kCall)(queue, buffer, args...);
 }
 
+cl_int FailLate(cl_command_queue queue, cl_command_type type, cl_event* event) {
+  if (event == nullptr) return CL_SUCCESS;
+  const cl_int code = real->clEnqueueMarkerWithWaitList(queue, 0, nullptr, event);
+  const std::lock_guard lock(mutex);
+  failed[*event] = type;
+  return code;
+}
+
+cl_int GetEventInfo(cl_event event, cl_event_info name, size_t room, void* to, size_t* size_out) {
+  constexpr cl_int kFailure = CL_OUT_OF_RESOURCES;
+  if (const std::lock_guard lock(mutex); failed.contains(event)) {
+    if (name == CL_EVENT_COMMAND_EXECUTION_STATUS)
+      return Answer(&kFailure, sizeof(kFailure), room, to, size_out);
+    if (name == CL_EVENT_COMMAND_TYPE)
+      return Answer(&failed[event], sizeof(cl_command_type), room, to, size_out);
+  }
+  return real->clGetEventInfo(event, name, room, to, size_out);
+}
+
+cl_int ReleaseEvent(cl_event event) {
+  const std::lock_guard lock(mutex);
+  failed.erase(event);
+  return real->clReleaseEvent(event);
+}
+
+cl_int Unmap(cl_command_queue queue, cl_mem buffer, void* mapped, cl_uint count,
+             const cl_event* after, cl_event* event) {
+  if (!Suffers("late_transfer"))
+    return real->clEnqueueUnmapMemObject(queue, buffer, mapped, count, after, event);
+  real->clEnqueueUnmapMemObject(queue, buffer, mapped, count, after, nullptr);
+  return FailLate(queue, CL_COMMAND_UNMAP_MEM_OBJECT, event);
+}
+
 cl_int BuildProgram(cl_program program, cl_uint count, const cl_device_id* devices,
                     const char* options, void (*notify)(cl_program, void*), void* data) {
   const bool reduction = std::strstr(options, "-DKERNEL_") != nullptr;
@@ -123,16 +159,18 @@ cl_int Recurse(int64_t depth) {
   return depth == INT64_MAX ? 0 : Recurse(depth + 1) + frame[0];
 }
 
-template <typename... Args>
 cl_int Launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const size_t* offset,
-              const size_t* global, const size_t* local, Args... args) {
+              const size_t* global, const size_t* local, cl_uint count, const cl_event* after,
+              cl_event* event) {
+  if (Suffers("late_launch")) return FailLate(queue, CL_COMMAND_NDRANGE_KERNEL, event);
   if (Suffers("lost")) return CL_OUT_OF_RESOURCES;
   stuck = stuck || Suffers("hang");
   if (Suffers("overflow")) return Recurse(0);
   if (Suffers("crash")) std::raise(SIGSEGV);
   if (Suffers("exit")) std::exit(3);
   if (Has("small_groups") && local[0] > kSmallGroup) return CL_INVALID_WORK_GROUP_SIZE;
-  return real->clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, args...);
+  return real->clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, count,
+                                      after, event);
 }
 
 cl_int Finish(cl_command_queue queue) {
@@ -168,6 +206,9 @@ extern "C" cl_int clInitLayer(cl_uint entries, const cl_icd_dispatch* target, cl
   dispatch.clBuildProgram = BuildProgram;
   dispatch.clGetKernelWorkGroupInfo = GetKernelWorkGroupInfo;
   dispatch.clEnqueueNDRangeKernel = Launch;
+  dispatch.clEnqueueUnmapMemObject = Unmap;
+  dispatch.clGetEventInfo = GetEventInfo;
+  dispatch.clReleaseEvent = ReleaseEvent;
   dispatch.clFinish = Finish;
   dispatch.clSetKernelArg = SetArgument;
   *layer = &dispatch;

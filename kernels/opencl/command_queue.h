@@ -1,0 +1,37 @@
+#ifndef TENSORD_KERNELS_OPENCL_COMMAND_QUEUE_H_
+#define TENSORD_KERNELS_OPENCL_COMMAND_QUEUE_H_
+
+#include <vector>
+
+#include "core/status.h"
+#include "kernels/opencl/api.h"
+
+namespace tensord {
+
+// An in-order queue that knows whether its commands succeeded. A command can fail after it has been
+// enqueued, and only its event says so: clFinish need not. Used by one thread at a time.
+class CommandQueue {
+ public:
+  static StatusOr<CommandQueue> Create(cl_context context, cl_device_id device);
+
+  CommandQueue(CommandQueue&&) = default;
+  CommandQueue& operator=(CommandQueue&&) = delete;
+  ~CommandQueue();
+
+  cl_command_queue get() const { return queue_.get(); }
+  // The `event` argument for the next command.
+  cl_event* NewEvent() { return &events_.emplace_back(nullptr); }
+  // Waits for all commands, and returns the first failure among those since the last call.
+  Status Finish();
+
+ private:
+  explicit CommandQueue(ClQueue queue) : queue_(std::move(queue)) {}
+  void ReleaseEvents();
+
+  ClQueue queue_;
+  std::vector<cl_event> events_;  // Null where a command was refused.
+};
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_OPENCL_COMMAND_QUEUE_H_
