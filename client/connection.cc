@@ -83,7 +83,7 @@ StatusOr<std::shared_ptr<Link>> Connection::LiveLink(const Patience& patience) {
     return Status(StatusCode::kUnavailable,
                   "tensord has stopped, and the next one does not answer yet");
   TD_ASSIGN_OR_RETURN(std::shared_ptr<Link> fresh, opened);
-  if (fresh->session() == nullptr)
+  if (fresh->session() == nullptr && last->session() != nullptr)
     return Status(StatusCode::kUnavailable, "tensord's session socket has gone");
   const MutexLock lock(mutex_);
   link_ = fresh;

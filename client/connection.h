@@ -50,7 +50,8 @@ class Connection {
   // Whether a call on `link` that ended so did nothing, and may fare better with the next daemon.
   static bool MayRepeat(const Status& status, const Link* link) {
     return status.code() == StatusCode::kUnavailable ||
-           (status.code() == StatusCode::kNotFound && link != nullptr && link->ended());
+           (status.code() == StatusCode::kNotFound && link != nullptr &&
+            link->session() != nullptr && link->ended());
   }
 
   // Returns call(link), repeating it while the daemon is away.

@@ -3,6 +3,7 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 
+#include <atomic>
 #include <cstring>
 
 #include "absl/strings/ascii.h"
@@ -18,6 +19,8 @@ namespace {
 using Stub = v1::Tensord::Stub;
 
 constexpr std::chrono::nanoseconds kForever = std::chrono::nanoseconds::max();
+// Loading and planning wait for their share of the CPU, for memory and for the disk.
+constexpr std::chrono::minutes kPatienceWithWork{10};
 
 // A gRPC target is a URI.
 std::string UriOf(const Target& target) {
@@ -97,6 +100,7 @@ struct Rpc::Channel {
     const bool lost = (code == StatusCode::kUnavailable || code == StatusCode::kInternal ||
                        code == StatusCode::kUnknown || code == StatusCode::kCancelled) &&
                       !context.GetServerTrailingMetadata().contains(kAnsweredKey);
+    if (lost && code != StatusCode::kCancelled) broken = true;
     const Status result(lost ? if_lost : code, status.error_message());
     return lost || code == StatusCode::kUnavailable ? result.In("tensord at " + Quoted(name))
                                                     : result;
@@ -118,6 +122,7 @@ struct Rpc::Channel {
   std::string name;
   std::string token;
   std::unique_ptr<Stub> stub;
+  mutable std::atomic<bool> broken = false;
 };
 
 Rpc::Rpc(const Target& target) : channel_(new Channel{target.ToString(), target.token}) {
@@ -148,6 +153,8 @@ Rpc::Rpc(const Target& target) : channel_(new Channel{target.ToString(), target.
 
 Rpc::~Rpc() = default;
 
+bool Rpc::broken() const { return channel_->broken; }
+
 Status Rpc::Ping(std::chrono::nanoseconds patience) const {
   return channel_->Call(&Stub::Ping, v1::PingRequest(), patience).status();
 }
@@ -159,7 +166,7 @@ StatusOr<v1::ListOperatorsReply> Rpc::ListOperators() const {
 }
 
 StatusOr<v1::PrepareReply> Rpc::Prepare(const v1::PrepareRequest& request) const {
-  return channel_->Call(&Stub::Prepare, request);
+  return channel_->Call(&Stub::Prepare, request, kPatienceWithWork);
 }
 
 StatusOr<v1::PrepareReply> Rpc::PrepareStream(const v1::PrepareRequest& request,
@@ -174,13 +181,13 @@ StatusOr<v1::PrepareReply> Rpc::PrepareStream(const v1::PrepareRequest& request,
   return reply;
 }
 StatusOr<v1::PublishReply> Rpc::Publish(const v1::PublishRequest& request) const {
-  return channel_->Call(&Stub::Publish, request);
+  return channel_->Call(&Stub::Publish, request, kPatienceWithWork);
 }
 StatusOr<v1::ListModelsReply> Rpc::ListModels() const {
-  return channel_->Call(&Stub::ListModels, v1::ListModelsRequest());
+  return channel_->Call(&Stub::ListModels, v1::ListModelsRequest(), kPatienceWithWork);
 }
 StatusOr<v1::ValidateReply> Rpc::Validate(const v1::ValidateRequest& request) const {
-  return channel_->Call(&Stub::Validate, request);
+  return channel_->Call(&Stub::Validate, request, kPatienceWithWork);
 }
 
 StatusOr<v1::RunReply> Rpc::Run(const v1::RunRequest& request) const {

@@ -26,8 +26,12 @@ class Rpc {
   explicit Rpc(const Target& target);
   ~Rpc();
 
-  // For the calls that run nothing.
+  // For the calls that neither run, load nor plan anything.
   static constexpr std::chrono::seconds kPatience{30};
+
+  // Whether a call's answer has been lost. gRPC may then take seconds to notice that the daemon is
+  // back, where a new channel finds it at once.
+  bool broken() const;
 
   Status Ping(std::chrono::nanoseconds patience = kPatience) const;
   StatusOr<v1::InfoReply> Info() const;

@@ -110,7 +110,9 @@ StatusOr<int> Listeners::ListenTcp(const std::string& address) {
       setsockopt(fd.get(), level, option, &on, sizeof(on));
     };
     turn_on(SOL_SOCKET, SO_REUSEADDR);
-    turn_on(IPPROTO_TCP, TCP_NODELAY);  // Connections inherit it.
+    // Connections inherit these. The second finds an idle peer that has lost power.
+    turn_on(IPPROTO_TCP, TCP_NODELAY);
+    turn_on(SOL_SOCKET, SO_KEEPALIVE);
     if (!fd.valid() || bind(fd.get(), found->ai_addr, found->ai_addrlen) != 0 ||
         listen(fd.get(), SOMAXCONN) != 0) {
       // A name may have an address in a family that this machine lacks, or the same one twice.
