@@ -25,7 +25,8 @@ Status Attempt::Begin() {
   tag_ = connection_.NextTag();
   Session* session = link_->session();
   if (session == nullptr) return stop_ = std::stop_source(), Status();
-  TD_ASSIGN_OR_RETURN(binding_, link_->Bind(*work_.recipe, work_.inputs, work_.outputs));
+  TD_ASSIGN_OR_RETURN(
+      binding_, link_->Bind(*work_.recipe, work_.inputs, work_.outputs, work_.options.priority));
   given_outputs_ = work_.outputs.size();
   // Inputs first, so that an output which cannot fit beside them is never allocated.
   const auto use = [&](const Tensor& tensor, bool writes) -> Status {

@@ -82,11 +82,12 @@ StatusOr<bool> Link::Supply(const Graph& graph, int round, v1::Call& call) const
     if (round == 1) ToProto(graph, *call.mutable_definition());
     return round == 1;
   }
-  // A load balancer may send each call to another daemon. Preparing a different number of times in
+  // Where models do not fit together, another client's may push it out before it has run. And a
+  // load balancer may send each call to another daemon: preparing a different number of times in
   // each round breaks step with one that takes them in turn.
-  constexpr int kMostRounds = 5;
-  if (round > (session_ != nullptr ? 1 : kMostRounds)) return false;
-  for (int i = 0; i < round; ++i) {
+  constexpr int kMostRounds = 32;
+  if (round > kMostRounds || ended()) return false;
+  for (int i = 0; i < (session_ != nullptr ? 1 : 1 + (round - 1) % 5); ++i) {
     TD_ASSIGN_OR_RETURN(*call.mutable_program(), Prepare(graph));
   }
   return true;
@@ -123,7 +124,7 @@ std::optional<uint32_t> Link::TakeSlot() {
 }
 
 StatusOr<std::shared_ptr<const Binding>> Link::Bind(const Recipe& recipe, const Tensors& inputs,
-                                                    const Tensors& outputs) {
+                                                    const Tensors& outputs, Priority priority) {
   thread_local std::string key;  // Kept for its capacity.
   key.clear();
   AppendBytes(key, recipe.key, inputs.size());
@@ -136,6 +137,7 @@ StatusOr<std::shared_ptr<const Binding>> Link::Bind(const Recipe& recipe, const 
   }
 
   v1::ValidateRequest request;
+  request.set_priority(static_cast<v1::Priority>(priority));
   Describe(recipe, *request.mutable_call());
   for (const Tensor& input : inputs)
     ToProto(input.info(), *request.mutable_call()->add_inputs()->mutable_info());

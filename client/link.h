@@ -35,7 +35,7 @@ struct Binding {
 };
 
 // All that ends with one daemon: the channel, the session, the ring and what is bound to its slots.
-// A link to a remote daemon has only the channel, and never ends. Thread-safe.
+// A link to a remote daemon has only the channel, and ends when that breaks. Thread-safe.
 class Link {
  public:
   // `on_ready` is as in RingClient::Attach. DeadlineExceeded if the daemon is silent for
@@ -48,7 +48,7 @@ class Link {
   // Both are null for a remote daemon.
   Session* session() const { return session_.get(); }
   RingClient* ring() const { return ring_.get(); }
-  bool ended() const { return session_ != nullptr && session_->closed(); }
+  bool ended() const { return session_ != nullptr ? session_->closed() : rpc_.broken(); }
 
   StatusOr<std::string> Prepare(const Graph& graph) const;
   // Sets the work and the session.
@@ -57,7 +57,8 @@ class Link {
                                              v1::ValidateRequest request) const;
   // Asks the daemon only the first time. The binding must not outlive this.
   StatusOr<std::shared_ptr<const Binding>> Bind(const Recipe& recipe, const Tensors& inputs,
-                                                const Tensors& outputs);
+                                                const Tensors& outputs,
+                                                Priority priority = Priority::kNormal);
   // The next Bind of the same call asks the daemon again.
   void Forget(const Binding& binding);
 

@@ -9,7 +9,7 @@ namespace tensord::internal {
 namespace {
 
 // For one run, while the daemon keeps dropping its plan.
-constexpr int kMostBindings = 8;
+constexpr int kMostBindings = 64;
 
 // The daemon never sees these tensors themselves, so it cannot check them.
 Status CheckUnshared(const Tensor& tensor, bool input) {

@@ -66,7 +66,7 @@ std::string StatusLine(const GpuExecutor::Report& gpu) {
 
 // Feeds the watchdog while all goes well. Returns at a stop signal.
 void Watch(const sigset_t& stop_signals, ServiceManager& manager, Engine& engine,
-           LocalServer& local) {
+           LocalServer& local, const std::function<void()>& each_second) {
   const std::chrono::nanoseconds wanted = manager.watchdog_period();
   const timespec period = wanted > 0s && wanted < 1s ? timespec{0, wanted.count()} : timespec{1, 0};
   int64_t sessions = 0;
@@ -74,6 +74,7 @@ void Watch(const sigset_t& stop_signals, ServiceManager& manager, Engine& engine
     const bool responsive = local.Responsive();
     if (engine.scheduler().Progressing() && responsive) ServiceManager::FeedWatchdog();
     manager.SetStatus(StatusLine(engine.scheduler().gpu().report({})));
+    each_second();
     // glibc would keep the memory of clients that have gone.
     const int64_t now = engine.sessions();
     sessions = std::max(sessions, now);
@@ -124,11 +125,13 @@ Status Serve(DaemonOptions& options) {
     Log(Severity::kWarning, "kernels will be compiled at each start: " + cache.message());
   ServiceManager::SayReady();
 
-  Watch(stop_signals, manager, engine, *local);
+  Watch(stop_signals, manager, engine, *local,
+        [&] { grpc->DropSilentPeers(options.silence_timeout); });
   Log(Severity::kInfo, "draining");
   ServiceManager::SayStopping();
   local->StopAccepting();
   grpc->MarkDraining();
+  engine.model_store().StopRestoring();
   if (!engine.scheduler().Drain(std::chrono::steady_clock::now() + kDrainTime)) {
     Log(Severity::kWarning, "the OpenCL driver is still busy; exiting without it");
     ClearCrashRecord(crash_record);

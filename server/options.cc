@@ -9,6 +9,7 @@
 #include "core/errors.h"
 #include "core/files.h"
 #include "core/text.h"
+#include "kernels/digest.h"
 #include "proto/host_port.h"
 #include "proto/unix_socket.h"
 #include "server/base/log.h"
@@ -24,6 +25,7 @@ struct Settings {
   DaemonOptions& options;
   Access::Options access;
   std::string cache_dir;
+  std::optional<std::string> state_dir;
   std::string opencl_device;
   bool insecure_listen = false;
   bool insecure_metrics = false;
@@ -38,6 +40,22 @@ std::string DefaultCacheDirectory() {
     if (value != nullptr && *value != '\0') return std::string(value) + suffix;
   }
   return "";
+}
+
+// Daemons on different sockets must not find each other's models.
+std::filesystem::path DefaultStateDirectory(const std::string& socket) {
+  const auto value_of = [](const char* variable) {
+    const char* value = std::getenv(variable);
+    return std::filesystem::path(value != nullptr ? value : "");
+  };
+  // systemd sets it, for a unit with StateDirectory=.
+  if (!value_of("STATE_DIRECTORY").empty()) return value_of("STATE_DIRECTORY");
+  std::filesystem::path home = value_of("XDG_STATE_HOME");
+  if (home.empty() && value_of("HOME").empty()) return {};
+  if (home.empty()) home = value_of("HOME") / ".local/state";
+  std::error_code ignored;
+  const std::string whole = std::filesystem::absolute(socket, ignored).lexically_normal();
+  return home / "tensord" / Digest({whole}).substr(0, 16);
 }
 
 // A whole number, perhaps with K, M or G for a power of 1024. Stricter than CLI11, which reads 010
@@ -102,7 +120,13 @@ void AddSettings(CLI::App& app, Settings& settings) {
     return text.empty() ? "" : HostPort::Parse(text).status().message();
   };
   add("--socket", options.socket, "PATH", "The Unix socket. PATH.shm and PATH.lock go beside it.");
-  add("--cache-dir", settings.cache_dir, "DIR", "Where compiled kernels and timings are kept.");
+  add("--cache-dir", settings.cache_dir, "DIR",
+      "Where compiled kernels, timings and idle weights are kept.");
+  app.add_option_function<std::string>(
+         "--state-dir", [&settings](const std::string& path) { settings.state_dir = path; },
+         "Where published models are kept. Default: $STATE_DIRECTORY, or else a folder for the "
+         "socket in ~/.local/state/tensord.")
+      ->type_name("DIR");
   AddAmount(app, "--threads", scheduler.policy.threads, "CPU workers.", 1024);
   AddAmount(app, "--max-batch", scheduler.policy.max_batch, "The most runs in a batch.", 1024);
   add("--realtime-group", settings.access.realtime_group, "GROUP",
@@ -123,6 +147,9 @@ void AddSettings(CLI::App& app, Settings& settings) {
       "Admit remote clients with one of these tokens: on each line, one and perhaps a name.");
   app.add_flag("--insecure-listen", settings.insecure_listen,
                "Allow --listen beyond loopback without TLS and credentials.");
+  AddSeconds(
+      app, "--silence-timeout", options.silence_timeout,
+      "When to close a connection that has made no call. A stream may stall 3 times as long.");
   add("--metrics", options.metrics, "HOST:PORT", "Serve /metrics to Prometheus.")
       ->check(is_address);
   app.add_flag("--insecure-metrics", settings.insecure_metrics,
@@ -210,6 +237,10 @@ Status Resolve(const Settings& settings) {
     engine.scheduler.gpu.device.cache_directory = engine.cache_directory / "opencl";
     engine.scheduler.costs_file = engine.cache_directory / "costs";
   }
+  const std::filesystem::path state = settings.state_dir
+                                          ? std::filesystem::path(*settings.state_dir)
+                                          : DefaultStateDirectory(settings.options.socket);
+  if (!state.empty()) engine.model_directory = state / "models";
   TD_ASSIGN_OR_RETURN(settings.options.access, Access::Load(settings.access));
   return CheckNetwork(settings);
 }

@@ -14,6 +14,7 @@ struct DaemonOptions {
   std::string socket;
   std::string listen;
   std::string metrics;
+  Duration silence_timeout = std::chrono::seconds(20);
   Access access;
   Engine::Options engine;
 };

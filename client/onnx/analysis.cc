@@ -30,6 +30,13 @@ class CountFinder {
     if (sets_attribute || std::ranges::any_of(node.inputs, is_counted)) {
       const std::optional<Rows> rows = sets_attribute ? std::nullopt : Carry(node);
       if (!rows) return counts.refused.push_back(node.outputs[0]);
+      constexpr std::string_view kMoves[] = {"cast",   "concat", "copy",  "expand_dims",
+                                             "gather", "slice",  "split", "squeeze"};
+      const auto is_computed = [&](const std::string& name) { return computed_.contains(name); };
+      if (node.op == "gather" && is_computed(node.inputs[1]))
+        counts.gathered_blindly.insert(node.outputs[0]);
+      if (std::ranges::count(kMoves, node.op) == 0 || std::ranges::any_of(node.inputs, is_computed))
+        computed_.insert(node.outputs.begin(), node.outputs.end());
       for (const std::string& output : node.outputs)
         counts.of[output] = (rows_[output] = *rows).count;
     } else if (node.op == "nms") {
@@ -115,6 +122,7 @@ class CountFinder {
 
   std::map<std::string, const TensorInfo*> constants_;
   std::map<std::string, Rows> rows_;
+  Names computed_;  // Rows that were not only moved.
 };
 
 // A result of `shape`, or some of one. Its values may be kDynamic.

@@ -3,6 +3,7 @@
 #define TENSORD_CLIENT_ONNX_ANALYSIS_H_
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,9 @@ struct Counts {
   std::map<std::string, std::string> of;
   // An output of each node that needs the true number of rows.
   std::vector<std::string> refused;
+  // The outputs of the gathers whose indices were computed from rows. The rows past the count are
+  // -1, which is in range, but what is computed from them may not be.
+  std::set<std::string> gathered_blindly;
 };
 Counts FindCounts(const Graph& graph);
 

@@ -29,10 +29,11 @@ Values GatherNd(Node& n, Builder& b, const char* op) {
   const Value extents = b.Op("slice", {inner}, {{"starts", Ints{0}}}, {{"ends", depth}});
   const Value rest = b.Op("slice", {inner}, {{"ends", Ints{kMaxRank}}}, {{"starts", depth}});
 
+  const Value checked = b.Op("check_indices", {indices}, {}, {{"extents", extents}});
   const Value later = b.With("greater", Diagonals(b, depth, depth), 0);
   const Value strides =
       b.Op("prod", {b.Op("select", {later, extents, b.List({1})})}, {{"axis", Ints{1}}});
-  Value positions = b.Op("sum", {b.Op("multiply", {FromTheEnd(b, indices, extents), strides})},
+  Value positions = b.Op("sum", {b.Op("multiply", {FromTheEnd(b, checked, extents), strides})},
                          {{"axis", Ints{-1}}});
   Value rows = Product(b, extents);
   if (batch_axes > 0) {

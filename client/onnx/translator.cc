@@ -203,6 +203,8 @@ Values Translator::TranslateNode(const onnx::NodeProto& node, const Scope& scope
   view.Ignore({"consumed_inputs"});  // A hint of the first opsets.
   Values outputs = converter->convert(view, builder_, converter->op);
   view.RefuseUnread();
+  for (Graph::Node& added : std::span(builder_.graph().nodes).subspan(nodes_before))
+    added.name = node.op_type() + " " + Quoted(name);
   Spend(kNodeWork * static_cast<int64_t>(builder_.graph().nodes.size() - nodes_before));
   return outputs;
 }

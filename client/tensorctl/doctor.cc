@@ -128,6 +128,13 @@ class Doctor {
                   info.cache_error(),
               {"# Make room there, or set cache-dir to a folder that the daemon may write."});
     }
+    if (!info.weight_shortage().empty()) {
+      Problem(
+          info.weight_shortage(),
+          {"# Raise that setting if the board has the memory, or use fewer or smaller models."});
+    }
+    for (const std::string& lost : info.lost_models())
+      Problem(lost, {"tensorctl load NAME FILE  # Or: tensorctl unload NAME"});
     ExamineOpenCl(info.opencl());
   }
 

@@ -50,6 +50,7 @@ struct DeviceRow {
 struct Screen {
   std::vector<DeviceRow> devices;
   std::vector<ClientRow> clients;  // The busiest first.
+  std::string weight_shortage;
 };
 
 double Ratio(double a, double b) { return b > 0 ? a / b : 0; }
@@ -87,6 +88,8 @@ Screen Compare(const Sample& before, const Sample& now) {
   Screen screen = {
       {device("cpu", absl::StrFormat("%.0f threads", threads), threads),
        device("gpu", opencl.state() == "ready" ? opencl.device() : opencl.state(), 1)}};
+
+  screen.weight_shortage = now.info.weight_shortage();
 
   std::map<uint64_t, Counts> earlier;
   for (const Counts& client : before.stats.clients()) earlier[client.serial()] = client;
@@ -131,13 +134,13 @@ void PrintJson(const Screen& screen) {
         row.in_flight, row.errors, row.runs_per_s, row.cpu, row.gpu, row.batch, row.p50_us,
         row.p99_us);
   };
-  absl::PrintF("{\"devices\": {%s}, \"clients\": [%s]}\n",
+  absl::PrintF("{\"devices\": {%s}, \"clients\": [%s], \"weight_shortage\": %s}\n",
                absl::StrJoin(screen.devices, ", ", device),
-               absl::StrJoin(screen.clients, ", ", client));
+               absl::StrJoin(screen.clients, ", ", client), JsonString(screen.weight_shortage));
 }
 
 void PrintTable(const Screen& screen, bool live) {
-  constexpr int kOtherLines = 7;
+  constexpr int kOtherLines = 10;
   winsize terminal = {};
   if (live) {
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal);
@@ -147,6 +150,7 @@ void PrintTable(const Screen& screen, bool live) {
   for (const DeviceRow& row : screen.devices)
     PrintLine("%-6s %6.1f %7d %9.0f %6.1f  %s", row.name, row.load, row.queued, row.runs_per_s,
               row.batch, row.state);
+  if (!screen.weight_shortage.empty()) PrintLine("warning: %s", screen.weight_shortage);
   absl::PrintF("\n%7s %-8s %8s %5s %5s %5s %5s %9s %9s %4s %s\n", "PID", "USER", "RUNS/S", "QUEUE",
                "CPU%", "GPU%", "BATCH", "P50", "P99", "ERR", "CLIENT");
   const int64_t room = terminal.ws_row > kOtherLines ? terminal.ws_row - kOtherLines : INT64_MAX;

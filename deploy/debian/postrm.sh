@@ -2,7 +2,7 @@
 set -e
 if [ "$1" = purge ]; then
   deb-systemd-helper purge tensord.socket tensord.service >/dev/null || true
-  rm -rf /var/cache/tensord
+  rm -rf /var/cache/tensord /var/lib/tensord
   rm -f /etc/systemd/system/tensord.service.wants/tensord-model@*.service
   rmdir /etc/systemd/system/tensord.service.wants 2>/dev/null || true
   rm -f /etc/tensord/server.crt /etc/tensord/server.key /etc/tensord/tokens

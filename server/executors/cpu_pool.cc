@@ -3,14 +3,28 @@
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <chrono>
+#include <utility>
 
 #include "core/spin.h"
 
 namespace tensord {
+namespace {
+
+constexpr int kUrgentNice = -15;
+
+struct Niceness {
+  int usual = kUrgentNice;
+  bool raised = false;
+};
+// Linux keeps a nice value for each thread.
+thread_local Niceness niceness;
+
+}  // namespace
 
 CpuPool::CpuPool(int threads, const Topology& topology, std::function<bool(int)> work)
     : work_(std::move(work)), workers_(threads) {
@@ -37,7 +51,13 @@ void CpuPool::Wake(int index) {
     syscall(SYS_futex, &state, FUTEX_WAKE_PRIVATE, 1, nullptr, nullptr, 0);
 }
 
+void CpuPool::SetUrgent(bool urgent) {
+  if (niceness.usual <= kUrgentNice || std::exchange(niceness.raised, urgent) == urgent) return;
+  if (setpriority(PRIO_PROCESS, 0, urgent ? kUrgentNice : niceness.usual) != 0) niceness = {};
+}
+
 void CpuPool::Serve(int index) {
+  niceness.usual = getpriority(PRIO_PROCESS, 0);
   std::atomic<uint32_t>& state = workers_[index].state;
   SpinPolicy spin;
   const auto woken = [&] { return state.load(std::memory_order_relaxed) == kWoken; };

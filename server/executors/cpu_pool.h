@@ -23,6 +23,9 @@ class CpuPool {
 
   // Makes worker `index` call `work` once more. The lowest indices have the fastest cores.
   void Wake(int index);
+  // On a worker, raises its priority above other processes' or lowers it again, where RLIMIT_NICE
+  // allows that. On any other thread it does nothing.
+  static void SetUrgent(bool urgent);
 
  private:
   enum State : uint32_t { kIdle, kAsleep, kWoken };

@@ -9,10 +9,8 @@ void GpuFlight::Board(GpuWorker& worker) {
   for (Member& member : members_) {
     const GpuRun::Member tensors(member.tensors.data(), member.tensors.size());
     if (member.refusal.ok() && member.budget != nullptr) {
-      StatusOr<std::shared_ptr<void>> lease = member.budget->TakeGpuBytes(
+      member.refusal = member.budget->Reserve(
           GpuRun::DeviceBytes(worker.device(), *prepared_->sequence, tensors));
-      member.refusal = lease.status();
-      if (lease.ok()) member.lease = *std::move(lease);
     }
     if (member.refusal.ok()) aboard.push_back(tensors);
   }
@@ -37,10 +35,7 @@ StatusOr<GpuFlight::Progress> GpuFlight::Advance(GpuWorker& worker, std::chrono:
 }
 
 void GpuFlight::Land() {
-  for (Member& member : members_) {
-    member.tensors.clear();
-    member.lease.reset();
-  }
+  for (Member& member : members_) member.tensors.clear();
 }
 
 }  // namespace tensord

@@ -17,8 +17,8 @@ namespace tensord {
 class GpuBudget {
  public:
   virtual ~GpuBudget() = default;
-  // The bytes are given back with the pointer.
-  virtual StatusOr<std::shared_ptr<void>> TakeGpuBytes(int64_t bytes) = 0;
+  // Unavailable if there will be room later.
+  virtual Status Reserve(int64_t bytes) = 0;
 };
 
 // A batch on its way through a GpuWorker. It holds all that the driver may touch, so it can outlive
@@ -29,7 +29,6 @@ class GpuFlight {
     absl::InlinedVector<HostTensor, 4> tensors;
     std::shared_ptr<GpuBudget> budget;  // May be null.
     Status refusal;                     // If it is left out.
-    std::shared_ptr<void> lease;
   };
   enum class Progress : uint8_t { kMore, kDone, kUnbuilt };
 
@@ -39,7 +38,7 @@ class GpuFlight {
   // Works for about `slice`. Adds the time that counts as the runs' cost to `spent`.
   StatusOr<Progress> Advance(GpuWorker& worker, std::chrono::nanoseconds slice,
                              std::chrono::nanoseconds& spent);
-  // When the device has finished with them: lets go of the members' memory and quota.
+  // When the device has finished with them: lets go of the members' memory.
   void Land();
 
   const Status& refusal(size_t member) const { return members_[member].refusal; }

@@ -19,6 +19,8 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr int64_t kPreparedSteps = 8192;
+// Finding that there is no room for a model's weights costs packing most of them.
+constexpr int kRetriesPerShortage = 30;
 constexpr std::chrono::seconds kTrimPeriod{1};
 constexpr std::chrono::milliseconds kSweepPeriod{250};  // While there is work.
 constexpr std::string_view kTuningHeader = "tensord-group-size-1";
@@ -86,7 +88,8 @@ void GpuWorker::Build(std::shared_ptr<const Segment> segment, bool urgent) {
   const MutexLock lock(mutex_);
   if (!urgent && to_build_.size() >= kMostInBackground) return;
   if (!building_.insert(segment.get()).second) return;
-  to_build_.push_back(std::move(segment));
+  to_build_.emplace_back(std::move(segment),
+                         urgent ? Weights::Need::kRequired : Weights::Need::kSpeculative);
   builds_changed_.NotifyOne();
 }
 
@@ -217,22 +220,27 @@ void GpuWorker::Compile(Pulse& pulse) {
   const SignalStack signal_stack;
   while (true) {
     std::shared_ptr<const Segment> segment;
+    Weights::Need need = {};
     {
       const MutexLock lock(mutex_);
       while (to_build_.empty() && !stopping_) builds_changed_.Wait(mutex_);
       if (stopping_) return;
-      segment = std::move(to_build_.front());
+      std::tie(segment, need) = std::move(to_build_.front());
       to_build_.pop_front();
     }
     const Pulse::Busy busy(pulse);
-    StatusOr<std::shared_ptr<Prepared>> made = Make(segment, &pulse);
-    const Status status = made.status();
+    StatusOr<std::shared_ptr<Prepared>> made = Make(segment, need, &pulse);
+    Status status = made.status();
     if (made.ok() && (*made)->has_weights) {
       const MutexLock lock(mutex_);
       built_[segment.get()].swap(*made);
     }
     segment->gpu_built = status.ok();
-    if (!status.ok()) {
+    if (need == Weights::Need::kSpeculative && status.code() == StatusCode::kResourceExhausted) {
+      LogSparingly(Severity::kWarning, "a model stays on the CPU: " + status.message());
+      segment->gpu_retry_at = Clock::now() + kRetriesPerShortage * options_.build_retry;
+      status = {};  // A run that has come to wait for this build asks for one of its own.
+    } else if (!status.ok()) {
       segment->gpu_retry_at = Clock::now() + options_.build_retry;
       LogSparingly(Severity::kWarning, "an OpenCL build failed: " + status.message());
     }
@@ -246,7 +254,7 @@ void GpuWorker::Compile(Pulse& pulse) {
 }
 
 StatusOr<std::shared_ptr<GpuWorker::Prepared>> GpuWorker::Make(
-    const std::shared_ptr<const Segment>& segment, Pulse* pulse) {
+    const std::shared_ptr<const Segment>& segment, Weights::Need need, Pulse* pulse) {
   const int64_t group_size = group_size_;
   GpuLimits limits = device_->limits();
   limits.tuned_group_size = segment->gpu_group_size != 0 ? segment->gpu_group_size : group_size;
@@ -256,7 +264,7 @@ StatusOr<std::shared_ptr<GpuWorker::Prepared>> GpuWorker::Make(
   };
   TD_ASSIGN_OR_RETURN(std::unique_ptr<GpuSequence> sequence,
                       GpuSequence::Prepare(*device_, segment->sequence, limits, pulse != nullptr,
-                                           segment->payer, progress));
+                                           segment->payer.With(need), progress));
   if (sequence == nullptr) return std::shared_ptr<Prepared>();
   std::string kernel = JoinKernels(sequence->kernels());
   return std::make_shared<Prepared>(Prepared{segment, std::move(sequence), std::move(kernel),
@@ -298,7 +306,7 @@ StatusOr<std::shared_ptr<GpuWorker::Prepared>> GpuWorker::Prepare(
     if (auto node = built_.extract(segment.get())) prepared = std::move(node.mapped());
   }
   if (!serves(prepared)) {
-    TD_ASSIGN_OR_RETURN(prepared, Make(segment, nullptr));
+    TD_ASSIGN_OR_RETURN(prepared, Make(segment, Weights::Need::kRequired, nullptr));
   }
   segment->gpu_built = prepared != nullptr;
   return prepared == nullptr ? prepared : Keep(segment.get(), std::move(prepared));

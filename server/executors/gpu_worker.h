@@ -79,7 +79,7 @@ class GpuWorker {
   void Stop();
   void Wake();
   // Compiles the segment's programs and uploads its weights, in the background. Work that is
-  // waiting for it is `urgent`.
+  // waiting for it is `urgent`; only that makes other weights give way.
   void Build(std::shared_ptr<const Segment> segment, bool urgent);
   // Changes the tuned work-group size of an open device, and stores it for the next start.
   void SetGroupSize(int64_t size);
@@ -107,7 +107,7 @@ class GpuWorker {
   void Compile(Pulse& pulse);
   // Null if it would take long and there is no `pulse`, which a compiling thread gives.
   StatusOr<std::shared_ptr<Prepared>> Make(const std::shared_ptr<const Segment>& segment,
-                                           Pulse* pulse);
+                                           Weights::Need need, Pulse* pulse);
   // These two are for the work thread.
   std::shared_ptr<Prepared> Keep(const Segment* key, std::shared_ptr<Prepared> prepared);
   // Lets go of what was prepared for segments that are gone. Returns whether weights are left.
@@ -130,7 +130,8 @@ class GpuWorker {
   Condition work_changed_;
   Condition builds_changed_;
   State state_ ABSL_GUARDED_BY(mutex_);
-  std::deque<std::shared_ptr<const Segment>> to_build_ ABSL_GUARDED_BY(mutex_);
+  std::deque<std::pair<std::shared_ptr<const Segment>, Weights::Need>> to_build_
+      ABSL_GUARDED_BY(mutex_);
   std::unordered_set<const Segment*> building_ ABSL_GUARDED_BY(mutex_);  // Those too.
   // Segments with weights, on their way from a compiling thread to `prepared_`.
   std::unordered_map<const Segment*, std::shared_ptr<Prepared>> built_ ABSL_GUARDED_BY(mutex_);

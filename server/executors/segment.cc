@@ -3,6 +3,7 @@
 #include "core/signature.h"
 #include "kernels/digest.h"
 #include "kernels/opencl/sequence.h"
+#include "kernels/preemption.h"
 
 namespace tensord {
 namespace {
@@ -26,6 +27,7 @@ Segment::Segment(Sequence steps, IsaSet isa, const Weights& weights)
   std::string shapes;
   for (size_t i = 0; i < sequence.steps.size(); ++i) {
     const Step& step = sequence.steps[i];
+    PreemptionPoint();
     const StatusOr<GpuPlan> plan = GpuSequence::TrialPlan(sequence, step);
     if (gpu_support.ok()) gpu_support = plan.status();
     if (plan.ok()) bytes += plan->multiply_adds / kMultiplyAddsPerByte;

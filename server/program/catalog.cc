@@ -2,93 +2,30 @@
 
 #include <algorithm>
 #include <set>
-#include <thread>
 
 #include "core/errors.h"
 #include "core/signature.h"
 #include "core/text.h"
 
 namespace tensord {
-namespace {
 
-// How long a run in flight, or the OpenCL device, may hold weights that have been dropped.
-constexpr std::chrono::milliseconds kReleaseWait{1500};
-// After this long without a run, a ring is taken to have done with a plan.
-constexpr std::chrono::seconds kIdle{2};
-
-bool HasWeights(const Plan& plan) {
-  return !plan.program->weights.empty() ||
-         std::ranges::any_of(plan.route.legs, [](const Route::Leg& leg) {
-           return !leg.segment->sequence.constants.empty();
-         });
-}
-
-}  // namespace
-
-Catalog::Catalog(IsaSet isa, const Limits& limits)
+Catalog::Catalog(IsaSet isa, const Limits& limits, std::filesystem::path page_directory)
     : isa_(isa),
       limits_(limits),
+      page_directory_(std::move(page_directory)),
       ledger_(std::make_shared<WeightLedger>(limits.weights_for_user, limits.weights_in_all)),
       models_(limits.programs_for_user, limits.programs_in_all),
       plans_(limits.plans) {}
 
-Weights Catalog::WeightsOf(uint64_t user, const CheckedProgram* kept) {
-  const auto take = [this, user, kept](int64_t bytes, Weights::Need /*need*/) {
-    const bool could_fit = limits_.HaveRoomFor(bytes);
-    auto until = std::chrono::steady_clock::time_point::min();
-    while (true) {
-      StatusOr<std::shared_ptr<void>> lease = ledger_->Take(user, bytes);
-      if (lease.ok() || !could_fit) return lease;
-      if (DropWeightsOf(ledger_->WhoShouldYield(user, bytes), kept) || DropWeightsOf(user, kept)) {
-        until = std::chrono::steady_clock::now() + kReleaseWait;
-      } else if (std::chrono::steady_clock::now() < until) {
-        std::this_thread::sleep_for(kReleaseWait / 50);
-      } else {
-        return lease;
-      }
-    }
-  };
-  return {&store_, take};
-}
-
-template <typename Doomed>
-bool Catalog::EndHolds(const Doomed& doomed) {
-  bool any = false;
+void Catalog::DropPlans(const std::function<bool(const Plan&)>& doomed) {
+  plans_.DropIf([&](const auto& entry) { return doomed(*entry.value); });
   for (const std::weak_ptr<PlanHold>& weak : holds_) {
-    if (const std::shared_ptr<PlanHold> hold = weak.lock()) any = hold->EndIf(doomed) || any;
+    if (const std::shared_ptr<PlanHold> hold = weak.lock()) hold->EndIf(doomed);
   }
-  return any;
-}
-
-bool Catalog::DropWeightsOf(uint64_t user, const CheckedProgram* kept) {
-  const auto used_before =
-      kept != nullptr ? PlanHold::Clock::now() - kIdle : PlanHold::Clock::time_point::max();
-  const MutexLock lock(mutex_);
-  std::string name;  // Of the program that goes, if one does.
-  const auto may_end = [&](uint64_t holder, const Plan& plan, PlanHold::Clock::time_point used) {
-    return holder == user && used < used_before &&
-           (name.empty() ? HasWeights(plan) : plan.program->name == name);
-  };
-  if (const auto own = programs_.find(user); own != programs_.end()) {
-    const auto is_heavy = [&](const Programs::Entry& entry) {
-      if (entry.value.get() != kept && !entry.value->weights.empty()) name = entry.key;
-      return !name.empty();
-    };
-    if (own->second.DropIf(is_heavy, 1) > 0) {
-      if (own->second.entries().empty()) programs_.erase(own);
-      plans_.DropIf([&](const auto& entry) { return entry.value.plan->program->name == name; });
-      EndHolds(may_end);
-      return true;
-    }
-  }
-  const auto is_own = [user](const auto& entry) {
-    return entry.value.user == user && HasWeights(*entry.value.plan);
-  };
-  return plans_.DropIf(is_own, 1) > 0 || EndHolds(may_end);
 }
 
 StatusOr<ProgramPtr> Catalog::Prepare(uint64_t user, const Graph& graph, const Fill& fill) {
-  const Weights weights = WeightsOf(user, nullptr);
+  const Weights weights = WeightsOf(std::make_shared<Demand>(Demand{user}));
   const auto load = [&](const Graph::Constant& constant) -> StatusOr<ConstantPtr> {
     // A constant is paid for when it proves new, but one that can never fit is not waited for.
     if (const int64_t size = constant.info.dense_size(); !limits_.HaveRoomFor(size))
@@ -166,22 +103,51 @@ StatusOr<std::shared_ptr<const Plan>> Catalog::PlanFor(uint64_t user, const Prog
   std::shared_ptr<const Plan> plan;
   {
     const MutexLock lock(mutex_);
-    if (const auto* found = plans_.Find(key)) plan = found->plan;
+    if (const auto* found = plans_.Find(key)) plan = *found;
   }
   if (plan != nullptr) {
     TD_RETURN_IF_ERROR(plan->CheckOutputs(outputs));
     return plan;
   }
-  TD_ASSIGN_OR_RETURN(Plan made,
-                      Plan::Make(program, inputs, outputs, isa_, WeightsOf(user, program.get())));
-  made.weight += program->CountNodes() + std::ssize(key) / 256;
-  plan = std::make_shared<const Plan>(std::move(made));
-  const MutexLock lock(mutex_);
-  return plans_.Insert(key, {plan, user}, plan->weight).plan;
+  return MakePlan(user, program, key, inputs, outputs);
+}
+
+StatusOr<Catalog::PlanPtr> Catalog::MakePlan(uint64_t user, const ProgramPtr& program,
+                                             const std::string& key,
+                                             std::span<const TensorInfo> inputs,
+                                             std::span<const TensorInfo> outputs) {
+  constexpr int kMostAttempts = 8;
+  for (int attempt = 1;; ++attempt) {
+    if (attempt > 1) AwaitOtherPlanners();
+    const auto demand = std::make_shared<Demand>(Demand{user, program->name, true});
+    StatusOr<Plan> made = Plan::Make(program, inputs, outputs, isa_, WeightsOf(demand));
+    for (size_t leg = 0; made.ok() && leg < made->route.legs.size(); ++leg) {
+      for (const Constant* constant : made->route.legs[leg].segment->cpu.constants_read()) {
+        if (!constant->is_in_file()) continue;
+        // Without room it still runs, from the file, and the demand has the refusal.
+        (void)WithRoom(*demand, constant->size(), Weights::Need::kRequired,
+                       [&] { return ledger_->PageIn(constant->lease(), user); });
+      }
+    }
+    const MutexLock lock(mutex_);
+    demand->is_planning = false;
+    planners_.erase(demand->ticket);
+    if (demand->gave_way && attempt < kMostAttempts) continue;
+    TD_RETURN_IF_ERROR(made.status());
+    made->weight += program->CountNodes() + std::ssize(key) / 128;
+    made->key = key;
+    made->payer = user;
+    made->shortage = std::exchange(demand->refusal, {});
+    demand->gave_way = false;
+    const auto plan = std::make_shared<const Plan>(*std::move(made));
+    demand->plan = plan;
+    NotePlanned(*plan);
+    return plans_.Insert(key, plan, plan->weight);
+  }
 }
 
 std::shared_ptr<PlanHold> Catalog::Hold(uint64_t user, std::shared_ptr<const Plan> plan) {
-  if (plan->program->is_operator) return std::make_shared<PlanHold>(user, std::move(plan));
+  if (plan->program->is_operator) return std::make_shared<PlanHold>(std::move(plan));
   const MutexLock lock(mutex_);
   if (holds_.size() >= sweep_holds_at_) {
     std::erase_if(holds_, [](const auto& hold) { return hold.expired(); });
@@ -191,7 +157,7 @@ std::shared_ptr<PlanHold> Catalog::Hold(uint64_t user, std::shared_ptr<const Pla
   const auto own = programs_.find(user);
   const bool kept =
       (own != programs_.end() && own->second.Find(name) != nullptr) || models_.Has(name);
-  auto hold = std::make_shared<PlanHold>(user, kept ? plan : nullptr);
+  auto hold = std::make_shared<PlanHold>(kept ? plan : nullptr);
   holds_.push_back(hold);
   return hold;
 }
@@ -201,6 +167,11 @@ Status Catalog::Publish(uint64_t user, const ModelDescription& description) {
   if (!description.program.empty()) {
     TD_ASSIGN_OR_RETURN(program, Find(user, description.program));
   }
+  return Publish(user, description, program);
+}
+
+Status Catalog::Publish(uint64_t user, const ModelDescription& description,
+                        const ProgramPtr& program) {
   TD_ASSIGN_OR_RETURN(const ProgramPtr old, program != nullptr
                                                 ? models_.Publish(user, description, program)
                                                 : models_.Withdraw(user, description.name));
@@ -220,10 +191,11 @@ Status Catalog::Publish(uint64_t user, const ModelDescription& description) {
   for (auto& [other, programs] : programs_)
     programs.DropIf([&](const Programs::Entry& entry) { return holds_it(entry.value); });
   std::erase_if(programs_, [](const auto& entry) { return entry.second.entries().empty(); });
-  EndHolds(
-      [&](uint64_t /*user*/, const Plan& plan, auto /*used*/) { return holds_it(plan.program); });
-  if (!models_.Has(old->name))
-    plans_.DropIf([&](const auto& entry) { return holds_it(entry.value.plan->program); });
+  const auto doomed = [&](const Plan& plan) { return holds_it(plan.program); };
+  if (!models_.Has(old->name)) return DropPlans(doomed), Status();
+  for (const std::weak_ptr<PlanHold>& weak : holds_) {
+    if (const std::shared_ptr<PlanHold> hold = weak.lock()) hold->EndIf(doomed);
+  }
   return {};
 }
 
@@ -236,6 +208,8 @@ void Catalog::AddCounters(std::map<std::string, int64_t>& counters) {
   counters["programs"] = std::ssize(distinct);
   counters["program_nodes"] = ProgramNodes();
   counters["weight_bytes"] = ledger_->held();
+  counters["paged_weight_bytes"] = ledger_->paged_out();
+  counters["weight_evictions"] = evictions_;
   counters["plans"] = std::ssize(plans_.entries());
 }
 

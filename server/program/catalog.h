@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -50,7 +52,8 @@ class Catalog {
   // Writes the next constant's bytes.
   using Fill = std::function<Status(std::span<std::byte>)>;
 
-  Catalog(IsaSet isa, const Limits& limits);
+  // Without a `page_directory`, no weights are paged out.
+  Catalog(IsaSet isa, const Limits& limits, std::filesystem::path page_directory = {});
 
   // Checks the graph and keeps it. If its inputs declare their shapes, it is planned too. Without
   // `fill`, the constants' bytes are in the graph.
@@ -67,37 +70,83 @@ class Catalog {
 
   // Publishes a program that this user has prepared; or, if none is named, withdraws the name.
   Status Publish(uint64_t user, const ModelDescription& description);
+  // The same for a program that the caller holds, and the catalog may have dropped.
+  Status Publish(uint64_t user, const ModelDescription& description, const ProgramPtr& program);
   ModelShelf& models() { return models_; }
 
   IsaSet isa() const { return isa_; }
   void AddCounters(std::map<std::string, int64_t>& counters);
+  // Why models are slower than they would be with more room, if any have been lately.
+  std::string WeightShortage();
 
  private:
   using Programs = LruCache<std::string, ProgramPtr>;
 
-  struct MadePlan {
-    std::shared_ptr<const Plan> plan;
-    uint64_t user;
-  };
+  using PlanPtr = std::shared_ptr<const Plan>;
 
-  // Over the quota, these drop programs and plans to make room, but never `kept`: the program being
-  // planned. A plan can do with less room, so it spares those that rings are running.
-  Weights WeightsOf(uint64_t user, const CheckedProgram* kept);
-  bool DropWeightsOf(uint64_t user, const CheckedProgram* kept);
-  template <typename Doomed>
-  bool EndHolds(const Doomed& doomed) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // One load of a program, or one making of a plan, as it takes weights. The plan keeps it, for its
+  // weights on the GPU. Guarded by the catalog's mutex.
+  struct Demand {
+    uint64_t user;
+    std::string program = {};  // The one being planned, which must stay.
+    bool is_planning = false;
+    int64_t ticket = 0;  // From its first taking, while it is planning.
+    std::weak_ptr<const Plan> plan = {};
+    Status refusal = {};    // The first.
+    bool gave_way = false;  // It was refused for the sake of an earlier planner.
+  };
+  enum class Room : uint8_t { kMade, kComing, kNone };
+
+  StatusOr<PlanPtr> MakePlan(uint64_t user, const ProgramPtr& program, const std::string& key,
+                             std::span<const TensorInfo> inputs,
+                             std::span<const TensorInfo> outputs);
+  // Drops the plans from the cache and from rings.
+  void DropPlans(const std::function<bool(const Plan&)>& doomed)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  // These are in catalog_weights.cc.
+  Weights WeightsOf(const std::shared_ptr<Demand>& demand);
+  // Calls `take` until it succeeds, making room for `bytes` meanwhile.
+  Status WithRoom(Demand& demand, int64_t bytes, Weights::Need need,
+                  const std::function<Status()>& take);
+  // `files_full` is set if there were weights to page out, but no place for them.
+  bool PageOut(const std::vector<uint64_t>& users, bool& files_full);
+  Room Evict(const Demand& demand, const std::vector<uint64_t>& users, bool programs_first);
+  Room EvictPlan(const PlanPtr& plan) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool EvictProgram(uint64_t user, const std::set<std::string>& spared)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::vector<PlanPtr> PlansWithWeights() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool ShouldWait(Demand& demand);
+  void AwaitOtherPlanners();
+  void NotePlanned(const Plan& plan) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
   int64_t ProgramNodes() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const IsaSet isa_;
   const Limits limits_;
+  const std::filesystem::path page_directory_;
   const std::shared_ptr<WeightLedger> ledger_;
   WeightStore store_;
   ModelShelf models_;
+  Mutex paging_;  // So that two threads do not write the same constant.
   Mutex mutex_;
   std::map<uint64_t, Programs> programs_ ABSL_GUARDED_BY(mutex_);  // By user.
-  LruCache<std::string, MadePlan> plans_ ABSL_GUARDED_BY(mutex_);
+  LruCache<std::string, PlanPtr> plans_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::weak_ptr<PlanHold>> holds_ ABSL_GUARDED_BY(mutex_);
   size_t sweep_holds_at_ ABSL_GUARDED_BY(mutex_) = 0;
+
+  std::set<int64_t> planners_ ABSL_GUARDED_BY(mutex_);  // The tickets of demands.
+  int64_t tickets_ ABSL_GUARDED_BY(mutex_) = 0;
+  // Plans that were evicted: those that runs may still hold, and the times of the last, by a hash
+  // of the key.
+  std::vector<std::weak_ptr<const Plan>> leaving_ ABSL_GUARDED_BY(mutex_);
+  LruCache<size_t, Time> evicted_ ABSL_GUARDED_BY(mutex_){256};
+  int64_t evictions_ ABSL_GUARDED_BY(mutex_) = 0;
+  Time last_eviction_ ABSL_GUARDED_BY(mutex_) = Time::min();
+  Status last_pressure_ ABSL_GUARDED_BY(mutex_);  // The refusal that led to it.
+  std::string shortage_ ABSL_GUARDED_BY(mutex_);
+  Time shortage_at_ ABSL_GUARDED_BY(mutex_) = Time::min();
+  Time shortage_logged_at_ ABSL_GUARDED_BY(mutex_) = Time::min();
 };
 
 }  // namespace tensord

@@ -14,13 +14,15 @@ constexpr size_t kLongestName = 64;
 // With the limit on nodes, this keeps the list of all models within one reply.
 constexpr int64_t kTextBytesPerNode = 24;
 
-Status CheckDescription(const ModelDescription& description, const CheckedProgram& program) {
-  const std::string& name = description.name;
+Status CheckSpelling(const std::string& name) {
   const auto allowed = [](char c) { return absl::ascii_isalnum(c) || c == '_' || c == '-'; };
-  if (name.empty() || name.size() > kLongestName || !std::ranges::all_of(name, allowed)) {
-    return InvalidArgument("the name is %s; it must be 1 to %d letters, digits, '_' and '-'",
-                           Quoted(name), kLongestName);
-  }
+  if (!name.empty() && name.size() <= kLongestName && std::ranges::all_of(name, allowed)) return {};
+  return InvalidArgument("the name is %s; it must be 1 to %d letters, digits, '_' and '-'",
+                         Quoted(name), kLongestName);
+}
+
+Status CheckDescription(const ModelDescription& description, const CheckedProgram& program) {
+  TD_RETURN_IF_ERROR(CheckSpelling(description.name));
   std::vector<bool> described(program.outputs.size());
   bool sound = description.inputs.size() == program.inputs.size() &&
                description.outputs.size() <= described.size();
@@ -69,13 +71,15 @@ Status ModelShelf::Missing(const std::string& name) const {
                                : "the models are " + absl::StrJoin(models_, ", ", name_of));
 }
 
-StatusOr<ProgramPtr> ModelShelf::Publish(uint64_t user, ModelDescription description,
-                                         ProgramPtr program) {
-  TD_RETURN_IF_ERROR(CheckDescription(description, *program));
-  description.weight_bytes = program->CountWeightBytes();
-  const std::string name = description.name;
-  const int64_t nodes = program->CountNodes() + NodesOf(description);
+Status ModelShelf::CheckRoom(uint64_t user, const ModelDescription& description,
+                             const CheckedProgram& program) {
+  TD_RETURN_IF_ERROR(CheckDescription(description, program));
+  const int64_t nodes = program.CountNodes() + NodesOf(description);
   const MutexLock lock(mutex_);
+  return CheckRoomLocked(user, description.name, nodes);
+}
+
+Status ModelShelf::CheckRoomLocked(uint64_t user, const std::string& name, int64_t nodes) const {
   TD_RETURN_IF_ERROR(CheckOwner(user, name));
   int64_t own = nodes;
   int64_t all = nodes;
@@ -90,6 +94,18 @@ StatusOr<ProgramPtr> ModelShelf::Publish(uint64_t user, ModelDescription descrip
                  own > for_user_ ? "-per-user" : "", own > for_user_ ? for_user_ : in_all_,
                  own > for_user_ ? own : all);
   }
+  return {};
+}
+
+StatusOr<ProgramPtr> ModelShelf::Publish(uint64_t user, ModelDescription description,
+                                         ProgramPtr program) {
+  TD_RETURN_IF_ERROR(CheckDescription(description, *program));
+  description.weight_bytes = program->CountWeightBytes();
+  const std::string name = description.name;
+  const int64_t nodes = program->CountNodes() + NodesOf(description);
+  const MutexLock lock(mutex_);
+  TD_RETURN_IF_ERROR(CheckRoomLocked(user, name, nodes));
+  restored_.NotifyAll();
   return std::exchange(models_[name], {user, nodes, std::move(description), std::move(program)})
       .program;
 }
@@ -101,31 +117,67 @@ StatusOr<ProgramPtr> ModelShelf::Withdraw(uint64_t user, const std::string& name
   return std::move(models_.extract(name).mapped().program);
 }
 
+Status ModelShelf::CheckName(uint64_t user, const std::string& name) {
+  TD_RETURN_IF_ERROR(CheckSpelling(name));
+  const MutexLock lock(mutex_);
+  return CheckOwner(user, name);
+}
+
+void ModelShelf::Reserve(uint64_t owner, const std::string& name) {
+  const MutexLock lock(mutex_);
+  models_[name] = {owner, 0, {name}, nullptr};
+}
+
+void ModelShelf::GiveUpRestoring(const std::string& name, const Status& why) {
+  const MutexLock lock(mutex_);
+  models_.at(name).failure = why;
+  restored_.NotifyAll();
+}
+
 StatusOr<ProgramPtr> ModelShelf::Find(const std::string& name) {
   const MutexLock lock(mutex_);
-  const auto found = models_.find(name);
+  auto found = models_.find(name);
+  for (; found != models_.end() && found->second.is_pending(); found = models_.find(name))
+    restored_.Wait(mutex_);
   if (found == models_.end()) return Missing(name);
+  TD_RETURN_IF_ERROR(found->second.failure);
   return found->second.program;
 }
 
 bool ModelShelf::Has(const std::string& program) {
   const MutexLock lock(mutex_);
-  return std::ranges::any_of(
-      models_, [&](const auto& entry) { return entry.second.program->name == program; });
+  return std::ranges::any_of(models_, [&](const auto& entry) {
+    return entry.second.program != nullptr && entry.second.program->name == program;
+  });
 }
 
 std::vector<std::pair<uint64_t, ProgramPtr>> ModelShelf::OwnersAndPrograms() {
   std::vector<std::pair<uint64_t, ProgramPtr>> all;
   const MutexLock lock(mutex_);
-  for (const auto& [name, model] : models_) all.emplace_back(model.owner, model.program);
+  for (const auto& [name, model] : models_) {
+    if (model.program != nullptr) all.emplace_back(model.owner, model.program);
+  }
   return all;
 }
 
 std::vector<ModelDescription> ModelShelf::List() {
   std::vector<ModelDescription> descriptions;
   const MutexLock lock(mutex_);
-  for (const auto& [name, model] : models_) descriptions.push_back(model.description);
+  while (std::ranges::any_of(models_, [](const auto& entry) { return entry.second.is_pending(); }))
+    restored_.Wait(mutex_);
+  for (const auto& [name, model] : models_) {
+    if (model.program != nullptr) descriptions.push_back(model.description);
+  }
   return descriptions;
+}
+
+std::vector<Status> ModelShelf::Failures() {
+  std::vector<Status> failures;
+  const MutexLock lock(mutex_);
+  for (const auto& [name, model] : models_) {
+    if (!model.failure.ok()) failures.push_back(model.failure);
+  }
+  return failures;
 }
 
 }  // namespace tensord

@@ -23,10 +23,23 @@ class ModelShelf {
   StatusOr<ProgramPtr> Publish(uint64_t user, ModelDescription description, ProgramPtr program);
   StatusOr<ProgramPtr> Withdraw(uint64_t user, const std::string& name);
 
+  // Whether `user` could publish under the name.
+  Status CheckName(uint64_t user, const std::string& name);
+  // Whether Publish would succeed now.
+  Status CheckRoom(uint64_t user, const ModelDescription& description,
+                   const CheckedProgram& program);
+
+  // Keeps a name for its owner while its model is being restored. Find and List wait for that.
+  void Reserve(uint64_t owner, const std::string& name);
+  // The name stays its owner's, and Find gives the reason.
+  void GiveUpRestoring(const std::string& name, const Status& why);
+
   StatusOr<ProgramPtr> Find(const std::string& name);
   // Whether a program is published, under any name.
   bool Has(const std::string& program);
   std::vector<ModelDescription> List();
+  // Of the models that could not be restored.
+  std::vector<Status> Failures();
   std::vector<std::pair<uint64_t, ProgramPtr>> OwnersAndPrograms();
 
  private:
@@ -34,16 +47,22 @@ class ModelShelf {
     uint64_t owner;
     int64_t nodes;
     ModelDescription description;
-    ProgramPtr program;
+    ProgramPtr program;   // Null for a name that is only reserved.
+    Status failure = {};  // Why it could not be restored.
+
+    bool is_pending() const { return program == nullptr && failure.ok(); }
   };
 
   Status CheckOwner(uint64_t user, const std::string& name) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Status CheckRoomLocked(uint64_t user, const std::string& name, int64_t nodes) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Status Missing(const std::string& name) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const int64_t for_user_;
   const int64_t in_all_;
   Mutex mutex_;
+  Condition restored_;
   std::map<std::string, Model> models_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -4,6 +4,7 @@
 
 #include "core/errors.h"
 #include "kernels/call.h"
+#include "kernels/rewrite/index_bounds.h"
 #include "kernels/rewrite/optimize.h"
 #include "server/program/route.h"
 
@@ -63,8 +64,33 @@ StatusOr<Attribute> Compute(const Draft& draft, AttributeType type, int value) {
   return list ? Attribute(ints) : Attribute(ints[0]);
 }
 
+// The checks that must wait for a run, and the draft's two values for each.
+struct RunChecks {
+  std::vector<IndexCheck> checks;
+  std::vector<int> values;
+};
+
+Status AddCheck(const Draft& draft, const IndexBounds& bounds, std::string where,
+                RunChecks& later) {
+  IndexCheck check = {std::move(where), draft.info(bounds.least).dtype(), bounds.extents};
+  const int64_t count = std::ssize(bounds.extents);
+  const std::optional<Ints> least = draft.Numbers<int64_t>(bounds.least, count);
+  const std::optional<Ints> greatest = draft.Numbers<int64_t>(bounds.greatest, count);
+  if (!least || !greatest) {
+    later.checks.push_back(std::move(check));
+    later.values.insert(later.values.end(), {bounds.least, bounds.greatest});
+    return {};
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    TD_RETURN_IF_ERROR(check.Apply(i, (*greatest)[i]));
+    TD_RETURN_IF_ERROR(check.Apply(i, (*least)[i]));
+  }
+  return {};
+}
+
 // `values` leads from the program's numbers to the draft's.
-Status AddNode(const CheckedProgram::Node& node, Draft& draft, std::vector<int>& values) {
+StatusOr<std::optional<IndexBounds>> AddNode(const CheckedProgram::Node& node, Draft& draft,
+                                             std::vector<int>& values) {
   const std::string& op = node.op->description.name;
   for (const auto& [value, declared] : node.declared)
     TD_RETURN_IF_ERROR(
@@ -82,12 +108,13 @@ Status AddNode(const CheckedProgram::Node& node, Draft& draft, std::vector<int>&
     return InvalidArgument("%s has %d outputs; it needs %d", op, node.outputs.size(),
                            outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) values[node.outputs[i]] = outputs[i];
-  return {};
+  return AddIndexBounds(draft, *node.op, attributes, inputs);
 }
 
 // Returns the draft's numbers of the outputs.
 StatusOr<std::vector<int>> AddProgram(const CheckedProgram& program,
-                                      std::span<const TensorInfo> inputs, Draft& draft) {
+                                      std::span<const TensorInfo> inputs, Draft& draft,
+                                      RunChecks& later) {
   if (inputs.size() != program.inputs.size()) {
     return InvalidArgument("the program was given %d inputs; it takes %d", inputs.size(),
                            program.inputs.size());
@@ -101,9 +128,14 @@ StatusOr<std::vector<int>> AddProgram(const CheckedProgram& program,
   for (const auto& [value, info, constant] : program.weights)
     values[value] = draft.AddConstant(info, constant);
   for (size_t i = 0; i < program.steps.size(); ++i) {
-    const Status status = AddNode(program.steps[i], draft, values);
-    if (!status.ok())
-      return program.is_operator ? status : status.In(absl::StrFormat("node %d", i));
+    const CheckedProgram::Node& node = program.steps[i];
+    const StatusOr<std::optional<IndexBounds>> bounds = AddNode(node, draft, values);
+    if (!bounds.ok())
+      return program.is_operator ? bounds.status() : bounds.status().In(NodeLabel(i, node.name));
+    if (const std::optional<IndexBounds>& found = *bounds) {
+      const std::string label = program.is_operator ? "" : NodeLabel(i, node.name) + ": ";
+      TD_RETURN_IF_ERROR(AddCheck(draft, *found, label + node.op->description.name, later));
+    }
   }
   std::vector<int> outputs;
   for (const int value : program.outputs) outputs.push_back(values[value]);
@@ -129,7 +161,8 @@ StatusOr<Plan> Plan::Make(std::shared_ptr<const CheckedProgram> program,
                           std::span<const TensorInfo> inputs, std::span<const TensorInfo> outputs,
                           IsaSet isa, const Weights& weights) {
   Draft draft(isa, weights);
-  TD_ASSIGN_OR_RETURN(const std::vector<int> results, AddProgram(*program, inputs, draft));
+  RunChecks later;
+  TD_ASSIGN_OR_RETURN(std::vector<int> results, AddProgram(*program, inputs, draft, later));
   Plan plan = {.program = std::move(program)};
   for (int i = 0; i < std::ssize(inputs); ++i) plan.tensors.push_back(draft.info(i));
   for (const int value : results) plan.tensors.push_back(draft.info(value).Packed());
@@ -142,8 +175,14 @@ StatusOr<Plan> Plan::Make(std::shared_ptr<const CheckedProgram> program,
     TD_RETURN_IF_ERROR(placed.SetQuantization(value.quantization()));
     value = std::move(placed);
   }
-  TD_RETURN_IF_ERROR(draft.SetOutputs(results, {plan.outputs().begin(), plan.outputs().end()}));
-  TD_ASSIGN_OR_RETURN(plan.route, MakeRoute(Optimize(draft), isa, weights));
+  std::vector<TensorInfo> placed(plan.outputs().begin(), plan.outputs().end());
+  for (const int value : later.values) {
+    results.push_back(value);
+    placed.push_back(draft.info(value).Packed());
+  }
+  TD_RETURN_IF_ERROR(draft.SetOutputs(results, placed));
+  TD_ASSIGN_OR_RETURN(plan.route,
+                      MakeRoute(Optimize(draft), std::move(later.checks), isa, weights));
   // A node's own weight covers a few passes for each step.
   for (const Route::Leg& leg : plan.route.legs)
     plan.weight += std::max<int64_t>(

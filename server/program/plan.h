@@ -1,8 +1,10 @@
 #ifndef TENSORD_SERVER_PROGRAM_PLAN_H_
 #define TENSORD_SERVER_PROGRAM_PLAN_H_
 
+#include <atomic>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "core/status.h"
@@ -12,6 +14,22 @@
 #include "server/scheduler/job.h"
 
 namespace tensord {
+
+// When a plan last ran. Thread-safe.
+class PlanUsage {
+ public:
+  void Note(Priority priority) {
+    last_ = std::chrono::steady_clock::now();
+    if (priority == Priority::kRealtime) last_realtime_ = last_.load();
+  }
+  // Or when it was made.
+  Time last() const { return last_; }
+  bool ran_realtime_since(Time time) const { return last_realtime_.load() >= time; }
+
+ private:
+  std::atomic<Time> last_ = std::chrono::steady_clock::now();
+  std::atomic<Time> last_realtime_ = Time::min();
+};
 
 // A program bound to the shapes and strides of its tensors, with kernels chosen and memory laid
 // out. It holds no addresses, so any client's runs can share it. Immutable.
@@ -37,6 +55,12 @@ struct Plan {
   std::vector<TensorInfo> tensors;
   Route route;
   int64_t weight = 0;  // About how much memory it takes, in nodes.
+  std::shared_ptr<PlanUsage> usage = std::make_shared<PlanUsage>();
+
+  // The catalog sets these.
+  std::string key = {};
+  uint64_t payer = 0;    // The user whose call made it.
+  Status shortage = {};  // Why it must do without some packed weights, if so.
 };
 
 }  // namespace tensord

@@ -9,6 +9,7 @@
 #include "core/text.h"
 #include "kernels/call.h"
 #include "kernels/digest.h"
+#include "kernels/preemption.h"
 #include "kernels/registry.h"
 
 namespace tensord {
@@ -18,6 +19,12 @@ using Node = CheckedProgram::Node;
 constexpr int kMaxNodes = CheckedProgram::kMaxNodes;
 // Of all nodes' inputs and outputs together.
 constexpr int64_t kMaxOperands = 16 * kMaxNodes;
+
+std::string KeptName(const Graph::Node& node) {
+  constexpr size_t kLongest = 240;
+  // Cutting may split a character, and the second pass escapes what is left of it.
+  return Printable(Printable(node.name.substr(0, kLongest)).substr(0, kLongest - 12));
+}
 
 // Null if a computed attribute decides it.
 StatusOr<std::optional<size_t>> CountOutputs(const Node& node) {
@@ -42,7 +49,7 @@ std::string NameOf(const CheckedProgram& program) {
     AppendBytes(form, value, info.Signature(), constant->digest());
   for (const Node& node : program.steps) {
     AppendBytes(form, node.op->description.name, Signature(node.attributes), node.inputs,
-                node.outputs, node.computed.size(), node.declared.size());
+                node.outputs, node.computed.size(), node.declared.size(), node.name);
     for (const auto& [attribute, value] : node.computed) AppendBytes(form, attribute->name, value);
     for (const auto& [value, info] : node.declared) AppendBytes(form, value, info.Signature());
   }
@@ -66,8 +73,9 @@ class Checker {
     }
     const int first_result = program_.num_values;
     for (size_t i = 0; i < graph.nodes.size(); ++i) {
+      PreemptionPoint();
       if (const Status status = AddNode(graph.nodes[i]); !status.ok())
-        return status.In(absl::StrFormat("node %d", i));
+        return status.In(NodeLabel(i, KeptName(graph.nodes[i])));
     }
     std::unordered_set<int> listed;
     for (const std::string& name : graph.outputs) {
@@ -137,6 +145,11 @@ class Checker {
 
   StatusOr<std::vector<int>> AddOperator(const Graph::Node& given, const std::vector<int>& inputs) {
     Node node = {{.inputs = inputs}};
+    node.name = KeptName(given);
+    for (const auto& [name, info] : given.declared) {
+      TD_ASSIGN_OR_RETURN(const int value, Find(name));
+      node.declared.emplace_back(value, info.Packed());
+    }
     TD_ASSIGN_OR_RETURN(node.op, FindOperator(given.op));
     const OperatorDescription& description = node.op->description;
     Attributes attributes = given.attributes;
@@ -169,9 +182,10 @@ class Checker {
     const std::string name = given.op.substr(kModelPrefix.size());
     TD_ASSIGN_OR_RETURN(const ProgramPtr model, sources_.find_model(name));
     if (inputs.size() != model->inputs.size() || given.outputs.size() != model->outputs.size() ||
-        !given.attributes.empty() || !given.computed.empty()) {
+        !given.attributes.empty() || !given.computed.empty() || !given.declared.empty()) {
       return InvalidArgument(
-          "the model %s has %d inputs and %d outputs here; it needs %d and %d, and no attributes",
+          "the model %s has %d inputs and %d outputs here; it needs %d and %d, and no attributes "
+          "or declarations",
           Quoted(name), inputs.size(), given.outputs.size(), model->inputs.size(),
           model->outputs.size());
     }
@@ -269,6 +283,39 @@ StatusOr<CheckedProgram> CheckedProgram::FromOperator(const std::string& op,
   program.outputs = node.outputs;
   program.name = NameOf(program);
   return program;
+}
+
+Graph CheckedProgram::ToGraph() const {
+  const auto name_of = [](int value) { return std::to_string(value); };
+  const auto names_of = [&](const std::vector<int>& values) {
+    std::vector<std::string> names(values.size());
+    std::ranges::transform(values, names.begin(), name_of);
+    return names;
+  };
+  Graph graph = {.outputs = names_of(outputs), .batch_window = batch_window};
+  for (int i = 0; i < std::ssize(inputs); ++i) graph.inputs.push_back({name_of(i), inputs[i]});
+  for (const auto& [value, info, constant] : weights)
+    graph.constants.push_back({name_of(value), info, {constant, constant->data()}});
+  for (const Node& step : steps) {
+    Graph::Node node = {.op = step.op->description.name,
+                        .inputs = names_of(step.inputs),
+                        .outputs = names_of(step.outputs),
+                        .attributes = step.attributes,
+                        .name = step.name};
+    for (const auto& [attribute, value] : step.computed) {
+      node.attributes.erase(attribute->name);
+      node.computed[attribute->name] = name_of(value);
+    }
+    for (const auto& [value, info] : step.declared)
+      node.declared.emplace_back(name_of(value), info);
+    graph.nodes.push_back(std::move(node));
+  }
+  return graph;
+}
+
+std::string NodeLabel(size_t index, const std::string& name) {
+  return name.empty() ? absl::StrFormat("node %d", index)
+                      : absl::StrFormat("node %d (%s)", index, name);
 }
 
 std::string CheckedProgram::InputName(size_t index) const {

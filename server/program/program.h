@@ -18,7 +18,7 @@
 namespace tensord {
 
 // A graph, checked as far as it can be without shapes, with published models written out in it. It
-// keeps none of its author's names, so users can share it. Values are numbered as they are defined,
+// keeps no names of values, so users can share it. Values are numbered as they are defined,
 // from the inputs on.
 struct CheckedProgram {
   static constexpr int kMaxNodes = 16384;
@@ -28,6 +28,7 @@ struct CheckedProgram {
     std::vector<std::pair<const AttributeDescription*, int>> computed = {};
     // On a model's first node: what the model declares of the values that it was given.
     std::vector<std::pair<int, TensorInfo>> declared = {};
+    std::string name = {};  // Printable.
   };
   struct Weight {
     int value;
@@ -44,6 +45,9 @@ struct CheckedProgram {
   // One operator as a graph of one, for a call that has this many inputs.
   static StatusOr<CheckedProgram> FromOperator(const std::string& op, const Attributes& attributes,
                                                size_t num_inputs = 1);
+
+  // A graph that makes an equal program, with no published models in it. It shares the constants.
+  Graph ToGraph() const;
 
   // For messages: "sum: input x" for one operator, "input 0" for a graph.
   std::string InputName(size_t index) const;
@@ -66,6 +70,9 @@ struct CheckedProgram {
 };
 
 using ProgramPtr = std::shared_ptr<const CheckedProgram>;
+
+// For messages: "node 3", or "node 3 (NAME)".
+std::string NodeLabel(size_t index, const std::string& name);
 
 }  // namespace tensord
 

@@ -7,20 +7,30 @@
 #include "core/errors.h"
 #include "kernels/arena.h"
 #include "kernels/opencl/sequence.h"
+#include "kernels/preemption.h"
 
 namespace tensord {
 namespace {
 
 class RouteBuilder {
  public:
-  RouteBuilder(const Sequence& program, IsaSet isa, const Weights& weights)
+  RouteBuilder(const Sequence& program, std::vector<IndexCheck> checks, IsaSet isa,
+               const Weights& weights)
       : program_(program),
         values_(program.values),
         isa_(isa),
         weights_(weights),
         sources_(values_.size()),
         last_reader_(values_.size()) {
-    for (int i = 0; i < program.num_inputs + program.num_outputs; ++i) sources_[i] = {i};
+    int next = program.num_inputs + program.num_outputs - 2 * static_cast<int>(checks.size());
+    for (int i = 0; i < next; ++i) sources_[i] = {i};
+    for (IndexCheck& check : checks) {
+      for (int64_t* offset : {&check.least, &check.greatest}) {
+        *offset = crossing_.Allocate(values_[next].total_size());
+        sources_[next++] = {.arena_offset = *offset};
+      }
+    }
+    route_.index_checks = std::move(checks);
     for (size_t i = 0; i < program.steps.size(); ++i) {
       for (const int value : program.steps[i].inputs) last_reader_[value] = i;
     }
@@ -102,11 +112,13 @@ class RouteBuilder {
 
 }  // namespace
 
-StatusOr<Route> MakeRoute(const Sequence& program, IsaSet isa, const Weights& weights) {
-  RouteBuilder builder(program, isa, weights);
+StatusOr<Route> MakeRoute(const Sequence& program, std::vector<IndexCheck> checks, IsaSet isa,
+                          const Weights& weights) {
+  RouteBuilder builder(program, std::move(checks), isa, weights);
   size_t begin = 0;
   bool on_gpu = false;
   for (size_t i = 0; program.steps.size() > 1 && i < program.steps.size(); ++i) {
+    PreemptionPoint();
     const bool supported = GpuSequence::CheckSupported(program, program.steps[i]).ok();
     if (std::exchange(on_gpu, supported) != supported && i > 0)
       TD_RETURN_IF_ERROR(builder.AddLeg(std::exchange(begin, i), i));

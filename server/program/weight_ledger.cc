@@ -1,36 +1,51 @@
 #include "server/program/weight_ledger.h"
 
+#include <algorithm>
+
 #include "core/errors.h"
 
 namespace tensord {
 
-int64_t WeightLedger::HeldBy(uint64_t user) const {
-  const auto found = by_user_.find(user);
-  return found == by_user_.end() ? 0 : found->second;
+int64_t WeightLedger::Books::Of(uint64_t user) const {
+  const auto found = by_user.find(user);
+  return found == by_user.end() ? 0 : found->second;
 }
 
-void WeightLedger::Change(uint64_t user, int64_t bytes) {
-  held_ += bytes;
-  if ((by_user_[user] += bytes) == 0) by_user_.erase(user);
+void WeightLedger::Books::Change(uint64_t user, int64_t bytes) {
+  total += bytes;
+  if ((by_user[user] += bytes) == 0) by_user.erase(user);
+}
+
+void WeightLedger::Book(const Charge& charge, int sign) {
+  if (charge.in_memory) memory_.Change(charge.user, sign * charge.bytes);
+  if (charge.in_file) files_.Change(charge.user, sign * charge.bytes);
+}
+
+void WeightLedger::Rebook(Charge& charge, const Charge& changed) {
+  Book(charge, -1);
+  Book(charge = changed, 1);
+}
+
+Status WeightLedger::CheckRoom(uint64_t user, int64_t bytes) const {
+  const bool fits_user = bytes <= for_user_ - memory_.Of(user);
+  if (fits_user && bytes <= in_all_ - memory_.total) return {};
+  return Error(
+      StatusCode::kResourceExhausted,
+      "the setting max-weight-bytes%s is %d; weights in use take %d, and this asks for %d more",
+      fits_user ? "" : "-per-user", fits_user ? in_all_ : for_user_,
+      fits_user ? memory_.total : memory_.Of(user), bytes);
 }
 
 StatusOr<std::shared_ptr<void>> WeightLedger::Take(uint64_t user, int64_t bytes) {
   {
     const MutexLock lock(mutex_);
-    const bool fits_user = bytes <= for_user_ - HeldBy(user);
-    if (!fits_user || bytes > in_all_ - held_) {
-      return Error(
-          StatusCode::kResourceExhausted,
-          "the setting max-weight-bytes%s is %d; weights in use take %d, and this asks for %d more",
-          fits_user ? "" : "-per-user", fits_user ? in_all_ : for_user_,
-          fits_user ? held_ : HeldBy(user), bytes);
-    }
-    Change(user, bytes);
+    TD_RETURN_IF_ERROR(CheckRoom(user, bytes));
+    Book({user, bytes}, 1);
   }
   return std::shared_ptr<void>(new Charge{user, bytes},
                                [self = shared_from_this()](Charge* charge) {
                                  const MutexLock lock(self->mutex_);
-                                 self->Change(charge->user, -charge->bytes);
+                                 self->Book(*charge, -1);
                                  delete charge;
                                });
 }
@@ -38,25 +53,58 @@ StatusOr<std::shared_ptr<void>> WeightLedger::Take(uint64_t user, int64_t bytes)
 void WeightLedger::PassOn(void* lease, const std::set<uint64_t>& users) {
   Charge& charge = *static_cast<Charge*>(lease);
   const MutexLock lock(mutex_);
-  if (users.contains(charge.user)) return;
-  Change(charge.user, -charge.bytes);
-  charge.user = *users.begin();
-  Change(charge.user, charge.bytes);
+  if (!users.contains(charge.user))
+    Rebook(charge, {*users.begin(), charge.bytes, charge.in_memory, charge.in_file});
 }
 
-uint64_t WeightLedger::WhoShouldYield(uint64_t user, int64_t bytes) {
+bool WeightLedger::IsHeldBy(void* lease, uint64_t user) {
+  const Charge& charge = *static_cast<Charge*>(lease);
   const MutexLock lock(mutex_);
-  if (bytes > for_user_ - HeldBy(user)) return user;
-  uint64_t heaviest = user;
-  for (const auto& [other, held] : by_user_) {
-    if (held > HeldBy(heaviest)) heaviest = other;
+  return charge.in_memory && charge.user == user;
+}
+
+bool WeightLedger::HasFileRoomFor(void* lease) {
+  const Charge& charge = *static_cast<Charge*>(lease);
+  const MutexLock lock(mutex_);
+  return charge.in_file || ((files_.Of(charge.user) + charge.bytes) / kFileShare <= for_user_ &&
+                            (files_.total + charge.bytes) / kFileShare <= in_all_);
+}
+
+void WeightLedger::NotePagedOut(void* lease) {
+  Charge& charge = *static_cast<Charge*>(lease);
+  const MutexLock lock(mutex_);
+  Rebook(charge, {.user = charge.user, .bytes = charge.bytes, .in_memory = false, .in_file = true});
+}
+
+Status WeightLedger::PageIn(void* lease, uint64_t user) {
+  Charge& charge = *static_cast<Charge*>(lease);
+  const MutexLock lock(mutex_);
+  if (charge.in_memory) return {};
+  TD_RETURN_IF_ERROR(CheckRoom(user, charge.bytes));
+  Rebook(charge, {.user = user, .bytes = charge.bytes, .in_memory = true, .in_file = true});
+  return {};
+}
+
+std::vector<uint64_t> WeightLedger::WhoShouldYield(uint64_t user, int64_t bytes) {
+  const MutexLock lock(mutex_);
+  std::vector<uint64_t> users = {user};
+  if (bytes > for_user_ - memory_.Of(user)) return users;
+  for (const auto& [other, held] : memory_.by_user) {
+    if (other != user) users.push_back(other);
   }
-  return heaviest;
+  const Books& memory = memory_;
+  std::ranges::stable_sort(users, std::greater(), [&](uint64_t one) { return memory.Of(one); });
+  return users;
 }
 
 int64_t WeightLedger::held() {
   const MutexLock lock(mutex_);
-  return held_;
+  return memory_.total;
+}
+
+int64_t WeightLedger::paged_out() {
+  const MutexLock lock(mutex_);
+  return files_.total;
 }
 
 }  // namespace tensord

@@ -5,42 +5,65 @@
 #include <map>
 #include <memory>
 #include <set>
+#include <vector>
 
 #include "core/mutex.h"
 #include "core/status.h"
 
 namespace tensord {
 
-// Who pays for the weights that the daemon holds: the user whose call made them. Thread-safe.
+// Who pays for the weights that the daemon holds: the user whose call made them. A `lease` is a
+// live pointer from Take. Thread-safe.
 class WeightLedger : public std::enable_shared_from_this<WeightLedger> {
  public:
+  // Weights that have been paged out may take this many times the limits, in files. A model may
+  // have both its constants and what was folded from them there.
+  static constexpr int64_t kFileShare = 2;
+
   WeightLedger(int64_t for_user, int64_t in_all) : for_user_(for_user), in_all_(in_all) {}
 
   // The bytes are given back with the pointer. ResourceExhausted names the setting.
   StatusOr<std::shared_ptr<void>> Take(uint64_t user, int64_t bytes);
-  // Has one of `users` pay for a live lease from Take, even past its limit, unless one does
-  // already.
+  // Has one of `users` pay for a lease, even past its limit, unless one does already.
   void PassOn(void* lease, const std::set<uint64_t>& users);
 
-  // Whose weights should make room for `bytes` more of `user`: its own, unless it is within its
-  // limit and another user holds more.
-  uint64_t WhoShouldYield(uint64_t user, int64_t bytes);
+  // Whether the lease counts against the user's memory.
+  bool IsHeldBy(void* lease, uint64_t user);
+  bool HasFileRoomFor(void* lease);
+  void NotePagedOut(void* lease);
+  // Counts a lease that was paged out as memory again, and as this user's. Fails as Take does.
+  Status PageIn(void* lease, uint64_t user);
+
+  // Whose weights should make room for `bytes` more of `user`, in order: its own alone if it would
+  // pass its limit, or else everybody's from the heaviest down.
+  std::vector<uint64_t> WhoShouldYield(uint64_t user, int64_t bytes);
   int64_t held();
+  int64_t paged_out();
 
  private:
   struct Charge {
     uint64_t user;
     int64_t bytes;
+    bool in_memory = true;
+    bool in_file = false;
+  };
+  struct Books {
+    int64_t Of(uint64_t user) const;
+    void Change(uint64_t user, int64_t bytes);
+
+    std::map<uint64_t, int64_t> by_user;
+    int64_t total = 0;
   };
 
-  void Change(uint64_t user, int64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  int64_t HeldBy(uint64_t user) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Status CheckRoom(uint64_t user, int64_t bytes) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Book(const Charge& charge, int sign) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Rebook(Charge& charge, const Charge& changed) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const int64_t for_user_;
   const int64_t in_all_;
   Mutex mutex_;
-  std::map<uint64_t, int64_t> by_user_ ABSL_GUARDED_BY(mutex_);
-  int64_t held_ ABSL_GUARDED_BY(mutex_) = 0;
+  Books memory_ ABSL_GUARDED_BY(mutex_);
+  Books files_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tensord

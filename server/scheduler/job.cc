@@ -30,8 +30,7 @@ void Job::BeginLeg() {
 
 Status Job::Start(ArenaPool& arenas, Time now) {
   started_ = std::min(started_, now);
-  if (arena_ == nullptr &&
-      (device == Device::kCpu ? route_->arena_bytes : route_->crossing_bytes) > 0) {
+  if (arena_ == nullptr && NeedsArena()) {
     TD_ASSIGN_OR_RETURN(arena_, arenas.Take(route_->arena_bytes));
   }
   // A tensor in the arena that has no bytes has no arena either.
@@ -78,7 +77,11 @@ void Job::RecordLeg() {
 void Job::Complete(ArenaPool& arenas, Time now) {
   leg_tensors_.clear();
   tensors_.clear();
+  for (const IndexCheck& check : route_->index_checks) {
+    if (result_.status.ok()) result_.status = check.Apply(arena_->data());
+  }
   if (arena_ != nullptr) arenas.Return(std::move(arena_));
+  arena_claim_.reset();
   started_ = std::min(started_, now);
   result_.received = received_;
   result_.queued = started_ - received_;

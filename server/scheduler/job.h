@@ -15,6 +15,9 @@
 #include "server/executors/arena_pool.h"
 #include "server/executors/gpu_flight.h"
 #include "server/executors/segment.h"
+#include "server/scheduler/gpu_allowance.h"
+#include "server/scheduler/index_check.h"
+#include "server/scheduler/memory_quota.h"
 #include "server/scheduler/task.h"
 
 namespace tensord {
@@ -35,6 +38,7 @@ struct Route {
   int64_t crossing_bytes = 0;  // The start of the arena holds values that pass between legs.
   int64_t arena_bytes = 0;     // The rest is the CPU's work memory.
   Duration batch_window{0};
+  std::vector<IndexCheck> index_checks;  // Of what a run leaves in the start of the arena.
 };
 
 struct JobResult {
@@ -62,7 +66,9 @@ class Job : private Task {
 
   // These may be set before it is submitted.
   bool in_place = false;  // An output is an input too, so what has begun cannot be repeated.
-  std::shared_ptr<GpuBudget> gpu_budget;
+  // What it waits for before it starts; null for no limit. The arena must fit its quota alone.
+  std::shared_ptr<MemoryQuota> arena_quota;
+  std::shared_ptr<MemoryQuota> gpu_quota;
 
  private:
   friend class Scheduler;
@@ -70,6 +76,9 @@ class Job : private Task {
   const std::shared_ptr<const Segment>& segment() const { return route_->legs[leg_].segment; }
   // Points the task at the current leg.
   void BeginLeg();
+  bool NeedsArena() const {
+    return (device == Device::kCpu ? route_->arena_bytes : route_->crossing_bytes) > 0;
+  }
   // Gets the memory that the leg needs on its device, just before it first runs.
   Status Start(ArenaPool& arenas, Time now);
   std::span<const HostTensor> leg_tensors() const {
@@ -95,12 +104,16 @@ class Job : private Task {
   size_t leg_ = 0;
   Time started_ = Time::max();
   Tensors leg_tensors_;
+  std::shared_ptr<MemoryQuota::Claim> arena_claim_;
+  bool awaits_memory_ = false;
   ArenaPool::Block arena_;
   JobResult result_;
 
   // For a job on the GPU. The batch's leader has the flight.
   std::string gpu_kernel_;
   bool may_retry_ = true;
+  std::shared_ptr<GpuAllowance> gpu_allowance_;
+  bool turned_back_ = false;  // For want of the GPU's memory.
   std::shared_ptr<GpuFlight> flight_;
 };
 

@@ -66,6 +66,16 @@ Status Policy::Admit(Task& task, Time now) {
   return {};
 }
 
+void Policy::AdmitGuest(Task& task, Duration used) {
+  static constexpr int64_t kOneWindow[] = {1};
+  task.work.stage_windows = kOneWindow;
+  task.is_guest = true;
+  task.books = {.started = true};
+  cpu_.queue.Join(task);
+  Enqueue(task, true);
+  FairQueue::Charge(task, used);
+}
+
 void Policy::Hold(Task& task, Time now) {
   const void* key = task.work.batch_key;
   task.books.state = State::kHeld;
@@ -160,11 +170,24 @@ Time Policy::NextEvent() const {
                   gathering_ends_.empty() ? Time::max() : gathering_ends_.begin()->first);
 }
 
+bool Policy::MayStart(Task& task) {
+  if (task.books.started || !has_memory_ || has_memory_(task)) return true;
+  Dequeue(task);
+  return false;
+}
+
+Task* Policy::NextToStart(Lane& lane) {
+  Task* next = lane.queue.Next();
+  while (next != nullptr && !MayStart(*next)) next = lane.queue.Next();
+  return next;
+}
+
 void Policy::StartBatch(Task& leader, Duration budget, Duration each) {
   const int64_t most =
       std::min<int64_t>(options_.max_batch - 1, budget / std::max(each, Duration(1)));
   if (most > 0 && LaneOf(leader).queued > 1)
     LaneOf(leader).queue.FindFollowers(leader, most, std::max(kGpuSlice, each), leader.followers);
+  std::erase_if(leader.followers, [this](Task* follower) { return !MayStart(*follower); });
   const auto start = [&](Task& task) {
     Dequeue(task);
     task.books.started = true;
@@ -187,11 +210,12 @@ Policy::CpuWork Policy::Claim(Task& task) {
   ++task.books.running;
   --cpu_windows_;
   if (UnclaimedWindows(task) == 0) Dequeue(task);
+  if (task.is_guest) FairQueue::Leave(task);
   return work;
 }
 
 std::optional<Policy::CpuWork> Policy::TakeCpu(Turn& turn) {
-  Task* next = cpu_.queue.Next();
+  Task* next = NextToStart(cpu_);
   if (next == nullptr) return std::nullopt;
   const Task* last = turn.task;
   const bool stays = last != nullptr && turn.spent < kCpuTurn && last->device == Device::kCpu &&
@@ -205,7 +229,8 @@ std::optional<Policy::CpuWork> Policy::TakeCpu(Turn& turn) {
 std::optional<Policy::CpuWork> Policy::TakeInline(Priority priority) {
   if (Backlog(cpu_, priority) >= kSmall) return std::nullopt;
   Task* task = cpu_.queue.Next(UrgencyOf(priority));
-  return task == nullptr || !IsSmall(*task) ? std::nullopt : std::optional(Claim(*task));
+  if (task == nullptr || !IsSmall(*task) || !MayStart(*task)) return std::nullopt;
+  return Claim(*task);
 }
 
 int Policy::cpu_demand() const {
@@ -250,7 +275,7 @@ Duration Policy::GpuBatchBudget(const Task& leader, const CostModel::Costs& cost
 }
 
 Task* Policy::TakeGpu() {
-  Task* leader = gpu_.queue.Next();
+  Task* leader = NextToStart(gpu_);
   if (leader == nullptr) return nullptr;
   // Two batches of the same work that took turns would both end later, and be smaller.
   Task*& paused = paused_[UrgencyOf(leader->priority)];

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -61,13 +62,20 @@ class Policy {
     kUnbuilt,  // Nothing ran. The batch is set aside until Resume.
   };
 
-  explicit Policy(const Options& options) : options_(options) {}
+  // Asked when a task's turn has come. If it lacks memory, it is set aside until Resume.
+  using HasMemory = std::function<bool(Task&)>;
+
+  explicit Policy(const Options& options, HasMemory has_memory = {})
+      : options_(options), has_memory_(std::move(has_memory)) {}
 
   // Whether `auto` may use a GPU: there is one, and it is not the CPU under another name.
   void SetSeparateGpu(bool separate) { separate_gpu_ = separate; }
 
   // Places and queues a task. ResourceExhausted if a queue is full.
   Status Admit(Task& task, Time now);
+  // Queues a thread from outside the pool for one turn on the CPU, after charging its share for the
+  // time that it has `used` since its last. The policy has done with it once TakeCpu returns it.
+  void AdmitGuest(Task& task, Duration used);
   // Drops a task that waits, and stops one that runs when its windows or its slice have ended.
   void Stop(Task& task, Task::Outcome outcome);
   // Enforces deadlines and ends batch windows. It is next needed at NextEvent().
@@ -119,6 +127,9 @@ class Policy {
   void Dispatch(Task& task);
   void Enqueue(Task& task, bool front);
   void Dequeue(Task& task);
+  // Sets the task aside if not.
+  bool MayStart(Task& task);
+  Task* NextToStart(Lane& lane);
   void StartBatch(Task& leader, Duration budget, Duration each);
   Duration GpuBatchBudget(const Task& leader, const CostModel::Costs& costs) const;
   CpuWork Claim(Task& task);
@@ -129,6 +140,7 @@ class Policy {
   void End(Task& task);
 
   const Options options_;
+  const HasMemory has_memory_;
   bool separate_gpu_ = false;
   CostModel costs_;
   Lane cpu_;

@@ -26,7 +26,7 @@ constexpr Duration kSavePeriod = 60s;
 Scheduler::Scheduler(const Options& options)
     : options_(options),
       arenas_(options.most_idle_bytes),
-      policy_(options.policy),
+      policy_(options.policy, std::bind_front(&Scheduler::HasMemory, this)),
       worker_awake_(options.policy.threads),
       workers_asleep_(options.policy.threads),
       gpu_(options.gpu, {.opened = std::bind_front(&Scheduler::OnGpuOpened, this),
@@ -63,6 +63,7 @@ void Scheduler::Submit(std::span<const std::shared_ptr<Job>> jobs) {
     for (const std::shared_ptr<Job>& job : jobs) {
       job->self_ = job;
       jobs_.insert(job.get());
+      if (job->priority == Priority::kRealtime) ++realtime_jobs_;
       Admit(*job, now, actions);
       if (UrgencyOf(job->priority) < urgency) urgency = UrgencyOf(priority = job->priority);
     }
@@ -122,6 +123,7 @@ void Scheduler::Enter(Job& job, Time now, Actions& actions) {
 void Scheduler::Retire(Job& job, Actions& actions) {
   ++counters_.runs;
   jobs_.erase(&job);
+  if (job.priority == Priority::kRealtime && --realtime_jobs_ == 0) realtime_ended_.NotifyAll();
   actions.complete.push_back(std::move(job.self_));
   if (draining_) drained_.NotifyAll();
 }
@@ -129,6 +131,31 @@ void Scheduler::Retire(Job& job, Actions& actions) {
 void Scheduler::Fail(Job& job, Status status) {
   job.result_.status = std::move(status);
   policy_.Stop(job, Outcome::kFailed);
+}
+
+bool Scheduler::HasMemory(Task& task) {
+  Job& job = JobOf(&task);
+  const auto resume = [&] { return [this, held = job.self_] { OnMemory(*held); }; };
+  if (job.arena_quota != nullptr && job.arena_claim_ == nullptr && job.NeedsArena()) {
+    job.arena_claim_ =
+        job.arena_quota->Ask({job.client, job.priority, job.route_->arena_bytes}, resume());
+  }
+  bool ready = job.arena_claim_ == nullptr || job.arena_claim_->granted();
+  if (ready && job.device == Device::kGpu && job.gpu_allowance_ != nullptr)
+    ready = job.gpu_allowance_->IsReady(resume());
+  job.awaits_memory_ = !ready;
+  return ready;
+}
+
+void Scheduler::OnMemory(Job& job) {
+  Actions actions;
+  {
+    const MutexLock lock(mutex_);
+    if (!std::exchange(job.awaits_memory_, false)) return;
+    policy_.Resume(job);
+    Staff(actions);
+  }
+  Perform(actions);
 }
 
 void Scheduler::Cancel(Job& job) {
@@ -148,6 +175,8 @@ void Scheduler::Collect(Actions& actions) {
   for (size_t i = 0; i < ended.size(); ++i) {
     Job& job = JobOf(ended[i]);
     if (!awaiting_build_.empty()) awaiting_build_.erase(&job);
+    job.awaits_memory_ = false;
+    if (job.gpu_allowance_ != nullptr) actions.release.push_back(job.gpu_allowance_->Surrender());
     if (job.wants_gpu_build) actions.build.push_back(job.segment());
     (job.device == Device::kCpu ? job.result_.cpu_time : job.result_.gpu_time) += job.books.spent;
     if (job.outcome == Outcome::kDone) {
@@ -172,6 +201,10 @@ void Scheduler::Collect(Actions& actions) {
       job.result_.status =
           Error(StatusCode::kDeadlineExceeded, "the run did not end within its timeout of %d us",
                 job.options_.timeout.count());
+    } else if (std::exchange(job.turned_back_, false)) {
+      job.batch_window = {};
+      Enter(job, Now(), actions);
+      continue;
     } else if (job.device == Device::kGpu && job.wanted == Device::kAuto && job.may_retry_) {
       job.wanted = Device::kCpu;
       Enter(job, Now(), actions);
@@ -204,6 +237,7 @@ void Scheduler::Perform(Actions& actions) {
   const std::shared_ptr<GpuWorker> gpu =
       actions.wake_gpu || !actions.build.empty() ? gpu_.worker() : nullptr;
   if (std::exchange(actions.wake_gpu, false) && gpu != nullptr) gpu->Wake();
+  actions.release.clear();
   if (!actions.complete.empty()) {
     const Time now = Now();
     for (const std::shared_ptr<Job>& job : actions.complete) job->Complete(arenas_, now);
@@ -225,6 +259,7 @@ Duration Scheduler::RunCpu(const Policy::CpuWork& work, Actions& actions) {
     });
   }
   const bool ready = JobOf(work.task).result_.status.ok();
+  const bool realtime = work.task->priority == Priority::kRealtime;
   const bool background = work.task->priority == Priority::kBackground;
 
   const int followed =
@@ -235,6 +270,7 @@ Duration Scheduler::RunCpu(const Policy::CpuWork& work, Actions& actions) {
   mutex_.Unlock();
   const bool woke_a_client = !actions.complete.empty();
   Perform(actions);
+  CpuPool::SetUrgent(realtime);
   // The pool may hold every core, and Linux would let it for milliseconds.
   if (!work.whole && (background || woke_a_client)) sched_yield();
   const Time start = Now();
@@ -268,7 +304,12 @@ bool Scheduler::WorkOnCpu(int worker) {
     Policy::Turn turn;  // `actions` keeps a task that has ended alive.
     while (const std::optional<Policy::CpuWork> work = policy_.TakeCpu(turn)) {
       Staff(actions);
-      turn.spent += RunCpu(*work, actions);
+      if (work->task->is_guest) {
+        turn = {};
+        Host(*static_cast<Guest*>(work->task), actions);
+      } else {
+        turn.spent += RunCpu(*work, actions);
+      }
     }
     worker_awake_[worker] = false;
     ++workers_asleep_;

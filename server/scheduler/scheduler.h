@@ -1,6 +1,7 @@
 #ifndef TENSORD_SERVER_SCHEDULER_SCHEDULER_H_
 #define TENSORD_SERVER_SCHEDULER_SCHEDULER_H_
 
+#include <atomic>
 #include <filesystem>
 #include <map>
 #include <memory>
@@ -13,6 +14,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "core/mutex.h"
+#include "kernels/preemption.h"
 #include "server/executors/arena_pool.h"
 #include "server/executors/cpu_pool.h"
 #include "server/executors/gpu_executor.h"
@@ -30,6 +32,29 @@ class Scheduler {
     GpuExecutor::Options gpu;
     std::filesystem::path costs_file;     // Empty keeps the cost model in memory.
     int64_t most_idle_bytes = INT64_MAX;  // As in ArenaPool.
+  };
+
+  // While it lives, its thread's loading and planning count against a client's share of the CPU.
+  // The thread pauses at preemption points, until a worker stands still for it.
+  class Guest : private Task {
+   public:
+    Guest(Scheduler& scheduler, ClientId id, Priority guests_priority);
+    ~Guest();
+
+   private:
+    friend class Scheduler;
+    enum class Answer : uint8_t { kNone, kGo, kLater };
+
+    void AtPreemptionPoint();
+
+    Scheduler& scheduler_;
+    std::optional<Time> turn_ends_;  // Absent until the first point.
+    Duration thread_time_{0};        // When its turn began.
+    // These are guarded by the scheduler's mutex.
+    Answer answer_ = Answer::kNone;
+    Condition answered_;
+    std::shared_ptr<Condition> host_;  // The worker that stands still waits on it.
+    const PreemptionScope scope_;
   };
 
   explicit Scheduler(const Options& options);
@@ -65,6 +90,7 @@ class Scheduler {
     absl::InlinedVector<std::shared_ptr<Job>, 4> complete;
     absl::InlinedVector<int, 8> workers;
     std::vector<std::shared_ptr<const Segment>> build;
+    std::vector<std::shared_ptr<void>> release;
     bool wake_gpu = false;
   };
 
@@ -81,6 +107,9 @@ class Scheduler {
   void Enter(Job& job, Time now, Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Retire(Job& job, Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Fail(Job& job, Status status) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Claims what the job's leg needs of the quotas. If that must wait, OnMemory will be called.
+  bool HasMemory(Task& task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void OnMemory(Job& job) ABSL_LOCKS_EXCLUDED(mutex_);
   // Moves on the jobs whose legs have ended.
   void Collect(Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Finds threads for what is queued.
@@ -93,6 +122,13 @@ class Scheduler {
   bool WorkOnCpu(int worker) ABSL_LOCKS_EXCLUDED(mutex_);
   void KeepTime() ABSL_LOCKS_EXCLUDED(mutex_);
   void SaveCosts() ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // These are in scheduler_guests.cc.
+  void AwaitTurn(Guest& guest, Duration used) ABSL_LOCKS_EXCLUDED(mutex_);
+  void EndTurn(Guest& guest) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool MustSpareRealtime(const Guest& guest) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Releases the lock while it performs `actions` and stands still.
+  void Host(Guest& guest, Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   // These are in scheduler_gpu.cc.
   std::shared_ptr<GpuFlight> MakeFlight(Job& leader) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -107,11 +143,14 @@ class Scheduler {
 
   const Options options_;
   ArenaPool arenas_;
+  std::atomic<int> guests_ = 0;
 
   Mutex mutex_;
   Policy policy_ ABSL_GUARDED_BY(mutex_);
   std::unordered_set<Job*> jobs_ ABSL_GUARDED_BY(mutex_);
   std::unordered_set<Job*> awaiting_build_ ABSL_GUARDED_BY(mutex_);
+  int realtime_jobs_ ABSL_GUARDED_BY(mutex_) = 0;
+  Time next_guest_beside_realtime_ ABSL_GUARDED_BY(mutex_);
   std::vector<bool> worker_awake_ ABSL_GUARDED_BY(mutex_);
   int workers_on_their_way_ ABSL_GUARDED_BY(mutex_) = 0;
   int workers_asleep_ ABSL_GUARDED_BY(mutex_);
@@ -138,6 +177,7 @@ class Scheduler {
   } counters_ ABSL_GUARDED_BY(mutex_);
   Condition timer_changed_;
   Condition drained_;
+  Condition realtime_ended_;
 
   // Last, so that their threads end before the rest is destroyed.
   std::optional<CpuPool> pool_;

@@ -14,7 +14,9 @@ std::shared_ptr<GpuFlight> Scheduler::MakeFlight(Job& leader) {
   std::vector<GpuFlight::Member> members;
   ForEachMember(&leader, [&](Job& job) {
     Status status = job.Start(arenas_, now);
-    members.push_back({job.leg_tensors_, job.gpu_budget, std::move(status)});
+    if (job.gpu_quota != nullptr && job.gpu_allowance_ == nullptr)
+      job.gpu_allowance_ = std::make_shared<GpuAllowance>(job.gpu_quota, job.client, job.priority);
+    members.push_back({job.leg_tensors_, job.gpu_allowance_, std::move(status)});
   });
   return std::make_shared<GpuFlight>(leader.segment(), std::move(members));
 }
@@ -75,6 +77,7 @@ void Scheduler::FinishSlice(Job& leader, const StatusOr<Progress>& progress, Dur
       if (job.outcome != Outcome::kDone) return;
       if (!refusal.ok()) {
         job.outcome = Outcome::kFailed;
+        job.turned_back_ = refusal.code() == StatusCode::kUnavailable;
       } else if (result == Result::kDone) {
         job.gpu_kernel_ = flight->kernel();
       } else if (result == Result::kUnbuilt) {
@@ -123,10 +126,12 @@ void Scheduler::OnGpuClosed(const Status& why) {
     if (on_gpu_ != nullptr) Evacuate(JobOf(std::exchange(on_gpu_, nullptr)), why);
     while (Task* task = policy_.TakeGpu()) Evacuate(JobOf(task), why);
     gpu_worker_ = nullptr;
-    // What is left waits for a build, or for company.
+    // What is left waits for a build, for memory, or for company.
     for (Job* job : jobs_) {
       const bool ended = job->books.state == Task::Books::State::kOutside;
-      if (ended || (job->wanted != Device::kGpu && !awaiting_build_.contains(job))) continue;
+      const bool aside =
+          awaiting_build_.contains(job) || (job->awaits_memory_ && job->device == Device::kGpu);
+      if (ended || (job->wanted != Device::kGpu && !aside)) continue;
       job->may_retry_ = true;
       Fail(*job, why);
     }

@@ -50,6 +50,7 @@ struct Task {
   Duration batch_window{0};
   Workload work;
   Gpu gpu = Gpu::kUnable;
+  bool is_guest = false;  // See Policy::AdmitGuest.
 
   // Set by the policy.
   Device device = Device::kCpu;

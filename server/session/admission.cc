@@ -51,31 +51,29 @@ StatusOr<bool> CheckOperands(const Plan& plan, std::span<const Operand> operands
 
 }  // namespace
 
+Status CheckPriority(const Caller& caller, Priority priority) {
+  if (priority != Priority::kRealtime || caller.may_use_realtime) return {};
+  return {StatusCode::kPermissionDenied,
+          "the realtime priority is for local members of the group that the setting "
+          "realtime-group names"};
+}
+
 StatusOr<std::shared_ptr<Job>> MakeJob(Monitor& monitor, const Caller& caller,
                                        const std::shared_ptr<const Plan>& plan,
                                        std::span<const Operand> operands, const RunOptions& options,
                                        uint64_t tag, Job::Done done) {
-  if (options.priority == Priority::kRealtime && !caller.may_use_realtime) {
-    return Status(StatusCode::kPermissionDenied,
-                  "the realtime priority is for local members of the group that the setting "
-                  "realtime-group names");
-  }
+  TD_RETURN_IF_ERROR(CheckPriority(caller, options.priority));
   TD_ASSIGN_OR_RETURN(const bool in_place, CheckOperands(*plan, operands));
   Job::Tensors tensors;
   for (const Operand& operand : operands)
     tensors.push_back({operand.buffer.memory, operand.offset});
-  std::shared_ptr<Account::Lease> memory;
-  if (plan->route.arena_bytes > 0) {
-    TD_ASSIGN_OR_RETURN(Account::Lease lease,
-                        caller.account->Take(Resource::kDaemonBytes, plan->route.arena_bytes));
-    memory = std::make_shared<Account::Lease>(std::move(lease));
-  }
+  TD_RETURN_IF_ERROR(caller.account->daemon_bytes()->CheckFitsAlone(plan->route.arena_bytes));
+  if (!plan->program->is_operator) plan->usage->Note(options.priority);
   std::shared_ptr<Session> session = tag != 0 ? caller.session : nullptr;
   // By the time the client hears, it can use the tag and the quota again.
   auto finish = [&monitor, activity = caller.activity, &program = *plan->program,
-                 priority = options.priority, session, tag, memory = std::move(memory),
-                 done = std::move(done)](const JobResult& result) mutable {
-    memory.reset();
+                 priority = options.priority, session, tag,
+                 done = std::move(done)](const JobResult& result) {
     if (session != nullptr) session->Untrack(tag);
     --activity->in_flight;
     monitor.Record(activity, program, priority, result);
@@ -85,7 +83,8 @@ StatusOr<std::shared_ptr<Job>> MakeJob(Monitor& monitor, const Caller& caller,
                                    std::move(tensors), options, std::move(finish));
   if (session != nullptr) TD_RETURN_IF_ERROR(session->Track(tag, job));
   job->in_place = in_place;
-  if (options.device != Device::kCpu) job->gpu_budget = caller.account;
+  job->arena_quota = caller.account->daemon_bytes();
+  job->gpu_quota = caller.account->gpu_bytes();
   ++caller.activity->in_flight;
   return job;
 }

@@ -22,6 +22,8 @@ struct Operand {
   int64_t offset = 0;
 };
 
+Status CheckPriority(const Caller& caller, Priority priority);
+
 // Checks that the caller may use the priority, that each of the plan's tensors lies within its
 // buffer, and that no output is read-only or shares bytes with another tensor. Unless `tag` is 0,
 // the session knows the job by it until it ends.

@@ -12,6 +12,7 @@
 #include "server/program/catalog.h"
 #include "server/scheduler/scheduler.h"
 #include "server/session/admission.h"
+#include "server/session/model_store.h"
 #include "server/session/quotas.h"
 #include "server/session/session.h"
 
@@ -25,13 +26,15 @@ class Engine {
     Limits limits;
     Catalog::Limits catalog;
     std::filesystem::path cache_directory;
+    std::filesystem::path model_directory;  // Empty keeps published models in memory alone.
   };
 
   explicit Engine(const Options& options)
       : options_(options),
         quotas_(options.limits),
-        catalog_(IsaSet::Detect(), options.catalog),
-        scheduler_(options.scheduler) {}
+        catalog_(IsaSet::Detect(), options.catalog, options.cache_directory),
+        scheduler_(options.scheduler),
+        model_store_(options.model_directory, catalog_, scheduler_) {}
 
   Caller CallerOf(const Identity& identity);
   // `lease` is for its connection.
@@ -51,6 +54,7 @@ class Engine {
   Quotas& quotas() { return quotas_; }
   Catalog& catalog() { return catalog_; }
   Scheduler& scheduler() { return scheduler_; }
+  ModelStore& model_store() { return model_store_; }
 
  private:
   const Options options_;
@@ -60,6 +64,7 @@ class Engine {
   Mutex mutex_;
   std::unordered_map<std::string, std::shared_ptr<Session>> sessions_ ABSL_GUARDED_BY(mutex_);
   Scheduler scheduler_;
+  ModelStore model_store_;
 };
 
 }  // namespace tensord

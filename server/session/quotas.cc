@@ -21,6 +21,11 @@ bool TryAdd(std::atomic<int64_t>& held, int64_t amount, int64_t limit, int64_t& 
   return false;
 }
 
+std::shared_ptr<MemoryQuota> MemoryQuotaOf(const Limits& limits, Resource resource) {
+  return std::make_shared<MemoryQuota>(kResourceNames[static_cast<int>(resource)].name,
+                                       limits.of(resource));
+}
+
 }  // namespace
 
 // Daemon memory may reach 1.6 times its limit, with the blocks that wait for reuse. Together with
@@ -80,10 +85,9 @@ bool Account::IsFull(Resource resource) const {
   return held_[index] >= limit.for_user || totals_->held[index] >= limit.in_all;
 }
 
-StatusOr<std::shared_ptr<void>> Account::TakeGpuBytes(int64_t bytes) {
-  TD_ASSIGN_OR_RETURN(Lease lease, Take(Resource::kGpuBytes, bytes));
-  return std::make_shared<Lease>(std::move(lease));
-}
+Quotas::Quotas(const Limits& limits)
+    : totals_(new Account::Totals{limits, MemoryQuotaOf(limits, Resource::kDaemonBytes),
+                                  MemoryQuotaOf(limits, Resource::kGpuBytes)}) {}
 
 std::shared_ptr<Account> Quotas::AccountOf(uint64_t user) {
   const MutexLock lock(mutex_);
@@ -101,7 +105,12 @@ void Quotas::AddLimits(std::map<std::string, int64_t>& limits) const {
 
 void Quotas::AddCounters(std::map<std::string, int64_t>& counters) const {
   for (int i = 0; i < kResources; ++i) counters[KeyOf(i)] = totals_->held[i];
-  counters["quota_refusals"] = totals_->refusals;
+  MemoryQuota& daemon = *totals_->daemon_bytes;
+  MemoryQuota& gpu = *totals_->gpu_bytes;
+  counters["daemon_bytes"] = daemon.held();
+  counters["gpu_bytes"] = gpu.held();
+  counters["waiting_for_memory"] = daemon.waiting() + gpu.waiting();
+  counters["quota_refusals"] = totals_->refusals + daemon.refusals() + gpu.refusals();
 }
 
 }  // namespace tensord

@@ -10,7 +10,7 @@
 
 #include "core/mutex.h"
 #include "core/status.h"
-#include "server/executors/gpu_flight.h"
+#include "server/scheduler/memory_quota.h"
 
 namespace tensord {
 
@@ -36,16 +36,12 @@ inline constexpr std::array<ResourceName, kResources> kResourceNames = {{
     {"connections", "Connections. A local client has two."},
     {"buffers", "Shared buffers."},
     {"mapped-bytes", "Clients' shared memory."},
-    {"daemon-bytes", "Inline tensors and temporaries of the runs in flight."},
+    {"daemon-bytes", "Inline tensors and temporaries of the runs in progress. Others wait."},
     {"gpu-bytes", "Staging and temporaries of the runs on the OpenCL device."},
     {"bound-nodes", "Nodes of the plans that rings keep."},
     {"grpc-calls", "Runs in progress by gRPC, each of which holds a thread."},
 }};
 
-struct Limit {
-  int64_t for_user = 0;
-  int64_t in_all = 0;
-};
 struct Limits : std::array<Limit, kResources> {
   // `memory` is what the daemon itself may use of `machine_memory`.
   static Limits Default(int64_t machine_memory, int64_t memory);
@@ -55,11 +51,13 @@ struct Limits : std::array<Limit, kResources> {
 };
 
 // What one user holds. Thread-safe.
-class Account final : public GpuBudget, public std::enable_shared_from_this<Account> {
+class Account : public std::enable_shared_from_this<Account> {
  public:
   using Amounts = std::array<std::atomic<int64_t>, kResources>;
   struct Totals {
     const Limits limits;
+    const std::shared_ptr<MemoryQuota> daemon_bytes;
+    const std::shared_ptr<MemoryQuota> gpu_bytes;
     Amounts held = {};
     std::atomic<int64_t> refusals = 0;
   };
@@ -81,11 +79,13 @@ class Account final : public GpuBudget, public std::enable_shared_from_this<Acco
 
   explicit Account(std::shared_ptr<Totals> totals) : totals_(std::move(totals)) {}
 
-  // ResourceExhausted, naming the setting, if a limit would be passed.
+  // ResourceExhausted, naming the setting, if a limit would be passed. Not for the two kinds of
+  // memory below, which work waits for.
   StatusOr<Lease> Take(Resource resource, int64_t amount);
   // Whether taking one more would be refused.
   bool IsFull(Resource resource) const;
-  StatusOr<std::shared_ptr<void>> TakeGpuBytes(int64_t bytes) override;
+  const std::shared_ptr<MemoryQuota>& daemon_bytes() const { return totals_->daemon_bytes; }
+  const std::shared_ptr<MemoryQuota>& gpu_bytes() const { return totals_->gpu_bytes; }
 
  private:
   const std::shared_ptr<Totals> totals_;
@@ -95,7 +95,7 @@ class Account final : public GpuBudget, public std::enable_shared_from_this<Acco
 // Thread-safe.
 class Quotas {
  public:
-  explicit Quotas(const Limits& limits) : totals_(new Account::Totals{limits}) {}
+  explicit Quotas(const Limits& limits);
 
   std::shared_ptr<Account> AccountOf(uint64_t user);
   const Limits& limits() const { return totals_->limits; }

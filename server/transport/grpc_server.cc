@@ -21,6 +21,7 @@
 #include "server/transport/connections.h"
 #include "server/transport/queries.h"
 #include "server/transport/run_call.h"
+#include "server/transport/stall_watch.h"
 #include "server/transport/telemetry.h"
 #include "tensord/v1/tensord.grpc.pb.h"
 
@@ -119,9 +120,10 @@ class Service final : public v1::Tensord::Service {
     v1::PrepareStreamRequest message;
     if (grpc::Status read = ReadFirst(*context, *reader, message); !read.ok()) return read;
     lean.emplace();
-    const auto next = [&] { return reader->Read(&message); };
+    const auto next = [&] { return Patiently(*context, [&] { return reader->Read(&message); }); };
     return As(*context, message.request().session(), [&](const Caller& caller) {
-      return AnswerPrepareStream(engine_, caller, message, next, *reply);
+      return AnswerPrepareStream(
+          engine_, caller, message, next, [context] { return context->IsCancelled(); }, *reply);
     });
   }
 
@@ -147,9 +149,9 @@ class Service final : public v1::Tensord::Service {
   grpc::Status Run(ServerContext* context, const v1::RunRequest* request,
                    v1::RunReply* reply) override {
     return As(*context, request->call().session(), [&](const Caller& caller) {
-      RunCall call(engine_, caller);
+      RunCall call(engine_, caller, [context] { return context->IsCancelled(); });
       TD_RETURN_IF_ERROR(call.Open(*request, false));
-      return call.Run([context] { return context->IsCancelled(); }, *reply);
+      return call.Run(*reply);
     });
   }
 
@@ -191,7 +193,17 @@ class Service final : public v1::Tensord::Service {
     });
   }
 
+  void DropSilentPeers(std::chrono::nanoseconds timeout) {
+    connections_.CloseSilent(timeout);
+    stalls_.CancelOlderThan(3 * timeout);
+  }
+
  private:
+  // A stream holds a thread and memory while it waits for its client.
+  bool Patiently(ServerContext& context, const std::function<bool()>& transfer) {
+    return stalls_.Guard(transfer, [&context] { context.TryCancel(); });
+  }
+
   StatusOr<Caller> Identify(const ServerContext& context, const std::string& token) {
     const std::string peer = context.peer();
     if (const std::optional<int> fd = LocalDescriptor(peer)) {
@@ -210,6 +222,7 @@ class Service final : public v1::Tensord::Service {
       LogSparingly(Severity::kWarning, "refused " + address + ": " + identity.status().message());
       return identity.status();
     }
+    connections_.NoteCall(address, peer.substr(peer.rfind(':') + 1));
     if (token.empty()) return engine_.CallerOf(*identity);
     return Status(StatusCode::kPermissionDenied,
                   "a session cannot be used over TCP; send tensors inline");
@@ -219,7 +232,7 @@ class Service final : public v1::Tensord::Service {
   template <typename Reader, typename Message>
   grpc::Status ReadFirst(ServerContext& context, Reader& reader, Message& first) {
     return As(context, "", [&](const Caller& /*caller*/) {
-      return reader.Read(&first) && first.has_request()
+      return Patiently(context, [&] { return reader.Read(&first); }) && first.has_request()
                  ? Status()
                  : InvalidArgument("the stream's first message must have a request");
     });
@@ -250,21 +263,21 @@ class Service final : public v1::Tensord::Service {
     return ToGrpc(context, thread.ok() ? body(*caller) : thread.status());
   }
 
-  Status RunStreamed(const ServerContext& context, const Caller& caller,
-                     v1::RunStreamRequest& message, Stream& stream) {
-    RunCall call(engine_, caller);
+  Status RunStreamed(ServerContext& context, const Caller& caller, v1::RunStreamRequest& message,
+                     Stream& stream) {
+    RunCall call(engine_, caller, [&context] { return context.IsCancelled(); });
     TD_RETURN_IF_ERROR(call.Open(message.request(), true));
     do {
       TD_RETURN_IF_ERROR(call.Receive(message.data()));
-    } while (call.missing_bytes() > 0 && stream.Read(&message));
+    } while (call.missing_bytes() > 0 && Patiently(context, [&] { return stream.Read(&message); }));
 
     v1::RunStreamReply reply;
-    TD_RETURN_IF_ERROR(
-        call.Run([&context] { return context.IsCancelled(); }, *reply.mutable_reply()));
+    TD_RETURN_IF_ERROR(call.Run(*reply.mutable_reply()));
     for (std::string_view output : call.InlineOutputs()) {
       while (!output.empty()) {
         if (std::ssize(reply.data()) == kChunkBytes) {
-          if (!stream.Write(reply)) return {StatusCode::kCancelled, "the caller has gone"};
+          if (!Patiently(context, [&] { return stream.Write(reply); }))
+            return {StatusCode::kCancelled, "the caller has gone"};
           reply.Clear();
         }
         const std::string_view chunk = output.substr(0, kChunkBytes - reply.data().size());
@@ -279,6 +292,7 @@ class Service final : public v1::Tensord::Service {
   Engine& engine_;
   const Access& access_;
   Connections& connections_;
+  StallWatch stalls_;
   std::atomic<bool> tuning_ = false;
 };
 
@@ -363,6 +377,9 @@ class Server final : public GrpcServer {
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
     parameters.fd = connection.release();
     acceptor_->HandleNewConnection(&parameters);
+  }
+  void DropSilentPeers(std::chrono::nanoseconds timeout) override {
+    service_.DropSilentPeers(timeout);
   }
   void MarkDraining() override { server_->GetHealthCheckService()->Shutdown(); }
 

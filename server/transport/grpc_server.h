@@ -1,6 +1,7 @@
 #ifndef TENSORD_SERVER_TRANSPORT_GRPC_SERVER_H_
 #define TENSORD_SERVER_TRANSPORT_GRPC_SERVER_H_
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 
@@ -25,6 +26,9 @@ class GrpcServer {
 
   // Serves a connection that was accepted on the Unix socket or, if `remote`, on TCP.
   virtual void Adopt(UniqueFd connection, bool remote) = 0;
+  // Closes the remote connections that have made no call and been silent for `timeout`, and cancels
+  // the streams that have stalled for 3 times as long.
+  virtual void DropSilentPeers(std::chrono::nanoseconds timeout) = 0;
   // Makes health checks answer NOT_SERVING.
   virtual void MarkDraining() = 0;
 };

@@ -143,8 +143,17 @@ void LocalServer::OpenGrpcConnection(int listener) {
     caller = engine_.CallerOf(*identity);
     RefuseDescriptors(socket.get());
   }
-  StatusOr<Account::Lease> lease =
-      Admit(socket, *(caller ? caller->account : engine_.quotas().AccountOf(kAnonymousUser)));
+  const std::shared_ptr<Account> account =
+      caller ? caller->account : engine_.quotas().AccountOf(kAnonymousUser);
+  if (remote) {
+    const Limit limit = engine_.quotas().limits().of(Resource::kConnections);
+    const Status room = context_.grpc_connections.MakeRoomFor(
+        socket.get(), std::min(limit.for_user, limit.in_all),
+        [&] { return account->IsFull(Resource::kConnections); });
+    if (!room.ok())
+      return LogSparingly(Severity::kWarning, "refused a connection: " + room.message());
+  }
+  StatusOr<Account::Lease> lease = Admit(socket, *account);
   if (!lease.ok()) return;
   context_.grpc_connections.Add(socket.get(), std::move(caller), *std::move(lease));
   context_.adopt(std::move(socket), remote);

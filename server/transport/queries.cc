@@ -50,6 +50,9 @@ void AnswerInfo(Engine& engine, v1::InfoReply& reply) {
 
   DescribeOpenCl(engine.scheduler().gpu(), *reply.mutable_opencl());
   reply.set_cache_error(engine.CheckCache().message());
+  reply.set_weight_shortage(engine.catalog().WeightShortage());
+  for (const Status& failure : engine.catalog().models().Failures())
+    reply.add_lost_models(Printable(failure.message()));
   for (const auto& [name, value] : engine.counters())
     (*reply.mutable_counters())[name] = static_cast<double>(value);
 
@@ -66,6 +69,7 @@ void AnswerListOperators(v1::ListOperatorsReply& reply) {
 
 Status AnswerPrepare(Engine& engine, const Caller& caller, const v1::PrepareRequest& request,
                      v1::PrepareReply& reply) {
+  const Scheduler::Guest guest(engine.scheduler(), caller.client, Priority::kNormal);
   TD_ASSIGN_OR_RETURN(const Graph graph, FromProto(request.program()));
   TD_ASSIGN_OR_RETURN(const auto program, engine.catalog().Prepare(caller.client.user, graph));
   reply.set_name(program->name);
@@ -73,15 +77,21 @@ Status AnswerPrepare(Engine& engine, const Caller& caller, const v1::PrepareRequ
 }
 
 Status AnswerPrepareStream(Engine& engine, const Caller& caller, v1::PrepareStreamRequest& message,
-                           const std::function<bool()>& next, v1::PrepareReply& reply) {
+                           const std::function<bool()>& next,
+                           const std::function<bool()>& abandoned, v1::PrepareReply& reply) {
+  const Scheduler::Guest guest(engine.scheduler(), caller.client, Priority::kNormal);
   TD_ASSIGN_OR_RETURN(const Graph graph, FromProto(message.request().program(), false));
   std::string_view data = message.data();
-  Account::Lease
-      arriving;  // For a constant, until it is found equal to one or paid for as a weight.
+  const auto give_up = [&] {
+    return abandoned() ? Status(StatusCode::kCancelled, "the caller has gone") : Status();
+  };
   const auto fill = [&](std::span<std::byte> room) -> Status {
-    arriving = {};
-    TD_ASSIGN_OR_RETURN(arriving, caller.account->Take(Resource::kDaemonBytes, std::ssize(room)));
+    // A constant counts here until it has arrived, and then as a weight.
+    TD_ASSIGN_OR_RETURN(const auto arriving,
+                        caller.account->daemon_bytes()->Take(
+                            {caller.client, Priority::kNormal, std::ssize(room), true}, give_up));
     while (!room.empty()) {
+      PreemptionPoint();
       if (data.empty()) {
         if (!next())
           return InvalidArgument("the stream ended with %d of its bytes still to come",
@@ -106,7 +116,8 @@ Status AnswerPrepareStream(Engine& engine, const Caller& caller, v1::PrepareStre
 
 Status AnswerPublish(Engine& engine, const Caller& caller, const v1::PublishRequest& request) {
   TD_ASSIGN_OR_RETURN(const ModelDescription description, FromProto(request.model()));
-  return engine.catalog().Publish(caller.client.user, description);
+  const Scheduler::Guest guest(engine.scheduler(), caller.client, Priority::kNormal);
+  return engine.model_store().Publish(caller.client.user, description);
 }
 
 void AnswerListModels(Engine& engine, v1::ListModelsReply& reply) {
@@ -117,8 +128,9 @@ void AnswerListModels(Engine& engine, v1::ListModelsReply& reply) {
 Status AnswerValidate(Engine& engine, const Caller& caller, const v1::ValidateRequest& request,
                       v1::ValidateReply& reply) {
   TD_ASSIGN_OR_RETURN(const RunOptions options,
-                      MakeRunOptions(request.call().device(), v1::NORMAL, 0));
-  TD_ASSIGN_OR_RETURN(const CheckedCall checked, CheckCall(engine, caller, request.call()));
+                      MakeRunOptions(request.call().device(), request.priority(), 0));
+  TD_ASSIGN_OR_RETURN(const CheckedCall checked,
+                      CheckCall(engine, caller, request.call(), options.priority));
   if (options.device == Device::kGpu)
     TD_RETURN_IF_ERROR(engine.scheduler().CheckGpu(checked.plan->route));
   if (request.has_ring_slot()) {

@@ -13,7 +13,8 @@ Status AnswerPrepare(Engine& engine, const Caller& caller, const v1::PrepareRequ
                      v1::PrepareReply& reply);
 // `next` reads the stream's next message into `message`, and says whether there was one.
 Status AnswerPrepareStream(Engine& engine, const Caller& caller, v1::PrepareStreamRequest& message,
-                           const std::function<bool()>& next, v1::PrepareReply& reply);
+                           const std::function<bool()>& next,
+                           const std::function<bool()>& abandoned, v1::PrepareReply& reply);
 Status AnswerPublish(Engine& engine, const Caller& caller, const v1::PublishRequest& request);
 void AnswerListModels(Engine& engine, v1::ListModelsReply& reply);
 Status AnswerValidate(Engine& engine, const Caller& caller, const v1::ValidateRequest& request,

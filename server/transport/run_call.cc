@@ -38,7 +38,10 @@ struct Outcome {
 
 }  // namespace
 
-StatusOr<CheckedCall> CheckCall(Engine& engine, const Caller& caller, const v1::Call& call) {
+StatusOr<CheckedCall> CheckCall(Engine& engine, const Caller& caller, const v1::Call& call,
+                                Priority priority) {
+  TD_RETURN_IF_ERROR(CheckPriority(caller, priority));
+  const Scheduler::Guest guest(engine.scheduler(), caller.client, priority);
   TD_ASSIGN_OR_RETURN(const std::shared_ptr<const CheckedProgram> program,
                       ProgramOf(engine, caller, call));
   CheckedCall checked;
@@ -70,7 +73,8 @@ Status RunCall::Open(const v1::RunRequest& request, bool streamed) {
   tag_ = request.tag();
   TD_ASSIGN_OR_RETURN(options_,
                       MakeRunOptions(call.device(), request.priority(), request.timeout_us()));
-  TD_ASSIGN_OR_RETURN(const CheckedCall checked, CheckCall(engine_, caller_, call));
+  TD_ASSIGN_OR_RETURN(const CheckedCall checked,
+                      CheckCall(engine_, caller_, call, options_.priority));
   plan_ = checked.plan;
   for (int i = 0; i < std::ssize(plan_->tensors); ++i) {
     const bool input = i < call.inputs_size();
@@ -88,12 +92,32 @@ RunCall::~RunCall() {
   if (block_ != nullptr) engine_.scheduler().arenas().Return(std::move(block_));
 }
 
+// For the tensors and the temporaries at once: calls that held one part and waited for the other
+// could wait for each other.
+Status RunCall::AwaitMemory() {
+  using std::chrono::microseconds;
+  const auto start = std::chrono::steady_clock::now();
+  const microseconds timeout = options_.timeout;
+  const auto give_up = [&]() -> Status {
+    if (abandoned_()) return {StatusCode::kCancelled, "the run was cancelled"};
+    if (timeout.count() == 0) return {};
+    options_.timeout =
+        timeout - duration_cast<microseconds>(std::chrono::steady_clock::now() - start);
+    if (options_.timeout.count() > 0) return {};
+    return Error(StatusCode::kDeadlineExceeded,
+                 "the run found no memory within its timeout of %d us", timeout.count());
+  };
+  const MemoryQuota::Request request = {caller_.client, options_.priority,
+                                        inline_bytes_ + plan_->route.arena_bytes, streamed_};
+  TD_ASSIGN_OR_RETURN(memory_, caller_.account->daemon_bytes()->Take(request, give_up));
+  return {};
+}
+
 Status RunCall::PlaceInline(const v1::Call& call, const std::vector<TensorInfo>& given) {
   for (int i = 0; i < std::ssize(operands_); ++i) {
     if (!is_inline(i)) continue;
     if (block_ == nullptr) {
-      // All of it at once: a block that has been used before takes memory before it is filled.
-      TD_ASSIGN_OR_RETURN(memory_, caller_.account->Take(Resource::kDaemonBytes, inline_bytes_));
+      TD_RETURN_IF_ERROR(AwaitMemory());
       TD_ASSIGN_OR_RETURN(block_, engine_.scheduler().arenas().Take(inline_bytes_));
     }
     operands_[i].buffer.memory = block_;
@@ -175,7 +199,7 @@ Status RunCall::Receive(std::string_view bytes) {
   return {};
 }
 
-Status RunCall::Run(const std::function<bool()>& abandoned, v1::RunReply& reply) {
+Status RunCall::Run(v1::RunReply& reply) {
   if (missing_ > 0) {
     return InvalidArgument("%s: the stream ended with %d bytes of the inputs still to come",
                            plan_->TensorName(0), missing_);
@@ -190,6 +214,7 @@ Status RunCall::Run(const std::function<bool()>& abandoned, v1::RunReply& reply)
                                 }
                                 outcome->changed.NotifyOne();
                               }));
+  if (memory_ != nullptr) job->arena_quota = nullptr;
   engine_.scheduler().Submit({&job, 1});
 
   std::optional<JobResult> result;
@@ -202,7 +227,7 @@ Status RunCall::Run(const std::function<bool()>& abandoned, v1::RunReply& reply)
       result.swap(outcome->result);
     }
     if (result) break;
-    if (abandoned()) engine_.scheduler().Cancel(*job);
+    if (abandoned_()) engine_.scheduler().Cancel(*job);
   }
   // A device that may yet write there must not find another caller's tensors.
   if (result->status.code() == StatusCode::kDataLoss) block_.reset();

@@ -17,7 +17,8 @@ struct CheckedCall {
   std::shared_ptr<const Plan> plan;
   std::vector<TensorInfo> given;  // The inputs, then any outputs, at the offsets that were sent.
 };
-StatusOr<CheckedCall> CheckCall(Engine& engine, const Caller& caller, const v1::Call& call);
+StatusOr<CheckedCall> CheckCall(Engine& engine, const Caller& caller, const v1::Call& call,
+                                Priority priority);
 
 // The most bytes of inline tensors in one streamed call, inputs and outputs together.
 int64_t MaxInlineBytes(const Quotas& quotas);
@@ -25,7 +26,9 @@ int64_t MaxInlineBytes(const Quotas& quotas);
 // One Run or RunStream, from its request to its reply.
 class RunCall {
  public:
-  RunCall(Engine& engine, Caller caller) : engine_(engine), caller_(std::move(caller)) {}
+  // `abandoned` is asked now and then while the call waits, and cancels it.
+  RunCall(Engine& engine, Caller caller, std::function<bool()> abandoned)
+      : engine_(engine), caller_(std::move(caller)), abandoned_(std::move(abandoned)) {}
   RunCall(const RunCall&) = delete;
   RunCall& operator=(const RunCall&) = delete;
   ~RunCall();
@@ -37,25 +40,27 @@ class RunCall {
   int64_t missing_bytes() const { return missing_; }
   Status Receive(std::string_view bytes);
 
-  // Runs it to its end. It is cancelled if `abandoned`, which is asked now and then, says so.
-  Status Run(const std::function<bool()>& abandoned, v1::RunReply& reply);
+  // Runs it to its end.
+  Status Run(v1::RunReply& reply);
   // The bytes of the outputs that are not in the caller's buffers, for a streamed call to send.
   std::vector<std::string_view> InlineOutputs() const;
 
  private:
   Status AddOperand(const v1::Tensor& tensor, const TensorInfo& given, bool input);
+  Status AwaitMemory();
   Status PlaceInline(const v1::Call& call, const std::vector<TensorInfo>& given);
   std::string_view BytesOf(size_t output) const;
   bool is_inline(size_t operand) const { return operands_[operand].buffer.file == 0; }
 
   Engine& engine_;
   const Caller caller_;
+  const std::function<bool()> abandoned_;
   bool streamed_ = false;
   RunOptions options_;
   uint64_t tag_ = 0;
   std::shared_ptr<const Plan> plan_;
   std::vector<Operand> operands_;
-  Account::Lease memory_;
+  std::shared_ptr<MemoryQuota::Claim> memory_;
   ArenaPool::Block block_;  // Holds every inline tensor.
   int64_t inline_bytes_ = 0;
   int64_t output_bytes_ = 0;

@@ -38,7 +38,12 @@ def spawn(**settings: object) -> Iterator[Connection]:
         # In a session of its own, so that Ctrl-C reaches only this process.
         with log.open("wb") as file:
             daemon = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=file, stderr=file, start_new_session=True
+                command,
+                env={**os.environ, "STATE_DIRECTORY": folder},
+                stdin=subprocess.PIPE,
+                stdout=file,
+                stderr=file,
+                start_new_session=True,
             )
         try:
             while b"serving on unix" not in log.read_bytes():

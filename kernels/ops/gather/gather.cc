@@ -1,5 +1,7 @@
 // gather and gather_elements: descriptions, shape rules, definitions and plans. They differ only in
-// the strides of one window, so they share their kernels.
+// the strides of one window, so they share their kernels. Those give zeros for an index out of
+// range; a plan adds the steps that find one, and reports it. check_indices has only those.
+#include <algorithm>
 #include <cstring>
 
 #include "core/arithmetic.h"
@@ -15,14 +17,19 @@ constexpr std::string_view kSource =
 
 enum class Kind : uint8_t { kSlices, kElements };
 
-Outputs Infer(Kind kind, const Call& call) {
-  const TensorInfo& input = call.inputs[0];
-  const TensorInfo& indices = call.inputs[1];
+Status CheckIndexType(const TensorInfo& indices) {
   if ((indices.dtype() != DType::kI32 && indices.dtype() != DType::kI64) ||
       indices.channels() != 1 || indices.quantization()) {
     return InvalidArgument("input indices is %s; it must be plain i32 or i64, with one channel",
                            indices.ToString());
   }
+  return {};
+}
+
+Outputs Infer(Kind kind, const Call& call) {
+  const TensorInfo& input = call.inputs[0];
+  const TensorInfo& indices = call.inputs[1];
+  TD_RETURN_IF_ERROR(CheckIndexType(indices));
   TD_ASSIGN_OR_RETURN(const int axis, AxisOf(call));
   if (kind == Kind::kSlices) {
     Shape shape = input.shape();
@@ -187,9 +194,10 @@ Operator Make(Kind kind, const char* name, const char* help) {
            .help = help,
            .inputs = {"x", "indices"},
            .attributes = {{"axis", AttributeType::kInt,
-                           "The axis that indices number. Negative ones count from its end; one "
-                           "out of range gives zeros.",
-                           false, int64_t{0}}},
+                           "The axis that indices number. Negative ones count from its end.", false,
+                           int64_t{0}},
+                          Choice("mode", "An index out of range is an error, or gives zeros.",
+                                 {"raise", "fill"})},
            .types = {kAllDTypes.begin(), kAllDTypes.end()}},
           std::bind_front(Infer, kind),
           std::bind_front(PlanCpu, kind),
@@ -197,12 +205,39 @@ Operator Make(Kind kind, const char* name, const char* help) {
           Operator::Order::kAsInput};
 }
 
+Movement CheckIndices() {
+  return {
+      .description = {.name = "check_indices",
+                      .help = "Gives the indices as they are, and fails if one is out of range.",
+                      .inputs = {"indices"},
+                      .attributes = {{"extents", AttributeType::kInts,
+                                      "Of the axis that each place along the last axis numbers.",
+                                      true}}},
+      .infer = [](const Call& call) -> Outputs {
+        const TensorInfo& indices = call.inputs[0];
+        TD_RETURN_IF_ERROR(CheckIndexType(indices));
+        const Ints& extents = call.Get<Ints>("extents");
+        if (indices.rank() == 0 || indices.shape().back() != std::ssize(extents) ||
+            std::ranges::any_of(extents, [](int64_t extent) { return extent < 0; })) {
+          return InvalidArgument(
+              "input indices is %s; extents must have a size for each place along its last axis",
+              indices.ToString());
+        }
+        return OneOutput(indices, indices.shape());
+      },
+      .define = [](const Call&) -> Origin {
+        return [](const CpuOperands&, int, Coordinate&) { return 0; };
+      },
+      .view = [](const Call& call, int) { return call.inputs[0]; }};
+}
+
 }  // namespace
 
 std::vector<Operator> Operators() {
   return {Make(Kind::kSlices, "gather", "Takes a slice for each index, as NumPy's take."),
           Make(Kind::kElements, "gather_elements",
-               "Takes an element for each index, as NumPy's take_along_axis.")};
+               "Takes an element for each index, as NumPy's take_along_axis."),
+          MakeOperator(CheckIndices())};
 }
 
 }  // namespace tensord::ops::gather

@@ -1,0 +1,43 @@
+#include "kernels/rewrite/index_bounds.h"
+
+#include <numeric>
+
+#include "core/errors.h"
+#include "kernels/registry.h"
+
+namespace tensord {
+namespace {
+
+StatusOr<int> Reduce(Draft& draft, const char* name, int value, const Ints& axes) {
+  TD_ASSIGN_OR_RETURN(const Operator* op, FindOperator(name));
+  TD_ASSIGN_OR_RETURN(const std::vector<int> outputs, draft.Add(*op, {{"axis", axes}}, {value}));
+  return outputs[0];
+}
+
+}  // namespace
+
+StatusOr<std::optional<IndexBounds>> AddIndexBounds(Draft& draft, const Operator& op,
+                                                    const Attributes& attributes,
+                                                    const std::vector<int>& inputs) {
+  const std::string& name = op.description.name;
+  const bool gathers = (name == "gather" || name == "gather_elements") &&
+                       std::get<std::string>(attributes.at("mode")) == "raise";
+  if ((!gathers && name != "check_indices") || draft.info(inputs.back()).num_elements() == 0)
+    return std::optional<IndexBounds>();
+  IndexBounds bounds = {};
+  Ints axes(draft.info(inputs.back()).rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  if (gathers) {
+    const Shape& shape = draft.info(inputs[0]).shape();
+    const int64_t axis = std::get<int64_t>(attributes.at("axis"));
+    bounds.extents = {shape[axis < 0 ? axis + std::ssize(shape) : axis]};
+  } else {
+    bounds.extents = std::get<Ints>(attributes.at("extents"));
+    axes.pop_back();
+  }
+  TD_ASSIGN_OR_RETURN(bounds.least, Reduce(draft, "min", inputs.back(), axes));
+  TD_ASSIGN_OR_RETURN(bounds.greatest, Reduce(draft, "max", inputs.back(), axes));
+  return std::optional(bounds);
+}
+
+}  // namespace tensord

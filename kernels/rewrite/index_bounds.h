@@ -1,0 +1,26 @@
+#ifndef TENSORD_KERNELS_REWRITE_INDEX_BOUNDS_H_
+#define TENSORD_KERNELS_REWRITE_INDEX_BOUNDS_H_
+
+#include <optional>
+#include <vector>
+
+#include "kernels/rewrite/draft.h"
+
+namespace tensord {
+
+// Values of a draft, each with a number for each of `extents`.
+struct IndexBounds {
+  int least;
+  int greatest;
+  Ints extents;
+};
+
+// For a call that `draft` has accepted and whose indices must be in range, adds the steps that find
+// their bounds. Nothing for any other call. The results are constants if the indices are.
+StatusOr<std::optional<IndexBounds>> AddIndexBounds(Draft& draft, const Operator& op,
+                                                    const Attributes& attributes,
+                                                    const std::vector<int>& inputs);
+
+}  // namespace tensord
+
+#endif  // TENSORD_KERNELS_REWRITE_INDEX_BOUNDS_H_

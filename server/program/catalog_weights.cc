@@ -1,0 +1,231 @@
+// The part of the catalog that finds room for weights. What costs least goes first: constants that
+// no plan reads are paged out to files, then plans are dropped, and then programs.
+#include <thread>
+
+#include "core/errors.h"
+#include "server/base/log.h"
+#include "server/program/catalog.h"
+
+namespace tensord {
+namespace {
+
+using namespace std::chrono_literals;
+
+// How long a short run, or the OpenCL device, may hold weights that have been dropped.
+constexpr Duration kReleaseWait = 1500ms;
+// For long runs and other planners, when there is nothing else to drop.
+constexpr Duration kLongestWait = 60s;
+constexpr Duration kPollPeriod = 2ms;
+// How long a realtime run protects its plan, and an eviction or a shortage is remembered.
+constexpr Duration kLately = 5min;
+constexpr Duration kLogPeriod = 1min;
+
+Time Now() { return std::chrono::steady_clock::now(); }
+
+template <typename Test>
+bool AnySegment(const Plan& plan, Test test) {
+  return std::ranges::any_of(plan.route.legs,
+                             [&](const Route::Leg& leg) { return test(*leg.segment); });
+}
+
+bool HasWeights(const Plan& plan) {
+  return !plan.program->weights.empty() || AnySegment(plan, [](const Segment& segment) {
+    return !segment.sequence.constants.empty();
+  });
+}
+
+size_t KeyOf(const Plan& plan) { return std::hash<std::string>()(plan.key); }
+
+std::string LacksRoom(const Plan& plan) {
+  return "a model has no room for its packed weights, so each call is slower: " +
+         plan.shortage.message();
+}
+
+}  // namespace
+
+Weights Catalog::WeightsOf(const std::shared_ptr<Demand>& demand) {
+  const auto budget = [this, demand](int64_t bytes, Weights::Need need) {
+    StatusOr<std::shared_ptr<void>> lease = std::shared_ptr<void>();
+    const Status status = WithRoom(*demand, bytes, need, [&] {
+      lease = ledger_->Take(demand->user, bytes);
+      return lease.status();
+    });
+    return status.ok() ? lease : status;
+  };
+  return {&store_, budget};
+}
+
+Status Catalog::WithRoom(Demand& demand, int64_t bytes, Weights::Need need,
+                         const std::function<Status()>& take) {
+  const bool required = need == Weights::Need::kRequired;
+  {
+    const MutexLock lock(mutex_);
+    if (demand.gave_way) return demand.refusal;
+    if (demand.is_planning && demand.ticket == 0) planners_.insert(demand.ticket = ++tickets_);
+    if (!required && last_eviction_ > Now() - kLately) return last_pressure_;
+  }
+  const Time give_up = Now() + kLongestWait;
+  Time released_by = Time::min();
+  Status status;
+  while (!(status = take()).ok() && limits_.HaveRoomFor(bytes)) {
+    const std::vector<uint64_t> users = ledger_->WhoShouldYield(demand.user, bytes);
+    bool files_full = false;
+    if (PageOut(users, files_full)) continue;
+    if (!required) break;
+    if (Now() >= released_by) {
+      if (const Room room = Evict(demand, users, files_full); room != Room::kNone) {
+        if (room == Room::kComing) released_by = Now() + kReleaseWait;
+        const MutexLock lock(mutex_);
+        ++evictions_;
+        last_eviction_ = Now();
+        last_pressure_ = status;
+        continue;
+      }
+      if (Now() >= give_up || !ShouldWait(demand)) {
+        status = take();  // What there was to wait for may just have ended.
+        break;
+      }
+    }
+    std::this_thread::sleep_for(kPollPeriod);
+  }
+  const MutexLock lock(mutex_);
+  if (demand.is_planning && demand.refusal.ok()) demand.refusal = status;
+  if (status.ok()) demand.gave_way = false;
+  return status;
+}
+
+bool Catalog::PageOut(const std::vector<uint64_t>& users, bool& files_full) {
+  const MutexLock lock(paging_);
+  const std::vector<ConstantPtr> sources = store_.Sources();
+  for (const uint64_t user : users) {
+    for (const ConstantPtr& source : sources) {
+      if (source->pinned() || !ledger_->IsHeldBy(source->lease(), user)) continue;
+      if (page_directory_.empty() || !ledger_->HasFileRoomFor(source->lease())) {
+        files_full = true;
+        continue;
+      }
+      const StatusOr<bool> moved = source->PageOut(page_directory_);
+      if (!moved.ok()) {
+        LogSparingly(Severity::kWarning, "cannot page weights out: " + moved.status().message());
+        files_full = true;
+        return false;
+      }
+      if (*moved) return ledger_->NotePagedOut(source->lease()), true;
+    }
+  }
+  return false;
+}
+
+std::vector<Catalog::PlanPtr> Catalog::PlansWithWeights() {
+  std::set<PlanPtr> all;
+  for (const auto& entry : plans_.entries()) all.insert(entry.value);
+  for (const std::weak_ptr<PlanHold>& weak : holds_) {
+    if (const std::shared_ptr<PlanHold> hold = weak.lock()) all.insert(hold->Use());
+  }
+  std::erase_if(all, [](const PlanPtr& plan) { return plan == nullptr || !HasWeights(*plan); });
+  return {all.begin(), all.end()};
+}
+
+Catalog::Room Catalog::Evict(const Demand& demand, const std::vector<uint64_t>& users,
+                             bool programs_first) {
+  std::vector<PlanPtr> plans;  // The one that goes is freed after the lock is released.
+  const MutexLock lock(mutex_);
+  plans = PlansWithWeights();
+  // Dropping a program frees nothing while it has a plan, or is published.
+  std::set<std::string> spared = {demand.program};
+  for (const PlanPtr& plan : plans) spared.insert(plan->program->name);
+  for (const auto& [owner, program] : models_.OwnersAndPrograms()) spared.insert(program->name);
+  const PlanPtr own = demand.plan.lock();
+  const Time lately = Now() - kLately;
+  for (const bool realtime : {false, true}) {
+    for (const uint64_t user : users) {
+      if (programs_first && EvictProgram(user, spared)) return Room::kMade;
+      const Plan* oldest = nullptr;
+      for (const PlanPtr& plan : plans) {
+        if (plan->payer != user || plan == own ||
+            plan->usage->ran_realtime_since(lately) != realtime)
+          continue;
+        if (oldest == nullptr || plan->usage->last() < oldest->usage->last()) oldest = plan.get();
+      }
+      if (oldest != nullptr) return EvictPlan(*std::ranges::find(plans, oldest, &PlanPtr::get));
+      if (EvictProgram(user, spared)) return Room::kMade;
+    }
+  }
+  return Room::kNone;
+}
+
+Catalog::Room Catalog::EvictPlan(const PlanPtr& plan) {
+  DropPlans([&](const Plan& other) { return &other == plan.get(); });
+  evicted_.Insert(KeyOf(*plan), {}) = Now();
+  std::erase_if(leaving_, [](const auto& other) { return other.expired(); });
+  leaving_.push_back(plan);
+  const bool lingers = plan.use_count() > 1 || AnySegment(*plan, [](const Segment& segment) {
+                         return segment.gpu_built.load();
+                       });
+  return lingers ? Room::kComing : Room::kMade;
+}
+
+bool Catalog::EvictProgram(uint64_t user, const std::set<std::string>& spared) {
+  const auto own = programs_.find(user);
+  if (own == programs_.end()) return false;
+  std::string name;
+  for (const Programs::Entry& entry : own->second.entries()) {
+    if (name.empty() && !entry.value->weights.empty() && !spared.contains(entry.key))
+      name = entry.key;
+  }
+  if (name.empty()) return false;
+  // Its weights stay charged to this user for as long as any other has it.
+  for (auto& [other, programs] : programs_)
+    programs.DropIf([&](const Programs::Entry& entry) { return entry.key == name; });
+  std::erase_if(programs_, [](const auto& entry) { return entry.second.entries().empty(); });
+  return true;
+}
+
+// Planners that each hold a part of what they need would wait for each other. So only the earliest
+// waits; the rest give way, and begin again.
+bool Catalog::ShouldWait(Demand& demand) {
+  const MutexLock lock(mutex_);
+  if (!demand.refusal.ok()) return false;
+  demand.gave_way = demand.is_planning && *planners_.begin() != demand.ticket;
+  if (demand.gave_way) return false;
+  return planners_.size() > (demand.is_planning ? 1 : 0) ||
+         std::ranges::any_of(leaving_, [](const auto& plan) { return !plan.expired(); });
+}
+
+void Catalog::AwaitOtherPlanners() {
+  for (const Time give_up = Now() + kLongestWait; Now() < give_up;) {
+    std::this_thread::sleep_for(kPollPeriod);
+    const MutexLock lock(mutex_);
+    if (planners_.empty()) return;
+  }
+}
+
+void Catalog::NotePlanned(const Plan& plan) {
+  if (!plan.shortage.ok()) {
+    shortage_ = LacksRoom(plan);
+  } else if (const Time* evicted =
+                 evictions_ > 0 && HasWeights(plan) ? evicted_.Find(KeyOf(plan)) : nullptr;
+             evicted != nullptr && *evicted > Now() - kLately) {
+    shortage_ =
+        "the models in use do not fit together, so calls wait while they are loaded again: " +
+        last_pressure_.message();
+  } else {
+    return;
+  }
+  shortage_at_ = Now();
+  if (shortage_logged_at_ > shortage_at_ - kLogPeriod) return;
+  shortage_logged_at_ = shortage_at_;
+  Log(Severity::kWarning, shortage_);
+}
+
+std::string Catalog::WeightShortage() {
+  const Time lately = Now() - kLately;
+  const MutexLock lock(mutex_);
+  if (shortage_at_ > lately || shortage_.empty()) return shortage_;
+  for (const PlanPtr& plan : PlansWithWeights()) {
+    if (!plan->shortage.ok() && plan->usage->last() > lately) return LacksRoom(*plan);
+  }
+  return "";
+}
+
+}  // namespace tensord

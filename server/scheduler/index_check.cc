@@ -1,0 +1,23 @@
+#include "server/scheduler/index_check.h"
+
+#include "core/element.h"
+#include "core/errors.h"
+
+namespace tensord {
+
+Status IndexCheck::Apply(const std::byte* arena) const {
+  for (size_t i = 0; i < extents.size(); ++i) {
+    for (const int64_t offset : {greatest, least}) {
+      TD_RETURN_IF_ERROR(Apply(i, LoadAs<int64_t>(dtype, arena + offset + i * SizeOf(dtype))));
+    }
+  }
+  return {};
+}
+
+Status IndexCheck::Apply(size_t axis, int64_t index) const {
+  if (index >= -extents[axis] && index < extents[axis]) return {};
+  return InvalidArgument("%s: the index %d is out of range for an axis of %d elements", where,
+                         index, extents[axis]);
+}
+
+}  // namespace tensord
