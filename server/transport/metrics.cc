@@ -83,6 +83,10 @@ class Collector final : public prometheus::Collectable {
         {Sample(counters.at("opencl_failures"))});
     add("quota_refusals_total", Counter, "Refusals by a quota.",
         {Sample(counters.at("quota_refusals"))});
+    add("waiting_for_memory", Gauge, "Runs and loads that wait for room in a quota.",
+        {Sample(counters.at("waiting_for_memory"))});
+    add("weight_evictions_total", Counter, "Plans and programs dropped for other weights.",
+        {Sample(counters.at("weight_evictions"))});
 
     std::vector<ClientMetric> held;
     std::vector<ClientMetric> limits;

@@ -5,6 +5,7 @@ import json
 import math
 import statistics
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -31,7 +32,7 @@ class Bench:
     @contextmanager
     def daemon(self, *flags: str) -> Iterator[int]:
         self.folder.mkdir(exist_ok=True)
-        command = [f"{self.build}/bin/tensord", f"--socket={self.folder}/s"]
+        command = [f"{self.build}/bin/tensord", f"--socket={self.folder}/s", "--state-dir="]
         with subprocess.Popen(
             [*command, f"--cache-dir={self.folder}/cache", *flags], stderr=subprocess.PIPE
         ) as process:
@@ -58,6 +59,13 @@ class Bench:
 
     def has_gpu(self) -> bool:
         return bool(self.ctl("info")["opencl"]["state"] == "ready")
+
+
+def model_file(name: str, *flags: str) -> Path:
+    """One of the test networks, with seeded weights and a batch of 1."""
+    script = Path(__file__).parents[1] / "models" / "make_models.py"
+    command = [sys.executable, "-B", str(script), name, "--batch=1", "--seeded", *flags]
+    return Path(subprocess.check_output(command, text=True).strip())
 
 
 def medians(*measures: Callable[[], float], rounds: int = 3) -> list[float]:

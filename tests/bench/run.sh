@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the peers, builds, and prints the tables of docs/performance.md for this machine.
 #
-#   tests/bench/run.sh [kernels|sharing|python_client|vision|convolution|neon|clblast [MEASURE]...]
+#   tests/bench/run.sh [kernels|sharing|pressure|python_client|vision|convolution|neon|clblast [MEASURE]...]
 #
 # By default it runs all but clblast.
 set -euo pipefail
@@ -27,7 +27,7 @@ measure() {
   say "$suite"
   case $suite in
     kernels | sharing) build release tensord tensorctl kernel_bench load_client ;;
-    python_client | vision) build release tensorctl tensord_python ;;
+    pressure | python_client | vision) build release tensorctl tensord_python ;;
     convolution)
       build release gemm_bench
       [[ $(uname -m) == aarch64 ]] || build_for_cycle_model gemm_bench
@@ -42,7 +42,7 @@ measure() {
       build/tests/clblast_bench "$@"
       return
       ;;
-    *) die "there is no suite $suite; there are kernels, sharing, python_client, vision, convolution, neon and clblast" ;;
+    *) die "there is no suite $suite; there are kernels, sharing, pressure, python_client, vision, convolution, neon and clblast" ;;
   esac
   PYTHONPATH=build/python build/peers/bin/python -B "tests/bench/$suite.py" "$@"
 }
@@ -52,6 +52,7 @@ if (($# > 0)); then
 else
   measure kernels
   measure sharing
+  measure pressure
   measure python_client
   measure vision
   measure convolution

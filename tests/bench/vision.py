@@ -15,7 +15,7 @@ from statistics import median
 
 import frames
 import numpy as np
-from harness import Bench, main, medians, report, table
+from harness import Bench, main, medians, model_file, report, table
 from peers import Work
 
 from kernels import timer
@@ -24,13 +24,6 @@ tensord = importlib.import_module("tensord")
 CORES = len(os.sched_getaffinity(0))
 THREADS = sorted({1, CORES})
 NO_GPU = "--opencl-device=none"
-
-
-def model_file(name: str) -> Path:
-    script = Path(__file__).parents[1] / "models" / "make_models.py"
-    size = ["--size=128"] if name == "transformer" else []
-    command = [sys.executable, "-B", str(script), name, "--batch=1", "--seeded", *size]
-    return Path(subprocess.check_output(command, text=True).strip())
 
 
 def megabytes(pid: int) -> float:
@@ -66,7 +59,7 @@ def networks(b: Bench) -> None:
     runtime = importlib.import_module("onnxruntime")
     rows = []
     for name in ("resnet18", "mobilenet_v2", "detector", "segmenter", "transformer"):
-        path = model_file(name)
+        path = model_file(name, *["--size=128"] * (name == "transformer"))
         for threads in THREADS:
             options = runtime.SessionOptions()
             options.intra_op_num_threads = threads

@@ -15,6 +15,8 @@ import pytest
 
 USER = {"user": 60001, "group": 60001, "extra_groups": [60010]}
 OTHER = {"user": 60002, "group": 60002, "extra_groups": [60010, 60011]}
+# The request of a RunStream: max of u8[1 << 20], with no bytes yet.
+STREAM_OF_1MB = bytes.fromhex("0a130a110a036d6178220a0a080806120480808001")
 
 
 def open_to_the_group(site):
@@ -186,12 +188,21 @@ def test_idle_reflection_streams_cannot_take_the_threads(site):
 
 
 def test_a_stalled_stream_is_charged_for_all_that_it_holds(site):
-    # The request of a RunStream: max of u8[1 << 20], with no bytes yet.
-    request = bytes.fromhex("0a130a110a036d6178220a0a080806120480808001")
     with grpc.insecure_channel(site.daemon("--listen=127.0.0.1:0").address) as channel:
-        _calls, end = idle_streams(channel, "/tensord.v1.Tensord/RunStream", 3, [request])
+        _calls, end = idle_streams(channel, "/tensord.v1.Tensord/RunStream", 3, [STREAM_OF_1MB])
         try:
             site.eventually(lambda: site.info()["counters"]["daemon_bytes"] >= 3 << 20)
+        finally:
+            end.set()
+
+
+def test_a_stalled_stream_times_out(site):
+    daemon = site.daemon("--listen=127.0.0.1:0", "--silence-timeout=0.3")
+    with grpc.insecure_channel(daemon.address) as channel:
+        calls, end = idle_streams(channel, "/tensord.v1.Tensord/RunStream", 3, [STREAM_OF_1MB])
+        try:
+            assert [call.code() for call in calls] == [grpc.StatusCode.CANCELLED] * 3
+            site.eventually(lambda: site.info()["counters"]["daemon_bytes"] == 0)
         finally:
             end.set()
 
@@ -216,7 +227,7 @@ def memory_cap(site):
         group.rmdir()
 
 
-def test_under_a_memory_cap_it_refuses_instead_of_dying(site, memory_cap):
+def test_under_a_memory_cap_calls_wait_and_the_daemon_lives(site, memory_cap):
     if b"__asan" in (site.folder / "tensord").read_bytes():
         pytest.skip("skipped: AddressSanitizer needs more than the cap")
     daemon = site.daemon("--listen=127.0.0.1:0", through=memory_cap)
@@ -230,5 +241,47 @@ def test_under_a_memory_cap_it_refuses_instead_of_dying(site, memory_cap):
     runs = [site.start(*floor, f"{1 + i % 12}.npy", "--target", daemon.address) for i in range(36)]
     for run in runs:
         said = run.communicate(timeout=120)[0]
-        assert run.returncode == 0 or "the setting max-" in said
-    assert daemon.poll() is None and any(run.returncode == 0 for run in runs)
+        assert run.returncode == 0, said
+
+
+def connect_silently(daemon, count, source="127.0.0.1"):
+    host, port = daemon.address.split(":")
+    return [socket.create_connection((host, int(port)), 60, (source, 0)) for _ in range(count)]
+
+
+def is_closed(connection):
+    try:
+        while connection.recv(4096, socket.MSG_DONTWAIT):
+            pass
+    except BlockingIOError:
+        return False
+    except ConnectionError:
+        pass
+    return True
+
+
+def test_silent_peers_time_out_and_idle_callers_stay(site):
+    daemon = site.daemon("--listen=127.0.0.1:0", "--silence-timeout=1")
+    states = []
+    with grpc.insecure_channel(daemon.address) as channel:
+        channel.unary_unary("/tensord.v1.Tensord/Info")(b"")
+        channel.subscribe(states.append)
+        silent = connect_silently(daemon, 3)
+        for connection in silent:
+            connection.setblocking(False)
+        silent[0].sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0]))
+        site.eventually(lambda: all(map(is_closed, silent)))
+        assert states == [grpc.ChannelConnectivity.READY]
+
+
+def test_one_address_cannot_take_the_remote_connections(site):
+    flags = ["--listen=127.0.0.1:0", "--max-connections-per-user=12", "--silence-timeout=1000"]
+    daemon = site.daemon(*flags)
+    crowd = connect_silently(daemon, 40, "127.0.0.2")
+    for connection in crowd:
+        connection.setblocking(False)
+    site.eventually(lambda: sum(map(is_closed, crowd)) == 34)
+    site.sum("--target", daemon.address)
+    for host in range(3, 9):
+        crowd += connect_silently(daemon, 6, f"127.0.0.{host}")
+    site.sum("--target", daemon.address)  # A silent connection makes way.

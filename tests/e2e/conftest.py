@@ -54,6 +54,7 @@ def daemon(tmp_path_factory):
     folder = tmp_path_factory.mktemp("d")
     socket = folder / "a b%?#.sock"
     flags = ["--socket", socket, "--cache-dir", folder, "--listen", "127.0.0.1:0"]
+    flags += ["--state-dir", folder]
     process = subprocess.Popen(
         [BUILD / "bin/tensord", *flags, "--opencl-device", "none"],
         stderr=subprocess.PIPE,
@@ -87,6 +88,7 @@ class Site:
         (folder / "run").mkdir()
         self.socket = folder / "run/s"
         self.environment = {**os.environ, "TENSORD_TARGET": f"unix:{self.socket}"}
+        self.environment["STATE_DIRECTORY"] = str(folder / "state")
         self.environment["PATH"] = f"{folder}:{os.environ['PATH']}:/usr/sbin"
 
     def need_root(self):

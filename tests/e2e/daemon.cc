@@ -66,8 +66,9 @@ Daemon::~Daemon() { EXPECT_EQ(Stop(SIGTERM), 0) << log(); }
 bool Daemon::Start() {
   std::istringstream emulator(TENSORD_EMULATOR);
   Strings arguments(std::istream_iterator<std::string>(emulator), {});
-  arguments.insert(arguments.end(), {BesideTests(TENSORD_PATH), "--socket", socket(), "--listen",
-                                     address_, "--cache-dir", folder_ / "cache"});
+  arguments.insert(arguments.end(),
+                   {BesideTests(TENSORD_PATH), "--socket", socket(), "--listen", address_,
+                    "--cache-dir", folder_ / "cache", "--state-dir", folder_ / "state"});
   arguments.insert(arguments.end(), flags_.begin(), flags_.end());
   std::filesystem::remove(folder_ / "log");
   process_ = std::make_unique<Process>(arguments, environment_, folder_ / "log");

@@ -73,6 +73,38 @@ TEST_F(OpenClFaultTest, TheQuotaOfGpuMemoryNamesItsSetting) {
   EXPECT_EQ(daemon_->Counter("gpu_bytes"), 0);
 }
 
+TEST_F(OpenClFaultTest, RunsThatMustBeOnTheGpuWaitForItsMemory) {
+  SKIP_UNLESS_OK(Start("gpu hidden_copy", {"--max-gpu-bytes-per-user=9M"}));
+  const Client client = daemon_->Connect();
+  const Tensor x = Halves(client);
+  std::vector<PendingRun> runs;
+  for (int i = 0; i < 60; ++i) {
+    const RunOptions options = {.device = Device::kGpu, .priority = static_cast<Priority>(i % 3)};
+    runs.push_back(client.Operator("floor").Submit({x}, {}, options));
+  }
+  for (PendingRun& run : runs) EXPECT_EQ(run.Wait().value().output().values<float>().back(), 1);
+  EXPECT_EQ(daemon_->Counter("gpu_bytes"), 0);
+}
+
+TEST_F(OpenClFaultTest, ACommandThatFailsAfterItWasEnqueuedIsAnError) {
+  const std::pair<const char*, const char*> cases[] = {{"gpu", "late_launch"},
+                                                       {"gpu hidden_copy", "late_launch"},
+                                                       {"gpu hidden_copy", "late_transfer"}};
+  for (const auto& [modes, fault] : cases) {
+    SCOPED_TRACE(std::string(modes) + ", " + fault);
+    SKIP_UNLESS_OK(Start(modes, Quick()));
+    const Client client = daemon_->Connect();
+    // This leaves sevens in the staging buffers.
+    const Tensor earlier = Filled(client, Dense(kF32, {kCount}), Doubles(kCount, 7.5));
+    ASSERT_TRUE(IsOk(client.Run("floor", {earlier}, {}, kOnGpu)));
+    Suffer(fault);
+    const Status status = client.Run("floor", {Halves(client)}, {}, kOnGpu).status();
+    EXPECT_NE(status.message().find("CL_OUT_OF_RESOURCES"), std::string::npos) << status.message();
+    EXPECT_EQ(RunBacklog(client, Halves(client)), 0);
+    Suffer("nothing");
+  }
+}
+
 TEST_F(OpenClFaultTest, ALostDeviceIsGivenUpAndProbedAgain) {
   for (const char* modes : {"gpu", "gpu hidden_copy"}) {
     SKIP_UNLESS_OK(Start(modes, Quick()));

@@ -1,7 +1,9 @@
 // Programs with constants, and published models, as clients see them.
 #include <csignal>
 #include <numeric>
+#include <thread>
 
+#include "core/files.h"
 #include "daemon.h"
 
 namespace tensord {
@@ -177,15 +179,58 @@ TEST(PublishTest, ReplacingAndWithdrawingFreeTheWeights) {
   EXPECT_TRUE(Fails(client.Unpublish("m"), "no model", StatusCode::kNotFound));
 }
 
-TEST(WeightQuotaTest, OldProgramsMakeRoomAndComeBackUnnoticed) {
+TEST(WeightQuotaTest, ModelsThatFitOnceTheyArePackedAllStay) {
+  Daemon daemon({"--opencl-device=none", "--max-weight-bytes-per-user=18M"});
+  const Client client = daemon.Connect();
+  const Program programs[] = {client.Prepare(Scaling(0)).value(),
+                              client.Prepare(Scaling(1)).value()};
+  for (int i = 0; i < 8; ++i) EXPECT_EQ(Factor(client, programs[i % 2], 8 + i / 4), i % 2);
+  EXPECT_GT(daemon.Counter("paged_weight_bytes"), 0);
+  EXPECT_EQ(daemon.Counter("weight_evictions"), 0);
+  EXPECT_EQ(daemon.log().find("max-weight-bytes"), std::string::npos) << daemon.log();
+}
+
+TEST(WeightQuotaTest, ModelsThatDoNotFitTakeTurnsAndTheDaemonSaysSo) {
   for (const char* way : {"tcp", "ring"}) {
     Daemon daemon({"--opencl-device=none", "--max-weight-bytes-per-user=13M"});
     const Client client = daemon.Connect(way, 0s);
+    std::vector<std::jthread> callers;
+    for (int i = 0; i < 5; ++i) {
+      callers.emplace_back([&, i] {
+        const Program program = client.Prepare(Scaling(i)).value();
+        for (int call = 0; call < 6; ++call) EXPECT_EQ(Factor(client, program, 8), i) << way;
+      });
+    }
+    callers.clear();
     std::vector<Program> programs;
     for (int i = 0; i < 3; ++i) programs.push_back(client.Prepare(Scaling(i)).value());
-    for (int i = 0; i < 6; ++i) EXPECT_EQ(Factor(client, programs[i % 3]), i % 3) << way;
+    for (int i = 0; i < 6; ++i) EXPECT_EQ(Factor(client, programs[i % 3], 8), i % 3) << way;
     EXPECT_LE(daemon.Counter("weight_bytes"), 13 << 20);
+
+    const std::string says = "max-weight-bytes-per-user is 13631488";
+    EXPECT_NE(daemon.log().find(says), std::string::npos) << daemon.log();
+    for (const Strings& command : {Strings{"doctor"}, {"top", "--json", "--interval=0.01"}}) {
+      Strings arguments = {BesideTests("../bin/tensorctl"), "--target", daemon.target()};
+      arguments.insert(arguments.end(), command.begin(), command.end());
+      Process(arguments, {}, daemon.folder() / "said").End(0);
+      EXPECT_NE(ReadFile(daemon.folder() / "said").value().find(says), std::string::npos);
+    }
   }
+}
+
+TEST(WeightQuotaTest, ARealtimeModelIsTheLastToGo) {
+  Daemon daemon({"--opencl-device=none", "--max-weight-bytes-per-user=18M"});
+  const Client client = daemon.Connect();
+  const Program camera = client.Prepare(Scaling(9)).value();
+  const Tensor frame = Filled(client, Dense(kF32, {8, kSide}), Doubles(8 * kSide, 1));
+  ASSERT_TRUE(IsOk(camera.Run({frame}, {}, {.priority = Priority::kRealtime})));
+  for (int i = 0; i < 6; ++i) EXPECT_EQ(Factor(client, client.Prepare(Scaling(i)).value(), 8), i);
+  const int64_t evictions = daemon.Counter("weight_evictions");
+  EXPECT_GT(evictions, 0);
+  const int64_t plans = daemon.Counter("plans");
+  EXPECT_EQ(Factor(client, camera, 8), 9);
+  EXPECT_EQ(daemon.Counter("weight_evictions"), evictions);
+  EXPECT_EQ(daemon.Counter("plans"), plans);
 }
 
 TEST(WeightQuotaTest, ASecondCopyNeedsNoRoom) {

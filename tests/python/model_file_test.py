@@ -28,7 +28,9 @@ def write_model(folder, value, is_external):
     """Writes into the files that are there."""
     weights = np.full(COUNT, value, "f4").tobytes()
     (folder / "data").write_bytes(weights)
-    stored = [(13, message((1, "location"), (2, "data"))), (14, 1)] if is_external else [(9, weights)]
+    stored = (
+        [(13, message((1, "location"), (2, "data"))), (14, 1)] if is_external else [(9, weights)]
+    )
     graph = message(
         (1, node("Mul", "x w", "y")),
         (5, message((1, COUNT), (2, 1), (8, "w"), *stored)),
