@@ -29,14 +29,14 @@ Contender Resident(const BenchCase& bench) {
   const std::vector buffers = {
       NewBuffer(bench.sequence.values[0].total_size(), CL_MEM_COPY_HOST_PTR, bench.input()),
       NewBuffer(bench.sequence.values[1].total_size()), NewBuffer(plan->layout().size)};
-  return [=, queue = device.queue().get()] {
+  return [=, queue = &device.queue()] {
     for (const GpuSequence::Launch& launch : plan->launches()) {
       std::vector<GpuBinding> bindings;
       for (const GpuOperand& operand : launch.plan.operands)
         bindings.push_back({buffers[static_cast<int>(operand.kind)].get()});
-      launch.Enqueue(queue, bindings, 0, launch.plan.groups, 1).OrThrow();
+      launch.Enqueue(*queue, bindings, 0, launch.plan.groups, 1).OrThrow();
     }
-    Check(clFinish(queue));
+    queue->Finish().OrThrow();
   };
 }
 

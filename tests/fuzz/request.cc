@@ -128,13 +128,13 @@ void FuzzRequest(Draw& draw) {
   if (draw.Below(2) == 1) validate.set_ring_slot(static_cast<uint32_t>(draw.Number()));
   RequireNoBug(AnswerValidate(rig.engine, session->caller(), validate, validated));
   {
-    RunCall call(rig.engine, session->caller());
+    RunCall call(rig.engine, session->caller(), [] { return false; });
     v1::RunReply reply;
     Status status = call.Open(request, streamed);
     if (status.ok() && streamed)
       status = call.Receive(
           std::string(std::min<int64_t>(call.missing_bytes(), 1 << 20) + draw.Below(9) / 8, 'y'));
-    if (status.ok()) status = call.Run([] { return false; }, reply);
+    if (status.ok()) status = call.Run(reply);
     RequireNoBug(status);
   }
   rig.engine.CloseSession(*session);

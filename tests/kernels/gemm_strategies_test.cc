@@ -111,7 +111,7 @@ class LayerCall {
 };
 
 Weights SpentQuota() {
-  return {nullptr, [](int64_t) -> StatusOr<std::shared_ptr<void>> {
+  return {nullptr, [](int64_t, Weights::Need) -> StatusOr<std::shared_ptr<void>> {
             return Status(StatusCode::kResourceExhausted, "spent");
           }};
 }

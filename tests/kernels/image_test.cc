@@ -218,7 +218,7 @@ TEST(ImagePlanTest, TablesCountAgainstTheQuota) {
   const Sequence sequence =
       OneStep("resize", {{"width", 9}, {"height", 9}}, Dense(kU8, {4, 4}), Dense(kU8, {9, 9}));
   const Weights spent(nullptr,
-                      [](int64_t) { return Status(StatusCode::kResourceExhausted, "spent"); });
+                      [](int64_t, Weights::Need) { return Status(StatusCode::kResourceExhausted, "spent"); });
   EXPECT_TRUE(CpuSequence(sequence, IsaSet::Detect()).kernels()[0].ends_with("/lines"));
   EXPECT_EQ(CpuSequence(sequence, IsaSet::Detect(), spent).kernels()[0], "scalar/image");
 }

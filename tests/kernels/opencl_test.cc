@@ -165,7 +165,7 @@ TEST_P(OpenClRunTest, SequencesShareAConstantAndPayForCopiesUntilTheLastGoes) {
     const Sequence first = FloorOfConstant(values.AsConstant());
     const Sequence second = FloorOfConstant(values.AsConstant());
     int64_t paid = 0;
-    const Weights payer(nullptr, [&](int64_t bytes) {
+    const Weights payer(nullptr, [&](int64_t bytes, Weights::Need) {
       paid += bytes;
       return std::shared_ptr<void>(nullptr, [&paid, bytes](void*) { paid -= bytes; });
     });
