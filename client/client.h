@@ -140,8 +140,8 @@ class Client {
   // The program shares the graph's constants, to send them again after a restart.
   StatusOr<Program> Prepare(const Graph& graph) const;
 
-  // Lets every caller of the daemon run `graph` as the node "model:" + description.name, until the
-  // daemon stops. Only a local client may. A name belongs to the user who published it.
+  // Lets every caller of the daemon run `graph` as the node "model:" + description.name, also after
+  // a restart. Only a local client may. A name belongs to the user who published it.
   // Programs that use the name follow it to the model that it has now.
   Status Publish(const Graph& graph, const ModelDescription& description) const;
   Status Unpublish(const std::string& name) const;

@@ -27,6 +27,7 @@ _tensord_complete() {
     --layout) words="nchw nhwc" ;;
     --opencl-device) words=none ;;
     --fit) words="stretch letterbox crop" ;;
+    --units) words="auto fractions levels" ;;
     --order) words="rgb bgr" ;;
     ops) words=$("${ask[@]}" ops 2>/dev/null | _tensord_names) ;;
     unload) words=$("${ask[@]}" models 2>/dev/null | _tensord_names) ;;

@@ -113,7 +113,7 @@ class Model:
         )
 
     def publish(self, name: str) -> None:
-        """Lets every client of the daemon run it by `name`, until the daemon stops."""
+        """Lets every client of the daemon run it by `name`, until it is unpublished."""
         self._core.publish(name)
 
     def _program(self, inputs: tuple[Array, ...], out: Out) -> Program:

@@ -89,5 +89,5 @@ class InferenceSession:
         inputs = [np.array(x, dtype) if isinstance(x, list) else x for x, dtype in given]
         result = self._model(*inputs, device=self._device, priority=self._priority)
         outputs = dict(zip(names, result if len(names) > 1 else [result], strict=True))
-        # Callers keep results by the thousand, and each shared one would count against a quota.
+        # As in ONNX Runtime, a forked child that writes to a result changes only its own copy.
         return [outputs[name].copy() for name in output_names or names]
