@@ -30,7 +30,7 @@ Status Attempt::Begin() {
   given_outputs_ = work_.outputs.size();
   // Inputs first, so that an output which cannot fit beside them is never allocated.
   const auto use = [&](const Tensor& tensor, bool writes) -> Status {
-    const Loan::Use& used = uses_.emplace_back(*tensor.state().storage.loan, writes);
+    const Allocation::Use& used = uses_.emplace_back(*tensor.state().storage.allocation, writes);
     TD_ASSIGN_OR_RETURN(buffers_.emplace_back(), used.buffer().IdIn(*session));
     return {};
   };

@@ -7,8 +7,8 @@
 #include <stop_token>
 
 #include "absl/container/inlined_vector.h"
+#include "client/allocation.h"
 #include "client/connection.h"
-#include "client/loan.h"
 
 namespace tensord::internal {
 
@@ -57,9 +57,9 @@ class Attempt {
   Connection& connection_;
   const std::shared_ptr<Link> link_;
   Work& work_;
-  std::shared_ptr<const Binding> binding_;    // Null for a remote daemon.
-  absl::InlinedVector<uint64_t, 4> buffers_;  // Of the inputs, then the outputs.
-  absl::InlinedVector<Loan::Use, 4> uses_;    // The same, until End.
+  std::shared_ptr<const Binding> binding_;        // Null for a remote daemon.
+  absl::InlinedVector<uint64_t, 4> buffers_;      // Of the inputs, then the outputs.
+  absl::InlinedVector<Allocation::Use, 4> uses_;  // The same, until End.
   uint64_t tag_ = 0;
   size_t given_outputs_ = 0;
   bool on_ring_ = false;

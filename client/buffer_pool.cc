@@ -31,11 +31,11 @@ int64_t MostIdleBytes() {
 
 }  // namespace
 
-class BufferPool::Lent : public Loan {
+class BufferPool::PooledAllocation : public Allocation {
  public:
-  Lent(Terms terms, const Block& block, BufferPool& pool)
-      : Loan(std::move(terms)), block_(block), pool_(pool.weak_from_this()) {}
-  ~Lent() {
+  PooledAllocation(Options options, const Block& block, BufferPool& pool)
+      : Allocation(std::move(options)), block_(block), pool_(pool.weak_from_this()) {}
+  ~PooledAllocation() {
     const std::shared_ptr<BufferPool> pool = InForkedChild() ? nullptr : pool_.lock();
     if (pool != nullptr) pool->Return(block_, Reclaim());
   }
@@ -173,17 +173,18 @@ void BufferPool::Return(const Block& block, bool reusable) {
 
 StatusOr<Tensor> BufferPool::Allocate(const TensorInfo& info, Purpose purpose) {
   TD_ASSIGN_OR_RETURN(const Block block, Take(std::max<int64_t>(info.total_size(), 1), purpose));
-  const auto loan = std::make_shared<const Lent>(
-      Loan::Terms{.buffer = block.slab->buffer,
-                  .offset = block.offset,
-                  .size = info.total_size(),
-                  .dense_size = std::min(info.dense_size(), info.total_size()),
-                  .has_own_pages = block.slab->heap != kPackedResults,
-                  .stays_pinned = purpose == Purpose::kArray},
+  const auto allocation = std::make_shared<const PooledAllocation>(
+      Allocation::Options{.buffer = block.slab->buffer,
+                          .offset = block.offset,
+                          .size = info.total_size(),
+                          .dense_size = std::min(info.dense_size(), info.total_size()),
+                          .has_own_pages = block.slab->heap != kPackedResults,
+                          .stays_pinned = purpose == Purpose::kArray},
       block, *this);
   if (purpose == Purpose::kArray && !block.is_zero)
-    std::memset(loan->memory(), 0, info.total_size());
-  return MakeTensor({.memory = loan->memory(), .owner = loan, .loan = loan.get()}, info);
+    std::memset(allocation->memory(), 0, info.total_size());
+  return MakeTensor(
+      {.memory = allocation->memory(), .owner = allocation, .allocation = allocation.get()}, info);
 }
 
 }  // namespace tensord::internal

@@ -63,7 +63,7 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
     bool is_zero = false;
     bool is_padded = false;  // A result that has a page, and would be packed if there were many.
   };
-  class Lent;
+  class PooledAllocation;
 
   StatusOr<Block> Take(int64_t bytes, Purpose purpose) ABSL_LOCKS_EXCLUDED(mutex_);
   std::optional<Block> Reuse(Heap heap, int64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

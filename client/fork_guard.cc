@@ -21,6 +21,12 @@ Registry& TheRegistry() {
 }
 
 std::atomic<bool> forked = false;
+std::atomic<uint64_t> forks = 0;
+
+void BeforeFork() {
+  TheRegistry().mutex.lock();
+  ++forks;
+}
 
 void InChild() {
   if (!forked.exchange(true)) {
@@ -33,10 +39,12 @@ void InChild() {
 
 void WatchForks() {
   [[maybe_unused]] static const int kOnce = pthread_atfork(
-      [] { TheRegistry().mutex.lock(); }, [] { TheRegistry().mutex.unlock(); }, InChild);
+      BeforeFork, [] { TheRegistry().mutex.unlock(); }, InChild);
 }
 
 bool InForkedChild() { return forked.load(std::memory_order_relaxed); }
+
+uint64_t CountForks() { return forks; }
 
 Status CheckNotForked() {
   if (!InForkedChild()) return {};

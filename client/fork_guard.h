@@ -4,6 +4,8 @@
 #ifndef TENSORD_CLIENT_FORK_GUARD_H_
 #define TENSORD_CLIENT_FORK_GUARD_H_
 
+#include <cstdint>
+
 #include "core/files.h"
 #include "core/status.h"
 
@@ -15,6 +17,8 @@ void WatchForks();
 bool InForkedChild();
 // FailedPrecondition in such a process.
 Status CheckNotForked();
+// How often this process has forked after WatchForks.
+uint64_t CountForks();
 
 // A descriptor that a forked child closes.
 class ParentOnlyFd {

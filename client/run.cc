@@ -63,12 +63,12 @@ Run::~Run() {
 
 StatusOr<Tensor> Run::StageOne(const Tensor& tensor, bool input) {
   const BufferPool* pool = connection_->pool();
-  const Loan* loan = tensor.state().storage.loan;
-  if (loan != nullptr && loan->retired) {
+  const Allocation* allocation = tensor.state().storage.allocation;
+  if (allocation != nullptr && allocation->retired) {
     return Status(StatusCode::kFailedPrecondition,
                   "its memory was retired after a DATA_LOSS; allocate another tensor");
   }
-  if (pool != nullptr && loan != nullptr) return tensor;
+  if (pool != nullptr && allocation != nullptr) return tensor;
   TD_RETURN_IF_ERROR(CheckUnshared(tensor, input));
   if (pool == nullptr && tensor.info().is_dense()) return tensor;
   TD_ASSIGN_OR_RETURN(Tensor copy, connection_->Allocate(tensor.info().Packed(), false));
@@ -81,10 +81,9 @@ Status Run::SeparateInputs() {
   const Recipe& recipe = *work_.recipe;
   for (Tensor& input : work_.inputs) {
     for (const Tensor& output : work_.outputs) {
-      if (input.state().storage.loan->buffer != output.state().storage.loan->buffer) continue;
-      const int64_t distance = input.memory() - output.memory();
-      if (!Overlap(output.info(), input.info(), distance)) continue;
-      if (SameElements(output.info(), input.info(), distance) &&
+      if (!input.state().storage.allocation->Aliases(*output.state().storage.allocation)) continue;
+      if (!Overlap(output.info(), input.info(), 0)) continue;
+      if (input.memory() == output.memory() && SameElements(output.info(), input.info(), 0) &&
           (!recipe.graph || recipe.graph->nodes.size() == 1)) {
         TD_ASSIGN_OR_RETURN(
             const bool in_place,
@@ -162,7 +161,7 @@ StatusOr<RunResult> Run::Persist(std::optional<Status> failure) {
 
 void Run::Conclude(StatusOr<RunResult> result) {
   if (result.status().code() == StatusCode::kDataLoss && connection_->pool() != nullptr) {
-    for (const Tensor& output : work_.outputs) output.state().storage.loan->retired = true;
+    for (const Tensor& output : work_.outputs) output.state().storage.allocation->retired = true;
   }
   result_ = std::move(result);
   done_ = true;

@@ -57,11 +57,17 @@ StatusOr<UniqueFd> MakeMemfd(int64_t size) {
 
 }  // namespace
 
+StatusOr<std::shared_ptr<const SharedBuffer>> SharedBuffer::Map(UniqueFd memfd) {
+  struct stat file = {};
+  if (fstat(memfd.get(), &file) != 0) return SystemError("cannot read the memfd's size");
+  TD_ASSIGN_OR_RETURN(Mapping mapping, Mapping::Shared(memfd.get(), file.st_size, true));
+  return std::shared_ptr<const SharedBuffer>(
+      new SharedBuffer(std::move(memfd), std::move(mapping), file.st_ino));
+}
+
 StatusOr<std::shared_ptr<const SharedBuffer>> SharedBuffer::Create(int64_t size) {
   TD_ASSIGN_OR_RETURN(UniqueFd memfd, MakeMemfd(size));
-  TD_ASSIGN_OR_RETURN(Mapping mapping, Mapping::Shared(memfd.get(), size, true));
-  return std::shared_ptr<const SharedBuffer>(
-      new SharedBuffer(std::move(memfd), std::move(mapping)));
+  return Map(std::move(memfd));
 }
 
 StatusOr<std::shared_ptr<const SharedBuffer>> SharedBuffer::CreateIn(Session& session,
@@ -95,11 +101,8 @@ StatusOr<std::shared_ptr<const SharedBuffer>> SharedBuffer::Import(int fd) {
   if (seals < 0 || (seals & F_SEAL_SHRINK) == 0)
     return InvalidArgument("descriptor %d is not a memfd that is sealed against shrinking", fd);
   UniqueFd own(fcntl(fd, F_DUPFD_CLOEXEC, 0));
-  struct stat file = {};
-  if (!own.valid() || fstat(own.get(), &file) != 0)
-    return SystemError("cannot copy the descriptor");
-  TD_ASSIGN_OR_RETURN(Mapping mapping, Mapping::Shared(own.get(), file.st_size, true));
-  return std::shared_ptr<const SharedBuffer>(new SharedBuffer(std::move(own), std::move(mapping)));
+  if (!own.valid()) return SystemError("cannot copy the descriptor");
+  return Map(std::move(own));
 }
 
 SharedBuffer::~SharedBuffer() {

@@ -32,6 +32,7 @@ class SharedBuffer : public std::enable_shared_from_this<SharedBuffer> {
   std::byte* data() const { return mapping_.data(); }
   int64_t size() const { return mapping_.size(); }
   int fd() const { return memfd_.get(); }
+  uint64_t inode() const { return inode_; }
   // Puts its pages from `offset` in the place of those at `address`.
   Status MapOver(std::byte* address, int64_t offset, int64_t size) const;
 
@@ -41,8 +42,9 @@ class SharedBuffer : public std::enable_shared_from_this<SharedBuffer> {
   StatusOr<uint64_t> IdIn(Session& session) const;
 
  private:
-  SharedBuffer(UniqueFd memfd, Mapping mapping)
-      : memfd_(std::move(memfd)), mapping_(std::move(mapping)) {}
+  SharedBuffer(UniqueFd memfd, Mapping mapping, uint64_t inode)
+      : memfd_(std::move(memfd)), mapping_(std::move(mapping)), inode_(inode) {}
+  static StatusOr<std::shared_ptr<const SharedBuffer>> Map(UniqueFd memfd);
 
   // Those that the session could give up, the least recently used first.
   static std::vector<std::shared_ptr<const SharedBuffer>> Unpinned(Session& session);
@@ -55,6 +57,7 @@ class SharedBuffer : public std::enable_shared_from_this<SharedBuffer> {
 
   const UniqueFd memfd_;
   const Mapping mapping_;
+  const uint64_t inode_;
   mutable std::atomic<int64_t> pins_ = 1;
   mutable std::atomic<uint64_t> last_use_ = 0;  // How many buffers had been made by then.
   mutable Mutex mutex_;

@@ -40,18 +40,20 @@ Tensor Tensor::Borrow(const void* memory, TensorInfo info) {
 StatusOr<Tensor> Tensor::Import(int fd) {
   TD_ASSIGN_OR_RETURN(const auto buffer, internal::SharedBuffer::Import(fd));
   TD_ASSIGN_OR_RETURN(TensorInfo info, TensorInfo::Dense(DType::kU8, {buffer->size()}));
-  const auto loan = std::make_shared<const internal::Loan>(internal::Loan::Terms{
-      .buffer = buffer, .size = buffer->size(), .dense_size = buffer->size()});
-  return internal::MakeTensor({.memory = loan->memory(), .owner = loan, .loan = loan.get()},
-                              std::move(info));
+  const auto allocation =
+      std::make_shared<const internal::Allocation>(internal::Allocation::Options{
+          .buffer = buffer, .size = buffer->size(), .dense_size = buffer->size()});
+  return internal::MakeTensor(
+      {.memory = allocation->memory(), .owner = allocation, .allocation = allocation.get()},
+      std::move(info));
 }
 
 StatusOr<Tensor::Place> Tensor::Export() const {
-  const internal::Loan* loan = state_->storage.loan;
-  if (loan == nullptr)
+  const internal::Allocation* allocation = state_->storage.allocation;
+  if (allocation == nullptr)
     return InvalidArgument(
         "the tensor is not in shared memory; it must come from a local daemon's client");
-  TD_ASSIGN_OR_RETURN(const int fd, loan->Export(info()));
+  TD_ASSIGN_OR_RETURN(const int fd, allocation->Export(info()));
   return Place{fd, 0};
 }
 

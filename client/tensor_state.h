@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include "client/loan.h"
+#include "client/allocation.h"
 #include "client/tensor.h"
 
 namespace tensord::internal {
@@ -14,8 +14,8 @@ namespace tensord::internal {
 struct Storage {
   std::byte* memory = nullptr;
   bool read_only = false;
-  std::shared_ptr<const void> owner;  // Null for borrowed memory.
-  const Loan* loan = nullptr;         // For shared memory. It is the owner.
+  std::shared_ptr<const void> owner;       // Null for borrowed memory.
+  const Allocation* allocation = nullptr;  // For shared memory. It is the owner.
 };
 
 struct TensorState {

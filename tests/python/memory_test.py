@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import random
 import resource
 from contextlib import contextmanager
@@ -103,13 +104,37 @@ def test_a_forked_child_does_not_part_an_array_from_its_parents(fresh):
     assert process.exitcode == 0
 
 
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("size", [100, 600_000])
+def test_a_forked_childs_result_outlives_the_parents(fresh, size):
+    def child():
+        assert replaced.wait(60) and (results[0] == 1).all()
+
+    context = multiprocessing.get_context("fork")
+    replaced, results = context.Event(), [fresh.copy(np.ones(size, "u1"))]
+    process = context.Process(target=child)
+    process.start()
+    results.clear()
+    results += [fresh.copy(np.full(size, SECRET, "u1")) for _ in range(3)]
+    replaced.set()
+    process.join(60)
+    assert process.exitcode == 0
+
+
+def test_out_may_overlap_a_second_mapping_of_its_array(fresh):
+    x = fresh.array(np.arange(5000))
+    same = pickle.loads(pickle.dumps(tensord.share(x))).array
+    fresh.add(x, same[::-1], out=x)
+    assert same.ctypes.data != x.ctypes.data and (same == 4999).all()
+
+
 def test_small_results_are_packed_once_there_are_thousands(fresh):
     x, before = fresh.zeros(4, "i4"), fresh.info().counters["mapped_bytes"]
     results = []
     for i in range(20_000):
         x[:] = i
         results.append(fresh.copy(x))
-    assert (np.array(results).T == np.arange(20_000)).all()
+    assert (np.arange(20_000) == np.array(results).T).all()
     assert fresh.info().counters["mapped_bytes"] - before < 6000 * resource.getpagesize()
     assert reached(tensord.share(results[1])) == results[1].tobytes()
     with pytest.raises(tensord.Error, match="share a copy"):

@@ -1,4 +1,4 @@
-#include "client/loan.h"
+#include "client/allocation.h"
 
 #include <algorithm>
 #include <cstring>
@@ -11,7 +11,7 @@
 namespace tensord::internal {
 namespace {
 
-// Held while any loan's pages move.
+// Held while any allocation's pages move.
 Mutex& MoveMutex() {
   static auto* const kMutex = new Mutex;
   return *kMutex;
@@ -29,44 +29,55 @@ int64_t BytesShown(const TensorInfo& view) {
 
 }  // namespace
 
-Loan::Use::Use(const Loan& loan, bool writes) : loan_(&loan), writes_(writes) {
+Allocation::Use::Use(const Allocation& allocation, bool writes)
+    : allocation_(&allocation), writes_(writes) {
   if (writes) {
     // Either a move sees this writer and does not begin, or this sees the move and waits for it.
-    // A reader needs neither: the old pages keep their content for as long as the loan.
-    ++loan.writers_;
-    if (loan.moving_) {
+    // A reader needs neither: the old pages keep their content for as long as the allocation.
+    ++allocation.writers_;
+    if (allocation.moving_) {
       const MutexLock moved(MoveMutex());
     }
   }
-  const SharedBuffer* exported = loan.exported_;
-  buffer_ = exported != nullptr ? exported : loan.terms_.buffer.get();
-  offset_ = exported != nullptr ? 0 : loan.terms_.offset;
+  const SharedBuffer* exported = allocation.exported_;
+  buffer_ = exported != nullptr ? exported : allocation.options_.buffer.get();
+  offset_ = exported != nullptr ? 0 : allocation.options_.offset;
   buffer_->Pin();
 }
 
-Loan::Use::~Use() {
-  if (loan_ == nullptr) return;
+Allocation::Use::~Use() {
+  if (allocation_ == nullptr) return;
   buffer_->Unpin();
-  if (writes_) --loan_->writers_;
-  if (!loan_->terms_.stays_pinned) loan_->Unpin();
+  if (writes_) --allocation_->writers_;
+  if (!allocation_->options_.stays_pinned) allocation_->Unpin();
 }
 
-std::byte* Loan::memory() const { return terms_.buffer->data() + terms_.offset; }
+std::byte* Allocation::memory() const { return options_.buffer->data() + options_.offset; }
 
-void Loan::Unpin() const {
-  if (pinned_.exchange(false)) terms_.buffer->Unpin();
+const SharedBuffer& Allocation::buffer() const {
+  const SharedBuffer* exported = exported_;
+  return exported != nullptr ? *exported : *options_.buffer;
 }
 
-StatusOr<int> Loan::Export(const TensorInfo& view) const {
+bool Allocation::Aliases(const Allocation& other) const {
+  return this == &other ||
+         (&buffer() != &other.buffer() && buffer().inode() == other.buffer().inode());
+}
+
+void Allocation::Unpin() const {
+  if (pinned_.exchange(false)) options_.buffer->Unpin();
+}
+
+StatusOr<int> Allocation::Export(const TensorInfo& view) const {
   if (retired)
     return Status(StatusCode::kFailedPrecondition, "its memory was retired after a DATA_LOSS");
-  if (BytesShown(view) < terms_.dense_size) {
+  if (BytesShown(view) < options_.dense_size) {
     return InvalidArgument(
         "%s is part of an array of %d bytes, all of which the receiver would reach; share the "
         "whole array and take the part there, or share a copy of the part",
-        view.ToString(), terms_.dense_size);
+        view.ToString(), options_.dense_size);
   }
-  if (terms_.size == terms_.buffer->size()) exported_ = terms_.buffer.get();
+  if (options_.size == options_.buffer->size()) exported_ = options_.buffer.get();
   if (exported_ == nullptr) {
     TD_RETURN_IF_ERROR(CheckNotForked());  // The parent would keep the old pages.
     const MutexLock lock(MoveMutex());
@@ -78,8 +89,8 @@ StatusOr<int> Loan::Export(const TensorInfo& view) const {
   return exported_.load()->fd();
 }
 
-Status Loan::MovePages() const {
-  if (!terms_.has_own_pages) {
+Status Allocation::MovePages() const {
+  if (!options_.has_own_pages) {
     return {StatusCode::kFailedPrecondition,
             "this result lies in a page with others, because the process keeps thousands of small "
             "ones; share a copy of it"};
@@ -87,8 +98,8 @@ Status Loan::MovePages() const {
   if (writers_ > 0)
     return {StatusCode::kFailedPrecondition, "a run is writing to it; wait for that run first"};
   TD_ASSIGN_OR_RETURN(std::shared_ptr<const SharedBuffer> own,
-                      SharedBuffer::Create(std::max<int64_t>(terms_.size, 1)));
-  std::memcpy(own->data(), memory(), terms_.size);
+                      SharedBuffer::Create(std::max<int64_t>(options_.size, 1)));
+  std::memcpy(own->data(), memory(), options_.size);
   TD_RETURN_IF_ERROR(own->MapOver(memory(), 0, own->size()));
   moved_to_ = std::move(own);
   exported_ = moved_to_.get();
@@ -96,11 +107,14 @@ Status Loan::MovePages() const {
   return {};
 }
 
-bool Loan::Reclaim() {
+bool Allocation::Reclaim() {
   Unpin();
-  if (retired) return false;
-  if (moved_to_ == nullptr) return exported_ == nullptr;
-  return terms_.buffer->MapOver(memory(), terms_.offset, moved_to_->size()).ok();
+  const bool is_private =
+      moved_to_ == nullptr
+          ? exported_ == nullptr
+          : options_.buffer->MapOver(memory(), options_.offset, moved_to_->size()).ok();
+  // A child that was forked meanwhile has the tensor too, in the same pages.
+  return is_private && !retired && CountForks() == forks_before_;
 }
 
 }  // namespace tensord::internal

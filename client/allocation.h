@@ -1,5 +1,5 @@
-#ifndef TENSORD_CLIENT_LOAN_H_
-#define TENSORD_CLIENT_LOAN_H_
+#ifndef TENSORD_CLIENT_ALLOCATION_H_
+#define TENSORD_CLIENT_ALLOCATION_H_
 
 #include <atomic>
 #include <cstddef>
@@ -7,6 +7,7 @@
 #include <memory>
 #include <utility>
 
+#include "client/fork_guard.h"
 #include "core/status.h"
 #include "core/tensor_info.h"
 
@@ -15,10 +16,10 @@ namespace tensord::internal {
 class SharedBuffer;
 
 // A block of shared memory, for as long as tensors use it. Thread-safe.
-class Loan {
+class Allocation {
  public:
-  struct Terms {
-    std::shared_ptr<const SharedBuffer> buffer;  // The loan takes over one of its pins.
+  struct Options {
+    std::shared_ptr<const SharedBuffer> buffer;  // The allocation takes over one of its pins.
     int64_t offset = 0;
     int64_t size = 0;
     int64_t dense_size = 0;  // Of the tensor that it was made for.
@@ -30,9 +31,9 @@ class Loan {
   // Says where a run finds the memory, and keeps that true while it lives.
   class Use {
    public:
-    Use(const Loan& loan, bool writes);
+    Use(const Allocation& allocation, bool writes);
     Use(Use&& other) noexcept
-        : loan_(std::exchange(other.loan_, nullptr)),
+        : allocation_(std::exchange(other.allocation_, nullptr)),
           buffer_(other.buffer_),
           offset_(other.offset_),
           writes_(other.writes_) {}
@@ -42,18 +43,20 @@ class Loan {
     int64_t offset() const { return offset_; }
 
    private:
-    const Loan* loan_;
+    const Allocation* allocation_;
     const SharedBuffer* buffer_;
     int64_t offset_;
     bool writes_;
   };
 
-  explicit Loan(Terms terms) : terms_(std::move(terms)) {}
-  Loan(const Loan&) = delete;
-  Loan& operator=(const Loan&) = delete;
-  ~Loan() { Unpin(); }
+  explicit Allocation(Options options) : options_(std::move(options)) {}
+  Allocation(const Allocation&) = delete;
+  Allocation& operator=(const Allocation&) = delete;
+  ~Allocation() { Unpin(); }
 
   std::byte* memory() const;
+  // Whether the two are one, or map the same exported memory at different addresses.
+  bool Aliases(const Allocation& other) const;
   // A memfd that holds this memory and nothing else. If the buffer holds more, the pages move to a
   // new one, at the same address. `view` must show every element.
   StatusOr<int> Export(const TensorInfo& view) const;
@@ -62,14 +65,16 @@ class Loan {
   mutable std::atomic<bool> retired = false;
 
  protected:
-  // Ends the loan. Returns whether nobody else can reach the block, so that it may be lent again.
+  // Called last. Returns whether nobody else uses the block, so that it may be reused.
   bool Reclaim();
 
  private:
   Status MovePages() const;
   void Unpin() const;
+  const SharedBuffer& buffer() const;
 
-  const Terms terms_;
+  const Options options_;
+  const uint64_t forks_before_ = CountForks();
   mutable std::atomic<bool> pinned_ = true;
   mutable std::atomic<int> writers_ = 0;
   mutable std::atomic<bool> moving_ = false;
@@ -79,4 +84,4 @@ class Loan {
 
 }  // namespace tensord::internal
 
-#endif  // TENSORD_CLIENT_LOAN_H_
+#endif  // TENSORD_CLIENT_ALLOCATION_H_
