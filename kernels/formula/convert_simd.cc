@@ -1,6 +1,8 @@
 // The micro-kernels that change a value's type.
+#include <bit>
 #include <cstring>
 
+#include "core/element.h"
 #include "kernels/cpu/simd.h"
 #include "kernels/formula/micro_kernels.h"
 #include "kernels/formula/scalar.h"
@@ -55,6 +57,18 @@ void Cast(const std::byte* from, const std::byte* /*b*/, const std::byte* /*c*/,
   }
 }
 
+// Where bits are dropped, the last that stays is set. So a value just beside a tie of a narrower
+// type does not become that tie.
+void RoundToOdd(const std::byte* from, const std::byte* /*b*/, const std::byte* /*c*/,
+                std::byte* to, int64_t count, const Settings& /*settings*/) {
+  constexpr uint64_t kDropped = (uint64_t{1} << 29) - 1;
+  for (int64_t i = 0; i < (count & -kStep); ++i) {
+    const auto bits = LoadElement<uint64_t>(from + i * sizeof(double));
+    const uint64_t odd = (bits | ((bits & kDropped) + kDropped)) & ~kDropped;
+    StoreElement(static_cast<float>(std::bit_cast<double>(odd)), to + i * sizeof(float));
+  }
+}
+
 }  // namespace
 }  // namespace tensord::formula
 HWY_AFTER_NAMESPACE();
@@ -72,8 +86,9 @@ MicroKernel VisitLane(DType lane, Visit visit) {
 
 }  // namespace
 
-MicroKernel CastKernel(DType from_lane, DType to_lane) {
-  return VisitLane(from_lane, [to_lane]<typename From>(From) {
+MicroKernel CastKernel(DType from_lane, DType to) {
+  if (from_lane == DType::kF64 && IsFloat(to) && SizeOf(to) == 2) return RoundToOdd;
+  return VisitLane(from_lane, [to_lane = LaneOf(to)]<typename From>(From) {
     return VisitLane(to_lane, []<typename To>(To) -> MicroKernel { return Cast<From, To>; });
   });
 }

@@ -44,7 +44,11 @@ ulong cast_double(constant Instruction* step, ulong bits) {
                  : step->reads == kU64 ? make_wide(false, bits, 0)
                                        : whole(bits);
   if (step->type == kF64) return to_double(x);
-  if (step->type < kF64) return encode_float(x, 32, 23);
+  if (step->type < kF64) {
+    // For 16 bits it is rounded again. Rounding to odd here keeps it from becoming a tie.
+    const Wide odd = {sticky_shift(x.mantissa, 40) << 40, x.exponent, x.flags};
+    return encode_float(step->type == kF32 ? x : odd, 32, 23);
+  }
   if (is_nan(x)) return 0;
   const ulong limit = is_negative(x) ? -(ulong)step->bounds[0] : (ulong)step->bounds[1];
   const ulong magnitude = is_below(x, 64) ? min(whole_part(x), limit) : limit;

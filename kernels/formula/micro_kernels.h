@@ -25,7 +25,8 @@ MicroKernel PlainKernel(Code code, DType lane);
 // null.
 MicroKernel ByteKernel(Code code, DType dtype);
 
-MicroKernel CastKernel(DType from_lane, DType to_lane);
+// To the lane of the type `to`.
+MicroKernel CastKernel(DType from_lane, DType to);
 // From a type to its lane, and back. Null if they are the same.
 MicroKernel WidenKernel(DType dtype);
 MicroKernel NarrowKernel(DType dtype);

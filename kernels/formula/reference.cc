@@ -40,7 +40,7 @@ void Store(DType dtype, Value value, std::byte* to) {
     } else if constexpr (std::is_floating_point_v<T>) {
       stored = static_cast<T>(value.real);
     } else if constexpr (sizeof(T) == 2) {
-      stored = T::From(static_cast<float>(value.real));
+      stored = T::From(value.real);
     }
     std::memcpy(to, &stored, sizeof(T));
   });
@@ -51,7 +51,10 @@ Value Compute(const Term& term, T a, T b) {
   const Settings settings(term);
   if (IsTest(term.code)) return {.whole = Test(term.code, a, b)};
   if (term.code != Code::kCast) a = Apply(term.code, a, b, settings);
-  if (term.dtype == DType::kF64) return {.real = static_cast<double>(a)};
+  // Storing rounds, and a float that is cast must be rounded only once.
+  const bool real_cast = std::is_floating_point_v<T> && term.code == Code::kCast;
+  if (term.dtype == DType::kF64 || (real_cast && IsFloat(term.dtype)))
+    return {.real = static_cast<double>(a)};
   if (IsFloat(term.dtype)) return {.real = static_cast<float>(a)};
   if (term.dtype != DType::kU64) return {.whole = Convert<int64_t>(a, settings)};
   return {.whole = static_cast<int64_t>(Convert<uint64_t>(a, settings))};

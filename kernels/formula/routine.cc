@@ -58,7 +58,7 @@ Routine::Routine(const Formula& formula, int operands) : slots_(operands) {
       place = Emit(reads == DType::kF32 ? RealKernel(term.code) : PlainKernel(term.code, reads),
                    term, from, to);
     } else if (reads != lane || narrow == nullptr) {
-      place = Emit(CastKernel(reads, lane), term, from, to);
+      place = Emit(CastKernel(reads, term.dtype), term, from, to);
     }
     if (narrow != nullptr) {
       Emit(narrow, term, {place, place, place}, last ? kOutput : spare);
