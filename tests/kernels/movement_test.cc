@@ -266,7 +266,7 @@ TEST_P(MovementTest, MovesBetweenDepthAndSpace) {
 }
 
 TEST_P(MovementTest, RangesAreTheSameOnEveryDevice) {
-  for (const char* dtype : {"f32", "f16", "bf16"})
+  for (const char* dtype : {"f32", "f16", "bf16", "f64"})
     ExpectExact(random_, "range",
                 {{"start", -3.3}, {"limit", 90}, {"delta", 0.07}, {"dtype", dtype}}, {});
   ExpectExact(random_, "range", {{"start", 1e15}, {"limit", -1e15}, {"delta", -7e12}}, {});

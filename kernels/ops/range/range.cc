@@ -16,6 +16,10 @@ constexpr std::string_view kSource =
 #include "kernels/ops/range/range.cl.inc"
     ;
 
+constexpr std::string_view kWideSource =
+#include "kernels/opencl/wide.cl.inc"
+    ;
+
 // Beyond this, a double cannot tell whole numbers apart.
 constexpr double kMaxWhole = 0x1p53;
 
@@ -34,9 +38,10 @@ struct Ramp {
 uint64_t ValueAt(const Ramp& ramp, int64_t index) {
   if (ramp.fraction_bits == 0) return ramp.start + index * ramp.delta;
   if (ramp.size == sizeof(double)) {
-    return std::bit_cast<uint64_t>(std::fma(static_cast<double>(index),
-                                            std::bit_cast<double>(ramp.delta),
-                                            std::bit_cast<double>(ramp.start)));
+    // The product is rounded, as in NumPy. The compiler cannot fuse this one with the sum.
+    const double step =
+        std::fma(static_cast<double>(index), std::bit_cast<double>(ramp.delta), 0.0);
+    return std::bit_cast<uint64_t>(std::bit_cast<double>(ramp.start) + step);
   }
   const auto real = [](int64_t bits) { return std::bit_cast<float>(static_cast<uint32_t>(bits)); };
   const float value = std::fma(static_cast<float>(index), real(ramp.delta), real(ramp.start));
@@ -128,11 +133,11 @@ CpuPlan PlanCpu(Ramps ramps, const Call& call, IsaSet /*isa*/) {
 }
 
 StatusOr<GpuPlan> PlanGpu(Ramps ramps, const Call& call, const GpuLimits& limits) {
-  if (call.outputs[0].dtype() == DType::kF64)
-    return Status(StatusCode::kUnimplemented, "no OpenCL kernel makes f64");
+  GpuProgram program = MovementProgram(kSource);
+  program.sources.insert(program.sources.begin(), kWideSource);
   GpuPlan plan = {.kernel = "opencl/range"};
   for (const Ramp& ramp : ramps(call)) {
-    plan.launches.push_back({.program = MovementProgram(kSource),
+    plan.launches.push_back({.program = program,
                              .kernel = "ramp",
                              .operands = {kOutputOperand},
                              .params = ParamBytes(ramp),

@@ -1,4 +1,4 @@
-// y[i] = start + i * delta.
+// y[i] = start + i * delta. It follows wide.cl.
 
 // As Ramp in range.cc.
 typedef struct {
@@ -17,6 +17,12 @@ kernel void ramp(TENSOR(y), LAUNCH(Params)) {
   global uchar* to = MEMORY(y) + params->offset + index * params->stride;
   if (params->fraction_bits == 0) {
     store_value(params->start + index * params->delta, to, params->size);
+    return;
+  }
+  if (params->size == 8) {
+    const Wide product = multiply(make_wide(false, index, 0), decode_float(params->delta, 64, 52));
+    const Wide step = decode_float(encode_float(product, 64, 52), 64, 52);
+    store_value(encode_float(add(decode_float(params->start, 64, 52), step), 64, 52), to, 8);
     return;
   }
   const float value =
