@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "core/errors.h"
+#include "kernels/promotion.h"
 #include "kernels/registry.h"
 
 namespace tensord {
@@ -37,6 +38,26 @@ StatusOr<std::optional<IndexBounds>> AddIndexBounds(Draft& draft, const Operator
   }
   TD_ASSIGN_OR_RETURN(bounds.least, Reduce(draft, "min", inputs.back(), axes));
   TD_ASSIGN_OR_RETURN(bounds.greatest, Reduce(draft, "max", inputs.back(), axes));
+  return std::optional(bounds);
+}
+
+StatusOr<std::optional<IndexBounds>> AddExponentBounds(Draft& draft, const Operator& op,
+                                                       const Attributes& attributes,
+                                                       const std::vector<int>& inputs) {
+  if (op.description.name != "power" || inputs.size() != 2 || attributes.contains("dtype"))
+    return std::optional<IndexBounds>();
+  const DType base = draft.info(inputs[0]).dtype();
+  const TensorInfo exponents = draft.info(inputs[1]);
+  if (!IsSignedInteger(exponents.dtype()) || exponents.quantization() ||
+      exponents.num_elements() == 0 || base == DType::kComplex64 ||
+      IsFloat(Promote(base, exponents.dtype()))) {
+    return std::optional<IndexBounds>();
+  }
+  Ints axes(exponents.rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  IndexBounds bounds = {.extents = Ints(exponents.channels()), .of_exponents = true};
+  TD_ASSIGN_OR_RETURN(bounds.least, Reduce(draft, "min", inputs[1], axes));
+  TD_ASSIGN_OR_RETURN(bounds.greatest, Reduce(draft, "max", inputs[1], axes));
   return std::optional(bounds);
 }
 

@@ -13,6 +13,7 @@ struct IndexBounds {
   int least;
   int greatest;
   Ints extents;
+  bool of_exponents = false;
 };
 
 // For a call that `draft` has accepted and whose indices must be in range, adds the steps that find
@@ -20,6 +21,12 @@ struct IndexBounds {
 StatusOr<std::optional<IndexBounds>> AddIndexBounds(Draft& draft, const Operator& op,
                                                     const Attributes& attributes,
                                                     const std::vector<int>& inputs);
+
+// The same for the exponents of a power of integers, which must not be negative. It comes before
+// the call is added, since that may overwrite them.
+StatusOr<std::optional<IndexBounds>> AddExponentBounds(Draft& draft, const Operator& op,
+                                                       const Attributes& attributes,
+                                                       const std::vector<int>& inputs);
 
 }  // namespace tensord
 

@@ -72,7 +72,8 @@ struct RunChecks {
 
 Status AddCheck(const Draft& draft, const IndexBounds& bounds, std::string where,
                 RunChecks& later) {
-  IndexCheck check = {std::move(where), draft.info(bounds.least).dtype(), bounds.extents};
+  IndexCheck check = {std::move(where), draft.info(bounds.least).dtype(), bounds.extents,
+                      bounds.of_exponents};
   const int64_t count = std::ssize(bounds.extents);
   const std::optional<Ints> least = draft.Numbers<int64_t>(bounds.least, count);
   const std::optional<Ints> greatest = draft.Numbers<int64_t>(bounds.greatest, count);
@@ -103,11 +104,14 @@ StatusOr<std::optional<IndexBounds>> AddNode(const CheckedProgram::Node& node, D
   }
   std::vector<int> inputs;
   for (const int value : node.inputs) inputs.push_back(values[value]);
+  TD_ASSIGN_OR_RETURN(std::optional<IndexBounds> exponents,
+                      AddExponentBounds(draft, *node.op, attributes, inputs));
   TD_ASSIGN_OR_RETURN(const std::vector<int> outputs, draft.Add(*node.op, attributes, inputs));
   if (outputs.size() != node.outputs.size())
     return InvalidArgument("%s has %d outputs; it needs %d", op, node.outputs.size(),
                            outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) values[node.outputs[i]] = outputs[i];
+  if (exponents) return exponents;
   return AddIndexBounds(draft, *node.op, attributes, inputs);
 }
 

@@ -15,6 +15,11 @@ Status IndexCheck::Apply(const std::byte* arena) const {
 }
 
 Status IndexCheck::Apply(size_t axis, int64_t index) const {
+  if (of_exponents) {
+    if (index >= 0) return {};
+    return InvalidArgument(
+        "%s: an integer to the negative power %d is no integer; give a float dtype", where, index);
+  }
   if (index >= -extents[axis] && index < extents[axis]) return {};
   return InvalidArgument("%s: the index %d is out of range for an axis of %d elements", where,
                          index, extents[axis]);

@@ -22,6 +22,7 @@ struct IndexCheck {
   std::string where;  // The node and the operator.
   DType dtype = DType::kI64;
   std::vector<int64_t> extents;
+  bool of_exponents = false;  // Whether they are a power's, and need only not be negative.
   // Offsets in the arena of a number for each extent.
   int64_t least = 0;
   int64_t greatest = 0;
