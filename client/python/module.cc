@@ -50,7 +50,7 @@ py::list Describe(const std::vector<OperatorDescription>& operators) {
       if (!NumPyName(dtype).empty()) types.append(NumPyName(dtype));
     }
     all.append(py::make_tuple(op.name, op.help, op.inputs, op.outputs, attributes, types,
-                              op.optional_inputs, op.repeats_input, op.outputs_from));
+                              op.optional_inputs, op.repeats_input, op.outputs_from, op.in_place));
   }
   return all;
 }

@@ -18,6 +18,8 @@ TEST(ScalarLikeTest, TakesTheTypeOfItsInput) {
       {DType::kI8, {{"integer", -128}}, -128},
       {DType::kU8, {{"integer", 255}}, 255},
       {DType::kI64, {{"integer", int64_t{1} << 40}}, 0x1p40},
+      {DType::kU64, {{"digits", "9223372036854775808"}}, 0x1p63},
+      {DType::kF32, {{"digits", "-36893488147419103232"}}, -0x1p65},
   };
   for (const auto& [dtype, attributes, wanted] : cases) {
     const GuardedTensor made =
@@ -30,8 +32,9 @@ TEST(ScalarLikeTest, TakesTheTypeOfItsInput) {
 TEST(ScalarLikeTest, TakesAnotherTypeWhereNumPyDoes) {
   EXPECT_EQ(Infer("scalar_like", {{"value", 2.0}}, Pair(DType::kU8))->dtype(), DType::kF64);
   EXPECT_EQ(Infer("scalar_like", {{"integer", 1}}, Pair(DType::kBool))->dtype(), DType::kI64);
-  EXPECT_EQ(Infer("scalar_like", {{"integer", 256}, {"widen", true}}, Pair(DType::kU8))->dtype(),
-            DType::kI64);
+  EXPECT_EQ(
+      Infer("scalar_like", {{"integer", 256}, {"overflow", "widen"}}, Pair(DType::kU8))->dtype(),
+      DType::kI64);
 }
 
 TEST(ScalarLikeTest, RefusesWhatTheTypeCannotHold) {
@@ -42,6 +45,8 @@ TEST(ScalarLikeTest, RefusesWhatTheTypeCannotHold) {
   } cases[] = {
       {DType::kU8, {{"integer", 256}}, "256 does not fit"},
       {DType::kU64, {{"integer", -1}}, "-1 does not fit"},
+      {DType::kI64, {{"digits", "9223372036854775808"}}, "808 does not fit"},
+      {DType::kF32, {{"digits", "1.5"}}, "must be a whole number"},
       {DType::kF32, {}, "just one"},
       {DType::kF32, {{"value", 1.0}, {"integer", 1}}, "just one"},
   };

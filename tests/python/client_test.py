@@ -70,7 +70,7 @@ def test_out_dtype_and_quantization(td):
         (lambda td, x: td.floor(x, out=x[0]), ValueError, "shape"),
         (lambda td, x: td.summ(x), AttributeError, "it has sum"),
         (lambda td, x: td.add(x), TypeError, "b is missing"),
-        (lambda td, x: td.add(x.astype("u1"), 1.5), TypeError, "cast the array first"),
+        (lambda td, x: td.add(x.astype("u1"), 256), OverflowError, "256 does not fit"),
         (lambda td, x: td.add(x.astype("u1"), 256), OverflowError, "256 does not fit"),
         (lambda td, x: td.concat(x, x), TypeError, "a list of arrays"),
         (lambda td, x: td.matmul(x, x, residual=x), TypeError, "bias is missing"),

@@ -12,7 +12,7 @@ import pytest
 import tensord
 from numpy.testing import assert_allclose, assert_array_equal
 
-TYPES = [np.dtype(name) for name in "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8".split()]
+TYPES = [np.dtype(code) for code in "?bBhHiIlLefd"]
 PAIRS = list(itertools.product(TYPES, TYPES))
 COMPARISONS = ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
 BINARY = [
@@ -147,6 +147,8 @@ def test_a_python_number_is_weak(on, op, number):
         (lambda td, x: td.add(x, np.int64(1)), np.array([1, 129, 256])),
         (lambda td, x: td.add(x, x, dtype="int32"), np.array([0, 256, 510], "i4")),
         (lambda td, x: td.sqrt(x, dtype="float32"), np.sqrt(np.array([0, 128, 255], "f4"))),
+        (lambda td, x: td.add(x, 300, dtype="int32"), np.array([300, 428, 555], "i4")),
+        (lambda td, x: td.add(td.cast(x, "f2"), 0.1, dtype="f8"), np.array([0.1, 128.1, 255.1])),
         (lambda td, x: td.less(x, 256), np.ones(3, bool)),
         (lambda td, x: td.equal(x, -1), np.zeros(3, bool)),
         (lambda td, x: td.logical_and(x, 256), np.array([False, True, True])),
@@ -169,15 +171,67 @@ def test_what_would_lose_a_value_is_refused(td):
     x = np.array([0, 128, 255], "u1")
     with pytest.raises(OverflowError, match="256 does not fit"):
         td.add(x, 256)
-    with pytest.raises(ValueError, match="negative power"):
-        td.power(x.astype("i4"), -1)
     with pytest.raises(tensord.InvalidArgumentError, match="dtype is u8, but the result is f64"):
-        td.multiply(x, 0.5, out=x)
+        td.multiply(x, 0.5, dtype="u1")
+    for op, number in (td.multiply, 0.5), (td.divide, 255):
+        with pytest.raises(tensord.InvalidArgumentError, match="f64"):
+            op(x, number, out=x)
 
 
-def test_out_may_be_narrower_than_the_result(td):
-    out = np.empty(1, "f4")
-    assert td.divide(np.array([3e300]), 1e300, out=out).tolist() == [3]
+def test_a_bound_beyond_the_type_clips_nothing(td):
+    x = np.array([0, 128, 255], "u1")
+    assert_as_numpy(td.clip(x, -(1 << 70), 1 << 70), x, "numbers")
+
+
+def test_an_integer_has_no_negative_power(td):
+    bases, exponents = np.array([2, 3], "i4"), td.array([1, -2], "i4")
+    for call in [
+        lambda: td.power(bases, -2),
+        lambda: td.power(bases, exponents),
+        lambda: td.trace(lambda x: x**-2)(bases),
+        lambda: td.trace(lambda x, y: x ** (y + 0))(bases, exponents),
+    ]:
+        with pytest.raises(ValueError, match="negative power -2"):
+            call()
+    assert td.power(bases[0], exponents, dtype="f8").tolist() == [2, 0.25]
+    exponents[:] = 3
+    assert td.power(-bases, exponents, out=exponents).tolist() == [-8, -27]
+
+
+@pytest.mark.parametrize("op", ["add", "divide", "minimum", "less", "sqrt", "floor", "shift_left"])
+@pytest.mark.parametrize("keyword", ["dtype", "out"])
+def test_dtype_converts_the_inputs_and_out_the_result(td, op, keyword):
+    if keyword == "dtype" and op in ("less", "floor"):
+        op = {"less": "subtract", "floor": "abs"}[op]
+    for seed, (given, to) in enumerate(PAIRS):
+        operands = [sample(given, seed + i) for i in range(1 if op in UNARY else 2)]
+        usual = numpy_of(op, *operands)
+        if usual is None or not np.can_cast(usual.dtype, to, "same_kind"):
+            continue
+        if keyword == "out":
+            got = getattr(td, op)(*operands, out=np.empty(usual.shape, to))
+            assert_as_numpy(got, usual.astype(to), (given, to))
+        elif op != "shift_left" or to.kind != "f":
+            got = getattr(td, op)(*operands, dtype=to)
+            assert_as_numpy(got, numpy_of(op, *(x.astype(to) for x in operands)), (given, to))
+
+
+@pytest.mark.parametrize(
+    "function, wanted",
+    [
+        (
+            lambda td, x: td.multiply(x, 0x9E3779B97F4A7C15),
+            [0x9E3779B97F4A7C15, 0x61C8864680B583EB],
+        ),
+        (lambda td, x: td.less(x, 1 << 64), [True, True]),
+        (lambda td, x: td.divide(x, 1 << 64), [2.0**-64, 1]),
+        (lambda td, x: td.multiply(td.cast(x, "f8"), 1 << 70), [2.0**70, 2.0**134]),
+    ],
+)
+def test_numbers_beyond_i64(td, function, wanted):
+    x = np.array([1, (1 << 64) - 1], "u8")
+    assert function(td, x).tolist() == wanted
+    assert td.trace(lambda y: function(td, y))(x).tolist() == wanted
 
 
 @pytest.mark.parametrize("op", ["sum", "prod", "mean", "min", "max"])

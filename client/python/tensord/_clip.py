@@ -8,7 +8,6 @@ import numpy as np
 from tensord import _core
 from tensord._numbers import is_weak, match_types
 from tensord._operator import Operator
-from tensord._program import Out, Program
 from tensord._trace import Symbol, Trace
 
 _STEPS = {"min": "maximum", "max": "minimum"}
@@ -31,10 +30,8 @@ def _chain(
 class Clip(Operator):
     """A bound that is no attribute is an input, of `maximum` or `minimum`."""
 
-    def _bind(
-        self, arguments: tuple[Any, ...], out: Out, attributes: dict[str, Any]
-    ) -> tuple[Any, ...]:
-        (x,) = super()._bind(arguments, out, attributes)
+    def _match_types(self, inputs: tuple[Any, ...], attributes: dict[str, Any]) -> tuple[Any, ...]:
+        (x,) = inputs
         bounds = {name: attributes[name] for name in _STEPS if attributes.get(name) is not None}
         if all(map(_is_attribute, bounds.values())):
             if any(isinstance(bound, float) for bound in bounds.values()):
@@ -48,18 +45,19 @@ class Clip(Operator):
         like = next((y for y in typed if isinstance(y, Symbol)), None)
         if like is None:
             like = np.empty(0, np.result_type(*(np.asarray(y).dtype for y in typed or [x])))
+            if like.dtype.kind in "iu":  # A number beyond the type's limit clips nothing.
+                limits = np.iinfo(like.dtype)
+                if type(bounds.get("min")) is int:
+                    bounds["min"] = max(bounds["min"], limits.min)
+                if type(bounds.get("max")) is int:
+                    bounds["max"] = min(bounds["max"], limits.max)
         return x, *(match_types("clip", like, bound)[1] for bound in bounds.values())
 
-    def prepare(self, **attributes: Any) -> Program:
+    def _add_to(self, graph: _core.Graph, attributes: dict[str, Any]) -> Any:
         if (steps := attributes.get("_steps")) is None:
-            return super().prepare(**attributes)
-        if (program := self._programs.get(steps)) is None:
-            graph = _core.Graph()
-            inputs = [graph.add_input() for _ in range(len(steps) + 1)]
-            graph.add_output(_chain(lambda op, xs: graph.add(op, xs, {}, {}, 1)[0], steps, inputs))
-            self._handles.add(core := self._client.prepare(graph, 0))
-            program = self._programs[steps] = Program(core, self._reaper)
-        return program
+            return super()._add_to(graph, attributes)
+        inputs = [graph.add_input() for _ in range(len(steps) + 1)]
+        return _chain(lambda op, xs: graph.add(op, xs, {}, {}, 1)[0], steps, inputs)
 
     def _record(self, trace: Trace, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         if (steps := keywords.get("_steps")) is None:

@@ -8,7 +8,9 @@ _Attribute = bool | int | float | str | list[int] | list[float]
 _Arrays = tuple[NDArray[Any], ...]
 _Name = str | bytes  # Of a value in a graph.
 _AttributeRow = tuple[str, str, str, bool, _Attribute | None, list[str]]
-_OperatorRow = tuple[str, str, list[str], list[str], list[_AttributeRow], list[str], int, bool, str]
+_OperatorRow = tuple[
+    str, str, list[str], list[str], list[_AttributeRow], list[str], int, bool, str, bool
+]
 _PortRow = tuple[str, str, list[int] | None, list[str], int | None]
 _MetadataRow = tuple[str, str, str, str, str, int, dict[str, str]]
 _ModelRow = tuple[str, list[_PortRow], list[_PortRow], list[str], int, _MetadataRow]

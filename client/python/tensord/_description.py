@@ -20,7 +20,7 @@ scale, zero_point
     Mark the inputs as quantized."""
 _RUN_HELP = """\
 out
-    An array for the result, or a tuple of them. It also gives the dtype.
+    An array for the result, or a tuple of them.
 device
     "auto", "cpu" or "gpu".
 priority
@@ -29,7 +29,7 @@ timeout
     In seconds."""
 
 
-def _type_name(dtype: Any) -> str:
+def type_name(dtype: Any) -> str:
     """As the daemon spells it, in which "i8" would be 8 bits; for NumPy it is 8 bytes."""
     found = np.dtype(dtype)
     return f"{found.kind}{8 * found.itemsize}" if found.kind in "fiu" else found.name
@@ -77,7 +77,7 @@ class Attribute:
 
     def convert(self, value: Any) -> Any:
         if self.name == "dtype":
-            return _type_name(value)
+            return type_name(value)
         converted = _CONVERSIONS[self.type](
             value.tolist() if isinstance(value, np.ndarray) else value
         )
@@ -97,6 +97,7 @@ class Description:
     optional_inputs: int
     repeats_input: bool
     outputs_from: str
+    in_place: bool
 
     @cached_property
     def keywords(self) -> dict[str, Attribute]:
@@ -107,6 +108,11 @@ class Description:
     def takes_quantization(self) -> bool:
         """Whether the keywords `scale` and `zero_point` are free to describe the inputs."""
         return bool(self.inputs) and not _QUANTIZATION.keys() & {*self.inputs, *self.keywords}
+
+    @cached_property
+    def is_ufunc(self) -> bool:
+        """Whether, as for NumPy's, the type of `out` has no say in the computation."""
+        return self.in_place and self.takes_quantization and self.name != "cast"
 
     @cached_property
     def positional(self) -> list[str]:

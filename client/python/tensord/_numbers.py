@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tensord._program import Array, as_input
 from tensord._trace import Symbol
@@ -15,6 +16,7 @@ _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_
 # Their results have one type whatever an integer's size, so it need not fit the array's.
 _TAKE_ANY_INTEGER = {*_COMPARISONS, "divide"}
 _LOGICAL = {"logical_and", "logical_or", "logical_xor"}
+TESTS = {*_COMPARISONS, *_LOGICAL, "logical_not", "is_nan", "is_inf"}  # They give bool.
 
 
 def is_weak(x: Any) -> bool:
@@ -40,7 +42,9 @@ def _as_array(op: str, number: int | float, dtype: np.dtype[Any]) -> Array:
     return np.array(number if -(1 << 63) <= number < 1 << 64 else _beyond_64_bits(op, number))
 
 
-def _like(op: str, number: int | float, other: Array | Symbol) -> Any:
+def _like(op: str, number: int | float, other: Array | Symbol, dtype: DTypeLike | None) -> Any:
+    if dtype is not None:
+        return _as_array(op, number, np.dtype(dtype))
     if op in _LOGICAL:
         return np.bool_(number)
     if not isinstance(other, Symbol):
@@ -49,25 +53,20 @@ def _like(op: str, number: int | float, other: Array | Symbol) -> Any:
     scalar_like = other.trace.operators("scalar_like")
     if isinstance(number, float):
         return scalar_like(other, value=number)
-    return scalar_like(other, integer=number, widen=op in _TAKE_ANY_INTEGER)
+    overflow = "compare" if op in _COMPARISONS else "widen" if op in _TAKE_ANY_INTEGER else None
+    return scalar_like(other, digits=int(number), overflow=overflow)
 
 
 def _as_operand(x: Any) -> Array | Symbol:
     return x if isinstance(x, Symbol) else as_input(x)
 
 
-def match_types(op: str, a: Any, b: Any) -> tuple[Any, Any]:
+def match_types(op: str, a: Any, b: Any, dtype: DTypeLike | None = None) -> tuple[Any, Any]:
+    """A number takes `dtype` instead, if the call has one."""
     if is_weak(b):
         a = _as_operand(a)
-        if op == "power" and type(b) is int and b < 0:
-            _refuse_integers(a)
-        return a, _like(op, b, a)
+        return a, _like(op, b, a, dtype)
     if is_weak(a):
         b = _as_operand(b)
-        return _like(op, a, b), b
+        return _like(op, a, b, dtype), b
     return a, b
-
-
-def _refuse_integers(base: Array | Symbol) -> None:
-    if not isinstance(base, Symbol) and base.dtype.kind in "biu":
-        raise ValueError("an integer to a negative power is no integer; make the exponent a float")

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from tensord import _core
-from tensord._description import Description
+from tensord._description import Attributes, Description, type_name
 from tensord._futures import Future, Reaper
-from tensord._numbers import PAIR, match_types
-from tensord._program import Device, Out, Priority, Program, Quantization, as_one_or_tuple
-from tensord._trace import Symbol, Trace, refuse_run_options
+from tensord._numbers import PAIR, TESTS, match_types
+from tensord._program import Array, Device, Out, Priority, Program, Quantization, as_one_or_tuple
+from tensord._trace import Name, Symbol, Trace, refuse_run_options
 
 _MOST_PROGRAMS = 256
 _MOST_OUTPUTS = 1 << 16
@@ -83,7 +83,7 @@ class Operator:
             key = repr({name: np.asarray(value).tolist() for name, value in attributes.items()})
         if (program := self._programs.get(key)) is None:
             quantization = self._pop_quantization(attributes)
-            core = self._client.operator(self.__name__, self._description.convert(attributes))
+            core = self._make(attributes)
             self._handles.add(core)
             unpack = tuple if self._description.outputs_from else None
             program = Program(core, self._reaper, quantization, unpack)
@@ -91,6 +91,23 @@ class Operator:
                 self._programs.clear()
             self._programs[key] = program
         return program
+
+    def _make(self, attributes: dict[str, Any]) -> _core.Program:
+        """Names with an underscore are what `_bind` has left for steps of a graph."""
+        if not any(name.startswith("_") for name in attributes):
+            return self._client.operator(self.__name__, self._description.convert(attributes))
+        graph = _core.Graph()
+        out_type = attributes.pop("_out_type", None)
+        result = self._add_to(graph, attributes)
+        if out_type is not None:
+            cast: Attributes = {"dtype": type_name(out_type), "same_kind": True}
+            (result,) = graph.add("cast", [result], cast, {}, 1)
+        graph.add_output(result)
+        return self._client.prepare(graph, 0)
+
+    def _add_to(self, graph: _core.Graph, attributes: dict[str, Any]) -> Name:
+        inputs = [graph.add_input() for _ in self._description.inputs]
+        return graph.add(self.__name__, inputs, self._description.convert(attributes), {}, 1)[0]
 
     def _pop_quantization(self, attributes: dict[str, Any]) -> Quantization:
         if not self._description.takes_quantization:
@@ -104,16 +121,33 @@ class Operator:
         self, arguments: tuple[Any, ...], out: Out, attributes: dict[str, Any]
     ) -> tuple[Any, ...]:
         """Returns the inputs, and adds to `attributes` what the other arguments imply."""
-        inputs = self._description.bind(arguments, attributes)
-        if (
-            isinstance(out, np.ndarray)
-            and "dtype" in self._description.keywords
-            and attributes.get("dtype") is None
-        ):
-            attributes["dtype"] = out.dtype.type  # Its repr is far quicker than the dtype's.
-        if self._takes_pair:
-            return inputs[:-2] + match_types(self.__name__, *inputs[-2:])
+        inputs = self._match_types(self._description.bind(arguments, attributes), attributes)
+        if not isinstance(out, np.ndarray):
+            return inputs
+        out_type = out.dtype.type  # Its repr is far quicker than the dtype's.
+        if (dtype := attributes.get("dtype")) is not None:
+            if np.dtype(dtype) != out.dtype and len(self._description.inputs) == len(inputs):
+                attributes["_out_type"] = out_type
+        elif self._description.is_ufunc:
+            if self._may_differ(inputs, out):
+                attributes["_out_type"] = out_type
+        elif "dtype" in self._description.keywords:
+            attributes["dtype"] = out_type
         return inputs
+
+    def _match_types(self, inputs: tuple[Any, ...], attributes: dict[str, Any]) -> tuple[Any, ...]:
+        if not self._takes_pair:
+            return inputs
+        return inputs[:-2] + match_types(
+            self.__name__, inputs[-2], inputs[-1], attributes.get("dtype")
+        )
+
+    def _may_differ(self, inputs: tuple[Any, ...], out: Array) -> bool:
+        """If not, the result has the type of `out`, or is one that `out` cannot hold."""
+        if self.__name__ in TESTS:
+            return out.dtype.kind != "b"
+        dtype, operands = out.dtype, inputs[-2:] if self._takes_pair else inputs
+        return any(not isinstance(x, np.ndarray | np.generic) or x.dtype != dtype for x in operands)
 
     def _record(self, trace: Trace, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         description = self._description

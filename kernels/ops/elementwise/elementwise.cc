@@ -52,7 +52,7 @@ constexpr Row kBinary[] = {
     {"subtract", kSubtract, kNumeric, "a - b."},
     {"multiply", kMultiply, kCommon, "a * b."},
     {"divide", kDivide, kQuotient, "a / b. Integers give f64, or truncate to an integer dtype."},
-    {"power", kPower, kBoolAsByte, "a to the power of b."},
+    {"power", kPower, kBoolAsByte, "a to the power of b. Of integers, a negative b needs a dtype."},
     {"minimum", kMinimum, kCommon, "The smaller of a and b. NaN wins."},
     {"maximum", kMaximum, kCommon, "The larger of a and b. NaN wins."},
     {"mod", kMod, kBoolAsByte, "The remainder of a / b, with the sign of b."},
@@ -139,7 +139,7 @@ int CompareAcrossSigns(Formula& f, Code code, int a, int b) {
 template <typename Add>
 Function Typed(OperatorDescription description, Typing typing, Add add) {
   description.types = InputTypes(typing);
-  if (TakesDType(typing)) description.attributes.push_back(DTypeAttribute(false));
+  if (TakesDType(typing)) description.attributes.push_back(DTypeAttribute(typing, false));
   const auto check = [typing](const Call& call) -> StatusOr<Shape> {
     TD_RETURN_IF_ERROR(ChooseTypes(typing, call).status());
     return Broadcast(call);
@@ -209,6 +209,14 @@ Formula Clip(const Call& call) {
   return f;
 }
 
+StatusOr<Shape> CheckCast(const Call& call) {
+  const DType from = call.inputs[0].dtype();
+  const DType to = *ParseDType(call.Get<std::string>("dtype"));
+  if (!call.Get<bool>("same_kind") || KindOf(to) >= KindOf(from)) return Broadcast(call);
+  return InvalidArgument("an output of type %s cannot hold a result of type %s", DTypeName(to),
+                         DTypeName(from));
+}
+
 Formula Cast(const Call& call) {
   Formula f;
   f.Cast(f.Input(0, call.inputs[0].dtype()), *ParseDType(call.Get<std::string>("dtype")));
@@ -259,9 +267,12 @@ std::vector<Function> IrregularFunctions() {
        Select},
       {{.name = "cast",
         .help = "Converts each value. To an integer, floats truncate and saturate; integers wrap.",
-        .attributes = {DTypeAttribute(true)},
+        .attributes = {DTypeAttribute(kCommon, true),
+                       {"same_kind", AttributeType::kBool,
+                        "Whether to refuse to make integers of floats, or bool of either.", false,
+                        false}},
         .types = InputTypes(kCommon)},
-       Broadcast,
+       CheckCast,
        Cast}};
 }
 

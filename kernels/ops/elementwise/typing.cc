@@ -1,5 +1,7 @@
 #include "kernels/ops/elementwise/typing.h"
 
+#include <algorithm>
+
 #include "core/errors.h"
 #include "kernels/promotion.h"
 
@@ -10,9 +12,6 @@ using enum DType;
 using enum Typing;
 
 bool WorksOnBits(Typing typing) { return typing == kBitwise || typing == kShift; }
-
-// Each kind holds the values of those below it, or is taken to.
-int KindOf(DType dtype) { return IsFloat(dtype) ? 2 : IsInteger(dtype) ? 1 : 0; }
 
 DType WorkingType(Typing typing, DType common) {
   switch (typing) {
@@ -32,16 +31,33 @@ DType WorkingType(Typing typing, DType common) {
   }
 }
 
-StatusOr<Types> TypesFor(Typing typing, DType common, DType wanted) {
-  const bool truncates = typing == kQuotient && !IsFloat(common) && IsInteger(wanted);
-  const DType usual = WorkingType(typing, common);
-  if (!truncates && KindOf(wanted) < KindOf(usual)) {
-    return InvalidArgument("dtype is %s, but the result is %s; to lose that much takes a cast",
-                           DTypeName(wanted), DTypeName(usual));
+StatusOr<Types> TypesFor(Typing typing, DType first, DType last, DType wanted) {
+  const DType common = Promote(first, last);
+  const DType highest =
+      std::max(first, last, [](DType a, DType b) { return KindOf(a) < KindOf(b); });
+  if (typing == kQuotient && !IsFloat(highest) && IsInteger(wanted)) {
+    const DType both = Promote(common, wanted);
+    // No integer holds both a u64 and a signed one.
+    return Types{IsInteger(both) ? both : common == kU64 ? kU64 : kI64, wanted};
   }
-  const DType both = Promote(common, wanted);
-  // No integer holds both a u64 and a signed one.
-  return Types{KindOf(both) == KindOf(wanted) ? both : common == kU64 ? kU64 : kI64, wanted};
+  if (KindOf(wanted) < KindOf(WorkingType(typing, highest))) {
+    return InvalidArgument("dtype is %s, but the result is %s; to lose that much takes a cast",
+                           DTypeName(wanted), DTypeName(WorkingType(typing, common)));
+  }
+  return Types{wanted, wanted};
+}
+
+StatusOr<Types> AnyTypes(Typing typing, const Call& call) {
+  const DType first = call.inputs.front().dtype();
+  const DType last = call.inputs.back().dtype();
+  if (const auto* name = call.Find<std::string>("dtype"))
+    return TypesFor(typing, first, last, *ParseDType(*name));
+  const DType working = WorkingType(typing, Promote(first, last));
+  if (WorksOnBits(typing) && IsFloat(working)) {
+    return InvalidArgument("a has type %s and b has type %s; one integer type must hold both",
+                           DTypeName(first), DTypeName(last));
+  }
+  return Types{working, typing == kTest ? kBool : working};
 }
 
 }  // namespace
@@ -54,30 +70,21 @@ std::vector<DType> InputTypes(Typing typing) {
   return types;
 }
 
-AttributeDescription DTypeAttribute(bool required) {
+AttributeDescription DTypeAttribute(Typing typing, bool required) {
   AttributeDescription dtype = {
       .name = "dtype",
       .type = AttributeType::kString,
-      .help = required ? "The output's type." : "The output's type. Default: as in NumPy.",
+      .help = required ? "The output's type." : "The type to compute in. Default: as in NumPy.",
       .required = required};
-  for (const DType choice : InputTypes(kCommon)) dtype.choices.emplace_back(DTypeName(choice));
+  for (const DType choice : InputTypes(typing)) dtype.choices.emplace_back(DTypeName(choice));
   return dtype;
 }
 
 StatusOr<Types> ChooseTypes(Typing typing, const Call& call) {
-  const DType first = call.inputs.front().dtype();
-  const DType last = call.inputs.back().dtype();
-  const DType common = Promote(first, last);
-  if (WorksOnBits(typing) && IsFloat(common)) {
-    return InvalidArgument("a has type %s and b has type %s; one integer type must hold both",
-                           DTypeName(first), DTypeName(last));
-  }
-  if (typing == kNumeric && common == kBool)
+  TD_ASSIGN_OR_RETURN(const Types types, AnyTypes(typing, call));
+  if (typing == kNumeric && types.working == kBool)
     return InvalidArgument("it is not defined for bool; cast it, or use a logical operator");
-  if (const auto* name = call.Find<std::string>("dtype"))
-    return TypesFor(typing, common, *ParseDType(*name));
-  const DType working = WorkingType(typing, common);
-  return Types{working, typing == kTest ? kBool : working};
+  return types;
 }
 
 }  // namespace tensord::ops::elementwise

@@ -16,9 +16,9 @@ enum class Typing : uint8_t {
   kBoolAsFloat,  // Turns bool into f16.
   kQuotient,     // Turns all but floats into f64.
   kReal,         // Turns all but floats into the narrowest float that holds them.
+  kBitwise,      // Refuses floats.
+  kShift,        // Refuses floats, and turns bool into i8.
   // These take no dtype.
-  kBitwise,  // Refuses floats.
-  kShift,    // Refuses floats, and turns bool into i8.
   kTest,     // Keeps it, and gives bool.
   kLogical,  // Turns all into bool.
 };
@@ -28,13 +28,16 @@ struct Types {
   DType result;
 };
 
+// Each kind holds the values of those below it, or is taken to.
+constexpr int KindOf(DType dtype) { return IsFloat(dtype) ? 2 : IsInteger(dtype) ? 1 : 0; }
+
 // Those that the first input may have.
 std::vector<DType> InputTypes(Typing typing);
 
-constexpr bool TakesDType(Typing typing) { return typing < Typing::kBitwise; }
-AttributeDescription DTypeAttribute(bool required);
+constexpr bool TakesDType(Typing typing) { return typing < Typing::kTest; }
+AttributeDescription DTypeAttribute(Typing typing, bool required);
 
-// For a call with no complex input. A dtype may widen the working type, and never narrows it.
+// For a call with no complex input. A dtype is the working type, but for a truncated quotient.
 StatusOr<Types> ChooseTypes(Typing typing, const Call& call);
 
 }  // namespace tensord::ops::elementwise

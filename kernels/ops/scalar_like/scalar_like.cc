@@ -1,33 +1,65 @@
 // scalar_like: a number in the type that NumPy gives a Python number beside a tensor, for programs
 // whose inputs may have any type. It is made while planning, so it needs no kernels.
+#include <algorithm>
+#include <array>
+#include <cmath>
 #include <cstring>
+#include <variant>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "core/element.h"
 #include "core/errors.h"
+#include "core/text.h"
 #include "kernels/operator.h"
 #include "kernels/promotion.h"
 
 namespace tensord::ops::scalar_like {
 namespace {
 
-bool Fits(int64_t number, DType dtype) {
-  if (!IsInteger(dtype)) return true;
-  return number < 0 ? number >= LowestOf(dtype) : static_cast<uint64_t>(number) <= HighestOf(dtype);
+// A whole number has the first of these types that holds it.
+using Number = std::variant<int64_t, uint64_t, double>;
+
+StatusOr<Number> NumberOf(const Call& call) {
+  const auto* value = call.Find<double>("value");
+  const auto* integer = call.Find<int64_t>("integer");
+  const auto* digits = call.Find<std::string>("digits");
+  if (std::ranges::count(std::array{value != nullptr, integer != nullptr, digits != nullptr},
+                         true) != 1)
+    return InvalidArgument("just one of value, integer and digits must be given");
+  if (value != nullptr) return Number(*value);
+  if (integer != nullptr) return Number(*integer);
+  if (int64_t number = 0; absl::SimpleAtoi(*digits, &number)) return Number(number);
+  if (uint64_t number = 0; absl::SimpleAtoi(*digits, &number)) return Number(number);
+  double rounded = 0;
+  if (digits->find_first_not_of("-0123456789") != std::string::npos ||
+      !absl::SimpleAtod(*digits, &rounded))
+    return InvalidArgument("digits is %s; it must be a whole number", Quoted(*digits));
+  return Number(rounded);
+}
+
+bool Fits(const Number& number, DType dtype) {
+  if (!IsInteger(dtype)) return IsFloat(dtype);
+  const auto* small = std::get_if<int64_t>(&number);
+  if (small == nullptr) return dtype == DType::kU64 && std::holds_alternative<uint64_t>(number);
+  return *small < 0 ? *small >= LowestOf(dtype) : static_cast<uint64_t>(*small) <= HighestOf(dtype);
 }
 
 Outputs Infer(const Call& call) {
-  DType dtype = call.inputs[0].dtype();
-  const auto* value = call.Find<double>("value");
-  const auto* integer = call.Find<int64_t>("integer");
-  if ((value == nullptr) == (integer == nullptr))
-    return InvalidArgument("just one of value and integer must be given");
+  TD_ASSIGN_OR_RETURN(const Number number, NumberOf(call));
   if (call.inputs[0].quantization()) return InvalidArgument("x is quantized; dequantize it first");
-  if (value != nullptr) {
+  DType dtype = call.inputs[0].dtype();
+  if (call.Find<double>("value") != nullptr) {
     dtype = QuotientOf(dtype);
-  } else if (dtype == DType::kBool || !Fits(*integer, dtype)) {
-    if (dtype != DType::kBool && !call.Get<bool>("widen"))
-      return InvalidArgument("%d does not fit the type of x, %s", *integer, DTypeName(dtype));
+  } else if (dtype == DType::kBool) {
     dtype = DType::kI64;
+  }
+  if (!Fits(number, dtype)) {
+    if (call.Get<std::string>("overflow") == "refuse") {
+      const std::string text = std::visit([](auto x) { return absl::StrCat(x); }, number);
+      return InvalidArgument("%s does not fit the type of x, %s", text, DTypeName(dtype));
+    }
+    dtype = std::array{DType::kI64, DType::kU64, DType::kF64}[number.index()];
   }
   TD_ASSIGN_OR_RETURN(const TensorInfo output, TensorInfo::Dense(dtype, {}));
   return std::vector{output};
@@ -36,11 +68,13 @@ Outputs Infer(const Call& call) {
 CpuPlan PlanCpu(const Call& call, IsaSet /*isa*/) {
   const TensorInfo& output = call.outputs[0];
   std::vector<std::byte> bytes(SizeOf(output.dtype()));
-  if (const auto* value = call.Find<double>("value")) {
-    StoreAs(output.dtype(), *value, bytes.data());
-  } else {
-    StoreAs(output.dtype(), call.Get<int64_t>("integer"), bytes.data());
+  Number number = *NumberOf(call);
+  // Rounding could make it equal to an integer that it is compared with.
+  if (std::holds_alternative<double>(number) && call.Find<std::string>("digits") != nullptr &&
+      !IsFloat(call.inputs[0].dtype()) && call.Get<std::string>("overflow") == "compare") {
+    number = std::copysign(HUGE_VAL, std::get<double>(number));
   }
+  std::visit([&](auto x) { StoreAs(output.dtype(), x, bytes.data()); }, number);
   const auto run = [bytes, offset = output.offset()](const CpuOperands& operands, const Window&) {
     std::memcpy(operands.outputs[0] + offset, bytes.data(), bytes.size());
   };
@@ -66,10 +100,15 @@ std::vector<Operator> Operators() {
                             .help = "The number. It is f64 unless x is of floats."},
                            {.name = "integer",
                             .help = "Or a whole number, which must fit. Beside bool it is i64."},
-                           {.name = "widen",
-                            .type = AttributeType::kBool,
-                            .help = "Whether an integer that does not fit is i64.",
-                            .default_value = false}},
+                           {.name = "digits",
+                            .type = AttributeType::kString,
+                            .help = "Or a whole number of any size, in decimal."},
+                           {.name = "overflow",
+                            .type = AttributeType::kString,
+                            .help = "What becomes of a whole number that does not fit: an error; "
+                                    "an i64, u64 or f64; or the same with infinity for f64.",
+                            .default_value = "refuse",
+                            .choices = {"refuse", "widen", "compare"}}},
             .types = std::move(types)},
        .infer = Infer,
        .plan_cpu = PlanCpu,
