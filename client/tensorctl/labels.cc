@@ -92,7 +92,7 @@ std::string WithoutQuotes(std::string_view name) {
 }
 
 // As in "3 cat", "3: cat", "3,cat", "3. cat" and "3 - cat"; but not "3.5 mm" or "3d printer".
-std::optional<Entry> NumberedLine(std::string_view line) {
+std::optional<Entry> LineNumberedFirst(std::string_view line) {
   const size_t quote = line.starts_with('"') ? 1 : 0;
   const size_t end = std::min(line.find_first_not_of(kDigits, quote), line.size());
   const std::optional<int64_t> number = ClassNumber(line.substr(quote, end - quote));
@@ -107,26 +107,34 @@ std::optional<Entry> NumberedLine(std::string_view line) {
   return Entry{*number, WithoutQuotes(Trim(name, "", " \t,;"))};
 }
 
-bool IsHeader(std::string_view line) {
-  static const std::set<std::string> kWords = {"class", "class_id", "id",    "idx",
-                                               "index", "label_id", "number"};
-  line = Trim(line, "\"");
-  const size_t end = line.find_first_of(" \t:,;|\"");
-  return end != std::string_view::npos &&
-         kWords.contains(absl::AsciiStrToLower(std::string(line.substr(0, end))));
+// As in "cat,3" and "cat: 3"; but not "class 3".
+std::optional<Entry> LineNumberedLast(std::string_view line) {
+  const size_t separator = line.find_last_of(":,;=|\t");
+  if (separator == std::string_view::npos) return std::nullopt;
+  const std::optional<int64_t> number =
+      ClassNumber(WithoutQuotes(Trim(line.substr(separator + 1))));
+  if (!number) return std::nullopt;
+  return Entry{*number, WithoutQuotes(Trim(line.substr(0, separator)))};
 }
 
-// Empty unless every line has a number, but for blank ones, comments and a header.
-Entries NumberedLines(const Names& lines) {
+// Empty unless every line has a number, but for blank ones, comments and fewer above them, such as
+// a table's header.
+Entries NumberedLines(const Names& lines, std::optional<Entry> (*parse)(std::string_view)) {
   Entries entries;
+  size_t headers = 0;
   for (const std::string& line : lines) {
-    if (line.empty() || line.starts_with('#') || (entries.empty() && IsHeader(line))) continue;
-    std::optional<Entry> entry = NumberedLine(line);
-    if (!entry) return {};
-    entries.push_back(*std::move(entry));
+    if (line.starts_with('#') || Trim(line, ",;").empty()) continue;
+    if (std::optional<Entry> entry = parse(line)) {
+      entries.push_back(*std::move(entry));
+    } else if (entries.empty()) {
+      ++headers;
+    } else {
+      return {};
+    }
   }
   // Numbers alone are names, as of digits.
-  return std::ranges::all_of(entries, &std::string::empty, &Entry::name) ? Entries() : entries;
+  const bool has_names = !std::ranges::all_of(entries, &std::string::empty, &Entry::name);
+  return has_names && headers < entries.size() ? entries : Entries();
 }
 
 StatusOr<Names> FromLines(std::string_view text, int64_t classes) {
@@ -134,13 +142,16 @@ StatusOr<Names> FromLines(std::string_view text, int64_t classes) {
   Names lines = absl::StrSplit(absl::StrReplaceAll(std::string(text), {{"\r\n", "\n"}}),
                                absl::ByAnyChar("\r\n"));
   for (std::string& line : lines) line = std::string(Trim(line));
-  const Entries entries = NumberedLines(lines);
+  Entries entries = NumberedLines(lines, LineNumberedFirst);
+  if (entries.empty()) entries = NumberedLines(lines, LineNumberedLast);
   if (entries.empty()) return ByPosition(std::move(lines), classes);
   StatusOr<Names> names = ByNumber(entries, classes);
-  // Numbers that cannot be the classes' are part of the names, as in "30 km/h".
-  const bool are_names = !names.ok() && std::ssize(entries) == classes &&
-                         lines.size() == entries.size() &&
-                         std::ranges::count(entries, 0, &Entry::number) == 0;
+  // With a line for each class and no class 0, the numbers may be part of the names: as in
+  // "30 km/h", or in "1 finger" after "fist".
+  const bool is_table = lines[0].find_first_of(":,;|\t#") != std::string::npos;
+  const bool are_names = std::ssize(lines) == classes &&
+                         std::ranges::count(entries, 0, &Entry::number) == 0 &&
+                         (!names.ok() || (!is_table && !LineNumberedFirst(lines[0])));
   return are_names ? lines : names;
 }
 
