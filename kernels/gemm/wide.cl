@@ -1,4 +1,4 @@
-// matmul of integers, bool and mixed types: a work-item for each output.
+// matmul of f64, integers, bool and mixed types: a work-item for each output.
 
 // As in wide_gpu.cc.
 typedef struct {
@@ -13,11 +13,21 @@ typedef struct {
   int num_addends;
 } Params;
 
+#if defined(DOUBLES)
+ulong add_to_double(ulong bits, Wide term) {
+  return encode_float(add(decode_float(bits, 64, 52), term), 64, 52);
+}
+#endif
+
 kernel void wide(TENSOR(a), TENSOR(b), TENSOR(bias), TENSOR(residual), TENSOR(sums), TENSOR(y),
                  LAUNCH(Params)) {
   const long position = GROUP * GROUP_SIZE + get_local_id(0);
   if (GROUP >= end_group || position >= params->outputs.size) return;
+#if defined(DOUBLES)
+  const int type = U64;  // `whole` holds the bits of the sum.
+#else
   const int type = params->types[2];
+#endif
   global ulong* saved = (global ulong*)MEMORY(sums) + position;
   ulong whole = params->begin > 0 ? *saved : 0;
   float real = as_float((uint)whole);
@@ -26,11 +36,16 @@ kernel void wide(TENSOR(a), TENSOR(b), TENSOR(bias), TENSOR(residual), TENSOR(su
   for (long k = params->begin; k < params->end; ++k) {
     global const uchar* a = MEMORY(a) + first.offsets[0] + k * params->strides[0];
     global const uchar* b = MEMORY(b) + first.offsets[1] + k * params->strides[1];
+#if defined(DOUBLES)
+    whole = add_to_double(whole,
+                          multiply(load_wide(params->types[0], a), load_wide(params->types[1], b)));
+#else
     if (is_float(type)) {
       real += load_float(params->types[0], a) * load_float(params->types[1], b);
     } else {
       whole += (ulong)load_integer(params->types[0], a) * (ulong)load_integer(params->types[1], b);
     }
+#endif
   }
   if (params->end < params->terms) {
     *saved = is_float(type) ? as_uint(real) : whole;
@@ -41,11 +56,15 @@ kernel void wide(TENSOR(a), TENSOR(b), TENSOR(bias), TENSOR(residual), TENSOR(su
   for (int i = 0; i < params->num_addends; ++i) {
     global const uchar* at =
         i == 0 ? MEMORY(bias) + addends.offsets[0] : MEMORY(residual) + addends.offsets[1];
+#if defined(DOUBLES)
+    whole = add_to_double(whole, load_wide(F64, at));
+#else
     if (is_float(type)) {
       real += load_float(type, at);
     } else {
       whole += load_integer(type, at);
     }
+#endif
   }
   global uchar* to = MEMORY(y) + cursor_at(&params->outputs, position).offsets[0];
   if (is_float(type)) {

@@ -1,5 +1,6 @@
 // matmul of f64, integers, bool and mixed types. Values are widened as they are read: to f64 where
-// the result is a float (on OpenCL, to f32), and else to integers, whose sums wrap.
+// the result is a float (on OpenCL, to f32 unless it is f64), and else to integers, whose sums
+// wrap.
 #ifndef TENSORD_KERNELS_GEMM_WIDE_H_
 #define TENSORD_KERNELS_GEMM_WIDE_H_
 

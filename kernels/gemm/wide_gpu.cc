@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "absl/strings/str_format.h"
 #include "core/arithmetic.h"
-#include "core/errors.h"
 #include "kernels/gemm/epilogue.h"
 #include "kernels/gemm/gpu_launch.h"
 #include "kernels/gemm/wide.h"
@@ -43,8 +43,7 @@ GpuWindow WindowOf(const MatMulProblem& p, const MatrixStrides& first,
 StatusOr<GpuPlan> PlanWideGpu(const Call& call, const GpuLimits& limits) {
   using enum GpuOperand::Kind;
   const DType dtype = call.outputs[0].dtype();
-  if (dtype == DType::kF64)
-    return Error(StatusCode::kUnimplemented, "OpenCL has no arithmetic in f64");
+  const bool doubles = dtype == DType::kF64;
   GpuPlan plan = {.kernel = absl::StrFormat("opencl/matmul_%s/wide", DTypeName(dtype))};
   MatMulProblem p = MatMulOf(call);
   const int64_t outputs = p.num_outputs();
@@ -68,7 +67,7 @@ StatusOr<GpuPlan> PlanWideGpu(const Call& call, const GpuLimits& limits) {
   do {
     params.begin = std::exchange(params.end, std::min(params.end + kMaxChunkTerms, p.k));
     plan.launches.push_back(
-        {.program = {TypeOptions(DType::kU8), {WideningSource(), kSource}},
+        {.program = WideningProgram(kSource, doubles),
          .kernel = "wide",
          .operands = {{kInput, 0},
                       {kInput, 1},
@@ -79,7 +78,8 @@ StatusOr<GpuPlan> PlanWideGpu(const Call& call, const GpuLimits& limits) {
          .params = ParamBytes(params),
          .group_size = limits.tuned_group_size,
          .groups = CeilDiv(outputs, limits.tuned_group_size),
-         .values_per_group = limits.tuned_group_size * (1 + params.end - params.begin)});
+         .values_per_group = limits.tuned_group_size * (1 + params.end - params.begin) *
+                             (doubles ? kEmulationCost : 1)});
   } while (params.end < p.k);
   return plan;
 }

@@ -3,6 +3,16 @@
 #include "core/element.h"
 
 namespace tensord {
+namespace {
+
+constexpr std::string_view kWideSource =
+#include "kernels/opencl/wide.cl.inc"
+    ;
+constexpr std::string_view kSource =
+#include "kernels/widening/widening.cl.inc"
+    ;
+
+}  // namespace
 
 std::vector<DType> RealTypes() {
   std::vector<DType> types(kAllDTypes.begin(), kAllDTypes.end());
@@ -42,10 +52,10 @@ template void Narrow(const Runs&, const double*, std::byte*);
 template void Narrow(const Runs&, const uint64_t*, std::byte*);
 template void Narrow(const Runs&, const uint32_t*, std::byte*);
 
-std::string_view WideningSource() {
-  return
-#include "kernels/widening/widening.cl.inc"
-      ;
+GpuProgram WideningProgram(std::string_view source, bool doubles) {
+  const std::string options = TypeOptions(DType::kU8);
+  if (!doubles) return {options, {kSource, source}};
+  return {options + " -DDOUBLES", {kWideSource, kSource, source}};
 }
 
 }  // namespace tensord

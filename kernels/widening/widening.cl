@@ -1,4 +1,5 @@
-// Values whose type is an argument, as floats or as 64-bit integers. None may be f64.
+// Values whose type is an argument, as floats or as 64-bit integers. Only the functions under
+// DOUBLES, which follow wide.cl, take f64.
 
 // As DType in dtype.h.
 enum { F32 = 1, F16, BF16, F64, I8, U8, I16, U16, I32, U32, I64, U64, BOOLEAN };
@@ -53,3 +54,30 @@ void store_float(int type, float value, global uchar* to) {
     *(global ushort*)to = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
   }
 }
+
+#if defined(DOUBLES)
+Wide load_wide(int type, global const uchar* from) {
+  if (type == F64) return decode_float(*(global const ulong*)from, 64, 52);
+  if (is_float(type)) return decode_float(as_uint(load_float(type, from)), 32, 23);
+  const long value = load_integer(type, from);
+  return type == U64 ? make_wide(false, value, 0) : make_wide(value < 0, abs(value), 0);
+}
+
+// For a float type.
+void store_wide(int type, Wide value, global uchar* to) {
+  const int width = type == F64 ? 64 : type == F32 ? 32 : 16;
+  const int fraction_bits = type == F64 ? 52 : type == F32 ? 23 : type == F16 ? 10 : 7;
+  store_integer(width == 64   ? U64
+                : width == 32 ? U32
+                              : U16,
+                encode_float(value, width, fraction_bits), to);
+}
+
+// Saturates, and NaN gives 0.
+long truncated(Wide x) {
+  if ((x.flags & ZERO) || (!(x.flags & INFINITE) && x.exponent < -63)) return 0;
+  if ((x.flags & INFINITE) || x.exponent >= 0) return x.flags & NEGATIVE ? LONG_MIN : LONG_MAX;
+  const long magnitude = x.mantissa >> -x.exponent;
+  return x.flags & NEGATIVE ? -magnitude : magnitude;
+}
+#endif

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/dtype.h"
+#include "kernels/opencl/plan.h"
 
 namespace tensord {
 
@@ -31,8 +32,10 @@ void Widen(const Runs& runs, const std::byte* from, Wide* to);
 template <typename Wide>
 void Narrow(const Runs& runs, const Wide* from, std::byte* to);
 
-// widening.cl, which does the same for single values on OpenCL, with f32 for a double.
-std::string_view WideningSource();
+// `source` after widening.cl, which does the same for single values on OpenCL: with f32 for a
+// double, or with `doubles` in software, at kEmulationCost times the cost.
+GpuProgram WideningProgram(std::string_view source, bool doubles);
+inline constexpr int64_t kEmulationCost = 16;
 
 }  // namespace tensord
 

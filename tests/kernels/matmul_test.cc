@@ -112,7 +112,6 @@ TEST_P(MatMulTest, TakesOtherTypesAsNumPy) {
                         {kF64, {1e300, 1}, kF64, {2, 1}, kF64, 2e300},
                         {kI32, {0x1p30, 1}, kF32, {1, 0.5}, kF64, 0x1p30 + 0.5}};
   for (const Case& c : cases) {
-    if (backend().is_opencl() && c.y == kF64) continue;
     const GuardedTensor y =
         backend().RunAll("matmul", {}, {{Dense(c.a, {2}), c.row}, {Dense(c.b, {2}), c.column}})[0];
     EXPECT_EQ(y.info().dtype(), c.y);
@@ -132,7 +131,6 @@ TEST_P(MatMulTest, OtherTypesMatchTheReference) {
     GuardedTensors inputs = {AnyOperand(random, first, {random.Int(1, 2), extent(), k}),
                              AnyOperand(random, second, {k, extent()})};
     const TensorInfo y = InferAll("matmul", {}, {inputs[0].info(), inputs[1].info()})->front();
-    if (backend().is_opencl() && y.dtype() == kF64) continue;
     for (int64_t addends = random.Int(0, 2); addends > 0; --addends)
       inputs.push_back(AnyOperand(random, y.dtype(), AnyBroadcast(random, y.shape())));
     const Comparison result = RunBothAll(random, "matmul", {}, inputs)[0];

@@ -42,8 +42,8 @@ TEST_P(ScanTest, ErrorDoesNotGrowWithTheLength) {
 
 TEST_P(ScanTest, MatchesTheReference) {
   Random random(1);
-  std::vector<DType> types = {kF32, kF32, kF16, kBF16, kI8, kU8, kU16, kI32, kI64, kU64, kBool};
-  if (!backend().is_opencl()) types.push_back(kF64);
+  const std::vector<DType> types = {kF32, kF32, kF64, kF16, kBF16, kI8,
+                                    kU8,  kU16, kI32, kI64, kU64,  kBool};
   for (int i = 0; i < Scaled(backend().is_opencl() ? 80 : 200); ++i) {
     // The long ones take several passes on the CPU, and several chunks on OpenCL.
     Shape shape = random.AnyShape(2000);
@@ -53,14 +53,15 @@ TEST_P(ScanTest, MatchesTheReference) {
     Attributes attributes = {{"exclusive", random.Chance(0.3)}, {"reverse", random.Chance(0.3)}};
     if (!shape.empty() && random.Chance(0.8))
       attributes["axis"] = random.Int(-std::ssize(shape), -1);
-    if (random.Chance(0.2)) attributes["dtype"] = random.Pick<std::string>({"i16", "u32"});
+    if (random.Chance(0.2)) attributes["dtype"] = random.Pick<std::string>({"i16", "u32", "f64"});
     const GuardedTensor x =
         RandomTensor(random, Dense(dtype, shape, random.Pick<int64_t>({1, 1, 1, 3})),
                      multiplies ? Random::Values::kNearOne : Random::Values::kModerate);
     const Comparison result = RunBoth(random, multiplies ? "cumprod" : "cumsum", attributes, x);
     if (IsFloat(result.info.dtype())) {
       // Totals have about 48 bits on OpenCL, so a result may round the other way.
-      ASSERT_TRUE(AreClose(result, 1e-7, std::ldexp(1, -FractionBits(dtype))));
+      ASSERT_TRUE(
+          AreClose(result, 1e-7, std::ldexp(1, -std::min(FractionBits(result.info.dtype()), 36))));
     } else {
       ASSERT_TRUE(result.got == result.wanted) << result.trace;
     }

@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "core/arithmetic.h"
-#include "core/errors.h"
 #include "kernels/ops/scan/scan.h"
 #include "kernels/widening/widening.h"
 
@@ -34,8 +33,7 @@ struct Params {
 }  // namespace
 
 StatusOr<GpuPlan> PlanGpu(const Scan& scan, const GpuLimits& limits) {
-  if (scan.from == DType::kF64 || scan.to == DType::kF64)
-    return Error(StatusCode::kUnimplemented, "OpenCL has no arithmetic in f64");
+  const bool doubles = scan.from == DType::kF64 || scan.to == DType::kF64;
   // One work-item goes through a chunk, and one through the totals of a line's chunks.
   const int64_t terms = scan.terms.extent;
   const int64_t length = std::max(kLeastChunk, static_cast<int64_t>(std::sqrt(terms)));
@@ -54,14 +52,14 @@ StatusOr<GpuPlan> PlanGpu(const Scan& scan, const GpuLimits& limits) {
   const bool is_cut = params.chunks > 1;
   const auto launch = [&](const char* kernel, int64_t items, int64_t steps) {
     plan.launches.push_back(
-        {.program = {TypeOptions(DType::kU8), {WideningSource(), kSource}},
+        {.program = WideningProgram(kSource, doubles),
          .kernel = kernel,
          // An operand that is not used must still be something.
          .operands = {scan.source(), is_cut ? kScratchOperand : scan.source(), kOutputOperand},
          .params = ParamBytes(params),
          .group_size = limits.tuned_group_size,
          .groups = CeilDiv(items, limits.tuned_group_size),
-         .values_per_group = limits.tuned_group_size * 2 * steps});
+         .values_per_group = limits.tuned_group_size * 2 * steps * (doubles ? kEmulationCost : 1)});
   };
   const int64_t chunks = scan.lines.size() * params.chunks;
   if (is_cut) {

@@ -27,10 +27,20 @@ typedef struct {
 //   a sum       x + y, where y is what rounding took from x; and z, the sum times SHRINK, which
 //               stands in while x is not finite
 //   a product   (x + y) times 2 to the power of the long in z and w
+//   with f64    a Wide: its mantissa, and then its exponent above its three flags
 // They are kept as bits, which a device that flushes subnormals cannot change.
 typedef uint4 Total;
 
 Total of_integer(ulong value) { return (Total)(as_uint2(value), 0, 0); }
+
+#if defined(DOUBLES)
+Total of_wide(Wide x) { return (Total)(as_uint2(x.mantissa), as_uint2(x.exponent * 8 + x.flags)); }
+
+Wide to_wide(Total total) {
+  const Wide x = {as_ulong(total.xy), as_long(total.zw) >> 3, total.z & 7};
+  return x;
+}
+#endif
 
 Total of_product(float value, float error, long power) {
   int shift = 0;
@@ -43,8 +53,12 @@ Total of_product(float value, float error, long power) {
 }
 
 Total of_float(constant Params* params, float value) {
+#if defined(DOUBLES)
+  return of_wide(decode_float(as_uint(value), 32, 23));
+#else
   if (params->is_product) return of_product(value, 0, 0);
   return as_uint4((float4)(value, 0, value * SHRINK, 0));
+#endif
 }
 
 Total nothing(constant Params* params) {
@@ -53,9 +67,14 @@ Total nothing(constant Params* params) {
 }
 
 Total load_term(constant Params* params, global const uchar* from) {
+#if defined(DOUBLES)
+  const Wide term = load_wide(params->from, from);
+  return is_float(params->to) ? of_wide(term) : of_integer(truncated(term));
+#else
   if (is_float(params->to)) return of_float(params, load_float(params->from, from));
   return of_integer(is_float(params->from) ? convert_long_sat(load_float(params->from, from))
                                            : load_integer(params->from, from));
+#endif
 }
 
 Total combine(constant Params* params, Total first, Total second) {
@@ -64,6 +83,10 @@ Total combine(constant Params* params, Total first, Total second) {
     const ulong b = as_ulong(second.xy);
     return of_integer(params->is_product ? a * b : a + b);
   }
+#if defined(DOUBLES)
+  return of_wide(params->is_product ? multiply(to_wide(first), to_wide(second))
+                                    : add(to_wide(first), to_wide(second)));
+#else
   const float4 a = as_float4(first);
   const float4 b = as_float4(second);
   if (params->is_product) {
@@ -79,6 +102,7 @@ Total combine(constant Params* params, Total first, Total second) {
   const float shrunk = a.z + b.z;
   if (!isfinite(whole)) return as_uint4((float4)(shrunk * (1 / SHRINK), 0, shrunk, 0));
   return as_uint4((float4)(whole, error - (whole - sum), whole * SHRINK, 0));
+#endif
 }
 
 void store_total(constant Params* params, Total total, global uchar* to) {
@@ -86,8 +110,12 @@ void store_total(constant Params* params, Total total, global uchar* to) {
     store_integer(params->to, as_ulong(total.xy), to);
     return;
   }
+#if defined(DOUBLES)
+  store_wide(params->to, to_wide(total), to);
+#else
   const int power = params->is_product ? (int)clamp(as_long(total.zw), -200L, 200L) : 0;
   store_float(params->to, ldexp(as_float(total.x), power), to);
+#endif
 }
 
 // Neighbouring work-items take the same chunk of neighbouring lines.
