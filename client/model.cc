@@ -224,11 +224,18 @@ StatusOr<RunResult> Model::Trim(RunResult result) const {
 StatusOr<std::vector<std::string>> Model::AddTo(Graph& graph,
                                                 const std::vector<std::string>& inputs) const {
   const Graph& model = state_->model().graph;
+  const size_t first = graph.nodes.size();
   TD_ASSIGN_OR_RETURN(std::vector<std::string> outputs, graph.Append(model, inputs));
-  // Only a program's inputs can be declared, so those are all that the daemon can check.
   for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::optional<TensorInfo>& declared = model.inputs[i].info;
+    if (!declared) continue;
+    // So a graph of one model is that model, and shares its batches.
     const auto input = std::ranges::find(graph.inputs, inputs[i], &Graph::Input::name);
-    if (input != graph.inputs.end() && !input->info) input->info = model.inputs[i].info;
+    if (input != graph.inputs.end() && !input->info) {
+      input->info = declared;
+    } else {
+      graph.nodes[first].declared.emplace_back(inputs[i], *declared);
+    }
   }
   return outputs;
 }

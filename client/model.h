@@ -52,9 +52,8 @@ class Model {
   StatusOr<RunResult> Trim(RunResult result) const;
 
   // Makes the model a step of `graph`, and returns the names of its outputs and then of their
-  // counts. A bound input must be given a value that follows from constants and shapes. An
-  // undeclared input of `graph` that goes straight to the model takes the type and shape that the
-  // model's file declares; other values are checked only by the operators that read them.
+  // counts. A bound input must be given a value that follows from constants and shapes. Each
+  // value must have the type and the fixed extents that the model's file declares.
   StatusOr<std::vector<std::string>> AddTo(Graph& graph,
                                            const std::vector<std::string>& inputs) const;
 
