@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 #include <string_view>
+#include <utility>
 
 #include "core/element.h"
 
@@ -30,13 +31,6 @@ class CountFinder {
     if (sets_attribute || std::ranges::any_of(node.inputs, is_counted)) {
       const std::optional<Rows> rows = sets_attribute ? std::nullopt : Carry(node);
       if (!rows) return counts.refused.push_back(node.outputs[0]);
-      constexpr std::string_view kMoves[] = {"cast",   "concat", "copy",  "expand_dims",
-                                             "gather", "slice",  "split", "squeeze"};
-      const auto is_computed = [&](const std::string& name) { return computed_.contains(name); };
-      if (node.op == "gather" && is_computed(node.inputs[1]))
-        counts.gathered_blindly.insert(node.outputs[0]);
-      if (std::ranges::count(kMoves, node.op) == 0 || std::ranges::any_of(node.inputs, is_computed))
-        computed_.insert(node.outputs.begin(), node.outputs.end());
       for (const std::string& output : node.outputs)
         counts.of[output] = (rows_[output] = *rows).count;
     } else if (node.op == "nms") {
@@ -122,7 +116,6 @@ class CountFinder {
 
   std::map<std::string, const TensorInfo*> constants_;
   std::map<std::string, Rows> rows_;
-  Names computed_;  // Rows that were not only moved.
 };
 
 // A result of `shape`, or some of one. Its values may be kDynamic.
@@ -227,6 +220,22 @@ Counts FindCounts(const Graph& graph) {
   CountFinder finder(graph);
   for (const Graph::Node& node : graph.nodes) finder.Visit(node, counts);
   return counts;
+}
+
+void MaskSpareIndices(Graph& graph, const Counts& counts) {
+  for (Graph::Node& node : std::exchange(graph.nodes, {})) {
+    if (node.op == "gather" && counts.of.contains(node.inputs[1])) {
+      std::string& indices = node.inputs[1];
+      const std::string rows = graph.Add("shape", {indices}, {{"end", 1}});
+      const std::string places = graph.Add("range", {}, {{"start", 0.0}, {"delta", 1.0}});
+      graph.nodes.back().computed["limit"] = rows;
+      const std::string is_counted = graph.Add("less", {places, counts.of.at(indices)});
+      // Transposing puts the rows last, where the mask meets them whatever the rank.
+      const std::string columns = graph.Add("transpose", {indices});
+      indices = graph.Add("transpose", {graph.Add("multiply", {columns, is_counted})});
+    }
+    graph.nodes.push_back(std::move(node));
+  }
 }
 
 }  // namespace tensord::importer

@@ -3,7 +3,6 @@
 #define TENSORD_CLIENT_ONNX_ANALYSIS_H_
 
 #include <map>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -28,11 +27,12 @@ struct Counts {
   std::map<std::string, std::string> of;
   // An output of each node that needs the true number of rows.
   std::vector<std::string> refused;
-  // The outputs of the gathers whose indices were computed from rows. The rows past the count are
-  // -1, which is in range, but what is computed from them may not be.
-  std::set<std::string> gathered_blindly;
 };
 Counts FindCounts(const Graph& graph);
+
+// Where rows are the indices of a gather, makes those past the count zero. They hold no results, so
+// they may be out of range in a valid model.
+void MaskSpareIndices(Graph& graph, const Counts& counts);
 
 }  // namespace tensord::importer
 

@@ -68,6 +68,31 @@ Term Contract(Builder& b, const Term& left, const Term& right, const std::string
   return {Reshape(b, product, shape), batch + rows + columns};
 }
 
+// Replaces two of the terms by their product. It takes the first pair whose product has the fewest
+// axes, since in the written order "i,j,j->i" would make a matrix from vectors.
+void ContractBestPair(Builder& b, std::vector<Term>& terms, const std::string& output) {
+  struct Pair {
+    size_t left;
+    size_t right;
+    std::string kept;
+  };
+  std::vector<Pair> pairs;
+  for (size_t left = 0; left < terms.size(); ++left) {
+    for (size_t right = left + 1; right < terms.size(); ++right) {
+      std::string needed = output;
+      for (size_t other = 0; other < terms.size(); ++other) {
+        if (other != left && other != right) needed += terms[other].letters;
+      }
+      const std::string& first = terms[left].letters;
+      pairs.push_back(
+          {left, right, Filter(first + Filter(terms[right].letters, first, false), needed)});
+    }
+  }
+  const Pair best = std::ranges::min(pairs, {}, [](const Pair& pair) { return pair.kept.size(); });
+  terms[best.left] = Contract(b, terms[best.left], terms[best.right], best.kept);
+  terms.erase(terms.begin() + static_cast<std::ptrdiff_t>(best.right));
+}
+
 // With no "->": the letters that appear once, in order.
 std::string ImpliedOutput(const std::string& equation) {
   std::string letters;
@@ -95,13 +120,10 @@ Values Einsum(Node& n, Builder& b, const char* /*op*/) {
   }
   if (Filter(output, left_side) != output) return {n.Invalid("its output has an unknown letter")};
 
-  Term result = {Widen(b, inputs[0]), terms[0]};
-  for (size_t i = 1; i < terms.size(); ++i) {
-    std::string needed = output;
-    for (size_t later = i + 1; later < terms.size(); ++later) needed += terms[later];
-    result = Contract(b, result, {Widen(b, inputs[i]), terms[i]}, needed);
-  }
-  return {b.Cast(Arrange(b, result, output), inputs[0]->dtype)};
+  std::vector<Term> factors;
+  for (size_t i = 0; i < terms.size(); ++i) factors.push_back({Widen(b, inputs[i]), terms[i]});
+  while (factors.size() > 1) ContractBestPair(b, factors, output);
+  return {b.Cast(Arrange(b, factors[0], output), inputs[0]->dtype)};
 }
 
 constexpr Converter kConverters[] = {{"Einsum", Einsum}};

@@ -76,9 +76,7 @@ void AddCounts(Builder& builder, std::vector<Port>& outputs) {
                          "%s that needs the number of boxes that NonMaxSuppression keeps",
                          name.substr(0, name.find('#'))));
   }
-  for (Graph::Node& node : graph.nodes) {
-    if (counts.gathered_blindly.contains(node.outputs[0])) node.attributes["mode"] = "fill";
-  }
+  MaskSpareIndices(graph, counts);
   std::map<std::string, int> places;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const auto count = counts.of.find(graph.outputs[i]);

@@ -9,9 +9,12 @@ Values Gather(Node& n, Builder& b, const char* op) {
   return {b.Op(op, {n.Input(0), n.Input(1)}, {{"axis", n.Int("axis", 0)}})};
 }
 
-// Element [i, j] is j - i.
-Value Diagonals(Builder& b, Value rows, Value columns) {
-  return b.Op("subtract", {Iota(b, columns), Unsqueeze(b, Iota(b, rows), 1)});
+// Element [i, j] is `comparison` of j and i + k. Only that bool takes a place for each element.
+Value CompareWithDiagonal(Builder& b, const char* comparison, Value rows, Value columns, Value k) {
+  // The limit keeps i + k from overflowing.
+  const Value offset = b.Op("minimum", {b.Cast(k, DType::kI64), columns});
+  return b.Op(comparison,
+              {Iota(b, columns), b.Op("add", {Unsqueeze(b, Iota(b, rows), 1), offset})});
 }
 
 Value FromTheEnd(Builder& b, Value indices, Value extents) {
@@ -30,7 +33,7 @@ Values GatherNd(Node& n, Builder& b, const char* op) {
   const Value rest = b.Op("slice", {inner}, {{"ends", Ints{kMaxRank}}}, {{"starts", depth}});
 
   const Value checked = b.Op("check_indices", {indices}, {}, {{"extents", extents}});
-  const Value later = b.With("greater", Diagonals(b, depth, depth), 0);
+  const Value later = CompareWithDiagonal(b, "greater", depth, depth, b.List({0}));
   const Value strides =
       b.Op("prod", {b.Op("select", {later, extents, b.List({1})})}, {{"axis", Ints{1}}});
   Value positions = b.Op("sum", {b.Op("multiply", {FromTheEnd(b, checked, extents), strides})},
@@ -60,8 +63,9 @@ Values OneHot(Node& n, Builder& b, const char* /*op*/) {
 Values Trilu(Node& n, Builder& b, const char* /*op*/) {
   const Value x = n.Input(0);
   const Value diagonal = n.Optional(1) != nullptr ? n.Input(1) : b.List({0});
-  const Value kept = b.Op(n.Flag("upper", true) ? "greater_equal" : "less_equal",
-                          {Diagonals(b, Extent(b, x, -2), Extent(b, x, -1)), diagonal});
+  const char* comparison = n.Flag("upper", true) ? "greater_equal" : "less_equal";
+  const Value kept =
+      CompareWithDiagonal(b, comparison, Extent(b, x, -2), Extent(b, x, -1), diagonal);
   return {b.Op("select", {kept, x, b.Scalar(0, x->dtype)})};
 }
 
@@ -76,8 +80,9 @@ Values Cumulative(Node& n, Builder& b, const char* op) {
 
 Values EyeLike(Node& n, Builder& b, const char* /*op*/) {
   const Value x = n.Input(0);
-  const Value diagonals = Diagonals(b, Extent(b, x, 0), Extent(b, x, 1));
-  return {b.Cast(b.Op("equal", {diagonals, b.List({n.Int("k", 0)})}), n.Type("dtype", x->dtype))};
+  const Value ones =
+      CompareWithDiagonal(b, "equal", Extent(b, x, 0), Extent(b, x, 1), b.List({n.Int("k", 0)}));
+  return {b.Cast(ones, n.Type("dtype", x->dtype))};
 }
 
 Values TopK(Node& n, Builder& b, const char* op) {

@@ -1,5 +1,4 @@
 // Constants, shapes, and the operators that rearrange a tensor.
-#include <algorithm>
 #include <cmath>
 
 #include "client/onnx/compose.h"
@@ -134,31 +133,16 @@ Values SpaceToDepth(Node& n, Builder& b, const char* op) {
       Reshape(b, b.Op("transpose", {blocks}, {{"axes", Ints{0, 3, 1, 2, 4, 5}}}), ShapeOf(b, y))};
 }
 
-Value ScaleAsymmetric(Node& n, Builder& b, Value x, Value scales, const char* rounding) {
+// Before opset 11, ONNX does not say which pixel is nearest. This is ONNX Runtime's choice.
+Values Upsample(Node& n, Builder& b, const char* op) {
   const std::string mode = n.Choice("mode", {"nearest", "linear"});
-  return b.Op("interpolate", {x},
-              {{"mode", mode}, {"coordinates", "asymmetric"}, {"rounding", rounding}},
-              {{"scales", scales}});
-}
-
-Values Upsample(Node& n, Builder& b, const char* /*op*/) {
-  return {ScaleAsymmetric(n, b, n.Input(0), n.InputOrList(1, "scales"), "floor")};
-}
-
-// Opset 10 does not say which pixel is nearest. ONNX Runtime rounds up along an axis that shrinks,
-// and down along one that grows.
-Value ResizeOfOpset10(Node& n, Builder& b) {
-  const Value scales = n.Input(1);
-  if (n.String("mode", "nearest") != "nearest" ||
-      std::ranges::all_of(FloatsOf(scales).value_or(Floats{0}), [](double s) { return s >= 1; })) {
-    return ScaleAsymmetric(n, b, n.Input(0), scales, "floor");
-  }
-  const Value shrunk = ScaleAsymmetric(n, b, n.Input(0), b.With("minimum", scales, 1), "ceil");
-  return ScaleAsymmetric(n, b, shrunk, b.With("maximum", scales, 1), "floor");
+  return {b.Op(op, {n.Input(0)},
+               {{"mode", mode}, {"coordinates", "asymmetric"}, {"rounding", "ceil_if_shrinking"}},
+               {{"scales", n.InputOrList(1, "scales")}})};
 }
 
 Values Resize(Node& n, Builder& b, const char* op) {
-  if (n.opset() < 11) return {ResizeOfOpset10(n, b)};
+  if (n.opset() < 11) return Upsample(n, b, op);
   // These matter only to cubic interpolation and tf_crop_and_resize.
   n.Ignore({"cubic_coeff_a", "exclude_outside", "extrapolation_value"});
   n.Optional(1);
@@ -199,7 +183,7 @@ constexpr Converter kConverters[] = {
     {"Tile", Tile, "tile", 6},
     {"Transpose", Transpose, "transpose"},
     {"Unsqueeze", UnsqueezeOperator, "expand_dims"},
-    {"Upsample", Upsample, nullptr, 7},
+    {"Upsample", Upsample, "interpolate", 7},
 };
 
 }  // namespace

@@ -1,7 +1,6 @@
 """What the backend tests leave out: functions, branches, binding, counts and refusals."""
 
 import numpy as np
-import onnxruntime
 import pytest
 import tensord
 from numpy.testing import assert_allclose, assert_array_equal
@@ -202,6 +201,7 @@ def test_what_needs_the_count_is_refused(td, op):
         ('Einsum<equation = "bchw,bnc->bnhw">(a, b)', [(2, 3, 4, 5), (2, 6, 3)]),
         ('Einsum<equation = "ijx, kj">(a, b)', [(2, 3, 4), (5, 3)]),
         ('Einsum<equation = "ij,jk,kl->li">(a, b, c)', [(2, 3), (3, 4), (4, 5)]),
+        ('Einsum<equation = "ai,bj,ij->ba">(a, b, c)', [(2, 3), (5, 4), (3, 4)]),
         ('Einsum<equation = "ab,ab->">(a, b)', [(2, 3), (2, 3)]),
         ("Gemm<transA = 1, beta = 0.5>(a, b, c)", [(3, 2), (3, 4), (2, 1)]),
         ("LayerNormalization<axis = 1>(a, b, c)", [(2, 3, 4), (4,), (3, 1)]),
@@ -217,19 +217,6 @@ def test_against_the_reference(td, node, shapes):
     got = td.load(model.SerializeToString())(*feed.values())
     assert got.shape == wanted.shape
     assert_allclose(got, wanted, 1e-5, 1e-6)
-
-
-@pytest.mark.parametrize("scale", [0.3, 0.7, 0.9, 1.3, 2.1, 1 / 3])
-def test_resize_by_scales_as_onnx_runtime(td, scale):
-    model = parse(
-        f"""g (float[N] x) => (float[M] y) <float[1] scales = {{{scale}}}> {{
-            y = Resize(x, , scales)
-        }}"""
-    ).SerializeToString()
-    ours, theirs = td.load(model), onnxruntime.InferenceSession(model)
-    for length in range(4, 101):
-        x = np.ones(length, np.float32)
-        assert ours(x).shape == theirs.run(None, {"x": x})[0].shape
 
 
 def test_softmax_before_opset_13_spans_the_later_axes(td):

@@ -1,11 +1,16 @@
 """Small models, from ONNX's text form."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import onnx.parser
+import onnxruntime
 import tensord
+from numpy.typing import NDArray
+
+Arrays = dict[str, NDArray[Any]]
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
@@ -26,3 +31,26 @@ def refusal(td: tensord.Connection, source: str | bytes | Path, code: str = "UNI
         assert error.code == code, error
         return str(error)
     raise AssertionError("the model was loaded")
+
+
+def model_of(
+    body: str, inputs: Arrays, constants: Arrays | None = None, opset: int = 21, outputs: str = "y"
+) -> bytes:
+    """A model of the nodes in `body`. Its inputs have the types and ranks of these arrays."""
+    model = parse(f"g () => () {{ {body} }}", opset)
+    for name, x in inputs.items():
+        dtype = onnx.helper.np_dtype_to_tensor_dtype(x.dtype)
+        model.graph.input.append(onnx.helper.make_tensor_value_info(name, dtype, [None] * x.ndim))
+    for name, x in (constants or {}).items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(x, name))
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs.split())
+    serialized: bytes = model.SerializeToString()
+    return serialized
+
+
+def onnx_runtime(model: bytes) -> onnxruntime.InferenceSession:
+    """It runs the nodes as they are written."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(model, options)

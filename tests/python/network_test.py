@@ -1,5 +1,7 @@
 """The operators of networks, against their definitions in NumPy."""
 
+import itertools
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -31,6 +33,30 @@ def test_matmul(td, data, m, k, n):
     b, bias = draw_floats(data, td, n, k).T, draw_floats(data, td, n)
     assert_close(td.matmul(a, b), a @ b)
     assert_close(td.matmul(a, b, bias=bias), a @ b + bias)
+
+
+def test_matmul_of_any_two_types(on):
+    td, device = on
+    draw = np.random.default_rng(0)
+
+    def operand(code, *shape):
+        """Integers have any bits, so their sums wrap. Floats are small, so theirs are exact."""
+        if code in "efd?":
+            return (draw.integers(-3, 4, shape) * (draw.random(shape) < 0.4)).astype(code)
+        return draw.integers(np.iinfo(code).min, np.iinfo(code).max, shape, code)
+
+    for first, second in itertools.product("?bBhHiIlLefd", repeat=2):
+        a, b = operand(first, 2, 5, 9), operand(second, 18, 9).T
+        with np.errstate(over="ignore"):
+            wanted = a @ b
+        if device == "gpu" and wanted.dtype == "f8":
+            continue
+        got = td.matmul(a, b, device=device)
+        if wanted.dtype == "f8":  # A 64-bit integer is rounded.
+            bound = 1e-15 * (np.abs(a.astype("f8")) @ np.abs(b.astype("f8")))
+            assert got.dtype == "f8" and (np.abs(got - wanted) <= bound).all(), (first, second)
+        else:
+            np.testing.assert_array_equal(got, wanted, first + second, strict=True)
 
 
 @seeded

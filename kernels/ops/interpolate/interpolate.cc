@@ -20,6 +20,7 @@ namespace {
 using image::Axis;
 using image::Coordinates;
 using image::Grid;
+using image::Rounding;
 
 constexpr std::string_view kSource =
 #include "kernels/ops/interpolate/interpolate.cl.inc"
@@ -29,11 +30,12 @@ constexpr std::string_view kSource =
 constexpr int64_t kMaxExtent = int64_t{1} << 24;
 constexpr double kLeastScale = 0x1p-24;
 
-// In the order of Coordinates and of Rounding.
+// In the order of Coordinates and of Rounding. The last rounding stands for one of the others.
 constexpr std::array kCoordinates = {"half_pixel",         "half_pixel_symmetric",
                                      "pytorch_half_pixel", "align_corners",
                                      "asymmetric",         "tf_half_pixel_for_nn"};
-constexpr std::array kRoundings = {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"};
+constexpr std::array kRoundings = {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil",
+                                   "ceil_if_shrinking"};
 
 // An axis becomes `out` long, at a scale of exactly over / under.
 struct Scaling {
@@ -136,13 +138,18 @@ Axis LinearAxis(Coordinates coordinates, int64_t in, const Scaling& scaling) {
   return Axis::Of(Axis::kLinear, in, out, 2 * under, start, 2 * over);
 }
 
+Rounding RoundingOf(const Call& call, const Scaling& scaling) {
+  if (call.Get<std::string>("rounding") != kRoundings.back())
+    return ChoiceOf<Rounding>(call, "rounding", kRoundings);
+  return scaling.over < scaling.under ? Rounding::kCeil : Rounding::kFloor;
+}
+
 Grid::Dim DimOf(const Call& call, int64_t in, const Scaling& scaling) {
   if (scaling.out == 0) return {Axis::Identity(0)};
   const auto coordinates = ChoiceOf<Coordinates>(call, "coordinates", kCoordinates);
   if (call.Get<std::string>("mode") == "linear") return {LinearAxis(coordinates, in, scaling)};
   return {.axis = {.in = in, .out = scaling.out, .step = 0},
-          .nearest = {scaling.scale(), coordinates,
-                      ChoiceOf<image::Rounding>(call, "rounding", kRoundings)}};
+          .nearest = {scaling.scale(), coordinates, RoundingOf(call, scaling)}};
 }
 
 // One for each axis, without strides.
@@ -295,7 +302,8 @@ std::vector<Operator> Operators() {
                   {"nearest", "linear"}),
            Choice("coordinates", "Where a position of the output lies in the input.",
                   {kCoordinates.begin(), kCoordinates.end()}),
-           Choice("rounding", "Which neighbour nearest takes.",
+           Choice("rounding",
+                  "Which neighbour nearest takes. ceil_if_shrinking is otherwise floor.",
                   {kRoundings.begin(), kRoundings.end()}),
            Choice("aspect", "Whether sizes are exact, or only bound one scale for all the axes.",
                   {"stretch", "not_larger", "not_smaller"})},
