@@ -41,8 +41,8 @@ stage_onnx() {
   # The module is built for Debian's Python.
   [[ -x build/onnx/bin/pytest ]] || {
     /usr/bin/python3 -m venv build/onnx
-    # The expected results of a few of its cases change from one release of onnx to the next.
-    build/onnx/bin/pip install -q 'onnx==1.24.*' onnxruntime opencv-python-headless huggingface_hub \
+    # The cases of onnx, and the near ties of onnxruntime's Resize, change between releases.
+    build/onnx/bin/pip install -q onnx==1.24.0 'onnxruntime==1.32.*' opencv-python-headless huggingface_hub \
       safetensors pytest
   }
   PYTHONPATH=build/python build/onnx/bin/python -B -m pytest -q -p no:cacheprovider \

@@ -1,4 +1,4 @@
-"""Every one of ONNX's backend tests passes, or is refused as unimplemented.
+"""Every one of ONNX's backend tests passes, but for the refusals that refused/ lists by name.
 
 $TENSORD_ONNX_CASES, a regular expression, chooses some by name.
 """
@@ -6,6 +6,7 @@ $TENSORD_ONNX_CASES, a regular expression, chooses some by name.
 import collections
 import os
 import re
+from pathlib import Path
 
 import cases
 import numpy as np
@@ -13,9 +14,8 @@ import pytest
 import tensord
 
 CHOSEN = os.environ.get("TENSORD_ONNX_CASES")
-BOTH = "pass on both devices"
-# A little under what passes, so that losing an operator fails.
-SUITES = {"debian": (cases.debian_cases, 740), "current": (cases.current_cases, 1300)}
+SUITES = {"debian": cases.debian_cases, "current": cases.current_cases}
+PASSES, REFUSED, REFUSED_ON_GPU = "passes", "is refused", "is refused on the GPU alone"
 
 
 def compare(case, got, wanted, device):
@@ -51,24 +51,34 @@ def check(case, target, device):
 
 
 def outcome(case, target):
-    if check(case, target, "cpu"):
-        return "are refused"
+    """One of the three outcomes, and the reason for it."""
+    if reason := check(case, target, "cpu"):
+        return REFUSED, reason
     reason = check(case, target, "gpu")
-    assert not reason or re.search("top_k|nms|f64", reason), reason
-    return "pass on the CPU and are refused on the GPU" if reason else BOTH
+    return REFUSED_ON_GPU if reason else PASSES, reason
+
+
+def listed_refusals(suite):
+    folder = Path(__file__).parent / "refused"
+    files = {REFUSED: f"{suite}.txt", REFUSED_ON_GPU: f"{suite}_on_gpu.txt"}
+    return {name: how for how in files for name in (folder / files[how]).read_text().split()}
 
 
 @pytest.mark.parametrize("suite", SUITES)
 def test_backend(td, suite, capsys):
-    load, least = SUITES[suite]
+    refusals = listed_refusals(suite)
     counts, failures = collections.Counter(), []
-    for case in load():
+    for case in SUITES[suite]():
+        wanted = refusals.pop(case.name, PASSES)
+        if CHOSEN and not re.search(CHOSEN, case.name):
+            continue
         try:
-            if not CHOSEN or re.search(CHOSEN, case.name):
-                counts[outcome(case, td.target)] += 1
+            got, reason = outcome(case, td.target)
+            counts[got] += 1
+            assert got == wanted, f"the lists say that it {wanted}, but it {got}: {reason}"
         except (AssertionError, tensord.Error) as error:
             failures.append(f"{case.name}: {' '.join(str(error).split())[:400]}")
     with capsys.disabled():
-        print(f"\n{suite}:", ", ".join(f"{count} {what}" for what, count in counts.most_common()))
+        print(f"\n{suite}:", ", ".join(f"{what}: {count}" for what, count in counts.most_common()))
     assert not failures, "\n".join(failures)
-    assert CHOSEN or counts[BOTH] >= least
+    assert not refusals, "these are listed, but the suite has no such cases"

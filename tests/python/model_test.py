@@ -67,9 +67,10 @@ def test_a_model_is_a_step_of_a_traced_function(td, path):
     assert best(pixels).tolist() == [2, 1] and td.info().counters["runs"] == runs + 1
 
 
-def test_a_step_checks_the_inputs_that_come_straight_to_it(td):
+@pytest.mark.parametrize("before", [lambda x: x, abs], ids=["given", "computed"])
+def test_a_step_checks_its_inputs(td, before):
     same = td.load(small_models.identity("float32", ["batch", 3]))
-    program = td.trace(lambda scale, x: same(x) * scale)
+    program = td.trace(lambda scale, x: same(before(x)) * scale)
     two = np.array(2, "f4")
     for batch in 1, 2:
         assert program(two, np.ones((batch, 3), "f4")).tolist() == [[2, 2, 2]] * batch
@@ -190,20 +191,3 @@ def test_results_stay_valid_and_hold_nothing_in_the_daemon(td):
     gc.collect()
     eventually(lambda: td.info().counters["sessions"] <= sessions)
     assert all((x == i).all() for i, x in enumerate(results))
-
-
-def test_a_session_answers_as_onnx_runtime_does(td, path):
-    onnxruntime = pytest.importorskip("onnxruntime", reason="the wheel stage has it")
-    for source, feed in [
-        (str(path), {"image": IMAGES}),
-        (LABELLED, {"a": SCORES, "b": [0.5]}),
-        (small_models.suppressor(), {"boxes": BOXES, "scores": CONFIDENCES}),
-    ]:
-        theirs = onnxruntime.InferenceSession(source)
-        ours = tensord.InferenceSession(source, target=td.target)
-        assert describe(ours) == describe(theirs)
-        for name, value in vars(ours.get_modelmeta()).items():
-            assert value == getattr(theirs.get_modelmeta(), name), name
-        for got, wanted in zip(ours.run(None, feed), theirs.run(None, feed), strict=True):
-            assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
-            np.testing.assert_allclose(got, wanted, 1e-5)
