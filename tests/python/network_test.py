@@ -49,8 +49,6 @@ def test_matmul_of_any_two_types(on):
         a, b = operand(first, 2, 5, 9), operand(second, 18, 9).T
         with np.errstate(over="ignore"):
             wanted = a @ b
-        if device == "gpu" and wanted.dtype == "f8":
-            continue
         got = td.matmul(a, b, device=device)
         if wanted.dtype == "f8":  # A 64-bit integer is rounded.
             bound = 1e-15 * (np.abs(a.astype("f8")) @ np.abs(b.astype("f8")))
