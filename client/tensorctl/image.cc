@@ -6,6 +6,7 @@
 #include <csetjmp>
 #include <cstdio>
 #include <cstring>
+#include <span>
 #include <vector>
 
 // jpeglib.h needs <cstdio> first, and jerror.h needs jpeglib.h.
@@ -14,6 +15,9 @@
 #include <jerror.h>
 #include <png.h>
 
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "client/tensorctl/exif.h"
 #include "core/errors.h"
 #include "core/text.h"
@@ -81,13 +85,26 @@ class PngDecoder : public Decoder {
     for (int64_t row = 0; row < passes * height; ++row)
       png_read_row(png_, Row(row % height), nullptr);
     png_read_end(png_, info_);
-    png_uint_32 size = 0;
-    if (png_bytep exif = nullptr; png_get_eXIf_1(png_, info_, &size, &exif) != 0)
-      exif_.assign(reinterpret_cast<const char*>(exif), size);
+    exif_ = Exif();
     return true;
   }
 
  private:
+  std::string Exif() const {
+    png_uint_32 size = 0;
+    if (png_bytep exif = nullptr; png_get_eXIf_1(png_, info_, &size, &exif) != 0)
+      return {reinterpret_cast<const char*>(exif), size};
+    // ImageMagick's older form is a text: a name, a length, and lines of hexadecimal.
+    png_textp texts = nullptr;
+    const int count = png_get_text(png_, info_, &texts, nullptr);
+    for (const png_text& text : std::span(texts, count)) {
+      if (std::string_view(text.key) != "Raw profile type exif") continue;
+      const std::vector<std::string> parts = absl::StrSplit(text.text, absl::MaxSplits('\n', 3));
+      return absl::HexStringToBytes(absl::StrReplaceAll(parts.back(), {{"\n", ""}}));
+    }
+    return {};
+  }
+
   static void Fail(png_structp png, const char* message) {
     static_cast<PngDecoder*>(png_get_error_ptr(png))->error_ = message;
     png_longjmp(png, 1);

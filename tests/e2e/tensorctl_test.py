@@ -9,7 +9,7 @@ import time
 import grpc
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 X = np.arange(24).reshape(2, 3, 4) * 7 % 23
 
@@ -96,6 +96,14 @@ def test_exif_after_the_pixels_and_damaged_exif(ctl):
     assert_same(ctl.run("copy", "a.png"), np.rot90(pixels, -1))
     Image.fromarray(pixels).save(path, exif=exif(6)[:18])
     assert_same(ctl.run("copy", "a.png"), pixels)
+
+
+def test_exif_in_a_text_chunk(ctl):
+    pixels, texts, tags = X[0].astype("u1"), PngImagePlugin.PngInfo(), exif(6)
+    lines = tags.hex("\n", -9)
+    texts.add_text("Raw profile type exif", f"\nexif\n{len(tags):8}\n{lines}\n", zip=True)
+    Image.fromarray(pixels).save(ctl.folder / "a.png", pnginfo=texts)
+    assert_same(ctl.run("copy", "a.png"), np.rot90(pixels, -1))
 
 
 @pytest.mark.parametrize("transform", [0, 2], ids=["CMYK", "YCCK"])
