@@ -23,11 +23,11 @@ TEST(OpenClDaemonTest, RunsByEveryWayAndFromItsCacheAfterARestart) {
   SKIP_UNLESS_OK(HasDevice(daemon));
   for (const char* way : {"ring", "grpc", "tcp"}) ExpectRightOnGpu(daemon.Connect(way));
   const Client client = daemon.Connect();
+  EXPECT_TRUE(Eventually([&] {
+    return daemon.Counter("sessions") == 1 && daemon.Counter("buffers") == 1;
+  })) << "imports are let go, and only this client's ring is left";
   EXPECT_TRUE(Fails(client.Run("top_k", {client.Allocate(kF32, {2}).value()}, {{"k", 1}}, kOnGpu),
                     "top_k: it runs only on the CPU", StatusCode::kUnimplemented));
-  EXPECT_TRUE(Eventually([&] {
-    return daemon.Counter("sessions") == 1 && daemon.Counter("buffers") == 2;
-  })) << "imports are let go";
 
   const int64_t compiled = daemon.Counter("opencl_compiled");
   ASSERT_EQ(daemon.Stop(SIGTERM), 0);

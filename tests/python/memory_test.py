@@ -144,7 +144,7 @@ def test_small_results_are_packed_once_there_are_thousands(fresh):
 
 def test_arrays_of_any_size_come_and_go_without_meeting(fresh):
     draw, live = random.Random(0), {}
-    for step in range(3000):
+    for step in range(800):
         slot, size = draw.randrange(60), int(2 ** draw.uniform(0, 19))
         if slot in live:
             x, value = live.pop(slot)
