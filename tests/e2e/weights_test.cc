@@ -243,10 +243,14 @@ TEST(WeightQuotaTest, ASecondCopyNeedsNoRoom) {
 TEST(WeightQuotaTest, PublishedModelsStayAndRunWithNoRoomToPack) {
   Daemon daemon({"--opencl-device=none", "--max-weight-bytes=6M"});
   const Client client = daemon.Connect();
-  ASSERT_TRUE(IsOk(client.Publish(Scaling(2), Named("m"))));
+  // One is in memory, and two are in files.
+  for (int i = 0; i < 3; ++i)
+    ASSERT_TRUE(IsOk(client.Publish(Scaling(i), Named(std::to_string(i)))));
   EXPECT_TRUE(Fails(client.Prepare(Scaling(3)), "the setting max-weight-bytes is 6291456",
                     StatusCode::kResourceExhausted));
-  EXPECT_EQ(Factor(client, client.Operator("model:m")), 2);
+  for (int i = 0; i < 3; ++i)
+    EXPECT_EQ(Factor(client, client.Operator("model:" + std::to_string(i)), 8), i);
+  EXPECT_NE(daemon.log().find("no room for its packed weights"), std::string::npos);
 }
 
 }  // namespace
