@@ -163,8 +163,12 @@ StatusOr<Model> Model::Parse(const Client& client, std::string_view bytes) {
 StatusOr<Model> Model::Find(const Client& client, const std::string& name) {
   TD_ASSIGN_OR_RETURN(const std::vector<ModelDescription> models, client.ListModels());
   const auto found = std::ranges::find(models, name, &ModelDescription::name);
-  if (found == models.end())
+  if (found == models.end()) {
+    // The daemon knows more of a model that it could not restore.
+    const Status why = client.Operator(std::string(kModelPrefix) + name).Validate({}).status();
+    if (why.code() == StatusCode::kFailedPrecondition) return why;
     return Error(StatusCode::kNotFound, "no model is published as %s", Quoted(name));
+  }
   Imported model = {.description = *found};
   std::vector<std::string> inputs;
   while (inputs.size() < found->inputs.size()) inputs.push_back(model.graph.AddInput());

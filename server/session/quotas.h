@@ -79,8 +79,8 @@ class Account : public std::enable_shared_from_this<Account> {
 
   explicit Account(std::shared_ptr<Totals> totals) : totals_(std::move(totals)) {}
 
-  // ResourceExhausted, naming the setting, if a limit would be passed. Not for the two kinds of
-  // memory below, which work waits for.
+  // ResourceExhausted, naming the setting, if a limit would be passed. Runs wait for the two
+  // kinds of memory below instead; here kDaemonBytes counts only the messages of those that wait.
   StatusOr<Lease> Take(Resource resource, int64_t amount);
   // Whether taking one more would be refused.
   bool IsFull(Resource resource) const;

@@ -341,6 +341,7 @@ class Server final : public GrpcServer {
   }
 
   Status Start(const Access& access, int64_t memory) {
+    constexpr int kStreamWindowBytes = kChunkBytes * 3 / 2;
     // Most of what gRPC logs is a client's doing, such as a failed handshake.
     gpr_set_log_function([](gpr_log_func_args* entry) {
       LogSparingly(Severity::kWarning, std::string("gRPC: ") + entry->message);
@@ -354,6 +355,11 @@ class Server final : public GrpcServer {
     builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 8);
     builder.SetSyncServerOption(grpc::ServerBuilder::CQ_TIMEOUT_MSEC, 60'000);
     builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(4096).Resize(memory));
+    // A stream that waits for memory must not buffer its input meanwhile: past its quota, gRPC
+    // cancels calls. So each has a fixed window, which the probe would widen to megabytes.
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kStreamWindowBytes);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kStreamWindowBytes);
     // Frees the calls of a peer that has vanished. A process that is merely stopped gets minutes.
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 240'000);

@@ -94,7 +94,7 @@ RunCall::~RunCall() {
 
 // For the tensors and the temporaries at once: calls that held one part and waited for the other
 // could wait for each other.
-Status RunCall::AwaitMemory() {
+Status RunCall::AwaitMemory(const v1::Call& call) {
   using std::chrono::microseconds;
   const auto start = std::chrono::steady_clock::now();
   const microseconds timeout = options_.timeout;
@@ -109,7 +109,14 @@ Status RunCall::AwaitMemory() {
   };
   const MemoryQuota::Request request = {caller_.client, options_.priority,
                                         inline_bytes_ + plan_->route.arena_bytes, streamed_};
-  TD_ASSIGN_OR_RETURN(memory_, caller_.account->daemon_bytes()->Take(request, give_up));
+  MemoryQuota& quota = *caller_.account->daemon_bytes();
+  TD_RETURN_IF_ERROR(quota.CheckFitsAlone(request.bytes));
+  if (memory_ = quota.TryTake(request); memory_ != nullptr) return {};
+  // The message takes memory while it waits, and may hold megabytes of tensors.
+  const int64_t held = options_.priority == Priority::kRealtime ? 0 : call.ByteSizeLong();
+  TD_ASSIGN_OR_RETURN(const Account::Lease message,
+                      caller_.account->Take(Resource::kDaemonBytes, held));
+  TD_ASSIGN_OR_RETURN(memory_, quota.Take(request, give_up));
   return {};
 }
 
@@ -117,7 +124,7 @@ Status RunCall::PlaceInline(const v1::Call& call, const std::vector<TensorInfo>&
   for (int i = 0; i < std::ssize(operands_); ++i) {
     if (!is_inline(i)) continue;
     if (block_ == nullptr) {
-      TD_RETURN_IF_ERROR(AwaitMemory());
+      TD_RETURN_IF_ERROR(AwaitMemory(call));
       TD_ASSIGN_OR_RETURN(block_, engine_.scheduler().arenas().Take(inline_bytes_));
     }
     operands_[i].buffer.memory = block_;

@@ -47,7 +47,7 @@ class RunCall {
 
  private:
   Status AddOperand(const v1::Tensor& tensor, const TensorInfo& given, bool input);
-  Status AwaitMemory();
+  Status AwaitMemory(const v1::Call& call);
   Status PlaceInline(const v1::Call& call, const std::vector<TensorInfo>& given);
   std::string_view BytesOf(size_t output) const;
   bool is_inline(size_t operand) const { return operands_[operand].buffer.file == 0; }
