@@ -55,7 +55,7 @@ class Connection:
         # All that holds the connection open. None refers to this, so dropping it closes it at once.
         self._handles: weakref.WeakSet[_core.Program | _core.Model] = weakref.WeakSet()
         self._descriptions = {
-            row[0]: Description(*row[:4], [Attribute(*a) for a in row[4]], *row[5:])
+            row[0]: Description(*(*row[:4], [Attribute(*a) for a in row[4]], *row[5:]))
             for row in client.operators()
         }
         self._operators: dict[str, Operator] = {}
