@@ -127,7 +127,7 @@ void RunPhase(const ConvProblem& given, const ConvProblem& p, const Places& plac
   const Range channels = {group * p.group_out + piece.columns.begin, piece.columns.count};
   const Target target = TargetAt(p, places, operands, line.n, line.h,
                                  across.Output(piece.rows.begin), channels.begin, across.out_step);
-  if (RaisesFloatFlags([&] { Multiply(block, target); }))
+  if (RaisesFloatFlags([&] { Multiply(block, target); }) || HasNan(target.y.start, block.columns))
     RepairLine(given, p, places, operands, line, piece.rows, channels);
 }
 

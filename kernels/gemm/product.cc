@@ -104,7 +104,8 @@ struct Product {
     target = target.From(piece.rows.begin, piece.columns.begin);
     // An earlier pass's flags are gone, but what it overflowed is still not finite.
     const bool was_spoilt = is_last && depth.begin > 0 && !AreFinite(target.residual, block);
-    if ((RaisesFloatFlags([&] { Multiply(block, target); }) || was_spoilt) && is_last)
+    const bool raised = RaisesFloatFlags([&] { Multiply(block, target); });
+    if (is_last && (raised || was_spoilt || (patches && HasNan(target.y.start, block.columns))))
       RepairPiece(operands, piece, target.y);
   }
 

@@ -121,6 +121,13 @@ ConvProblem AsPixels(const MatMulProblem& p, int64_t matrix) {
           .epilogue = p.epilogue};
 }
 
+bool HasNan(const std::byte* y, int64_t count) {
+  int found = 0;
+  for (int64_t i = 0; i < count; ++i)
+    found |= std::isnan(LoadElement<float>(y + i * sizeof(float))) ? 1 : 0;
+  return found != 0;
+}
+
 void Remake(const ConvProblem& p, const CpuOperands& operands, Pixel pixel, Range channels,
             std::byte* y) {
   RemakeSome(p, operands, pixel, channels, y, [](int64_t, double, double) { return true; });

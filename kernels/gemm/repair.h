@@ -1,5 +1,5 @@
 // Makes again, in f64, the outputs that a fast kernel may have got wrong: where a partial sum
-// overflowed, padding met an infinite weight, or a clamp lost a NaN.
+// overflowed, padding met a weight that is not finite, or a clamp lost a NaN.
 //
 // It reads the call's own inputs, the weights too and not what was packed from them. So it takes a
 // problem as ConvOf gives it, and not one whose strides describe copies.
@@ -26,6 +26,10 @@ Pixel PixelAt(const ConvProblem& p, int64_t index);
 
 // One matrix of a product, as a convolution of a batch of single pixels.
 ConvProblem AsPixels(const MatMulProblem& p, int64_t matrix);
+
+// Whether one of `count` adjacent floats is NaN. A NaN weight raises no flag when it meets padding,
+// but it shows in its channel of every pixel, so a look at one pixel finds it.
+bool HasNan(const std::byte* y, int64_t count);
 
 // Writes the output channels `channels` of one pixel to `y`, as adjacent floats.
 void Remake(const ConvProblem& p, const CpuOperands& operands, Pixel pixel, Range channels,

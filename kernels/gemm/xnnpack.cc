@@ -200,7 +200,7 @@ struct Runner {
       if (p.epilogue.has_residual) AddResidualRows(target, pixels.count, columns.count);
     });
     ActivateRows(target, pixels.count, columns.count);
-    if (!suspect) return;
+    if (!suspect && (IsPointwise(p) || !HasNan(target.y.start, columns.count))) return;
     const Repair repair(given, operands, {channel, columns.count});
     for (int64_t i = 0; i < pixels.count; ++i)
       repair(PixelAt(given, pixels.begin + i), target.y.From(i, 0).start);

@@ -163,6 +163,7 @@ std::vector<Flaw> Flaws(const Shape& x) {
           {"Infinity", 0, spike(kInf)},
           {"Huge", 0, spike(1e30)},
           {"InfiniteWeight", 1, first_is(kInf), "clip"},
+          {"NanWeight", 1, first_is(kNan)},
           {"NanBias", 2, first_is(kNan)},
           {"BlankSide", 0, [](const Coordinate& at, double old) { return at[3] < 6 ? 0 : old; },
            "leaky_relu"}};
