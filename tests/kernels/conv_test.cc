@@ -75,7 +75,7 @@ std::vector<Known> KnownCases() {
 
 class ConvTest : public BackendTest {
  protected:
-  void CheckRandomCase(Random& random, bool transposed) const {
+  void CheckRandomCase(Random& random, bool transposed) {
     const int axes = random.Chance(0.2) ? 1 : 2;
     const bool depthwise = random.Chance(0.3);
     const auto groups = depthwise ? random.Pick<int64_t>({2, 8, 11, 16, 37})
@@ -119,7 +119,10 @@ class ConvTest : public BackendTest {
     if (addends > 1)
       inputs.push_back(AnyOperand(random, dtype, AnyBroadcast(random, outputs->front().shape())));
     ASSERT_TRUE(IsCloseSum(RunBothAll(random, op, attributes, inputs)[0], 9 * in));
+    ++checked_;
   }
+
+  int checked_ = 0;
 };
 
 TEST_P(ConvTest, GivesKnownValues) {
@@ -136,12 +139,14 @@ TEST_P(ConvTest, MatchesTheReference) {
   Random random(1);
   const int64_t count = Scaled(backend().is_opencl() ? 60 : 600);
   for (int i = 0; i < count && !HasFailure(); ++i) CheckRandomCase(random, false);
+  EXPECT_GE(checked_, count / 3) << "the shape rule refused the rest";
 }
 
 TEST_P(ConvTest, TransposedMatchesTheReference) {
   Random random(2);
   const int64_t count = Scaled(backend().is_opencl() ? 40 : 300);
   for (int i = 0; i < count && !HasFailure(); ++i) CheckRandomCase(random, true);
+  EXPECT_GE(checked_, count / 3) << "the shape rule refused the rest";
 }
 
 // Shapes that reach the kernels for blocks, for depthwise layers, for phases and for long sums.

@@ -42,12 +42,14 @@ class RandomNetwork {
     return name;
   }
 
-  // Does nothing if the shapes do not fit.
+  // Does nothing if two values, or the halves of one, do not fit. Any other refusal is a failure.
   void Try(const std::string& op, const Names& inputs, const Attributes& attributes = {}) {
     std::vector<TensorInfo> infos;
     for (const std::string& name : inputs) infos.push_back(infos_.at(name));
     const StatusOr<std::vector<TensorInfo>> outputs = InferAll(op, attributes, infos);
-    if (!outputs.ok()) return;
+    const bool may_not_fit = op == "split" || (inputs.size() == 2 && op != "conv");
+    if (!outputs.ok() && may_not_fit) return;
+    ASSERT_TRUE(IsOk(outputs));
     for (const TensorInfo& output : *outputs) {
       if (output.num_elements() == 0 || output.num_elements() > 20'000) return;
     }

@@ -19,6 +19,7 @@ from exporter import Array
 CACHE = Path.home() / ".cache" / "tensord" / "models"
 # The side of each network's image. The transformer's is a length, and 0 leaves it open.
 SIZES = {"resnet18": 224, "mobilenet_v2": 224, "detector": 640, "segmenter": 256, "transformer": 0}
+RESNET18_REVISION = "491b427b45c94c7fb0e78b5474cc919aff584bbf"
 
 
 def trained_resnet18() -> dict[str, Array]:
@@ -26,7 +27,7 @@ def trained_resnet18() -> dict[str, Array]:
     from safetensors.numpy import load_file
 
     weights: dict[str, Array] = load_file(
-        hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
+        hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors", revision=RESNET18_REVISION)
     )
     return weights
 
@@ -45,7 +46,7 @@ def model_path(name: str, size: int | None = None, batch: int = 0, seeded: bool 
     seeded = seeded or name != "resnet18"
     here = Path(__file__).parent
     sources = b"".join((here / file).read_bytes() for file in ("exporter.py", "networks.py"))
-    variant = f"{size}-{batch}-{'seeded' if seeded else 'trained'}"
+    variant = f"{size}-{batch}-{'seeded' if seeded else RESNET18_REVISION[:8]}"
     path = CACHE / f"{hashlib.sha256(sources).hexdigest()[:8]}-{variant}" / f"{name}.onnx"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -175,7 +175,9 @@ TEST(CatalogWeightsTest, WhoeverStillPublishesWeightsPaysForThem) {
 }
 
 TEST(CatalogPlansTest, PassesAreBoundedAndWeighed) {
-  if (!IsaSet::Detect().Has(kSimdIsa)) GTEST_SKIP() << "skipped: the scalar nms has one pass";
+  SKIP_UNLESS_OK(IsaSet::Detect().Has(kSimdIsa)
+                     ? Status()
+                     : Status(StatusCode::kUnavailable, "the scalar nms has one pass"));
   Catalog catalog(IsaSet::Detect(), {});
   const auto plan = [&](int nodes) {
     Graph graph = {{{"boxes"}, {"scores"}}};
