@@ -173,8 +173,22 @@ Value HalfOfPair(Builder& b, const char* f, const char* op, Value x) {
   return b.With("multiply", b.Op(op, {b.Op(f, {x}), b.Op(f, {b.Op("negative", {x})})}), 0.5);
 }
 
-Value Sinh(Node& /*n*/, Builder& b, Value x) { return HalfOfPair(b, "expm1", "subtract", x); }
-Value Cosh(Node& /*n*/, Builder& b, Value x) { return HalfOfPair(b, "exp", "add", x); }
+// `near_zero`, or far from it exp(|x|) / 2. That is made from two factors, since exp(|x|) overflows
+// before its half does.
+Value WithFarTails(Builder& b, Value x, Value near_zero) {
+  const Value magnitude = b.Op("abs", {x});
+  const Value root = b.Op("exp", {b.With("multiply", magnitude, 0.5)});
+  const Value far = b.Op("multiply", {b.With("multiply", root, 0.5), root});
+  return b.Op("select", {b.With("greater", magnitude, 80),
+                         b.Op("multiply", {b.Op("sign", {near_zero}), far}), near_zero});
+}
+
+Value Sinh(Node& /*n*/, Builder& b, Value x) {
+  return WithFarTails(b, x, HalfOfPair(b, "expm1", "subtract", x));
+}
+Value Cosh(Node& /*n*/, Builder& b, Value x) {
+  return WithFarTails(b, x, HalfOfPair(b, "exp", "add", x));
+}
 Value Atanh(Node& /*n*/, Builder& b, Value x) { return HalfOfPair(b, "log1p", "subtract", x); }
 
 template <Value (*kFormula)(Node&, Builder&, Value)>

@@ -42,6 +42,8 @@ Values GatherNd(Node& n, Builder& b, const char* op) {
   if (batch_axes > 0) {
     const Value batch = ShapeOf(b, data, 0, batch_axes);
     const Value starts = Reshape(b, b.Op("multiply", {Iota(b, Product(b, batch)), rows}), batch);
+    // This fails unless the indices have the data's batch, where the sum would broadcast.
+    positions = Reshape(b, positions, Join(b, {batch, ShapeOf(b, positions, batch_axes)}));
     const Value more = RankOf(b, positions);
     positions = b.Op(
         "add", {positions, AppendAxes(b, starts, b.Op("subtract", {more, b.List({batch_axes})}))});

@@ -20,8 +20,14 @@ Value AsF32(Builder& b, Value x) { return b.Cast(x, DType::kF32); }
 // A scale or a zero point for each block, repeated for each element of `x`.
 Value OverBlocks(Node& n, Builder& b, Value parameter, Value x) {
   const int64_t axis = n.Int("axis", 1);
-  const Value blocks = b.Op("divide", {Iota(b, Extent(b, x, axis)), b.List({n.Int("block_size")})});
-  return b.Op("gather", {parameter, blocks}, {{"axis", axis}});
+  const Value size = b.List({n.Int("block_size")});
+  const Value extent = Extent(b, x, axis);
+  const Value count = b.Op("divide", {b.Op("add", {extent, b.With("subtract", size, 1)}), size});
+  const Value rank = RankOf(b, x);
+  const Value is_axis = b.Op("equal", {Iota(b, rank), b.Op("mod", {b.List({axis}), rank})});
+  // This fails unless there is one for each block.
+  const Value table = Reshape(b, parameter, b.Op("select", {is_axis, count, ShapeOf(b, x)}));
+  return b.Op("gather", {table, b.Op("divide", {Iota(b, extent), size})}, {{"axis", axis}});
 }
 
 Values QuantizeLinear(Node& n, Builder& b, const char* op) {

@@ -104,6 +104,14 @@ def test_no_step_overflows_f16(td, device, body, x):
     assert_allclose(got, wanted.astype("f2"), 1e-3, 6e-8, strict=True)
 
 
+@pytest.mark.parametrize("op", ["Sinh", "Cosh"])
+def test_half_of_a_power_that_overflows_fits(td, device, op):
+    x = np.float32([-np.inf, -90, -89.2, -1e-5, 0, 3, 81, 89, np.nan])
+    with np.errstate(over="ignore"):
+        wanted = getattr(np, op.lower())(x)
+    assert_allclose(td.load(model_of(f"y = {op}(x)", {"x": x}))(x, device=device), wanted, 1e-6)
+
+
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
     """A daemon with too little memory for the square of a long axis."""

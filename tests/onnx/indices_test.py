@@ -56,6 +56,8 @@ def test_a_bad_index_is_named(td, device, node, good, bad, index):
         ("y = Hardmax<axis = 2>(x)", 0),
         ("v = Constant<value_ints = [0, 1]>()  y = OneHot<axis = 3>(x, i, v)", 2),
         ("s = Constant<value_floats = [1.0, 1.0, 1.0]>()  y = QuantizeLinear<axis = 2>(x, s)", 0),
+        ("y = GatherND<batch_dims = 1>(x, i)", [[1]]),
+        ("y = QuantizeLinear<block_size = 2>(x, x)", 0),
         ("s = ReduceMax(x, i)  y = QuantizeLinear<block_size = 2>(x, s)", [1]),
     ],
 )
