@@ -83,6 +83,8 @@ def test_lists_parts_and_computed_attributes(td):
         (lambda x: x & ROW, tensord.InvalidArgumentError, "b has type f32"),
         (lambda x: x[-5], tensord.InvalidArgumentError, "extent"),
         (lambda x: x[4], tensord.InvalidArgumentError, "extent"),
+        (lambda x: x[0, :], tensord.InvalidArgumentError, "axis 1"),
+        (lambda x: x[:, ..., 0], tensord.InvalidArgumentError, "axis"),
         (lambda x: x[[0, 1]], IndexError, "use gather"),
         (lambda x: x[..., ...], IndexError, "one ellipsis"),
         (lambda x: [*x], TypeError, "no content"),

@@ -42,7 +42,7 @@ class Clip(Operator):
         self._description.convert(attributes)  # Refuses a name that clip lacks.
         attributes["_steps"] = tuple(_STEPS[name] for name in bounds)
         typed = [y for y in (x, *bounds.values()) if not is_weak(y)]
-        like = next((y for y in typed if isinstance(y, Symbol)), None)
+        like: Any = next((y for y in typed if isinstance(y, Symbol)), None)
         if like is None:
             like = np.empty(0, np.result_type(*(np.asarray(y).dtype for y in typed or [x])))
             if like.dtype.kind in "iu":  # A number beyond the type's limit clips nothing.

@@ -108,7 +108,8 @@ class Symbol:
         if items.count(...) > 1:
             raise IndexError("an index may have one ellipsis")
         existing = _with_axes([item for item in items if item is not None])
-        ranges = [(a, _as_range(item)) for a, item in existing if item != slice(None)]
+        # A bare colon counts too, so that the daemon refuses more indices than there are axes.
+        ranges = [(axis, _as_range(item)) for axis, item in existing]
         dropped = [axis for axis, item in existing if isinstance(item, int)]
         remaining = _with_axes([item for item in items if not isinstance(item, int)])
         added = [axis for axis, item in remaining if item is None]
