@@ -77,7 +77,7 @@ TEST_P(MatMulTest, SumsLongRows) {
 
 TEST_P(MatMulTest, OnlyTheResultCanOverflow) {
   for (const auto& [dtype, large] : {std::pair{kF16, 0x1p15}, {kBF16, 0x1p127}, {kF32, 0x1p127}}) {
-    for (const int64_t terms : {9, 20'001}) {
+    for (const int64_t terms : {int64_t{9}, Scaled(20'000) | 1}) {
       // The first half of each row is large, and the second takes it back.
       std::vector<double> a(4 * terms);
       for (size_t i = 0; i < a.size(); ++i)
@@ -124,7 +124,7 @@ TEST_P(MatMulTest, OtherTypesMatchTheReference) {
   const std::vector<DType> types = {kF32, kF16, kF64, kI8,  kU8,  kI16,
                                     kU16, kI32, kU32, kI64, kU64, kBool};
   for (int i = 0; i < Scaled(backend().is_opencl() ? 40 : 150); ++i) {
-    const int64_t k = i == 0 ? 17'000 : random.Pick<int64_t>({0, 1, 5, 64, 70});
+    const int64_t k = i == 0 ? Scaled(17'000) : random.Pick<int64_t>({0, 1, 5, 64, 70});
     const auto extent = [&] { return random.Pick<int64_t>({1, 3, 4, 17, k > 5 ? 9 : 67}); };
     const DType first = i == 0 ? kI32 : random.Pick(types);
     const DType second = i == 0 || random.Chance(0.4) ? first : random.Pick(types);
