@@ -125,8 +125,10 @@ Status Serve(DaemonOptions& options) {
     Log(Severity::kWarning, "kernels will be compiled at each start: " + cache.message());
   ServiceManager::SayReady();
 
-  Watch(stop_signals, manager, engine, *local,
-        [&] { grpc->DropSilentPeers(options.silence_timeout); });
+  Watch(stop_signals, manager, engine, *local, [&] {
+    grpc->DropSilentPeers(options.silence_timeout);
+    engine.catalog().RetryShortPlans();
+  });
   Log(Severity::kInfo, "draining");
   ServiceManager::SayStopping();
   local->StopAccepting();

@@ -8,12 +8,20 @@
 #include "core/text.h"
 
 namespace tensord {
+namespace {
+
+// Loads of up to this many bytes wait for no others.
+constexpr int64_t kSmallLoadBytes = int64_t{256} << 10;
+
+}  // namespace
 
 Catalog::Catalog(IsaSet isa, const Limits& limits, std::filesystem::path page_directory)
     : isa_(isa),
       limits_(limits),
       page_directory_(std::move(page_directory)),
       ledger_(std::make_shared<WeightLedger>(limits.weights_for_user, limits.weights_in_all)),
+      loading_(std::make_shared<MemoryQuota>(
+          "weight-bytes", Limit{limits.weights_for_user, limits.weights_in_all})),
       models_(limits.programs_for_user, limits.programs_in_all),
       plans_(limits.plans) {}
 
@@ -24,7 +32,23 @@ void Catalog::DropPlans(const std::function<bool(const Plan&)>& doomed) {
   }
 }
 
-StatusOr<ProgramPtr> Catalog::Prepare(uint64_t user, const Graph& graph, const Fill& fill) {
+StatusOr<ProgramPtr> Catalog::Prepare(uint64_t user, const Graph& graph, const Fill& fill,
+                                      Priority priority) {
+  // Half-loaded programs cannot make room for each other, so no more begin than fit together.
+  int64_t bytes = 0;
+  const int64_t most_bytes = std::min(limits_.weights_for_user, limits_.weights_in_all);
+  for (const Graph::Constant& constant : graph.constants)
+    bytes += std::min(constant.info.dense_size(), most_bytes - bytes);
+  std::shared_ptr<MemoryQuota::Claim> place;
+  if (bytes > kSmallLoadBytes) {
+    // It must not hold a place while it waits for a model that needs one to be restored.
+    for (const Graph::Node& node : graph.nodes) {
+      if (node.op.starts_with(kModelPrefix))
+        (void)models_.Find(node.op.substr(kModelPrefix.size()));
+    }
+    TD_ASSIGN_OR_RETURN(
+        place, loading_->Take({{user}, priority, bytes, fill != nullptr}, [] { return Status(); }));
+  }
   const Weights weights = WeightsOf(std::make_shared<Demand>(Demand{user}));
   const auto load = [&](const Graph::Constant& constant) -> StatusOr<ConstantPtr> {
     // A constant is paid for when it proves new, but one that can never fit is not waited for.
@@ -93,7 +117,8 @@ StatusOr<ProgramPtr> Catalog::Find(uint64_t user, const std::string& name) {
 
 StatusOr<std::shared_ptr<const Plan>> Catalog::PlanFor(uint64_t user, const ProgramPtr& program,
                                                        std::span<const TensorInfo> inputs,
-                                                       std::span<const TensorInfo> outputs) {
+                                                       std::span<const TensorInfo> outputs,
+                                                       Priority priority) {
   std::string key = program->name;
   AppendBytes(key, inputs.size());
   for (const TensorInfo& input : inputs) AppendBytes(key, input.Signature());
@@ -109,17 +134,26 @@ StatusOr<std::shared_ptr<const Plan>> Catalog::PlanFor(uint64_t user, const Prog
     TD_RETURN_IF_ERROR(plan->CheckOutputs(outputs));
     return plan;
   }
-  return MakePlan(user, program, key, inputs, outputs);
+  const auto count = [this](int change) {
+    const MutexLock lock(mutex_);
+    planning_ += change;
+  };
+  count(1);
+  StatusOr<PlanPtr> made = MakePlan(user, program, key, inputs, outputs, priority);
+  count(-1);
+  return made;
 }
 
 StatusOr<Catalog::PlanPtr> Catalog::MakePlan(uint64_t user, const ProgramPtr& program,
                                              const std::string& key,
                                              std::span<const TensorInfo> inputs,
-                                             std::span<const TensorInfo> outputs) {
+                                             std::span<const TensorInfo> outputs,
+                                             Priority priority) {
   constexpr int kMostAttempts = 8;
   for (int attempt = 1;; ++attempt) {
     if (attempt > 1) AwaitOtherPlanners();
-    const auto demand = std::make_shared<Demand>(Demand{user, program->name, true});
+    const auto demand = std::make_shared<Demand>(
+        Demand{user, program->name, true, priority == Priority::kRealtime});
     StatusOr<Plan> made = Plan::Make(program, inputs, outputs, isa_, WeightsOf(demand));
     for (size_t leg = 0; made.ok() && leg < made->route.legs.size(); ++leg) {
       for (const Constant* constant : made->route.legs[leg].segment->cpu.constants_read()) {
@@ -191,6 +225,8 @@ Status Catalog::Publish(uint64_t user, const ModelDescription& description,
   for (auto& [other, programs] : programs_)
     programs.DropIf([&](const Programs::Entry& entry) { return holds_it(entry.value); });
   std::erase_if(programs_, [](const auto& entry) { return entry.second.entries().empty(); });
+  DropPlans([](const Plan& plan) { return !plan.shortage.ok(); });
+  shortage_at_ = Time::min();
   const auto doomed = [&](const Plan& plan) { return holds_it(plan.program); };
   if (!models_.Has(old->name)) return DropPlans(doomed), Status();
   for (const std::weak_ptr<PlanHold>& weak : holds_) {
@@ -209,6 +245,7 @@ void Catalog::AddCounters(std::map<std::string, int64_t>& counters) {
   counters["program_nodes"] = ProgramNodes();
   counters["weight_bytes"] = ledger_->held();
   counters["paged_weight_bytes"] = ledger_->paged_out();
+  counters["waiting_for_memory"] += loading_->waiting();
   counters["weight_evictions"] = evictions_;
   counters["plans"] = std::ssize(plans_.entries());
 }

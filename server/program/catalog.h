@@ -19,6 +19,7 @@
 #include "server/program/plan_hold.h"
 #include "server/program/program.h"
 #include "server/program/weight_ledger.h"
+#include "server/scheduler/memory_quota.h"
 
 namespace tensord {
 
@@ -56,14 +57,17 @@ class Catalog {
   Catalog(IsaSet isa, const Limits& limits, std::filesystem::path page_directory = {});
 
   // Checks the graph and keeps it. If its inputs declare their shapes, it is planned too. Without
-  // `fill`, the constants' bytes are in the graph.
-  StatusOr<ProgramPtr> Prepare(uint64_t user, const Graph& graph, const Fill& fill = {});
+  // `fill`, the constants' bytes are in the graph. Loads that would not fit together wait in line,
+  // by their priority.
+  StatusOr<ProgramPtr> Prepare(uint64_t user, const Graph& graph, const Fill& fill = {},
+                               Priority priority = Priority::kNormal);
   // NotFound unless this user has prepared it, and it is still held.
   StatusOr<ProgramPtr> Find(uint64_t user, const std::string& name);
   // With no `outputs`, they are dense.
   StatusOr<std::shared_ptr<const Plan>> PlanFor(uint64_t user, const ProgramPtr& program,
                                                 std::span<const TensorInfo> inputs,
-                                                std::span<const TensorInfo> outputs);
+                                                std::span<const TensorInfo> outputs,
+                                                Priority priority = Priority::kNormal);
 
   // For a ring. It has ended already if the program was dropped while it was being planned.
   std::shared_ptr<PlanHold> Hold(uint64_t user, std::shared_ptr<const Plan> plan);
@@ -74,10 +78,14 @@ class Catalog {
   Status Publish(uint64_t user, const ModelDescription& description, const ProgramPtr& program);
   ModelShelf& models() { return models_; }
 
+  const Limits& limits() const { return limits_; }
   IsaSet isa() const { return isa_; }
   void AddCounters(std::map<std::string, int64_t>& counters);
   // Why models are slower than they would be with more room, if any have been lately.
   std::string WeightShortage();
+  // Drops plans that were made with no room to pack, so that their next call tries again. Each
+  // waits twice as long as the last time. To be called about once a second.
+  void RetryShortPlans();
 
  private:
   using Programs = LruCache<std::string, ProgramPtr>;
@@ -90,6 +98,7 @@ class Catalog {
     uint64_t user;
     std::string program = {};  // The one being planned, which must stay.
     bool is_planning = false;
+    bool is_realtime = false;
     int64_t ticket = 0;  // From its first taking, while it is planning.
     std::weak_ptr<const Plan> plan = {};
     Status refusal = {};    // The first.
@@ -99,7 +108,7 @@ class Catalog {
 
   StatusOr<PlanPtr> MakePlan(uint64_t user, const ProgramPtr& program, const std::string& key,
                              std::span<const TensorInfo> inputs,
-                             std::span<const TensorInfo> outputs);
+                             std::span<const TensorInfo> outputs, Priority priority);
   // Drops the plans from the cache and from rings.
   void DropPlans(const std::function<bool(const Plan&)>& doomed)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -126,6 +135,7 @@ class Catalog {
   const Limits limits_;
   const std::filesystem::path page_directory_;
   const std::shared_ptr<WeightLedger> ledger_;
+  const std::shared_ptr<MemoryQuota> loading_;  // The constants of the loads in progress.
   WeightStore store_;
   ModelShelf models_;
   Mutex paging_;  // So that two threads do not write the same constant.
@@ -136,11 +146,17 @@ class Catalog {
   size_t sweep_holds_at_ ABSL_GUARDED_BY(mutex_) = 0;
 
   std::set<int64_t> planners_ ABSL_GUARDED_BY(mutex_);  // The tickets of demands.
+  int planning_ ABSL_GUARDED_BY(mutex_) = 0;            // With a ticket or without.
   int64_t tickets_ ABSL_GUARDED_BY(mutex_) = 0;
   // Plans that were evicted: those that runs may still hold, and the times of the last, by a hash
   // of the key.
   std::vector<std::weak_ptr<const Plan>> leaving_ ABSL_GUARDED_BY(mutex_);
   LruCache<size_t, Time> evicted_ ABSL_GUARDED_BY(mutex_){256};
+  struct Retry {
+    Time at;
+    Duration delay{0};
+  };
+  LruCache<size_t, Retry> retries_ ABSL_GUARDED_BY(mutex_){256};  // Of plans with a shortage.
   int64_t evictions_ ABSL_GUARDED_BY(mutex_) = 0;
   Time last_eviction_ ABSL_GUARDED_BY(mutex_) = Time::min();
   Status last_pressure_ ABSL_GUARDED_BY(mutex_);  // The refusal that led to it.

@@ -18,6 +18,9 @@ constexpr Duration kLongestWait = 60s;
 constexpr Duration kPollPeriod = 2ms;
 // How long a realtime run protects its plan, and an eviction or a shortage is remembered.
 constexpr Duration kLately = 5min;
+// Plans of one program share their weights, so dropping one for another seldom makes room.
+constexpr Duration kSiblingIdleTime = 10s;
+constexpr Duration kFirstRetry = 4s;
 constexpr Duration kLogPeriod = 1min;
 
 Time Now() { return std::chrono::steady_clock::now(); }
@@ -137,7 +140,10 @@ Catalog::Room Catalog::Evict(const Demand& demand, const std::vector<uint64_t>& 
   for (const auto& [owner, program] : models_.OwnersAndPrograms()) spared.insert(program->name);
   const PlanPtr own = demand.plan.lock();
   const Time lately = Now() - kLately;
+  const Time sibling_idle = Now() - kSiblingIdleTime;
   for (const bool realtime : {false, true}) {
+    // A plan can do without packed weights, so it does not take a more urgent one's.
+    if (realtime && demand.is_planning && !demand.is_realtime) break;
     for (const uint64_t user : users) {
       if (programs_first && EvictProgram(user, spared)) return Room::kMade;
       const Plan* oldest = nullptr;
@@ -145,6 +151,7 @@ Catalog::Room Catalog::Evict(const Demand& demand, const std::vector<uint64_t>& 
         if (plan->payer != user || plan == own ||
             plan->usage->ran_realtime_since(lately) != realtime)
           continue;
+        if (plan->program->name == demand.program && plan->usage->last() > sibling_idle) continue;
         if (oldest == nullptr || plan->usage->last() < oldest->usage->last()) oldest = plan.get();
       }
       if (oldest != nullptr) return EvictPlan(*std::ranges::find(plans, oldest, &PlanPtr::get));
@@ -188,7 +195,7 @@ bool Catalog::ShouldWait(Demand& demand) {
   if (!demand.refusal.ok()) return false;
   demand.gave_way = demand.is_planning && *planners_.begin() != demand.ticket;
   if (demand.gave_way) return false;
-  return planners_.size() > (demand.is_planning ? 1 : 0) ||
+  return (demand.is_planning ? planners_.size() > 1 : planning_ > 0) ||
          std::ranges::any_of(leaving_, [](const auto& plan) { return !plan.expired(); });
 }
 
@@ -203,6 +210,9 @@ void Catalog::AwaitOtherPlanners() {
 void Catalog::NotePlanned(const Plan& plan) {
   if (!plan.shortage.ok()) {
     shortage_ = LacksRoom(plan);
+    const Retry* last = retries_.Find(KeyOf(plan));
+    const Duration delay = last == nullptr ? kFirstRetry : std::min(2 * last->delay, kLately);
+    retries_.Insert(KeyOf(plan), {}) = {Now() + delay, delay};
   } else if (const Time* evicted =
                  evictions_ > 0 && HasWeights(plan) ? evicted_.Find(KeyOf(plan)) : nullptr;
              evicted != nullptr && *evicted > Now() - kLately) {
@@ -216,6 +226,19 @@ void Catalog::NotePlanned(const Plan& plan) {
   if (shortage_logged_at_ > shortage_at_ - kLogPeriod) return;
   shortage_logged_at_ = shortage_at_;
   Log(Severity::kWarning, shortage_);
+}
+
+void Catalog::RetryShortPlans() {
+  std::vector<PlanPtr> plans;  // Freed after the lock is released.
+  const MutexLock lock(mutex_);
+  if (retries_.entries().empty()) return;
+  plans = PlansWithWeights();
+  for (const PlanPtr& plan : plans) {
+    if (plan->shortage.ok()) continue;
+    if (const Retry* retry = retries_.Find(KeyOf(*plan)); retry == nullptr || retry->at <= Now())
+      DropPlans([&](const Plan& other) { return &other == plan.get(); });
+  }
+  retries_.DropIf([](const auto& entry) { return entry.value.at < Now() - kLately; });
 }
 
 std::string Catalog::WeightShortage() {

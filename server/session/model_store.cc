@@ -17,6 +17,8 @@ namespace tensord {
 namespace {
 
 constexpr const char* kDraft = ".draft";
+constexpr int kMostTries = 5;
+constexpr std::chrono::milliseconds kRetryPeriod{200};
 
 std::string Serialized(const ModelDescription& description) {
   v1::ModelDescription message;
@@ -90,6 +92,12 @@ void ModelStore::RestoreAll() {
   const MutexLock lock(mutex_);
   for (auto& [name, entry] : entries_) {
     Status status = Restore(name, entry);
+    // Clients that came back first may hold the room for a while.
+    for (int tries = 1; tries < kMostTries && status.code() == StatusCode::kResourceExhausted;
+         ++tries) {
+      std::this_thread::sleep_for(kRetryPeriod);
+      status = Restore(name, entry);
+    }
     if (status.ok()) continue;
     if (!stopping_) {
       status = Error(StatusCode::kFailedPrecondition,
@@ -108,10 +116,13 @@ void ModelStore::RestoreAll() {
 Status ModelStore::Restore(const std::string& name, Entry& entry) {
   const Scheduler::Guest guest(scheduler_, {entry.owner}, Priority::kNormal);
   const auto prepare = [&](const Graph& graph, const Catalog::Fill& fill) {
-    return catalog_.Prepare(entry.owner, graph, [&](std::span<std::byte> room) {
-      return stopping_ ? Status(StatusCode::kUnavailable, "the daemon is shutting down")
-                       : fill(room);
-    });
+    return catalog_.Prepare(
+        entry.owner, graph,
+        [&](std::span<std::byte> room) {
+          return stopping_ ? Status(StatusCode::kUnavailable, "the daemon is shutting down")
+                           : fill(room);
+        },
+        Priority::kRealtime);
   };
   TD_ASSIGN_OR_RETURN(RestoredModel model, ReadModelFile(PathOf(name, entry.owner), prepare));
   std::string stored = Serialized(model.description);
@@ -142,6 +153,33 @@ Status ModelStore::Withdraw(uint64_t user, const ModelDescription& description) 
   return catalog_.Publish(user, description);
 }
 
+// Memory holds equal weights once, but each file has its own copy. The limit is what distinct
+// weights could come to, in memory and paged out.
+Status ModelStore::CheckDiskRoom(uint64_t user, const std::string& name,
+                                 const CheckedProgram& program) const {
+  int64_t own = 0;
+  for (const CheckedProgram::Weight& weight : program.weights) own += weight.constant->size();
+  int64_t all = own;
+  for (const auto& [other, entry] : entries_) {
+    std::error_code error;
+    const auto size =
+        static_cast<int64_t>(std::filesystem::file_size(PathOf(other, entry.owner), error));
+    if (error || other == name) continue;
+    all += size;
+    if (entry.owner == user) own += size;
+  }
+  constexpr int64_t kShare = 1 + WeightLedger::kFileShare;
+  const Catalog::Limits& limits = catalog_.limits();
+  const bool fits_user = own / kShare <= limits.weights_for_user;
+  if (fits_user && all / kShare <= limits.weights_in_all) return {};
+  return Error(StatusCode::kResourceExhausted,
+               "the setting max-weight-bytes%s is %d; stored models may take %d times that, and "
+               "would take %d",
+               fits_user ? "" : "-per-user",
+               fits_user ? limits.weights_in_all : limits.weights_for_user, kShare,
+               fits_user ? all : own);
+}
+
 Status ModelStore::Replace(uint64_t user, const ModelDescription& description) {
   TD_ASSIGN_OR_RETURN(const ProgramPtr program, catalog_.Find(user, description.program));
   const Entry wanted = {user, Serialized(description)};
@@ -153,6 +191,7 @@ Status ModelStore::Replace(uint64_t user, const ModelDescription& description) {
     return catalog_.Publish(user, description, program);
 
   TD_RETURN_IF_ERROR(catalog_.models().CheckRoom(user, description, *program));
+  TD_RETURN_IF_ERROR(CheckDiskRoom(user, description.name, *program));
   const std::filesystem::path draft = directory_ / kDraft;
   Status status = MakePrivateDirectory(directory_);
   if (status.ok()) status = WriteModelFile(draft, description, *program);

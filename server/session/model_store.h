@@ -38,6 +38,8 @@ class ModelStore {
   void Scan() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void RestoreAll();
   Status Restore(const std::string& name, Entry& entry);
+  Status CheckDiskRoom(uint64_t user, const std::string& name, const CheckedProgram& program) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Status Replace(uint64_t user, const ModelDescription& description)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Status Withdraw(uint64_t user, const ModelDescription& description)

@@ -195,7 +195,10 @@ class Service final : public v1::Tensord::Service {
 
   void DropSilentPeers(std::chrono::nanoseconds timeout) {
     connections_.CloseSilent(timeout);
-    stalls_.CancelOlderThan(3 * timeout);
+    // What a stalled stream holds may be what others wait for. Its client repeats the call.
+    constexpr std::chrono::nanoseconds kUnderPressure = std::chrono::seconds(1);
+    const bool pressed = !stalls_.empty() && engine_.counters().at("waiting_for_memory") > 0;
+    stalls_.CancelOlderThan(pressed ? kUnderPressure : 3 * timeout);
   }
 
  private:

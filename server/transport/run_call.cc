@@ -56,9 +56,9 @@ StatusOr<CheckedCall> CheckCall(Engine& engine, const Caller& caller, const v1::
     }
   }
   const std::span<const TensorInfo> all = checked.given;
-  TD_ASSIGN_OR_RETURN(checked.plan, engine.catalog().PlanFor(caller.client.user, program,
-                                                             all.first(call.inputs_size()),
-                                                             all.subspan(call.inputs_size())));
+  TD_ASSIGN_OR_RETURN(checked.plan, engine.catalog().PlanFor(
+                                        caller.client.user, program, all.first(call.inputs_size()),
+                                        all.subspan(call.inputs_size()), priority));
   return checked;
 }
 

@@ -26,6 +26,11 @@ class StallWatch {
     return result;
   }
 
+  bool empty() {
+    const MutexLock lock(mutex_);
+    return waits_.empty();
+  }
+
   void CancelOlderThan(std::chrono::nanoseconds limit) {
     const auto begun_by = std::chrono::steady_clock::now() - limit;
     const MutexLock lock(mutex_);

@@ -109,10 +109,10 @@ def load_models(target: str, begun: Event) -> None:
 
 def change_shapes(target: str, begun: Event) -> None:
     with tensord.connect(target) as td:
-        model = td.load(model_file("transformer"))
+        model = td.load(model_file("transformer", "--batch=0"))
         begun.set()
-        for length in itertools.cycle(range(1, 512)):
-            model(*[np.ones((1, length), "i8")] * len(model.description.inputs))
+        for rows, length in itertools.cycle(itertools.product(range(1, 9), range(1, 129))):
+            model(*[np.ones((rows, length), "i8")] * len(model.description.inputs))
 
 
 @contextmanager

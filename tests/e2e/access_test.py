@@ -207,6 +207,19 @@ def test_a_stalled_stream_times_out(site):
             end.set()
 
 
+def test_a_stalled_stream_gives_way_to_a_call_that_waits(site):
+    daemon = site.daemon("--listen=127.0.0.1:0", "--max-daemon-bytes=3M", "--silence-timeout=999")
+    np.save(site.folder / "big.npy", np.ones(1 << 19, "f4"))
+    with grpc.insecure_channel(daemon.address) as channel:
+        calls, end = idle_streams(channel, "/tensord.v1.Tensord/RunStream", 1, [STREAM_OF_1MB])
+        try:
+            site.eventually(lambda: site.info()["counters"]["daemon_bytes"] > 0)
+            site.ctl("run", "max", "big.npy", "-o", "/dev/null", "--target", daemon.address)
+            assert calls[0].code() == grpc.StatusCode.CANCELLED
+        finally:
+            end.set()
+
+
 @pytest.fixture
 def memory_cap(site):
     """A cgroup of 128 MB."""

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <thread>
 
+#include "client/rpc.h"
 #include "core/files.h"
 #include "daemon.h"
 
@@ -231,6 +232,60 @@ TEST(WeightQuotaTest, ARealtimeModelIsTheLastToGo) {
   EXPECT_EQ(Factor(client, camera, 8), 9);
   EXPECT_EQ(daemon.Counter("weight_evictions"), evictions);
   EXPECT_EQ(daemon.Counter("plans"), plans);
+}
+
+TEST(WeightQuotaTest, LoadsThatEachFitAloneWaitForEachOther) {
+  Daemon daemon({"--opencl-device=none", "--max-weight-bytes=14M"});
+  std::vector<std::jthread> callers;
+  for (int i = 0; i < 12; ++i) {
+    callers.emplace_back([&, i] {
+      Graph graph = Scaling(i);
+      const std::vector<float> halves(kSide * kSide, static_cast<float>(i) + 0.5F);
+      graph.outputs = {
+          graph.Add("matmul", {graph.outputs[0], graph.AddConstant({kSide, kSide}, halves)})};
+      const Client client = daemon.Connect();
+      const StatusOr<Program> program = client.Prepare(graph);
+      ASSERT_TRUE(IsOk(program));
+      EXPECT_EQ(Factor(client, *program, 8), i * (i + 0.5) * kSide);
+    });
+  }
+}
+
+TEST(WeightQuotaTest, AModelThatHadNoRoomIsPackedWhenThereIs) {
+  Daemon daemon({"--opencl-device=none", "--max-weight-bytes=6M"});
+  const Client client = daemon.Connect();
+  const auto shortage = [&] {
+    return internal::Rpc({.socket = daemon.socket()}).Info()->weight_shortage();
+  };
+  for (int i = 0; i < 3; ++i)
+    ASSERT_TRUE(IsOk(client.Publish(Scaling(i), Named(std::to_string(i)))));
+  const Program program = client.Operator("model:1");
+  EXPECT_EQ(Factor(client, program, 8), 1);
+  EXPECT_NE(shortage(), "");
+  ASSERT_TRUE(IsOk(client.Unpublish("0")) && IsOk(client.Unpublish("2")));
+  EXPECT_EQ(Factor(client, program, 8), 1);
+  EXPECT_EQ(shortage(), "");
+  EXPECT_GE(daemon.Counter("weight_bytes"), kWeightBytes);
+}
+
+TEST(WeightQuotaTest, OneModelUnderManyNamesCannotFillTheDisk) {
+  Daemon daemon({"--opencl-device=none", "--max-weight-bytes=6M"});
+  const Client client = daemon.Connect();
+  for (int i = 0; i < 3; ++i)
+    ASSERT_TRUE(IsOk(client.Publish(Scaling(2), Named(std::to_string(i)))));
+  EXPECT_TRUE(Fails(client.Publish(Scaling(2), Named("more")), "stored models may take 3 times",
+                    StatusCode::kResourceExhausted));
+}
+
+TEST(WeightQuotaTest, PackingDoesNotTakeARealtimeModelsRoom) {
+  Daemon daemon({"--opencl-device=none", "--max-weight-bytes=9M"});
+  const Client client = daemon.Connect();
+  const Program camera = client.Prepare(Scaling(9)).value();
+  const Program other = client.Prepare(Scaling(2)).value();
+  const Tensor frame = Filled(client, Dense(kF32, {8, kSide}), Doubles(8 * kSide, 1));
+  ASSERT_TRUE(IsOk(camera.Run({frame}, {}, {.priority = Priority::kRealtime})));
+  for (const int rows : {8, 9}) EXPECT_EQ(Factor(client, other, rows), 2);
+  EXPECT_EQ(daemon.Counter("weight_evictions"), 0);
 }
 
 TEST(WeightQuotaTest, ASecondCopyNeedsNoRoom) {
