@@ -1,11 +1,3 @@
-tensord_library(client
-  SOURCES allocation.cc attempt.cc buffer_pool.cc client.cc connection.cc fork_guard.cc link.cc
-          model.cc ring_client.cc rpc.cc run.cc session.cc shared_buffer.cc target.cc tensor.cc
-  USES tensord_proto)
-set_target_properties(tensord_client PROPERTIES EXCLUDE_FROM_ALL ON)
-
-add_subdirectory(onnx)
-target_link_libraries(tensord_client PRIVATE tensord_onnx)
-
-add_subdirectory(shared)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
+tensord_library(client SOURCES ${sources} USES tensord_proto)
 tensord_precompile(tensord_client client/connection.h)

@@ -1,4 +1,4 @@
-#include "client/link.h"
+#include "client/channel.h"
 
 #include <sys/socket.h>
 

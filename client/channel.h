@@ -1,5 +1,5 @@
-#ifndef TENSORD_CLIENT_LINK_H_
-#define TENSORD_CLIENT_LINK_H_
+#ifndef TENSORD_CLIENT_CHANNEL_H_
+#define TENSORD_CLIENT_CHANNEL_H_
 
 #include <atomic>
 #include <cstdint>
@@ -95,4 +95,4 @@ class Link {
 
 }  // namespace tensord::internal
 
-#endif  // TENSORD_CLIENT_LINK_H_
+#endif  // TENSORD_CLIENT_CHANNEL_H_

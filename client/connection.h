@@ -10,8 +10,8 @@
 #include <string>
 
 #include "client/buffer_pool.h"
+#include "client/channel.h"
 #include "client/client.h"
-#include "client/link.h"
 #include "core/mutex.h"
 
 namespace tensord::internal {

@@ -6,9 +6,9 @@
 #include <cstring>
 #include <optional>
 
-#include "client/onnx/importer.h"
 #include "core/copy.h"
 #include "core/errors.h"
+#include "core/imported_model.h"
 #include "core/lru_cache.h"
 #include "core/mutex.h"
 #include "core/signature.h"
@@ -23,25 +23,6 @@ using Port = ModelDescription::Port;
 // How many sets of values of a model's bound inputs keep their programs.
 constexpr int kMaxBindings = 32;
 
-// Empty unless every input of the graph is declared in full.
-std::optional<std::vector<TensorInfo>> StaticInputs(const Graph& graph) {
-  std::vector<TensorInfo> inputs;
-  for (const Graph::Input& input : graph.inputs) {
-    if (!input.info || input.info->is_dynamic()) return std::nullopt;
-    inputs.push_back(*input.info);
-  }
-  return inputs;
-}
-
-StatusOr<importer::Target> TargetOf(const Client& client) {
-  TD_ASSIGN_OR_RETURN(std::vector<OperatorDescription> operators, client.ListOperators());
-  const auto infer = [client](const Graph& graph) -> StatusOr<std::vector<TensorInfo>> {
-    TD_ASSIGN_OR_RETURN(const Program program, client.Prepare(graph));
-    return program.Validate(StaticInputs(graph).value_or(std::vector<TensorInfo>()), Device::kCpu);
-  };
-  return importer::Target{std::move(operators), infer};
-}
-
 }  // namespace
 
 namespace internal {
@@ -55,7 +36,7 @@ class ModelState {
     if (!state->model_.bound.empty()) return state;
     TD_ASSIGN_OR_RETURN(const Program program, state->Prepare(state->model_.graph));
     // With all shapes known, whatever the daemon would refuse is refused now.
-    if (const auto inputs = StaticInputs(state->model_.graph))
+    if (const auto inputs = importer::StaticInputs(state->model_.graph))
       TD_RETURN_IF_ERROR(program.Validate(*inputs, Device::kCpu).status());
     state->program_ = program;
     return state;
@@ -147,16 +128,8 @@ class ModelState {
 
 using internal::ModelState;
 
-StatusOr<Model> Model::Load(const Client& client, const std::filesystem::path& path) {
-  TD_ASSIGN_OR_RETURN(const importer::Target target, TargetOf(client));
-  auto state = ModelState::Create(client, importer::ImportFile(path, target));
-  if (!state.ok()) return state.status().In(Printable(path.native()));
-  return Model(*std::move(state));
-}
-
-StatusOr<Model> Model::Parse(const Client& client, std::string_view bytes) {
-  TD_ASSIGN_OR_RETURN(const importer::Target target, TargetOf(client));
-  TD_ASSIGN_OR_RETURN(auto state, ModelState::Create(client, importer::ImportBytes(bytes, target)));
+StatusOr<Model> Model::From(const Client& client, StatusOr<Imported> imported) {
+  TD_ASSIGN_OR_RETURN(auto state, ModelState::Create(client, std::move(imported)));
   return Model(std::move(state));
 }
 
@@ -179,8 +152,7 @@ StatusOr<Model> Model::Find(const Client& client, const std::string& name) {
     if (count < 2 * std::ssize(found->outputs)) results = std::max(results, count + 1);
   }
   model.graph.outputs = model.graph.Add(std::string(kModelPrefix) + name, inputs, {}, results);
-  TD_ASSIGN_OR_RETURN(auto state, ModelState::Create(client, std::move(model)));
-  return Model(std::move(state));
+  return From(client, std::move(model));
 }
 
 const ModelDescription& Model::description() const { return state_->model().description; }

@@ -22,6 +22,9 @@ namespace tensord {
 namespace internal {
 class ModelState;
 }
+namespace importer {
+struct Imported;
+}
 
 // An ONNX model, prepared in the daemon. Copyable and thread-safe.
 //
@@ -64,6 +67,7 @@ class Model {
   Status Publish(const std::string& name) const;
 
  private:
+  static StatusOr<Model> From(const Client& client, StatusOr<importer::Imported> imported);
   explicit Model(std::shared_ptr<internal::ModelState> state) : state_(std::move(state)) {}
 
   std::shared_ptr<internal::ModelState> state_;

@@ -1,4 +1,4 @@
-#include "client/attempt.h"
+#include "client/pending_call.h"
 
 #include "client/tensor_state.h"
 #include "core/errors.h"

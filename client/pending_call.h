@@ -1,5 +1,5 @@
-#ifndef TENSORD_CLIENT_ATTEMPT_H_
-#define TENSORD_CLIENT_ATTEMPT_H_
+#ifndef TENSORD_CLIENT_PENDING_CALL_H_
+#define TENSORD_CLIENT_PENDING_CALL_H_
 
 #include <atomic>
 #include <cstdint>
@@ -71,4 +71,4 @@ class Attempt {
 
 }  // namespace tensord::internal
 
-#endif  // TENSORD_CLIENT_ATTEMPT_H_
+#endif  // TENSORD_CLIENT_PENDING_CALL_H_

@@ -7,9 +7,9 @@
 #include <optional>
 #include <thread>
 
-#include "client/attempt.h"
 #include "client/client.h"
 #include "client/connection.h"
+#include "client/pending_call.h"
 #include "core/mutex.h"
 
 namespace tensord::internal {

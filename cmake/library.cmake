@@ -11,17 +11,29 @@ function(tensord_precompile target)
   endif()
 endfunction()
 
-# tensord_library(NAME SOURCES file... USES target...) defines tensord_NAME for the current folder.
+# tensord_precompile_as(TARGET OTHER) uses the header that was precompiled for OTHER.
+function(tensord_precompile_as target other)
+  if(TENSORD_PRECOMPILE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    target_precompile_headers(${target} REUSE_FROM ${other})
+  endif()
+endfunction()
+
+# tensord_library(NAME [FOLDER subfolder] SOURCES file... USES target...) defines tensord_NAME for the
+# current folder, or for one below it.
 function(tensord_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "FOLDER" "SOURCES;USES")
   add_library(tensord_${name} STATIC ${arg_SOURCES})
   target_link_libraries(tensord_${name} PUBLIC ${arg_USES})
 
-  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  set(source ${CMAKE_CURRENT_SOURCE_DIR})
+  if(arg_FOLDER)
+    string(APPEND source /${arg_FOLDER})
+  endif()
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${source})
   set(view ${PROJECT_BINARY_DIR}/views/${name})
   cmake_path(GET folder PARENT_PATH parent)
   file(MAKE_DIRECTORY ${view}/${parent})
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${view}/${folder} SYMBOLIC)
+  file(CREATE_LINK ${source} ${view}/${folder} SYMBOLIC)
   target_include_directories(tensord_${name} PUBLIC ${view})
 endfunction()
 

@@ -1,4 +1,4 @@
-#include "kernels/arena.h"
+#include "compiler/arena.h"
 
 #include "core/arithmetic.h"
 

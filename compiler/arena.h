@@ -1,6 +1,6 @@
 // Laying out temporary tensors in one block of memory, by lifetime.
-#ifndef TENSORD_KERNELS_ARENA_H_
-#define TENSORD_KERNELS_ARENA_H_
+#ifndef TENSORD_COMPILER_ARENA_H_
+#define TENSORD_COMPILER_ARENA_H_
 
 #include <cstdint>
 #include <map>
@@ -31,4 +31,4 @@ class ArenaLayout {
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_ARENA_H_
+#endif  // TENSORD_COMPILER_ARENA_H_

@@ -1,9 +1,9 @@
-#include "kernels/rewrite/casts.h"
+#include "compiler/casts.h"
 
 #include <algorithm>
 
-#include "kernels/call.h"
-#include "kernels/promotion.h"
+#include "kernels/base/promotion.h"
+#include "kernels/base/validation.h"
 
 namespace tensord {
 namespace {

@@ -1,10 +1,10 @@
 // The conversions that an operator's rules imply, for a program to make as steps of their own.
-#ifndef TENSORD_KERNELS_REWRITE_CASTS_H_
-#define TENSORD_KERNELS_REWRITE_CASTS_H_
+#ifndef TENSORD_COMPILER_CASTS_H_
+#define TENSORD_COMPILER_CASTS_H_
 
 #include <vector>
 
-#include "kernels/operator.h"
+#include "kernels/base/operator.h"
 
 namespace tensord {
 
@@ -21,4 +21,4 @@ std::vector<DType> PromotedInputTypes(const Operator& op, const Call& call);
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_REWRITE_CASTS_H_
+#endif  // TENSORD_COMPILER_CASTS_H_

@@ -1,20 +1,19 @@
-#include "kernels/rewrite/draft.h"
+#include "compiler/graph_builder.h"
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <limits>
 
+#include "compiler/casts.h"
 #include "core/arithmetic.h"
 #include "core/copy.h"
 #include "core/element.h"
 #include "core/errors.h"
 #include "core/signature.h"
-#include "kernels/call.h"
-#include "kernels/cpu/sequence.h"
-#include "kernels/preemption.h"
-#include "kernels/registry.h"
-#include "kernels/rewrite/casts.h"
+#include "kernels/base/preemption.h"
+#include "kernels/base/validation.h"
+#include "kernels/registry/registry.h"
 
 namespace tensord {
 namespace {

@@ -1,15 +1,15 @@
 // A program with known shapes, while it is being improved.
-#ifndef TENSORD_KERNELS_REWRITE_DRAFT_H_
-#define TENSORD_KERNELS_REWRITE_DRAFT_H_
+#ifndef TENSORD_COMPILER_GRAPH_BUILDER_H_
+#define TENSORD_COMPILER_GRAPH_BUILDER_H_
 
 #include <deque>
 #include <optional>
 #include <string_view>
 #include <vector>
 
-#include "kernels/operator.h"
-#include "kernels/sequence.h"
-#include "kernels/weights.h"
+#include "compiler/lowered_graph.h"
+#include "kernels/base/operator.h"
+#include "kernels/base/weights.h"
 
 namespace tensord {
 
@@ -89,4 +89,4 @@ class Draft {
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_REWRITE_DRAFT_H_
+#endif  // TENSORD_COMPILER_GRAPH_BUILDER_H_

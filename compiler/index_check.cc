@@ -1,4 +1,4 @@
-#include "server/scheduler/index_check.h"
+#include "compiler/index_check.h"
 
 #include "core/element.h"
 #include "core/errors.h"

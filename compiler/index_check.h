@@ -1,5 +1,5 @@
-#ifndef TENSORD_SERVER_SCHEDULER_INDEX_CHECK_H_
-#define TENSORD_SERVER_SCHEDULER_INDEX_CHECK_H_
+#ifndef TENSORD_COMPILER_INDEX_CHECK_H_
+#define TENSORD_COMPILER_INDEX_CHECK_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -30,4 +30,4 @@ struct IndexCheck {
 
 }  // namespace tensord
 
-#endif  // TENSORD_SERVER_SCHEDULER_INDEX_CHECK_H_
+#endif  // TENSORD_COMPILER_INDEX_CHECK_H_

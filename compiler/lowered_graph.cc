@@ -1,6 +1,6 @@
-#include "kernels/sequence.h"
+#include "compiler/lowered_graph.h"
 
-#include "kernels/arena.h"
+#include "compiler/arena.h"
 
 namespace tensord {
 

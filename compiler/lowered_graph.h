@@ -1,6 +1,6 @@
 // Validated calls that run one after another on one device.
-#ifndef TENSORD_KERNELS_SEQUENCE_H_
-#define TENSORD_KERNELS_SEQUENCE_H_
+#ifndef TENSORD_COMPILER_LOWERED_GRAPH_H_
+#define TENSORD_COMPILER_LOWERED_GRAPH_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -11,7 +11,7 @@
 #include "core/files.h"
 #include "core/operator_description.h"
 #include "core/tensor_info.h"
-#include "kernels/operator.h"
+#include "kernels/base/operator.h"
 
 namespace tensord {
 
@@ -83,4 +83,4 @@ struct WorkLayout {
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_SEQUENCE_H_
+#endif  // TENSORD_COMPILER_LOWERED_GRAPH_H_

@@ -1,4 +1,4 @@
-#include "server/program/program.h"
+#include "compiler/program.h"
 
 #include <algorithm>
 #include <unordered_map>
@@ -7,10 +7,10 @@
 #include "core/errors.h"
 #include "core/signature.h"
 #include "core/text.h"
-#include "kernels/call.h"
-#include "kernels/digest.h"
-#include "kernels/preemption.h"
-#include "kernels/registry.h"
+#include "kernels/base/digest.h"
+#include "kernels/base/preemption.h"
+#include "kernels/base/validation.h"
+#include "kernels/registry/registry.h"
 
 namespace tensord {
 namespace {

@@ -1,5 +1,5 @@
-#ifndef TENSORD_SERVER_PROGRAM_PROGRAM_H_
-#define TENSORD_SERVER_PROGRAM_PROGRAM_H_
+#ifndef TENSORD_COMPILER_PROGRAM_H_
+#define TENSORD_COMPILER_PROGRAM_H_
 
 #include <chrono>
 #include <functional>
@@ -10,10 +10,10 @@
 #include <utility>
 #include <vector>
 
+#include "compiler/lowered_graph.h"
 #include "core/graph.h"
 #include "core/status.h"
-#include "kernels/sequence.h"
-#include "kernels/weights.h"
+#include "kernels/base/weights.h"
 
 namespace tensord {
 
@@ -76,4 +76,4 @@ std::string NodeLabel(size_t index, const std::string& name);
 
 }  // namespace tensord
 
-#endif  // TENSORD_SERVER_PROGRAM_PROGRAM_H_
+#endif  // TENSORD_COMPILER_PROGRAM_H_

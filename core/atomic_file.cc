@@ -1,4 +1,4 @@
-#include "core/file_draft.h"
+#include "core/atomic_file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

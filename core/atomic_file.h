@@ -1,5 +1,5 @@
-#ifndef TENSORD_CORE_FILE_DRAFT_H_
-#define TENSORD_CORE_FILE_DRAFT_H_
+#ifndef TENSORD_CORE_ATOMIC_FILE_H_
+#define TENSORD_CORE_ATOMIC_FILE_H_
 
 #include <filesystem>
 #include <initializer_list>
@@ -29,4 +29,4 @@ class FileDraft {
 
 }  // namespace tensord
 
-#endif  // TENSORD_CORE_FILE_DRAFT_H_
+#endif  // TENSORD_CORE_ATOMIC_FILE_H_

@@ -7,8 +7,8 @@
 
 #include <array>
 
+#include "core/atomic_file.h"
 #include "core/errors.h"
-#include "core/file_draft.h"
 #include "core/text.h"
 
 namespace tensord {

@@ -1,10 +1,10 @@
-# libtensord.so, which other projects link as tensord::client. It compiles the sources of core, proto
-# and client again, for protobuf's lite runtime: that registers no names, so it cannot collide with
-# another protobuf in the process.
+# libtensord.so, which other projects link as tensord::client. It compiles the sources of core, proto,
+# client and importers again, for protobuf's lite runtime: that registers no names, so it cannot
+# collide with another protobuf in the process.
 find_package(Protobuf REQUIRED)
 tensord_generate(${CMAKE_CURRENT_BINARY_DIR}/generated sources lite:)
 set(hidden ${sources})
-foreach(target tensord_core tensord_proto tensord_client)
+foreach(target tensord_core tensord_proto tensord_client tensord_importers)
   get_target_property(folder ${target} SOURCE_DIR)
   get_target_property(files ${target} SOURCES)
   list(FILTER files EXCLUDE REGEX "\\.pb\\.cc$")

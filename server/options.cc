@@ -9,7 +9,7 @@
 #include "core/errors.h"
 #include "core/files.h"
 #include "core/text.h"
-#include "kernels/digest.h"
+#include "kernels/base/digest.h"
 #include "proto/host_port.h"
 #include "proto/unix_socket.h"
 #include "server/base/log.h"

@@ -23,7 +23,7 @@ endfunction()
 add_subdirectory(support)
 
 tensord_test(core)
-tensord_test(kernels USES tensord_kernels)
+tensord_test(kernels USES tensord_backends)
 tensord_test(server USES tensord_transport tensord_client)
 tensord_test(client USES tensord_tensorctl)
 tensord_test(e2e USES tensord_client)

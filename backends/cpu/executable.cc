@@ -1,9 +1,9 @@
-#include "kernels/cpu/sequence.h"
+#include "backends/cpu/executable.h"
 
 #include <algorithm>
 
 #include "absl/container/inlined_vector.h"
-#include "kernels/preemption.h"
+#include "kernels/base/preemption.h"
 
 namespace tensord {
 

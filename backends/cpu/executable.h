@@ -1,5 +1,5 @@
-#ifndef TENSORD_KERNELS_CPU_SEQUENCE_H_
-#define TENSORD_KERNELS_CPU_SEQUENCE_H_
+#ifndef TENSORD_BACKENDS_CPU_EXECUTABLE_H_
+#define TENSORD_BACKENDS_CPU_EXECUTABLE_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "kernels/cpu/isa.h"
-#include "kernels/cpu/plan.h"
-#include "kernels/sequence.h"
+#include "compiler/lowered_graph.h"
+#include "kernels/base/cpu_plan.h"
+#include "kernels/base/isa.h"
 
 namespace tensord {
 
@@ -67,4 +67,4 @@ class CpuSequence {
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_CPU_SEQUENCE_H_
+#endif  // TENSORD_BACKENDS_CPU_EXECUTABLE_H_

@@ -1,4 +1,4 @@
-#include "kernels/opencl/api.h"
+#include "backends/opencl/api.h"
 
 #include <CL/cl_ext.h>
 

@@ -1,6 +1,6 @@
 // OpenCL 1.2 through the ICD loader: owners for its objects, and its errors as statuses.
-#ifndef TENSORD_KERNELS_OPENCL_API_H_
-#define TENSORD_KERNELS_OPENCL_API_H_
+#ifndef TENSORD_BACKENDS_OPENCL_API_H_
+#define TENSORD_BACKENDS_OPENCL_API_H_
 
 #include <CL/cl.h>
 
@@ -59,4 +59,4 @@ T ClInfo(Get get, Args... args) {
 #define TD_CL(call, ...) TD_RETURN_IF_ERROR(::tensord::ClStatus(#call, call(__VA_ARGS__)))
 #define TD_CL_CREATE(Owner, call, ...) ::tensord::ClCreate<Owner>(#call, call, __VA_ARGS__)
 
-#endif  // TENSORD_KERNELS_OPENCL_API_H_
+#endif  // TENSORD_BACKENDS_OPENCL_API_H_

@@ -1,4 +1,4 @@
-#include "kernels/opencl/command_queue.h"
+#include "backends/opencl/command_queue.h"
 
 #include "core/errors.h"
 

@@ -1,10 +1,10 @@
-#ifndef TENSORD_KERNELS_OPENCL_COMMAND_QUEUE_H_
-#define TENSORD_KERNELS_OPENCL_COMMAND_QUEUE_H_
+#ifndef TENSORD_BACKENDS_OPENCL_COMMAND_QUEUE_H_
+#define TENSORD_BACKENDS_OPENCL_COMMAND_QUEUE_H_
 
 #include <vector>
 
+#include "backends/opencl/api.h"
 #include "core/status.h"
-#include "kernels/opencl/api.h"
 
 namespace tensord {
 
@@ -34,4 +34,4 @@ class CommandQueue {
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_OPENCL_COMMAND_QUEUE_H_
+#endif  // TENSORD_BACKENDS_OPENCL_COMMAND_QUEUE_H_

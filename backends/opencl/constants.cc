@@ -1,11 +1,11 @@
-#include "kernels/opencl/constants.h"
+#include "backends/opencl/constants.h"
 
 #include <algorithm>
 #include <atomic>
 
+#include "backends/opencl/command_queue.h"
 #include "core/errors.h"
-#include "kernels/digest.h"
-#include "kernels/opencl/command_queue.h"
+#include "kernels/base/digest.h"
 
 namespace tensord {
 namespace {

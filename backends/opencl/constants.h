@@ -1,18 +1,18 @@
 // Constants and packed weights on an OpenCL device.
-#ifndef TENSORD_KERNELS_OPENCL_CONSTANTS_H_
-#define TENSORD_KERNELS_OPENCL_CONSTANTS_H_
+#ifndef TENSORD_BACKENDS_OPENCL_CONSTANTS_H_
+#define TENSORD_BACKENDS_OPENCL_CONSTANTS_H_
 
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
 
+#include "backends/opencl/api.h"
+#include "backends/opencl/discovery.h"
+#include "backends/opencl/host_access.h"
 #include "core/status.h"
-#include "kernels/opencl/api.h"
-#include "kernels/opencl/discovery.h"
-#include "kernels/opencl/host_access.h"
-#include "kernels/opencl/plan.h"
-#include "kernels/weights.h"
+#include "kernels/base/gpu_plan.h"
+#include "kernels/base/weights.h"
 
 namespace tensord {
 
@@ -53,4 +53,4 @@ class GpuConstants {
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_OPENCL_CONSTANTS_H_
+#endif  // TENSORD_BACKENDS_OPENCL_CONSTANTS_H_

@@ -1,4 +1,4 @@
-#include "kernels/opencl/device.h"
+#include "backends/opencl/device.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
-#ifndef TENSORD_KERNELS_OPENCL_DEVICE_H_
-#define TENSORD_KERNELS_OPENCL_DEVICE_H_
+#ifndef TENSORD_BACKENDS_OPENCL_DEVICE_H_
+#define TENSORD_BACKENDS_OPENCL_DEVICE_H_
 
 #include <cstdint>
 #include <filesystem>
@@ -7,15 +7,15 @@
 #include <string>
 #include <vector>
 
+#include "backends/opencl/api.h"
+#include "backends/opencl/command_queue.h"
+#include "backends/opencl/constants.h"
+#include "backends/opencl/discovery.h"
+#include "backends/opencl/host_access.h"
+#include "backends/opencl/program_cache.h"
+#include "backends/opencl/staging.h"
 #include "core/status.h"
-#include "kernels/opencl/api.h"
-#include "kernels/opencl/command_queue.h"
-#include "kernels/opencl/constants.h"
-#include "kernels/opencl/discovery.h"
-#include "kernels/opencl/host_access.h"
-#include "kernels/opencl/plan.h"
-#include "kernels/opencl/program_cache.h"
-#include "kernels/opencl/staging.h"
+#include "kernels/base/gpu_plan.h"
 
 namespace tensord {
 
@@ -82,4 +82,4 @@ class GpuDevice {
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_OPENCL_DEVICE_H_
+#endif  // TENSORD_BACKENDS_OPENCL_DEVICE_H_

@@ -1,4 +1,4 @@
-#include "kernels/opencl/discovery.h"
+#include "backends/opencl/discovery.h"
 
 #include <CL/cl_ext.h>
 #include <fcntl.h>

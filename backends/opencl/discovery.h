@@ -1,13 +1,13 @@
 // Finding the OpenCL devices, and choosing one.
-#ifndef TENSORD_KERNELS_OPENCL_DISCOVERY_H_
-#define TENSORD_KERNELS_OPENCL_DISCOVERY_H_
+#ifndef TENSORD_BACKENDS_OPENCL_DISCOVERY_H_
+#define TENSORD_BACKENDS_OPENCL_DISCOVERY_H_
 
 #include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "kernels/opencl/api.h"
+#include "backends/opencl/api.h"
 
 namespace tensord {
 
@@ -58,4 +58,4 @@ std::vector<ClFacts> RankClDevices(std::vector<ClFacts> devices, std::string_vie
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_OPENCL_DISCOVERY_H_
+#endif  // TENSORD_BACKENDS_OPENCL_DISCOVERY_H_

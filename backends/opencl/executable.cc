@@ -1,4 +1,4 @@
-#include "kernels/opencl/sequence.h"
+#include "backends/opencl/executable.h"
 
 #include <algorithm>
 #include <bit>
@@ -8,7 +8,7 @@
 
 #include "core/arithmetic.h"
 #include "core/errors.h"
-#include "kernels/geometry.h"
+#include "kernels/base/geometry.h"
 
 namespace tensord {
 namespace {

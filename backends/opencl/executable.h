@@ -1,5 +1,5 @@
-#ifndef TENSORD_KERNELS_OPENCL_SEQUENCE_H_
-#define TENSORD_KERNELS_OPENCL_SEQUENCE_H_
+#ifndef TENSORD_BACKENDS_OPENCL_EXECUTABLE_H_
+#define TENSORD_BACKENDS_OPENCL_EXECUTABLE_H_
 
 #include <cstdint>
 #include <functional>
@@ -8,12 +8,12 @@
 #include <string>
 #include <vector>
 
+#include "backends/opencl/api.h"
+#include "backends/opencl/command_queue.h"
+#include "backends/opencl/device.h"
+#include "compiler/lowered_graph.h"
 #include "core/status.h"
-#include "kernels/opencl/api.h"
-#include "kernels/opencl/command_queue.h"
-#include "kernels/opencl/device.h"
-#include "kernels/opencl/plan.h"
-#include "kernels/sequence.h"
+#include "kernels/base/gpu_plan.h"
 
 namespace tensord {
 
@@ -91,4 +91,4 @@ class GpuSequence {
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_OPENCL_SEQUENCE_H_
+#endif  // TENSORD_BACKENDS_OPENCL_EXECUTABLE_H_

@@ -1,4 +1,4 @@
-#include "kernels/opencl/host_access.h"
+#include "backends/opencl/host_access.h"
 
 #include "core/arithmetic.h"
 #include "core/errors.h"

@@ -1,6 +1,6 @@
 // Letting a device use host memory in place.
-#ifndef TENSORD_KERNELS_OPENCL_HOST_ACCESS_H_
-#define TENSORD_KERNELS_OPENCL_HOST_ACCESS_H_
+#ifndef TENSORD_BACKENDS_OPENCL_HOST_ACCESS_H_
+#define TENSORD_BACKENDS_OPENCL_HOST_ACCESS_H_
 
 #include <CL/cl_ext.h>
 
@@ -8,12 +8,12 @@
 #include <map>
 #include <memory>
 
+#include "backends/opencl/api.h"
+#include "backends/opencl/command_queue.h"
+#include "backends/opencl/discovery.h"
 #include "core/files.h"
 #include "core/status.h"
 #include "core/tensor_info.h"
-#include "kernels/opencl/api.h"
-#include "kernels/opencl/command_queue.h"
-#include "kernels/opencl/discovery.h"
 
 namespace tensord {
 
@@ -63,4 +63,4 @@ class HostAccess {
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_OPENCL_HOST_ACCESS_H_
+#endif  // TENSORD_BACKENDS_OPENCL_HOST_ACCESS_H_

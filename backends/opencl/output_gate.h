@@ -1,5 +1,5 @@
-#ifndef TENSORD_KERNELS_OPENCL_OUTPUT_GATE_H_
-#define TENSORD_KERNELS_OPENCL_OUTPUT_GATE_H_
+#ifndef TENSORD_BACKENDS_OPENCL_OUTPUT_GATE_H_
+#define TENSORD_BACKENDS_OPENCL_OUTPUT_GATE_H_
 
 #include <atomic>
 #include <cstdint>
@@ -48,4 +48,4 @@ class OutputGate {
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_OPENCL_OUTPUT_GATE_H_
+#endif  // TENSORD_BACKENDS_OPENCL_OUTPUT_GATE_H_

@@ -1,15 +1,15 @@
-#include "kernels/opencl/program_cache.h"
+#include "backends/opencl/program_cache.h"
 
 #include "core/errors.h"
 #include "core/files.h"
 #include "core/text.h"
-#include "kernels/digest.h"
+#include "kernels/base/digest.h"
 
 namespace tensord {
 namespace {
 
 constexpr std::string_view kPrelude =
-#include "kernels/opencl/prelude.cl.inc"
+#include "kernels/base/prelude.cl.inc"
     ;
 
 // A file is this line, the digest of the key and the binary, and the binary.

@@ -1,5 +1,5 @@
-#ifndef TENSORD_KERNELS_OPENCL_PROGRAM_CACHE_H_
-#define TENSORD_KERNELS_OPENCL_PROGRAM_CACHE_H_
+#ifndef TENSORD_BACKENDS_OPENCL_PROGRAM_CACHE_H_
+#define TENSORD_BACKENDS_OPENCL_PROGRAM_CACHE_H_
 
 #include <atomic>
 #include <cstdint>
@@ -9,11 +9,11 @@
 #include <memory>
 #include <string>
 
+#include "backends/opencl/api.h"
+#include "backends/opencl/discovery.h"
 #include "core/mutex.h"
 #include "core/status.h"
-#include "kernels/opencl/api.h"
-#include "kernels/opencl/discovery.h"
-#include "kernels/opencl/plan.h"
+#include "kernels/base/gpu_plan.h"
 
 namespace tensord {
 
@@ -74,4 +74,4 @@ class ProgramCache {
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_OPENCL_PROGRAM_CACHE_H_
+#endif  // TENSORD_BACKENDS_OPENCL_PROGRAM_CACHE_H_

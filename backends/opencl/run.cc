@@ -1,13 +1,13 @@
-#include "kernels/opencl/run.h"
+#include "backends/opencl/run.h"
 
 #include <algorithm>
 
 #include "absl/container/inlined_vector.h"
+#include "backends/opencl/stream_copy.h"
+#include "compiler/arena.h"
 #include "core/arithmetic.h"
 #include "core/copy.h"
 #include "core/errors.h"
-#include "kernels/arena.h"
-#include "kernels/opencl/stream_copy.h"
 
 namespace tensord {
 namespace {

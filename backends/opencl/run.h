@@ -1,5 +1,5 @@
-#ifndef TENSORD_KERNELS_OPENCL_RUN_H_
-#define TENSORD_KERNELS_OPENCL_RUN_H_
+#ifndef TENSORD_BACKENDS_OPENCL_RUN_H_
+#define TENSORD_BACKENDS_OPENCL_RUN_H_
 
 #include <chrono>
 #include <cstdint>
@@ -7,11 +7,11 @@
 #include <span>
 #include <vector>
 
+#include "backends/opencl/device.h"
+#include "backends/opencl/executable.h"
+#include "backends/opencl/output_gate.h"
 #include "core/status.h"
 #include "core/window.h"
-#include "kernels/opencl/device.h"
-#include "kernels/opencl/output_gate.h"
-#include "kernels/opencl/sequence.h"
 
 namespace tensord {
 
@@ -80,4 +80,4 @@ class GpuRun {
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_OPENCL_RUN_H_
+#endif  // TENSORD_BACKENDS_OPENCL_RUN_H_

@@ -1,4 +1,4 @@
-#include "kernels/opencl/staging.h"
+#include "backends/opencl/staging.h"
 
 #include <algorithm>
 #include <utility>

@@ -1,12 +1,12 @@
-#ifndef TENSORD_KERNELS_OPENCL_STAGING_H_
-#define TENSORD_KERNELS_OPENCL_STAGING_H_
+#ifndef TENSORD_BACKENDS_OPENCL_STAGING_H_
+#define TENSORD_BACKENDS_OPENCL_STAGING_H_
 
 #include <cstddef>
 #include <cstdint>
 
+#include "backends/opencl/api.h"
+#include "backends/opencl/command_queue.h"
 #include "core/status.h"
-#include "kernels/opencl/api.h"
-#include "kernels/opencl/command_queue.h"
 
 namespace tensord {
 
@@ -58,4 +58,4 @@ class Staging {
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_OPENCL_STAGING_H_
+#endif  // TENSORD_BACKENDS_OPENCL_STAGING_H_

@@ -1,4 +1,4 @@
-#include "kernels/opencl/stream_copy.h"
+#include "backends/opencl/stream_copy.h"
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
-#ifndef TENSORD_KERNELS_OPENCL_STREAM_COPY_H_
-#define TENSORD_KERNELS_OPENCL_STREAM_COPY_H_
+#ifndef TENSORD_BACKENDS_OPENCL_STREAM_COPY_H_
+#define TENSORD_BACKENDS_OPENCL_STREAM_COPY_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -11,4 +11,4 @@ void StreamCopy(const std::byte* from, int64_t size, std::byte* to);
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_OPENCL_STREAM_COPY_H_
+#endif  // TENSORD_BACKENDS_OPENCL_STREAM_COPY_H_

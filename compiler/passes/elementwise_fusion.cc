@@ -1,9 +1,9 @@
-#include "kernels/rewrite/chains.h"
+#include "compiler/passes/elementwise_fusion.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "kernels/formula/chain.h"
+#include "kernels/elementwise/fused_operator.h"
 
 namespace tensord {
 namespace {

@@ -1,7 +1,7 @@
-#ifndef TENSORD_KERNELS_REWRITE_CHAINS_H_
-#define TENSORD_KERNELS_REWRITE_CHAINS_H_
+#ifndef TENSORD_COMPILER_PASSES_ELEMENTWISE_FUSION_H_
+#define TENSORD_COMPILER_PASSES_ELEMENTWISE_FUSION_H_
 
-#include "kernels/rewrite/draft.h"
+#include "compiler/graph_builder.h"
 
 namespace tensord {
 
@@ -11,4 +11,4 @@ void FuseChains(Draft& draft);
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_REWRITE_CHAINS_H_
+#endif  // TENSORD_COMPILER_PASSES_ELEMENTWISE_FUSION_H_

@@ -1,10 +1,10 @@
-#include "kernels/rewrite/epilogues.h"
+#include "compiler/passes/epilogue_fusion.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "core/errors.h"
-#include "kernels/gemm/epilogue.h"
+#include "kernels/conv/epilogue.h"
 
 namespace tensord {
 namespace {

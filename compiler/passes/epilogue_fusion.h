@@ -1,7 +1,7 @@
-#ifndef TENSORD_KERNELS_REWRITE_EPILOGUES_H_
-#define TENSORD_KERNELS_REWRITE_EPILOGUES_H_
+#ifndef TENSORD_COMPILER_PASSES_EPILOGUE_FUSION_H_
+#define TENSORD_COMPILER_PASSES_EPILOGUE_FUSION_H_
 
-#include "kernels/rewrite/draft.h"
+#include "compiler/graph_builder.h"
 
 namespace tensord {
 
@@ -12,4 +12,4 @@ void FuseEpilogues(Draft& draft);
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_REWRITE_EPILOGUES_H_
+#endif  // TENSORD_COMPILER_PASSES_EPILOGUE_FUSION_H_

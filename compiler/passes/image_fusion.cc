@@ -1,4 +1,4 @@
-#include "kernels/rewrite/image_fusion.h"
+#include "compiler/passes/image_fusion.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,7 @@
 
 #include "core/errors.h"
 #include "kernels/image/steps.h"
-#include "kernels/registry.h"
+#include "kernels/registry/registry.h"
 
 namespace tensord {
 namespace {

@@ -1,10 +1,10 @@
-#include "kernels/rewrite/index_bounds.h"
+#include "compiler/passes/index_bounds.h"
 
 #include <numeric>
 
 #include "core/errors.h"
-#include "kernels/promotion.h"
-#include "kernels/registry.h"
+#include "kernels/base/promotion.h"
+#include "kernels/registry/registry.h"
 
 namespace tensord {
 namespace {

@@ -1,10 +1,10 @@
-#ifndef TENSORD_KERNELS_REWRITE_INDEX_BOUNDS_H_
-#define TENSORD_KERNELS_REWRITE_INDEX_BOUNDS_H_
+#ifndef TENSORD_COMPILER_PASSES_INDEX_BOUNDS_H_
+#define TENSORD_COMPILER_PASSES_INDEX_BOUNDS_H_
 
 #include <optional>
 #include <vector>
 
-#include "kernels/rewrite/draft.h"
+#include "compiler/graph_builder.h"
 
 namespace tensord {
 
@@ -30,4 +30,4 @@ StatusOr<std::optional<IndexBounds>> AddExponentBounds(Draft& draft, const Opera
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_REWRITE_INDEX_BOUNDS_H_
+#endif  // TENSORD_COMPILER_PASSES_INDEX_BOUNDS_H_

@@ -1,10 +1,10 @@
-#include "kernels/rewrite/placement.h"
+#include "compiler/passes/layout_assignment.h"
 
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
 
-#include "kernels/geometry.h"
+#include "kernels/base/geometry.h"
 
 namespace tensord {
 namespace {

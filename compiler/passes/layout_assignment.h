@@ -1,7 +1,7 @@
-#ifndef TENSORD_KERNELS_REWRITE_PLACEMENT_H_
-#define TENSORD_KERNELS_REWRITE_PLACEMENT_H_
+#ifndef TENSORD_COMPILER_PASSES_LAYOUT_ASSIGNMENT_H_
+#define TENSORD_COMPILER_PASSES_LAYOUT_ASSIGNMENT_H_
 
-#include "kernels/sequence.h"
+#include "compiler/lowered_graph.h"
 
 namespace tensord {
 
@@ -11,4 +11,4 @@ Sequence PlaceTemporaries(Sequence sequence);
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_REWRITE_PLACEMENT_H_
+#endif  // TENSORD_COMPILER_PASSES_LAYOUT_ASSIGNMENT_H_

@@ -1,10 +1,10 @@
-#include "kernels/rewrite/optimize.h"
+#include "compiler/passes/optimize.h"
 
-#include "kernels/rewrite/chains.h"
-#include "kernels/rewrite/epilogues.h"
-#include "kernels/rewrite/idioms.h"
-#include "kernels/rewrite/image_fusion.h"
-#include "kernels/rewrite/placement.h"
+#include "compiler/passes/elementwise_fusion.h"
+#include "compiler/passes/epilogue_fusion.h"
+#include "compiler/passes/image_fusion.h"
+#include "compiler/passes/layout_assignment.h"
+#include "compiler/passes/pattern_fusion.h"
 
 namespace tensord {
 

@@ -1,8 +1,8 @@
-#ifndef TENSORD_KERNELS_REWRITE_OPTIMIZE_H_
-#define TENSORD_KERNELS_REWRITE_OPTIMIZE_H_
+#ifndef TENSORD_COMPILER_PASSES_OPTIMIZE_H_
+#define TENSORD_COMPILER_PASSES_OPTIMIZE_H_
 
-#include "kernels/rewrite/draft.h"
-#include "kernels/sequence.h"
+#include "compiler/graph_builder.h"
+#include "compiler/lowered_graph.h"
 
 namespace tensord {
 
@@ -11,4 +11,4 @@ Sequence Optimize(Draft& draft);
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_REWRITE_OPTIMIZE_H_
+#endif  // TENSORD_COMPILER_PASSES_OPTIMIZE_H_

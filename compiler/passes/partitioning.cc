@@ -1,13 +1,13 @@
-#include "server/program/route.h"
+#include "compiler/passes/partitioning.h"
 
 #include <algorithm>
 #include <optional>
 #include <unordered_map>
 
+#include "backends/opencl/executable.h"
+#include "compiler/arena.h"
 #include "core/errors.h"
-#include "kernels/arena.h"
-#include "kernels/opencl/sequence.h"
-#include "kernels/preemption.h"
+#include "kernels/base/preemption.h"
 
 namespace tensord {
 namespace {

@@ -1,9 +1,9 @@
-#ifndef TENSORD_SERVER_PROGRAM_ROUTE_H_
-#define TENSORD_SERVER_PROGRAM_ROUTE_H_
+#ifndef TENSORD_COMPILER_PASSES_PARTITIONING_H_
+#define TENSORD_COMPILER_PASSES_PARTITIONING_H_
 
+#include "compiler/lowered_graph.h"
 #include "core/tensor_info.h"
-#include "kernels/cpu/isa.h"
-#include "kernels/sequence.h"
+#include "kernels/base/isa.h"
 #include "server/scheduler/job.h"
 
 namespace tensord {
@@ -16,4 +16,4 @@ StatusOr<Route> MakeRoute(const Sequence& program, std::vector<IndexCheck> check
 
 }  // namespace tensord
 
-#endif  // TENSORD_SERVER_PROGRAM_ROUTE_H_
+#endif  // TENSORD_COMPILER_PASSES_PARTITIONING_H_

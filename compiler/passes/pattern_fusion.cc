@@ -1,4 +1,4 @@
-#include "kernels/rewrite/idioms.h"
+#include "compiler/passes/pattern_fusion.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "client/onnx/snapshot.h"
+#include "importers/common/snapshot.h"
 
 #include <fcntl.h>
 #include <linux/fs.h>

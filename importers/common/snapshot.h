@@ -1,6 +1,6 @@
 // A file's content as it is now, whatever is done to the file later.
-#ifndef TENSORD_CLIENT_ONNX_SNAPSHOT_H_
-#define TENSORD_CLIENT_ONNX_SNAPSHOT_H_
+#ifndef TENSORD_IMPORTERS_COMMON_SNAPSHOT_H_
+#define TENSORD_IMPORTERS_COMMON_SNAPSHOT_H_
 
 #include "core/files.h"
 #include "core/status.h"
@@ -18,4 +18,4 @@ struct Snapshot {
 
 }  // namespace tensord::importer
 
-#endif  // TENSORD_CLIENT_ONNX_SNAPSHOT_H_
+#endif  // TENSORD_IMPORTERS_COMMON_SNAPSHOT_H_

@@ -13,14 +13,12 @@ add_custom_command(
 add_custom_target(tensord_onnx_generated DEPENDS ${generated}/onnx.pb.h)
 add_dependencies(tensord_generated tensord_onnx_generated)
 
-add_library(tensord_onnx OBJECT EXCLUDE_FROM_ALL
-  analysis.cc builder.cc compose.cc converters.cc einsum.cc elementwise.cc file.cc importer.cc
-  indexing.cc movement.cc network.cc node.cc normalization.cc quantized.cc reduction.cc snapshot.cc
-  tensors.cc translator.cc ${generated}/onnx.pb.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc ../common/*.cc)
+add_library(tensord_onnx OBJECT ${sources} ${generated}/onnx.pb.cc)
 set_target_properties(tensord_onnx PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 tensord_precompile(tensord_onnx core/graph.h)
 # Its code runs once for a model, so a small and quick build matters more than its speed.
 target_compile_options(tensord_onnx PRIVATE -Og -ffunction-sections)
 target_include_directories(tensord_onnx PRIVATE
-  ${PROJECT_BINARY_DIR}/views/core ${PROJECT_BINARY_DIR}/views/client)
+  ${PROJECT_BINARY_DIR}/views/core ${PROJECT_BINARY_DIR}/views/importers)
 target_include_directories(tensord_onnx SYSTEM PRIVATE ${generated} ${Protobuf_INCLUDE_DIRS})

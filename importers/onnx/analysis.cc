@@ -1,4 +1,4 @@
-#include "client/onnx/analysis.h"
+#include "importers/onnx/analysis.h"
 
 #include <algorithm>
 #include <optional>

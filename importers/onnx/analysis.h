@@ -1,6 +1,6 @@
 // Passes over a translated Graph.
-#ifndef TENSORD_CLIENT_ONNX_ANALYSIS_H_
-#define TENSORD_CLIENT_ONNX_ANALYSIS_H_
+#ifndef TENSORD_IMPORTERS_ONNX_ANALYSIS_H_
+#define TENSORD_IMPORTERS_ONNX_ANALYSIS_H_
 
 #include <map>
 #include <string>
@@ -36,4 +36,4 @@ void MaskSpareIndices(Graph& graph, const Counts& counts);
 
 }  // namespace tensord::importer
 
-#endif  // TENSORD_CLIENT_ONNX_ANALYSIS_H_
+#endif  // TENSORD_IMPORTERS_ONNX_ANALYSIS_H_

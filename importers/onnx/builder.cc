@@ -1,4 +1,4 @@
-#include "client/onnx/builder.h"
+#include "importers/onnx/builder.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,7 +1,7 @@
 // Builds the Graph of a model, checking it against the daemon's operators. It goes on after a
 // problem, so that all of a model's are reported together.
-#ifndef TENSORD_CLIENT_ONNX_BUILDER_H_
-#define TENSORD_CLIENT_ONNX_BUILDER_H_
+#ifndef TENSORD_IMPORTERS_ONNX_BUILDER_H_
+#define TENSORD_IMPORTERS_ONNX_BUILDER_H_
 
 #include <deque>
 #include <map>
@@ -103,4 +103,4 @@ class Builder {
 
 }  // namespace tensord::importer
 
-#endif  // TENSORD_CLIENT_ONNX_BUILDER_H_
+#endif  // TENSORD_IMPORTERS_ONNX_BUILDER_H_

@@ -1,4 +1,4 @@
-#include "client/onnx/compose.h"
+#include "importers/onnx/compose.h"
 
 #include <algorithm>
 

@@ -1,11 +1,11 @@
 // Pieces that several converters use. Those that work on shapes cost nothing in a run, since the
 // daemon folds them.
-#ifndef TENSORD_CLIENT_ONNX_COMPOSE_H_
-#define TENSORD_CLIENT_ONNX_COMPOSE_H_
+#ifndef TENSORD_IMPORTERS_ONNX_COMPOSE_H_
+#define TENSORD_IMPORTERS_ONNX_COMPOSE_H_
 
 #include <cstdint>
 
-#include "client/onnx/builder.h"
+#include "importers/onnx/builder.h"
 
 namespace tensord::importer {
 
@@ -36,4 +36,4 @@ Value SafeFactor(Builder& b, Value greatest);
 
 }  // namespace tensord::importer
 
-#endif  // TENSORD_CLIENT_ONNX_COMPOSE_H_
+#endif  // TENSORD_IMPORTERS_ONNX_COMPOSE_H_

@@ -1,4 +1,4 @@
-#include "client/onnx/converters.h"
+#include "importers/onnx/converters.h"
 
 namespace tensord::importer {
 

@@ -1,12 +1,12 @@
 // For each ONNX operator that is supported, how to say it in tensord's operators.
-#ifndef TENSORD_CLIENT_ONNX_CONVERTERS_H_
-#define TENSORD_CLIENT_ONNX_CONVERTERS_H_
+#ifndef TENSORD_IMPORTERS_ONNX_CONVERTERS_H_
+#define TENSORD_IMPORTERS_ONNX_CONVERTERS_H_
 
 #include <span>
 #include <string_view>
 
-#include "client/onnx/builder.h"
-#include "client/onnx/node.h"
+#include "importers/onnx/builder.h"
+#include "importers/onnx/node.h"
 
 namespace tensord::importer {
 
@@ -38,4 +38,4 @@ Value Convolve(Node& n, Builder& b, const char* op, Value x, Value weights, Valu
 
 }  // namespace tensord::importer
 
-#endif  // TENSORD_CLIENT_ONNX_CONVERTERS_H_
+#endif  // TENSORD_IMPORTERS_ONNX_CONVERTERS_H_

@@ -3,9 +3,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
-#include "client/onnx/compose.h"
-#include "client/onnx/converters.h"
 #include "core/text.h"
+#include "importers/onnx/compose.h"
+#include "importers/onnx/converters.h"
 
 namespace tensord::importer {
 namespace {

@@ -1,8 +1,8 @@
 // Arithmetic, comparisons, activations and casts.
 #include <cmath>
 
-#include "client/onnx/compose.h"
-#include "client/onnx/converters.h"
+#include "importers/onnx/compose.h"
+#include "importers/onnx/converters.h"
 
 namespace tensord::importer {
 namespace {

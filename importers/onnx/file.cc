@@ -1,4 +1,4 @@
-#include "client/onnx/file.h"
+#include "importers/onnx/file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -8,9 +8,9 @@
 #include <climits>
 
 #include "absl/strings/numbers.h"
-#include "client/onnx/snapshot.h"
 #include "core/errors.h"
 #include "core/text.h"
+#include "importers/common/snapshot.h"
 
 namespace tensord::importer {
 namespace {

@@ -1,6 +1,6 @@
 // A model's file and its external data, parsed from snapshots that the weights then point into.
-#ifndef TENSORD_CLIENT_ONNX_FILE_H_
-#define TENSORD_CLIENT_ONNX_FILE_H_
+#ifndef TENSORD_IMPORTERS_ONNX_FILE_H_
+#define TENSORD_IMPORTERS_ONNX_FILE_H_
 
 #include <filesystem>
 #include <map>
@@ -62,4 +62,4 @@ class ModelFile {
 
 }  // namespace tensord::importer
 
-#endif  // TENSORD_CLIENT_ONNX_FILE_H_
+#endif  // TENSORD_IMPORTERS_ONNX_FILE_H_

@@ -1,12 +1,12 @@
-#include "client/onnx/importer.h"
+#include "importers/onnx/importer.h"
 
 #include <algorithm>
 #include <set>
 
-#include "client/onnx/analysis.h"
-#include "client/onnx/translator.h"
 #include "core/errors.h"
 #include "core/text.h"
+#include "importers/onnx/analysis.h"
+#include "importers/onnx/translator.h"
 
 namespace tensord::importer {
 namespace {

@@ -1,6 +1,6 @@
 // The operators that choose elements by their positions.
-#include "client/onnx/compose.h"
-#include "client/onnx/converters.h"
+#include "importers/onnx/compose.h"
+#include "importers/onnx/converters.h"
 
 namespace tensord::importer {
 namespace {

@@ -1,8 +1,8 @@
 // Constants, shapes, and the operators that rearrange a tensor.
 #include <cmath>
 
-#include "client/onnx/compose.h"
-#include "client/onnx/converters.h"
+#include "importers/onnx/compose.h"
+#include "importers/onnx/converters.h"
 
 namespace tensord::importer {
 namespace {

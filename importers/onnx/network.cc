@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "client/onnx/compose.h"
-#include "client/onnx/converters.h"
 #include "core/arithmetic.h"
+#include "importers/onnx/compose.h"
+#include "importers/onnx/converters.h"
 
 namespace tensord::importer {
 namespace {

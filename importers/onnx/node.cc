@@ -1,10 +1,10 @@
-#include "client/onnx/node.h"
+#include "importers/onnx/node.h"
 
 #include <algorithm>
 
-#include "client/onnx/tensors.h"
 #include "core/errors.h"
 #include "core/text.h"
+#include "importers/onnx/tensors.h"
 
 namespace tensord::importer {
 

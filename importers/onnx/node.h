@@ -1,7 +1,7 @@
 // One node of a model, as a converter sees it. It remembers what was read, so that no attribute or
 // input can be ignored by accident.
-#ifndef TENSORD_CLIENT_ONNX_NODE_H_
-#define TENSORD_CLIENT_ONNX_NODE_H_
+#ifndef TENSORD_IMPORTERS_ONNX_NODE_H_
+#define TENSORD_IMPORTERS_ONNX_NODE_H_
 
 #include <initializer_list>
 #include <map>
@@ -10,7 +10,7 @@
 #include <string>
 #include <string_view>
 
-#include "client/onnx/builder.h"
+#include "importers/onnx/builder.h"
 
 namespace onnx {
 class AttributeProto;
@@ -79,4 +79,4 @@ class Node {
 
 }  // namespace tensord::importer
 
-#endif  // TENSORD_CLIENT_ONNX_NODE_H_
+#endif  // TENSORD_IMPORTERS_ONNX_NODE_H_

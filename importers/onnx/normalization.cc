@@ -1,6 +1,6 @@
 // The normalizations. 16-bit floats go through f32, which also settles what stash_type asks.
-#include "client/onnx/compose.h"
-#include "client/onnx/converters.h"
+#include "importers/onnx/compose.h"
+#include "importers/onnx/converters.h"
 
 namespace tensord::importer {
 namespace {

@@ -4,9 +4,9 @@
 #include <optional>
 #include <vector>
 
-#include "client/onnx/compose.h"
-#include "client/onnx/converters.h"
 #include "core/element.h"
+#include "importers/onnx/compose.h"
+#include "importers/onnx/converters.h"
 
 namespace tensord::importer {
 namespace {

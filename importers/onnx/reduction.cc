@@ -1,6 +1,6 @@
 // The Reduce family, and what else works along an axis.
-#include "client/onnx/compose.h"
-#include "client/onnx/converters.h"
+#include "importers/onnx/compose.h"
+#include "importers/onnx/converters.h"
 
 namespace tensord::importer {
 namespace {

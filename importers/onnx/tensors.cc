@@ -1,4 +1,4 @@
-#include "client/onnx/tensors.h"
+#include "importers/onnx/tensors.h"
 
 #include <bit>
 #include <cstring>

@@ -1,11 +1,11 @@
 // ONNX's element types, and its ways of storing a tensor.
-#ifndef TENSORD_CLIENT_ONNX_TENSORS_H_
-#define TENSORD_CLIENT_ONNX_TENSORS_H_
+#ifndef TENSORD_IMPORTERS_ONNX_TENSORS_H_
+#define TENSORD_IMPORTERS_ONNX_TENSORS_H_
 
 #include <map>
 
-#include "client/onnx/builder.h"
-#include "client/onnx/file.h"
+#include "importers/onnx/builder.h"
+#include "importers/onnx/file.h"
 
 namespace tensord::importer {
 
@@ -35,4 +35,4 @@ class TensorReader {
 
 }  // namespace tensord::importer
 
-#endif  // TENSORD_CLIENT_ONNX_TENSORS_H_
+#endif  // TENSORD_IMPORTERS_ONNX_TENSORS_H_

@@ -1,12 +1,12 @@
-#include "client/onnx/translator.h"
+#include "importers/onnx/translator.h"
 
 #include <algorithm>
 
-#include "client/onnx/analysis.h"
-#include "client/onnx/compose.h"
-#include "client/onnx/converters.h"
 #include "core/errors.h"
 #include "core/text.h"
+#include "importers/onnx/analysis.h"
+#include "importers/onnx/compose.h"
+#include "importers/onnx/converters.h"
 
 namespace tensord::importer {
 namespace {

@@ -1,6 +1,6 @@
 // Walks a model's nodes, inlining its functions and the branches that its Ifs take.
-#ifndef TENSORD_CLIENT_ONNX_TRANSLATOR_H_
-#define TENSORD_CLIENT_ONNX_TRANSLATOR_H_
+#ifndef TENSORD_IMPORTERS_ONNX_TRANSLATOR_H_
+#define TENSORD_IMPORTERS_ONNX_TRANSLATOR_H_
 
 #include <deque>
 #include <map>
@@ -10,10 +10,10 @@
 #include <string_view>
 #include <tuple>
 
-#include "client/onnx/builder.h"
-#include "client/onnx/importer.h"
-#include "client/onnx/node.h"
-#include "client/onnx/tensors.h"
+#include "importers/onnx/builder.h"
+#include "importers/onnx/importer.h"
+#include "importers/onnx/node.h"
+#include "importers/onnx/tensors.h"
 
 namespace tensord::importer {
 
@@ -73,4 +73,4 @@ class Translator {
 
 }  // namespace tensord::importer
 
-#endif  // TENSORD_CLIENT_ONNX_TRANSLATOR_H_
+#endif  // TENSORD_IMPORTERS_ONNX_TRANSLATOR_H_

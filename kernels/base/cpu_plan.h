@@ -1,6 +1,6 @@
 // A call made ready for the CPU: passes of independent windows.
-#ifndef TENSORD_KERNELS_CPU_PLAN_H_
-#define TENSORD_KERNELS_CPU_PLAN_H_
+#ifndef TENSORD_KERNELS_BASE_CPU_PLAN_H_
+#define TENSORD_KERNELS_BASE_CPU_PLAN_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -42,4 +42,4 @@ struct CpuPlan {
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_CPU_PLAN_H_
+#endif  // TENSORD_KERNELS_BASE_CPU_PLAN_H_

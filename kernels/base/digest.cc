@@ -1,4 +1,4 @@
-#include "kernels/digest.h"
+#include "kernels/base/digest.h"
 
 #include <openssl/evp.h>
 #include <openssl/sha.h>
@@ -8,7 +8,7 @@
 #include <memory>
 
 #include "core/text.h"
-#include "kernels/preemption.h"
+#include "kernels/base/preemption.h"
 
 namespace tensord {
 

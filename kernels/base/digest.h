@@ -1,5 +1,5 @@
-#ifndef TENSORD_KERNELS_DIGEST_H_
-#define TENSORD_KERNELS_DIGEST_H_
+#ifndef TENSORD_KERNELS_BASE_DIGEST_H_
+#define TENSORD_KERNELS_BASE_DIGEST_H_
 
 #include <initializer_list>
 #include <string>
@@ -12,4 +12,4 @@ std::string Digest(std::initializer_list<std::string_view> parts);
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_DIGEST_H_
+#endif  // TENSORD_KERNELS_BASE_DIGEST_H_

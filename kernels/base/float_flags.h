@@ -1,6 +1,6 @@
 // Tells, at no cost to a kernel's loops, whether its float arithmetic went out of range.
-#ifndef TENSORD_KERNELS_CPU_FLOAT_FLAGS_H_
-#define TENSORD_KERNELS_CPU_FLOAT_FLAGS_H_
+#ifndef TENSORD_KERNELS_BASE_FLOAT_FLAGS_H_
+#define TENSORD_KERNELS_BASE_FLOAT_FLAGS_H_
 
 #include <cfenv>
 
@@ -20,4 +20,4 @@ bool RaisesFloatFlags(const Run& run) {
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_CPU_FLOAT_FLAGS_H_
+#endif  // TENSORD_KERNELS_BASE_FLOAT_FLAGS_H_

@@ -1,9 +1,9 @@
-#include "kernels/geometry.h"
+#include "kernels/base/geometry.h"
 
 #include <algorithm>
 
 #include "core/errors.h"
-#include "kernels/call.h"
+#include "kernels/base/validation.h"
 
 namespace tensord {
 

@@ -1,12 +1,12 @@
 // Coordinates, axes and strides, for shape rules and planners.
-#ifndef TENSORD_KERNELS_GEOMETRY_H_
-#define TENSORD_KERNELS_GEOMETRY_H_
+#ifndef TENSORD_KERNELS_BASE_GEOMETRY_H_
+#define TENSORD_KERNELS_BASE_GEOMETRY_H_
 
 #include <array>
 #include <cstdint>
 #include <vector>
 
-#include "kernels/operator.h"
+#include "kernels/base/operator.h"
 
 namespace tensord {
 
@@ -40,4 +40,4 @@ bool HasAlignedStrides(const TensorInfo& info);
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_GEOMETRY_H_
+#endif  // TENSORD_KERNELS_BASE_GEOMETRY_H_

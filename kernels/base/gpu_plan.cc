@@ -1,4 +1,4 @@
-#include "kernels/opencl/plan.h"
+#include "kernels/base/gpu_plan.h"
 
 #include <algorithm>
 #include <bit>
@@ -10,11 +10,11 @@ namespace tensord {
 namespace {
 
 constexpr std::string_view kMapSource =
-#include "kernels/opencl/map.cl.inc"
+#include "kernels/base/map.cl.inc"
     ;
 
 constexpr std::string_view kRealSource =
-#include "kernels/opencl/real.cl.inc"
+#include "kernels/base/real.cl.inc"
     ;
 
 constexpr int64_t kMapSteps = 4;

@@ -1,6 +1,6 @@
 // A call made ready for an OpenCL device, as plain data.
-#ifndef TENSORD_KERNELS_OPENCL_PLAN_H_
-#define TENSORD_KERNELS_OPENCL_PLAN_H_
+#ifndef TENSORD_KERNELS_BASE_GPU_PLAN_H_
+#define TENSORD_KERNELS_BASE_GPU_PLAN_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -123,4 +123,4 @@ std::vector<GpuLaunch> MapLaunches(std::string_view source, DType dtype, const W
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_OPENCL_PLAN_H_
+#endif  // TENSORD_KERNELS_BASE_GPU_PLAN_H_

@@ -1,4 +1,4 @@
-#include "kernels/cpu/isa.h"
+#include "kernels/base/isa.h"
 
 #if defined(__aarch64__)
 #include <asm/hwcap.h>

@@ -1,6 +1,6 @@
 // Instruction sets, and choosing kernels by them.
-#ifndef TENSORD_KERNELS_CPU_ISA_H_
-#define TENSORD_KERNELS_CPU_ISA_H_
+#ifndef TENSORD_KERNELS_BASE_ISA_H_
+#define TENSORD_KERNELS_BASE_ISA_H_
 
 #include <cstdint>
 #include <initializer_list>
@@ -62,4 +62,4 @@ const Row* SelectKernel(std::initializer_list<std::span<const Row>> tables, IsaS
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_CPU_ISA_H_
+#endif  // TENSORD_KERNELS_BASE_ISA_H_

@@ -1,4 +1,4 @@
-#include "kernels/cpu/map.h"
+#include "kernels/base/map.h"
 
 #include <array>
 #include <cstring>
@@ -6,7 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "core/arithmetic.h"
 #include "core/copy.h"
-#include "kernels/cpu/move.h"
+#include "kernels/base/move.h"
 
 namespace tensord {
 namespace {

@@ -1,6 +1,6 @@
 // Element-wise operators of one input, whose output has the input's type.
-#ifndef TENSORD_KERNELS_CPU_MAP_H_
-#define TENSORD_KERNELS_CPU_MAP_H_
+#ifndef TENSORD_KERNELS_BASE_MAP_H_
+#define TENSORD_KERNELS_BASE_MAP_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -8,8 +8,8 @@
 
 #include "core/dtype.h"
 #include "core/tensor_info.h"
-#include "kernels/cpu/isa.h"
-#include "kernels/cpu/plan.h"
+#include "kernels/base/cpu_plan.h"
+#include "kernels/base/isa.h"
 
 namespace tensord {
 
@@ -29,4 +29,4 @@ CpuPlan PlanMap(const std::string& name, const MapKernel& kernel, const TensorIn
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_CPU_MAP_H_
+#endif  // TENSORD_KERNELS_BASE_MAP_H_

@@ -1,6 +1,6 @@
 // Moving elements from one layout to another. The kernels go by element size alone.
-#ifndef TENSORD_KERNELS_CPU_MOVE_H_
-#define TENSORD_KERNELS_CPU_MOVE_H_
+#ifndef TENSORD_KERNELS_BASE_MOVE_H_
+#define TENSORD_KERNELS_BASE_MOVE_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -15,4 +15,4 @@ void MoveSimd(const Window& window, int64_t size, const std::byte* from, std::by
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_CPU_MOVE_H_
+#endif  // TENSORD_KERNELS_BASE_MOVE_H_

@@ -2,8 +2,8 @@
 
 #include "core/arithmetic.h"
 #include "core/copy.h"
-#include "kernels/cpu/move.h"
-#include "kernels/cpu/simd.h"
+#include "kernels/base/move.h"
+#include "kernels/base/simd.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {

@@ -1,4 +1,4 @@
-#include "kernels/movement/moves.h"
+#include "kernels/base/moves.h"
 
 #include <algorithm>
 #include <array>
@@ -9,7 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "core/arithmetic.h"
 #include "core/copy.h"
-#include "kernels/cpu/move.h"
+#include "kernels/base/move.h"
 
 namespace tensord {
 namespace {

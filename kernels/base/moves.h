@@ -4,17 +4,17 @@
 //   const Move move = {Window::Over(input, input.Packed()), kInputOperand, kScratchOperand};
 //   cpu_plan.passes.push_back(MovePass({move}, SizeOf(input.dtype()), isa));
 //   AddMoveLaunches(move, SizeOf(input.dtype()), limits, gpu_plan.launches);
-#ifndef TENSORD_KERNELS_MOVEMENT_MOVES_H_
-#define TENSORD_KERNELS_MOVEMENT_MOVES_H_
+#ifndef TENSORD_KERNELS_BASE_MOVES_H_
+#define TENSORD_KERNELS_BASE_MOVES_H_
 
 #include <cstddef>
 #include <cstdint>
 #include <vector>
 
 #include "core/window.h"
-#include "kernels/cpu/isa.h"
-#include "kernels/cpu/plan.h"
-#include "kernels/opencl/plan.h"
+#include "kernels/base/cpu_plan.h"
+#include "kernels/base/gpu_plan.h"
+#include "kernels/base/isa.h"
 
 namespace tensord {
 
@@ -47,4 +47,4 @@ GpuPlan PlanGpuMoves(const std::vector<Move>& moves, int64_t size, const GpuLimi
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_MOVEMENT_MOVES_H_
+#endif  // TENSORD_KERNELS_BASE_MOVES_H_

@@ -1,6 +1,6 @@
 // What an operator gives to the rest of the system.
-#ifndef TENSORD_KERNELS_OPERATOR_H_
-#define TENSORD_KERNELS_OPERATOR_H_
+#ifndef TENSORD_KERNELS_BASE_OPERATOR_H_
+#define TENSORD_KERNELS_BASE_OPERATOR_H_
 
 #include <functional>
 #include <optional>
@@ -12,13 +12,16 @@
 #include "core/operator_description.h"
 #include "core/status.h"
 #include "core/tensor_info.h"
-#include "kernels/cpu/isa.h"
-#include "kernels/cpu/plan.h"
-#include "kernels/formula/formula.h"
-#include "kernels/opencl/plan.h"
-#include "kernels/weights.h"
+#include "kernels/base/cpu_plan.h"
+#include "kernels/base/gpu_plan.h"
+#include "kernels/base/isa.h"
+#include "kernels/base/weights.h"
 
 namespace tensord {
+
+namespace formula {
+struct Formula;
+}
 
 // One use of an operator. The attributes have been checked against its description, and their
 // defaults filled in.
@@ -109,4 +112,4 @@ struct Operator {
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_OPERATOR_H_
+#endif  // TENSORD_KERNELS_BASE_OPERATOR_H_

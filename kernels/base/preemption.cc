@@ -1,4 +1,4 @@
-#include "kernels/preemption.h"
+#include "kernels/base/preemption.h"
 
 #include <utility>
 

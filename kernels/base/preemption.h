@@ -1,6 +1,6 @@
 // Places where loading and planning can pause, so that a scheduler can share the CPU with them.
-#ifndef TENSORD_KERNELS_PREEMPTION_H_
-#define TENSORD_KERNELS_PREEMPTION_H_
+#ifndef TENSORD_KERNELS_BASE_PREEMPTION_H_
+#define TENSORD_KERNELS_BASE_PREEMPTION_H_
 
 #include <cstdint>
 #include <functional>
@@ -28,4 +28,4 @@ class PreemptionScope {
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_PREEMPTION_H_
+#endif  // TENSORD_KERNELS_BASE_PREEMPTION_H_

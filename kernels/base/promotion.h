@@ -1,6 +1,6 @@
 // The types that arithmetic gives, by the rules of NumPy 2. None of these takes complex64.
-#ifndef TENSORD_KERNELS_PROMOTION_H_
-#define TENSORD_KERNELS_PROMOTION_H_
+#ifndef TENSORD_KERNELS_BASE_PROMOTION_H_
+#define TENSORD_KERNELS_BASE_PROMOTION_H_
 
 #include "core/dtype.h"
 
@@ -40,4 +40,4 @@ constexpr DType QuotientOf(DType dtype) { return IsFloat(dtype) ? dtype : DType:
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_PROMOTION_H_
+#endif  // TENSORD_KERNELS_BASE_PROMOTION_H_

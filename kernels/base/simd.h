@@ -2,8 +2,8 @@
 //
 // Put vector code between HWY_BEFORE_NAMESPACE() and HWY_AFTER_NAMESPACE().
 // Only that code is compiled for AVX2, so a CPU without it still runs the rest.
-#ifndef TENSORD_KERNELS_CPU_SIMD_H_
-#define TENSORD_KERNELS_CPU_SIMD_H_
+#ifndef TENSORD_KERNELS_BASE_SIMD_H_
+#define TENSORD_KERNELS_BASE_SIMD_H_
 
 #include <algorithm>
 #include <bit>
@@ -12,7 +12,7 @@
 #include <type_traits>
 
 #include "core/half.h"
-#include "kernels/cpu/isa.h"
+#include "kernels/base/isa.h"
 
 // Highway's dynamic NEON target needs AES, which Raspberry Pi 3 and 4 lack.
 #define HWY_COMPILE_ONLY_STATIC 1
@@ -161,4 +161,4 @@ HWY_API V CombineLanes(V v) {
 }  // namespace tensord::simd
 HWY_AFTER_NAMESPACE();
 
-#endif  // TENSORD_KERNELS_CPU_SIMD_H_
+#endif  // TENSORD_KERNELS_BASE_SIMD_H_

@@ -1,4 +1,4 @@
-#include "kernels/call.h"
+#include "kernels/base/validation.h"
 
 #include <algorithm>
 

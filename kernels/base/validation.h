@@ -1,6 +1,6 @@
 // Checking a call before anything runs. Errors name the operator and the argument.
-#ifndef TENSORD_KERNELS_CALL_H_
-#define TENSORD_KERNELS_CALL_H_
+#ifndef TENSORD_KERNELS_BASE_VALIDATION_H_
+#define TENSORD_KERNELS_BASE_VALIDATION_H_
 
 #include <span>
 #include <vector>
@@ -8,7 +8,7 @@
 #include "core/operator_description.h"
 #include "core/status.h"
 #include "core/tensor_info.h"
-#include "kernels/operator.h"
+#include "kernels/base/operator.h"
 
 namespace tensord {
 
@@ -31,4 +31,4 @@ Status RequirePerTensorQuantization(const TensorInfo& input);
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_CALL_H_
+#endif  // TENSORD_KERNELS_BASE_VALIDATION_H_

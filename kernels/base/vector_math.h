@@ -2,13 +2,13 @@
 // within 4 ulp, and right for infinities, zeros and subnormals.
 //
 // The polynomials are minimax fits on the ranges named.
-#ifndef TENSORD_KERNELS_CPU_VECTOR_MATH_H_
-#define TENSORD_KERNELS_CPU_VECTOR_MATH_H_
+#ifndef TENSORD_KERNELS_BASE_VECTOR_MATH_H_
+#define TENSORD_KERNELS_BASE_VECTOR_MATH_H_
 
 #include <limits>
 #include <numbers>
 
-#include "kernels/cpu/simd.h"
+#include "kernels/base/simd.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {
@@ -205,4 +205,4 @@ HWY_API Vec<float> GeluByTanh(Vec<float> x) {
 }  // namespace tensord::simd
 HWY_AFTER_NAMESPACE();
 
-#endif  // TENSORD_KERNELS_CPU_VECTOR_MATH_H_
+#endif  // TENSORD_KERNELS_BASE_VECTOR_MATH_H_

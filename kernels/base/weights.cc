@@ -1,4 +1,4 @@
-#include "kernels/weights.h"
+#include "kernels/base/weights.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -9,8 +9,8 @@
 #include "core/arithmetic.h"
 #include "core/errors.h"
 #include "core/text.h"
-#include "kernels/digest.h"
-#include "kernels/preemption.h"
+#include "kernels/base/digest.h"
+#include "kernels/base/preemption.h"
 
 namespace tensord {
 namespace {

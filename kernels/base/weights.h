@@ -1,6 +1,6 @@
 // Constants in the daemon's own memory, and what is made from them. Equal ones are held once.
-#ifndef TENSORD_KERNELS_WEIGHTS_H_
-#define TENSORD_KERNELS_WEIGHTS_H_
+#ifndef TENSORD_KERNELS_BASE_WEIGHTS_H_
+#define TENSORD_KERNELS_BASE_WEIGHTS_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -156,4 +156,4 @@ class Weights {
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_WEIGHTS_H_
+#endif  // TENSORD_KERNELS_BASE_WEIGHTS_H_

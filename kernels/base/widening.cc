@@ -1,4 +1,4 @@
-#include "kernels/widening/widening.h"
+#include "kernels/base/widening.h"
 
 #include "core/element.h"
 
@@ -6,10 +6,10 @@ namespace tensord {
 namespace {
 
 constexpr std::string_view kWideSource =
-#include "kernels/opencl/wide.cl.inc"
+#include "kernels/base/wide.cl.inc"
     ;
 constexpr std::string_view kSource =
-#include "kernels/widening/widening.cl.inc"
+#include "kernels/base/widening.cl.inc"
     ;
 
 }  // namespace

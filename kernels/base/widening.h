@@ -1,6 +1,6 @@
 // Values of any real type as wide numbers, and back, so that one kernel serves every type.
-#ifndef TENSORD_KERNELS_WIDENING_WIDENING_H_
-#define TENSORD_KERNELS_WIDENING_WIDENING_H_
+#ifndef TENSORD_KERNELS_BASE_WIDENING_H_
+#define TENSORD_KERNELS_BASE_WIDENING_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/dtype.h"
-#include "kernels/opencl/plan.h"
+#include "kernels/base/gpu_plan.h"
 
 namespace tensord {
 
@@ -39,4 +39,4 @@ inline constexpr int64_t kEmulationCost = 16;
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_WIDENING_WIDENING_H_
+#endif  // TENSORD_KERNELS_BASE_WIDENING_H_

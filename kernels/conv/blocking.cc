@@ -1,10 +1,10 @@
-#include "kernels/gemm/blocking.h"
+#include "kernels/conv/blocking.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "core/arithmetic.h"
-#include "kernels/gemm/builder.h"
+#include "kernels/conv/builder.h"
 
 namespace tensord::gemm {
 namespace {

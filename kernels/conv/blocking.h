@@ -1,6 +1,6 @@
 // Cutting a matrix product into windows.
-#ifndef TENSORD_KERNELS_GEMM_BLOCKING_H_
-#define TENSORD_KERNELS_GEMM_BLOCKING_H_
+#ifndef TENSORD_KERNELS_CONV_BLOCKING_H_
+#define TENSORD_KERNELS_CONV_BLOCKING_H_
 
 #include <cstdint>
 
@@ -42,4 +42,4 @@ class Blocking {
 
 }  // namespace tensord::gemm
 
-#endif  // TENSORD_KERNELS_GEMM_BLOCKING_H_
+#endif  // TENSORD_KERNELS_CONV_BLOCKING_H_

@@ -1,11 +1,11 @@
-#include "kernels/gemm/builder.h"
+#include "kernels/conv/builder.h"
 
 #include <algorithm>
 
 #include "core/arithmetic.h"
 #include "core/errors.h"
 #include "core/signature.h"
-#include "kernels/preemption.h"
+#include "kernels/base/preemption.h"
 
 namespace tensord::gemm {
 namespace {

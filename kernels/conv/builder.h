@@ -1,7 +1,7 @@
 // Assembles a CPU plan around kernels that want f32 with adjacent channels. An operand that lies
 // otherwise goes through scratch, in a pass of its own.
-#ifndef TENSORD_KERNELS_GEMM_BUILDER_H_
-#define TENSORD_KERNELS_GEMM_BUILDER_H_
+#ifndef TENSORD_KERNELS_CONV_BUILDER_H_
+#define TENSORD_KERNELS_CONV_BUILDER_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -10,8 +10,8 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/gemm/micro.h"
-#include "kernels/operator.h"
+#include "kernels/base/operator.h"
+#include "kernels/conv/micro.h"
 
 namespace tensord::gemm {
 
@@ -96,4 +96,4 @@ std::vector<Window> PanelMoves(int64_t offset, const std::vector<Window::Dim>& m
 
 }  // namespace tensord::gemm
 
-#endif  // TENSORD_KERNELS_GEMM_BUILDER_H_
+#endif  // TENSORD_KERNELS_CONV_BUILDER_H_

@@ -1,7 +1,7 @@
-// conv and conv_transpose: their descriptions. The rest is shared with matmul, in kernels/gemm.
-#include "kernels/gemm/cpu_plan.h"
-#include "kernels/gemm/epilogue.h"
-#include "kernels/gemm/gpu_plan.h"
+// conv and conv_transpose: their descriptions. The rest is shared with matmul, in kernels/conv.
+#include "kernels/conv/cpu_plan.h"
+#include "kernels/conv/epilogue.h"
+#include "kernels/conv/gpu_plan.h"
 
 namespace tensord::ops::conv {
 namespace {

@@ -4,9 +4,9 @@
 #include "absl/strings/str_join.h"
 #include "core/arithmetic.h"
 #include "core/errors.h"
-#include "kernels/gemm/epilogue.h"
-#include "kernels/gemm/problem.h"
-#include "kernels/geometry.h"
+#include "kernels/base/geometry.h"
+#include "kernels/conv/epilogue.h"
+#include "kernels/conv/problem.h"
 
 namespace tensord::gemm {
 namespace {

@@ -1,9 +1,9 @@
 // Copies between a tensor as it lies and the f32 that the kernels work on.
 #include <cstring>
 
-#include "kernels/cpu/move.h"
-#include "kernels/cpu/simd.h"
-#include "kernels/gemm/micro.h"
+#include "kernels/base/move.h"
+#include "kernels/base/simd.h"
+#include "kernels/conv/micro.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {

@@ -1,14 +1,14 @@
-#include "kernels/gemm/cpu_plan.h"
+#include "kernels/conv/cpu_plan.h"
 
 #include <algorithm>
 
-#include "kernels/gemm/epilogue.h"
-#include "kernels/gemm/images.h"
-#include "kernels/gemm/reference.h"
-#include "kernels/gemm/repair.h"
-#include "kernels/gemm/strategies.h"
-#include "kernels/gemm/wide.h"
-#include "kernels/gemm/xnnpack.h"
+#include "kernels/conv/epilogue.h"
+#include "kernels/conv/images.h"
+#include "kernels/conv/reference.h"
+#include "kernels/conv/repair.h"
+#include "kernels/conv/strategies.h"
+#include "kernels/conv/wide.h"
+#include "kernels/conv/xnnpack.h"
 
 namespace tensord::gemm {
 namespace {

@@ -1,8 +1,8 @@
 // The CPU planners of conv, conv_transpose and matmul: they choose a strategy.
-#ifndef TENSORD_KERNELS_GEMM_CPU_PLAN_H_
-#define TENSORD_KERNELS_GEMM_CPU_PLAN_H_
+#ifndef TENSORD_KERNELS_CONV_CPU_PLAN_H_
+#define TENSORD_KERNELS_CONV_CPU_PLAN_H_
 
-#include "kernels/operator.h"
+#include "kernels/base/operator.h"
 
 namespace tensord::gemm {
 
@@ -15,4 +15,4 @@ CpuPlan PlanMatMulCpu(const Call& call, IsaSet isa, Kernels kernels = Kernels::k
 
 }  // namespace tensord::gemm
 
-#endif  // TENSORD_KERNELS_GEMM_CPU_PLAN_H_
+#endif  // TENSORD_KERNELS_CONV_CPU_PLAN_H_

@@ -1,7 +1,7 @@
 // Depthwise convolution, along the channels. Neighbouring pixels share each load of the weights.
 #include "core/element.h"
-#include "kernels/cpu/vector_math.h"
-#include "kernels/gemm/micro.h"
+#include "kernels/base/vector_math.h"
+#include "kernels/conv/micro.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {

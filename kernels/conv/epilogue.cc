@@ -1,4 +1,4 @@
-#include "kernels/gemm/epilogue.h"
+#include "kernels/conv/epilogue.h"
 
 #include <algorithm>
 #include <cmath>

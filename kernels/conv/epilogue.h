@@ -1,11 +1,11 @@
 // What conv, conv_transpose and matmul have in common: their types, and what follows the sum.
-#ifndef TENSORD_KERNELS_GEMM_EPILOGUE_H_
-#define TENSORD_KERNELS_GEMM_EPILOGUE_H_
+#ifndef TENSORD_KERNELS_CONV_EPILOGUE_H_
+#define TENSORD_KERNELS_CONV_EPILOGUE_H_
 
 #include <span>
 #include <vector>
 
-#include "kernels/gemm/problem.h"
+#include "kernels/conv/problem.h"
 
 namespace tensord::gemm {
 
@@ -33,4 +33,4 @@ double Activate(const Epilogue& epilogue, double x);
 
 }  // namespace tensord::gemm
 
-#endif  // TENSORD_KERNELS_GEMM_EPILOGUE_H_
+#endif  // TENSORD_KERNELS_CONV_EPILOGUE_H_

@@ -1,8 +1,8 @@
 // What follows a sum that has already been stored, while it is still in the cache.
 #include <cstring>
 
-#include "kernels/cpu/vector_math.h"
-#include "kernels/gemm/micro.h"
+#include "kernels/base/vector_math.h"
+#include "kernels/conv/micro.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {

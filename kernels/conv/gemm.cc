@@ -6,12 +6,12 @@
 
 #include "core/arithmetic.h"
 #include "core/element.h"
-#include "kernels/cpu/float_flags.h"
-#include "kernels/gemm/blocking.h"
-#include "kernels/gemm/epilogue.h"
-#include "kernels/gemm/images.h"
-#include "kernels/gemm/repair.h"
-#include "kernels/gemm/strategies.h"
+#include "kernels/base/float_flags.h"
+#include "kernels/conv/blocking.h"
+#include "kernels/conv/epilogue.h"
+#include "kernels/conv/images.h"
+#include "kernels/conv/repair.h"
+#include "kernels/conv/strategies.h"
 
 namespace tensord::gemm {
 namespace {

@@ -1,4 +1,4 @@
-#include "kernels/gemm/gpu_product.h"
+#include "kernels/conv/gpu_gemm.h"
 
 #include <algorithm>
 #include <numeric>

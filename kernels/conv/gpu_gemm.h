@@ -1,12 +1,12 @@
 // The one form in which OpenCL kernels see convolutions and matrix products.
-#ifndef TENSORD_KERNELS_GEMM_GPU_PRODUCT_H_
-#define TENSORD_KERNELS_GEMM_GPU_PRODUCT_H_
+#ifndef TENSORD_KERNELS_CONV_GPU_GEMM_H_
+#define TENSORD_KERNELS_CONV_GPU_GEMM_H_
 
 #include <array>
 #include <cstdint>
 #include <vector>
 
-#include "kernels/gemm/problem.h"
+#include "kernels/conv/problem.h"
 
 namespace tensord::gemm {
 
@@ -60,4 +60,4 @@ std::vector<Product> Phases(const Product& product, int64_t most);
 
 }  // namespace tensord::gemm
 
-#endif  // TENSORD_KERNELS_GEMM_GPU_PRODUCT_H_
+#endif  // TENSORD_KERNELS_CONV_GPU_GEMM_H_

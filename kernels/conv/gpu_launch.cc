@@ -1,38 +1,38 @@
-#include "kernels/gemm/gpu_launch.h"
+#include "kernels/conv/gpu_launch.h"
 
 #include <algorithm>
 #include <bit>
 
 #include "absl/strings/str_format.h"
 #include "core/arithmetic.h"
-#include "kernels/gemm/epilogue.h"
-#include "kernels/gemm/gpu_pack.h"
+#include "kernels/conv/epilogue.h"
+#include "kernels/conv/gpu_pack.h"
 
 namespace tensord::gemm {
 namespace {
 
 constexpr std::string_view kProductSource =
-#include "kernels/gemm/product.cl.inc"
+#include "kernels/conv/gemm.cl.inc"
     ;
 constexpr std::string_view kRepairSource =
-#include "kernels/gemm/repair.cl.inc"
+#include "kernels/conv/repair.cl.inc"
     ;
 constexpr std::string_view kBlocksSource =
-#include "kernels/gemm/blocks.cl.inc"
+#include "kernels/conv/blocks.cl.inc"
     ;
 constexpr std::string_view kMergeSource =
-#include "kernels/gemm/merge.cl.inc"
+#include "kernels/conv/merge.cl.inc"
     ;
 // In the order of GpuMethod.
 constexpr const char* kNames[] = {"strided", "depthwise", "direct", "tiled"};
 constexpr std::string_view kSources[] = {
-#include "kernels/gemm/strided.cl.inc"
+#include "kernels/conv/strided.cl.inc"
     ,
-#include "kernels/gemm/depthwise.cl.inc"
+#include "kernels/conv/depthwise.cl.inc"
     ,
-#include "kernels/gemm/direct.cl.inc"
+#include "kernels/conv/direct.cl.inc"
     ,
-#include "kernels/gemm/tiled.cl.inc"
+#include "kernels/conv/tiled.cl.inc"
 };
 
 // A work-item's block: 32 sums, and 24 values to make them from, fit a small GPU's registers.

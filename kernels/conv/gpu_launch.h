@@ -1,11 +1,11 @@
 // The launches that compute a Product, once its operands lie as the kernel wants them.
-#ifndef TENSORD_KERNELS_GEMM_GPU_LAUNCH_H_
-#define TENSORD_KERNELS_GEMM_GPU_LAUNCH_H_
+#ifndef TENSORD_KERNELS_CONV_GPU_LAUNCH_H_
+#define TENSORD_KERNELS_CONV_GPU_LAUNCH_H_
 
 #include <cstdint>
 
-#include "kernels/gemm/gpu_product.h"
-#include "kernels/opencl/plan.h"
+#include "kernels/base/gpu_plan.h"
+#include "kernels/conv/gpu_gemm.h"
 
 namespace tensord::gemm {
 
@@ -26,4 +26,4 @@ bool AddLaunches(const Product& product, GpuMethod method, GpuOperand x, GpuOper
 
 }  // namespace tensord::gemm
 
-#endif  // TENSORD_KERNELS_GEMM_GPU_LAUNCH_H_
+#endif  // TENSORD_KERNELS_CONV_GPU_LAUNCH_H_

@@ -1,4 +1,4 @@
-#include "kernels/gemm/gpu_pack.h"
+#include "kernels/conv/gpu_pack.h"
 
 #include <algorithm>
 #include <cstring>
@@ -12,10 +12,10 @@ namespace tensord::gemm {
 namespace {
 
 constexpr std::string_view kQuadsSource =
-#include "kernels/gemm/quads.cl.inc"
+#include "kernels/conv/quads.cl.inc"
     ;
 constexpr std::string_view kPackSource =
-#include "kernels/gemm/pack.cl.inc"
+#include "kernels/conv/pack.cl.inc"
     ;
 
 constexpr int kMaxAxes = kMaxMatrixAxes + 4;

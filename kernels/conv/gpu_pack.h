@@ -1,14 +1,14 @@
 // Laying an operand out as the fast OpenCL kernels read it: as aligned quads of four f32, along the
 // depth in x and along the columns in b, with zeros to fill the last.
-#ifndef TENSORD_KERNELS_GEMM_GPU_PACK_H_
-#define TENSORD_KERNELS_GEMM_GPU_PACK_H_
+#ifndef TENSORD_KERNELS_CONV_GPU_PACK_H_
+#define TENSORD_KERNELS_CONV_GPU_PACK_H_
 
 #include <cstdint>
 #include <vector>
 
 #include "core/arithmetic.h"
-#include "kernels/gemm/gpu_product.h"
-#include "kernels/opencl/plan.h"
+#include "kernels/base/gpu_plan.h"
+#include "kernels/conv/gpu_gemm.h"
 
 namespace tensord::gemm {
 
@@ -62,4 +62,4 @@ std::string_view QuadsSource();
 
 }  // namespace tensord::gemm
 
-#endif  // TENSORD_KERNELS_GEMM_GPU_PACK_H_
+#endif  // TENSORD_KERNELS_CONV_GPU_PACK_H_

@@ -1,14 +1,14 @@
-#include "kernels/gemm/gpu_plan.h"
+#include "kernels/conv/gpu_plan.h"
 
 #include <algorithm>
 #include <optional>
 
 #include "core/errors.h"
-#include "kernels/gemm/epilogue.h"
-#include "kernels/gemm/gpu_launch.h"
-#include "kernels/gemm/gpu_pack.h"
-#include "kernels/gemm/gpu_product.h"
-#include "kernels/gemm/wide.h"
+#include "kernels/conv/epilogue.h"
+#include "kernels/conv/gpu_gemm.h"
+#include "kernels/conv/gpu_launch.h"
+#include "kernels/conv/gpu_pack.h"
+#include "kernels/conv/wide.h"
 
 namespace tensord::gemm {
 namespace {

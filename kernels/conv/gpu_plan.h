@@ -1,8 +1,8 @@
 // The OpenCL planners of conv, conv_transpose and matmul.
-#ifndef TENSORD_KERNELS_GEMM_GPU_PLAN_H_
-#define TENSORD_KERNELS_GEMM_GPU_PLAN_H_
+#ifndef TENSORD_KERNELS_CONV_GPU_PLAN_H_
+#define TENSORD_KERNELS_CONV_GPU_PLAN_H_
 
-#include "kernels/operator.h"
+#include "kernels/base/operator.h"
 
 namespace tensord::gemm {
 
@@ -12,4 +12,4 @@ StatusOr<GpuPlan> PlanMatMulGpu(const Call& call, const GpuLimits& limits);
 
 }  // namespace tensord::gemm
 
-#endif  // TENSORD_KERNELS_GEMM_GPU_PLAN_H_
+#endif  // TENSORD_KERNELS_CONV_GPU_PLAN_H_

@@ -1,6 +1,6 @@
-#include "kernels/gemm/images.h"
+#include "kernels/conv/images.h"
 
-#include "kernels/gemm/epilogue.h"
+#include "kernels/conv/epilogue.h"
 
 namespace tensord::gemm {
 

@@ -1,12 +1,12 @@
 // The steps that the strategies for convolution share. Each changes the problem's strides to
 // describe the memory that it returns.
-#ifndef TENSORD_KERNELS_GEMM_IMAGES_H_
-#define TENSORD_KERNELS_GEMM_IMAGES_H_
+#ifndef TENSORD_KERNELS_CONV_IMAGES_H_
+#define TENSORD_KERNELS_CONV_IMAGES_H_
 
 #include <optional>
 
-#include "kernels/gemm/builder.h"
-#include "kernels/gemm/problem.h"
+#include "kernels/conv/builder.h"
+#include "kernels/conv/problem.h"
 
 namespace tensord::gemm {
 
@@ -40,4 +40,4 @@ Target TargetAt(const ConvProblem& p, const Places& places, const CpuOperands& o
 
 }  // namespace tensord::gemm
 
-#endif  // TENSORD_KERNELS_GEMM_IMAGES_H_
+#endif  // TENSORD_KERNELS_CONV_IMAGES_H_

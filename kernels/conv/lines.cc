@@ -1,12 +1,12 @@
 // The strategies that go by lines of output pixels: depthwise, and transposed convolution.
 #include <algorithm>
 
-#include "kernels/cpu/float_flags.h"
-#include "kernels/gemm/blocking.h"
-#include "kernels/gemm/images.h"
-#include "kernels/gemm/phase.h"
-#include "kernels/gemm/repair.h"
-#include "kernels/gemm/strategies.h"
+#include "kernels/base/float_flags.h"
+#include "kernels/conv/blocking.h"
+#include "kernels/conv/images.h"
+#include "kernels/conv/phase.h"
+#include "kernels/conv/repair.h"
+#include "kernels/conv/strategies.h"
 
 namespace tensord::gemm {
 namespace {

@@ -1,8 +1,8 @@
-// matmul: its description. The rest is shared with the convolutions, in kernels/gemm.
-#include "kernels/gemm/cpu_plan.h"
-#include "kernels/gemm/epilogue.h"
-#include "kernels/gemm/gpu_plan.h"
-#include "kernels/widening/widening.h"
+// matmul: its description. The rest is shared with the convolutions, in kernels/conv.
+#include "kernels/base/widening.h"
+#include "kernels/conv/cpu_plan.h"
+#include "kernels/conv/epilogue.h"
+#include "kernels/conv/gpu_plan.h"
 
 namespace tensord::ops::matmul {
 

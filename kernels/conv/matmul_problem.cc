@@ -3,10 +3,10 @@
 #include <array>
 
 #include "core/errors.h"
-#include "kernels/gemm/epilogue.h"
-#include "kernels/gemm/problem.h"
-#include "kernels/geometry.h"
-#include "kernels/promotion.h"
+#include "kernels/base/geometry.h"
+#include "kernels/base/promotion.h"
+#include "kernels/conv/epilogue.h"
+#include "kernels/conv/problem.h"
 
 namespace tensord::gemm {
 namespace {

@@ -1,15 +1,15 @@
 // The vector kernels under conv, conv_transpose and matmul. All need kSimdIsa.
 //
 // They work on f32 at any alignment, with channels or columns adjacent. Strides are in bytes.
-#ifndef TENSORD_KERNELS_GEMM_MICRO_H_
-#define TENSORD_KERNELS_GEMM_MICRO_H_
+#ifndef TENSORD_KERNELS_CONV_MICRO_H_
+#define TENSORD_KERNELS_CONV_MICRO_H_
 
 #include <cstddef>
 #include <cstdint>
 
 #include "core/window.h"
-#include "kernels/cpu/isa.h"
-#include "kernels/gemm/problem.h"
+#include "kernels/base/isa.h"
+#include "kernels/conv/problem.h"
 
 namespace tensord::gemm {
 
@@ -115,4 +115,4 @@ void WinogradOutput(int side, Rows points, int64_t channels, const WinogradTile&
 
 }  // namespace tensord::gemm
 
-#endif  // TENSORD_KERNELS_GEMM_MICRO_H_
+#endif  // TENSORD_KERNELS_CONV_MICRO_H_

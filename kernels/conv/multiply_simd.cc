@@ -4,8 +4,8 @@
 
 #include "core/arithmetic.h"
 #include "core/element.h"
-#include "kernels/cpu/vector_math.h"
-#include "kernels/gemm/micro.h"
+#include "kernels/base/vector_math.h"
+#include "kernels/conv/micro.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {

@@ -1,14 +1,14 @@
 // One description for an axis of both kinds of convolution. The outputs of a transposed one fall
 // into `stride` phases, each of which is a plain convolution by some of the taps.
-#ifndef TENSORD_KERNELS_GEMM_PHASE_H_
-#define TENSORD_KERNELS_GEMM_PHASE_H_
+#ifndef TENSORD_KERNELS_CONV_PHASE_H_
+#define TENSORD_KERNELS_CONV_PHASE_H_
 
 #include <algorithm>
 #include <cstdint>
 #include <numeric>
 
 #include "core/arithmetic.h"
-#include "kernels/gemm/problem.h"
+#include "kernels/conv/problem.h"
 
 namespace tensord::gemm {
 
@@ -79,4 +79,4 @@ struct Phase {
 
 }  // namespace tensord::gemm
 
-#endif  // TENSORD_KERNELS_GEMM_PHASE_H_
+#endif  // TENSORD_KERNELS_CONV_PHASE_H_

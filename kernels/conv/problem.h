@@ -3,14 +3,14 @@
 // The inputs of all three operators are: 0 the data, 1 the weights, then optionally 2 the bias and
 // 3 the residual. All have one type, but in the products of wide.h. Offsets and strides are in
 // bytes, and an axis of extent 1 has stride 0.
-#ifndef TENSORD_KERNELS_GEMM_PROBLEM_H_
-#define TENSORD_KERNELS_GEMM_PROBLEM_H_
+#ifndef TENSORD_KERNELS_CONV_PROBLEM_H_
+#define TENSORD_KERNELS_CONV_PROBLEM_H_
 
 #include <cstdint>
 #include <limits>
 #include <vector>
 
-#include "kernels/operator.h"
+#include "kernels/base/operator.h"
 
 namespace tensord::gemm {
 
@@ -126,4 +126,4 @@ MatMulProblem MatMulOf(const Call& call);
 
 }  // namespace tensord::gemm
 
-#endif  // TENSORD_KERNELS_GEMM_PROBLEM_H_
+#endif  // TENSORD_KERNELS_CONV_PROBLEM_H_

@@ -1,4 +1,4 @@
-#include "kernels/gemm/recorded_job.h"
+#include "kernels/conv/recorded_job.h"
 
 #if TENSORD_XNNPACK
 

@@ -2,14 +2,14 @@
 //
 // XNNPACK imports pthreadpool's functions dynamically. recorded_job.cc defines those that its
 // convolutions call, and the program's own definitions come first.
-#ifndef TENSORD_KERNELS_GEMM_RECORDED_JOB_H_
-#define TENSORD_KERNELS_GEMM_RECORDED_JOB_H_
+#ifndef TENSORD_KERNELS_CONV_RECORDED_JOB_H_
+#define TENSORD_KERNELS_CONV_RECORDED_JOB_H_
 
 #include <cstdint>
 #include <functional>
 #include <optional>
 
-#include "kernels/gemm/blocking.h"
+#include "kernels/conv/blocking.h"
 
 namespace tensord::gemm {
 
@@ -30,4 +30,4 @@ std::optional<RecordedJob> RecordJob(const std::function<void()>& submit);
 
 }  // namespace tensord::gemm
 
-#endif  // TENSORD_KERNELS_GEMM_RECORDED_JOB_H_
+#endif  // TENSORD_KERNELS_CONV_RECORDED_JOB_H_

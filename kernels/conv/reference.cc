@@ -1,9 +1,9 @@
-#include "kernels/gemm/reference.h"
+#include "kernels/conv/reference.h"
 
 #include <algorithm>
 
 #include "core/element.h"
-#include "kernels/gemm/epilogue.h"
+#include "kernels/conv/epilogue.h"
 
 namespace tensord::gemm {
 namespace {

@@ -1,9 +1,9 @@
 // The definitions of conv, conv_transpose and matmul, summed in f64.
-#ifndef TENSORD_KERNELS_GEMM_REFERENCE_H_
-#define TENSORD_KERNELS_GEMM_REFERENCE_H_
+#ifndef TENSORD_KERNELS_CONV_REFERENCE_H_
+#define TENSORD_KERNELS_CONV_REFERENCE_H_
 
-#include "kernels/cpu/plan.h"
-#include "kernels/gemm/problem.h"
+#include "kernels/base/cpu_plan.h"
+#include "kernels/conv/problem.h"
 
 namespace tensord::gemm {
 
@@ -16,4 +16,4 @@ CpuPlan PlanReference(const MatMulProblem& problem);
 
 }  // namespace tensord::gemm
 
-#endif  // TENSORD_KERNELS_GEMM_REFERENCE_H_
+#endif  // TENSORD_KERNELS_CONV_REFERENCE_H_

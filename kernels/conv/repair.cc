@@ -1,11 +1,11 @@
-#include "kernels/gemm/repair.h"
+#include "kernels/conv/repair.h"
 
 #include <cmath>
 #include <limits>
 
 #include "core/element.h"
-#include "kernels/gemm/epilogue.h"
-#include "kernels/gemm/reference.h"
+#include "kernels/conv/epilogue.h"
+#include "kernels/conv/reference.h"
 
 namespace tensord::gemm {
 namespace {

@@ -3,15 +3,15 @@
 //
 // It reads the call's own inputs, the weights too and not what was packed from them. So it takes a
 // problem as ConvOf gives it, and not one whose strides describe copies.
-#ifndef TENSORD_KERNELS_GEMM_REPAIR_H_
-#define TENSORD_KERNELS_GEMM_REPAIR_H_
+#ifndef TENSORD_KERNELS_CONV_REPAIR_H_
+#define TENSORD_KERNELS_CONV_REPAIR_H_
 
 #include <cstddef>
 #include <cstdint>
 #include <vector>
 
-#include "kernels/gemm/blocking.h"
-#include "kernels/gemm/problem.h"
+#include "kernels/conv/blocking.h"
+#include "kernels/conv/problem.h"
 
 namespace tensord::gemm {
 
@@ -53,4 +53,4 @@ class Repair {
 
 }  // namespace tensord::gemm
 
-#endif  // TENSORD_KERNELS_GEMM_REPAIR_H_
+#endif  // TENSORD_KERNELS_CONV_REPAIR_H_

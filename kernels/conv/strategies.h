@@ -2,12 +2,12 @@
 //
 // Each needs kSimdIsa, and tensors of 1 to kMaxElements elements. One that returns nothing does not
 // serve the problem, or does not expect to gain on it.
-#ifndef TENSORD_KERNELS_GEMM_STRATEGIES_H_
-#define TENSORD_KERNELS_GEMM_STRATEGIES_H_
+#ifndef TENSORD_KERNELS_CONV_STRATEGIES_H_
+#define TENSORD_KERNELS_CONV_STRATEGIES_H_
 
 #include <optional>
 
-#include "kernels/gemm/problem.h"
+#include "kernels/conv/problem.h"
 
 namespace tensord::gemm {
 
@@ -30,4 +30,4 @@ std::optional<CpuPlan> PlanWinograd(const Call& call, const ConvProblem& problem
 
 }  // namespace tensord::gemm
 
-#endif  // TENSORD_KERNELS_GEMM_STRATEGIES_H_
+#endif  // TENSORD_KERNELS_CONV_STRATEGIES_H_

@@ -1,12 +1,12 @@
 // matmul of f64, integers, bool and mixed types. Values are widened as they are read: to f64 where
 // the result is a float (on OpenCL, to f32 unless it is f64), and else to integers, whose sums
 // wrap.
-#ifndef TENSORD_KERNELS_GEMM_WIDE_H_
-#define TENSORD_KERNELS_GEMM_WIDE_H_
+#ifndef TENSORD_KERNELS_CONV_WIDE_H_
+#define TENSORD_KERNELS_CONV_WIDE_H_
 
 #include <cstdint>
 
-#include "kernels/operator.h"
+#include "kernels/base/operator.h"
 
 namespace tensord::gemm {
 
@@ -25,4 +25,4 @@ void MultiplyWide(const Wide* a, const Wide* b, int64_t rows, int64_t depth, int
 
 }  // namespace tensord::gemm
 
-#endif  // TENSORD_KERNELS_GEMM_WIDE_H_
+#endif  // TENSORD_KERNELS_CONV_WIDE_H_

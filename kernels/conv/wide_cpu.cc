@@ -3,9 +3,9 @@
 #include "absl/strings/str_format.h"
 #include "core/arithmetic.h"
 #include "core/element.h"
-#include "kernels/gemm/epilogue.h"
-#include "kernels/gemm/wide.h"
-#include "kernels/widening/widening.h"
+#include "kernels/base/widening.h"
+#include "kernels/conv/epilogue.h"
+#include "kernels/conv/wide.h"
 
 namespace tensord::gemm {
 namespace {

@@ -2,16 +2,16 @@
 
 #include "absl/strings/str_format.h"
 #include "core/arithmetic.h"
-#include "kernels/gemm/epilogue.h"
-#include "kernels/gemm/gpu_launch.h"
-#include "kernels/gemm/wide.h"
-#include "kernels/widening/widening.h"
+#include "kernels/base/widening.h"
+#include "kernels/conv/epilogue.h"
+#include "kernels/conv/gpu_launch.h"
+#include "kernels/conv/wide.h"
 
 namespace tensord::gemm {
 namespace {
 
 constexpr std::string_view kSource =
-#include "kernels/gemm/wide.cl.inc"
+#include "kernels/conv/wide.cl.inc"
     ;
 
 // As in wide.cl.

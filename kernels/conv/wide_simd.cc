@@ -1,8 +1,8 @@
 // These are the compiler's own vectors, since Highway 1.0.3 cannot multiply 64-bit integers.
 #include <cstring>
 
-#include "kernels/cpu/simd.h"
-#include "kernels/gemm/wide.h"
+#include "kernels/base/simd.h"
+#include "kernels/conv/wide.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {

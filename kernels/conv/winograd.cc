@@ -12,11 +12,11 @@
 #include "core/arithmetic.h"
 #include "core/element.h"
 #include "core/signature.h"
-#include "kernels/gemm/blocking.h"
-#include "kernels/gemm/images.h"
-#include "kernels/gemm/repair.h"
-#include "kernels/gemm/strategies.h"
-#include "kernels/preemption.h"
+#include "kernels/base/preemption.h"
+#include "kernels/conv/blocking.h"
+#include "kernels/conv/images.h"
+#include "kernels/conv/repair.h"
+#include "kernels/conv/strategies.h"
 
 namespace tensord::gemm {
 namespace {

@@ -1,6 +1,6 @@
 // Winograd's transforms of data, at the points 0, 1, -1, (2, -2,) and infinity.
-#include "kernels/cpu/vector_math.h"
-#include "kernels/gemm/micro.h"
+#include "kernels/base/vector_math.h"
+#include "kernels/conv/micro.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {

@@ -2,7 +2,7 @@
 // no addresses and serve many runs at once. So the operator is set up while planning, with made-up
 // addresses, and its job is recorded instead of run. Each window runs its part of that job on a
 // copy of the job's context, in which the addresses are this run's.
-#include "kernels/gemm/xnnpack.h"
+#include "kernels/conv/xnnpack.h"
 
 #if TENSORD_XNNPACK
 
@@ -16,13 +16,13 @@
 #include "core/element.h"
 #include "core/errors.h"
 #include "core/signature.h"
-#include "kernels/cpu/float_flags.h"
-#include "kernels/gemm/blocking.h"
-#include "kernels/gemm/epilogue.h"
-#include "kernels/gemm/images.h"
-#include "kernels/gemm/recorded_job.h"
-#include "kernels/gemm/repair.h"
-#include "kernels/gemm/strategies.h"
+#include "kernels/base/float_flags.h"
+#include "kernels/conv/blocking.h"
+#include "kernels/conv/epilogue.h"
+#include "kernels/conv/images.h"
+#include "kernels/conv/recorded_job.h"
+#include "kernels/conv/repair.h"
+#include "kernels/conv/strategies.h"
 
 namespace tensord::gemm {
 namespace {

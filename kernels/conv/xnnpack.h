@@ -1,11 +1,11 @@
 // XNNPACK's convolution, as windows on the daemon's own threads. No other file knows its API.
-#ifndef TENSORD_KERNELS_GEMM_XNNPACK_H_
-#define TENSORD_KERNELS_GEMM_XNNPACK_H_
+#ifndef TENSORD_KERNELS_CONV_XNNPACK_H_
+#define TENSORD_KERNELS_CONV_XNNPACK_H_
 
 #include <optional>
 #include <string_view>
 
-#include "kernels/gemm/problem.h"
+#include "kernels/conv/problem.h"
 
 namespace tensord::gemm {
 
@@ -19,4 +19,4 @@ std::optional<CpuPlan> PlanXnnpack(const Call& call, const ConvProblem& problem,
 
 }  // namespace tensord::gemm
 
-#endif  // TENSORD_KERNELS_GEMM_XNNPACK_H_
+#endif  // TENSORD_KERNELS_CONV_XNNPACK_H_

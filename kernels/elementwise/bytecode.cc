@@ -1,4 +1,4 @@
-#include "kernels/formula/routine.h"
+#include "kernels/elementwise/bytecode.h"
 
 #include <algorithm>
 

@@ -1,13 +1,13 @@
 // A formula as a list of calls of micro-kernels.
-#ifndef TENSORD_KERNELS_FORMULA_ROUTINE_H_
-#define TENSORD_KERNELS_FORMULA_ROUTINE_H_
+#ifndef TENSORD_KERNELS_ELEMENTWISE_BYTECODE_H_
+#define TENSORD_KERNELS_ELEMENTWISE_BYTECODE_H_
 
 #include <array>
 #include <cstddef>
 #include <vector>
 
-#include "kernels/formula/micro_kernels.h"
-#include "kernels/formula/nest.h"
+#include "kernels/elementwise/loop_nest.h"
+#include "kernels/elementwise/micro_kernels.h"
 
 namespace tensord::formula {
 
@@ -50,4 +50,4 @@ class Routine {
 
 }  // namespace tensord::formula
 
-#endif  // TENSORD_KERNELS_FORMULA_ROUTINE_H_
+#endif  // TENSORD_KERNELS_ELEMENTWISE_BYTECODE_H_

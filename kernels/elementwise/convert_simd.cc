@@ -3,9 +3,9 @@
 #include <cstring>
 
 #include "core/element.h"
-#include "kernels/cpu/simd.h"
-#include "kernels/formula/micro_kernels.h"
-#include "kernels/formula/scalar.h"
+#include "kernels/base/simd.h"
+#include "kernels/elementwise/micro_kernels.h"
+#include "kernels/elementwise/scalar.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::formula {

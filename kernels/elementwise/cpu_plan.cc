@@ -8,9 +8,9 @@
 
 #include "absl/strings/str_format.h"
 #include "core/arithmetic.h"
-#include "kernels/cpu/move.h"
-#include "kernels/formula/plans.h"
-#include "kernels/formula/routine.h"
+#include "kernels/base/move.h"
+#include "kernels/elementwise/bytecode.h"
+#include "kernels/elementwise/plans.h"
 
 namespace tensord::formula {
 namespace {

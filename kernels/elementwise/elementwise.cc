@@ -1,15 +1,15 @@
-// The element-wise operators: descriptions, shape rules and formulas. kernels/formula/ has the
+// The element-wise operators: descriptions, shape rules and formulas. kernels/elementwise/ has the
 // reference and the kernels, which they share.
-#include "kernels/ops/elementwise/elementwise.h"
+#include "kernels/elementwise/elementwise.h"
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 
 #include "core/errors.h"
-#include "kernels/formula/plans.h"
-#include "kernels/ops/elementwise/typing.h"
-#include "kernels/promotion.h"
+#include "kernels/base/promotion.h"
+#include "kernels/elementwise/plans.h"
+#include "kernels/elementwise/typing.h"
 
 namespace tensord::ops::elementwise {
 namespace {

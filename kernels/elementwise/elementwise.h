@@ -1,12 +1,12 @@
 // The element-wise operators, each defined by a formula.
-#ifndef TENSORD_KERNELS_OPS_ELEMENTWISE_ELEMENTWISE_H_
-#define TENSORD_KERNELS_OPS_ELEMENTWISE_ELEMENTWISE_H_
+#ifndef TENSORD_KERNELS_ELEMENTWISE_ELEMENTWISE_H_
+#define TENSORD_KERNELS_ELEMENTWISE_ELEMENTWISE_H_
 
 #include <functional>
 #include <vector>
 
-#include "kernels/formula/formula.h"
-#include "kernels/operator.h"
+#include "kernels/base/operator.h"
+#include "kernels/elementwise/expr.h"
 
 namespace tensord::ops::elementwise {
 
@@ -23,4 +23,4 @@ std::vector<Function> QuantizationFunctions();
 
 }  // namespace tensord::ops::elementwise
 
-#endif  // TENSORD_KERNELS_OPS_ELEMENTWISE_ELEMENTWISE_H_
+#endif  // TENSORD_KERNELS_ELEMENTWISE_ELEMENTWISE_H_

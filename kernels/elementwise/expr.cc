@@ -1,9 +1,9 @@
-#include "kernels/formula/formula.h"
+#include "kernels/elementwise/expr.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/formula/scalar.h"
+#include "kernels/elementwise/scalar.h"
 
 namespace tensord::formula {
 

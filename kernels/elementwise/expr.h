@@ -1,6 +1,6 @@
 // What an element-wise operator, or a chain of them, computes at each position.
-#ifndef TENSORD_KERNELS_FORMULA_FORMULA_H_
-#define TENSORD_KERNELS_FORMULA_FORMULA_H_
+#ifndef TENSORD_KERNELS_ELEMENTWISE_EXPR_H_
+#define TENSORD_KERNELS_ELEMENTWISE_EXPR_H_
 
 #include <array>
 #include <cstdint>
@@ -96,4 +96,4 @@ struct Settings {
 
 }  // namespace tensord::formula
 
-#endif  // TENSORD_KERNELS_FORMULA_FORMULA_H_
+#endif  // TENSORD_KERNELS_ELEMENTWISE_EXPR_H_

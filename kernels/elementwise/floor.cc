@@ -3,9 +3,9 @@
 #include <cstring>
 
 #include "core/errors.h"
-#include "kernels/cpu/map.h"
-#include "kernels/formula/plans.h"
-#include "kernels/operator.h"
+#include "kernels/base/map.h"
+#include "kernels/base/operator.h"
+#include "kernels/elementwise/plans.h"
 
 namespace tensord::ops::floor {
 
@@ -15,7 +15,7 @@ std::span<const MapKernel> SimdKernels();
 namespace {
 
 constexpr std::string_view kSource =
-#include "kernels/ops/floor/floor.cl.inc"
+#include "kernels/elementwise/floor.cl.inc"
     ;
 
 template <typename T>

@@ -1,5 +1,5 @@
 // floor: the kernel for Arm cores with f16 arithmetic.
-#include "kernels/cpu/map.h"
+#include "kernels/base/map.h"
 
 #if defined(__aarch64__)
 #include <arm_neon.h>

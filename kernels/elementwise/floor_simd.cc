@@ -1,7 +1,7 @@
 // floor: vector kernels and their table.
 #include "hwy/cache_control.h"
-#include "kernels/cpu/map.h"
-#include "kernels/cpu/simd.h"
+#include "kernels/base/map.h"
+#include "kernels/base/simd.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {

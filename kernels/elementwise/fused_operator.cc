@@ -1,7 +1,7 @@
-#include "kernels/formula/chain.h"
+#include "kernels/elementwise/fused_operator.h"
 
 #include "core/errors.h"
-#include "kernels/formula/plans.h"
+#include "kernels/elementwise/plans.h"
 
 namespace tensord::formula {
 namespace {

@@ -1,9 +1,9 @@
 // The step that runs a formula made by fusion.
-#ifndef TENSORD_KERNELS_FORMULA_CHAIN_H_
-#define TENSORD_KERNELS_FORMULA_CHAIN_H_
+#ifndef TENSORD_KERNELS_ELEMENTWISE_FUSED_OPERATOR_H_
+#define TENSORD_KERNELS_ELEMENTWISE_FUSED_OPERATOR_H_
 
-#include "kernels/formula/formula.h"
-#include "kernels/operator.h"
+#include "kernels/base/operator.h"
+#include "kernels/elementwise/expr.h"
 
 namespace tensord::formula {
 
@@ -15,4 +15,4 @@ Attributes ChainAttributes(const Formula& formula, const TensorInfo& output);
 
 }  // namespace tensord::formula
 
-#endif  // TENSORD_KERNELS_FORMULA_CHAIN_H_
+#endif  // TENSORD_KERNELS_ELEMENTWISE_FUSED_OPERATOR_H_

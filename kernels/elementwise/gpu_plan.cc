@@ -4,8 +4,8 @@
 #include "absl/strings/str_format.h"
 #include "core/arithmetic.h"
 #include "core/errors.h"
-#include "kernels/formula/nest.h"
-#include "kernels/formula/plans.h"
+#include "kernels/elementwise/loop_nest.h"
+#include "kernels/elementwise/plans.h"
 
 namespace tensord::formula {
 namespace {
@@ -15,19 +15,19 @@ namespace {
 constexpr std::string_view kCodes = "enum {" TENSORD_EXPAND_AND_QUOTE(TENSORD_FORMULA_CODES) "};\n";
 
 constexpr std::string_view kFunctions =
-#include "kernels/formula/functions.cl.inc"
+#include "kernels/elementwise/functions.cl.inc"
     ;
 constexpr std::string_view kWide =
-#include "kernels/opencl/wide.cl.inc"
+#include "kernels/base/wide.cl.inc"
     ;
 constexpr std::string_view kWideMath =
-#include "kernels/formula/wide_math.cl.inc"
+#include "kernels/elementwise/wide_math.cl.inc"
     ;
 constexpr std::string_view kDoubles =
-#include "kernels/formula/doubles.cl.inc"
+#include "kernels/elementwise/doubles.cl.inc"
     ;
 constexpr std::string_view kInterpreter =
-#include "kernels/formula/interpreter.cl.inc"
+#include "kernels/elementwise/interpreter.cl.inc"
     ;
 
 constexpr int64_t kValuesPerItem = 4;

@@ -1,4 +1,4 @@
-#include "kernels/formula/nest.h"
+#include "kernels/elementwise/loop_nest.h"
 
 #include <algorithm>
 

@@ -1,14 +1,14 @@
 // The loops over a formula's output and its broadcast inputs, which may be more than a Window
 // holds.
-#ifndef TENSORD_KERNELS_FORMULA_NEST_H_
-#define TENSORD_KERNELS_FORMULA_NEST_H_
+#ifndef TENSORD_KERNELS_ELEMENTWISE_LOOP_NEST_H_
+#define TENSORD_KERNELS_ELEMENTWISE_LOOP_NEST_H_
 
 #include <array>
 #include <cstdint>
 #include <vector>
 
-#include "kernels/formula/formula.h"
-#include "kernels/operator.h"
+#include "kernels/base/operator.h"
+#include "kernels/elementwise/expr.h"
 
 namespace tensord::formula {
 
@@ -37,4 +37,4 @@ struct Nest {
 
 }  // namespace tensord::formula
 
-#endif  // TENSORD_KERNELS_FORMULA_NEST_H_
+#endif  // TENSORD_KERNELS_ELEMENTWISE_LOOP_NEST_H_

@@ -1,12 +1,12 @@
 // The loops from which a formula is put together on the CPU. All need kSimdIsa to run, but not to
 // be looked up.
-#ifndef TENSORD_KERNELS_FORMULA_MICRO_KERNELS_H_
-#define TENSORD_KERNELS_FORMULA_MICRO_KERNELS_H_
+#ifndef TENSORD_KERNELS_ELEMENTWISE_MICRO_KERNELS_H_
+#define TENSORD_KERNELS_ELEMENTWISE_MICRO_KERNELS_H_
 
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/formula/formula.h"
+#include "kernels/elementwise/expr.h"
 
 namespace tensord::formula {
 
@@ -33,4 +33,4 @@ MicroKernel NarrowKernel(DType dtype);
 
 }  // namespace tensord::formula
 
-#endif  // TENSORD_KERNELS_FORMULA_MICRO_KERNELS_H_
+#endif  // TENSORD_KERNELS_ELEMENTWISE_MICRO_KERNELS_H_

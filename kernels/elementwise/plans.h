@@ -1,12 +1,12 @@
 // Plans for a formula that Fits, and that has one term for each of the call's inputs. The output
 // may be exactly one of the inputs. `name` goes into the kernel's name.
-#ifndef TENSORD_KERNELS_FORMULA_PLANS_H_
-#define TENSORD_KERNELS_FORMULA_PLANS_H_
+#ifndef TENSORD_KERNELS_ELEMENTWISE_PLANS_H_
+#define TENSORD_KERNELS_ELEMENTWISE_PLANS_H_
 
 #include <string_view>
 
-#include "kernels/formula/formula.h"
-#include "kernels/operator.h"
+#include "kernels/base/operator.h"
+#include "kernels/elementwise/expr.h"
 
 namespace tensord::formula {
 
@@ -22,4 +22,4 @@ StatusOr<GpuPlan> PlanGpu(std::string_view name, const Formula& formula, const C
 
 }  // namespace tensord::formula
 
-#endif  // TENSORD_KERNELS_FORMULA_PLANS_H_
+#endif  // TENSORD_KERNELS_ELEMENTWISE_PLANS_H_

@@ -1,6 +1,6 @@
 // quantize and dequantize: descriptions, shape rules and formulas.
 #include "core/errors.h"
-#include "kernels/ops/elementwise/elementwise.h"
+#include "kernels/elementwise/elementwise.h"
 
 namespace tensord::ops::elementwise {
 namespace {

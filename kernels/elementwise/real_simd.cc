@@ -1,9 +1,9 @@
 // The micro-kernels on f32 lanes.
 #include <utility>
 
-#include "kernels/cpu/vector_math.h"
-#include "kernels/formula/micro_kernels.h"
-#include "kernels/formula/scalar.h"
+#include "kernels/base/vector_math.h"
+#include "kernels/elementwise/micro_kernels.h"
+#include "kernels/elementwise/scalar.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {

@@ -1,9 +1,9 @@
 #include <cstring>
 
 #include "absl/strings/str_format.h"
-#include "kernels/formula/nest.h"
-#include "kernels/formula/plans.h"
-#include "kernels/formula/scalar.h"
+#include "kernels/elementwise/loop_nest.h"
+#include "kernels/elementwise/plans.h"
+#include "kernels/elementwise/scalar.h"
 
 namespace tensord::formula {
 namespace {

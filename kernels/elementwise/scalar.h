@@ -1,6 +1,6 @@
 // What each code does to one value. No argument has undefined behaviour.
-#ifndef TENSORD_KERNELS_FORMULA_SCALAR_H_
-#define TENSORD_KERNELS_FORMULA_SCALAR_H_
+#ifndef TENSORD_KERNELS_ELEMENTWISE_SCALAR_H_
+#define TENSORD_KERNELS_ELEMENTWISE_SCALAR_H_
 
 #include <algorithm>
 #include <cmath>
@@ -9,7 +9,7 @@
 #include <numbers>
 #include <type_traits>
 
-#include "kernels/formula/formula.h"
+#include "kernels/elementwise/expr.h"
 
 namespace tensord::formula {
 
@@ -172,4 +172,4 @@ inline double GeluByTanh(double a) {
 
 }  // namespace tensord::formula
 
-#endif  // TENSORD_KERNELS_FORMULA_SCALAR_H_
+#endif  // TENSORD_KERNELS_ELEMENTWISE_SCALAR_H_

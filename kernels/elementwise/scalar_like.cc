@@ -11,8 +11,8 @@
 #include "core/element.h"
 #include "core/errors.h"
 #include "core/text.h"
-#include "kernels/operator.h"
-#include "kernels/promotion.h"
+#include "kernels/base/operator.h"
+#include "kernels/base/promotion.h"
 
 namespace tensord::ops::scalar_like {
 namespace {

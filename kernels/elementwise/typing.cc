@@ -1,9 +1,9 @@
-#include "kernels/ops/elementwise/typing.h"
+#include "kernels/elementwise/typing.h"
 
 #include <algorithm>
 
 #include "core/errors.h"
-#include "kernels/promotion.h"
+#include "kernels/base/promotion.h"
 
 namespace tensord::ops::elementwise {
 namespace {

@@ -1,10 +1,10 @@
 // The types in which element-wise operators compute and answer, as NumPy's functions do.
-#ifndef TENSORD_KERNELS_OPS_ELEMENTWISE_TYPING_H_
-#define TENSORD_KERNELS_OPS_ELEMENTWISE_TYPING_H_
+#ifndef TENSORD_KERNELS_ELEMENTWISE_TYPING_H_
+#define TENSORD_KERNELS_ELEMENTWISE_TYPING_H_
 
 #include <vector>
 
-#include "kernels/operator.h"
+#include "kernels/base/operator.h"
 
 namespace tensord::ops::elementwise {
 
@@ -42,4 +42,4 @@ StatusOr<Types> ChooseTypes(Typing typing, const Call& call);
 
 }  // namespace tensord::ops::elementwise
 
-#endif  // TENSORD_KERNELS_OPS_ELEMENTWISE_TYPING_H_
+#endif  // TENSORD_KERNELS_ELEMENTWISE_TYPING_H_

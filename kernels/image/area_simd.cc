@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "core/arithmetic.h"
-#include "kernels/cpu/simd.h"
+#include "kernels/base/simd.h"
 #include "kernels/image/job.h"
 
 namespace tensord::image {

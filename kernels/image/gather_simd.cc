@@ -2,7 +2,7 @@
 #include <cstring>
 
 #include "core/arithmetic.h"
-#include "kernels/cpu/simd.h"
+#include "kernels/base/simd.h"
 #include "kernels/image/gather.h"
 
 HWY_BEFORE_NAMESPACE();

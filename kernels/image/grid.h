@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "core/dtype.h"
-#include "kernels/cpu/plan.h"
+#include "kernels/base/cpu_plan.h"
+#include "kernels/base/weights.h"
 #include "kernels/image/axis.h"
 #include "kernels/image/nearest.h"
-#include "kernels/weights.h"
 
 namespace tensord::image {
 

@@ -7,7 +7,7 @@
 
 #include "core/arithmetic.h"
 #include "core/signature.h"
-#include "kernels/cpu/simd.h"
+#include "kernels/base/simd.h"
 #include "kernels/image/gather.h"
 #include "kernels/image/grid.h"
 

@@ -1,7 +1,7 @@
 // The image operators: descriptions and shape rules. All but crop are jobs of kernels/image.
 #include "core/errors.h"
 #include "kernels/image/steps.h"
-#include "kernels/registry.h"
+#include "kernels/shape/copy.h"
 
 namespace tensord::ops::image {
 namespace {
@@ -86,12 +86,12 @@ Operator CropOperator(OperatorDescription description) {
           .plan_cpu =
               [](const Call& call, IsaSet isa) {
                 const TensorInfo view = CropView(call);
-                return (*FindOperator("copy"))->plan_cpu({{}, {&view, 1}, call.outputs}, isa);
+                return reshape::CopyOperator().plan_cpu({{}, {&view, 1}, call.outputs}, isa);
               },
           .plan_gpu =
               [](const Call& call, const GpuLimits& limits) {
                 const TensorInfo view = CropView(call);
-                return (*FindOperator("copy"))->plan_gpu({{}, {&view, 1}, call.outputs}, limits);
+                return reshape::CopyOperator().plan_gpu({{}, {&view, 1}, call.outputs}, limits);
               },
           .view = [](const Call& call, int) { return std::optional(CropView(call)); }};
 }

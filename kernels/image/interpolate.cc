@@ -9,10 +9,10 @@
 #include "core/element.h"
 #include "core/errors.h"
 #include "core/signature.h"
-#include "kernels/call.h"
-#include "kernels/geometry.h"
+#include "kernels/base/geometry.h"
+#include "kernels/base/operator.h"
+#include "kernels/base/validation.h"
 #include "kernels/image/grid.h"
-#include "kernels/operator.h"
 
 namespace tensord::ops::interpolate {
 namespace {
@@ -23,7 +23,7 @@ using image::Grid;
 using image::Rounding;
 
 constexpr std::string_view kSource =
-#include "kernels/ops/interpolate/interpolate.cl.inc"
+#include "kernels/image/interpolate.cl.inc"
     ;
 
 // With these two, positions fit in 64 bits.

@@ -9,9 +9,9 @@
 #include <span>
 #include <string_view>
 
+#include "kernels/base/operator.h"
 #include "kernels/image/axis.h"
 #include "kernels/image/picture.h"
-#include "kernels/operator.h"
 
 namespace tensord::image {
 

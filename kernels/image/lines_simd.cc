@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "kernels/cpu/simd.h"
+#include "kernels/base/simd.h"
 #include "kernels/image/lines.h"
 
 HWY_BEFORE_NAMESPACE();

@@ -1,13 +1,13 @@
 // The vector loops of normalization, over blocks of a few groups.
-#ifndef TENSORD_KERNELS_NORMALIZATION_BLOCK_KERNEL_H_
-#define TENSORD_KERNELS_NORMALIZATION_BLOCK_KERNEL_H_
+#ifndef TENSORD_KERNELS_NORM_BLOCK_KERNEL_H_
+#define TENSORD_KERNELS_NORM_BLOCK_KERNEL_H_
 
 #include <cstddef>
 #include <cstdint>
 #include <span>
 
 #include "core/dtype.h"
-#include "kernels/cpu/isa.h"
+#include "kernels/base/isa.h"
 
 namespace tensord {
 
@@ -66,4 +66,4 @@ bool InvertDeviations(float* spreads, int64_t count, float terms, float epsilon)
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_NORMALIZATION_BLOCK_KERNEL_H_
+#endif  // TENSORD_KERNELS_NORM_BLOCK_KERNEL_H_

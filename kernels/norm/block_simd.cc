@@ -1,8 +1,8 @@
 #include <cstring>
 #include <limits>
 
-#include "kernels/cpu/vector_math.h"
-#include "kernels/normalization/block_kernel.h"
+#include "kernels/base/vector_math.h"
+#include "kernels/norm/block_kernel.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {

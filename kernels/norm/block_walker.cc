@@ -1,4 +1,4 @@
-#include "kernels/normalization/block_walker.h"
+#include "kernels/norm/block_walker.h"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "core/arithmetic.h"
-#include "kernels/cpu/move.h"
+#include "kernels/base/move.h"
 
 namespace tensord {
 namespace {

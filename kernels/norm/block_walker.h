@@ -1,12 +1,12 @@
 // Presents groups of any strides to the vector loops, as blocks.
-#ifndef TENSORD_KERNELS_NORMALIZATION_BLOCK_WALKER_H_
-#define TENSORD_KERNELS_NORMALIZATION_BLOCK_WALKER_H_
+#ifndef TENSORD_KERNELS_NORM_BLOCK_WALKER_H_
+#define TENSORD_KERNELS_NORM_BLOCK_WALKER_H_
 
 #include <cstdint>
 
 #include "absl/functional/function_ref.h"
-#include "kernels/normalization/block_kernel.h"
-#include "kernels/normalization/normalization.h"
+#include "kernels/norm/block_kernel.h"
+#include "kernels/norm/normalization.h"
 
 namespace tensord {
 
@@ -57,4 +57,4 @@ class BlockWalker {
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_NORMALIZATION_BLOCK_WALKER_H_
+#endif  // TENSORD_KERNELS_NORM_BLOCK_WALKER_H_

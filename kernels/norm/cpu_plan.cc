@@ -12,8 +12,8 @@
 #include "absl/strings/str_format.h"
 #include "core/arithmetic.h"
 #include "core/element.h"
-#include "kernels/normalization/block_walker.h"
-#include "kernels/normalization/normalization.h"
+#include "kernels/norm/block_walker.h"
+#include "kernels/norm/normalization.h"
 
 namespace tensord {
 namespace {

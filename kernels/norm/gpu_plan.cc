@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_format.h"
 #include "core/arithmetic.h"
-#include "kernels/normalization/normalization.h"
+#include "kernels/norm/normalization.h"
 
 namespace tensord {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 using enum NormalizationLayout::Operand;
 
 constexpr std::string_view kSource =
-#include "kernels/normalization/normalization.cl.inc"
+#include "kernels/norm/normalization.cl.inc"
     ;
 
 constexpr int64_t kTermsPerItem = 8;    // The fewest that are worth a work-item.

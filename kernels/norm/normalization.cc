@@ -1,7 +1,7 @@
-#include "kernels/normalization/normalization.h"
+#include "kernels/norm/normalization.h"
 
 #include "core/arithmetic.h"
-#include "kernels/weights.h"
+#include "kernels/base/weights.h"
 
 namespace tensord {
 namespace {

@@ -1,7 +1,7 @@
 // The operators that rescale each group of values by two statistics of it, in the terms that every
 // backend shares.
-#ifndef TENSORD_KERNELS_NORMALIZATION_NORMALIZATION_H_
-#define TENSORD_KERNELS_NORMALIZATION_NORMALIZATION_H_
+#ifndef TENSORD_KERNELS_NORM_NORMALIZATION_H_
+#define TENSORD_KERNELS_NORM_NORMALIZATION_H_
 
 #include <algorithm>
 #include <cstdint>
@@ -12,7 +12,7 @@
 
 #include "core/tensor_info.h"
 #include "core/window.h"
-#include "kernels/movement/moves.h"
+#include "kernels/base/moves.h"
 
 namespace tensord {
 
@@ -86,4 +86,4 @@ TensorInfo BroadcastOverTerms(const Normalization& normalization, const TensorIn
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_NORMALIZATION_NORMALIZATION_H_
+#endif  // TENSORD_KERNELS_NORM_NORMALIZATION_H_

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "core/errors.h"
-#include "kernels/normalization/normalization.h"
-#include "kernels/operator.h"
+#include "kernels/base/operator.h"
+#include "kernels/norm/normalization.h"
 
 namespace tensord::ops::normalize {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "core/arithmetic.h"
 #include "core/element.h"
-#include "kernels/geometry.h"
-#include "kernels/normalization/normalization.h"
+#include "kernels/base/geometry.h"
+#include "kernels/norm/normalization.h"
 
 namespace tensord {
 namespace {

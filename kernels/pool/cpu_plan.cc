@@ -6,11 +6,11 @@
 
 #include "absl/strings/str_format.h"
 #include "core/element.h"
-#include "kernels/cpu/float_flags.h"
-#include "kernels/cpu/move.h"
-#include "kernels/movement/moves.h"
-#include "kernels/pooling/pooling.h"
-#include "kernels/pooling/tap_kernel.h"
+#include "kernels/base/float_flags.h"
+#include "kernels/base/move.h"
+#include "kernels/base/moves.h"
+#include "kernels/pool/pooling.h"
+#include "kernels/pool/tap_kernel.h"
 
 namespace tensord {
 namespace {

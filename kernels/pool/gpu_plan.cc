@@ -1,12 +1,12 @@
 #include "absl/strings/str_format.h"
-#include "kernels/movement/moves.h"
-#include "kernels/pooling/pooling.h"
+#include "kernels/base/moves.h"
+#include "kernels/pool/pooling.h"
 
 namespace tensord {
 namespace {
 
 constexpr std::string_view kSource =
-#include "kernels/pooling/pooling.cl.inc"
+#include "kernels/pool/pooling.cl.inc"
     ;
 
 // As Params in pooling.cl.

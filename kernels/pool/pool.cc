@@ -2,9 +2,9 @@
 #include <numeric>
 
 #include "core/errors.h"
-#include "kernels/call.h"
-#include "kernels/pooling/pooling.h"
-#include "kernels/registry.h"
+#include "kernels/base/validation.h"
+#include "kernels/pool/pooling.h"
+#include "kernels/reduce/reduce.h"
 
 namespace tensord::ops::pool {
 namespace {
@@ -148,7 +148,7 @@ Operator Local(bool is_max, const char* name, const char* help) {
 // Calls use(op, call) for the reduction that a global pool is.
 template <typename Use>
 auto AsReduction(bool is_max, const Call& call, Use use) {
-  const Operator& op = **FindOperator(is_max ? "max" : "mean");
+  const Operator& op = reduce::ReductionOperator(is_max ? "max" : "mean");
   Ints axes(call.inputs[0].rank() - 2);
   std::iota(axes.begin(), axes.end(), 2);
   const Attributes attributes = *ResolveAttributes(op, {{"axis", axes}, {"keep_dims", true}});

@@ -1,6 +1,6 @@
 // A validated pooling, in the terms that every backend shares.
-#ifndef TENSORD_KERNELS_POOLING_POOLING_H_
-#define TENSORD_KERNELS_POOLING_POOLING_H_
+#ifndef TENSORD_KERNELS_POOL_POOLING_H_
+#define TENSORD_KERNELS_POOL_POOLING_H_
 
 #include <algorithm>
 #include <array>
@@ -8,9 +8,9 @@
 
 #include "core/arithmetic.h"
 #include "core/tensor_info.h"
-#include "kernels/cpu/isa.h"
-#include "kernels/cpu/plan.h"
-#include "kernels/opencl/plan.h"
+#include "kernels/base/cpu_plan.h"
+#include "kernels/base/gpu_plan.h"
+#include "kernels/base/isa.h"
 
 namespace tensord {
 
@@ -68,4 +68,4 @@ GpuPlan PlanGpuPooling(const Pooling& pooling, const TensorInfo& input, const Te
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_POOLING_POOLING_H_
+#endif  // TENSORD_KERNELS_POOL_POOLING_H_

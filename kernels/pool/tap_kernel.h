@@ -1,13 +1,13 @@
 // The vector loops of pooling.
-#ifndef TENSORD_KERNELS_POOLING_TAP_KERNEL_H_
-#define TENSORD_KERNELS_POOLING_TAP_KERNEL_H_
+#ifndef TENSORD_KERNELS_POOL_TAP_KERNEL_H_
+#define TENSORD_KERNELS_POOL_TAP_KERNEL_H_
 
 #include <cstddef>
 #include <cstdint>
 #include <span>
 
 #include "core/dtype.h"
-#include "kernels/cpu/isa.h"
+#include "kernels/base/isa.h"
 
 namespace tensord {
 
@@ -45,4 +45,4 @@ std::span<const TapKernel> TapKernels();
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_POOLING_TAP_KERNEL_H_
+#endif  // TENSORD_KERNELS_POOL_TAP_KERNEL_H_

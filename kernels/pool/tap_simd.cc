@@ -1,7 +1,7 @@
 #include <limits>
 
-#include "kernels/cpu/simd.h"
-#include "kernels/pooling/tap_kernel.h"
+#include "kernels/base/simd.h"
+#include "kernels/pool/tap_kernel.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {

@@ -1,12 +1,12 @@
 // The vector loops that fold across rows: each lane takes one column. fold.h describes F.
-#ifndef TENSORD_KERNELS_REDUCTION_ACROSS_H_
-#define TENSORD_KERNELS_REDUCTION_ACROSS_H_
+#ifndef TENSORD_KERNELS_REDUCE_ACROSS_H_
+#define TENSORD_KERNELS_REDUCE_ACROSS_H_
 
 #include <cstdlib>
 
 #include "core/arithmetic.h"
-#include "kernels/cpu/simd.h"
-#include "kernels/reduction/fold.h"
+#include "kernels/base/simd.h"
+#include "kernels/reduce/reducer.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {
@@ -158,4 +158,4 @@ void Across(const Block& block, const FoldArgs& args, Totals totals) {
 }  // namespace tensord::simd
 HWY_AFTER_NAMESPACE();
 
-#endif  // TENSORD_KERNELS_REDUCTION_ACROSS_H_
+#endif  // TENSORD_KERNELS_REDUCE_ACROSS_H_

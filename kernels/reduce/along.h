@@ -1,9 +1,9 @@
 // The vector loops that fold along rows: one total for each row. fold.h describes F.
-#ifndef TENSORD_KERNELS_REDUCTION_ALONG_H_
-#define TENSORD_KERNELS_REDUCTION_ALONG_H_
+#ifndef TENSORD_KERNELS_REDUCE_ALONG_H_
+#define TENSORD_KERNELS_REDUCE_ALONG_H_
 
-#include "kernels/cpu/simd.h"
-#include "kernels/reduction/fold.h"
+#include "kernels/base/simd.h"
+#include "kernels/reduce/reducer.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {
@@ -155,4 +155,4 @@ void Along(const Block& given, const FoldArgs& args, Totals totals) {
 }  // namespace tensord::simd
 HWY_AFTER_NAMESPACE();
 
-#endif  // TENSORD_KERNELS_REDUCTION_ALONG_H_
+#endif  // TENSORD_KERNELS_REDUCE_ALONG_H_

@@ -1,9 +1,9 @@
 // argmin and argmax: descriptions, shape rule and plans.
 #include "core/errors.h"
-#include "kernels/call.h"
-#include "kernels/operator.h"
-#include "kernels/reduction/cpu_plan.h"
-#include "kernels/reduction/gpu_plan.h"
+#include "kernels/base/operator.h"
+#include "kernels/base/validation.h"
+#include "kernels/reduce/cpu_plan.h"
+#include "kernels/reduce/gpu_plan.h"
 
 namespace tensord::ops::arg {
 
@@ -13,7 +13,7 @@ std::span<const FoldKernel> SimdKernels();
 namespace {
 
 constexpr std::string_view kSource =
-#include "kernels/ops/arg/arg.cl.inc"
+#include "kernels/reduce/arg.cl.inc"
     ;
 
 StatusOr<Axes> AxesOf(const Call& call) {

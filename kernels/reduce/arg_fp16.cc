@@ -1,8 +1,8 @@
 // argmin and argmax, for Arm cores with f16 arithmetic.
-#include "kernels/reduction/fold_kernel.h"
+#include "kernels/reduce/reduce_kernel.h"
 
 #if defined(__aarch64__)
-#include "kernels/ops/arg/arg_fold.h"
+#include "kernels/reduce/arg_reducer.h"
 #endif
 
 namespace tensord::ops::arg {

@@ -1,9 +1,9 @@
 // The fold of argmin and argmax.
-#ifndef TENSORD_KERNELS_OPS_ARG_ARG_FOLD_H_
-#define TENSORD_KERNELS_OPS_ARG_ARG_FOLD_H_
+#ifndef TENSORD_KERNELS_REDUCE_ARG_REDUCER_H_
+#define TENSORD_KERNELS_REDUCE_ARG_REDUCER_H_
 
-#include "kernels/ops/arg/short_rows.h"
-#include "kernels/reduction/extreme.h"
+#include "kernels/reduce/extreme.h"
+#include "kernels/reduce/short_rows.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {
@@ -236,4 +236,4 @@ class ArgFold {
 }  // namespace tensord::simd
 HWY_AFTER_NAMESPACE();
 
-#endif  // TENSORD_KERNELS_OPS_ARG_ARG_FOLD_H_
+#endif  // TENSORD_KERNELS_REDUCE_ARG_REDUCER_H_

@@ -1,7 +1,7 @@
 // argmin and argmax: the table of vector kernels.
 #include <array>
 
-#include "kernels/ops/arg/arg_fold.h"
+#include "kernels/reduce/arg_reducer.h"
 
 namespace tensord::simd {
 namespace {

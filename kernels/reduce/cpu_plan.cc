@@ -1,4 +1,4 @@
-#include "kernels/reduction/cpu_plan.h"
+#include "kernels/reduce/cpu_plan.h"
 
 #include <algorithm>
 #include <cfenv>
@@ -8,8 +8,8 @@
 #include "absl/strings/str_format.h"
 #include "core/arithmetic.h"
 #include "core/element.h"
-#include "kernels/reduction/reference.h"
-#include "kernels/reduction/tile_folder.h"
+#include "kernels/reduce/reference.h"
+#include "kernels/reduce/tile_reducer.h"
 
 namespace tensord {
 namespace {

@@ -1,13 +1,13 @@
-#ifndef TENSORD_KERNELS_REDUCTION_CPU_PLAN_H_
-#define TENSORD_KERNELS_REDUCTION_CPU_PLAN_H_
+#ifndef TENSORD_KERNELS_REDUCE_CPU_PLAN_H_
+#define TENSORD_KERNELS_REDUCE_CPU_PLAN_H_
 
 #include <initializer_list>
 #include <span>
 
-#include "kernels/cpu/isa.h"
-#include "kernels/cpu/plan.h"
-#include "kernels/reduction/fold_kernel.h"
-#include "kernels/reduction/reduction.h"
+#include "kernels/base/cpu_plan.h"
+#include "kernels/base/isa.h"
+#include "kernels/reduce/reduce_kernel.h"
+#include "kernels/reduce/reduction.h"
 
 namespace tensord {
 
@@ -17,4 +17,4 @@ CpuPlan PlanCpuReduction(const Reduction& reduction,
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_REDUCTION_CPU_PLAN_H_
+#endif  // TENSORD_KERNELS_REDUCE_CPU_PLAN_H_

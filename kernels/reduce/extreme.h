@@ -1,10 +1,10 @@
 // The fold of min and max, on which argmin and argmax build too.
-#ifndef TENSORD_KERNELS_REDUCTION_EXTREME_H_
-#define TENSORD_KERNELS_REDUCTION_EXTREME_H_
+#ifndef TENSORD_KERNELS_REDUCE_EXTREME_H_
+#define TENSORD_KERNELS_REDUCE_EXTREME_H_
 
 #include <limits>
 
-#include "kernels/reduction/strategies.h"
+#include "kernels/reduce/strategies.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {
@@ -117,4 +117,4 @@ struct ExtremeFold : PlainTotal<ExtremeFold<O, kGreatest>, typename O::Scalar> {
 }  // namespace tensord::simd
 HWY_AFTER_NAMESPACE();
 
-#endif  // TENSORD_KERNELS_REDUCTION_EXTREME_H_
+#endif  // TENSORD_KERNELS_REDUCE_EXTREME_H_

@@ -1,8 +1,8 @@
 // min and max, for Arm cores with f16 arithmetic.
-#include "kernels/ops/reduce/tables.h"
+#include "kernels/reduce/tables.h"
 
 #if defined(__aarch64__)
-#include "kernels/reduction/extreme.h"
+#include "kernels/reduce/extreme.h"
 
 namespace tensord::simd {
 namespace {

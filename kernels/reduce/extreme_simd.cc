@@ -1,8 +1,8 @@
 // min and max: the table of vector kernels.
 #include <array>
 
-#include "kernels/ops/reduce/tables.h"
-#include "kernels/reduction/extreme.h"
+#include "kernels/reduce/extreme.h"
+#include "kernels/reduce/tables.h"
 
 namespace tensord::simd {
 namespace {

@@ -1,12 +1,12 @@
 // The last step, for an array of totals at a time.
-#ifndef TENSORD_KERNELS_REDUCTION_FINISH_H_
-#define TENSORD_KERNELS_REDUCTION_FINISH_H_
+#ifndef TENSORD_KERNELS_REDUCE_FINISH_H_
+#define TENSORD_KERNELS_REDUCE_FINISH_H_
 
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/reduction/fold_kernel.h"
-#include "kernels/reduction/last_step.h"
+#include "kernels/reduce/last_step.h"
+#include "kernels/reduce/reduce_kernel.h"
 
 namespace tensord {
 
@@ -20,4 +20,4 @@ void FinishSimd(const LastStep& last, TotalsFormat format, Totals totals, int64_
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_REDUCTION_FINISH_H_
+#endif  // TENSORD_KERNELS_REDUCE_FINISH_H_

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "kernels/cpu/simd.h"
-#include "kernels/reduction/finish.h"
+#include "kernels/base/simd.h"
+#include "kernels/reduce/finish.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {

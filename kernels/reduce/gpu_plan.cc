@@ -1,4 +1,4 @@
-#include "kernels/reduction/gpu_plan.h"
+#include "kernels/reduce/gpu_plan.h"
 
 #include <algorithm>
 #include <bit>
@@ -12,13 +12,13 @@ namespace tensord {
 namespace {
 
 constexpr std::string_view kWideSource =
-#include "kernels/opencl/wide.cl.inc"
+#include "kernels/base/wide.cl.inc"
     ;
 constexpr std::string_view kLastStepSource =
-#include "kernels/reduction/last_step.cl.inc"
+#include "kernels/reduce/last_step.cl.inc"
     ;
 constexpr std::string_view kKernelSource =
-#include "kernels/reduction/reduction.cl.inc"
+#include "kernels/reduce/reduction.cl.inc"
     ;
 
 constexpr int64_t kStateBytes = kLocalBytesPerItem;

@@ -1,11 +1,11 @@
-#ifndef TENSORD_KERNELS_REDUCTION_GPU_PLAN_H_
-#define TENSORD_KERNELS_REDUCTION_GPU_PLAN_H_
+#ifndef TENSORD_KERNELS_REDUCE_GPU_PLAN_H_
+#define TENSORD_KERNELS_REDUCE_GPU_PLAN_H_
 
 #include <string_view>
 
 #include "core/status.h"
-#include "kernels/opencl/plan.h"
-#include "kernels/reduction/reduction.h"
+#include "kernels/base/gpu_plan.h"
+#include "kernels/reduce/reduction.h"
 
 namespace tensord {
 
@@ -16,4 +16,4 @@ StatusOr<GpuPlan> PlanGpuReduction(const Reduction& reduction, std::string_view 
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_REDUCTION_GPU_PLAN_H_
+#endif  // TENSORD_KERNELS_REDUCE_GPU_PLAN_H_

@@ -1,4 +1,4 @@
-#include "kernels/reduction/last_step.h"
+#include "kernels/reduce/last_step.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 // The last step of every reduction: from a total to an output element.
-#ifndef TENSORD_KERNELS_REDUCTION_LAST_STEP_H_
-#define TENSORD_KERNELS_REDUCTION_LAST_STEP_H_
+#ifndef TENSORD_KERNELS_REDUCE_LAST_STEP_H_
+#define TENSORD_KERNELS_REDUCE_LAST_STEP_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -48,4 +48,4 @@ struct LastStep {
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_REDUCTION_LAST_STEP_H_
+#endif  // TENSORD_KERNELS_REDUCE_LAST_STEP_H_

@@ -1,6 +1,6 @@
 // prod: vector kernels and their table.
-#include "kernels/ops/reduce/tables.h"
-#include "kernels/reduction/strategies.h"
+#include "kernels/reduce/strategies.h"
+#include "kernels/reduce/tables.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {

@@ -1,14 +1,16 @@
 // sum, mean, prod, sum_square, min and max: descriptions, shape rule and plans.
+#include "kernels/reduce/reduce.h"
+
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
 #include "core/errors.h"
-#include "kernels/call.h"
-#include "kernels/operator.h"
-#include "kernels/ops/reduce/tables.h"
-#include "kernels/promotion.h"
-#include "kernels/reduction/cpu_plan.h"
-#include "kernels/reduction/gpu_plan.h"
+#include "kernels/base/operator.h"
+#include "kernels/base/promotion.h"
+#include "kernels/base/validation.h"
+#include "kernels/reduce/cpu_plan.h"
+#include "kernels/reduce/gpu_plan.h"
+#include "kernels/reduce/tables.h"
 
 namespace tensord::ops::reduce {
 
@@ -18,7 +20,7 @@ std::span<const FoldKernel> WideSumKernels();
 namespace {
 
 constexpr std::string_view kSource =
-#include "kernels/ops/reduce/reduce.cl.inc"
+#include "kernels/reduce/reduce.cl.inc"
     ;
 
 struct Kind {
@@ -188,6 +190,11 @@ std::vector<Operator> Operators() {
                          std::bind_front(PlanCpu, kind), std::bind_front(PlanGpu, kind)});
   }
   return operators;
+}
+
+const Operator& ReductionOperator(std::string_view name) {
+  static const auto* const kAll = new std::vector<Operator>(Operators());
+  return *std::ranges::find(*kAll, name, [](const Operator& op) { return op.description.name; });
 }
 
 }  // namespace tensord::ops::reduce

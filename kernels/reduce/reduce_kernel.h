@@ -1,6 +1,6 @@
 // The micro-kernels of a reduction: one fold on one input type, over a plain matrix.
-#ifndef TENSORD_KERNELS_REDUCTION_FOLD_KERNEL_H_
-#define TENSORD_KERNELS_REDUCTION_FOLD_KERNEL_H_
+#ifndef TENSORD_KERNELS_REDUCE_REDUCE_KERNEL_H_
+#define TENSORD_KERNELS_REDUCE_REDUCE_KERNEL_H_
 
 #include <algorithm>
 #include <cstddef>
@@ -8,8 +8,8 @@
 #include <limits>
 
 #include "core/dtype.h"
-#include "kernels/cpu/isa.h"
-#include "kernels/reduction/reduction.h"
+#include "kernels/base/isa.h"
+#include "kernels/reduce/reduction.h"
 
 namespace tensord {
 
@@ -111,4 +111,4 @@ struct FoldKernel {
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_REDUCTION_FOLD_KERNEL_H_
+#endif  // TENSORD_KERNELS_REDUCE_REDUCE_KERNEL_H_

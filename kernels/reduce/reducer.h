@@ -15,11 +15,11 @@
 //   Combine(acc, acc)       optional: one accumulator for the terms of both
 //   Total, Reduce(accs)     all lanes of kChains accumulators as one total
 //   Join(total, total), Put(total, totals, i)
-#ifndef TENSORD_KERNELS_REDUCTION_FOLD_H_
-#define TENSORD_KERNELS_REDUCTION_FOLD_H_
+#ifndef TENSORD_KERNELS_REDUCE_REDUCER_H_
+#define TENSORD_KERNELS_REDUCE_REDUCER_H_
 
-#include "kernels/cpu/simd.h"
-#include "kernels/reduction/fold_kernel.h"
+#include "kernels/base/simd.h"
+#include "kernels/reduce/reduce_kernel.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {
@@ -92,4 +92,4 @@ HWY_INLINE auto CombineAll(const V (&acc)[kChains]) {
 }  // namespace tensord::simd
 HWY_AFTER_NAMESPACE();
 
-#endif  // TENSORD_KERNELS_REDUCTION_FOLD_H_
+#endif  // TENSORD_KERNELS_REDUCE_REDUCER_H_

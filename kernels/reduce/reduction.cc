@@ -1,10 +1,10 @@
-#include "kernels/reduction/reduction.h"
+#include "kernels/reduce/reduction.h"
 
 #include <cstring>
 #include <limits>
 
 #include "core/errors.h"
-#include "kernels/geometry.h"
+#include "kernels/base/geometry.h"
 
 namespace tensord {
 namespace {

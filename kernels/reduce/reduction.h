@@ -1,6 +1,6 @@
 // A validated reduction, in the terms that every backend shares.
-#ifndef TENSORD_KERNELS_REDUCTION_REDUCTION_H_
-#define TENSORD_KERNELS_REDUCTION_REDUCTION_H_
+#ifndef TENSORD_KERNELS_REDUCE_REDUCTION_H_
+#define TENSORD_KERNELS_REDUCE_REDUCTION_H_
 
 #include <array>
 #include <bitset>
@@ -10,7 +10,7 @@
 #include "core/status.h"
 #include "core/tensor_info.h"
 #include "core/window.h"
-#include "kernels/reduction/last_step.h"
+#include "kernels/reduce/last_step.h"
 
 namespace tensord {
 
@@ -61,4 +61,4 @@ struct Reduction {
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_REDUCTION_REDUCTION_H_
+#endif  // TENSORD_KERNELS_REDUCE_REDUCTION_H_

@@ -1,4 +1,4 @@
-#include "kernels/reduction/reference.h"
+#include "kernels/reduce/reference.h"
 
 #include <algorithm>
 #include <cstring>

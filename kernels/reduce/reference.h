@@ -1,8 +1,8 @@
-#ifndef TENSORD_KERNELS_REDUCTION_REFERENCE_H_
-#define TENSORD_KERNELS_REDUCTION_REFERENCE_H_
+#ifndef TENSORD_KERNELS_REDUCE_REFERENCE_H_
+#define TENSORD_KERNELS_REDUCE_REFERENCE_H_
 
-#include "kernels/cpu/plan.h"
-#include "kernels/reduction/reduction.h"
+#include "kernels/base/cpu_plan.h"
+#include "kernels/reduce/reduction.h"
 
 namespace tensord {
 
@@ -11,4 +11,4 @@ CpuPlan PlanReferenceReduction(const Reduction& reduction);
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_REDUCTION_REFERENCE_H_
+#endif  // TENSORD_KERNELS_REDUCE_REFERENCE_H_

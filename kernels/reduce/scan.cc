@@ -1,11 +1,11 @@
 // cumsum and cumprod: descriptions and the shape rule.
-#include "kernels/ops/scan/scan.h"
+#include "kernels/reduce/scan.h"
 
 #include "core/arithmetic.h"
 #include "core/errors.h"
-#include "kernels/geometry.h"
-#include "kernels/promotion.h"
-#include "kernels/widening/widening.h"
+#include "kernels/base/geometry.h"
+#include "kernels/base/promotion.h"
+#include "kernels/base/widening.h"
 
 namespace tensord::ops::scan {
 namespace {

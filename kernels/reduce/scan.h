@@ -1,12 +1,12 @@
 // A validated cumsum or cumprod, in the terms that both devices share.
-#ifndef TENSORD_KERNELS_OPS_SCAN_SCAN_H_
-#define TENSORD_KERNELS_OPS_SCAN_SCAN_H_
+#ifndef TENSORD_KERNELS_REDUCE_SCAN_H_
+#define TENSORD_KERNELS_REDUCE_SCAN_H_
 
 #include <optional>
 #include <string>
 
-#include "kernels/movement/moves.h"
-#include "kernels/operator.h"
+#include "kernels/base/moves.h"
+#include "kernels/base/operator.h"
 
 namespace tensord::ops::scan {
 
@@ -34,4 +34,4 @@ StatusOr<GpuPlan> PlanGpu(const Scan& scan, const GpuLimits& limits);
 
 }  // namespace tensord::ops::scan
 
-#endif  // TENSORD_KERNELS_OPS_SCAN_SCAN_H_
+#endif  // TENSORD_KERNELS_REDUCE_SCAN_H_

@@ -6,8 +6,8 @@
 
 #include "core/arithmetic.h"
 #include "core/element.h"
-#include "kernels/ops/scan/scan.h"
-#include "kernels/widening/widening.h"
+#include "kernels/base/widening.h"
+#include "kernels/reduce/scan.h"
 
 namespace tensord::ops::scan {
 namespace {

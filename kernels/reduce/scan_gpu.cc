@@ -2,14 +2,14 @@
 #include <cmath>
 
 #include "core/arithmetic.h"
-#include "kernels/ops/scan/scan.h"
-#include "kernels/widening/widening.h"
+#include "kernels/base/widening.h"
+#include "kernels/reduce/scan.h"
 
 namespace tensord::ops::scan {
 namespace {
 
 constexpr std::string_view kSource =
-#include "kernels/ops/scan/scan.cl.inc"
+#include "kernels/reduce/scan.cl.inc"
     ;
 
 // Shorter chunks would cost more to join than to scan.

@@ -1,8 +1,8 @@
 // argmin and argmax along rows of at most 255 values, with no branch on their content.
-#ifndef TENSORD_KERNELS_OPS_ARG_SHORT_ROWS_H_
-#define TENSORD_KERNELS_OPS_ARG_SHORT_ROWS_H_
+#ifndef TENSORD_KERNELS_REDUCE_SHORT_ROWS_H_
+#define TENSORD_KERNELS_REDUCE_SHORT_ROWS_H_
 
-#include "kernels/reduction/extreme.h"
+#include "kernels/reduce/extreme.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {
@@ -134,4 +134,4 @@ class ShortRowSearch {
 }  // namespace tensord::simd
 HWY_AFTER_NAMESPACE();
 
-#endif  // TENSORD_KERNELS_OPS_ARG_SHORT_ROWS_H_
+#endif  // TENSORD_KERNELS_REDUCE_SHORT_ROWS_H_

@@ -1,9 +1,9 @@
 // Makes a fold, with the loops that all folds share, into a row of a kernel table.
-#ifndef TENSORD_KERNELS_REDUCTION_STRATEGIES_H_
-#define TENSORD_KERNELS_REDUCTION_STRATEGIES_H_
+#ifndef TENSORD_KERNELS_REDUCE_STRATEGIES_H_
+#define TENSORD_KERNELS_REDUCE_STRATEGIES_H_
 
-#include "kernels/reduction/across.h"
-#include "kernels/reduction/along.h"
+#include "kernels/reduce/across.h"
+#include "kernels/reduce/along.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {
@@ -32,4 +32,4 @@ constexpr FoldKernel MakeRow(Fold fold, DType dtype, int wrap_bits = 0, Isa need
 }  // namespace tensord::simd
 HWY_AFTER_NAMESPACE();
 
-#endif  // TENSORD_KERNELS_REDUCTION_STRATEGIES_H_
+#endif  // TENSORD_KERNELS_REDUCE_STRATEGIES_H_

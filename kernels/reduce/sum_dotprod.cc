@@ -1,9 +1,9 @@
 // sum, mean and sum_square of bytes along a row, for Arm cores with the dot product, which takes 16
 // terms in one instruction. It adds neighbours, so it is no help across rows.
-#include "kernels/ops/reduce/tables.h"
+#include "kernels/reduce/tables.h"
 
 #if defined(__aarch64__)
-#include "kernels/ops/reduce/sum_fold.h"
+#include "kernels/reduce/sum_reducer.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {

@@ -1,7 +1,7 @@
 // sum, mean and sum_square with totals no wider than the lanes: where the output wraps, or the
 // terms are few. With few terms, widening a total costs more than making it.
-#include "kernels/ops/reduce/sum_fold.h"
-#include "kernels/ops/reduce/tables.h"
+#include "kernels/reduce/sum_reducer.h"
+#include "kernels/reduce/tables.h"
 
 namespace tensord::simd {
 namespace {

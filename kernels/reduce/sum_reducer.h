@@ -1,8 +1,8 @@
 // The fold of sums and sums of squares.
-#ifndef TENSORD_KERNELS_OPS_REDUCE_SUM_FOLD_H_
-#define TENSORD_KERNELS_OPS_REDUCE_SUM_FOLD_H_
+#ifndef TENSORD_KERNELS_REDUCE_SUM_REDUCER_H_
+#define TENSORD_KERNELS_REDUCE_SUM_REDUCER_H_
 
-#include "kernels/reduction/strategies.h"
+#include "kernels/reduce/strategies.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {
@@ -121,4 +121,4 @@ constexpr FoldKernel SquareRow(DType dtype = kDTypeOf<T>, int wrap_bits = 0) {
 }  // namespace tensord::simd
 HWY_AFTER_NAMESPACE();
 
-#endif  // TENSORD_KERNELS_OPS_REDUCE_SUM_FOLD_H_
+#endif  // TENSORD_KERNELS_REDUCE_SUM_REDUCER_H_

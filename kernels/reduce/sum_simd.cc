@@ -1,6 +1,6 @@
 // sum, mean and sum_square: the table of vector kernels.
-#include "kernels/ops/reduce/sum_fold.h"
-#include "kernels/ops/reduce/tables.h"
+#include "kernels/reduce/sum_reducer.h"
+#include "kernels/reduce/tables.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {

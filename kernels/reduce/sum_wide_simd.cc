@@ -1,5 +1,5 @@
 // sum, mean and sum_square of narrower floats, added in f64.
-#include "kernels/ops/reduce/sum_fold.h"
+#include "kernels/reduce/sum_reducer.h"
 
 namespace tensord::ops::reduce {
 

@@ -1,10 +1,10 @@
 // The vector kernels of the six reductions. Tables for Arm extensions are empty on x86.
-#ifndef TENSORD_KERNELS_OPS_REDUCE_TABLES_H_
-#define TENSORD_KERNELS_OPS_REDUCE_TABLES_H_
+#ifndef TENSORD_KERNELS_REDUCE_TABLES_H_
+#define TENSORD_KERNELS_REDUCE_TABLES_H_
 
 #include <span>
 
-#include "kernels/reduction/fold_kernel.h"
+#include "kernels/reduce/reduce_kernel.h"
 
 namespace tensord::ops::reduce {
 
@@ -17,4 +17,4 @@ std::span<const FoldKernel> ExtremeKernels();
 
 }  // namespace tensord::ops::reduce
 
-#endif  // TENSORD_KERNELS_OPS_REDUCE_TABLES_H_
+#endif  // TENSORD_KERNELS_REDUCE_TABLES_H_

@@ -1,12 +1,12 @@
-#include "kernels/reduction/tile_folder.h"
+#include "kernels/reduce/tile_reducer.h"
 
 #include <algorithm>
 #include <cstring>
 #include <numeric>
 
 #include "core/arithmetic.h"
-#include "kernels/cpu/move.h"
-#include "kernels/reduction/finish.h"
+#include "kernels/base/move.h"
+#include "kernels/reduce/finish.h"
 
 namespace tensord {
 namespace {

@@ -1,14 +1,14 @@
 // Folds the terms of a tile of outputs, in any layout, by calls to a FoldKernel.
-#ifndef TENSORD_KERNELS_REDUCTION_TILE_FOLDER_H_
-#define TENSORD_KERNELS_REDUCTION_TILE_FOLDER_H_
+#ifndef TENSORD_KERNELS_REDUCE_TILE_REDUCER_H_
+#define TENSORD_KERNELS_REDUCE_TILE_REDUCER_H_
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
 
 #include "core/window.h"
-#include "kernels/reduction/fold_kernel.h"
-#include "kernels/reduction/reduction.h"
+#include "kernels/reduce/reduce_kernel.h"
+#include "kernels/reduce/reduction.h"
 
 namespace tensord {
 
@@ -81,4 +81,4 @@ class TileFolder {
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_REDUCTION_TILE_FOLDER_H_
+#endif  // TENSORD_KERNELS_REDUCE_TILE_REDUCER_H_

@@ -1,5 +1,5 @@
-// The folders of ops/, for the registry and the build. Each defines `Operators()` in the namespace
-// tensord::ops::<folder>.
+// The groups of operators. Each is a file of a family's folder, such as reduce/arg.cc, that defines
+// `Operators()` in the namespace tensord::ops::<group>.
 TENSORD_OPERATORS(arg)
 TENSORD_OPERATORS(concat)
 TENSORD_OPERATORS(conv)

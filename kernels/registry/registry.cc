@@ -1,4 +1,4 @@
-#include "kernels/registry.h"
+#include "kernels/registry/registry.h"
 
 #include <algorithm>
 
@@ -8,19 +8,19 @@
 
 namespace tensord {
 
-#define TENSORD_OPERATORS(folder)    \
-  namespace ops::folder {            \
+#define TENSORD_OPERATORS(group)     \
+  namespace ops::group {             \
   std::vector<Operator> Operators(); \
   }
-#include "kernels/ops/list.inc"
+#include "kernels/registry/list.inc"
 #undef TENSORD_OPERATORS
 
 std::span<const Operator> AllOperators() {
   static const auto* const kAll = [] {
     auto* all = new std::vector<Operator>;
-#define TENSORD_OPERATORS(folder) \
-  std::ranges::move(ops::folder::Operators(), std::back_inserter(*all));
-#include "kernels/ops/list.inc"
+#define TENSORD_OPERATORS(group) \
+  std::ranges::move(ops::group::Operators(), std::back_inserter(*all));
+#include "kernels/registry/list.inc"
 #undef TENSORD_OPERATORS
     std::ranges::sort(*all, {}, [](const Operator& op) { return op.description.name; });
     return all;

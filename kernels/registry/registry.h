@@ -1,11 +1,11 @@
-#ifndef TENSORD_KERNELS_REGISTRY_H_
-#define TENSORD_KERNELS_REGISTRY_H_
+#ifndef TENSORD_KERNELS_REGISTRY_REGISTRY_H_
+#define TENSORD_KERNELS_REGISTRY_REGISTRY_H_
 
 #include <span>
 #include <string_view>
 
 #include "core/status.h"
-#include "kernels/operator.h"
+#include "kernels/base/operator.h"
 
 namespace tensord {
 
@@ -16,4 +16,4 @@ StatusOr<const Operator*> FindOperator(std::string_view name);
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_REGISTRY_H_
+#endif  // TENSORD_KERNELS_REGISTRY_REGISTRY_H_

@@ -1,7 +1,7 @@
 // concat: description, shape rule, definition and moves.
 #include "core/arithmetic.h"
 #include "core/errors.h"
-#include "kernels/movement/movement.h"
+#include "kernels/shape/movement.h"
 
 namespace tensord::ops::concat {
 namespace {

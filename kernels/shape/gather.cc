@@ -6,13 +6,13 @@
 
 #include "core/arithmetic.h"
 #include "core/errors.h"
-#include "kernels/movement/movement.h"
+#include "kernels/shape/movement.h"
 
 namespace tensord::ops::gather {
 namespace {
 
 constexpr std::string_view kSource =
-#include "kernels/ops/gather/gather.cl.inc"
+#include "kernels/shape/gather.cl.inc"
     ;
 
 enum class Kind : uint8_t { kSlices, kElements };

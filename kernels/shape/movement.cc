@@ -1,4 +1,4 @@
-#include "kernels/movement/movement.h"
+#include "kernels/shape/movement.h"
 
 #include <cstring>
 #include <memory>
@@ -7,7 +7,7 @@ namespace tensord {
 namespace {
 
 constexpr std::string_view kValuesSource =
-#include "kernels/movement/values.cl.inc"
+#include "kernels/shape/values.cl.inc"
     ;
 
 }  // namespace

@@ -1,6 +1,6 @@
 // What the operators that only move elements share.
-#ifndef TENSORD_KERNELS_MOVEMENT_MOVEMENT_H_
-#define TENSORD_KERNELS_MOVEMENT_MOVEMENT_H_
+#ifndef TENSORD_KERNELS_SHAPE_MOVEMENT_H_
+#define TENSORD_KERNELS_SHAPE_MOVEMENT_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -8,9 +8,9 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/geometry.h"
-#include "kernels/movement/moves.h"
-#include "kernels/operator.h"
+#include "kernels/base/geometry.h"
+#include "kernels/base/moves.h"
+#include "kernels/base/operator.h"
 
 namespace tensord {
 
@@ -39,4 +39,4 @@ GpuProgram MovementProgram(std::string_view source);
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_MOVEMENT_MOVEMENT_H_
+#endif  // TENSORD_KERNELS_SHAPE_MOVEMENT_H_

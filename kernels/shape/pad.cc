@@ -6,9 +6,9 @@
 #include "core/arithmetic.h"
 #include "core/element.h"
 #include "core/errors.h"
-#include "kernels/call.h"
-#include "kernels/movement/movement.h"
-#include "kernels/movement/padded_copy.h"
+#include "kernels/base/validation.h"
+#include "kernels/shape/movement.h"
+#include "kernels/shape/padded_copy.h"
 
 namespace tensord::ops::pad {
 namespace {

@@ -1,4 +1,4 @@
-#include "kernels/movement/padded_copy.h"
+#include "kernels/shape/padded_copy.h"
 
 #include <algorithm>
 #include <array>
@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_format.h"
 #include "core/arithmetic.h"
-#include "kernels/cpu/move.h"
-#include "kernels/movement/movement.h"
+#include "kernels/base/move.h"
+#include "kernels/shape/movement.h"
 
 namespace tensord {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 using Mode = PaddedCopy::Mode;
 
 constexpr std::string_view kSource =
-#include "kernels/movement/padded_copy.cl.inc"
+#include "kernels/shape/padded_copy.cl.inc"
     ;
 
 // As Params in padded_copy.cl. The axes are in the output's memory order, outermost first.

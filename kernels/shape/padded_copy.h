@@ -1,13 +1,13 @@
 // Copying a box of one tensor into a larger one, and filling the rest.
-#ifndef TENSORD_KERNELS_MOVEMENT_PADDED_COPY_H_
-#define TENSORD_KERNELS_MOVEMENT_PADDED_COPY_H_
+#ifndef TENSORD_KERNELS_SHAPE_PADDED_COPY_H_
+#define TENSORD_KERNELS_SHAPE_PADDED_COPY_H_
 
 #include <cstdint>
 #include <vector>
 
 #include "core/tensor_info.h"
-#include "kernels/cpu/plan.h"
-#include "kernels/opencl/plan.h"
+#include "kernels/base/cpu_plan.h"
+#include "kernels/base/gpu_plan.h"
 
 namespace tensord {
 
@@ -35,4 +35,4 @@ GpuPlan PlanGpuPaddedCopy(const PaddedCopy& copy, const TensorInfo& input, const
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_MOVEMENT_PADDED_COPY_H_
+#endif  // TENSORD_KERNELS_SHAPE_PADDED_COPY_H_

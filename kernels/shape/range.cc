@@ -7,17 +7,17 @@
 
 #include "core/arithmetic.h"
 #include "core/errors.h"
-#include "kernels/movement/movement.h"
+#include "kernels/shape/movement.h"
 
 namespace tensord::ops::range {
 namespace {
 
 constexpr std::string_view kSource =
-#include "kernels/ops/range/range.cl.inc"
+#include "kernels/shape/range.cl.inc"
     ;
 
 constexpr std::string_view kWideSource =
-#include "kernels/opencl/wide.cl.inc"
+#include "kernels/base/wide.cl.inc"
     ;
 
 // Beyond this, a double cannot tell whole numbers apart.

@@ -4,7 +4,7 @@
 
 #include "core/arithmetic.h"
 #include "core/errors.h"
-#include "kernels/movement/movement.h"
+#include "kernels/shape/movement.h"
 
 namespace tensord::ops::reorg {
 namespace {

@@ -4,7 +4,8 @@
 #include "absl/strings/str_join.h"
 #include "core/arithmetic.h"
 #include "core/errors.h"
-#include "kernels/movement/movement.h"
+#include "kernels/shape/copy.h"
+#include "kernels/shape/movement.h"
 
 namespace tensord::ops::reshape {
 namespace {
@@ -141,14 +142,23 @@ Origin Define(const Call& call) {
 
 }  // namespace
 
+const Operator& CopyOperator() {
+  static const auto* const kCopy = new Operator(MakeOperator(
+      {{.name = "copy", .help = "Copies the elements, from any strides to any others."},
+       InferCopy,
+       Define,
+       Moves,
+       View,
+       Operator::Order::kAsInput}));
+  return *kCopy;
+}
+
 std::vector<Operator> Operators() {
   using enum AttributeType;
-  const auto make = [](OperatorDescription description, Outputs (*infer)(const Call&),
-                       Operator::Order order = Operator::Order::kAny) {
-    return MakeOperator({std::move(description), infer, Define, Moves, View, order});
+  const auto make = [](OperatorDescription description, Outputs (*infer)(const Call&)) {
+    return MakeOperator({std::move(description), infer, Define, Moves, View});
   };
-  return {make({.name = "copy", .help = "Copies the elements, from any strides to any others."},
-               InferCopy, Operator::Order::kAsInput),
+  return {CopyOperator(),
           make({.name = "reshape",
                 .help = "Gives the same elements, in row-major order, another shape.",
                 .attributes = {{"shape", kInts, "The new extents. One may be -1, for what is left.",

@@ -1,11 +1,11 @@
 // nms: description, shape rule and reference.
-#include "kernels/ops/nms/nms.h"
+#include "kernels/topk/nms.h"
 
 #include <algorithm>
 
 #include "core/element.h"
 #include "core/errors.h"
-#include "kernels/operator.h"
+#include "kernels/base/operator.h"
 
 namespace tensord::ops::nms {
 

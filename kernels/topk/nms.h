@@ -1,6 +1,6 @@
 // A validated nms.
-#ifndef TENSORD_KERNELS_OPS_NMS_NMS_H_
-#define TENSORD_KERNELS_OPS_NMS_NMS_H_
+#ifndef TENSORD_KERNELS_TOPK_NMS_H_
+#define TENSORD_KERNELS_TOPK_NMS_H_
 
 #include <array>
 #include <cmath>
@@ -9,8 +9,8 @@
 #include <optional>
 
 #include "core/tensor_info.h"
-#include "kernels/cpu/plan.h"
-#include "kernels/ranking/scan.h"
+#include "kernels/base/cpu_plan.h"
+#include "kernels/topk/scan.h"
 
 namespace tensord::ops::nms {
 
@@ -58,4 +58,4 @@ CpuPlan PlanRounds(const Nms& nms);
 
 }  // namespace tensord::ops::nms
 
-#endif  // TENSORD_KERNELS_OPS_NMS_NMS_H_
+#endif  // TENSORD_KERNELS_TOPK_NMS_H_

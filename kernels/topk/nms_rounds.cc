@@ -8,8 +8,8 @@
 
 #include "core/arithmetic.h"
 #include "core/element.h"
-#include "kernels/cpu/isa.h"
-#include "kernels/ops/nms/nms.h"
+#include "kernels/base/isa.h"
+#include "kernels/topk/nms.h"
 
 namespace tensord::ops::nms {
 namespace {

@@ -1,6 +1,6 @@
 // The vector loops of top_k and nms. Both need kSimdIsa.
-#ifndef TENSORD_KERNELS_RANKING_SCAN_H_
-#define TENSORD_KERNELS_RANKING_SCAN_H_
+#ifndef TENSORD_KERNELS_TOPK_SCAN_H_
+#define TENSORD_KERNELS_TOPK_SCAN_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -33,4 +33,4 @@ bool OverlapsAny(const Box& box, const BoxBlock* blocks, int64_t count, float ba
 
 }  // namespace tensord
 
-#endif  // TENSORD_KERNELS_RANKING_SCAN_H_
+#endif  // TENSORD_KERNELS_TOPK_SCAN_H_

@@ -1,7 +1,7 @@
 #include <cstring>
 
-#include "kernels/cpu/simd.h"
-#include "kernels/ranking/scan.h"
+#include "kernels/base/simd.h"
+#include "kernels/topk/scan.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {

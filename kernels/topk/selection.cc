@@ -6,9 +6,9 @@
 
 #include "absl/strings/str_format.h"
 #include "core/arithmetic.h"
-#include "kernels/cpu/isa.h"
-#include "kernels/ops/top_k/top_k.h"
-#include "kernels/ranking/scan.h"
+#include "kernels/base/isa.h"
+#include "kernels/topk/scan.h"
+#include "kernels/topk/top_k.h"
 
 namespace tensord::ops::top_k {
 namespace {

@@ -1,5 +1,5 @@
 // top_k: description, shape rule and reference.
-#include "kernels/ops/top_k/top_k.h"
+#include "kernels/topk/top_k.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,7 @@
 #include "core/arithmetic.h"
 #include "core/element.h"
 #include "core/errors.h"
-#include "kernels/geometry.h"
+#include "kernels/base/geometry.h"
 
 namespace tensord::ops::top_k {
 namespace {

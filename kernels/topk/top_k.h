@@ -1,13 +1,13 @@
 // A validated top_k.
-#ifndef TENSORD_KERNELS_OPS_TOP_K_TOP_K_H_
-#define TENSORD_KERNELS_OPS_TOP_K_TOP_K_H_
+#ifndef TENSORD_KERNELS_TOPK_TOP_K_H_
+#define TENSORD_KERNELS_TOPK_TOP_K_H_
 
 #include <cstdint>
 #include <cstring>
 
 #include "core/dtype.h"
 #include "core/window.h"
-#include "kernels/cpu/plan.h"
+#include "kernels/base/cpu_plan.h"
 
 namespace tensord::ops::top_k {
 
@@ -36,4 +36,4 @@ CpuPlan PlanSelection(const TopK& top);
 
 }  // namespace tensord::ops::top_k
 
-#endif  // TENSORD_KERNELS_OPS_TOP_K_TOP_K_H_
+#endif  // TENSORD_KERNELS_TOPK_TOP_K_H_

@@ -1,1 +1,1 @@
-tensord_library(base SOURCES lean_heap.cc log.cc pulse.cc USES tensord_core Threads::Threads)
+tensord_library(base SOURCES heartbeat.cc lean_heap.cc log.cc USES tensord_core Threads::Threads)

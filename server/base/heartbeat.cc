@@ -1,4 +1,4 @@
-#include "server/base/pulse.h"
+#include "server/base/heartbeat.h"
 
 #include <pthread.h>
 

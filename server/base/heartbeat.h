@@ -1,5 +1,5 @@
-#ifndef TENSORD_SERVER_BASE_PULSE_H_
-#define TENSORD_SERVER_BASE_PULSE_H_
+#ifndef TENSORD_SERVER_BASE_HEARTBEAT_H_
+#define TENSORD_SERVER_BASE_HEARTBEAT_H_
 
 #include <atomic>
 #include <cstdint>
@@ -54,4 +54,4 @@ bool NudgeIfStuck(Pulse& pulse, std::thread& thread);
 
 }  // namespace tensord
 
-#endif  // TENSORD_SERVER_BASE_PULSE_H_
+#endif  // TENSORD_SERVER_BASE_HEARTBEAT_H_

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "backends/opencl/run.h"
 #include "core/status.h"
-#include "kernels/opencl/run.h"
 #include "server/executors/gpu_worker.h"
 
 namespace tensord {

@@ -10,7 +10,7 @@
 #include "core/errors.h"
 #include "core/files.h"
 #include "core/spin.h"
-#include "kernels/digest.h"
+#include "kernels/base/digest.h"
 #include "server/base/log.h"
 
 namespace tensord {

@@ -14,13 +14,13 @@
 #include <unordered_set>
 #include <vector>
 
+#include "backends/opencl/device.h"
+#include "backends/opencl/executable.h"
 #include "core/lru_cache.h"
 #include "core/mutex.h"
 #include "core/status.h"
-#include "kernels/opencl/device.h"
-#include "kernels/opencl/sequence.h"
-#include "server/base/pulse.h"
-#include "server/executors/segment.h"
+#include "server/base/heartbeat.h"
+#include "server/executors/partition.h"
 
 namespace tensord {
 

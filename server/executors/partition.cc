@@ -1,9 +1,9 @@
-#include "server/executors/segment.h"
+#include "server/executors/partition.h"
 
+#include "backends/opencl/executable.h"
 #include "core/signature.h"
-#include "kernels/digest.h"
-#include "kernels/opencl/sequence.h"
-#include "kernels/preemption.h"
+#include "kernels/base/digest.h"
+#include "kernels/base/preemption.h"
 
 namespace tensord {
 namespace {

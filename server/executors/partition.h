@@ -1,5 +1,5 @@
-#ifndef TENSORD_SERVER_EXECUTORS_SEGMENT_H_
-#define TENSORD_SERVER_EXECUTORS_SEGMENT_H_
+#ifndef TENSORD_SERVER_EXECUTORS_PARTITION_H_
+#define TENSORD_SERVER_EXECUTORS_PARTITION_H_
 
 #include <atomic>
 #include <chrono>
@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "backends/cpu/executable.h"
+#include "compiler/lowered_graph.h"
 #include "core/status.h"
-#include "kernels/cpu/isa.h"
-#include "kernels/cpu/sequence.h"
-#include "kernels/sequence.h"
+#include "kernels/base/isa.h"
 
 namespace tensord {
 
@@ -47,4 +47,4 @@ std::string JoinKernels(std::span<const std::string> kernels);
 
 }  // namespace tensord
 
-#endif  // TENSORD_SERVER_EXECUTORS_SEGMENT_H_
+#endif  // TENSORD_SERVER_EXECUTORS_PARTITION_H_

@@ -1,5 +1,5 @@
 tensord_library(program
-  SOURCES catalog.cc catalog_weights.cc model_shelf.cc plan.cc program.cc route.cc tuner.cc
-          weight_ledger.cc
+  SOURCES model_registry.cc plan.cc program_cache.cc program_cache_weights.cc tuner.cc
+          weight_quota.cc
   USES tensord_scheduler)
 tensord_precompile(tensord_program server/scheduler/job.h)

@@ -1,4 +1,4 @@
-#include "server/program/model_shelf.h"
+#include "server/program/model_registry.h"
 
 #include <algorithm>
 

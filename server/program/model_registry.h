@@ -1,14 +1,14 @@
-#ifndef TENSORD_SERVER_PROGRAM_MODEL_SHELF_H_
-#define TENSORD_SERVER_PROGRAM_MODEL_SHELF_H_
+#ifndef TENSORD_SERVER_PROGRAM_MODEL_REGISTRY_H_
+#define TENSORD_SERVER_PROGRAM_MODEL_REGISTRY_H_
 
 #include <cstdint>
 #include <map>
 #include <string>
 #include <vector>
 
+#include "compiler/program.h"
 #include "core/model_description.h"
 #include "core/mutex.h"
-#include "server/program/program.h"
 
 namespace tensord {
 
@@ -68,4 +68,4 @@ class ModelShelf {
 
 }  // namespace tensord
 
-#endif  // TENSORD_SERVER_PROGRAM_MODEL_SHELF_H_
+#endif  // TENSORD_SERVER_PROGRAM_MODEL_REGISTRY_H_

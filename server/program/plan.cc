@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "compiler/passes/index_bounds.h"
+#include "compiler/passes/optimize.h"
+#include "compiler/passes/partitioning.h"
 #include "core/errors.h"
-#include "kernels/call.h"
-#include "kernels/rewrite/index_bounds.h"
-#include "kernels/rewrite/optimize.h"
-#include "server/program/route.h"
+#include "kernels/base/validation.h"
 
 namespace tensord {
 namespace {

@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "compiler/program.h"
 #include "core/status.h"
 #include "core/tensor_info.h"
-#include "kernels/cpu/isa.h"
-#include "server/program/program.h"
+#include "kernels/base/isa.h"
 #include "server/scheduler/job.h"
 
 namespace tensord {

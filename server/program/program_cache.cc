@@ -1,4 +1,4 @@
-#include "server/program/catalog.h"
+#include "server/program/program_cache.h"
 
 #include <algorithm>
 #include <set>

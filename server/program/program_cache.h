@@ -1,5 +1,5 @@
-#ifndef TENSORD_SERVER_PROGRAM_CATALOG_H_
-#define TENSORD_SERVER_PROGRAM_CATALOG_H_
+#ifndef TENSORD_SERVER_PROGRAM_PROGRAM_CACHE_H_
+#define TENSORD_SERVER_PROGRAM_PROGRAM_CACHE_H_
 
 #include <algorithm>
 #include <cstdint>
@@ -11,14 +11,14 @@
 #include <string>
 #include <vector>
 
+#include "compiler/program.h"
 #include "core/graph.h"
 #include "core/lru_cache.h"
 #include "core/mutex.h"
-#include "server/program/model_shelf.h"
+#include "server/program/model_registry.h"
 #include "server/program/plan.h"
 #include "server/program/plan_hold.h"
-#include "server/program/program.h"
-#include "server/program/weight_ledger.h"
+#include "server/program/weight_quota.h"
 #include "server/scheduler/memory_quota.h"
 
 namespace tensord {
@@ -167,4 +167,4 @@ class Catalog {
 
 }  // namespace tensord
 
-#endif  // TENSORD_SERVER_PROGRAM_CATALOG_H_
+#endif  // TENSORD_SERVER_PROGRAM_PROGRAM_CACHE_H_

@@ -4,7 +4,7 @@
 
 #include "core/errors.h"
 #include "server/base/log.h"
-#include "server/program/catalog.h"
+#include "server/program/program_cache.h"
 
 namespace tensord {
 namespace {

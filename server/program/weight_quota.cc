@@ -1,4 +1,4 @@
-#include "server/program/weight_ledger.h"
+#include "server/program/weight_quota.h"
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
-#ifndef TENSORD_SERVER_PROGRAM_WEIGHT_LEDGER_H_
-#define TENSORD_SERVER_PROGRAM_WEIGHT_LEDGER_H_
+#ifndef TENSORD_SERVER_PROGRAM_WEIGHT_QUOTA_H_
+#define TENSORD_SERVER_PROGRAM_WEIGHT_QUOTA_H_
 
 #include <cstdint>
 #include <map>
@@ -68,4 +68,4 @@ class WeightLedger : public std::enable_shared_from_this<WeightLedger> {
 
 }  // namespace tensord
 
-#endif  // TENSORD_SERVER_PROGRAM_WEIGHT_LEDGER_H_
+#endif  // TENSORD_SERVER_PROGRAM_WEIGHT_QUOTA_H_

@@ -10,13 +10,13 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "compiler/index_check.h"
 #include "core/run_options.h"
 #include "core/status.h"
 #include "server/executors/arena_pool.h"
 #include "server/executors/gpu_flight.h"
-#include "server/executors/segment.h"
+#include "server/executors/partition.h"
 #include "server/scheduler/gpu_allowance.h"
-#include "server/scheduler/index_check.h"
 #include "server/scheduler/memory_quota.h"
 #include "server/scheduler/task.h"
 

@@ -14,7 +14,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "core/mutex.h"
-#include "kernels/preemption.h"
+#include "kernels/base/preemption.h"
 #include "server/executors/arena_pool.h"
 #include "server/executors/cpu_pool.h"
 #include "server/executors/gpu_executor.h"

@@ -9,7 +9,7 @@
 #include <unordered_map>
 
 #include "core/mutex.h"
-#include "server/program/catalog.h"
+#include "server/program/program_cache.h"
 #include "server/scheduler/scheduler.h"
 #include "server/session/admission.h"
 #include "server/session/model_store.h"

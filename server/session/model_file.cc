@@ -7,8 +7,8 @@
 #include <memory>
 
 #include "core/errors.h"
-#include "kernels/digest.h"
-#include "kernels/preemption.h"
+#include "kernels/base/digest.h"
+#include "kernels/base/preemption.h"
 #include "proto/convert.h"
 
 namespace tensord {

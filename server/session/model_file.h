@@ -12,7 +12,7 @@
 
 #include "core/model_description.h"
 #include "core/status.h"
-#include "server/program/catalog.h"
+#include "server/program/program_cache.h"
 
 namespace tensord {
 

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "core/mutex.h"
-#include "server/program/catalog.h"
+#include "server/program/program_cache.h"
 #include "server/scheduler/scheduler.h"
 
 namespace tensord {

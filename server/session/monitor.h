@@ -10,8 +10,8 @@
 #include <tuple>
 #include <vector>
 
+#include "compiler/program.h"
 #include "core/mutex.h"
-#include "server/program/program.h"
 #include "server/scheduler/job.h"
 #include "server/session/caller.h"
 

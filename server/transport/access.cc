@@ -16,7 +16,7 @@
 #include "core/errors.h"
 #include "core/files.h"
 #include "core/text.h"
-#include "kernels/digest.h"
+#include "kernels/base/digest.h"
 
 namespace tensord {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "core/files.h"
 #include "proto/session_protocol.h"
-#include "server/base/pulse.h"
+#include "server/base/heartbeat.h"
 #include "server/session/engine.h"
 #include "server/transport/access.h"
 #include "server/transport/connections.h"

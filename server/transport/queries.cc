@@ -4,7 +4,7 @@
 
 #include "core/errors.h"
 #include "core/text.h"
-#include "kernels/registry.h"
+#include "kernels/registry/registry.h"
 #include "proto/convert.h"
 #include "server/program/tuner.h"
 #include "server/transport/run_call.h"

@@ -9,7 +9,7 @@
 
 #include "core/files.h"
 #include "core/mutex.h"
-#include "server/base/pulse.h"
+#include "server/base/heartbeat.h"
 #include "server/session/engine.h"
 #include "server/transport/poller.h"
 #include "server/transport/ring.h"

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "compiler/arena.h"
 #include "core/arithmetic.h"
 #include "core/errors.h"
-#include "kernels/arena.h"
 #include "proto/convert.h"
 
 namespace tensord {

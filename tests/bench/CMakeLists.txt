@@ -1,7 +1,7 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 add_library(contenders STATIC cpu_contenders.cc gpu_contenders.cc)
-target_link_libraries(contenders PUBLIC tensord_kernels)
+target_link_libraries(contenders PUBLIC tensord_backends)
 set_source_files_properties(cpu_contenders.cc PROPERTIES COMPILE_OPTIONS -O2)
 
 add_executable(kernel_bench kernel_bench.cc)
@@ -11,11 +11,11 @@ target_link_libraries(neon_bench PRIVATE contenders)
 add_executable(load_client load_client.cc)
 target_link_libraries(load_client PRIVATE tensord_tensorctl tensord_program)
 add_executable(gemm_bench gemm_bench.cc)
-target_link_libraries(gemm_bench PRIVATE tensord_kernels)
+target_link_libraries(gemm_bench PRIVATE tensord_backends)
 
 # CLBlast is a peer to measure against. The product does not link it.
 pkg_check_modules(CLBLAST QUIET IMPORTED_TARGET clblast)
 if(CLBLAST_FOUND AND NOT CMAKE_CROSSCOMPILING)
   add_executable(clblast_bench clblast_bench.cc)
-  target_link_libraries(clblast_bench PRIVATE tensord_kernels PkgConfig::CLBLAST)
+  target_link_libraries(clblast_bench PRIVATE tensord_backends PkgConfig::CLBLAST)
 endif()

@@ -15,9 +15,9 @@
 #include <optional>
 
 #include "absl/strings/str_format.h"
-#include "kernels/call.h"
-#include "kernels/opencl/sequence.h"
-#include "kernels/registry.h"
+#include "backends/opencl/executable.h"
+#include "kernels/base/validation.h"
+#include "kernels/registry/registry.h"
 
 namespace tensord {
 namespace {

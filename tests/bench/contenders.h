@@ -7,7 +7,7 @@
 #include <functional>
 #include <string>
 
-#include "kernels/sequence.h"
+#include "compiler/lowered_graph.h"
 
 namespace tensord {
 

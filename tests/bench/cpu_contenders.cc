@@ -5,11 +5,11 @@
 #include <cstring>
 #include <thread>
 
+#include "backends/cpu/executable.h"
 #include "contenders.h"
 #include "core/errors.h"
-#include "kernels/call.h"
-#include "kernels/cpu/sequence.h"
-#include "kernels/registry.h"
+#include "kernels/base/validation.h"
+#include "kernels/registry/registry.h"
 
 namespace tensord {
 namespace {

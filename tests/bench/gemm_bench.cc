@@ -1,5 +1,5 @@
 // Our own kernels against XNNPACK's, on one thread, for typical layers. It decides the choice in
-// kernels/gemm/cpu_plan.cc.
+// kernels/conv/cpu_plan.cc.
 //
 //   gemm_bench [WORD]                                           the layers whose names hold WORD
 //   gemm_bench own|xnnpack IN OUT SIZE KERNEL STRIDE GROUPS     one layer, for cycle_model.py
@@ -8,9 +8,9 @@
 #include <ctime>
 #include <random>
 
-#include "kernels/call.h"
-#include "kernels/gemm/cpu_plan.h"
-#include "kernels/registry.h"
+#include "kernels/base/validation.h"
+#include "kernels/conv/cpu_plan.h"
+#include "kernels/registry/registry.h"
 #include "marks.h"
 
 namespace tensord {

@@ -1,7 +1,7 @@
 #include <cstring>
 
+#include "backends/opencl/executable.h"
 #include "contenders.h"
-#include "kernels/opencl/sequence.h"
 
 namespace tensord {
 namespace {

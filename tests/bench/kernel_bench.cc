@@ -7,10 +7,10 @@
 #include <iterator>
 #include <sstream>
 
-#include "client/tensorctl/job.h"
-#include "client/tensorctl/latencies.h"
-#include "client/tensorctl/npy.h"
 #include "contenders.h"
+#include "tools/tensorctl/job.h"
+#include "tools/tensorctl/latencies.h"
+#include "tools/tensorctl/npy.h"
 
 namespace tensord {
 namespace {

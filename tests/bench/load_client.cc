@@ -9,9 +9,9 @@
 #include <thread>
 
 #include "client/client.h"
-#include "client/tensorctl/latencies.h"
 #include "server/program/plan.h"
 #include "server/scheduler/scheduler.h"
+#include "tools/tensorctl/latencies.h"
 
 namespace tensord {
 namespace {

@@ -1,9 +1,9 @@
 // What NumPy and Pillow really write is tested from Python, in e2e/. These are the damaged files.
-#include "client/tensorctl/latencies.h"
-#include "client/tensorctl/npy.h"
-#include "client/tensorctl/program_file.h"
 #include "tests/support/random.h"
 #include "tests/support/support.h"
+#include "tools/tensorctl/latencies.h"
+#include "tools/tensorctl/npy.h"
+#include "tools/tensorctl/program_file.h"
 
 namespace tensord {
 namespace {

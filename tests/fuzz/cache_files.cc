@@ -2,9 +2,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "backends/opencl/program_cache.h"
 #include "core/files.h"
 #include "fuzz.h"
-#include "kernels/opencl/program_cache.h"
 #include "server/config_file.h"
 #include "server/crash_record.h"
 #include "server/executors/gpu_worker.h"

@@ -1,4 +1,4 @@
-#include "client/tensorctl/npy.h"
+#include "tools/tensorctl/npy.h"
 
 #include "core/copy.h"
 #include "fuzz.h"

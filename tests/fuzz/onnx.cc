@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <set>
 
-#include "client/onnx/converters.h"
-#include "client/onnx/importer.h"
 #include "core/text.h"
 #include "fuzz.h"
-#include "kernels/registry.h"
+#include "importers/onnx/converters.h"
+#include "importers/onnx/importer.h"
+#include "kernels/registry/registry.h"
 
 namespace tensord::fuzz {
 namespace {

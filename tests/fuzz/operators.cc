@@ -3,11 +3,11 @@
 #include <cmath>
 #include <memory>
 
+#include "backends/cpu/executable.h"
+#include "backends/opencl/executable.h"
+#include "compiler/passes/optimize.h"
 #include "fuzz.h"
-#include "kernels/cpu/sequence.h"
-#include "kernels/opencl/sequence.h"
-#include "kernels/registry.h"
-#include "kernels/rewrite/optimize.h"
+#include "kernels/registry/registry.h"
 
 namespace tensord::fuzz {
 namespace {

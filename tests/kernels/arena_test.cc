@@ -1,4 +1,4 @@
-#include "kernels/arena.h"
+#include "compiler/arena.h"
 
 #include "tests/support/random.h"
 #include "tests/support/support.h"

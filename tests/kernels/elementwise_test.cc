@@ -2,7 +2,7 @@
 #include <numbers>
 
 #include "harness.h"
-#include "kernels/registry.h"
+#include "kernels/registry/registry.h"
 
 namespace tensord {
 namespace {

@@ -1,8 +1,8 @@
 // Each OpenCL method for products, whichever the machine's device would choose.
+#include "backends/opencl/run.h"
 #include "harness.h"
-#include "kernels/call.h"
-#include "kernels/opencl/run.h"
-#include "kernels/registry.h"
+#include "kernels/base/validation.h"
+#include "kernels/registry/registry.h"
 
 namespace tensord {
 namespace {

@@ -1,10 +1,10 @@
 // Each CPU strategy at sizes that reach it, and how they hold their weights.
 #include "gemm_support.h"
-#include "kernels/call.h"
-#include "kernels/gemm/cpu_plan.h"
-#include "kernels/gemm/xnnpack.h"
-#include "kernels/geometry.h"
-#include "kernels/registry.h"
+#include "kernels/base/geometry.h"
+#include "kernels/base/validation.h"
+#include "kernels/conv/cpu_plan.h"
+#include "kernels/conv/xnnpack.h"
+#include "kernels/registry/registry.h"
 
 namespace tensord {
 namespace {

@@ -8,14 +8,14 @@
 #include <numeric>
 
 #include "absl/strings/str_join.h"
+#include "backends/cpu/executable.h"
+#include "backends/opencl/run.h"
+#include "compiler/passes/optimize.h"
 #include "core/arithmetic.h"
 #include "core/copy.h"
 #include "core/errors.h"
-#include "kernels/call.h"
-#include "kernels/cpu/sequence.h"
-#include "kernels/opencl/run.h"
-#include "kernels/registry.h"
-#include "kernels/rewrite/optimize.h"
+#include "kernels/base/validation.h"
+#include "kernels/registry/registry.h"
 
 namespace tensord {
 namespace {

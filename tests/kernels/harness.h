@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "backends/opencl/device.h"
+#include "compiler/lowered_graph.h"
 #include "core/graph.h"
 #include "core/operator_description.h"
-#include "kernels/opencl/device.h"
-#include "kernels/sequence.h"
 #include "tests/support/random.h"
 #include "tests/support/support.h"
 

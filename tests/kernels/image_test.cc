@@ -1,5 +1,5 @@
+#include "backends/cpu/executable.h"
 #include "harness.h"
-#include "kernels/cpu/sequence.h"
 
 namespace tensord {
 namespace {

@@ -1,14 +1,14 @@
 #include <fstream>
 #include <numeric>
 
+#include "backends/opencl/discovery.h"
+#include "backends/opencl/executable.h"
+#include "backends/opencl/program_cache.h"
+#include "backends/opencl/stream_copy.h"
 #include "core/files.h"
 #include "harness.h"
-#include "kernels/call.h"
-#include "kernels/opencl/discovery.h"
-#include "kernels/opencl/program_cache.h"
-#include "kernels/opencl/sequence.h"
-#include "kernels/opencl/stream_copy.h"
-#include "kernels/registry.h"
+#include "kernels/base/validation.h"
+#include "kernels/registry/registry.h"
 
 namespace tensord {
 namespace {

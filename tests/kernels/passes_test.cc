@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/passes/optimize.h"
 #include "harness.h"
-#include "kernels/registry.h"
-#include "kernels/rewrite/optimize.h"
+#include "kernels/registry/registry.h"
 
 namespace tensord {
 namespace {

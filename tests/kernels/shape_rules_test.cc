@@ -1,7 +1,7 @@
+#include "backends/cpu/executable.h"
 #include "harness.h"
-#include "kernels/call.h"
-#include "kernels/cpu/sequence.h"
-#include "kernels/registry.h"
+#include "kernels/base/validation.h"
+#include "kernels/registry/registry.h"
 
 namespace tensord {
 namespace {

@@ -1,7 +1,7 @@
-#include "server/program/catalog.h"
+#include "server/program/program_cache.h"
 
+#include "compiler/arena.h"
 #include "core/errors.h"
-#include "kernels/arena.h"
 #include "tests/support/support.h"
 
 namespace tensord {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/arithmetic.h"
-#include "kernels/cpu/plan.h"
+#include "kernels/base/cpu_plan.h"
 
 namespace tensord {
 namespace {

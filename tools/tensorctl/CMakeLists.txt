@@ -7,7 +7,7 @@ tensord_library(tensorctl
   SOURCES bench.cc classes.cc command_line.cc doctor.cc exif.cc image.cc inspect.cc job.cc labels.cc
           latencies.cc models.cc npy.cc numbers.cc ops.cc photo.cc picture.cc program_file.cc run.cc
           text_file.cc top.cc trace.cc
-  USES tensord_client PNG::PNG JPEG::JPEG PkgConfig::EXIF nlohmann_json::nlohmann_json)
+  USES tensord_importers PNG::PNG JPEG::JPEG PkgConfig::EXIF nlohmann_json::nlohmann_json)
 target_compile_definitions(tensord_tensorctl PRIVATE TENSORD_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(command_line.cc doctor.cc inspect.cc labels.cc models.cc ops.cc top.cc
   PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,4 +1,4 @@
-#include "client/tensorctl/bench.h"
+#include "tools/tensorctl/bench.h"
 
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -11,12 +11,12 @@
 #include <cstdio>
 #include <list>
 
-#include "client/tensorctl/job.h"
-#include "client/tensorctl/latencies.h"
-#include "client/tensorctl/models.h"
 #include "core/errors.h"
 #include "core/files.h"
 #include "core/text.h"
+#include "tools/tensorctl/job.h"
+#include "tools/tensorctl/latencies.h"
+#include "tools/tensorctl/models.h"
 
 namespace tensord {
 namespace {

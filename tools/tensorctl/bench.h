@@ -1,8 +1,8 @@
-#ifndef TENSORD_CLIENT_TENSORCTL_BENCH_H_
-#define TENSORD_CLIENT_TENSORCTL_BENCH_H_
+#ifndef TENSORD_TOOLS_TENSORCTL_BENCH_H_
+#define TENSORD_TOOLS_TENSORCTL_BENCH_H_
 
-#include "client/tensorctl/command_line.h"
 #include "core/status.h"
+#include "tools/tensorctl/command_line.h"
 
 namespace tensord {
 
@@ -12,4 +12,4 @@ Status PingCommand(const Command& command);
 
 }  // namespace tensord
 
-#endif  // TENSORD_CLIENT_TENSORCTL_BENCH_H_
+#endif  // TENSORD_TOOLS_TENSORCTL_BENCH_H_

@@ -1,4 +1,4 @@
-#include "client/tensorctl/classes.h"
+#include "tools/tensorctl/classes.h"
 
 #include <algorithm>
 #include <cmath>

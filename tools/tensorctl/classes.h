@@ -1,6 +1,6 @@
 // A classifier's answer, in words.
-#ifndef TENSORD_CLIENT_TENSORCTL_CLASSES_H_
-#define TENSORD_CLIENT_TENSORCTL_CLASSES_H_
+#ifndef TENSORD_TOOLS_TENSORCTL_CLASSES_H_
+#define TENSORD_TOOLS_TENSORCTL_CLASSES_H_
 
 #include <cstdint>
 #include <span>
@@ -28,4 +28,4 @@ StatusOr<std::vector<RankedClass>> RankClasses(std::span<const float> scores,
 
 }  // namespace tensord
 
-#endif  // TENSORD_CLIENT_TENSORCTL_CLASSES_H_
+#endif  // TENSORD_TOOLS_TENSORCTL_CLASSES_H_

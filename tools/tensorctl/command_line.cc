@@ -1,4 +1,4 @@
-#include "client/tensorctl/command_line.h"
+#include "tools/tensorctl/command_line.h"
 
 #include <CLI/CLI.hpp>
 #include <algorithm>

@@ -1,7 +1,7 @@
 // tensorctl's command line. The flags of `run` and `bench` depend on their work, so they
 // are parsed twice: first to find it, then with its flags.
-#ifndef TENSORD_CLIENT_TENSORCTL_COMMAND_LINE_H_
-#define TENSORD_CLIENT_TENSORCTL_COMMAND_LINE_H_
+#ifndef TENSORD_TOOLS_TENSORCTL_COMMAND_LINE_H_
+#define TENSORD_TOOLS_TENSORCTL_COMMAND_LINE_H_
 
 #include <cstdint>
 #include <optional>
@@ -71,4 +71,4 @@ std::string FlagOf(const AttributeDescription& attribute);
 
 }  // namespace tensord
 
-#endif  // TENSORD_CLIENT_TENSORCTL_COMMAND_LINE_H_
+#endif  // TENSORD_TOOLS_TENSORCTL_COMMAND_LINE_H_

@@ -1,14 +1,14 @@
 // What the commands that ask the daemon about itself share.
-#ifndef TENSORD_CLIENT_TENSORCTL_CONSOLE_H_
-#define TENSORD_CLIENT_TENSORCTL_CONSOLE_H_
+#ifndef TENSORD_TOOLS_TENSORCTL_CONSOLE_H_
+#define TENSORD_TOOLS_TENSORCTL_CONSOLE_H_
 
 #include <memory>
 
 #include "absl/strings/str_format.h"
-#include "client/link.h"
-#include "client/tensorctl/command_line.h"
+#include "client/channel.h"
 #include "core/errors.h"
 #include "core/text.h"
+#include "tools/tensorctl/command_line.h"
 
 namespace tensord {
 
@@ -27,4 +27,4 @@ inline StatusOr<std::shared_ptr<internal::Link>> Dial(const Command& command) {
 
 }  // namespace tensord
 
-#endif  // TENSORD_CLIENT_TENSORCTL_CONSOLE_H_
+#endif  // TENSORD_TOOLS_TENSORCTL_CONSOLE_H_

@@ -1,4 +1,4 @@
-#include "client/tensorctl/doctor.h"
+#include "tools/tensorctl/doctor.h"
 
 #include <grp.h>
 #include <pwd.h>
@@ -10,9 +10,9 @@
 #include <filesystem>
 
 #include "absl/strings/match.h"
-#include "client/tensorctl/console.h"
 #include "proto/session_protocol.h"
 #include "proto/unix_socket.h"
+#include "tools/tensorctl/console.h"
 
 namespace tensord {
 namespace {

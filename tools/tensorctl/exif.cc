@@ -1,4 +1,4 @@
-#include "client/tensorctl/exif.h"
+#include "tools/tensorctl/exif.h"
 
 #include <libexif/exif-data.h>
 

@@ -1,5 +1,5 @@
-#ifndef TENSORD_CLIENT_TENSORCTL_EXIF_H_
-#define TENSORD_CLIENT_TENSORCTL_EXIF_H_
+#ifndef TENSORD_TOOLS_TENSORCTL_EXIF_H_
+#define TENSORD_TOOLS_TENSORCTL_EXIF_H_
 
 #include <string_view>
 
@@ -16,4 +16,4 @@ TensorInfo Upright(const TensorInfo& image, std::string_view exif);
 
 }  // namespace tensord
 
-#endif  // TENSORD_CLIENT_TENSORCTL_EXIF_H_
+#endif  // TENSORD_TOOLS_TENSORCTL_EXIF_H_

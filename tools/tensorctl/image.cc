@@ -1,6 +1,6 @@
 // Both libraries report errors by longjmp. So each Decode and Encode method holds no object with a
 // destructor across a call into them; what must be freed belongs to its class.
-#include "client/tensorctl/image.h"
+#include "tools/tensorctl/image.h"
 
 #include <algorithm>
 #include <csetjmp>
@@ -18,9 +18,9 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "client/tensorctl/exif.h"
 #include "core/errors.h"
 #include "core/text.h"
+#include "tools/tensorctl/exif.h"
 
 namespace tensord {
 namespace {

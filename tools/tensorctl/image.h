@@ -1,12 +1,12 @@
 // PNG and JPEG images as arrays: [height, width] if grey, else [height, width, channels] in RGB or
 // RGBA order. They are upright, by way of their strides. No gamma or colour profile is applied.
-#ifndef TENSORD_CLIENT_TENSORCTL_IMAGE_H_
-#define TENSORD_CLIENT_TENSORCTL_IMAGE_H_
+#ifndef TENSORD_TOOLS_TENSORCTL_IMAGE_H_
+#define TENSORD_TOOLS_TENSORCTL_IMAGE_H_
 
 #include <string_view>
 
-#include "client/tensorctl/npy.h"
 #include "core/status.h"
+#include "tools/tensorctl/npy.h"
 
 namespace tensord {
 
@@ -25,4 +25,4 @@ StatusOr<std::string> EncodePng(const TensorInfo& info, const void* pixels,
 
 }  // namespace tensord
 
-#endif  // TENSORD_CLIENT_TENSORCTL_IMAGE_H_
+#endif  // TENSORD_TOOLS_TENSORCTL_IMAGE_H_

@@ -1,14 +1,14 @@
-#include "client/tensorctl/inspect.h"
+#include "tools/tensorctl/inspect.h"
 
 #include <google/protobuf/util/json_util.h>
 
 #include <map>
 
 #include "absl/strings/str_join.h"
-#include "client/tensorctl/console.h"
-#include "client/tensorctl/latencies.h"
 #include "core/errors.h"
 #include "core/text.h"
+#include "tools/tensorctl/console.h"
+#include "tools/tensorctl/latencies.h"
 
 namespace tensord {
 namespace {

@@ -1,9 +1,9 @@
 // The commands that ask the daemon about itself.
-#ifndef TENSORD_CLIENT_TENSORCTL_INSPECT_H_
-#define TENSORD_CLIENT_TENSORCTL_INSPECT_H_
+#ifndef TENSORD_TOOLS_TENSORCTL_INSPECT_H_
+#define TENSORD_TOOLS_TENSORCTL_INSPECT_H_
 
-#include "client/tensorctl/command_line.h"
 #include "core/status.h"
+#include "tools/tensorctl/command_line.h"
 
 namespace tensord {
 
@@ -12,4 +12,4 @@ Status TuneCommand(const Command& command);
 
 }  // namespace tensord
 
-#endif  // TENSORD_CLIENT_TENSORCTL_INSPECT_H_
+#endif  // TENSORD_TOOLS_TENSORCTL_INSPECT_H_

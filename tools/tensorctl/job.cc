@@ -1,4 +1,4 @@
-#include "client/tensorctl/job.h"
+#include "tools/tensorctl/job.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -6,15 +6,15 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
-#include "client/tensorctl/image.h"
-#include "client/tensorctl/models.h"
-#include "client/tensorctl/npy.h"
-#include "client/tensorctl/ops.h"
-#include "client/tensorctl/photo.h"
-#include "client/tensorctl/program_file.h"
 #include "core/errors.h"
 #include "core/files.h"
 #include "core/text.h"
+#include "tools/tensorctl/image.h"
+#include "tools/tensorctl/models.h"
+#include "tools/tensorctl/npy.h"
+#include "tools/tensorctl/ops.h"
+#include "tools/tensorctl/photo.h"
+#include "tools/tensorctl/program_file.h"
 
 namespace tensord {
 namespace {

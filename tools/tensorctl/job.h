@@ -1,13 +1,13 @@
 // What `run` and `bench` share: a connection, a program and its inputs, from the command line.
-#ifndef TENSORD_CLIENT_TENSORCTL_JOB_H_
-#define TENSORD_CLIENT_TENSORCTL_JOB_H_
+#ifndef TENSORD_TOOLS_TENSORCTL_JOB_H_
+#define TENSORD_TOOLS_TENSORCTL_JOB_H_
 
 #include <optional>
 
 #include "client/client.h"
 #include "client/model.h"
-#include "client/tensorctl/command_line.h"
-#include "client/tensorctl/picture.h"
+#include "tools/tensorctl/command_line.h"
+#include "tools/tensorctl/picture.h"
 
 namespace tensord {
 
@@ -25,4 +25,4 @@ StatusOr<LoadedJob> LoadJob(const Command& command);
 
 }  // namespace tensord
 
-#endif  // TENSORD_CLIENT_TENSORCTL_JOB_H_
+#endif  // TENSORD_TOOLS_TENSORCTL_JOB_H_

@@ -1,4 +1,4 @@
-#include "client/tensorctl/labels.h"
+#include "tools/tensorctl/labels.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -10,9 +10,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "client/tensorctl/text_file.h"
 #include "core/errors.h"
 #include "core/text.h"
+#include "tools/tensorctl/text_file.h"
 
 namespace tensord {
 namespace {

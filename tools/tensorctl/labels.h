@@ -1,6 +1,6 @@
 // Files that name a model's classes, in the forms that docs/command-line.md lists.
-#ifndef TENSORD_CLIENT_TENSORCTL_LABELS_H_
-#define TENSORD_CLIENT_TENSORCTL_LABELS_H_
+#ifndef TENSORD_TOOLS_TENSORCTL_LABELS_H_
+#define TENSORD_TOOLS_TENSORCTL_LABELS_H_
 
 #include <cstdint>
 #include <string>
@@ -16,4 +16,4 @@ StatusOr<std::vector<std::string>> ParseLabels(std::string_view file, int64_t cl
 
 }  // namespace tensord
 
-#endif  // TENSORD_CLIENT_TENSORCTL_LABELS_H_
+#endif  // TENSORD_TOOLS_TENSORCTL_LABELS_H_

@@ -1,4 +1,4 @@
-#include "client/tensorctl/latencies.h"
+#include "tools/tensorctl/latencies.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,5 +1,5 @@
-#ifndef TENSORD_CLIENT_TENSORCTL_LATENCIES_H_
-#define TENSORD_CLIENT_TENSORCTL_LATENCIES_H_
+#ifndef TENSORD_TOOLS_TENSORCTL_LATENCIES_H_
+#define TENSORD_TOOLS_TENSORCTL_LATENCIES_H_
 
 #include <array>
 #include <chrono>
@@ -41,4 +41,4 @@ std::string FormatMicroseconds(double microseconds);
 
 }  // namespace tensord
 
-#endif  // TENSORD_CLIENT_TENSORCTL_LATENCIES_H_
+#endif  // TENSORD_TOOLS_TENSORCTL_LATENCIES_H_

@@ -4,17 +4,17 @@
 #include <map>
 #include <new>
 
-#include "client/tensorctl/bench.h"
-#include "client/tensorctl/command_line.h"
-#include "client/tensorctl/doctor.h"
-#include "client/tensorctl/inspect.h"
-#include "client/tensorctl/models.h"
-#include "client/tensorctl/ops.h"
-#include "client/tensorctl/run.h"
-#include "client/tensorctl/top.h"
-#include "client/tensorctl/trace.h"
 #include "core/errors.h"
 #include "core/text.h"
+#include "tools/tensorctl/bench.h"
+#include "tools/tensorctl/command_line.h"
+#include "tools/tensorctl/doctor.h"
+#include "tools/tensorctl/inspect.h"
+#include "tools/tensorctl/models.h"
+#include "tools/tensorctl/ops.h"
+#include "tools/tensorctl/run.h"
+#include "tools/tensorctl/top.h"
+#include "tools/tensorctl/trace.h"
 
 int main(int argc, char** argv) {
   using tensord::Command;

@@ -1,10 +1,10 @@
-#include "client/tensorctl/models.h"
+#include "tools/tensorctl/models.h"
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "client/model.h"
-#include "client/tensorctl/console.h"
 #include "core/text.h"
+#include "tools/tensorctl/console.h"
 
 namespace tensord {
 namespace {

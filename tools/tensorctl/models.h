@@ -1,9 +1,9 @@
 // The commands for published models.
-#ifndef TENSORD_CLIENT_TENSORCTL_MODELS_H_
-#define TENSORD_CLIENT_TENSORCTL_MODELS_H_
+#ifndef TENSORD_TOOLS_TENSORCTL_MODELS_H_
+#define TENSORD_TOOLS_TENSORCTL_MODELS_H_
 
-#include "client/tensorctl/command_line.h"
 #include "core/model_description.h"
+#include "tools/tensorctl/command_line.h"
 
 namespace tensord {
 
@@ -18,4 +18,4 @@ std::string ToString(const ModelDescription::Port& port);
 
 }  // namespace tensord
 
-#endif  // TENSORD_CLIENT_TENSORCTL_MODELS_H_
+#endif  // TENSORD_TOOLS_TENSORCTL_MODELS_H_

@@ -1,6 +1,6 @@
 // NumPy's .npy format, versions 1 to 3.
-#ifndef TENSORD_CLIENT_TENSORCTL_NPY_H_
-#define TENSORD_CLIENT_TENSORCTL_NPY_H_
+#ifndef TENSORD_TOOLS_TENSORCTL_NPY_H_
+#define TENSORD_TOOLS_TENSORCTL_NPY_H_
 
 #include <string>
 
@@ -29,4 +29,4 @@ std::string NpyHeader(const TensorInfo& info);
 
 }  // namespace tensord
 
-#endif  // TENSORD_CLIENT_TENSORCTL_NPY_H_
+#endif  // TENSORD_TOOLS_TENSORCTL_NPY_H_

@@ -1,4 +1,4 @@
-#include "client/tensorctl/numbers.h"
+#include "tools/tensorctl/numbers.h"
 
 #include "absl/strings/str_cat.h"
 

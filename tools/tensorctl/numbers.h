@@ -1,6 +1,6 @@
 // The values of a dense tensor, whatever its type.
-#ifndef TENSORD_CLIENT_TENSORCTL_NUMBERS_H_
-#define TENSORD_CLIENT_TENSORCTL_NUMBERS_H_
+#ifndef TENSORD_TOOLS_TENSORCTL_NUMBERS_H_
+#define TENSORD_TOOLS_TENSORCTL_NUMBERS_H_
 
 #include <string>
 #include <vector>
@@ -16,4 +16,4 @@ std::string ToText(const Tensor& dense);
 
 }  // namespace tensord
 
-#endif  // TENSORD_CLIENT_TENSORCTL_NUMBERS_H_
+#endif  // TENSORD_TOOLS_TENSORCTL_NUMBERS_H_

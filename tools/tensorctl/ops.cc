@@ -1,11 +1,11 @@
-#include "client/tensorctl/ops.h"
+#include "tools/tensorctl/ops.h"
 
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "client/tensorctl/console.h"
+#include "tools/tensorctl/console.h"
 
 namespace tensord {
 namespace {

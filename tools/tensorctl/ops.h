@@ -1,8 +1,8 @@
 // The list of operators, the help for one, and the reference page.
-#ifndef TENSORD_CLIENT_TENSORCTL_OPS_H_
-#define TENSORD_CLIENT_TENSORCTL_OPS_H_
+#ifndef TENSORD_TOOLS_TENSORCTL_OPS_H_
+#define TENSORD_TOOLS_TENSORCTL_OPS_H_
 
-#include "client/tensorctl/command_line.h"
+#include "tools/tensorctl/command_line.h"
 
 namespace tensord {
 
@@ -13,4 +13,4 @@ Status NoSuchOperator(const std::vector<OperatorDescription>& operators, const s
 
 }  // namespace tensord
 
-#endif  // TENSORD_CLIENT_TENSORCTL_OPS_H_
+#endif  // TENSORD_TOOLS_TENSORCTL_OPS_H_

@@ -1,7 +1,7 @@
-#include "client/tensorctl/photo.h"
+#include "tools/tensorctl/photo.h"
 
-#include "client/tensorctl/models.h"
 #include "core/errors.h"
+#include "tools/tensorctl/models.h"
 
 namespace tensord {
 namespace {

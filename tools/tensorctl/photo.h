@@ -1,12 +1,12 @@
 // From a decoded picture to a model's input.
-#ifndef TENSORD_CLIENT_TENSORCTL_PHOTO_H_
-#define TENSORD_CLIENT_TENSORCTL_PHOTO_H_
+#ifndef TENSORD_TOOLS_TENSORCTL_PHOTO_H_
+#define TENSORD_TOOLS_TENSORCTL_PHOTO_H_
 
 #include <string>
 
-#include "client/tensorctl/command_line.h"
 #include "core/graph.h"
 #include "core/model_description.h"
+#include "tools/tensorctl/command_line.h"
 
 namespace tensord {
 
@@ -21,4 +21,4 @@ StatusOr<std::string> AddPreprocessing(Graph& graph, const std::string& picture,
 
 }  // namespace tensord
 
-#endif  // TENSORD_CLIENT_TENSORCTL_PHOTO_H_
+#endif  // TENSORD_TOOLS_TENSORCTL_PHOTO_H_

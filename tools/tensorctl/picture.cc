@@ -1,11 +1,11 @@
-#include "client/tensorctl/picture.h"
+#include "tools/tensorctl/picture.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "client/tensorctl/image.h"
-#include "client/tensorctl/numbers.h"
 #include "core/errors.h"
+#include "tools/tensorctl/image.h"
+#include "tools/tensorctl/numbers.h"
 
 namespace tensord {
 namespace {

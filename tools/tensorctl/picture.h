@@ -1,6 +1,6 @@
 // How a result looks as a picture.
-#ifndef TENSORD_CLIENT_TENSORCTL_PICTURE_H_
-#define TENSORD_CLIENT_TENSORCTL_PICTURE_H_
+#ifndef TENSORD_TOOLS_TENSORCTL_PICTURE_H_
+#define TENSORD_TOOLS_TENSORCTL_PICTURE_H_
 
 #include <string>
 
@@ -29,4 +29,4 @@ StatusOr<std::string> ToPicture(const Tensor& dense, const PictureOptions& optio
 
 }  // namespace tensord
 
-#endif  // TENSORD_CLIENT_TENSORCTL_PICTURE_H_
+#endif  // TENSORD_TOOLS_TENSORCTL_PICTURE_H_

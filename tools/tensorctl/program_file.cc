@@ -1,17 +1,17 @@
-#include "client/tensorctl/program_file.h"
+#include "tools/tensorctl/program_file.h"
 
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/text_format.h>
 #include <google/protobuf/util/json_util.h>
 
 #include "absl/strings/str_replace.h"
-#include "client/tensorctl/npy.h"
-#include "client/tensorctl/text_file.h"
 #include "core/copy.h"
 #include "core/errors.h"
 #include "core/files.h"
 #include "core/text.h"
 #include "proto/convert.h"
+#include "tools/tensorctl/npy.h"
+#include "tools/tensorctl/text_file.h"
 
 namespace tensord {
 namespace {

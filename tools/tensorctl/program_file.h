@@ -1,5 +1,5 @@
-#ifndef TENSORD_CLIENT_TENSORCTL_PROGRAM_FILE_H_
-#define TENSORD_CLIENT_TENSORCTL_PROGRAM_FILE_H_
+#ifndef TENSORD_TOOLS_TENSORCTL_PROGRAM_FILE_H_
+#define TENSORD_TOOLS_TENSORCTL_PROGRAM_FILE_H_
 
 #include <filesystem>
 #include <string_view>
@@ -15,4 +15,4 @@ StatusOr<Graph> ParseProgram(std::string_view file, const std::filesystem::path&
 
 }  // namespace tensord
 
-#endif  // TENSORD_CLIENT_TENSORCTL_PROGRAM_FILE_H_
+#endif  // TENSORD_TOOLS_TENSORCTL_PROGRAM_FILE_H_

@@ -1,4 +1,4 @@
-#include "client/tensorctl/run.h"
+#include "tools/tensorctl/run.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,18 +7,18 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
-#include "client/tensorctl/classes.h"
-#include "client/tensorctl/job.h"
-#include "client/tensorctl/labels.h"
-#include "client/tensorctl/latencies.h"
-#include "client/tensorctl/models.h"
-#include "client/tensorctl/npy.h"
-#include "client/tensorctl/numbers.h"
-#include "client/tensorctl/picture.h"
+#include "core/atomic_file.h"
 #include "core/errors.h"
-#include "core/file_draft.h"
 #include "core/files.h"
 #include "core/text.h"
+#include "tools/tensorctl/classes.h"
+#include "tools/tensorctl/job.h"
+#include "tools/tensorctl/labels.h"
+#include "tools/tensorctl/latencies.h"
+#include "tools/tensorctl/models.h"
+#include "tools/tensorctl/npy.h"
+#include "tools/tensorctl/numbers.h"
+#include "tools/tensorctl/picture.h"
 
 namespace tensord {
 namespace {

@@ -1,7 +1,7 @@
-#ifndef TENSORD_CLIENT_TENSORCTL_RUN_H_
-#define TENSORD_CLIENT_TENSORCTL_RUN_H_
+#ifndef TENSORD_TOOLS_TENSORCTL_RUN_H_
+#define TENSORD_TOOLS_TENSORCTL_RUN_H_
 
-#include "client/tensorctl/command_line.h"
+#include "tools/tensorctl/command_line.h"
 
 namespace tensord {
 
@@ -10,4 +10,4 @@ Status RunCommand(const Command& command);
 
 }  // namespace tensord
 
-#endif  // TENSORD_CLIENT_TENSORCTL_RUN_H_
+#endif  // TENSORD_TOOLS_TENSORCTL_RUN_H_

@@ -1,4 +1,4 @@
-#include "client/tensorctl/text_file.h"
+#include "tools/tensorctl/text_file.h"
 
 #include <iconv.h>
 

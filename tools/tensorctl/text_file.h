@@ -1,5 +1,5 @@
-#ifndef TENSORD_CLIENT_TENSORCTL_TEXT_FILE_H_
-#define TENSORD_CLIENT_TENSORCTL_TEXT_FILE_H_
+#ifndef TENSORD_TOOLS_TENSORCTL_TEXT_FILE_H_
+#define TENSORD_TOOLS_TENSORCTL_TEXT_FILE_H_
 
 #include <string>
 #include <string_view>
@@ -13,4 +13,4 @@ StatusOr<std::string> DecodeText(std::string_view file);
 
 }  // namespace tensord
 
-#endif  // TENSORD_CLIENT_TENSORCTL_TEXT_FILE_H_
+#endif  // TENSORD_TOOLS_TENSORCTL_TEXT_FILE_H_

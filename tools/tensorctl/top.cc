@@ -1,4 +1,4 @@
-#include "client/tensorctl/top.h"
+#include "tools/tensorctl/top.h"
 
 #include <pwd.h>
 #include <sys/ioctl.h>
@@ -13,9 +13,9 @@
 
 #include "absl/strings/str_join.h"
 #include "client/connection.h"
-#include "client/tensorctl/console.h"
-#include "client/tensorctl/latencies.h"
 #include "core/text.h"
+#include "tools/tensorctl/console.h"
+#include "tools/tensorctl/latencies.h"
 
 namespace tensord {
 namespace {

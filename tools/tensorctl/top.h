@@ -1,8 +1,8 @@
-#ifndef TENSORD_CLIENT_TENSORCTL_TOP_H_
-#define TENSORD_CLIENT_TENSORCTL_TOP_H_
+#ifndef TENSORD_TOOLS_TENSORCTL_TOP_H_
+#define TENSORD_TOOLS_TENSORCTL_TOP_H_
 
-#include "client/tensorctl/command_line.h"
 #include "core/status.h"
+#include "tools/tensorctl/command_line.h"
 
 namespace tensord {
 
@@ -10,4 +10,4 @@ Status TopCommand(const Command& command);
 
 }  // namespace tensord
 
-#endif  // TENSORD_CLIENT_TENSORCTL_TOP_H_
+#endif  // TENSORD_TOOLS_TENSORCTL_TOP_H_

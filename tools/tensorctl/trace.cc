@@ -1,4 +1,4 @@
-#include "client/tensorctl/trace.h"
+#include "tools/tensorctl/trace.h"
 
 #include <algorithm>
 #include <atomic>
@@ -6,9 +6,9 @@
 #include <cstdio>
 #include <map>
 
-#include "client/tensorctl/console.h"
 #include "core/files.h"
 #include "core/text.h"
+#include "tools/tensorctl/console.h"
 
 namespace tensord {
 namespace {

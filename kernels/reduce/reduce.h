@@ -1,0 +1,16 @@
+// The reductions along axes, for operators of other families whose work is one of them.
+#ifndef TENSORD_KERNELS_REDUCE_REDUCE_H_
+#define TENSORD_KERNELS_REDUCE_REDUCE_H_
+
+#include <string_view>
+
+#include "kernels/base/operator.h"
+
+namespace tensord::ops::reduce {
+
+// `name` is one of sum, mean, prod, sum_square, min and max.
+const Operator& ReductionOperator(std::string_view name);
+
+}  // namespace tensord::ops::reduce
+
+#endif  // TENSORD_KERNELS_REDUCE_REDUCE_H_
