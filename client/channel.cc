@@ -22,24 +22,25 @@ bool IsLight(const Graph& graph) {
 
 }  // namespace
 
-Link::Link(const Target& target) : rpc_(target), bindings_(ring::kSlots * 3 / 4) {
+Channel::Channel(const Target& target) : rpc_(target), bindings_(ring::kSlots * 3 / 4) {
   for (uint32_t slot = ring::kSlots; slot > 0; --slot) free_slots_.push_back(slot - 1);
 }
 
-StatusOr<std::shared_ptr<Link>> Link::Open(const Target& target, bool use_ring,
-                                           std::function<void()> on_ready,
-                                           std::chrono::nanoseconds patience) {
-  const std::shared_ptr<Link> link(new Link(target));
+StatusOr<std::shared_ptr<Channel>> Channel::Open(const Target& target, bool use_ring,
+                                                 std::function<void()> on_ready,
+                                                 std::chrono::nanoseconds timeout) {
+  const std::shared_ptr<Channel> channel(new Channel(target));
   // gRPC connects now, while the daemon still admits newcomers. If it is refused, the session is
   // too, and hears why.
-  const Status reached = link->rpc_.Ping(patience);
+  const Status reached = channel->rpc_.Ping(timeout);
   if (!target.socket.empty() && reached.code() != StatusCode::kDeadlineExceeded)
-    TD_RETURN_IF_ERROR(link->OpenSession(target.socket, use_ring, std::move(on_ready)));
+    TD_RETURN_IF_ERROR(channel->OpenSession(target.socket, use_ring, std::move(on_ready)));
   TD_RETURN_IF_ERROR(reached);
-  return link;
+  return channel;
 }
 
-Status Link::OpenSession(const std::string& socket, bool use_ring, std::function<void()> on_ready) {
+Status Channel::OpenSession(const std::string& socket, bool use_ring,
+                            std::function<void()> on_ready) {
   StatusOr<std::shared_ptr<Session>> session = Session::Open(socket);
   if (!session.ok()) {
     const Status grpc = ConnectUnix(socket, SOCK_STREAM, 1).status();
@@ -61,7 +62,7 @@ Status Link::OpenSession(const std::string& socket, bool use_ring, std::function
   return {};
 }
 
-StatusOr<std::string> Link::Prepare(const Graph& graph) const {
+StatusOr<std::string> Channel::Prepare(const Graph& graph) const {
   Rpc::Pieces pieces;
   for (const auto& [name, info, data] : graph.constants) {
     if (data == nullptr && info.dense_size() > 0)
@@ -77,7 +78,7 @@ StatusOr<std::string> Link::Prepare(const Graph& graph) const {
   return reply.name();
 }
 
-StatusOr<bool> Link::Supply(const Graph& graph, int round, v1::Call& call) const {
+StatusOr<bool> Channel::Reupload(const Graph& graph, int round, v1::Call& call) const {
   if (IsLight(graph)) {
     if (round == 1) ToProto(graph, *call.mutable_definition());
     return round == 1;
@@ -93,21 +94,21 @@ StatusOr<bool> Link::Supply(const Graph& graph, int round, v1::Call& call) const
   return true;
 }
 
-void Link::Describe(const Recipe& recipe, v1::Call& call) const {
-  if (recipe.graph) {
-    call.set_program(recipe.key);
+void Channel::Describe(const ProgramSpec& spec, v1::Call& call) const {
+  if (spec.graph) {
+    call.set_program(spec.key);
   } else {
-    call.set_op(Printable(recipe.op));
-    ToProto(recipe.attributes, *call.mutable_attributes());
+    call.set_op(Printable(spec.op));
+    ToProto(spec.attributes, *call.mutable_attributes());
   }
   if (session_ != nullptr) call.set_session(session_->token());
 }
 
-StatusOr<std::vector<TensorInfo>> Link::Validate(const Recipe& recipe,
-                                                 v1::ValidateRequest request) const {
+StatusOr<std::vector<TensorInfo>> Channel::Validate(const ProgramSpec& spec,
+                                                    v1::ValidateRequest request) const {
   TD_ASSIGN_OR_RETURN(
       const v1::ValidateReply reply,
-      WithProgram(recipe, *request.mutable_call(), [&] { return rpc_.Validate(request); }));
+      WithProgram(spec, *request.mutable_call(), [&] { return rpc_.Validate(request); }));
   std::vector<TensorInfo> outputs;
   for (const v1::TensorInfo& output : reply.outputs()) {
     TD_ASSIGN_OR_RETURN(outputs.emplace_back(), FromProto(output));
@@ -115,7 +116,7 @@ StatusOr<std::vector<TensorInfo>> Link::Validate(const Recipe& recipe,
   return outputs;
 }
 
-std::optional<uint32_t> Link::TakeSlot() {
+std::optional<uint32_t> Channel::TakeSlot() {
   const MutexLock lock(slots_mutex_);
   if (free_slots_.empty()) return std::nullopt;
   const uint32_t slot = free_slots_.back();
@@ -123,11 +124,12 @@ std::optional<uint32_t> Link::TakeSlot() {
   return slot;
 }
 
-StatusOr<std::shared_ptr<const Binding>> Link::Bind(const Recipe& recipe, const Tensors& inputs,
-                                                    const Tensors& outputs, Priority priority) {
+StatusOr<std::shared_ptr<const Binding>> Channel::Bind(const ProgramSpec& spec,
+                                                       const Tensors& inputs,
+                                                       const Tensors& outputs, Priority priority) {
   thread_local std::string key;  // Kept for its capacity.
   key.clear();
-  AppendBytes(key, recipe.key, inputs.size());
+  AppendBytes(key, spec.key, inputs.size());
   for (const Tensors* tensors : {&inputs, &outputs}) {
     for (const Tensor& tensor : *tensors) key += tensor.state().signature;
   }
@@ -138,13 +140,13 @@ StatusOr<std::shared_ptr<const Binding>> Link::Bind(const Recipe& recipe, const 
 
   v1::ValidateRequest request;
   request.set_priority(static_cast<v1::Priority>(priority));
-  Describe(recipe, *request.mutable_call());
+  Describe(spec, *request.mutable_call());
   for (const Tensor& input : inputs)
     ToProto(input.info(), *request.mutable_call()->add_inputs()->mutable_info());
   for (const Tensor& output : outputs)
     ToProto(output.info(), *request.mutable_call()->add_outputs()->mutable_info());
   const size_t tensors =
-      recipe.graph ? recipe.graph->inputs.size() + recipe.graph->outputs.size() : inputs.size() + 1;
+      spec.graph ? spec.graph->inputs.size() + spec.graph->outputs.size() : inputs.size() + 1;
   const std::optional<uint32_t> slot =
       ring_ != nullptr && tensors <= ring::kMaxTensors ? TakeSlot() : std::nullopt;
   const std::shared_ptr<Binding> binding(new Binding{.slot = slot},
@@ -154,19 +156,19 @@ StatusOr<std::shared_ptr<const Binding>> Link::Bind(const Recipe& recipe, const 
                                            if (slot) free_slots_.push_back(*slot);
                                          });
   if (slot) request.set_ring_slot(*slot);
-  StatusOr<std::vector<TensorInfo>> infos = Validate(recipe, request);
+  StatusOr<std::vector<TensorInfo>> infos = Validate(spec, request);
   if (slot && infos.status().code() == StatusCode::kResourceExhausted) {
     // Past the quota of bound plans, or with more outputs than an entry holds, gRPC still serves.
     request.clear_ring_slot();
     binding->slot.reset();
-    infos = Validate(recipe, request);
+    infos = Validate(spec, request);
   }
   TD_ASSIGN_OR_RETURN(binding->outputs, std::move(infos));
   const MutexLock lock(bindings_mutex_);
   return bindings_.Insert(key, binding);
 }
 
-void Link::Forget(const Binding& binding) {
+void Channel::Forget(const Binding& binding) {
   const MutexLock lock(bindings_mutex_);
   bindings_.DropIf([&](const auto& entry) { return entry.value.get() == &binding; });
 }

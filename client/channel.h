@@ -20,14 +20,14 @@
 namespace tensord::internal {
 
 // What to run: an operator, or a graph that can be prepared again if the daemon has forgotten it.
-struct Recipe {
-  std::string key;  // Tells recipes apart.
+struct ProgramSpec {
+  std::string key;  // Tells specs apart.
   std::string op;
   Attributes attributes;
   std::optional<Graph> graph;  // `key` is then the program's name.
 };
 
-// What the daemon has said of one recipe with tensors of given shapes and strides.
+// What the daemon has said of one spec with tensors of given shapes and strides.
 struct Binding {
   std::vector<TensorInfo> outputs;
   std::optional<uint32_t> slot;            // If ring entries can name it.
@@ -35,14 +35,14 @@ struct Binding {
 };
 
 // All that ends with one daemon: the channel, the session, the ring and what is bound to its slots.
-// A link to a remote daemon has only the channel, and ends when that breaks. Thread-safe.
-class Link {
+// A channel to a remote daemon has only the channel, and ends when that breaks. Thread-safe.
+class Channel {
  public:
   // `on_ready` is as in RingClient::Attach. DeadlineExceeded if the daemon is silent for
-  // `patience`.
-  static StatusOr<std::shared_ptr<Link>> Open(const Target& target, bool use_ring,
-                                              std::function<void()> on_ready,
-                                              std::chrono::nanoseconds patience = Rpc::kPatience);
+  // `timeout`.
+  static StatusOr<std::shared_ptr<Channel>> Open(const Target& target, bool use_ring,
+                                                 std::function<void()> on_ready,
+                                                 std::chrono::nanoseconds timeout = Rpc::kTimeout);
 
   const Rpc& rpc() const { return rpc_; }
   // Both are null for a remote daemon.
@@ -52,11 +52,11 @@ class Link {
 
   StatusOr<std::string> Prepare(const Graph& graph) const;
   // Sets the work and the session.
-  void Describe(const Recipe& recipe, v1::Call& call) const;
-  StatusOr<std::vector<TensorInfo>> Validate(const Recipe& recipe,
+  void Describe(const ProgramSpec& spec, v1::Call& call) const;
+  StatusOr<std::vector<TensorInfo>> Validate(const ProgramSpec& spec,
                                              v1::ValidateRequest request) const;
   // Asks the daemon only the first time. The binding must not outlive this.
-  StatusOr<std::shared_ptr<const Binding>> Bind(const Recipe& recipe, const Tensors& inputs,
+  StatusOr<std::shared_ptr<const Binding>> Bind(const ProgramSpec& spec, const Tensors& inputs,
                                                 const Tensors& outputs,
                                                 Priority priority = Priority::kNormal);
   // The next Bind of the same call asks the daemon again.
@@ -64,10 +64,10 @@ class Link {
 
   // Returns send(), after giving the daemon the program if it does not have it.
   template <typename Send>
-  auto WithProgram(const Recipe& recipe, v1::Call& call, Send send) const {
+  auto WithProgram(const ProgramSpec& spec, v1::Call& call, Send send) const {
     auto result = send();
-    for (int round = 1; recipe.graph && result.status().code() == StatusCode::kNotFound; ++round) {
-      const StatusOr<bool> again = Supply(*recipe.graph, round, call);
+    for (int round = 1; spec.graph && result.status().code() == StatusCode::kNotFound; ++round) {
+      const StatusOr<bool> again = Reupload(*spec.graph, round, call);
       if (!again.ok()) return decltype(result)(again.status());
       if (!*again) break;
       result = send();
@@ -76,10 +76,10 @@ class Link {
   }
 
  private:
-  explicit Link(const Target& target);
+  explicit Channel(const Target& target);
   Status OpenSession(const std::string& socket, bool use_ring, std::function<void()> on_ready);
   // Returns whether the call is worth sending again.
-  StatusOr<bool> Supply(const Graph& graph, int round, v1::Call& call) const;
+  StatusOr<bool> Reupload(const Graph& graph, int round, v1::Call& call) const;
   std::optional<uint32_t> TakeSlot();
 
   const Rpc rpc_;

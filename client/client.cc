@@ -8,8 +8,8 @@
 
 namespace tensord {
 
-using internal::Link;
-using internal::Recipe;
+using internal::Channel;
+using internal::ProgramSpec;
 
 PendingRun::PendingRun(std::unique_ptr<internal::Run> run) : run_(std::move(run)) {}
 PendingRun::PendingRun(PendingRun&&) noexcept = default;
@@ -26,13 +26,13 @@ void PendingRun::Cancel() const { run_->Cancel(); }
 
 StatusOr<RunResult> Program::Run(const Tensors& inputs, const Tensors& outputs,
                                  const RunOptions& options) const {
-  return internal::Run(connection_, recipe_, inputs, outputs, options, false).Wait();
+  return internal::Run(connection_, spec_, inputs, outputs, options, false).Wait();
 }
 
 PendingRun Program::Submit(const Tensors& inputs, const Tensors& outputs,
                            const RunOptions& options) const {
   return PendingRun(
-      std::make_unique<internal::Run>(connection_, recipe_, inputs, outputs, options, true));
+      std::make_unique<internal::Run>(connection_, spec_, inputs, outputs, options, true));
 }
 
 StatusOr<std::vector<TensorInfo>> Program::Validate(const std::vector<TensorInfo>& inputs,
@@ -41,9 +41,9 @@ StatusOr<std::vector<TensorInfo>> Program::Validate(const std::vector<TensorInfo
   v1::Call& call = *request.mutable_call();
   call.set_device(static_cast<v1::Device>(device));
   for (const TensorInfo& input : inputs) ToProto(input, *call.add_inputs()->mutable_info());
-  return connection_->Persist([&](const Link& link) {
-    link.Describe(*recipe_, call);
-    return link.Validate(*recipe_, request);
+  return connection_->Retry([&](const Channel& channel) {
+    channel.Describe(*spec_, call);
+    return channel.Validate(*spec_, request);
   });
 }
 
@@ -65,38 +65,39 @@ StatusOr<Tensor> Client::Allocate(DType dtype, Shape shape) const {
 Program Client::Operator(std::string op, Attributes attributes) const {
   std::string key;
   AppendBytes(key, op, Signature(attributes));
-  return {connection_, std::make_shared<const Recipe>(
-                           Recipe{std::move(key), std::move(op), std::move(attributes)})};
+  return {connection_, std::make_shared<const ProgramSpec>(
+                           ProgramSpec{std::move(key), std::move(op), std::move(attributes)})};
 }
 
 StatusOr<Program> Client::Prepare(const Graph& graph) const {
-  TD_ASSIGN_OR_RETURN(std::string name,
-                      connection_->Persist([&](const Link& link) { return link.Prepare(graph); }));
-  return Program(connection_,
-                 std::make_shared<const Recipe>(Recipe{.key = std::move(name), .graph = graph}));
+  TD_ASSIGN_OR_RETURN(std::string name, connection_->Retry([&](const Channel& channel) {
+    return channel.Prepare(graph);
+  }));
+  return Program(connection_, std::make_shared<const ProgramSpec>(
+                                  ProgramSpec{.key = std::move(name), .graph = graph}));
 }
 
 Status Client::Publish(const Graph& graph, const ModelDescription& description) const {
   v1::PublishRequest request;
   ToProto(description, *request.mutable_model());
-  const auto publish = [&](const Link& link) -> StatusOr<v1::PublishReply> {
-    TD_ASSIGN_OR_RETURN(*request.mutable_model()->mutable_program(), link.Prepare(graph));
-    return link.rpc().Publish(request);
+  const auto publish = [&](const Channel& channel) -> StatusOr<v1::PublishReply> {
+    TD_ASSIGN_OR_RETURN(*request.mutable_model()->mutable_program(), channel.Prepare(graph));
+    return channel.rpc().Publish(request);
   };
-  return connection_->Persist(publish).status();
+  return connection_->Retry(publish).status();
 }
 
 Status Client::Unpublish(const std::string& name) const {
   v1::PublishRequest request;
   ToProto({.name = name}, *request.mutable_model());
-  return connection_->Persist([&](const Link& link) { return link.rpc().Publish(request); })
+  return connection_->Retry([&](const Channel& channel) { return channel.rpc().Publish(request); })
       .status();
 }
 
 StatusOr<std::vector<ModelDescription>> Client::ListModels() const {
-  TD_ASSIGN_OR_RETURN(const v1::ListModelsReply reply, connection_->Persist([](const Link& link) {
-    return link.rpc().ListModels();
-  }));
+  TD_ASSIGN_OR_RETURN(
+      const v1::ListModelsReply reply,
+      connection_->Retry([](const Channel& channel) { return channel.rpc().ListModels(); }));
   std::vector<ModelDescription> models;
   for (const v1::ModelDescription& model : reply.models()) {
     TD_ASSIGN_OR_RETURN(models.emplace_back(), FromProto(model));
@@ -115,14 +116,16 @@ void Client::ClearCompletions() const {
 bool Client::is_local() const { return connection_->pool() != nullptr; }
 
 Status Client::Ping() const {
-  TD_ASSIGN_OR_RETURN(const std::shared_ptr<Link> link,
-                      connection_->LiveLink(internal::Patience(connection_->reconnect_timeout())));
-  return link->rpc().Ping();
+  TD_ASSIGN_OR_RETURN(
+      const std::shared_ptr<Channel> channel,
+      connection_->LiveChannel(internal::Backoff(connection_->reconnect_timeout())));
+  return channel->rpc().Ping();
 }
 
 StatusOr<DaemonInfo> Client::Info() const {
-  TD_ASSIGN_OR_RETURN(const v1::InfoReply reply,
-                      connection_->Persist([](const Link& link) { return link.rpc().Info(); }));
+  TD_ASSIGN_OR_RETURN(const v1::InfoReply reply, connection_->Retry([](const Channel& channel) {
+    return channel.rpc().Info();
+  }));
   DaemonInfo info = {reply.version(), reply.cpu().threads(), reply.opencl().device()};
   for (const auto& [name, value] : reply.limits()) info.limits[name] = static_cast<int64_t>(value);
   for (const auto& [name, value] : reply.counters())
@@ -133,7 +136,7 @@ StatusOr<DaemonInfo> Client::Info() const {
 StatusOr<std::vector<OperatorDescription>> Client::ListOperators() const {
   TD_ASSIGN_OR_RETURN(
       const v1::ListOperatorsReply reply,
-      connection_->Persist([](const Link& link) { return link.rpc().ListOperators(); }));
+      connection_->Retry([](const Channel& channel) { return channel.rpc().ListOperators(); }));
   std::vector<OperatorDescription> operators;
   for (const v1::OperatorDescription& description : reply.operators())
     operators.push_back(FromProto(description));

@@ -26,7 +26,7 @@ namespace tensord {
 namespace internal {
 class Connection;
 class Run;
-struct Recipe;
+struct ProgramSpec;
 }  // namespace internal
 
 using Tensors = std::vector<Tensor>;
@@ -72,8 +72,8 @@ class PendingRun {
 class Program {
  public:
   Program(std::shared_ptr<internal::Connection> connection,
-          std::shared_ptr<const internal::Recipe> recipe)
-      : connection_(std::move(connection)), recipe_(std::move(recipe)) {}
+          std::shared_ptr<const internal::ProgramSpec> spec)
+      : connection_(std::move(connection)), spec_(std::move(spec)) {}
 
   StatusOr<RunResult> Run(const Tensors& inputs, const Tensors& outputs = {},
                           const RunOptions& options = {}) const;
@@ -86,7 +86,7 @@ class Program {
 
  private:
   std::shared_ptr<internal::Connection> connection_;
-  std::shared_ptr<const internal::Recipe> recipe_;
+  std::shared_ptr<const internal::ProgramSpec> spec_;
 };
 
 struct DaemonInfo {

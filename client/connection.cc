@@ -13,7 +13,7 @@ namespace tensord::internal {
 
 using namespace std::chrono_literals;
 
-bool Patience::Pause() {
+bool Backoff::Pause() {
   const auto now = std::chrono::steady_clock::now();
   if (!end_) end_ = now + std::min<std::chrono::nanoseconds>(limit_, 24h * 365);
   if (now >= *end_) return false;
@@ -43,50 +43,51 @@ StatusOr<std::shared_ptr<Connection>> Connection::Open(const std::string& name,
                   "this process has no descriptors left for a connection");
   }
   // A daemon may die as it is being greeted, and systemd or a balancer may have another.
-  StatusOr<std::shared_ptr<Link>> link = connection->OpenLink();
-  for (int again = 0; again < 2 && link.status().code() == StatusCode::kUnavailable; ++again)
-    link = connection->OpenLink();
-  TD_RETURN_IF_ERROR(link.status());
-  if ((*link)->session() != nullptr) {
+  StatusOr<std::shared_ptr<Channel>> channel = connection->OpenChannel();
+  for (int again = 0; again < 2 && channel.status().code() == StatusCode::kUnavailable; ++again)
+    channel = connection->OpenChannel();
+  TD_RETURN_IF_ERROR(channel.status());
+  if ((*channel)->session() != nullptr) {
     // Only Allocate calls this. While the daemon is away, a buffer waits for its first run.
     connection->pool_ = std::make_shared<BufferPool>([own = connection.get()] {
-      const StatusOr<std::shared_ptr<Link>> live = own->LiveLink(Patience(0s));
-      return (live.ok() ? *live : own->link())->session()->shared_from_this();
+      const StatusOr<std::shared_ptr<Channel>> live = own->LiveChannel(Backoff(0s));
+      return (live.ok() ? *live : own->channel())->session()->shared_from_this();
     });
   }
   const MutexLock lock(connection->mutex_);
-  connection->link_ = *std::move(link);
+  connection->channel_ = *std::move(channel);
   return connection;
 }
 
-StatusOr<std::shared_ptr<Link>> Connection::OpenLink(std::chrono::nanoseconds patience) {
-  return Link::Open(
-      target_, options_.use_ring, [this] { AnnounceCompletion(); }, patience);
+StatusOr<std::shared_ptr<Channel>> Connection::OpenChannel(std::chrono::nanoseconds backoff) {
+  return Channel::Open(
+      target_, options_.use_ring, [this] { AnnounceCompletion(); }, backoff);
 }
 
-std::shared_ptr<Link> Connection::link() {
+std::shared_ptr<Channel> Connection::channel() {
   const MutexLock lock(mutex_);
-  return link_;
+  return channel_;
 }
 
-StatusOr<std::shared_ptr<Link>> Connection::LiveLink(const Patience& patience) {
+StatusOr<std::shared_ptr<Channel>> Connection::LiveChannel(const Backoff& backoff) {
   TD_RETURN_IF_ERROR(CheckNotForked());
-  if (std::shared_ptr<Link> last = link(); !last->ended()) return last;
+  if (std::shared_ptr<Channel> last = channel(); !last->ended()) return last;
   // systemd's socket accepts with no daemon behind it. Short waits leave room for a cancellation.
   const auto until = std::chrono::steady_clock::now() +
-                     std::clamp<std::chrono::nanoseconds>(patience.left(), 100ms, 2s);
+                     std::clamp<std::chrono::nanoseconds>(backoff.left(), 100ms, 2s);
   const MutexLock alone(reconnecting_);
-  const std::shared_ptr<Link> last = link();
+  const std::shared_ptr<Channel> last = channel();
   if (!last->ended()) return last;
-  const StatusOr<std::shared_ptr<Link>> opened = OpenLink(until - std::chrono::steady_clock::now());
+  const StatusOr<std::shared_ptr<Channel>> opened =
+      OpenChannel(until - std::chrono::steady_clock::now());
   if (opened.status().code() == StatusCode::kDeadlineExceeded)
     return Status(StatusCode::kUnavailable,
                   "tensord has stopped, and the next one does not answer yet");
-  TD_ASSIGN_OR_RETURN(std::shared_ptr<Link> fresh, opened);
+  TD_ASSIGN_OR_RETURN(std::shared_ptr<Channel> fresh, opened);
   if (fresh->session() == nullptr && last->session() != nullptr)
     return Status(StatusCode::kUnavailable, "tensord's session socket has gone");
   const MutexLock lock(mutex_);
-  link_ = fresh;
+  channel_ = fresh;
   if (watched_) WatchRing();
   return fresh;
 }
@@ -103,7 +104,7 @@ StatusOr<Tensor> Connection::Allocate(const TensorInfo& info, bool zeroed) {
 void Connection::WatchRing() {
   // The doorbell stays readable once the daemon has gone, and must not keep the set readable.
   epoll_event event = {.events = EPOLLIN | EPOLLET};
-  if (RingClient* ring = link_->ring())
+  if (RingClient* ring = channel_->ring())
     epoll_ctl(completions_.get(), EPOLL_CTL_ADD, ring->Watch(), &event);
 }
 
@@ -113,7 +114,7 @@ StatusOr<bool> Connection::WorksInPlace(const std::string& op) {
     if (in_place_operators_) return in_place_operators_->contains(op);
   }
   TD_ASSIGN_OR_RETURN(const v1::ListOperatorsReply reply,
-                      Persist([](const Link& live) { return live.rpc().ListOperators(); }));
+                      Retry([](const Channel& live) { return live.rpc().ListOperators(); }));
   std::set<std::string> names;
   for (const v1::OperatorDescription& description : reply.operators()) {
     if (description.in_place()) names.insert(description.name());
@@ -138,7 +139,8 @@ void Connection::AnnounceCompletion() const { eventfd_write(announcements_.get()
 void Connection::ClearCompletions() {
   std::array<epoll_event, 8> events = {};
   epoll_wait(completions_.get(), events.data(), events.size(), 0);
-  if (const std::shared_ptr<Link> last = link(); last->ring() != nullptr) last->ring()->Poll();
+  if (const std::shared_ptr<Channel> last = channel(); last->ring() != nullptr)
+    last->ring()->Poll();
   eventfd_t ignored = 0;
   eventfd_read(announcements_.get(), &ignored);
 }

@@ -17,9 +17,9 @@
 namespace tensord::internal {
 
 // Paces the attempts of one call, from its first failure.
-class Patience {
+class Backoff {
  public:
-  explicit Patience(std::chrono::nanoseconds limit) : limit_(limit) {}
+  explicit Backoff(std::chrono::nanoseconds limit) : limit_(limit) {}
 
   // Pauses before another attempt. False if the time is over.
   bool Pause();
@@ -39,28 +39,29 @@ class Connection {
   static StatusOr<std::shared_ptr<Connection>> Open(const std::string& name,
                                                     const ClientOptions& options);
 
-  // The last link that was made. It may have ended.
-  std::shared_ptr<Link> link();
+  // The last channel that was made. It may have ended.
+  std::shared_ptr<Channel> channel();
   // The same, or a new one if it has.
-  StatusOr<std::shared_ptr<Link>> LiveLink(const Patience& patience);
+  StatusOr<std::shared_ptr<Channel>> LiveChannel(const Backoff& backoff);
   // Null for a remote daemon.
   const BufferPool* pool() const { return pool_.get(); }
   std::chrono::nanoseconds reconnect_timeout() const { return options_.reconnect_timeout; }
 
-  // Whether a call on `link` that ended so did nothing, and may fare better with the next daemon.
-  static bool MayRepeat(const Status& status, const Link* link) {
+  // Whether a call on `channel` that ended so did nothing, and may fare better with the next
+  // daemon.
+  static bool MayRepeat(const Status& status, const Channel* channel) {
     return status.code() == StatusCode::kUnavailable ||
-           (status.code() == StatusCode::kNotFound && link != nullptr &&
-            link->session() != nullptr && link->ended());
+           (status.code() == StatusCode::kNotFound && channel != nullptr &&
+            channel->session() != nullptr && channel->ended());
   }
 
-  // Returns call(link), repeating it while the daemon is away.
+  // Returns call(channel), repeating it while the daemon is away.
   template <typename Call>
-  auto Persist(Call call) -> decltype(call(*link())) {
-    for (Patience patience(reconnect_timeout());;) {
-      const StatusOr<std::shared_ptr<Link>> live = LiveLink(patience);
+  auto Retry(Call call) -> decltype(call(*channel())) {
+    for (Backoff backoff(reconnect_timeout());;) {
+      const StatusOr<std::shared_ptr<Channel>> live = LiveChannel(backoff);
       auto result = live.ok() ? call(**live) : live.status();
-      if (!MayRepeat(result.status(), live.ok() ? live->get() : nullptr) || !patience.Pause())
+      if (!MayRepeat(result.status(), live.ok() ? live->get() : nullptr) || !backoff.Pause())
         return result;
     }
   }
@@ -78,7 +79,7 @@ class Connection {
 
  private:
   Connection(Target target, ClientOptions options);
-  StatusOr<std::shared_ptr<Link>> OpenLink(std::chrono::nanoseconds patience = Rpc::kPatience);
+  StatusOr<std::shared_ptr<Channel>> OpenChannel(std::chrono::nanoseconds backoff = Rpc::kTimeout);
   void WatchRing() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Target target_;
@@ -90,7 +91,7 @@ class Connection {
 
   Mutex reconnecting_;
   Mutex mutex_;
-  std::shared_ptr<Link> link_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<Channel> channel_ ABSL_GUARDED_BY(mutex_);
   std::optional<std::set<std::string>> in_place_operators_ ABSL_GUARDED_BY(mutex_);
   bool watched_ ABSL_GUARDED_BY(mutex_) = false;
 };

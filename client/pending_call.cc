@@ -21,12 +21,12 @@ RunResult ResultOf(const v1::RunReply& reply) {
 
 }  // namespace
 
-Status Attempt::Begin() {
+Status PendingCall::Begin() {
   tag_ = connection_.NextTag();
-  Session* session = link_->session();
+  Session* session = channel_->session();
   if (session == nullptr) return stop_ = std::stop_source(), Status();
   TD_ASSIGN_OR_RETURN(
-      binding_, link_->Bind(*work_.recipe, work_.inputs, work_.outputs, work_.options.priority));
+      binding_, channel_->Bind(*work_.spec, work_.inputs, work_.outputs, work_.options.priority));
   given_outputs_ = work_.outputs.size();
   // Inputs first, so that an output which cannot fit beside them is never allocated.
   const auto use = [&](const Tensor& tensor, bool writes) -> Status {
@@ -53,13 +53,13 @@ Status Attempt::Begin() {
                               uses_[index].offset() + tensor.info().extent().begin};
     }
   }
-  TD_ASSIGN_OR_RETURN(tag_, link_->ring()->Submit(entry));
+  TD_ASSIGN_OR_RETURN(tag_, channel_->ring()->Submit(entry));
   on_ring_ = true;
   return {};
 }
 
-StatusOr<RunResult> Attempt::End() {
-  StatusOr<RunResult> result = on_ring_              ? link_->ring()->Wait(tag_, binding_->quick)
+StatusOr<RunResult> PendingCall::End() {
+  StatusOr<RunResult> result = on_ring_              ? channel_->ring()->Wait(tag_, binding_->quick)
                                : binding_ != nullptr ? CallShared()
                                                      : CallStreamed();
   ended_ = true;
@@ -74,7 +74,7 @@ StatusOr<RunResult> Attempt::End() {
   if (on_ring_ && status.code() == StatusCode::kNotFound) {
     // A model that has been replaced may have other outputs.
     lost_slot_ = true;
-    link_->Forget(*binding_);
+    channel_->Forget(*binding_);
     while (work_.outputs.size() > given_outputs_) work_.outputs.pop_back();
   }
   const bool interrupted = status.code() == StatusCode::kAborted ||
@@ -86,13 +86,13 @@ StatusOr<RunResult> Attempt::End() {
                status.message());
 }
 
-v1::RunRequest Attempt::MakeRequest() const {
+v1::RunRequest PendingCall::MakeRequest() const {
   v1::RunRequest request;
   request.set_priority(static_cast<v1::Priority>(work_.options.priority));
   request.set_timeout_us(work_.options.timeout.count());
   request.set_tag(tag_);
   v1::Call& call = *request.mutable_call();
-  link_->Describe(*work_.recipe, call);
+  channel_->Describe(*work_.spec, call);
   call.set_device(static_cast<v1::Device>(work_.options.device));
   size_t index = 0;
   for (const Tensors* tensors : {&work_.inputs, &work_.outputs}) {
@@ -107,20 +107,20 @@ v1::RunRequest Attempt::MakeRequest() const {
   return request;
 }
 
-StatusOr<RunResult> Attempt::CallShared() {
+StatusOr<RunResult> PendingCall::CallShared() {
   v1::RunRequest request = MakeRequest();
-  const StatusOr<v1::RunReply> reply = link_->WithProgram(
-      *work_.recipe, *request.mutable_call(), [&] { return link_->rpc().Run(request); });
+  const StatusOr<v1::RunReply> reply = channel_->WithProgram(
+      *work_.spec, *request.mutable_call(), [&] { return channel_->rpc().Run(request); });
   if (reply.ok()) return ResultOf(*reply);
   // The call may have broken while the daemon lives on, and writes.
-  Patience patience(std::chrono::seconds(30));
-  while (reply.status().code() == StatusCode::kAborted && !link_->ended() && patience.Pause()) {
+  Backoff backoff(std::chrono::seconds(30));
+  while (reply.status().code() == StatusCode::kAborted && !channel_->ended() && backoff.Pause()) {
     if (const StatusOr<bool> found = AskToStop(); found.ok() && !*found) break;
   }
   return reply.status();
 }
 
-StatusOr<Rpc::Pieces> Attempt::PlaceOutputs(const v1::RunReply& reply) {
+StatusOr<Rpc::Pieces> PendingCall::PlaceOutputs(const v1::RunReply& reply) {
   Rpc::Pieces pieces;
   for (const v1::Tensor& output : reply.outputs()) {
     TD_ASSIGN_OR_RETURN(const TensorInfo info, FromProto(output.info()));
@@ -134,30 +134,30 @@ StatusOr<Rpc::Pieces> Attempt::PlaceOutputs(const v1::RunReply& reply) {
   return pieces;
 }
 
-StatusOr<RunResult> Attempt::CallStreamed() {
+StatusOr<RunResult> PendingCall::CallStreamed() {
   Rpc::Pieces pieces;
   for (const Tensor& input : work_.inputs) pieces.push_back(BytesOf(input));
   v1::RunRequest request = MakeRequest();
   const StatusOr<v1::RunReply> reply =
-      link_->WithProgram(*work_.recipe, *request.mutable_call(), [&] {
-        return link_->rpc().RunStream(
-            request, pieces, std::bind_front(&Attempt::PlaceOutputs, this), stop_.get_token());
+      channel_->WithProgram(*work_.spec, *request.mutable_call(), [&] {
+        return channel_->rpc().RunStream(
+            request, pieces, std::bind_front(&PendingCall::PlaceOutputs, this), stop_.get_token());
       });
   if (reply.ok()) return ResultOf(*reply);
   return stop_.stop_requested() ? Status(StatusCode::kCancelled, "the run was cancelled")
                                 : reply.status();
 }
 
-StatusOr<bool> Attempt::AskToStop() const {
+StatusOr<bool> PendingCall::AskToStop() const {
   v1::CancelRequest request;
-  request.set_session(link_->session()->token());
+  request.set_session(channel_->session()->token());
   request.set_tag(tag_);
-  TD_ASSIGN_OR_RETURN(const v1::CancelReply reply, link_->rpc().Cancel(request));
+  TD_ASSIGN_OR_RETURN(const v1::CancelReply reply, channel_->rpc().Cancel(request));
   return reply.found();
 }
 
-void Attempt::Cancel() {
-  if (on_ring_) return link_->ring()->Cancel(tag_);
+void PendingCall::Cancel() {
+  if (on_ring_) return channel_->ring()->Cancel(tag_);
   if (binding_ == nullptr) return void(stop_.request_stop());
   // Ending the gRPC call would lose the reply that says when the buffers are free again.
   while (!ended_) {

@@ -14,10 +14,10 @@ namespace tensord::internal {
 
 // One try at a run, by whichever way reaches the daemon: the ring, gRPC with shared memory, or a
 // gRPC stream. It fails with Unavailable if it changed no input, and with Aborted if it may have.
-class Attempt {
+class PendingCall {
  public:
   struct Work {
-    std::shared_ptr<const Recipe> recipe;
+    std::shared_ptr<const ProgramSpec> spec;
     RunOptions options;
     // As the daemon sees them: the caller's own tensors, or copies. An attempt adds the outputs
     // that are missing.
@@ -26,18 +26,18 @@ class Attempt {
     bool in_place = false;
   };
 
-  Attempt(Connection& connection, std::shared_ptr<Link> link, Work& work)
-      : connection_(connection), link_(std::move(link)), work_(work) {}
+  PendingCall(Connection& connection, std::shared_ptr<Channel> channel, Work& work)
+      : connection_(connection), channel_(std::move(channel)), work_(work) {}
 
-  const Link& link() const { return *link_; }
+  const Channel& channel() const { return *channel_; }
   // Binds the call and, if it can, puts it on the ring. End must follow if it succeeds.
   Status Begin();
   bool on_ring() const { return on_ring_; }
   // For an attempt on the ring: whether End would return at once.
-  bool Ready() const { return link_->ring()->Ready(tag_); }
+  bool Ready() const { return channel_->ring()->Ready(tag_); }
   // The same: returns when it would, or at `until`.
   void Await(Condition::TimePoint until) const {
-    link_->ring()->Await(tag_, binding_->quick, until);
+    channel_->ring()->Await(tag_, binding_->quick, until);
   }
   // Returns when the daemon no longer uses the tensors. The result has no outputs.
   StatusOr<RunResult> End();
@@ -55,7 +55,7 @@ class Attempt {
   StatusOr<bool> AskToStop() const;
 
   Connection& connection_;
-  const std::shared_ptr<Link> link_;
+  const std::shared_ptr<Channel> channel_;
   Work& work_;
   std::shared_ptr<const Binding> binding_;        // Null for a remote daemon.
   absl::InlinedVector<uint64_t, 4> buffers_;      // Of the inputs, then the outputs.

@@ -20,7 +20,7 @@ using Stub = v1::Tensord::Stub;
 
 constexpr std::chrono::nanoseconds kForever = std::chrono::nanoseconds::max();
 // Loading and planning wait for their share of the CPU, for memory and for the disk.
-constexpr std::chrono::minutes kPatienceWithWork{10};
+constexpr std::chrono::minutes kTimeoutWithWork{10};
 
 // A gRPC target is a URI.
 std::string UriOf(const Target& target) {
@@ -87,7 +87,7 @@ StatusOr<bool> Receive(Stream& stream, v1::RunStreamReply& message, const Rpc::P
 
 }  // namespace
 
-struct Rpc::Channel {
+struct Rpc::Impl {
   void Authorize(grpc::ClientContext& context) const {
     if (!token.empty()) context.AddMetadata("authorization", "Bearer " + token);
   }
@@ -108,12 +108,12 @@ struct Rpc::Channel {
 
   template <typename Request, typename Reply>
   StatusOr<Reply> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Reply*),
-                       const Request& request, std::chrono::nanoseconds patience = kPatience,
+                       const Request& request, std::chrono::nanoseconds timeout = kTimeout,
                        StatusCode if_lost = StatusCode::kUnavailable) const {
     TD_RETURN_IF_ERROR(CheckNotForked());
     grpc::ClientContext context;
     Authorize(context);
-    if (patience != kForever) context.set_deadline(std::chrono::system_clock::now() + patience);
+    if (timeout != kForever) context.set_deadline(std::chrono::system_clock::now() + timeout);
     Reply reply;
     TD_RETURN_IF_ERROR(FromGrpc(context, (*stub.*method)(&context, request, &reply), if_lost));
     return reply;
@@ -125,7 +125,7 @@ struct Rpc::Channel {
   mutable std::atomic<bool> broken = false;
 };
 
-Rpc::Rpc(const Target& target) : channel_(new Channel{target.ToString(), target.token}) {
+Rpc::Rpc(const Target& target) : impl_(new Impl{target.ToString(), target.token}) {
   WatchForks();
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -147,74 +147,74 @@ Rpc::Rpc(const Target& target) : channel_(new Channel{target.ToString(), target.
       target.tls_ca.empty()
           ? grpc::InsecureChannelCredentials()
           : grpc::SslCredentials({target.tls_ca, target.tls_key, target.tls_cert});
-  channel_->stub =
+  impl_->stub =
       v1::Tensord::NewStub(grpc::CreateCustomChannel(UriOf(target), credentials, arguments));
 }
 
 Rpc::~Rpc() = default;
 
-bool Rpc::broken() const { return channel_->broken; }
+bool Rpc::broken() const { return impl_->broken; }
 
-Status Rpc::Ping(std::chrono::nanoseconds patience) const {
-  return channel_->Call(&Stub::Ping, v1::PingRequest(), patience).status();
+Status Rpc::Ping(std::chrono::nanoseconds timeout) const {
+  return impl_->Call(&Stub::Ping, v1::PingRequest(), timeout).status();
 }
 
-StatusOr<v1::InfoReply> Rpc::Info() const { return channel_->Call(&Stub::Info, v1::InfoRequest()); }
+StatusOr<v1::InfoReply> Rpc::Info() const { return impl_->Call(&Stub::Info, v1::InfoRequest()); }
 
 StatusOr<v1::ListOperatorsReply> Rpc::ListOperators() const {
-  return channel_->Call(&Stub::ListOperators, v1::ListOperatorsRequest());
+  return impl_->Call(&Stub::ListOperators, v1::ListOperatorsRequest());
 }
 
 StatusOr<v1::PrepareReply> Rpc::Prepare(const v1::PrepareRequest& request) const {
-  return channel_->Call(&Stub::Prepare, request, kPatienceWithWork);
+  return impl_->Call(&Stub::Prepare, request, kTimeoutWithWork);
 }
 
 StatusOr<v1::PrepareReply> Rpc::PrepareStream(const v1::PrepareRequest& request,
                                               const Pieces& constants) const {
   TD_RETURN_IF_ERROR(CheckNotForked());
   grpc::ClientContext context;
-  channel_->Authorize(context);
+  impl_->Authorize(context);
   v1::PrepareReply reply;
-  const auto stream = channel_->stub->PrepareStream(&context, &reply);
+  const auto stream = impl_->stub->PrepareStream(&context, &reply);
   Send<v1::PrepareStreamRequest>(*stream, request, constants);
-  TD_RETURN_IF_ERROR(channel_->FromGrpc(context, stream->Finish()));
+  TD_RETURN_IF_ERROR(impl_->FromGrpc(context, stream->Finish()));
   return reply;
 }
 StatusOr<v1::PublishReply> Rpc::Publish(const v1::PublishRequest& request) const {
-  return channel_->Call(&Stub::Publish, request, kPatienceWithWork);
+  return impl_->Call(&Stub::Publish, request, kTimeoutWithWork);
 }
 StatusOr<v1::ListModelsReply> Rpc::ListModels() const {
-  return channel_->Call(&Stub::ListModels, v1::ListModelsRequest(), kPatienceWithWork);
+  return impl_->Call(&Stub::ListModels, v1::ListModelsRequest(), kTimeoutWithWork);
 }
 StatusOr<v1::ValidateReply> Rpc::Validate(const v1::ValidateRequest& request) const {
-  return channel_->Call(&Stub::Validate, request, kPatienceWithWork);
+  return impl_->Call(&Stub::Validate, request, kTimeoutWithWork);
 }
 
 StatusOr<v1::RunReply> Rpc::Run(const v1::RunRequest& request) const {
-  return channel_->Call(&Stub::Run, request, kForever, StatusCode::kAborted);
+  return impl_->Call(&Stub::Run, request, kForever, StatusCode::kAborted);
 }
 
 StatusOr<v1::CancelReply> Rpc::Cancel(const v1::CancelRequest& request) const {
-  return channel_->Call(&Stub::Cancel, request);
+  return impl_->Call(&Stub::Cancel, request);
 }
 
 StatusOr<v1::TuneReply> Rpc::Tune() const {
-  return channel_->Call(&Stub::Tune, v1::TuneRequest(), kForever);
+  return impl_->Call(&Stub::Tune, v1::TuneRequest(), kForever);
 }
 
 StatusOr<v1::StatsReply> Rpc::Stats() const {
-  return channel_->Call(&Stub::Stats, v1::StatsRequest());
+  return impl_->Call(&Stub::Stats, v1::StatsRequest());
 }
 
 Status Rpc::Trace(const v1::TraceRequest& request,
                   const std::function<bool(const v1::TraceReply&)>& receive) const {
   grpc::ClientContext context;
-  channel_->Authorize(context);
-  const auto stream = channel_->stub->Trace(&context, request);
+  impl_->Authorize(context);
+  const auto stream = impl_->stub->Trace(&context, request);
   bool wanted = true;
   for (v1::TraceReply reply; wanted && stream->Read(&reply);) wanted = receive(reply);
   if (!wanted) context.TryCancel();
-  const Status status = channel_->FromGrpc(context, stream->Finish());
+  const Status status = impl_->FromGrpc(context, stream->Finish());
   return wanted ? status : Status();
 }
 
@@ -224,9 +224,9 @@ StatusOr<v1::RunReply> Rpc::RunStream(
     const std::stop_token& stop) const {
   grpc::ClientContext context;
   const std::stop_callback cancel(stop, [&context] { context.TryCancel(); });
-  channel_->Authorize(context);
+  impl_->Authorize(context);
   context.set_initial_metadata_corked(true);
-  const std::unique_ptr<Stream> stream = channel_->stub->RunStream(&context);
+  const std::unique_ptr<Stream> stream = impl_->stub->RunStream(&context);
   Send<v1::RunStreamRequest>(*stream, request, inputs);
 
   v1::RunStreamReply message;
@@ -238,7 +238,7 @@ StatusOr<v1::RunReply> Rpc::RunStream(
     whole = outputs.ok() ? Receive(*stream, message, *outputs) : outputs.status();
   }
   if (!whole.ok()) context.TryCancel();
-  const Status status = channel_->FromGrpc(context, stream->Finish());
+  const Status status = impl_->FromGrpc(context, stream->Finish());
   TD_RETURN_IF_ERROR(whole.status());
   TD_RETURN_IF_ERROR(status);
   if (!*whole)

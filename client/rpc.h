@@ -27,13 +27,13 @@ class Rpc {
   ~Rpc();
 
   // For the calls that neither run, load nor plan anything.
-  static constexpr std::chrono::seconds kPatience{30};
+  static constexpr std::chrono::seconds kTimeout{30};
 
   // Whether a call's answer has been lost. gRPC may then take seconds to notice that the daemon is
   // back, where a new channel finds it at once.
   bool broken() const;
 
-  Status Ping(std::chrono::nanoseconds patience = kPatience) const;
+  Status Ping(std::chrono::nanoseconds timeout = kTimeout) const;
   StatusOr<v1::InfoReply> Info() const;
   StatusOr<v1::ListOperatorsReply> ListOperators() const;
   StatusOr<v1::PrepareReply> Prepare(const v1::PrepareRequest& request) const;
@@ -57,8 +57,8 @@ class Rpc {
       const std::stop_token& stop) const;
 
  private:
-  struct Channel;
-  const std::unique_ptr<Channel> channel_;
+  struct Impl;
+  const std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace tensord::internal

@@ -38,9 +38,9 @@ bool IsInPlace(const Tensor& input, const Tensor& output, bool local) {
 
 }  // namespace
 
-Run::Run(std::shared_ptr<Connection> connection, std::shared_ptr<const Recipe> recipe,
+Run::Run(std::shared_ptr<Connection> connection, std::shared_ptr<const ProgramSpec> spec,
          const Tensors& inputs, const Tensors& outputs, const RunOptions& options, bool background)
-    : connection_(std::move(connection)), work_{std::move(recipe), options, inputs, outputs} {
+    : connection_(std::move(connection)), work_{std::move(spec), options, inputs, outputs} {
   if (Status status = Stage(); !status.ok()) {
     Conclude(std::move(status));
   } else if (background) {
@@ -53,7 +53,7 @@ Run::~Run() {
   if (InForkedChild()) {
     // The thread does not exist here, and the attempt's locks may be held for ever.
     new std::thread(std::move(thread_));
-    new std::shared_ptr<Attempt>(std::move(attempt_));
+    new std::shared_ptr<PendingCall>(std::move(call_));
   } else if (!waited_) {
     Cancel();
     given_outputs_.clear();
@@ -78,16 +78,16 @@ StatusOr<Tensor> Run::StageOne(const Tensor& tensor, bool input) {
 }
 
 Status Run::SeparateInputs() {
-  const Recipe& recipe = *work_.recipe;
+  const ProgramSpec& spec = *work_.spec;
   for (Tensor& input : work_.inputs) {
     for (const Tensor& output : work_.outputs) {
       if (!input.state().storage.allocation->Aliases(*output.state().storage.allocation)) continue;
       if (!Overlap(output.info(), input.info(), 0)) continue;
       if (input.memory() == output.memory() && SameElements(output.info(), input.info(), 0) &&
-          (!recipe.graph || recipe.graph->nodes.size() == 1)) {
+          (!spec.graph || spec.graph->nodes.size() == 1)) {
         TD_ASSIGN_OR_RETURN(
             const bool in_place,
-            connection_->WorksInPlace(recipe.graph ? recipe.graph->nodes[0].op : recipe.op));
+            connection_->WorksInPlace(spec.graph ? spec.graph->nodes[0].op : spec.op));
         if (in_place) continue;
       }
       TD_ASSIGN_OR_RETURN(Tensor copy, connection_->Allocate(input.info().Packed(), false));
@@ -106,10 +106,10 @@ Status Run::Stage() {
     for (size_t i = 0; i < tensors->size(); ++i) {
       StatusOr<Tensor> staged = StageOne((*tensors)[i], input);
       if (!staged.ok()) {
-        const Recipe& recipe = *work_.recipe;
-        return staged.status().In(
-            absl::StrFormat("%s: %s %d", recipe.graph ? "the program" : Printable(recipe.op),
-                            input ? "input" : "output", i));
+        const ProgramSpec& spec = *work_.spec;
+        return staged.status().In(absl::StrFormat("%s: %s %d",
+                                                  spec.graph ? "the program" : Printable(spec.op),
+                                                  input ? "input" : "output", i));
       }
       (*tensors)[i] = *std::move(staged);
     }
@@ -122,39 +122,39 @@ Status Run::Stage() {
   return {};
 }
 
-Status Run::Begin(std::shared_ptr<Link> link) {
+Status Run::Begin(std::shared_ptr<Channel> channel) {
   // Finding out afterwards would leave it unknown whether the run had begun.
-  if (work_.in_place && link->ended()) return {StatusCode::kUnavailable, "tensord has stopped"};
-  auto attempt = std::make_shared<Attempt>(*connection_, std::move(link), work_);
+  if (work_.in_place && channel->ended()) return {StatusCode::kUnavailable, "tensord has stopped"};
+  auto call = std::make_shared<PendingCall>(*connection_, std::move(channel), work_);
   const MutexLock lock(mutex_);
-  attempt_.reset();
+  call_.reset();
   if (cancelled_) return {StatusCode::kCancelled, "the run was cancelled"};
-  const Status status = attempt->Begin();
-  if (status.ok()) attempt_ = attempt;
+  const Status status = call->Begin();
+  if (status.ok()) call_ = call;
   // NOT_FOUND is what the next daemon says of the last one's session.
-  return status.ok() || !Connection::MayRepeat(status, &attempt->link())
+  return status.ok() || !Connection::MayRepeat(status, &call->channel())
              ? status
              : Status(StatusCode::kUnavailable, status.message());
 }
 
 bool Run::MayRepeat(const Status& status) const {
-  return Connection::MayRepeat(status, attempt_ != nullptr ? &attempt_->link() : nullptr);
+  return Connection::MayRepeat(status, call_ != nullptr ? &call_->channel() : nullptr);
 }
 
-StatusOr<RunResult> Run::Persist(std::optional<Status> failure) {
-  StatusOr<RunResult> result = failure ? *std::move(failure) : attempt_->End();
+StatusOr<RunResult> Run::Retry(std::optional<Status> failure) {
+  StatusOr<RunResult> result = failure ? *std::move(failure) : call_->End();
   const std::chrono::nanoseconds timeout =
       std::min<std::chrono::microseconds>(work_.options.timeout, std::chrono::hours(24));
   const std::chrono::nanoseconds limit = connection_->reconnect_timeout();
-  Patience patience(timeout.count() > 0 ? std::min(limit, timeout) : limit);
+  Backoff backoff(timeout.count() > 0 ? std::min(limit, timeout) : limit);
   for (int bindings = 1; !result.ok();) {
-    const bool rebind = attempt_ != nullptr && attempt_->lost_slot() && bindings++ < kMostBindings;
+    const bool rebind = call_ != nullptr && call_->lost_slot() && bindings++ < kMostBindings;
     if (!rebind && !MayRepeat(result.status())) break;
     if (cancelled_) return Status(StatusCode::kCancelled, "the run was cancelled");
-    if (!rebind && !patience.Pause()) break;
-    const StatusOr<std::shared_ptr<Link>> link = connection_->LiveLink(patience);
-    const Status begun = link.ok() ? Begin(*link) : link.status();
-    result = begun.ok() ? attempt_->End() : begun;
+    if (!rebind && !backoff.Pause()) break;
+    const StatusOr<std::shared_ptr<Channel>> channel = connection_->LiveChannel(backoff);
+    const Status begun = channel.ok() ? Begin(*channel) : channel.status();
+    result = begun.ok() ? call_->End() : begun;
   }
   return result;
 }
@@ -167,10 +167,10 @@ void Run::Conclude(StatusOr<RunResult> result) {
   done_ = true;
 }
 
-void Run::PersistInBackground(std::optional<Status> failure) {
+void Run::RetryInBackground(std::optional<Status> failure) {
   try {
     thread_ = std::thread([this, failure = std::move(failure)] {
-      Conclude(Persist(failure));
+      Conclude(Retry(failure));
       connection_->AnnounceCompletion();
       const MutexLock lock(done_mutex_);
       concluded_.NotifyAll();
@@ -181,11 +181,11 @@ void Run::PersistInBackground(std::optional<Status> failure) {
 }
 
 void Run::StartInBackground() {
-  const Status begun = Begin(connection_->link());
+  const Status begun = Begin(connection_->channel());
   if (begun.ok()) {
-    if (!attempt_->on_ring()) PersistInBackground(std::nullopt);
+    if (!call_->on_ring()) RetryInBackground(std::nullopt);
   } else if (MayRepeat(begun)) {
-    PersistInBackground(begun);
+    RetryInBackground(begun);
   } else {
     Conclude(begun);
   }
@@ -193,10 +193,10 @@ void Run::StartInBackground() {
 
 bool Run::Ready() {
   if (InForkedChild() || done_) return true;
-  if (thread_.joinable() || !attempt_->Ready()) return false;
-  StatusOr<RunResult> result = attempt_->End();
-  if (!result.ok() && (attempt_->lost_slot() || MayRepeat(result.status()))) {
-    PersistInBackground(result.status());
+  if (thread_.joinable() || !call_->Ready()) return false;
+  StatusOr<RunResult> result = call_->End();
+  if (!result.ok() && (call_->lost_slot() || MayRepeat(result.status()))) {
+    RetryInBackground(result.status());
   } else {
     Conclude(std::move(result));
   }
@@ -205,7 +205,7 @@ bool Run::Ready() {
 
 bool Run::WaitUntil(Condition::TimePoint until) {
   if (InForkedChild() || done_) return true;
-  if (!thread_.joinable()) attempt_->Await(until);
+  if (!thread_.joinable()) call_->Await(until);
   if (Ready() || !thread_.joinable()) return done_;
   const MutexLock lock(done_mutex_);
   while (!done_ && concluded_.Wait(done_mutex_, until)) {
@@ -216,12 +216,12 @@ bool Run::WaitUntil(Condition::TimePoint until) {
 void Run::Cancel() {
   if (InForkedChild() || done_) return;
   cancelled_ = true;
-  std::shared_ptr<Attempt> attempt;
+  std::shared_ptr<PendingCall> call;
   {
     const MutexLock lock(mutex_);
-    attempt = attempt_;
+    call = call_;
   }
-  if (attempt != nullptr) attempt->Cancel();
+  if (call != nullptr) call->Cancel();
 }
 
 StatusOr<RunResult> Run::Wait() {
@@ -230,8 +230,8 @@ StatusOr<RunResult> Run::Wait() {
     return Status(StatusCode::kFailedPrecondition, "this run's result has been taken already");
   if (thread_.joinable()) thread_.join();
   if (!done_) {
-    const Status begun = attempt_ != nullptr ? Status() : Begin(connection_->link());
-    Conclude(Persist(begun.ok() ? std::nullopt : std::optional(begun)));
+    const Status begun = call_ != nullptr ? Status() : Begin(connection_->channel());
+    Conclude(Retry(begun.ok() ? std::nullopt : std::optional(begun)));
   }
   StatusOr<RunResult> result = *std::move(result_);
   if (!result.ok()) return result;

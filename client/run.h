@@ -18,7 +18,7 @@ namespace tensord::internal {
 class Run {
  public:
   // Without `background`, nothing is sent before Wait.
-  Run(std::shared_ptr<Connection> connection, std::shared_ptr<const Recipe> recipe,
+  Run(std::shared_ptr<Connection> connection, std::shared_ptr<const ProgramSpec> spec,
       const Tensors& inputs, const Tensors& outputs, const RunOptions& options, bool background);
   ~Run();
 
@@ -34,25 +34,25 @@ class Run {
   // Copies each input that an output would overwrite while it is still needed.
   Status SeparateInputs();
   void StartInBackground();
-  // Makes a new attempt on `link`, and begins it.
-  Status Begin(std::shared_ptr<Link> link);
+  // Makes a new attempt on `channel`, and begins it.
+  Status Begin(std::shared_ptr<Channel> channel);
   bool MayRepeat(const Status& status) const;
   // Ends the attempt that has begun or else starts from `failure`, and repeats it as long as it
   // may.
-  StatusOr<RunResult> Persist(std::optional<Status> failure);
+  StatusOr<RunResult> Retry(std::optional<Status> failure);
   // The same, on a thread of its own.
-  void PersistInBackground(std::optional<Status> failure);
+  void RetryInBackground(std::optional<Status> failure);
   void Conclude(StatusOr<RunResult> result);
 
   const std::shared_ptr<Connection> connection_;
-  Attempt::Work work_;
+  PendingCall::Work work_;
   Tensors given_outputs_;  // The caller's, if any of them differs from those of `work_`.
 
   Mutex mutex_;
   Mutex done_mutex_;
   Condition concluded_;  // By the thread.
   // Only the thread that makes the attempts changes it, under the lock.
-  std::shared_ptr<Attempt> attempt_;
+  std::shared_ptr<PendingCall> call_;
   std::atomic<bool> cancelled_ = false;
 
   bool waited_ = false;

@@ -1,4 +1,4 @@
-// The conversions that an operator's rules imply, for a program to make as steps of their own.
+// The conversions that an operator's rules imply, for a program to make as nodes of their own.
 #ifndef TENSORD_COMPILER_CASTS_H_
 #define TENSORD_COMPILER_CASTS_H_
 
@@ -13,11 +13,11 @@ namespace tensord {
 
 // Those without which the operator cannot run: concat only moves bytes, and a reduction of floats
 // to an integer type converts each term.
-std::vector<DType> RequiredInputTypes(const Operator& op, const Call& call);
+std::vector<DType> RequiredInputTypes(const Operator& op, const OpContext& context);
 
 // Those that an element-wise operator would convert its inputs to. With the casts apart, the passes
 // see arithmetic in one type; and a constant is converted only once.
-std::vector<DType> PromotedInputTypes(const Operator& op, const Call& call);
+std::vector<DType> PromotedInputTypes(const Operator& op, const OpContext& context);
 
 }  // namespace tensord
 

@@ -29,24 +29,24 @@ Status TooCostly() { return {StatusCode::kResourceExhausted, "it is too costly t
 
 }  // namespace
 
-int Draft::AddInput(const TensorInfo& info) {
+int GraphBuilder::AddInput(const TensorInfo& info) {
   values_.push_back({info});
   return num_inputs_++;
 }
 
-int Draft::AddConstant(const TensorInfo& info, ConstantPtr constant) {
+int GraphBuilder::AddConstant(const TensorInfo& info, ConstantPtr constant) {
   fold_bytes_left_ += kFoldBytesPerByte * constant->size();
   values_.push_back({info, std::move(constant)});
   return static_cast<int>(values_.size()) - 1;
 }
 
-bool Draft::Spend(int64_t bytes) {
+bool GraphBuilder::Spend(int64_t bytes) {
   if (bytes > fold_bytes_left_) return false;
   fold_bytes_left_ -= bytes;
   return true;
 }
 
-StatusOr<int> Draft::AddFloats(const Shape& shape, const std::vector<float>& values) {
+StatusOr<int> GraphBuilder::AddFloats(const Shape& shape, const std::vector<float>& values) {
   TD_ASSIGN_OR_RETURN(const TensorInfo info, TensorInfo::Dense(DType::kF32, shape));
   if (info.num_elements() != std::ssize(values))
     return Error(StatusCode::kInternal, "%s was given %d values", info.ToString(), values.size());
@@ -60,52 +60,52 @@ StatusOr<int> Draft::AddFloats(const Shape& shape, const std::vector<float>& val
   return static_cast<int>(values_.size()) - 1;
 }
 
-StatusOr<std::vector<TensorInfo>> Draft::Infer(Step& step) const {
+StatusOr<std::vector<TensorInfo>> GraphBuilder::Infer(Node& node) const {
   PreemptionPoint();
-  TD_ASSIGN_OR_RETURN(step.attributes, ResolveAttributes(*step.op, step.attributes));
+  TD_ASSIGN_OR_RETURN(node.attributes, ResolveAttributes(*node.op, node.attributes));
   std::vector<TensorInfo> inputs;
-  for (const int value : step.inputs) inputs.push_back(info(value));
+  for (const int value : node.inputs) inputs.push_back(info(value));
   TD_ASSIGN_OR_RETURN(std::vector<TensorInfo> outputs,
-                      InferOutputs(*step.op, step.attributes, inputs));
+                      InferOutputs(*node.op, node.attributes, inputs));
   for (const TensorInfo& output : outputs) {
     if (output.total_size() <= kMaxValueBytes) continue;
     return InvalidArgument("%s: its result %s has %d bytes; it may have at most 2^46",
-                           step.op->description.name, output.ToString(), output.total_size());
+                           node.op->description.name, output.ToString(), output.total_size());
   }
   return outputs;
 }
 
-StatusOr<std::vector<Draft::Value>> Draft::Evaluate(const Step& step,
-                                                    const std::vector<TensorInfo>& outputs) {
-  const Operator& op = *step.op;
+StatusOr<std::vector<GraphBuilder::Value>> GraphBuilder::Evaluate(
+    const Node& node, const std::vector<TensorInfo>& outputs) {
+  const Operator& op = *node.op;
   std::vector<TensorInfo> inputs;
-  std::vector<Call::Source> sources;
+  std::vector<OpContext::Source> sources;
   std::vector<std::byte*> memory;
-  for (const int value : step.inputs) {
+  for (const int value : node.inputs) {
     const Constant* known = op.reads_inputs ? constant(value) : nullptr;
     if (op.reads_inputs && known == nullptr) return InvalidArgument("an input is not a constant");
     inputs.push_back(info(value));
     sources.push_back({nullptr, true});  // Nothing is worth packing for one run.
     memory.push_back(known != nullptr ? const_cast<std::byte*>(known->data()) : nullptr);
   }
-  const Call call = {step.attributes, inputs, outputs, sources};
+  const OpContext context = {node.attributes, inputs, outputs, sources};
 
   std::vector<Value> results;
   for (int i = 0; op.view && i < std::ssize(outputs); ++i) {
     // A view that repeats elements would pass the limit on a result's size unnoticed.
-    const std::optional<TensorInfo> view = op.view(call, i);
+    const std::optional<TensorInfo> view = op.view(context, i);
     if (view && view->dense_size() <= std::max(inputs[0].dense_size(), kSmallFoldBytes))
-      results.push_back({*view, values_[step.inputs[0]].constant});
+      results.push_back({*view, values_[node.inputs[0]].constant});
   }
   if (results.size() == outputs.size()) return results;
 
   std::string key;
-  AppendBytes(key, op.description.name, Signature(step.attributes));
+  AppendBytes(key, op.description.name, Signature(node.attributes));
   int64_t input_bytes = 0;
   for (size_t i = 0; i < inputs.size(); ++i) {
     AppendBytes(key, inputs[i].Signature(), inputs[i].offset());
     if (!op.reads_inputs) continue;
-    AppendBytes(key, constant(step.inputs[i])->digest());
+    AppendBytes(key, constant(node.inputs[i])->digest());
     input_bytes += inputs[i].dense_size();
   }
   // One constant holds all the outputs.
@@ -119,10 +119,10 @@ StatusOr<std::vector<Draft::Value>> Draft::Evaluate(const Step& step,
   const int64_t budget = op.reads_inputs ? fold_bytes_left_ : INT64_MAX;
   if (size > std::max(4 * input_bytes + 1024, kSmallFoldBytes) || input_bytes + size > budget)
     return TooCostly();
-  const CpuPlan plan = op.plan_cpu(call, isa_);
+  const CpuPlan plan = op.plan_cpu(context, isa_);
   int64_t cost = input_bytes + size + plan.scratch_bytes;
-  for (const CpuPass& pass : plan.passes) {
-    const int64_t more = std::clamp<int64_t>(pass.window.CountTiles(pass.grain) - 1, 0, 1 << 30);
+  for (const ParallelLoop& loop : plan.loops) {
+    const int64_t more = std::clamp<int64_t>(loop.window.CountTiles(loop.grain) - 1, 0, 1 << 30);
     cost += more * kWindowBytes;
   }
   // Planning took time too.
@@ -132,10 +132,10 @@ StatusOr<std::vector<Draft::Value>> Draft::Evaluate(const Step& step,
   TD_ASSIGN_OR_RETURN(const ConstantPtr made, weights_.Fold(key, size, [&](std::byte* bytes) {
     std::vector<std::byte*> targets;
     for (const int64_t offset : offsets) targets.push_back(bytes + offset);
-    for (const CpuPass& pass : plan.passes) {
-      for (int64_t i = 0, count = pass.window.CountTiles(pass.grain); i < count; ++i) {
+    for (const ParallelLoop& loop : plan.loops) {
+      for (int64_t i = 0, count = loop.window.CountTiles(loop.grain); i < count; ++i) {
         PreemptionPoint();
-        pass.run({memory, targets, scratch.data()}, pass.window.Tile(i, pass.grain));
+        loop.run({memory, targets, scratch.data()}, loop.window.Tile(i, loop.grain));
       }
     }
   }));
@@ -147,94 +147,97 @@ StatusOr<std::vector<Draft::Value>> Draft::Evaluate(const Step& step,
   return results;
 }
 
-std::vector<int> Draft::AddStep(Step step, const std::vector<TensorInfo>& outputs) {
-  for (const int value : step.inputs) ++values_[value].uses;
+std::vector<int> GraphBuilder::AddCheckedNode(Node node, const std::vector<TensorInfo>& outputs) {
+  node.name = node_name_;
+  for (const int value : node.inputs) ++values_[value].uses;
   for (const TensorInfo& output : outputs) {
-    step.outputs.push_back(static_cast<int>(values_.size()));
-    values_.push_back({.info = output, .producer = static_cast<int>(steps_.size())});
+    node.outputs.push_back(static_cast<int>(values_.size()));
+    values_.push_back({.info = output, .producer = static_cast<int>(nodes_.size())});
   }
-  return steps_.emplace_back(std::move(step)).outputs;
+  return nodes_.emplace_back(std::move(node)).outputs;
 }
 
-Status Draft::CastInputs(Step& step) {
-  TD_ASSIGN_OR_RETURN(step.attributes, ResolveAttributes(*step.op, step.attributes));
+Status GraphBuilder::CastInputs(Node& node) {
+  TD_ASSIGN_OR_RETURN(node.attributes, ResolveAttributes(*node.op, node.attributes));
   std::vector<TensorInfo> inputs;
-  for (const int value : step.inputs) inputs.push_back(info(value));
-  std::vector<DType> types = RequiredInputTypes(*step.op, {step.attributes, inputs});
-  // A step that reads only the program's inputs starts no pattern, and is best left whole.
-  if (types.empty() && std::ranges::any_of(step.inputs, [&](int v) { return v >= num_inputs_; }))
-    types = PromotedInputTypes(*step.op, {step.attributes, inputs});
+  for (const int value : node.inputs) inputs.push_back(info(value));
+  std::vector<DType> types = RequiredInputTypes(*node.op, {node.attributes, inputs});
+  // A node that reads only the program's inputs starts no pattern, and is best left whole.
+  if (types.empty() && std::ranges::any_of(node.inputs, [&](int v) { return v >= num_inputs_; }))
+    types = PromotedInputTypes(*node.op, {node.attributes, inputs});
   for (size_t i = 0; i < types.size(); ++i) {
     if (types[i] == inputs[i].dtype()) continue;
     TD_ASSIGN_OR_RETURN(const Operator* cast, FindOperator("cast"));
     TD_ASSIGN_OR_RETURN(const std::vector<int> converted,
-                        Add(*cast, {{"dtype", DTypeName(types[i])}}, {step.inputs[i]}));
-    step.inputs[i] = converted[0];
+                        Add(*cast, {{"dtype", DTypeName(types[i])}}, {node.inputs[i]}));
+    node.inputs[i] = converted[0];
   }
   return {};
 }
 
-StatusOr<std::vector<int>> Draft::Add(const Operator& op, const Attributes& attributes,
-                                      const std::vector<int>& inputs) {
-  Step step = {&op, attributes, inputs};
-  TD_RETURN_IF_ERROR(CastInputs(step));
-  TD_ASSIGN_OR_RETURN(const std::vector<TensorInfo> outputs, Infer(step));
-  StatusOr<std::vector<Value>> folded = Evaluate(step, outputs);
+StatusOr<std::vector<int>> GraphBuilder::Add(const Operator& op, const Attributes& attributes,
+                                             const std::vector<int>& inputs) {
+  Node node = {&op, attributes, inputs};
+  TD_RETURN_IF_ERROR(CastInputs(node));
+  TD_ASSIGN_OR_RETURN(const std::vector<TensorInfo> outputs, Infer(node));
+  StatusOr<std::vector<Value>> folded = Evaluate(node, outputs);
   if (!folded.ok() && !op.reads_inputs) return folded.status().In(op.description.name);
-  if (!folded.ok()) return AddStep(std::move(step), outputs);
+  if (!folded.ok()) return AddCheckedNode(std::move(node), outputs);
   for (Value& value : *folded) {
-    step.outputs.push_back(static_cast<int>(values_.size()));
+    node.outputs.push_back(static_cast<int>(values_.size()));
     values_.push_back(std::move(value));
   }
-  return step.outputs;
+  return node.outputs;
 }
 
-StatusOr<int> Draft::Fold(std::string_view op, const Attributes& attributes,
-                          const std::vector<int>& constants) {
-  Step step = {nullptr, attributes, constants};
-  TD_ASSIGN_OR_RETURN(step.op, FindOperator(op));
-  TD_ASSIGN_OR_RETURN(const std::vector<TensorInfo> outputs, Infer(step));
-  TD_ASSIGN_OR_RETURN(std::vector<Value> folded, Evaluate(step, outputs));
+StatusOr<int> GraphBuilder::Fold(std::string_view op, const Attributes& attributes,
+                                 const std::vector<int>& constants) {
+  Node node = {nullptr, attributes, constants};
+  TD_ASSIGN_OR_RETURN(node.op, FindOperator(op));
+  TD_ASSIGN_OR_RETURN(const std::vector<TensorInfo> outputs, Infer(node));
+  TD_ASSIGN_OR_RETURN(std::vector<Value> folded, Evaluate(node, outputs));
   values_.push_back(std::move(folded[0]));
   return static_cast<int>(values_.size()) - 1;
 }
 
-Status Draft::SetOutputs(const std::vector<int>& values, const std::vector<TensorInfo>& placed) {
+Status GraphBuilder::SetOutputs(const std::vector<int>& values,
+                                const std::vector<TensorInfo>& placed) {
+  node_name_.clear();
   for (size_t i = 0; i < values.size(); ++i) {
     int value = values[i];
     if (constant(value) != nullptr) {
       TD_ASSIGN_OR_RETURN(const Operator* copy, FindOperator("copy"));
-      value = AddStep({copy, {}, {value}}, {placed[i]})[0];
+      value = AddCheckedNode({copy, {}, {value}}, {placed[i]})[0];
     }
     values_[value].info = placed[i];
     ++values_[value].uses;
     outputs_.push_back(value);
   }
   std::vector<int> unused;
-  for (const Step& step : steps_) {
-    if (uses(step.outputs[0]) > 0) continue;
-    unused.push_back(step.outputs[0]);
-    ++values_[step.outputs[0]].uses;
+  for (const Node& node : nodes_) {
+    if (uses(node.outputs[0]) > 0) continue;
+    unused.push_back(node.outputs[0]);
+    ++values_[node.outputs[0]].uses;
   }
   Release(std::move(unused));
   return {};
 }
 
-void Draft::Release(std::vector<int> values) {
+void GraphBuilder::Release(std::vector<int> values) {
   while (!values.empty()) {
     Value& value = values_[values.back()];
     values.pop_back();
     if (--value.uses > 0 || value.producer < 0) continue;
-    Step& step = steps_[value.producer];
-    if (std::ranges::any_of(step.outputs, [this](int output) { return uses(output) > 0; }))
+    Node& node = nodes_[value.producer];
+    if (std::ranges::any_of(node.outputs, [this](int output) { return uses(output) > 0; }))
       continue;
-    step.op = nullptr;
-    values.insert(values.end(), step.inputs.begin(), step.inputs.end());
+    node.op = nullptr;
+    values.insert(values.end(), node.inputs.begin(), node.inputs.end());
   }
 }
 
 template <typename Number>
-std::optional<std::vector<Number>> Draft::Numbers(int value, int64_t most) const {
+std::optional<std::vector<Number>> GraphBuilder::Numbers(int value, int64_t most) const {
   const TensorInfo dense = info(value).Packed();
   if (constant(value) == nullptr || dense.num_values() > most) return std::nullopt;
   std::vector<std::byte> bytes(dense.dense_size());
@@ -245,65 +248,66 @@ std::optional<std::vector<Number>> Draft::Numbers(int value, int64_t most) const
   return numbers;
 }
 
-template std::optional<Floats> Draft::Numbers(int, int64_t) const;
-template std::optional<Ints> Draft::Numbers(int, int64_t) const;
+template std::optional<Floats> GraphBuilder::Numbers(int, int64_t) const;
+template std::optional<Ints> GraphBuilder::Numbers(int, int64_t) const;
 
-const Step* Draft::Producer(int value) const {
-  return values_[value].producer < 0 ? nullptr : &steps_[values_[value].producer];
+const Node* GraphBuilder::Producer(int value) const {
+  return values_[value].producer < 0 ? nullptr : &nodes_[values_[value].producer];
 }
 
-const Step* Draft::Absorbable(int value, std::string_view op) const {
-  const Step* step = Producer(value);
-  return step != nullptr && uses(value) == 1 && step->op->description.name == op ? step : nullptr;
+const Node* GraphBuilder::Absorbable(int value, std::string_view op) const {
+  const Node* node = Producer(value);
+  return node != nullptr && uses(value) == 1 && node->op->description.name == op ? node : nullptr;
 }
 
-std::vector<const Step*> Draft::steps() const {
-  std::vector<const Step*> live;
-  for (const Step& step : steps_) {
-    if (step.op != nullptr) live.push_back(&step);
+std::vector<const Node*> GraphBuilder::nodes() const {
+  std::vector<const Node*> live;
+  for (const Node& node : nodes_) {
+    if (node.op != nullptr) live.push_back(&node);
   }
   return live;
 }
 
-bool Draft::Replace(const Step& last, const Operator& op, const Attributes& attributes,
-                    const std::vector<int>& inputs) {
-  Step step = {&op, attributes, inputs, last.outputs};
-  const StatusOr<std::vector<TensorInfo>> outputs = Infer(step);
+bool GraphBuilder::Replace(const Node& last, const Operator& op, const Attributes& attributes,
+                           const std::vector<int>& inputs) {
+  Node node = {&op, attributes, inputs, last.outputs, {}, last.name};
+  const StatusOr<std::vector<TensorInfo>> outputs = Infer(node);
   if (!outputs.ok() || outputs->size() != last.outputs.size()) return false;
   for (size_t i = 0; i < outputs->size(); ++i) {
     if (!CheckOutput(info(last.outputs[i]), (*outputs)[i]).ok()) return false;
   }
-  for (const int value : step.inputs) ++values_[value].uses;
-  Step& place = steps_[values_[last.outputs[0]].producer];
-  Release(std::exchange(place, std::move(step)).inputs);
+  for (const int value : node.inputs) ++values_[value].uses;
+  Node& place = nodes_[values_[last.outputs[0]].producer];
+  Release(std::exchange(place, std::move(node)).inputs);
   return true;
 }
 
-bool Draft::Replace(const Step& last, std::string_view op, const Attributes& attributes,
-                    const std::vector<int>& inputs) {
+bool GraphBuilder::Replace(const Node& last, std::string_view op, const Attributes& attributes,
+                           const std::vector<int>& inputs) {
   const StatusOr<const Operator*> found = FindOperator(op);
   return found.ok() && Replace(last, **found, attributes, inputs);
 }
 
-Sequence Draft::ToSequence() const {
-  Sequence sequence = {.num_inputs = num_inputs_, .num_outputs = static_cast<int>(outputs_.size())};
+LoweredGraph GraphBuilder::Lower() const {
+  LoweredGraph graph = {.num_inputs = num_inputs_,
+                        .num_outputs = static_cast<int>(outputs_.size())};
   std::vector<int> numbers(values_.size(), -1);
   const auto number = [&](int value) {
     if (numbers[value] >= 0) return;
-    numbers[value] = static_cast<int>(sequence.values.size());
-    sequence.values.push_back(info(value));
-    if (constant(value) != nullptr) sequence.constants.push_back(values_[value].constant);
+    numbers[value] = static_cast<int>(graph.values.size());
+    graph.values.push_back(info(value));
+    if (constant(value) != nullptr) graph.constants.push_back(values_[value].constant);
   };
   for (int value = 0; value < num_inputs_; ++value) number(value);
   std::ranges::for_each(outputs_, number);
-  for (const Step* step : steps()) sequence.steps.push_back(*step);
-  for (const Step& step : sequence.steps) std::ranges::for_each(step.outputs, number);
-  for (Step& step : sequence.steps) {
-    std::ranges::for_each(step.inputs, number);
-    for (int& value : step.inputs) value = numbers[value];
-    for (int& value : step.outputs) value = numbers[value];
+  for (const Node* node : nodes()) graph.nodes.push_back(*node);
+  for (const Node& node : graph.nodes) std::ranges::for_each(node.outputs, number);
+  for (Node& node : graph.nodes) {
+    std::ranges::for_each(node.inputs, number);
+    for (int& value : node.inputs) value = numbers[value];
+    for (int& value : node.outputs) value = numbers[value];
   }
-  return sequence;
+  return graph;
 }
 
 }  // namespace tensord

@@ -13,19 +13,22 @@
 
 namespace tensord {
 
-// Values are numbered as they are added, and each is written once. A step whose inputs are all
+// Values are numbered as they are added, and each is written once. A node whose inputs are all
 // constants runs when it is added, within a budget, and leaves constants.
-class Draft {
+class GraphBuilder {
  public:
-  explicit Draft(IsaSet isa, Weights weights = {}) : isa_(isa), weights_(std::move(weights)) {}
+  explicit GraphBuilder(IsaSet isa, Weights weights = {})
+      : isa_(isa), weights_(std::move(weights)) {}
 
   // Building. Inputs come first and start at byte 0, and outputs come last.
   int AddInput(const TensorInfo& info);
   int AddConstant(const TensorInfo& info, ConstantPtr constant);
+  // Names the nodes that are added from now on.
+  void SetNodeName(std::string name) { node_name_ = std::move(name); }
   // Checks the call, and returns its outputs.
   StatusOr<std::vector<int>> Add(const Operator& op, const Attributes& attributes,
                                  const std::vector<int>& inputs);
-  // Also drops the steps that no output needs. `placed` says where the outputs' elements lie.
+  // Also drops the nodes that no output needs. `placed` says where the outputs' elements lie.
   Status SetOutputs(const std::vector<int>& values, const std::vector<TensorInfo>& placed);
 
   const TensorInfo& info(int value) const { return values_[value].info; }
@@ -33,21 +36,21 @@ class Draft {
   // The values of a constant in row-major order, unless it has more than `most`.
   template <typename Number = double>
   std::optional<std::vector<Number>> Numbers(int value, int64_t most) const;
-  // How many inputs of steps it is. An output of the program counts one more.
+  // How many inputs of nodes it is. An output of the program counts one more.
   int uses(int value) const { return values_[value].uses; }
   // Null for an input or a constant.
-  const Step* Producer(int value) const;
+  const Node* Producer(int value) const;
   // The producer, if it is a call of `op` and the value has one use; or else null.
-  const Step* Absorbable(int value, std::string_view op) const;
+  const Node* Absorbable(int value, std::string_view op) const;
 
-  // Rewriting. A pass replaces the last step of a pattern, and the steps that only fed it go.
-  // Pointers to steps stay valid, but a step that has gone has a null `op`.
-  std::vector<const Step*> steps() const;
+  // Rewriting. A pass replaces the last node of a pattern, and the nodes that only fed it go.
+  // Pointers to nodes stay valid, but a node that has gone has a null `op`.
+  std::vector<const Node*> nodes() const;
   // Returns false, and changes nothing, unless the call is sound and gives the outputs of `last`.
   // Its inputs must be constants, or have been made before `last`.
-  bool Replace(const Step& last, const Operator& op, const Attributes& attributes,
+  bool Replace(const Node& last, const Operator& op, const Attributes& attributes,
                const std::vector<int>& inputs);
-  bool Replace(const Step& last, std::string_view op, const Attributes& attributes,
+  bool Replace(const Node& last, std::string_view op, const Attributes& attributes,
                const std::vector<int>& inputs);
   // New constants. Each fails if the budget or the quota is spent; a pass then changes nothing.
   StatusOr<int> Fold(std::string_view op, const Attributes& attributes,
@@ -56,8 +59,8 @@ class Draft {
   // Takes a pass's own work on this many bytes from the budget. False if that is spent.
   bool Spend(int64_t bytes);
 
-  // The steps as they stand. Temporaries are row-major, and there are no views.
-  Sequence ToSequence() const;
+  // The nodes as they stand. Temporaries are row-major, and there are no views.
+  LoweredGraph Lower() const;
 
  private:
   struct Value {
@@ -67,19 +70,20 @@ class Draft {
     int uses = 0;
   };
 
-  StatusOr<std::vector<TensorInfo>> Infer(Step& step) const;
-  // Puts before a step the casts that its operator implies.
-  Status CastInputs(Step& step);
-  // The outputs of a step as constants, if they can be had now.
-  StatusOr<std::vector<Value>> Evaluate(const Step& step, const std::vector<TensorInfo>& outputs);
-  std::vector<int> AddStep(Step step, const std::vector<TensorInfo>& outputs);
-  // Drops a use of each, and the steps that are left with no purpose.
+  StatusOr<std::vector<TensorInfo>> Infer(Node& node) const;
+  // Puts before a node the casts that its operator implies.
+  Status CastInputs(Node& node);
+  // The outputs of a node as constants, if they can be had now.
+  StatusOr<std::vector<Value>> Evaluate(const Node& node, const std::vector<TensorInfo>& outputs);
+  std::vector<int> AddCheckedNode(Node node, const std::vector<TensorInfo>& outputs);
+  // Drops a use of each, and the nodes that are left with no purpose.
   void Release(std::vector<int> values);
 
   const IsaSet isa_;
   const Weights weights_;
   std::deque<Value> values_;
-  std::deque<Step> steps_;
+  std::deque<Node> nodes_;
+  std::string node_name_;
   int num_inputs_ = 0;
   std::vector<int> outputs_;
   // Folding uses one thread and cannot be cancelled, so it may take only about as long as loading

@@ -4,28 +4,30 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
-#include "core/files.h"
 #include "core/operator_description.h"
 #include "core/tensor_info.h"
 #include "kernels/base/operator.h"
 
 namespace tensord {
 
-struct Step {
+struct Node {
   const Operator* op;
   Attributes attributes;    // Resolved.
   std::vector<int> inputs;  // Indices of values.
   std::vector<int> outputs;
-  // Empty, or for each input another description of its memory, which the step sees instead. Only
+  // Empty, or for each input another description of its memory, which the node sees instead. Only
   // a value with no gaps between its elements has views.
   std::vector<std::optional<TensorInfo>> views = {};
+  // For messages, and printable: the name that the client or the model's file gave it. Once shapes
+  // are known it is a NodeLabel, which a fused node takes from the last of those that it replaces.
+  std::string name = {};
 };
 
-struct Sequence {
+struct LoweredGraph {
   bool is_input(int value) const { return value < num_inputs; }
   bool is_temporary(int value) const {
     return value >= num_inputs + num_outputs && value < first_constant();
@@ -41,45 +43,30 @@ struct Sequence {
   std::vector<TensorInfo> values;
   int num_inputs = 0;
   int num_outputs = 0;
-  std::vector<Step> steps;
+  std::vector<Node> nodes;
   std::vector<ConstantPtr> constants = {};
 };
 
-// Where the memory of an input or output starts. Holding it keeps the memory mapped.
-struct HostTensor {
-  std::byte* data() const { return memory->data() + offset; }
-
-  std::shared_ptr<const Mapping> memory;
-  int64_t offset = 0;
-};
-
-// The Call of one step.
-class StepCall {
+// The OpContext of one node.
+class NodeContext {
  public:
-  // `values` describes the sequence's values as they lie on the device.
-  StepCall(const Sequence& sequence, const Step& step, const std::vector<TensorInfo>& values);
+  // `values` describes the graph's values as they lie on the device.
+  NodeContext(const LoweredGraph& graph, const Node& node, const std::vector<TensorInfo>& values);
 
   // Valid while this lives.
-  Call call(const Weights& weights = {}) const {
-    return {step_.attributes, inputs_, outputs_, sources_, weights};
+  OpContext context(const Weights& weights = {}) const {
+    return {node_.attributes, inputs_, outputs_, sources_, weights};
   }
 
  private:
-  const Step& step_;
+  const Node& node_;
   std::vector<TensorInfo> inputs_;
   std::vector<TensorInfo> outputs_;
-  std::vector<Call::Source> sources_;
+  std::vector<OpContext::Source> sources_;
 };
 
-// Offsets in one block for a sequence's temporaries and its steps' scratch, shared by lifetime.
-struct WorkLayout {
-  WorkLayout() = default;
-  WorkLayout(const Sequence& sequence, const std::vector<int64_t>& scratch_bytes);
-
-  std::vector<int64_t> values;   // For each value; meaningful for temporaries.
-  std::vector<int64_t> scratch;  // For each step.
-  int64_t size = 0;
-};
+// Why a node has no OpenCL kernel, if so. It plans for a typical device, and calls no OpenCL.
+Status CheckGpuSupport(const LoweredGraph& graph, const Node& node);
 
 }  // namespace tensord
 

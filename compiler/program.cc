@@ -15,7 +15,6 @@
 namespace tensord {
 namespace {
 
-using Node = CheckedProgram::Node;
 constexpr int kMaxNodes = CheckedProgram::kMaxNodes;
 // Of all nodes' inputs and outputs together.
 constexpr int64_t kMaxOperands = 16 * kMaxNodes;
@@ -27,7 +26,7 @@ std::string KeptName(const Graph::Node& node) {
 }
 
 // Null if a computed attribute decides it.
-StatusOr<std::optional<size_t>> CountOutputs(const Node& node) {
+StatusOr<std::optional<size_t>> CountOutputs(const ProgramNode& node) {
   const OperatorDescription& description = node.op->description;
   if (description.outputs_from.empty()) return std::optional(description.outputs.size());
   for (const auto& [attribute, value] : node.computed) {
@@ -47,7 +46,7 @@ std::string NameOf(const CheckedProgram& program) {
     AppendBytes(form, input ? input->Signature() : "");
   for (const auto& [value, info, constant] : program.weights)
     AppendBytes(form, value, info.Signature(), constant->digest());
-  for (const Node& node : program.steps) {
+  for (const ProgramNode& node : program.nodes) {
     AppendBytes(form, node.op->description.name, Signature(node.attributes), node.inputs,
                 node.outputs, node.computed.size(), node.declared.size(), node.name);
     for (const auto& [attribute, value] : node.computed) AppendBytes(form, attribute->name, value);
@@ -133,18 +132,18 @@ class Checker {
                                                             : AddOperator(node, inputs));
     for (size_t i = 0; i < outputs.size(); ++i)
       TD_RETURN_IF_ERROR(Define(node.outputs[i], outputs[i]));
-    if (program_.steps.size() <= kMaxNodes && program_.weights.size() <= kMaxNodes &&
+    if (program_.nodes.size() <= kMaxNodes && program_.weights.size() <= kMaxNodes &&
         operands_ <= kMaxOperands)
       return {};
     return InvalidArgument(
         "with its models written out, the program has %d nodes, %d constants and %d operands so "
         "far; it may have %d, %d and %d",
-        program_.steps.size(), program_.weights.size(), operands_, kMaxNodes, kMaxNodes,
+        program_.nodes.size(), program_.weights.size(), operands_, kMaxNodes, kMaxNodes,
         kMaxOperands);
   }
 
   StatusOr<std::vector<int>> AddOperator(const Graph::Node& given, const std::vector<int>& inputs) {
-    Node node = {{.inputs = inputs}};
+    ProgramNode node = {{.inputs = inputs}};
     node.name = KeptName(given);
     for (const auto& [name, info] : given.declared) {
       TD_ASSIGN_OR_RETURN(const int value, Find(name));
@@ -195,9 +194,9 @@ class Checker {
     };
     for (const CheckedProgram::Weight& weight : model->weights)
       renumber(program_.weights.emplace_back(weight).value);
-    const size_t first = program_.steps.size();
-    for (const Node& original : model->steps) {
-      Node& node = Keep(original);
+    const size_t first = program_.nodes.size();
+    for (const ProgramNode& original : model->nodes) {
+      ProgramNode& node = Keep(original);
       std::ranges::for_each(node.inputs, renumber);
       std::ranges::for_each(node.outputs, renumber);
       for (auto& [attribute, value] : node.computed) renumber(value);
@@ -210,7 +209,7 @@ class Checker {
       if (inputs[i] < std::ssize(program_.inputs) && !program_.inputs[inputs[i]]) {
         program_.inputs[inputs[i]] = declared;
       } else {
-        program_.steps[first].declared.emplace_back(inputs[i], *declared);
+        program_.nodes[first].declared.emplace_back(inputs[i], *declared);
       }
     }
     program_.num_values = model->num_values + shift;
@@ -221,10 +220,10 @@ class Checker {
     return outputs;
   }
 
-  Node& Keep(Node node) {
+  ProgramNode& Keep(ProgramNode node) {
     operands_ += std::ssize(node.inputs) + std::ssize(node.outputs) + std::ssize(node.declared) +
                  std::ssize(Signature(node.attributes)) / 256;
-    return program_.steps.emplace_back(std::move(node));
+    return program_.nodes.emplace_back(std::move(node));
   }
 
   const CheckedProgram::Sources& sources_;
@@ -241,7 +240,7 @@ int64_t NodesOf(const TensorInfo& info) {
 std::string NameOfTensor(const CheckedProgram& program, bool input, size_t index) {
   const std::string kind = input ? "input " : "output ";
   if (!program.is_operator) return kind + std::to_string(index);
-  const OperatorDescription& description = program.steps[0].op->description;
+  const OperatorDescription& description = program.nodes[0].op->description;
   const std::vector<std::string>& names = input ? description.inputs : description.outputs;
   return description.name + ": " + kind +
          (index < names.size() ? names[index] : std::to_string(index));
@@ -268,8 +267,8 @@ StatusOr<CheckedProgram> CheckedProgram::FromGraph(const Graph& graph, const Sou
 StatusOr<CheckedProgram> CheckedProgram::FromOperator(const std::string& op,
                                                       const Attributes& attributes,
                                                       size_t num_inputs) {
-  CheckedProgram program = {.steps = {{}}, .is_operator = true};
-  Node& node = program.steps[0];
+  CheckedProgram program = {.nodes = {{}}, .is_operator = true};
+  ProgramNode& node = program.nodes[0];
   TD_ASSIGN_OR_RETURN(node.op, FindOperator(op));
   TD_ASSIGN_OR_RETURN(node.attributes, ResolveAttributes(*node.op, attributes));
   TD_RETURN_IF_ERROR(CheckInputCount(node.op->description, num_inputs).In(op));
@@ -296,17 +295,17 @@ Graph CheckedProgram::ToGraph() const {
   for (int i = 0; i < std::ssize(inputs); ++i) graph.inputs.push_back({name_of(i), inputs[i]});
   for (const auto& [value, info, constant] : weights)
     graph.constants.push_back({name_of(value), info, {constant, constant->data()}});
-  for (const Node& step : steps) {
-    Graph::Node node = {.op = step.op->description.name,
-                        .inputs = names_of(step.inputs),
-                        .outputs = names_of(step.outputs),
-                        .attributes = step.attributes,
-                        .name = step.name};
-    for (const auto& [attribute, value] : step.computed) {
+  for (const ProgramNode& kept : nodes) {
+    Graph::Node node = {.op = kept.op->description.name,
+                        .inputs = names_of(kept.inputs),
+                        .outputs = names_of(kept.outputs),
+                        .attributes = kept.attributes,
+                        .name = kept.name};
+    for (const auto& [attribute, value] : kept.computed) {
       node.attributes.erase(attribute->name);
       node.computed[attribute->name] = name_of(value);
     }
-    for (const auto& [value, info] : step.declared)
+    for (const auto& [value, info] : kept.declared)
       node.declared.emplace_back(name_of(value), info);
     graph.nodes.push_back(std::move(node));
   }
@@ -314,8 +313,7 @@ Graph CheckedProgram::ToGraph() const {
 }
 
 std::string NodeLabel(size_t index, const std::string& name) {
-  return name.empty() ? absl::StrFormat("node %d", index)
-                      : absl::StrFormat("node %d (%s)", index, name);
+  return "node " + (name.empty() ? std::to_string(index) : name);
 }
 
 std::string CheckedProgram::InputName(size_t index) const {
@@ -327,15 +325,15 @@ std::string CheckedProgram::OutputName(size_t index) const {
 }
 
 int64_t CheckedProgram::CountNodes() const {
-  int64_t nodes = 8;
-  for (const std::optional<TensorInfo>& input : inputs) nodes += input ? NodesOf(*input) : 1;
-  for (const Weight& weight : weights) nodes += NodesOf(weight.info);
-  for (const Node& node : steps) {
-    nodes += 1 + std::ssize(Signature(node.attributes)) / 1024 +
+  int64_t count = 8;
+  for (const std::optional<TensorInfo>& input : inputs) count += input ? NodesOf(*input) : 1;
+  for (const Weight& weight : weights) count += NodesOf(weight.info);
+  for (const ProgramNode& node : nodes) {
+    count += 1 + std::ssize(Signature(node.attributes)) / 1024 +
              (std::ssize(node.inputs) + std::ssize(node.outputs)) / 8;
-    for (const auto& [value, info] : node.declared) nodes += NodesOf(info);
+    for (const auto& [value, info] : node.declared) count += NodesOf(info);
   }
-  return nodes;
+  return count;
 }
 
 int64_t CheckedProgram::CountWeightBytes() const {

@@ -17,19 +17,20 @@
 
 namespace tensord {
 
+// A Node, with what can be settled only once shapes are known.
+struct ProgramNode : Node {
+  // Attributes that take the numbers of a value.
+  std::vector<std::pair<const AttributeDescription*, int>> computed = {};
+  // On a model's first node: what the model declares of the values that it was given.
+  std::vector<std::pair<int, TensorInfo>> declared = {};
+};
+
 // A graph, checked as far as it can be without shapes, with published models written out in it. It
 // keeps no names of values, so users can share it. Values are numbered as they are defined,
 // from the inputs on.
 struct CheckedProgram {
   static constexpr int kMaxNodes = 16384;
 
-  struct Node : Step {
-    // Attributes that take the numbers of a value.
-    std::vector<std::pair<const AttributeDescription*, int>> computed = {};
-    // On a model's first node: what the model declares of the values that it was given.
-    std::vector<std::pair<int, TensorInfo>> declared = {};
-    std::string name = {};  // Printable.
-  };
   struct Weight {
     int value;
     TensorInfo info;
@@ -53,7 +54,7 @@ struct CheckedProgram {
   std::string InputName(size_t index) const;
   std::string OutputName(size_t index) const;
   // Whether the output may be exactly an input.
-  bool allows_in_place() const { return steps.size() == 1 && steps[0].op->description.in_place; }
+  bool allows_in_place() const { return nodes.size() == 1 && nodes[0].op->description.in_place; }
   // About how much memory it takes without its constants, in nodes.
   int64_t CountNodes() const;
   int64_t CountWeightBytes() const;
@@ -61,7 +62,7 @@ struct CheckedProgram {
   std::string name;  // The SHA-256 of a versioned canonical form; for an operator, the form.
   std::vector<std::optional<TensorInfo>> inputs;
   std::vector<Weight> weights;
-  std::vector<Node> steps;
+  std::vector<ProgramNode> nodes;
   std::vector<int> outputs;
   std::set<std::string> models;  // The programs of the published models in it.
   int num_values = 0;
@@ -71,7 +72,7 @@ struct CheckedProgram {
 
 using ProgramPtr = std::shared_ptr<const CheckedProgram>;
 
-// For messages: "node 3", or "node 3 (NAME)".
+// For messages: "node NAME", or "node 3" for one that has no name.
 std::string NodeLabel(size_t index, const std::string& name);
 
 }  // namespace tensord

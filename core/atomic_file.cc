@@ -26,12 +26,12 @@ Status WriteAll(int fd, std::initializer_list<std::string_view> parts) {
 
 }  // namespace
 
-FileDraft::~FileDraft() {
-  if (!draft_.empty()) unlink(draft_.c_str());
+AtomicFile::~AtomicFile() {
+  if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
-Status FileDraft::Write(const std::filesystem::path& path,
-                        std::initializer_list<std::string_view> parts) {
+Status AtomicFile::Write(const std::filesystem::path& path,
+                         std::initializer_list<std::string_view> parts) {
   const std::string name = Quoted(path.native());
   // The shell may have pointed it at a regular file, to be added to.
   if (path == "/dev/stdout") return WriteAll(STDOUT_FILENO, parts).In(name);
@@ -44,19 +44,19 @@ Status FileDraft::Write(const std::filesystem::path& path,
   std::error_code error;
   target_ = exists ? std::filesystem::canonical(path, error) : path;
   if (error) return SystemError("cannot resolve", error.value()).In(name);
-  const std::filesystem::path draft =
+  const std::filesystem::path temporary =
       target_.parent_path() / absl::StrFormat(".tensord-%08x.tmp", std::random_device()());
   const mode_t mode = exists ? existing.st_mode & 0777 : 0666;
-  const UniqueFd file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+  const UniqueFd file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
   if (!file.valid()) return SystemError("cannot create").In(name);
-  draft_ = draft;
+  temporary_ = temporary;
   return WriteAll(file.get(), parts).In(name);
 }
 
-Status FileDraft::Commit() {
-  if (!draft_.empty() && rename(draft_.c_str(), target_.c_str()) != 0)
+Status AtomicFile::Commit() {
+  if (!temporary_.empty() && rename(temporary_.c_str(), target_.c_str()) != 0)
     return SystemError("cannot replace").In(Quoted(target_.native()));
-  draft_.clear();
+  temporary_.clear();
   return {};
 }
 

@@ -11,19 +11,19 @@ namespace tensord {
 
 // A file's new content, which takes its place only at Commit. A device or a pipe is written to at
 // once.
-class FileDraft {
+class AtomicFile {
  public:
-  FileDraft() = default;
-  FileDraft(const FileDraft&) = delete;
-  FileDraft& operator=(const FileDraft&) = delete;
-  ~FileDraft();
+  AtomicFile() = default;
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
 
   // Writes the concatenation of `parts`. May be called once.
   Status Write(const std::filesystem::path& path, std::initializer_list<std::string_view> parts);
   Status Commit();
 
  private:
-  std::filesystem::path draft_;  // Empty if there is nothing to commit.
+  std::filesystem::path temporary_;  // Empty if there is nothing to commit.
   std::filesystem::path target_;
 };
 

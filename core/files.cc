@@ -66,7 +66,7 @@ StatusOr<std::string> ReadFile(const std::filesystem::path& path, int64_t most) 
 }
 
 Status WriteFile(const std::filesystem::path& path, std::initializer_list<std::string_view> parts) {
-  FileDraft draft;
+  AtomicFile draft;
   TD_RETURN_IF_ERROR(draft.Write(path, parts));
   return draft.Commit();
 }

@@ -127,7 +127,7 @@ Status Serve(DaemonOptions& options) {
 
   Watch(stop_signals, manager, engine, *local, [&] {
     grpc->DropSilentPeers(options.silence_timeout);
-    engine.catalog().RetryShortPlans();
+    engine.program_cache().RetryShortPlans();
   });
   Log(Severity::kInfo, "draining");
   ServiceManager::SayStopping();

@@ -159,10 +159,10 @@ void AddSettings(CLI::App& app, Settings& settings) {
     Limit& limit = options.engine.limits[i];
     AddLimit(app, kResourceNames[i].name, limit.in_all, limit.for_user, kResourceNames[i].help);
   }
-  Catalog::Limits& catalog = options.engine.catalog;
-  AddLimit(app, "weight-bytes", catalog.weights_in_all, catalog.weights_for_user,
+  ProgramCache::Limits& program_cache = options.engine.program_cache;
+  AddLimit(app, "weight-bytes", program_cache.weights_in_all, program_cache.weights_for_user,
            "Programs' constants, and what is folded and packed from them.");
-  AddLimit(app, "program-nodes", catalog.programs_in_all, catalog.programs_for_user,
+  AddLimit(app, "program-nodes", program_cache.programs_in_all, program_cache.programs_for_user,
            "Nodes of the prepared programs that are kept.");
   AddLimit(app, "runs", scheduler.policy.max_in_all, scheduler.policy.max_for_user,
            "Runs in flight.");
@@ -222,7 +222,7 @@ Settings DefaultSettings(DaemonOptions& options) {
   const Topology& topology = options.engine.scheduler.topology = Topology::Detect();
   options.engine.scheduler.policy.threads = topology.threads;
   options.engine.limits = Limits::Default(topology.machine_memory, topology.memory);
-  options.engine.catalog = Catalog::Limits::Default(topology.memory);
+  options.engine.program_cache = ProgramCache::Limits::Default(topology.memory);
   return {.options = options, .cache_dir = DefaultCacheDirectory()};
 }
 

@@ -9,29 +9,32 @@
 #include <vector>
 
 #include "compiler/lowered_graph.h"
+#include "compiler/memory_plan.h"
+#include "core/host_tensor.h"
 #include "kernels/base/cpu_plan.h"
 #include "kernels/base/isa.h"
 
 namespace tensord {
 
-// A Sequence planned for the CPU, as stages. Each stage has windows that may run at once, and
+// A LoweredGraph planned for the CPU, as stages. Each stage has windows that may run at once, and
 // starts when the one before has ended. Immutable.
-class CpuSequence {
+class CpuExecutable {
  public:
   // A pass takes under 1 KB, and an operator may plan thousands.
-  static constexpr int64_t kMaxPasses = int64_t{1} << 16;
+  static constexpr int64_t kMaxLoops = int64_t{1} << 16;
 
-  // `sequence` must outlive this.
-  CpuSequence(const Sequence& sequence, IsaSet isa, const Weights& weights = {});
+  // `graph` must outlive this.
+  CpuExecutable(const LoweredGraph& graph, IsaSet isa, const Weights& weights = {});
 
-  // If there are more than kMaxPasses, they are not all kept, and it must not be run.
-  int64_t num_passes() const { return num_passes_; }
+  // If there are more than kMaxLoops, they are not all kept, and it must not be run.
+  int64_t num_loops() const { return num_loops_; }
   int num_stages() const { return static_cast<int>(stages_.size()); }
   // At least 1.
   int64_t num_windows(int stage) const { return stages_[stage].windows; }
   // Memory that a run needs besides its inputs and outputs, aligned to 64.
   int64_t work_bytes() const { return layout_.size; }
-  // The kernel of each step.
+  double multiply_adds() const { return multiply_adds_; }
+  // The kernel of each node.
   const std::vector<std::string>& kernels() const { return kernels_; }
   // The constants that runs read as they are, not packed. This pins them.
   const std::vector<const Constant*>& constants_read() const { return constants_read_; }
@@ -41,9 +44,9 @@ class CpuSequence {
                  std::byte* work) const;
 
  private:
-  struct Pass {
-    int step;
-    CpuPass work;
+  struct Loop {
+    int node;
+    ParallelLoop work;
   };
   // One pass, or several so small that together they make one window.
   struct Stage {
@@ -52,17 +55,18 @@ class CpuSequence {
     int64_t windows;
   };
 
-  void Run(const Pass& pass, const Window& window, std::span<const HostTensor> tensors,
+  void Run(const Loop& loop, const Window& window, std::span<const HostTensor> tensors,
            std::byte* work) const;
 
-  const Sequence& sequence_;
-  int64_t num_passes_ = 0;
-  std::vector<Pass> passes_;
+  const LoweredGraph& graph_;
+  int64_t num_loops_ = 0;
+  double multiply_adds_ = 0;
+  std::vector<Loop> loops_;
   std::vector<Stage> stages_;
   std::vector<std::string> kernels_;
   std::vector<const Constant*> constants_read_;
   std::vector<std::shared_ptr<void>> pins_;
-  WorkLayout layout_;
+  MemoryPlan layout_;
 };
 
 }  // namespace tensord

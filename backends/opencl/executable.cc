@@ -26,12 +26,12 @@ TensorInfo PackedAlike(const TensorInfo& info) {
   return PackedInOrder(info, axes);
 }
 
-int64_t MaxGroupSize(const GpuDevice& device, const GpuSequence::Launch& launch) {
+int64_t MaxGroupSize(const GpuDevice& device, const GpuExecutable::Launch& launch) {
   return static_cast<int64_t>(ClInfo<size_t>(clGetKernelWorkGroupInfo, launch.kernel.get(),
                                              device.facts().device, CL_KERNEL_WORK_GROUP_SIZE));
 }
 
-Status Instantiate(const GpuDevice& device, cl_program program, GpuSequence::Launch& launch) {
+Status Instantiate(const GpuDevice& device, cl_program program, GpuExecutable::Launch& launch) {
   TD_ASSIGN_OR_RETURN(launch.kernel,
                       TD_CL_CREATE(ClKernel, clCreateKernel, program, launch.plan.kernel.c_str()));
   TD_ASSIGN_OR_RETURN(
@@ -45,7 +45,7 @@ Status Instantiate(const GpuDevice& device, cl_program program, GpuSequence::Lau
 
 // Launches a group that has nothing to do, on a queue of its own.
 Status Warm(const GpuDevice& device, const GpuLaunch& plan, cl_program program) {
-  GpuSequence::Launch launch = {.plan = plan};
+  GpuExecutable::Launch launch = {.plan = plan};
   TD_RETURN_IF_ERROR(Instantiate(device, program, launch));
   if (MaxGroupSize(device, launch) < plan.group_size) return {};
   TD_ASSIGN_OR_RETURN(CommandQueue queue,
@@ -54,17 +54,17 @@ Status Warm(const GpuDevice& device, const GpuLaunch& plan, cl_program program) 
   return queue.Finish();
 }
 
-StatusOr<GpuPlan> PlanStep(const Sequence& sequence, const Step& step,
+StatusOr<GpuPlan> PlanNode(const LoweredGraph& graph, const Node& node,
                            const std::vector<TensorInfo>& values, const GpuLimits& limits) {
-  StatusOr<GpuPlan> plan = step.op->plan_gpu(StepCall(sequence, step, values).call(), limits);
-  if (!plan.ok()) return plan.status().In(step.op->description.name);
+  StatusOr<GpuPlan> plan = node.op->plan_gpu(NodeContext(graph, node, values).context(), limits);
+  if (!plan.ok()) return plan.status().In(node.op->description.name);
   return plan;
 }
 
 }  // namespace
 
-Status GpuSequence::Launch::Enqueue(CommandQueue& queue, std::span<const GpuBinding> bindings,
-                                    int64_t first, int64_t end, int64_t members) const {
+Status GpuExecutable::Launch::Enqueue(CommandQueue& queue, std::span<const GpuBinding> bindings,
+                                      int64_t first, int64_t end, int64_t members) const {
   cl_uint index = 0;
   cl_int code = CL_SUCCESS;
   const auto set = [&](size_t size, const void* value) {
@@ -92,42 +92,37 @@ Status GpuSequence::Launch::Enqueue(CommandQueue& queue, std::span<const GpuBind
   return {};
 }
 
-GpuSequence::GpuSequence(const GpuDevice& device, const Sequence& sequence) : sequence_(sequence) {
-  for (int i = 0; i < std::ssize(sequence.values); ++i) {
-    const TensorInfo& host = sequence.values[i];
+GpuExecutable::GpuExecutable(const GpuDevice& device, const LoweredGraph& graph) : graph_(graph) {
+  for (int i = 0; i < std::ssize(graph.values); ++i) {
+    const TensorInfo& host = graph.values[i];
     // An input that will be copied anyway takes its gaps along, unless they are most of it.
-    const bool worth_keeping =
-        device.zero_copy() || host.extent().size() == host.dense_size() ||
-        sequence.constant(i) != nullptr ||
-        (sequence.is_input(i) && host.extent().size() / 2 <= host.dense_size());
+    const bool worth_keeping = device.zero_copy() || host.extent().size() == host.dense_size() ||
+                               graph.constant(i) != nullptr ||
+                               (graph.is_input(i) && host.extent().size() / 2 <= host.dense_size());
     values_.push_back(worth_keeping && HasAlignedStrides(host) ? host : PackedAlike(host));
   }
 }
 
-StatusOr<GpuPlan> GpuSequence::TrialPlan(const Sequence& sequence, const Step& step) {
-  return PlanStep(sequence, step, sequence.values, GpuLimits());
-}
-
-// Makes the steps ready, one at a time.
-class GpuSequence::Builder {
+// Makes the nodes ready, one at a time.
+class GpuExecutable::Builder {
  public:
-  Builder(GpuDevice& device, GpuSequence& prepared, bool may_take_long, const Weights& payer,
+  Builder(GpuDevice& device, GpuExecutable& prepared, bool may_take_long, const Weights& payer,
           const std::function<void()>& progress)
       : device_(device),
         prepared_(prepared),
-        sequence_(prepared.sequence_),
+        graph_(prepared.graph_),
         may_take_long_(may_take_long),
         payer_(payer),
         progress_(progress) {}
 
-  // The step's scratch bytes; or nothing, if it would take long and may not.
+  // The node's scratch bytes; or nothing, if it would take long and may not.
   StatusOr<std::optional<int64_t>> Add(int index, GpuLimits limits) {
-    const Step& step = sequence_.steps[index];
-    TD_ASSIGN_OR_RETURN(GpuPlan plan, PlanStep(sequence_, step, prepared_.values_, limits));
+    const Node& node = graph_.nodes[index];
+    TD_ASSIGN_OR_RETURN(GpuPlan plan, PlanNode(graph_, node, prepared_.values_, limits));
     std::vector<Launch> launches;
     for (GpuLaunch& planned : plan.launches) {
       if (planned.groups == 0) continue;
-      Launch& launch = launches.emplace_back(Launch{.plan = std::move(planned), .step = index});
+      Launch& launch = launches.emplace_back(Launch{.plan = std::move(planned), .node = index});
       TD_ASSIGN_OR_RETURN(cl_program program, ProgramOf(launch.plan));
       if (program == nullptr) return std::optional<int64_t>();
       TD_RETURN_IF_ERROR(Instantiate(device_, program, launch));
@@ -138,7 +133,7 @@ class GpuSequence::Builder {
         limits.tuned_group_size = std::min(limits.tuned_group_size, limits.max_group_size);
         return Add(index, limits);
       }
-      TD_RETURN_IF_ERROR(FindOperands(step, plan, launch));
+      TD_RETURN_IF_ERROR(FindOperands(node, plan, launch));
       if (progress_) progress_();
     }
     prepared_.kernels_.push_back(plan.kernel);
@@ -155,17 +150,17 @@ class GpuSequence::Builder {
     return device_.programs().Get(plan.program, std::bind_front(Warm, std::cref(device_), plan));
   }
 
-  Status FindOperands(const Step& step, const GpuPlan& plan, Launch& launch) {
+  Status FindOperands(const Node& node, const GpuPlan& plan, Launch& launch) {
     using enum GpuOperand::Kind;
     for (const auto [kind, index] : launch.plan.operands) {
       GpuConstantPtr& constant = launch.constants.emplace_back();
       if (kind == kPacked) {
         TD_ASSIGN_OR_RETURN(constant, device_.constants().Get(plan.packed[index], payer_));
       } else if (kind != kScratch) {
-        const int value = kind == kInput ? step.inputs[index] : step.outputs[index];
-        if (value < sequence_.num_inputs + sequence_.num_outputs) launch.uses_tensors = true;
-        if (value < sequence_.first_constant()) continue;
-        const ConstantPtr& bytes = sequence_.constants[value - sequence_.first_constant()];
+        const int value = kind == kInput ? node.inputs[index] : node.outputs[index];
+        if (value < graph_.num_inputs + graph_.num_outputs) launch.uses_tensors = true;
+        if (value < graph_.first_constant()) continue;
+        const ConstantPtr& bytes = graph_.constants[value - graph_.first_constant()];
         TD_ASSIGN_OR_RETURN(constant, device_.constants().Get(bytes, payer_));
       }
     }
@@ -173,26 +168,26 @@ class GpuSequence::Builder {
   }
 
   GpuDevice& device_;
-  GpuSequence& prepared_;
-  const Sequence& sequence_;
+  GpuExecutable& prepared_;
+  const LoweredGraph& graph_;
   const bool may_take_long_;
   const Weights& payer_;
   const std::function<void()>& progress_;
 };
 
-StatusOr<std::unique_ptr<GpuSequence>> GpuSequence::Prepare(
-    GpuDevice& device, const Sequence& sequence, const GpuLimits& limits, bool may_take_long,
+StatusOr<std::unique_ptr<GpuExecutable>> GpuExecutable::Prepare(
+    GpuDevice& device, const LoweredGraph& graph, const GpuLimits& limits, bool may_take_long,
     const Weights& payer, const std::function<void()>& progress) {
-  if (!may_take_long && !sequence.constants.empty()) return std::unique_ptr<GpuSequence>();
-  std::unique_ptr<GpuSequence> prepared(new GpuSequence(device, sequence));
+  if (!may_take_long && !graph.constants.empty()) return std::unique_ptr<GpuExecutable>();
+  std::unique_ptr<GpuExecutable> prepared(new GpuExecutable(device, graph));
   Builder builder(device, *prepared, may_take_long, payer, progress);
   std::vector<int64_t> scratch_bytes;
-  for (int i = 0; i < std::ssize(sequence.steps); ++i) {
+  for (int i = 0; i < std::ssize(graph.nodes); ++i) {
     TD_ASSIGN_OR_RETURN(const std::optional<int64_t> scratch, builder.Add(i, limits));
-    if (!scratch) return std::unique_ptr<GpuSequence>();
+    if (!scratch) return std::unique_ptr<GpuExecutable>();
     scratch_bytes.push_back(*scratch);
   }
-  prepared->layout_ = WorkLayout(sequence, scratch_bytes);
+  prepared->layout_ = MemoryPlan(graph, scratch_bytes);
   return prepared;
 }
 

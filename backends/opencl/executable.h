@@ -12,6 +12,8 @@
 #include "backends/opencl/command_queue.h"
 #include "backends/opencl/device.h"
 #include "compiler/lowered_graph.h"
+#include "compiler/memory_plan.h"
+#include "core/host_tensor.h"
 #include "core/status.h"
 #include "kernels/base/gpu_plan.h"
 
@@ -24,9 +26,9 @@ struct GpuBinding {
   int64_t pitch = 0;
 };
 
-// A Sequence planned for one OpenCL device, with its kernels built and its weights in place. Once
-// made, it belongs to the thread that runs work.
-class GpuSequence {
+// A LoweredGraph planned for one OpenCL device, with its kernels built and its weights in place.
+// Once made, it belongs to the thread that runs work.
+class GpuExecutable {
  public:
   // No dimension of a grid counts past 16 bits.
   static constexpr int64_t kGridWidth = 128;
@@ -38,38 +40,31 @@ class GpuSequence {
                    int64_t end, int64_t members) const;
 
     GpuLaunch plan;
-    int step = 0;
+    int node = 0;
     ClKernel kernel;
     ClMem params;
     // For each operand: its buffer, if it is a constant or packed.
     std::vector<GpuConstantPtr> constants;
-    bool uses_tensors = false;    // An operand is an input or an output of the sequence.
+    bool uses_tensors = false;    // An operand is an input or an output of the graph.
     double groups_per_slice = 1;  // Learned from runs.
   };
 
-  // The step's plan for a typical device, or why it has no OpenCL kernel. Calls no OpenCL.
-  static StatusOr<GpuPlan> TrialPlan(const Sequence& sequence, const Step& step);
-  static Status CheckSupported(const Sequence& sequence, const Step& step) {
-    return TrialPlan(sequence, step).status();
-  }
-
   // Unless it `may_take_long`, returns null if a program is not in memory yet or there are weights.
   // `payer` is charged for new copies of those, and `progress` is called after each launch has been
-  // made ready. `device` must outlive the result, and `sequence` its runs. Thread-safe.
-  static StatusOr<std::unique_ptr<GpuSequence>> Prepare(GpuDevice& device, const Sequence& sequence,
-                                                        const GpuLimits& limits, bool may_take_long,
-                                                        const Weights& payer = {},
-                                                        const std::function<void()>& progress = {});
+  // made ready. `device` must outlive the result, and `graph` its runs. Thread-safe.
+  static StatusOr<std::unique_ptr<GpuExecutable>> Prepare(
+      GpuDevice& device, const LoweredGraph& graph, const GpuLimits& limits, bool may_take_long,
+      const Weights& payer = {}, const std::function<void()>& progress = {});
 
-  const Sequence& sequence() const { return sequence_; }
+  const LoweredGraph& graph() const { return graph_; }
   // How a value lies in device memory: as on the host, or packed.
   const TensorInfo& on_device(int value) const { return values_[value]; }
   bool keeps_strides(int value) const {
-    return values_[value].strides() == sequence_.values[value].strides();
+    return values_[value].strides() == graph_.values[value].strides();
   }
-  const WorkLayout& layout() const { return layout_; }
+  const MemoryPlan& layout() const { return layout_; }
   std::span<Launch> launches() { return launches_; }
-  // The kernel of each step.
+  // The kernel of each node.
   const std::vector<std::string>& kernels() const { return kernels_; }
 
   // Whether the last slice of the latest run took longer than a slice should.
@@ -79,11 +74,11 @@ class GpuSequence {
  private:
   class Builder;
 
-  GpuSequence(const GpuDevice& device, const Sequence& sequence);
+  GpuExecutable(const GpuDevice& device, const LoweredGraph& graph);
 
-  const Sequence& sequence_;
+  const LoweredGraph& graph_;
   std::vector<TensorInfo> values_;
-  WorkLayout layout_;
+  MemoryPlan layout_;
   std::vector<Launch> launches_;
   std::vector<std::string> kernels_;
   bool overran_ = false;

@@ -35,36 +35,35 @@ double Ratio(std::chrono::nanoseconds a, std::chrono::nanoseconds b) {
 
 // Corrects the rates of launches that were `expected` to fill a share of a slice together, and
 // filled `taken`.
-void Learn(std::span<GpuSequence::Launch> launches, double expected, double taken) {
+void Learn(std::span<GpuExecutable::Launch> launches, double expected, double taken) {
   // A little work that took little time shows only the cost of waiting for it.
   if (expected < kWorthTiming && taken < 1) return;
-  // Steps of at most 4 keep one odd timing from mattering.
+  // Nodes of at most 4 keep one odd timing from mattering.
   const double scale = std::clamp(expected / std::max(taken, 1e-6), 0.25, 4.0);
-  for (GpuSequence::Launch& launch : launches) {
+  for (GpuExecutable::Launch& launch : launches) {
     launch.groups_per_slice =
-        std::clamp<double>(launch.groups_per_slice * scale, 1, GpuSequence::kMaxGroupsPerLaunch);
+        std::clamp<double>(launch.groups_per_slice * scale, 1, GpuExecutable::kMaxGroupsPerLaunch);
   }
 }
 
 // The buffer through which the device can use a tensor where it is, or null.
-cl_mem InPlace(GpuDevice& device, const GpuSequence& sequence, GpuRun::Member member, int value) {
-  const bool aligned = member[value].offset % SizeOf(sequence.on_device(value).dtype()) == 0;
-  return aligned && sequence.keeps_strides(value)
-             ? device.host_access().Import(member[value].memory)
-             : nullptr;
+cl_mem InPlace(GpuDevice& device, const GpuExecutable& graph, GpuRun::Member member, int value) {
+  const bool aligned = member[value].offset % SizeOf(graph.on_device(value).dtype()) == 0;
+  return aligned && graph.keeps_strides(value) ? device.host_access().Import(member[value].memory)
+                                               : nullptr;
 }
 
 }  // namespace
 
-int64_t GpuRun::DeviceBytes(GpuDevice& device, const GpuSequence& sequence, Member member) {
+int64_t GpuRun::DeviceBytes(GpuDevice& device, const GpuExecutable& graph, Member member) {
   int64_t tensors = 0;
   int64_t staged = 0;
-  for (int v = 0; v < std::ssize(member); ++v) tensors += sequence.on_device(v).extent().size();
+  for (int v = 0; v < std::ssize(member); ++v) tensors += graph.on_device(v).extent().size();
   for (int v = 0; v < std::ssize(member); ++v) {
-    if (tensors <= kGatherBytes || InPlace(device, sequence, member, v) == nullptr)
-      staged += sequence.on_device(v).extent().size();
+    if (tensors <= kGatherBytes || InPlace(device, graph, member, v) == nullptr)
+      staged += graph.on_device(v).extent().size();
   }
-  return staged + sequence.layout().size;
+  return staged + graph.layout().size;
 }
 
 Status GpuRun::Admit(OutputGate::Writer writer) const {
@@ -73,13 +72,13 @@ Status GpuRun::Admit(OutputGate::Writer writer) const {
              : Status(StatusCode::kAborted, "the run was abandoned");
 }
 
-GpuRun::GpuRun(GpuDevice& device, GpuSequence& sequence, std::vector<Member> members,
+GpuRun::GpuRun(GpuDevice& device, GpuExecutable& graph, std::vector<Member> members,
                OutputGate* gate)
     : device_(device),
-      sequence_(sequence),
+      graph_(graph),
       members_(std::move(members)),
       gate_(gate),
-      tensors_(sequence.sequence().num_inputs + sequence.sequence().num_outputs),
+      tensors_(graph.graph().num_inputs + graph.graph().num_outputs),
       frame_(device.TakeFrame()) {}
 
 GpuRun::~GpuRun() {
@@ -124,24 +123,24 @@ StatusOr<bool> GpuRun::Work(std::chrono::nanoseconds slice) {
     if (!launched) return false;
     TD_RETURN_IF_ERROR(Synchronize(false));
     TD_RETURN_IF_ERROR(device_.queue().Finish());
-    sequence_.set_overran(Clock::now() - start > slice);
+    graph_.set_overran(Clock::now() - start > slice);
     enter(Phase::kDownload);
   }
   return Download(until);
 }
 
 Status GpuRun::Bind() {
-  const Sequence& host = sequence_.sequence();
+  const LoweredGraph& host = graph_.graph();
   int64_t member_bytes = 0;
-  for (int v = 0; v < tensors_; ++v) member_bytes += sequence_.on_device(v).extent().size();
+  for (int v = 0; v < tensors_; ++v) member_bytes += graph_.on_device(v).extent().size();
   gathered_ = !device_.zero_copy() || (members_.size() > 1 && member_bytes <= kGatherBytes);
 
   bindings_.reserve(members_.size() * tensors_);
   for (const Member& member : members_) {
     for (int v = 0; v < tensors_; ++v) {
-      const TensorInfo& there = sequence_.on_device(v);
+      const TensorInfo& there = graph_.on_device(v);
       const int size = SizeOf(there.dtype());
-      if (cl_mem imported = gathered_ ? nullptr : InPlace(device_, sequence_, member, v)) {
+      if (cl_mem imported = gathered_ ? nullptr : InPlace(device_, graph_, member, v)) {
         writes_in_place_ = writes_in_place_ || !host.is_input(v);
         bindings_.push_back({imported, member[v].offset});
         continue;
@@ -151,7 +150,7 @@ Status GpuRun::Bind() {
       if (!host.is_input(v)) {
         downloads_.push_back(
             {Window::Over(there, host.values[v]).InMemoryOrder(1), size, member[v].data(), used});
-      } else if (sequence_.keeps_strides(v)) {
+      } else if (graph_.keeps_strides(v)) {
         Window bytes;
         bytes.Append({there.extent().size(), {1, 1}});
         uploads_.push_back({bytes, 1, member[v].data(), used, true});
@@ -167,7 +166,7 @@ Status GpuRun::Bind() {
   const int64_t most = device_.facts().max_allocation;
   TD_RETURN_IF_ERROR(frame_->inputs.Reserve(input_bytes_, most));
   TD_RETURN_IF_ERROR(frame_->outputs.Reserve(output_bytes_, most));
-  TD_RETURN_IF_ERROR(frame_->work.Reserve(sequence_.layout().size * count, most));
+  TD_RETURN_IF_ERROR(frame_->work.Reserve(graph_.layout().size * count, most));
   for (size_t i = 0; i < bindings_.size(); ++i) {
     if (bindings_[i].buffer != nullptr) continue;
     const bool input = host.is_input(static_cast<int>(i % tensors_));
@@ -221,8 +220,8 @@ Status GpuRun::Synchronize(bool inputs) {
     const GpuBinding& binding = bindings_[i];
     if (binding.buffer == frame_->inputs.buffer() || binding.buffer == frame_->outputs.buffer())
       continue;
-    const bool output = !sequence_.sequence().is_input(v);
-    const ByteRange range = {binding.start, binding.start + sequence_.on_device(v).extent().size()};
+    const bool output = !graph_.graph().is_input(v);
+    const ByteRange range = {binding.start, binding.start + graph_.on_device(v).extent().size()};
     if (inputs) {
       TD_RETURN_IF_ERROR(
           device_.host_access().BeforeKernels(device_.queue(), binding.buffer, range));
@@ -234,9 +233,9 @@ Status GpuRun::Synchronize(bool inputs) {
   return {};
 }
 
-Status GpuRun::Enqueue(const GpuSequence::Launch& launch, int64_t end) {
-  const Step& step = sequence_.sequence().steps[launch.step];
-  const WorkLayout& layout = sequence_.layout();
+Status GpuRun::Enqueue(const GpuExecutable::Launch& launch, int64_t end) {
+  const Node& node = graph_.graph().nodes[launch.node];
+  const MemoryPlan& layout = graph_.layout();
   const int64_t count = std::ssize(members_);
   const bool together = gathered_ || !launch.uses_tensors;
   for (int64_t m = 0; m < (together ? 1 : count); ++m) {
@@ -248,9 +247,9 @@ Status GpuRun::Enqueue(const GpuSequence::Launch& launch, int64_t end) {
       if (const GpuConstantPtr& constant = launch.constants[bindings.size()]) {
         bindings.push_back({constant->buffer.get()});
       } else if (kind == GpuOperand::Kind::kScratch) {
-        bindings.push_back(in_work(layout.scratch[launch.step]));
+        bindings.push_back(in_work(layout.scratch[launch.node]));
       } else {
-        const int value = (kind == GpuOperand::Kind::kInput ? step.inputs : step.outputs)[index];
+        const int value = (kind == GpuOperand::Kind::kInput ? node.inputs : node.outputs)[index];
         bindings.push_back(value < tensors_ ? bindings_[m * tensors_ + value]
                                             : in_work(layout.values[value]));
       }
@@ -263,14 +262,14 @@ Status GpuRun::Enqueue(const GpuSequence::Launch& launch, int64_t end) {
 
 StatusOr<bool> GpuRun::Launch(std::chrono::nanoseconds slice, double room) {
   const Clock::time_point start = Clock::now();
-  const std::span<GpuSequence::Launch> launches = sequence_.launches();
+  const std::span<GpuExecutable::Launch> launches = graph_.launches();
   // Fewer groups would leave cores idle, and take just as long.
   const int64_t least = CeilDiv(device_.limits().compute_units, std::ssize(members_));
   const size_t first = item_;
   size_t used = 0;    // Launches.
   double filled = 0;  // Of the slice.
   while (item_ < launches.size()) {
-    const GpuSequence::Launch& launch = launches[item_];
+    const GpuExecutable::Launch& launch = launches[item_];
     const double each = static_cast<double>(members_.size()) / launch.groups_per_slice;
     const int64_t rest = launch.plan.groups - part_;
     const auto fit = static_cast<int64_t>((room - filled) / each);
@@ -287,7 +286,7 @@ StatusOr<bool> GpuRun::Launch(std::chrono::nanoseconds slice, double room) {
     part_ = 0;
   }
   const bool done = item_ == launches.size();
-  if (done && filled < kWorthTiming && !sequence_.overran()) return true;
+  if (done && filled < kWorthTiming && !graph_.overran()) return true;
   TD_RETURN_IF_ERROR(device_.queue().Finish());
   Learn(launches.subspan(first, used), filled, Ratio(Clock::now() - start, slice));
   return done;

@@ -15,14 +15,14 @@
 
 namespace tensord {
 
-// A batch of runs of one GpuSequence, done in slices so that other work can go between them. A
+// A batch of runs of one GpuExecutable, done in slices so that other work can go between them. A
 // small batch is one slice: one submission and one wait. Belongs to the thread that runs work.
 class GpuRun {
  public:
   // A member's inputs, then its outputs. They must outlive the run.
   using Member = std::span<const HostTensor>;
 
-  GpuRun(GpuDevice& device, GpuSequence& sequence, std::vector<Member> members,
+  GpuRun(GpuDevice& device, GpuExecutable& graph, std::vector<Member> members,
          OutputGate* gate = nullptr);
   GpuRun(const GpuRun&) = delete;
   GpuRun& operator=(const GpuRun&) = delete;
@@ -33,7 +33,7 @@ class GpuRun {
   StatusOr<bool> Advance(std::chrono::nanoseconds slice);
 
   // About how much device memory a member needs.
-  static int64_t DeviceBytes(GpuDevice& device, const GpuSequence& sequence, Member member);
+  static int64_t DeviceBytes(GpuDevice& device, const GpuExecutable& graph, Member member);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -55,11 +55,11 @@ class GpuRun {
   // Enqueues what should take the share `room` of a slice.
   StatusOr<bool> Launch(std::chrono::nanoseconds slice, double room);
   StatusOr<bool> Download(Clock::time_point until);
-  Status Enqueue(const GpuSequence::Launch& launch, int64_t end);
+  Status Enqueue(const GpuExecutable::Launch& launch, int64_t end);
   Status Synchronize(bool inputs);
 
   GpuDevice& device_;
-  GpuSequence& sequence_;
+  GpuExecutable& graph_;
   const std::vector<Member> members_;
   OutputGate* const gate_;
   const int tensors_;  // In each member.

@@ -8,24 +8,24 @@
 namespace tensord {
 namespace {
 
-using formula::Code;
-using formula::Formula;
-using formula::Term;
+using expr::Expr;
+using expr::ExprNode;
+using expr::Opcode;
 
-// A formula, and the values that are its inputs.
+// An expression, and the values that are its inputs.
 struct Chain {
-  Formula formula;
+  Expr expr;
   std::vector<int> inputs;
 };
 
-bool IsElementwise(const Step* step) {
-  return step != nullptr && step->op != nullptr && step->op->formula;
+bool IsElementwise(const Node* node) {
+  return node != nullptr && node->op != nullptr && node->op->expr;
 }
 
-Chain ChainOf(const Draft& draft, const Step& step) {
+Chain ChainOf(const GraphBuilder& builder, const Node& node) {
   std::vector<TensorInfo> inputs;
-  for (const int value : step.inputs) inputs.push_back(draft.info(value));
-  return {step.op->formula({step.attributes, inputs}), step.inputs};
+  for (const int value : node.inputs) inputs.push_back(builder.info(value));
+  return {node.op->expr({node.attributes, inputs}), node.inputs};
 }
 
 // Puts one chain after another. Each input is loaded once, just before it is first needed, which
@@ -35,20 +35,20 @@ class Joiner {
   // `value` is what the part computes. Fails if it needs the one before along another axis.
   bool Append(const Chain& part, int value) {
     std::vector<int> places;  // Of the part's terms.
-    for (Term term : part.formula.terms) {
-      if (term.code == Code::kInput) {
-        if (term.shift != 0 && part.inputs[term.input] == computed_) return false;
+    for (ExprNode expr_node : part.expr.nodes) {
+      if (expr_node.code == Opcode::kInput) {
+        if (expr_node.shift != 0 && part.inputs[expr_node.input] == computed_) return false;
         places.push_back(-1);
         continue;
       }
-      for (int& arg : term.args) {
-        if (arg >= 0) arg = places[arg] >= 0 ? places[arg] : Load(part, part.formula.terms[arg]);
+      for (int& arg : expr_node.args) {
+        if (arg >= 0) arg = places[arg] >= 0 ? places[arg] : Load(part, part.expr.nodes[arg]);
       }
-      chain_.formula.terms.push_back(term);
-      places.push_back(chain_.formula.last());
+      chain_.expr.nodes.push_back(expr_node);
+      places.push_back(chain_.expr.last());
     }
     computed_ = value;
-    known_.push_back({value, 0, chain_.formula.last()});
+    known_.push_back({value, 0, chain_.expr.last()});
     return true;
   }
 
@@ -58,22 +58,22 @@ class Joiner {
   struct Known {
     int value;
     int shift;
-    int term;
+    int expr_node;
   };
 
   int Find(int value, int shift) const {
     const auto found = std::ranges::find_if(
         known_, [&](const Known& known) { return known.value == value && known.shift == shift; });
-    return found == known_.end() ? -1 : found->term;
+    return found == known_.end() ? -1 : found->expr_node;
   }
 
-  int Load(const Chain& part, const Term& input) {
+  int Load(const Chain& part, const ExprNode& input) {
     const int value = part.inputs[input.input];
-    if (const int term = Find(value, input.shift); term >= 0) return term;
+    if (const int expr_node = Find(value, input.shift); expr_node >= 0) return expr_node;
     const int number = static_cast<int>(chain_.inputs.size());
     chain_.inputs.push_back(value);
-    known_.push_back({value, input.shift, chain_.formula.Input(number, input.dtype, input.shift)});
-    return known_.back().term;
+    known_.push_back({value, input.shift, chain_.expr.Input(number, input.dtype, input.shift)});
+    return known_.back().expr_node;
   }
 
   Chain chain_;
@@ -82,10 +82,10 @@ class Joiner {
 };
 
 // Grows a chain backward from `last`. Its size is bounded, and so is the time that this takes.
-void FuseInto(Draft& draft, const Step& last) {
-  Chain best = ChainOf(draft, last);
-  const TensorInfo& output = draft.info(last.outputs[0]);
-  std::vector<int> reads = last.inputs;  // By the steps taken, once for each use.
+void FuseInto(GraphBuilder& builder, const Node& last) {
+  Chain best = ChainOf(builder, last);
+  const TensorInfo& output = builder.info(last.outputs[0]);
+  std::vector<int> reads = last.inputs;  // By the nodes taken, once for each use.
   bool grew = false;
   // The latest value comes first, so all its readers have been decided.
   for (int value = last.outputs[0];;) {
@@ -93,31 +93,30 @@ void FuseInto(Draft& draft, const Step& last) {
     for (const int input : best.inputs) next = input < value ? std::max(next, input) : next;
     if ((value = next) < 0) break;
     // A smaller value would be computed again for each position that it is broadcast to.
-    const Step* producer = draft.Producer(value);
-    if (!IsElementwise(producer) || std::ranges::count(reads, value) != draft.uses(value) ||
-        draft.info(value).num_values() != output.num_values()) {
+    const Node* producer = builder.Producer(value);
+    if (!IsElementwise(producer) || std::ranges::count(reads, value) != builder.uses(value) ||
+        builder.info(value).num_values() != output.num_values()) {
       continue;
     }
     Joiner joiner;
-    if (!joiner.Append(ChainOf(draft, *producer), value) || !joiner.Append(best, -1)) continue;
+    if (!joiner.Append(ChainOf(builder, *producer), value) || !joiner.Append(best, -1)) continue;
     Chain joined = std::move(joiner).Finish();
-    if (!Fits(joined.formula)) continue;
+    if (!Fits(joined.expr)) continue;
     best = std::move(joined);
     reads.insert(reads.end(), producer->inputs.begin(), producer->inputs.end());
     grew = true;
   }
   if (grew)
-    draft.Replace(last, formula::ChainOperator(), ChainAttributes(best.formula, output),
-                  best.inputs);
+    builder.Replace(last, expr::FusedOperator(), FusedAttributes(best.expr, output), best.inputs);
 }
 
 }  // namespace
 
-void FuseChains(Draft& draft) {
-  std::vector<const Step*> steps = draft.steps();
-  std::ranges::reverse(steps);
-  for (const Step* step : steps) {
-    if (IsElementwise(step)) FuseInto(draft, *step);
+void FuseElementwise(GraphBuilder& builder) {
+  std::vector<const Node*> nodes = builder.nodes();
+  std::ranges::reverse(nodes);
+  for (const Node* node : nodes) {
+    if (IsElementwise(node)) FuseInto(builder, *node);
   }
 }
 

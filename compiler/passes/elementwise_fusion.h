@@ -5,9 +5,9 @@
 
 namespace tensord {
 
-// Fuses connected element-wise steps into single passes, as far as a formula's limits allow. No
+// Fuses connected element-wise nodes into single passes, as far as an expression's limits allow. No
 // value is computed twice, and each is rounded as before.
-void FuseChains(Draft& draft);
+void FuseElementwise(GraphBuilder& builder);
 
 }  // namespace tensord
 

@@ -14,11 +14,11 @@ using gemm::kResidualInput;
 
 constexpr int64_t kMaxChannels = int64_t{1} << 18;
 
-const std::string& NameOf(const Step& step) { return step.op->description.name; }
+const std::string& NameOf(const Node& node) { return node.op->description.name; }
 
 template <typename T>
-const T& AttributeOf(const Step& step, const char* name) {
-  return std::get<T>(step.attributes.at(name));
+const T& AttributeOf(const Node& node, const char* name) {
+  return std::get<T>(node.attributes.at(name));
 }
 
 // y = x * scale + shift, for each channel.
@@ -27,37 +27,37 @@ struct Affine {
   Floats shift;
 };
 
-// A conv, conv_transpose or matmul that can still take in the only step that reads it.
-class Product {
+// A conv, conv_transpose or matmul that can still take in the only node that reads it.
+class Gemm {
  public:
-  static std::optional<Product> Of(Draft& draft, int value) {
+  static std::optional<Gemm> Of(GraphBuilder& builder, int value) {
     for (const char* name : {"conv", "conv_transpose", "matmul"}) {
-      const Step* step = draft.Absorbable(value, name);
-      if (step == nullptr || AttributeOf<std::string>(*step, "activation") != "none") continue;
-      if (gemm::SumsInF32({{draft.info(step->inputs[0]), draft.info(step->inputs[1])}}))
-        return Product(draft, *step);
+      const Node* node = builder.Absorbable(value, name);
+      if (node == nullptr || AttributeOf<std::string>(*node, "activation") != "none") continue;
+      if (gemm::SumsInF32({{builder.info(node->inputs[0]), builder.info(node->inputs[1])}}))
+        return Gemm(builder, *node);
     }
     return std::nullopt;
   }
 
   // Each returns whether the product has replaced `last`.
-  bool TakeActivation(const Step& last) {
+  bool TakeActivation(const Node& last) {
     const std::string name = NameOf(last);
     if (name == "gelu" && AttributeOf<bool>(last, "approximate")) return false;
-    step_.attributes["activation"] = name;
+    node_.attributes["activation"] = name;
     for (const char* setting : {"min", "max", "alpha"}) {
-      step_.attributes.erase(setting);
+      node_.attributes.erase(setting);
       if (last.attributes.contains(setting))
-        step_.attributes[setting] = last.attributes.at(setting);
+        node_.attributes[setting] = last.attributes.at(setting);
     }
     return Replace(last);
   }
 
-  bool TakeBatchNorm(const Step& last) {
+  bool TakeBatchNorm(const Node& last) {
     if (axis_ != 1 || !MayWorkOnChannels()) return false;
     Floats given[4];  // The scale, the bias, the mean and the variance.
     for (int i = 0; i < 4; ++i) {
-      given[i] = draft_.Numbers(last.inputs[1 + i], kMaxChannels).value_or(Floats());
+      given[i] = builder_.Numbers(last.inputs[1 + i], kMaxChannels).value_or(Floats());
       if (std::ssize(given[i]) != channels_) return false;
     }
     Affine affine = {given[0], given[1]};
@@ -69,8 +69,8 @@ class Product {
   }
 
   // `last` adds, subtracts, multiplies by or divides by `operand`.
-  bool TakeConstant(const Step& last, int operand) {
-    if (draft_.constant(operand) == nullptr || !MayWorkOnChannels()) return false;
+  bool TakeConstant(const Node& last, int operand) {
+    if (builder_.constant(operand) == nullptr || !MayWorkOnChannels()) return false;
     std::optional<Floats> numbers = ForEachChannel(operand);
     if (!numbers) return false;
     const std::string& name = NameOf(last);
@@ -81,45 +81,45 @@ class Product {
                                 : Affine{*numbers, Floats(channels_)});
   }
 
-  bool TakeAddend(const Step& last, int addend) {
+  bool TakeAddend(const Node& last, int addend) {
     // ONNX's results for 16-bit attention have the scores rounded before the mask is added.
     if (is_matmul_ && dtype_ != DType::kF32) return false;
-    if (step_.inputs.size() > kResidualInput) return false;
-    if (step_.inputs.size() == kBiasInput && !is_matmul_) {
+    if (node_.inputs.size() > kResidualInput) return false;
+    if (node_.inputs.size() == kBiasInput && !is_matmul_) {
       if (!MayWorkOnChannels()) return false;
       const StatusOr<int> zeros = AddBias(Floats(channels_));
       if (!zeros.ok()) return false;
-      step_.inputs.push_back(*zeros);
+      node_.inputs.push_back(*zeros);
     }
-    step_.inputs.push_back(addend);
+    node_.inputs.push_back(addend);
     return Replace(last);
   }
 
  private:
-  Product(Draft& draft, const Step& step)
-      : draft_(draft),
-        step_(step),
-        is_matmul_(NameOf(step) == "matmul"),
-        dtype_(draft.info(step.outputs[0]).dtype()),
-        rank_(draft.info(step.outputs[0]).rank()) {
-    if (is_matmul_ && draft.info(step.inputs[1]).rank() == 1) return;
+  Gemm(GraphBuilder& builder, const Node& node)
+      : builder_(builder),
+        node_(node),
+        is_matmul_(NameOf(node) == "matmul"),
+        dtype_(builder.info(node.outputs[0]).dtype()),
+        rank_(builder.info(node.outputs[0]).rank()) {
+    if (is_matmul_ && builder.info(node.inputs[1]).rank() == 1) return;
     axis_ = is_matmul_ ? rank_ - 1 : 1;
-    channels_ = draft.info(step.outputs[0]).shape()[axis_];
+    channels_ = builder.info(node.outputs[0]).shape()[axis_];
   }
 
-  bool Replace(const Step& last) {
-    return draft_.Replace(last, *step_.op, step_.attributes, step_.inputs);
+  bool Replace(const Node& last) {
+    return builder_.Replace(last, *node_.op, node_.attributes, node_.inputs);
   }
 
   bool MayWorkOnChannels() {
-    return channels_ <= kMaxChannels && draft_.Spend(channels_ * int64_t{sizeof(double)});
+    return channels_ <= kMaxChannels && builder_.Spend(channels_ * int64_t{sizeof(double)});
   }
 
   // The values of a constant that, broadcast to the output, varies only with the channel.
   std::optional<Floats> ForEachChannel(int value) const {
-    const TensorInfo& info = draft_.info(value);
+    const TensorInfo& info = builder_.info(value);
     if (channels_ == 0 || info.rank() > rank_) return std::nullopt;
-    std::optional<Floats> numbers = draft_.Numbers(value, channels_);
+    std::optional<Floats> numbers = builder_.Numbers(value, channels_);
     if (!numbers) return std::nullopt;
     if (numbers->size() == 1) return Floats(channels_, numbers->front());
     const int axis = axis_ - (rank_ - info.rank());
@@ -128,30 +128,30 @@ class Product {
   }
 
   std::optional<Floats> Bias() const {
-    if (step_.inputs.size() <= kBiasInput) return Floats(channels_);
-    const int bias = step_.inputs[kBiasInput];
-    return is_matmul_ ? ForEachChannel(bias) : draft_.Numbers(bias, channels_);
+    if (node_.inputs.size() <= kBiasInput) return Floats(channels_);
+    const int bias = node_.inputs[kBiasInput];
+    return is_matmul_ ? ForEachChannel(bias) : builder_.Numbers(bias, channels_);
   }
 
   StatusOr<int> Cast(int value, DType dtype) {
-    if (draft_.info(value).dtype() == dtype) return value;
-    return draft_.Fold("cast", {{"dtype", std::string(DTypeName(dtype))}}, {value});
+    if (builder_.info(value).dtype() == dtype) return value;
+    return builder_.Fold("cast", {{"dtype", std::string(DTypeName(dtype))}}, {value});
   }
 
   StatusOr<int> AddBias(const Floats& values) {
     TD_ASSIGN_OR_RETURN(const int bias,
-                        draft_.AddFloats({channels_}, {values.begin(), values.end()}));
+                        builder_.AddFloats({channels_}, {values.begin(), values.end()}));
     return Cast(bias, dtype_);
   }
 
   StatusOr<int> ScaleWeights(const Floats& scale) {
-    const Shape given = draft_.info(step_.inputs[1]).shape();
+    const Shape given = builder_.info(node_.inputs[1]).shape();
     Shape shape(given.size(), 1);
     std::vector<float> factors(scale.begin(), scale.end());
-    if (NameOf(step_) == "conv_transpose") {
+    if (NameOf(node_) == "conv_transpose") {
       // The weights are [input channel, output channel of its group, ...].
       std::copy_n(given.begin(), 2, shape.begin());
-      const int64_t group_in = given[0] / AttributeOf<int64_t>(step_, "groups");
+      const int64_t group_in = given[0] / AttributeOf<int64_t>(node_, "groups");
       factors.clear();
       for (int64_t in = 0; in < given[0]; ++in) {
         const auto first = scale.begin() + in / group_in * given[1];
@@ -160,39 +160,39 @@ class Product {
     } else {
       (is_matmul_ ? shape.back() : shape.front()) = channels_;
     }
-    TD_ASSIGN_OR_RETURN(const int factor, draft_.AddFloats(shape, factors));
-    TD_ASSIGN_OR_RETURN(const int weights, Cast(step_.inputs[1], DType::kF32));
-    TD_ASSIGN_OR_RETURN(const int scaled, draft_.Fold("multiply", {}, {weights, factor}));
+    TD_ASSIGN_OR_RETURN(const int factor, builder_.AddFloats(shape, factors));
+    TD_ASSIGN_OR_RETURN(const int weights, Cast(node_.inputs[1], DType::kF32));
+    TD_ASSIGN_OR_RETURN(const int scaled, builder_.Fold("multiply", {}, {weights, factor}));
     return Cast(scaled, dtype_);
   }
 
-  bool TakeAffine(const Step& last, const Affine& affine) {
+  bool TakeAffine(const Node& last, const Affine& affine) {
     std::optional<Floats> bias = Bias();
     const auto is_finite = [](double x) { return std::isfinite(static_cast<float>(x)); };
     if (channels_ == 0 || !bias || !std::ranges::all_of(affine.scale, is_finite)) return false;
     if (std::ranges::count(affine.scale, 1) != channels_) {
-      const Constant* weights = draft_.constant(step_.inputs[1]);
+      const Constant* weights = builder_.constant(node_.inputs[1]);
       // Scaled weights could overflow f16, or vanish in it.
       if (dtype_ == DType::kF16 || weights == nullptr ||
-          draft_.info(step_.inputs[1]).dense_size() > weights->size() ||
-          step_.inputs.size() > kResidualInput) {
+          builder_.info(node_.inputs[1]).dense_size() > weights->size() ||
+          node_.inputs.size() > kResidualInput) {
         return false;
       }
       const StatusOr<int> scaled = ScaleWeights(affine.scale);
       if (!scaled.ok()) return false;
-      step_.inputs[1] = *scaled;
+      node_.inputs[1] = *scaled;
     }
     for (int64_t i = 0; i < channels_; ++i)
       (*bias)[i] = (*bias)[i] * affine.scale[i] + affine.shift[i];
     const StatusOr<int> shifted = AddBias(*bias);
     if (!shifted.ok()) return false;
-    if (step_.inputs.size() == kBiasInput) step_.inputs.emplace_back();
-    step_.inputs[kBiasInput] = *shifted;
+    if (node_.inputs.size() == kBiasInput) node_.inputs.emplace_back();
+    node_.inputs[kBiasInput] = *shifted;
     return Replace(last);
   }
 
-  Draft& draft_;
-  Step step_;  // A copy, which becomes the replacement.
+  GraphBuilder& builder_;
+  Node node_;  // A copy, which becomes the replacement.
   bool is_matmul_;
   DType dtype_;
   int rank_;
@@ -200,14 +200,14 @@ class Product {
   int64_t channels_ = 0;
 };
 
-void AbsorbPad(Draft& draft, const Step& conv) {
-  const Step* pad = draft.Absorbable(conv.inputs[0], "pad");
+void AbsorbPad(GraphBuilder& builder, const Node& conv) {
+  const Node* pad = builder.Absorbable(conv.inputs[0], "pad");
   if (pad == nullptr || AttributeOf<std::string>(*pad, "mode") != "constant" ||
       AttributeOf<double>(*pad, "value") != 0 ||
       AttributeOf<std::string>(conv, "padding") != "explicit") {
     return;
   }
-  const int rank = draft.info(conv.inputs[0]).rank();
+  const int rank = builder.info(conv.inputs[0]).rank();
   Attributes attributes = conv.attributes;
   Ints& pads = std::get<Ints>(attributes.try_emplace("pads", Ints()).first->second);
   pads.resize(int64_t{2} * (rank - 2));
@@ -223,22 +223,22 @@ void AbsorbPad(Draft& draft, const Step& conv) {
   }
   std::vector<int> inputs = conv.inputs;
   inputs[0] = pad->inputs[0];
-  draft.Replace(conv, *conv.op, attributes, inputs);
+  builder.Replace(conv, *conv.op, attributes, inputs);
 }
 
-void AbsorbArithmetic(Draft& draft, const Step& step) {
-  const bool adds = NameOf(step) == "add";
-  const int sides = adds || NameOf(step) == "multiply" ? 2 : 1;
+void AbsorbArithmetic(GraphBuilder& builder, const Node& node) {
+  const bool adds = NameOf(node) == "add";
+  const int sides = adds || NameOf(node) == "multiply" ? 2 : 1;
   for (int side = 0; side < sides; ++side) {
-    const int other = step.inputs[1 - side];
-    if (draft.info(step.inputs[side]).dtype() != draft.info(step.outputs[0]).dtype()) continue;
+    const int other = node.inputs[1 - side];
+    if (builder.info(node.inputs[side]).dtype() != builder.info(node.outputs[0]).dtype()) continue;
     // A failed attempt may have changed the copy, so each starts anew.
-    if (auto product = Product::Of(draft, step.inputs[side]);
-        product && product->TakeConstant(step, other)) {
+    if (auto product = Gemm::Of(builder, node.inputs[side]);
+        product && product->TakeConstant(node, other)) {
       return;
     }
-    if (auto product = Product::Of(draft, step.inputs[side]);
-        adds && product && product->TakeAddend(step, other)) {
+    if (auto product = Gemm::Of(builder, node.inputs[side]);
+        adds && product && product->TakeAddend(node, other)) {
       return;
     }
   }
@@ -250,20 +250,20 @@ bool IsOneOf(std::string_view name, std::initializer_list<std::string_view> name
 
 }  // namespace
 
-void FuseEpilogues(Draft& draft) {
-  // A replacement stands where its last step stood, so a later step finds it and the chain grows.
-  for (const Step* step : draft.steps()) {
-    if (step->op == nullptr) continue;
-    const std::string& name = NameOf(*step);
+void FuseEpilogues(GraphBuilder& builder) {
+  // A replacement stands where its last node stood, so a later node finds it and the chain grows.
+  for (const Node* node : builder.nodes()) {
+    if (node->op == nullptr) continue;
+    const std::string& name = NameOf(*node);
     if (name == "conv") {
-      AbsorbPad(draft, *step);
+      AbsorbPad(builder, *node);
     } else if (IsOneOf(name, {"add", "subtract", "multiply", "divide"})) {
-      AbsorbArithmetic(draft, *step);
+      AbsorbArithmetic(builder, *node);
     } else if (IsOneOf(name, {"batch_norm", "relu", "clip", "leaky_relu", "silu", "hard_swish",
                               "sigmoid", "gelu"})) {
-      std::optional<Product> product = Product::Of(draft, step->inputs[0]);
+      std::optional<Gemm> product = Gemm::Of(builder, node->inputs[0]);
       if (!product) continue;
-      name == "batch_norm" ? product->TakeBatchNorm(*step) : product->TakeActivation(*step);
+      name == "batch_norm" ? product->TakeBatchNorm(*node) : product->TakeActivation(*node);
     }
   }
 }

@@ -5,10 +5,10 @@
 
 namespace tensord {
 
-// Makes each conv, conv_transpose and matmul do the steps around it: zero padding before it; and
+// Makes each conv, conv_transpose and matmul do the nodes around it: zero padding before it; and
 // after it, batch_norm and arithmetic with a constant for each channel, which go into the weights
 // and the bias, then one more addition, then an activation.
-void FuseEpilogues(Draft& draft);
+void FuseEpilogues(GraphBuilder& builder);
 
 }  // namespace tensord
 

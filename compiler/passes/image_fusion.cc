@@ -13,22 +13,22 @@ namespace {
 
 constexpr int kChannelRole = 3;
 
-StatusOr<std::vector<TensorInfo>> InferFused(const Call& call) {
-  TD_RETURN_IF_ERROR(image::Preprocess(call).status());
+StatusOr<std::vector<TensorInfo>> InferFused(const OpContext& context) {
+  TD_RETURN_IF_ERROR(image::Preprocess(context).status());
   TD_ASSIGN_OR_RETURN(const TensorInfo output,
-                      TensorInfo::Dense(call.Get<bool>("floats") ? DType::kF32 : DType::kU8,
-                                        call.Get<Ints>("shape")));
+                      TensorInfo::Dense(context.Get<bool>("floats") ? DType::kF32 : DType::kU8,
+                                        context.Get<Ints>("shape")));
   return std::vector{output};
 }
 
-std::vector<image::Job> FusedJobs(const Call& call) {
-  image::Job job = *image::Preprocess(call);
+std::vector<image::Job> FusedJobs(const OpContext& context) {
+  image::Job job = *image::Preprocess(context);
   for (int64_t i = 0; i < job.channels; ++i) {
-    const int64_t c = call.Get<std::string>("order") == "bgr" ? 2 - i : i;
-    job.gain[c] = static_cast<float>(call.Get<Floats>("gain")[i]);
-    job.bias[c] = static_cast<float>(call.Get<Floats>("bias")[i]);
+    const int64_t c = context.Get<std::string>("order") == "bgr" ? 2 - i : i;
+    job.gain[c] = static_cast<float>(context.Get<Floats>("gain")[i]);
+    job.bias[c] = static_cast<float>(context.Get<Floats>("bias")[i]);
   }
-  AimAt(call, call.Get<Ints>("axes"), job);
+  AimAt(context, context.Get<Ints>("axes"), job);
   return {job};
 }
 
@@ -47,24 +47,24 @@ const Operator& FusedOperator() {
   return fused;
 }
 
-// Steps that follow one another, as the attributes of the fused operator.
+// Nodes that follow one another, as the attributes of the fused operator.
 class Chain {
  public:
-  explicit Chain(const Draft& draft) : draft_(draft) {}
+  explicit Chain(const GraphBuilder& builder) : builder_(builder) {}
 
-  // These two return whether the step has become part of the chain.
-  bool Start(const Step& step) {
-    const std::string& name = step.op->description.name;
-    if (name == "preprocess") return StartPreprocess(step);
+  // These two return whether the node has become part of the chain.
+  bool Start(const Node& node) {
+    const std::string& name = node.op->description.name;
+    if (name == "preprocess") return StartPreprocess(node);
     if (name != "convert_color" && name != "resize" && name != "letterbox") return false;
-    const TensorInfo& output = draft_.info(step.outputs[0]);
+    const TensorInfo& output = builder_.info(node.outputs[0]);
     const StatusOr<std::string> plain = image::PlainFormat(output);
     if (output.dtype() != DType::kU8 || output.channels() > 1 || !plain.ok()) return false;
     std::string order = *plain;
     if (name == "convert_color") {
-      attributes_ = step.attributes;
+      attributes_ = node.attributes;
       order = std::get<std::string>(attributes_.extract("to").mapped());
-    } else if (!TakeResize(step)) {
+    } else if (!TakeResize(node)) {
       return false;
     }
     if (order != "rgb" && order != "bgr" && order != "grey") return false;
@@ -72,13 +72,13 @@ class Chain {
     axes_ = output.rank() == 4 ? Ints{0, 1, 2, 3} : Ints{-1, 0, 1, output.rank() == 3 ? 2 : -1};
     gain_.assign(order == "grey" ? 1 : 3, 1);
     bias_.assign(gain_.size(), 0);
-    value_ = step.outputs[0];
+    value_ = node.outputs[0];
     return true;
   }
 
-  bool Extend(const Step& step) {
-    if (step.outputs.size() != 1 || !Take(step)) return false;
-    value_ = step.outputs[0];
+  bool Extend(const Node& node) {
+    if (node.outputs.size() != 1 || !Take(node)) return false;
+    value_ = node.outputs[0];
     return true;
   }
 
@@ -87,7 +87,7 @@ class Chain {
   Attributes attributes() const {
     Attributes all = attributes_;
     all.insert({{"floats", is_float()},
-                {"shape", draft_.info(value_).shape()},
+                {"shape", builder_.info(value_).shape()},
                 {"axes", axes_},
                 {"gain", gain_},
                 {"bias", bias_}});
@@ -95,59 +95,59 @@ class Chain {
   }
 
  private:
-  bool is_float() const { return draft_.info(value_).dtype() == DType::kF32; }
+  bool is_float() const { return builder_.info(value_).dtype() == DType::kF32; }
 
-  bool StartPreprocess(const Step& step) {
-    if (step.op == &FusedOperator()) return false;
-    attributes_ = step.attributes;
-    value_ = step.outputs[0];
+  bool StartPreprocess(const Node& node) {
+    if (node.op == &FusedOperator()) return false;
+    attributes_ = node.attributes;
+    value_ = node.outputs[0];
     is_image_ = false;
     axes_ = attributes_["layout"] == Attribute("nhwc") ? Ints{0, 1, 2, 3} : Ints{0, 2, 3, 1};
     const double white = *image::WhiteOf(attributes_);
     const auto mean = std::get<Floats>(attributes_.extract("mean").mapped());
     const auto deviation = std::get<Floats>(attributes_.extract("deviation").mapped());
-    for (int64_t c = 0; c < draft_.info(value_).shape()[axes_[kChannelRole]]; ++c) {
+    for (int64_t c = 0; c < builder_.info(value_).shape()[axes_[kChannelRole]]; ++c) {
       gain_.push_back(white / (255 * deviation[c % deviation.size()]));
       bias_.push_back(-mean[c % mean.size()] / deviation[c % deviation.size()]);
     }
     return true;
   }
 
-  bool Take(const Step& step) {
-    const std::string& name = step.op->description.name;
-    if (name == "convert_color") return is_image_ && TakeSwap(step);
-    if (name == "crop") return is_image_ && TakeCrop(step);
-    if (name == "resize" || name == "letterbox") return is_image_ && TakeResize(step);
+  bool Take(const Node& node) {
+    const std::string& name = node.op->description.name;
+    if (name == "convert_color") return is_image_ && TakeSwap(node);
+    if (name == "crop") return is_image_ && TakeCrop(node);
+    if (name == "resize" || name == "letterbox") return is_image_ && TakeResize(node);
     if (name == "cast") {
-      const TensorInfo& output = draft_.info(step.outputs[0]);
+      const TensorInfo& output = builder_.info(node.outputs[0]);
       is_image_ = false;
       return output.dtype() == DType::kF32 && !output.quantization();
     }
     if (name == "add" || name == "subtract" || name == "multiply" || name == "divide")
-      return is_float() && TakeArithmetic(name, step);
-    return step.op->view && step.inputs.size() == 1 && TakeView(step);
+      return is_float() && TakeArithmetic(name, node);
+    return node.op->view && node.inputs.size() == 1 && TakeView(node);
   }
 
-  bool TakeResize(const Step& step) {
-    if (attributes_.contains("fit") || step.attributes.at("mode") == Attribute("area"))
+  bool TakeResize(const Node& node) {
+    if (attributes_.contains("fit") || node.attributes.at("mode") == Attribute("area"))
       return false;
-    attributes_.insert(step.attributes.begin(), step.attributes.end());
-    attributes_["fit"] = step.op->description.name == "letterbox" ? "letterbox" : "stretch";
+    attributes_.insert(node.attributes.begin(), node.attributes.end());
+    attributes_["fit"] = node.op->description.name == "letterbox" ? "letterbox" : "stretch";
     return true;
   }
 
-  bool TakeCrop(const Step& step) {
+  bool TakeCrop(const Node& node) {
     if (attributes_.contains("fit") || attributes_.contains("region")) return false;
     Ints region;
     for (const char* name : {"left", "top", "width", "height"})
-      region.push_back(std::get<int64_t>(step.attributes.at(name)));
+      region.push_back(std::get<int64_t>(node.attributes.at(name)));
     attributes_["region"] = region;
     return true;
   }
 
-  bool TakeSwap(const Step& step) {
-    const auto& from = std::get<std::string>(step.attributes.at("format"));
-    const auto& to = std::get<std::string>(step.attributes.at("to"));
+  bool TakeSwap(const Node& node) {
+    const auto& from = std::get<std::string>(node.attributes.at("format"));
+    const auto& to = std::get<std::string>(node.attributes.at("to"));
     if (!(from == "rgb" && to == "bgr") && !(from == "bgr" && to == "rgb")) return false;
     ReverseChannels();
     return true;
@@ -160,10 +160,10 @@ class Chain {
   }
 
   // Each axis that moves must stay whole, and is known by its stride.
-  bool TakeView(const Step& step) {
-    const TensorInfo& input = draft_.info(value_);
+  bool TakeView(const Node& node) {
+    const TensorInfo& input = builder_.info(value_);
     const std::optional<TensorInfo> view =
-        step.op->view({step.attributes, {&input, 1}, {&draft_.info(step.outputs[0]), 1}}, 0);
+        node.op->view({node.attributes, {&input, 1}, {&builder_.info(node.outputs[0]), 1}}, 0);
     if (!view || view->num_elements() != input.num_elements() || view->channels() > 1) return false;
     Ints axes(axes_.size(), -1);
     bool reverses = false;
@@ -188,14 +188,14 @@ class Chain {
     return std::ranges::equal(axes, axes_, [](int64_t a, int64_t b) { return a < 0 || a == b; });
   }
 
-  bool TakeArithmetic(std::string_view name, const Step& step) {
-    const bool is_first = step.inputs[0] == value_;
-    const int other = step.inputs[is_first ? 1 : 0];
-    const std::optional<Floats> numbers = draft_.Numbers(other, std::ssize(gain_));
+  bool TakeArithmetic(std::string_view name, const Node& node) {
+    const bool is_first = node.inputs[0] == value_;
+    const int other = node.inputs[is_first ? 1 : 0];
+    const std::optional<Floats> numbers = builder_.Numbers(other, std::ssize(gain_));
     if (!numbers || numbers->empty() || (name == "divide" && !is_first)) return false;
     // Shapes broadcast from their ends.
-    const TensorInfo& input = draft_.info(value_);
-    const Shape& shape = draft_.info(other).shape();
+    const TensorInfo& input = builder_.info(value_);
+    const Shape& shape = builder_.info(other).shape();
     const int64_t channel_axis = axes_[kChannelRole] + std::ssize(shape) - input.rank();
     if (numbers->size() > 1 &&
         (numbers->size() != gain_.size() || channel_axis < 0 || shape[channel_axis] == 1)) {
@@ -209,21 +209,21 @@ class Chain {
                             : name == "divide"                ? 1 / number
                             : name == "subtract" && !is_first ? -1
                                                               : 1;
-      const double term = name == "add" ? number : name == "subtract" ? -factor * number : 0;
+      const double expr_node = name == "add" ? number : name == "subtract" ? -factor * number : 0;
       gain[c] *= factor;
-      bias[c] = bias[c] * factor + term;
-      // Where the steps might overflow, they must do so as they stand.
+      bias[c] = bias[c] * factor + expr_node;
+      // Where the nodes might overflow, they must do so as they stand.
       if (!(std::abs(gain[c]) + std::abs(bias[c]) < 1e30)) return false;
     }
     gain_ = std::move(gain);
     bias_ = std::move(bias);
     for (int64_t& axis : axes_) {
-      if (axis >= 0) axis += draft_.info(step.outputs[0]).rank() - input.rank();
+      if (axis >= 0) axis += builder_.info(node.outputs[0]).rank() - input.rank();
     }
     return true;
   }
 
-  const Draft& draft_;
+  const GraphBuilder& builder_;
   Attributes attributes_;
   int value_ = -1;
   bool is_image_ = true;  // Whether the value is u8, with its axes as an image has them.
@@ -234,21 +234,21 @@ class Chain {
 
 }  // namespace
 
-void FuseImageSteps(Draft& draft) {
-  std::unordered_map<int, const Step*> readers;
-  for (const Step* step : draft.steps()) {
-    for (const int value : step->inputs) readers[value] = step;
+void FuseImageNodes(GraphBuilder& builder) {
+  std::unordered_map<int, const Node*> readers;
+  for (const Node* node : builder.nodes()) {
+    for (const int value : node->inputs) readers[value] = node;
   }
-  for (const Step* first : draft.steps()) {
-    Chain chain(draft);
+  for (const Node* first : builder.nodes()) {
+    Chain chain(builder);
     if (first->op == nullptr || !chain.Start(*first)) continue;
-    const Step* last = first;
-    while (draft.uses(chain.value()) == 1) {
+    const Node* last = first;
+    while (builder.uses(chain.value()) == 1) {
       const auto reader = readers.find(chain.value());
       if (reader == readers.end() || !chain.Extend(*reader->second)) break;
       last = reader->second;
     }
-    if (last != first) draft.Replace(*last, FusedOperator(), chain.attributes(), first->inputs);
+    if (last != first) builder.Replace(*last, FusedOperator(), chain.attributes(), first->inputs);
   }
 }
 

@@ -5,10 +5,10 @@
 
 namespace tensord {
 
-// Makes one step, named preprocess, of convert_color, crop and resize or letterbox, or some of
-// them, and of what follows: a cast to f32, arithmetic with a constant for each channel, and steps
+// Makes one node, named preprocess, of convert_color, crop and resize or letterbox, or some of
+// them, and of what follows: a cast to f32, arithmetic with a constant for each channel, and nodes
 // that only reorder axes or reverse the channels.
-void FuseImageSteps(Draft& draft);
+void FuseImageNodes(GraphBuilder& builder);
 
 }  // namespace tensord
 

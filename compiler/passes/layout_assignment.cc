@@ -44,31 +44,31 @@ Ints OrderOf(const TensorInfo& info) {
 
 class Placer {
  public:
-  explicit Placer(Sequence& sequence)
-      : sequence_(sequence), views_(sequence.values.size()), wants_last_(sequence.values.size()) {
-    for (const Step& step : sequence.steps) {
-      if (step.op->order == Order::kChannelsLast) wants_last_[step.inputs[0]] = true;
+  explicit Placer(LoweredGraph& graph)
+      : graph_(graph), views_(graph.values.size()), wants_last_(graph.values.size()) {
+    for (const Node& node : graph.nodes) {
+      if (node.op->order == Order::kChannelsLast) wants_last_[node.inputs[0]] = true;
     }
   }
 
-  // Returns whether the step is still needed.
-  bool Place(Step& step) {
-    for (size_t i = 0; i < step.inputs.size(); ++i) {
-      const std::optional<View>& view = views_[step.inputs[i]];
+  // Returns whether the node is still needed.
+  bool Place(Node& node) {
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const std::optional<View>& view = views_[node.inputs[i]];
       if (!view) continue;
-      step.views.resize(step.inputs.size());
-      step.views[i] = view->info;
-      step.inputs[i] = view->base;
+      node.views.resize(node.inputs.size());
+      node.views[i] = view->info;
+      node.inputs[i] = view->base;
     }
-    const StepCall holder(sequence_, step, sequence_.values);
-    const Call call = holder.call();
-    if (MakeViews(step, call)) return false;
-    for (const int value : step.outputs) {
-      if (!sequence_.is_temporary(value)) continue;
-      TensorInfo& info = sequence_.values[value];
-      if (step.op->order == Order::kChannelsLast || wants_last_[value]) {
+    const NodeContext holder(graph_, node, graph_.values);
+    const OpContext context = holder.context();
+    if (MakeViews(node, context)) return false;
+    for (const int value : node.outputs) {
+      if (!graph_.is_temporary(value)) continue;
+      TensorInfo& info = graph_.values[value];
+      if (node.op->order == Order::kChannelsLast || wants_last_[value]) {
         info = PackedInOrder(info, ChannelsLast(info.rank()));
-      } else if (const TensorInfo* model = ModelFor(*step.op, call, info.rank())) {
+      } else if (const TensorInfo* model = ModelFor(*node.op, context, info.rank())) {
         info = PackedInOrder(info, OrderOf(*model));
       }
     }
@@ -81,10 +81,10 @@ class Placer {
     TensorInfo info;
   };
 
-  static const TensorInfo* ModelFor(const Operator& op, const Call& call, int rank) {
+  static const TensorInfo* ModelFor(const Operator& op, const OpContext& context, int rank) {
     const TensorInfo* model = nullptr;
-    for (size_t i = 0; op.order == Order::kAsInput && i < call.inputs.size(); ++i) {
-      const TensorInfo& input = call.inputs[i];
+    for (size_t i = 0; op.order == Order::kAsInput && i < context.inputs.size(); ++i) {
+      const TensorInfo& input = context.inputs[i];
       if (input.rank() == rank &&
           (model == nullptr || input.num_elements() > model->num_elements()))
         model = &input;
@@ -92,37 +92,37 @@ class Placer {
     return model;
   }
 
-  bool MakeViews(const Step& step, const Call& call) {
-    if (!step.op->view) return false;
-    const TensorInfo& base = sequence_.values[step.inputs[0]];
+  bool MakeViews(const Node& node, const OpContext& context) {
+    if (!node.op->view) return false;
+    const TensorInfo& base = graph_.values[node.inputs[0]];
     if (!MayHaveViews(base)) return false;
     std::vector<TensorInfo> infos;
-    for (int i = 0; i < std::ssize(step.outputs); ++i) {
-      if (!sequence_.is_temporary(step.outputs[i])) return false;
-      std::optional<TensorInfo> view = step.op->view(call, i);
+    for (int i = 0; i < std::ssize(node.outputs); ++i) {
+      if (!graph_.is_temporary(node.outputs[i])) return false;
+      std::optional<TensorInfo> view = node.op->view(context, i);
       if (!view || view->dense_size() > std::max(base.dense_size(), kMaxViewBytes)) return false;
       infos.push_back(*std::move(view));
     }
     for (size_t i = 0; i < infos.size(); ++i)
-      views_[step.outputs[i]] = View{step.inputs[0], std::move(infos[i])};
+      views_[node.outputs[i]] = View{node.inputs[0], std::move(infos[i])};
     return true;
   }
 
-  Sequence& sequence_;
+  LoweredGraph& graph_;
   std::vector<std::optional<View>> views_;  // For each value.
   std::vector<bool> wants_last_;
 };
 
 }  // namespace
 
-Sequence PlaceTemporaries(Sequence sequence) {
-  Placer placer(sequence);
-  std::vector<Step> kept;
-  for (Step& step : sequence.steps) {
-    if (placer.Place(step)) kept.push_back(std::move(step));
+LoweredGraph AssignLayouts(LoweredGraph graph) {
+  Placer placer(graph);
+  std::vector<Node> kept;
+  for (Node& node : graph.nodes) {
+    if (placer.Place(node)) kept.push_back(std::move(node));
   }
-  sequence.steps = std::move(kept);
-  return sequence;
+  graph.nodes = std::move(kept);
+  return graph;
 }
 
 }  // namespace tensord

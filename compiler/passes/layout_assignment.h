@@ -6,8 +6,8 @@
 namespace tensord {
 
 // Chooses the order of each temporary's axes in memory, so that none is converted between
-// convolutions, and drops the steps whose results can be views of their inputs.
-Sequence PlaceTemporaries(Sequence sequence);
+// convolutions, and drops the nodes whose results can be views of their inputs.
+LoweredGraph AssignLayouts(LoweredGraph graph);
 
 }  // namespace tensord
 

@@ -8,12 +8,12 @@
 
 namespace tensord {
 
-Sequence Optimize(Draft& draft) {
-  FuseImageSteps(draft);
-  ReplaceIdioms(draft);
-  FuseEpilogues(draft);
-  FuseChains(draft);
-  return PlaceTemporaries(draft.ToSequence());
+LoweredGraph Optimize(GraphBuilder& builder) {
+  FuseImageNodes(builder);
+  FusePatterns(builder);
+  FuseEpilogues(builder);
+  FuseElementwise(builder);
+  return AssignLayouts(builder.Lower());
 }
 
 }  // namespace tensord

@@ -6,8 +6,8 @@
 
 namespace tensord {
 
-// Fuses steps, then places the temporaries. Results differ from the draft's by rounding alone.
-Sequence Optimize(Draft& draft);
+// Fuses nodes, then places the temporaries. Results differ from the builder's by rounding alone.
+LoweredGraph Optimize(GraphBuilder& builder);
 
 }  // namespace tensord
 

@@ -4,25 +4,20 @@
 #include <optional>
 #include <unordered_map>
 
-#include "backends/opencl/executable.h"
 #include "compiler/arena.h"
-#include "core/errors.h"
 #include "kernels/base/preemption.h"
 
 namespace tensord {
 namespace {
 
-class RouteBuilder {
+class Partitioner {
  public:
-  RouteBuilder(const Sequence& program, std::vector<IndexCheck> checks, IsaSet isa,
-               const Weights& weights)
-      : program_(program),
-        values_(program.values),
-        isa_(isa),
-        weights_(weights),
+  Partitioner(const LoweredGraph& whole, std::vector<IndexCheck> checks)
+      : whole_(whole),
+        values_(whole.values),
         sources_(values_.size()),
         last_reader_(values_.size()) {
-    int next = program.num_inputs + program.num_outputs - 2 * static_cast<int>(checks.size());
+    int next = whole.num_inputs + whole.num_outputs - 2 * static_cast<int>(checks.size());
     for (int i = 0; i < next; ++i) sources_[i] = {i};
     for (IndexCheck& check : checks) {
       for (int64_t* offset : {&check.least, &check.greatest}) {
@@ -30,25 +25,25 @@ class RouteBuilder {
         sources_[next++] = {.arena_offset = *offset};
       }
     }
-    route_.index_checks = std::move(checks);
-    for (size_t i = 0; i < program.steps.size(); ++i) {
-      for (const int value : program.steps[i].inputs) last_reader_[value] = i;
+    result_.index_checks = std::move(checks);
+    for (size_t i = 0; i < whole.nodes.size(); ++i) {
+      for (const int value : whole.nodes[i].inputs) last_reader_[value] = i;
     }
   }
 
-  // Adds steps [begin, end).
-  Status AddLeg(size_t begin, size_t end) {
+  // Adds nodes [begin, end).
+  void AddSubgraph(size_t begin, size_t end, Status gpu_support) {
     std::vector<int> inputs;
     std::vector<int> outputs;
     std::vector<int> temporaries;
     std::vector<int> constants;
-    std::unordered_map<int, int> numbers;  // From the program's values to the segment's.
+    std::unordered_map<int, int> numbers;  // From the whole graph's values to the subgraph's.
     for (size_t i = begin; i < end; ++i) {
-      for (const int value : program_.steps[i].inputs) {
+      for (const int value : whole_.nodes[i].inputs) {
         if (numbers.emplace(value, 0).second)
-          (program_.constant(value) != nullptr ? constants : inputs).push_back(value);
+          (whole_.constant(value) != nullptr ? constants : inputs).push_back(value);
       }
-      for (const int value : program_.steps[i].outputs) {
+      for (const int value : whole_.nodes[i].outputs) {
         numbers.emplace(value, 0);
         if (!sources_[value] && last_reader_[value] >= end) {
           sources_[value] = {.arena_offset = crossing_.Allocate(values_[value].total_size())};
@@ -57,74 +52,63 @@ class RouteBuilder {
       }
     }
 
-    Sequence sequence = {.num_inputs = static_cast<int>(inputs.size()),
-                         .num_outputs = static_cast<int>(outputs.size())};
-    Route::Leg& leg = route_.legs.emplace_back();
+    LoweredGraph graph = {.num_inputs = static_cast<int>(inputs.size()),
+                          .num_outputs = static_cast<int>(outputs.size())};
+    std::vector<TensorSource> tensors;
     for (const std::vector<int>* group : {&inputs, &outputs, &temporaries, &constants}) {
       for (const int value : *group) {
-        numbers[value] = static_cast<int>(sequence.values.size());
-        sequence.values.push_back(values_[value]);
-        if (const std::optional<Route::Source>& source = sources_[value])
-          leg.tensors.push_back(*source);
+        numbers[value] = static_cast<int>(graph.values.size());
+        graph.values.push_back(values_[value]);
+        if (const std::optional<TensorSource>& source = sources_[value]) tensors.push_back(*source);
       }
     }
     for (const int value : constants)
-      sequence.constants.push_back(program_.constants[value - program_.first_constant()]);
+      graph.constants.push_back(whole_.constants[value - whole_.first_constant()]);
     for (size_t i = begin; i < end; ++i) {
-      Step& step = sequence.steps.emplace_back(program_.steps[i]);
-      for (int& value : step.inputs) value = numbers[value];
-      for (int& value : step.outputs) value = numbers[value];
+      Node& node = graph.nodes.emplace_back(whole_.nodes[i]);
+      for (int& value : node.inputs) value = numbers[value];
+      for (int& value : node.outputs) value = numbers[value];
     }
-    leg.segment = std::make_shared<const Segment>(std::move(sequence), isa_, weights_);
-    if ((passes_ += leg.segment->cpu.num_passes()) > CpuSequence::kMaxPasses) {
-      return Error(StatusCode::kResourceExhausted,
-                   "the program needs over %d passes over its data; split it",
-                   CpuSequence::kMaxPasses);
-    }
-    work_bytes_ = std::max(work_bytes_, leg.segment->cpu.work_bytes());
+    result_.subgraphs.push_back({std::move(graph), std::move(tensors), std::move(gpu_support)});
 
     for (const int value : inputs) {
-      const Route::Source source = sources_[value].value_or(Route::Source());
+      const TensorSource source = sources_[value].value_or(TensorSource());
       if (source.tensor < 0 && last_reader_[value] < end)
         crossing_.Free(source.arena_offset, values_[value].total_size());
     }
-    return {};
   }
 
-  Route Finish() {
-    route_.crossing_bytes = crossing_.size();
-    route_.arena_bytes = crossing_.size() + work_bytes_;
-    return std::move(route_);
+  PartitionedGraph Finish() {
+    result_.crossing_bytes = crossing_.size();
+    return std::move(result_);
   }
 
  private:
-  const Sequence& program_;
+  const LoweredGraph& whole_;
   const std::vector<TensorInfo>& values_;
-  const IsaSet isa_;
-  const Weights& weights_;
-  std::vector<std::optional<Route::Source>> sources_;  // For the values that outlive their leg.
+  std::vector<std::optional<TensorSource>> sources_;  // For the values that outlive their subgraph.
   std::vector<size_t> last_reader_;
   ArenaLayout crossing_;
-  int64_t passes_ = 0;
-  int64_t work_bytes_ = 0;
-  Route route_;
+  PartitionedGraph result_;
 };
 
 }  // namespace
 
-StatusOr<Route> MakeRoute(const Sequence& program, std::vector<IndexCheck> checks, IsaSet isa,
-                          const Weights& weights) {
-  RouteBuilder builder(program, std::move(checks), isa, weights);
+PartitionedGraph PartitionByDevice(const LoweredGraph& graph, std::vector<IndexCheck> checks,
+                                   bool for_gpu) {
+  Partitioner partitioner(graph, std::move(checks));
   size_t begin = 0;
-  bool on_gpu = false;
-  for (size_t i = 0; program.steps.size() > 1 && i < program.steps.size(); ++i) {
+  Status support =
+      for_gpu ? Status() : Status(StatusCode::kFailedPrecondition, "there is no OpenCL device");
+  for (size_t i = 0; for_gpu && i < graph.nodes.size(); ++i) {
     PreemptionPoint();
-    const bool supported = GpuSequence::CheckSupported(program, program.steps[i]).ok();
-    if (std::exchange(on_gpu, supported) != supported && i > 0)
-      TD_RETURN_IF_ERROR(builder.AddLeg(std::exchange(begin, i), i));
+    Status own = CheckGpuSupport(graph, graph.nodes[i]);
+    if (own.ok() == support.ok()) continue;
+    if (i > 0) partitioner.AddSubgraph(std::exchange(begin, i), i, support);
+    support = std::move(own);
   }
-  TD_RETURN_IF_ERROR(builder.AddLeg(begin, program.steps.size()));
-  return builder.Finish();
+  partitioner.AddSubgraph(begin, graph.nodes.size(), support);
+  return partitioner.Finish();
 }
 
 }  // namespace tensord

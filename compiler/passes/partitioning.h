@@ -1,18 +1,40 @@
+// The last pass. It cuts a graph wherever nodes that have OpenCL kernels meet nodes that have none.
+// The scheduler places each piece on a device by itself; values that stay within a piece stay on
+// its device, and the rest pass through the run's arena.
 #ifndef TENSORD_COMPILER_PASSES_PARTITIONING_H_
 #define TENSORD_COMPILER_PASSES_PARTITIONING_H_
 
+#include <cstdint>
+#include <vector>
+
+#include "compiler/index_check.h"
 #include "compiler/lowered_graph.h"
-#include "core/tensor_info.h"
-#include "kernels/base/isa.h"
-#include "server/scheduler/job.h"
+#include "core/status.h"
 
 namespace tensord {
 
-// Cuts a program wherever steps that have OpenCL kernels meet steps that have none. Each piece is
-// placed on a device by itself; values that stay within a piece stay on its device. The program's
-// last outputs, two for each of `checks`, are not the run's: they go to its arena.
-StatusOr<Route> MakeRoute(const Sequence& program, std::vector<IndexCheck> checks, IsaSet isa,
-                          const Weights& weights);
+// One of the run's own tensors, or else a place in its arena.
+struct TensorSource {
+  int tensor = -1;
+  int64_t arena_offset = 0;
+};
+
+struct Subgraph {
+  LoweredGraph graph;
+  std::vector<TensorSource> tensors;  // For its inputs, then its outputs.
+  Status gpu_support;                 // Why it cannot run on an OpenCL device, if so.
+};
+
+struct PartitionedGraph {
+  std::vector<Subgraph> subgraphs;  // In the order in which they run.
+  int64_t crossing_bytes = 0;       // Of the arena, for values that outlive their subgraph.
+  std::vector<IndexCheck> index_checks;
+};
+
+// The graph's last outputs, two for each of `checks`, are not the run's: they go to its arena.
+// Unless `for_gpu`, it stays whole and no OpenCL planner is called.
+PartitionedGraph PartitionByDevice(const LoweredGraph& graph, std::vector<IndexCheck> checks,
+                                   bool for_gpu);
 
 }  // namespace tensord
 

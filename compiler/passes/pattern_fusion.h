@@ -5,9 +5,9 @@
 
 namespace tensord {
 
-// Puts single operators in place of what exporters write out in f32 steps: silu, gelu,
+// Puts single operators in place of what exporters write out in f32 nodes: silu, gelu,
 // hard_sigmoid, hard_swish, relu, clip and layer_norm. Also bypasses casts that change nothing.
-void ReplaceIdioms(Draft& draft);
+void FusePatterns(GraphBuilder& builder);
 
 }  // namespace tensord
 

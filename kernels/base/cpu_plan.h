@@ -27,7 +27,7 @@ struct CpuOperands {
 
 // The tiles of `window` may run in any order and on any threads. They depend on the shapes alone,
 // which is why results do not depend on the thread count.
-struct CpuPass {
+struct ParallelLoop {
   Window window;
   int64_t grain = 1;  // The most positions in a tile.
   std::function<void(const CpuOperands&, const Window&)> run;
@@ -35,9 +35,10 @@ struct CpuPass {
 
 // Immutable, and free of addresses: one plan serves many runs at once.
 struct CpuPlan {
-  std::string kernel;           // For example "avx2/argmax_f32/across".
-  std::vector<CpuPass> passes;  // Each starts when the one before has ended.
+  std::string kernel;               // For example "avx2/argmax_f32/across".
+  std::vector<ParallelLoop> loops;  // Each starts when the one before has ended.
   int64_t scratch_bytes = 0;
+  double multiply_adds = 0;  // Where they cost more than moving the operands does.
 };
 
 }  // namespace tensord

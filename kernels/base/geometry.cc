@@ -83,8 +83,8 @@ TensorInfo PackedInOrder(const TensorInfo& info, const Ints& axes) {
   return packed;
 }
 
-StatusOr<int> AxisOf(const Call& call) {
-  return NormalizeAxis(call.Get<int64_t>("axis"), call.inputs[0].rank());
+StatusOr<int> AxisOf(const OpContext& context) {
+  return NormalizeAxis(context.Get<int64_t>("axis"), context.inputs[0].rank());
 }
 
 }  // namespace tensord

@@ -21,7 +21,7 @@ int64_t OffsetAt(const TensorInfo& info, const Coordinate& at);
 // Each of `axes` from 0 to rank - 1, in the order given. None may repeat.
 StatusOr<std::vector<int>> NormalizeAxes(const Ints& axes, int rank);
 // The attribute `axis`, as an axis of the first input.
-StatusOr<int> AxisOf(const Call& call);
+StatusOr<int> AxisOf(const OpContext& context);
 
 // A dense tensor for elements of `input`, with its type, channels and quantization.
 StatusOr<TensorInfo> WithShape(const TensorInfo& input, Shape shape);

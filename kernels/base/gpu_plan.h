@@ -63,9 +63,10 @@ struct GpuLaunch {
 // Bytes that are made from constants, once, and kept on the device. As for a constant, they start
 // on a multiple of 64, and 64 more may be read.
 struct GpuPacked {
-  std::string key;  // Says all that they depend on: see Call::ConstantKey.
+  std::string key;  // Says all that they depend on: see OpContext::ConstantKey.
   int64_t size = 0;
-  // Writes them over zeros, if they are needed. The constants live until then, but not the Call.
+  // Writes them over zeros, if they are needed. The constants live until then, but not the
+  // OpContext.
   std::function<void(std::byte*)> fill;
 };
 
@@ -74,7 +75,6 @@ struct GpuPlan {
   std::vector<GpuLaunch> launches;  // In order.
   int64_t scratch_bytes = 0;
   std::vector<GpuPacked> packed = {};  // What operands of the kind kPacked index.
-  int64_t multiply_adds = 0;           // Where they cost more than moving the operands does.
 };
 
 // Divides numbers below 2^31 by multiplying. As Divisor in quads.cl.

@@ -85,7 +85,7 @@ CpuPlan PlanMap(const std::string& name, const MapKernel& kernel, const TensorIn
   };
   return {.kernel = absl::StrFormat("%s/%s_%s/%s", IsaName(kernel.needs), name,
                                     DTypeName(kernel.dtype), rows ? "rows" : "packed"),
-          .passes = {{window, kWindowBytes / size, run}}};
+          .loops = {{window, kWindowBytes / size, run}}};
 }
 
 }  // namespace tensord

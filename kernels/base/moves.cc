@@ -104,7 +104,7 @@ std::array<std::vector<Move>, 2> InPhases(const std::vector<Move>& moves) {
 
 }  // namespace
 
-CpuPass MovePass(const std::vector<Move>& moves, int64_t size, IsaSet isa) {
+ParallelLoop MoveLoop(const std::vector<Move>& moves, int64_t size, IsaSet isa) {
   struct Part {
     int64_t end;  // The blocks of all parts are numbered in one sequence.
     Blocks blocks;
@@ -151,7 +151,7 @@ CpuPlan PlanCpuMoves(const std::vector<Move>& moves, int64_t size, IsaSet isa) {
   CpuPlan plan = {.kernel = absl::StrFormat("%s/move_x%d", name, 8 * size),
                   .scratch_bytes = ScratchBytes(moves, size)};
   for (const std::vector<Move>& phase : InPhases(moves)) {
-    if (!phase.empty()) plan.passes.push_back(MovePass(phase, size, isa));
+    if (!phase.empty()) plan.loops.push_back(MoveLoop(phase, size, isa));
   }
   return plan;
 }

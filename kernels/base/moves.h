@@ -2,7 +2,7 @@
 // kernel a dense input:
 //
 //   const Move move = {Window::Over(input, input.Packed()), kInputOperand, kScratchOperand};
-//   cpu_plan.passes.push_back(MovePass({move}, SizeOf(input.dtype()), isa));
+//   cpu_plan.passes.push_back(MoveLoop({move}, SizeOf(input.dtype()), isa));
 //   AddMoveLaunches(move, SizeOf(input.dtype()), limits, gpu_plan.launches);
 #ifndef TENSORD_KERNELS_BASE_MOVES_H_
 #define TENSORD_KERNELS_BASE_MOVES_H_
@@ -34,7 +34,7 @@ struct Move {
 
 // One pass for moves that do not depend on each other, of values of `size` bytes. Its windows are
 // compact on both sides, so transposes are fast.
-CpuPass MovePass(const std::vector<Move>& moves, int64_t size, IsaSet isa);
+ParallelLoop MoveLoop(const std::vector<Move>& moves, int64_t size, IsaSet isa);
 
 // `size` is 1, 2, 4 or 8, and divides every offset and stride.
 void AddMoveLaunches(const Move& move, int64_t size, const GpuLimits& limits,

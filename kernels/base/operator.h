@@ -19,13 +19,13 @@
 
 namespace tensord {
 
-namespace formula {
-struct Formula;
+namespace expr {
+struct Expr;
 }
 
 // One use of an operator. The attributes have been checked against its description, and their
 // defaults filled in.
-struct Call {
+struct OpContext {
   // Null if absent.
   template <typename T>
   const T* Find(std::string_view name) const {
@@ -90,24 +90,24 @@ struct Operator {
 
   OperatorDescription description;
   // The shape rule: validates, and returns dense outputs.
-  std::function<Outputs(const Call&)> infer;
+  std::function<Outputs(const OpContext&)> infer;
   // With an empty IsaSet, this gives the scalar reference.
-  std::function<CpuPlan(const Call&, IsaSet)> plan_cpu;
+  std::function<CpuPlan(const OpContext&, IsaSet)> plan_cpu;
   // Offsets and strides are multiples of the element type's size. Unimplemented if no OpenCL
   // kernel serves the call.
-  std::function<StatusOr<GpuPlan>(const Call&, const GpuLimits&)> plan_gpu =
-      [](const Call&, const GpuLimits&) -> StatusOr<GpuPlan> {
+  std::function<StatusOr<GpuPlan>(const OpContext&, const GpuLimits&)> plan_gpu =
+      [](const OpContext&, const GpuLimits&) -> StatusOr<GpuPlan> {
     return Status(StatusCode::kUnimplemented, "it runs only on the CPU");
   };
   Order order = Order::kAny;
   // Optional: an output as a description of the first input's memory, if strides can say that. A
   // program then runs no kernel for the step.
-  std::function<std::optional<TensorInfo>(const Call&, int output)> view = {};
+  std::function<std::optional<TensorInfo>(const OpContext&, int output)> view = {};
   // False if the outputs follow from the inputs' descriptions. They are then made while planning,
   // by the CPU plan, with null inputs.
   bool reads_inputs = true;
   // Set by an element-wise operator, so that chains of them can be fused.
-  std::function<formula::Formula(const Call&)> formula = {};
+  std::function<expr::Expr(const OpContext&)> expr = {};
 };
 
 }  // namespace tensord

@@ -84,7 +84,7 @@ std::string ToString(const std::optional<Quantization>& quantization) {
 
 }  // namespace
 
-std::string Call::ConstantKey(size_t input) const {
+std::string OpContext::ConstantKey(size_t input) const {
   sources[input].packed = true;
   std::string key;
   AppendBytes(key, constant(input)->digest(), inputs[input].Signature(), inputs[input].offset());

@@ -48,9 +48,9 @@ std::byte* Place::At(const CpuOperands& operands, int64_t offset) const {
 
 int64_t WorkPerWindow(int64_t total) { return std::clamp<int64_t>(total / 48, 400'000, 4'000'000); }
 
-bool IsPackable(const Call& call, int input) {
-  const Constant* constant = call.constant(input);
-  return constant != nullptr && call.inputs[input].dense_size() <= constant->size();
+bool IsPackable(const OpContext& context, int input) {
+  const Constant* constant = context.constant(input);
+  return constant != nullptr && context.inputs[input].dense_size() <= constant->size();
 }
 
 bool PlanBuilder::Suits(const Axes& axes) const {
@@ -58,7 +58,7 @@ bool PlanBuilder::Suits(const Axes& axes) const {
 }
 
 Place PlanBuilder::Read(int input, int64_t& offset, const Axes& axes, bool dense) {
-  if (input >= std::ssize(call_.inputs)) return {};
+  if (input >= std::ssize(context_.inputs)) return {};
   if (!dense && Suits(axes)) return {Place::Kind::kInput, input};
   Window move;
   Place copy = Allocate(MakeDense(offset, axes, !dense, move));
@@ -80,16 +80,16 @@ Place PlanBuilder::Write(int64_t& offset, const Axes& axes, bool dense) {
 }
 
 Place PlanBuilder::Pack(int64_t bytes, const std::vector<Window>& moves) {
-  const Constant* constant = call_.constant(1);
-  if (IsPackable(call_, 1)) {
+  const Constant* constant = context_.constant(1);
+  if (IsPackable(context_, 1)) {
     std::string key = "packed";
-    AppendBytes(key, call_.ConstantKey(1), bytes);
+    AppendBytes(key, context_.ConstantKey(1), bytes);
     for (const Window& move : moves) {
       AppendBytes(key, move.rank(), move.origin());
       for (int i = 0; i < move.rank(); ++i)
         AppendBytes(key, move.dim(i).extent, move.dim(i).strides);
     }
-    const StatusOr<ConstantPtr> packed = call_.weights.Derive(key, bytes, [&](std::byte* to) {
+    const StatusOr<ConstantPtr> packed = context_.weights.Derive(key, bytes, [&](std::byte* to) {
       for (const Window& move : moves) {
         for (int64_t i = 0, count = move.CountTiles(kValuesPerCopy); i < count; ++i) {
           PreemptionPoint();
@@ -126,7 +126,7 @@ void PlanBuilder::Add(int64_t count, int64_t grain, Task task) {
 }
 
 CpuPlan PlanBuilder::Finish(std::string_view op, std::string_view strategy) && {
-  plan_.passes.insert(plan_.passes.end(), last_.begin(), last_.end());
+  plan_.loops.insert(plan_.loops.end(), last_.begin(), last_.end());
   plan_.kernel = absl::StrFormat("%s/%s_%s/%s", IsaName(kSimdIsa), std::string(op),
                                  DTypeName(dtype()), std::string(strategy));
   return std::move(plan_);

@@ -41,7 +41,7 @@ int64_t WorkPerWindow(int64_t total);
 
 // Whether an input is a constant that may be packed while planning. That runs outside the
 // scheduler, so one whose strides repeat its elements may not.
-bool IsPackable(const Call& call, int input);
+bool IsPackable(const OpContext& context, int input);
 
 class PlanBuilder {
  public:
@@ -53,10 +53,10 @@ class PlanBuilder {
   using Axes = std::vector<Axis>;
   using Task = std::function<void(const CpuOperands&, int64_t index)>;
 
-  // `call` must outlive this.
-  explicit PlanBuilder(const Call& call) : call_(call) {}
+  // `context` must outlive this.
+  explicit PlanBuilder(const OpContext& context) : context_(context) {}
 
-  const Call& call() const { return call_; }
+  const OpContext& context() const { return context_; }
 
   // Each gives the operand as the kernels want it. If that takes a copy, they change `offset` and
   // the strides to describe it. With `dense`, it is copied in any case, and has no zero strides.
@@ -73,17 +73,17 @@ class PlanBuilder {
   void AddCopy(int input, const Window& move, const Place& to);
   // Adds a pass that does tasks [0, count), `grain` of them to a window.
   void Add(int64_t count, int64_t grain, Task task);
-  void Add(CpuPass pass) { plan_.passes.push_back(std::move(pass)); }
+  void Add(ParallelLoop loop) { plan_.loops.push_back(std::move(loop)); }
 
   CpuPlan Finish(std::string_view op, std::string_view strategy) &&;
 
  private:
   bool Suits(const Axes& axes) const;
-  DType dtype() const { return call_.inputs[0].dtype(); }
+  DType dtype() const { return context_.inputs[0].dtype(); }
 
-  const Call& call_;
+  const OpContext& context_;
   CpuPlan plan_;
-  std::vector<CpuPass> last_;
+  std::vector<ParallelLoop> last_;
 };
 
 // The bytes of `columns` columns of `rows` values, as panels.

@@ -45,12 +45,14 @@ Operator Make(bool transposed) {
          .help = "Allow Winograd's method, which is faster but rounds even sums of whole numbers.",
          .default_value = true});
   }
-  return {.description = gemm::WithEpilogue(std::move(description)),
-          .infer = [transposed](const Call& call) { return gemm::InferConv(call, transposed); },
-          .plan_cpu = [transposed](const Call& call,
-                                   IsaSet isa) { return gemm::PlanConvCpu(call, isa, transposed); },
-          .plan_gpu = transposed ? gemm::PlanConvTransposeGpu : gemm::PlanConvGpu,
-          .order = Operator::Order::kChannelsLast};
+  return {
+      .description = gemm::WithEpilogue(std::move(description)),
+      .infer =
+          [transposed](const OpContext& context) { return gemm::InferConv(context, transposed); },
+      .plan_cpu = [transposed](const OpContext& context,
+                               IsaSet isa) { return gemm::PlanConvCpu(context, isa, transposed); },
+      .plan_gpu = transposed ? gemm::PlanConvTransposeGpu : gemm::PlanConvGpu,
+      .order = Operator::Order::kChannelsLast};
 }
 
 }  // namespace

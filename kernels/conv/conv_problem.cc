@@ -15,8 +15,8 @@ namespace {
 constexpr int64_t kMaxSpan = int64_t{1} << 27;
 
 // An attribute of `count` numbers from `least` to kMaxSpan, each `least` if it is absent.
-StatusOr<Ints> ListOf(const Call& call, const char* name, int count, int64_t least) {
-  const auto* given = call.Find<Ints>(name);
+StatusOr<Ints> ListOf(const OpContext& context, const char* name, int count, int64_t least) {
+  const auto* given = context.Find<Ints>(name);
   if (given == nullptr || given->empty()) return Ints(count, least);
   if (std::ssize(*given) != count)
     return InvalidArgument("%s has %d numbers; it must have %d", name, given->size(), count);
@@ -68,20 +68,20 @@ Status ResolveTransposed(const std::string& padding, int64_t pad_end, int64_t ex
   return {};
 }
 
-Status ResolveAxes(const Call& call, ConvProblem& problem) {
-  const int count = call.inputs[0].rank() - 2;
-  TD_ASSIGN_OR_RETURN(const Ints strides, ListOf(call, "strides", count, 1));
-  TD_ASSIGN_OR_RETURN(const Ints dilations, ListOf(call, "dilations", count, 1));
-  TD_ASSIGN_OR_RETURN(const Ints pads, ListOf(call, "pads", 2 * count, 0));
-  TD_ASSIGN_OR_RETURN(const Ints extras, ListOf(call, "output_padding", count, 0));
-  TD_ASSIGN_OR_RETURN(const Ints wanted, ListOf(call, "output_shape", count, 0));
+Status ResolveAxes(const OpContext& context, ConvProblem& problem) {
+  const int count = context.inputs[0].rank() - 2;
+  TD_ASSIGN_OR_RETURN(const Ints strides, ListOf(context, "strides", count, 1));
+  TD_ASSIGN_OR_RETURN(const Ints dilations, ListOf(context, "dilations", count, 1));
+  TD_ASSIGN_OR_RETURN(const Ints pads, ListOf(context, "pads", 2 * count, 0));
+  TD_ASSIGN_OR_RETURN(const Ints extras, ListOf(context, "output_padding", count, 0));
+  TD_ASSIGN_OR_RETURN(const Ints wanted, ListOf(context, "output_shape", count, 0));
   const bool has_wanted =
-      call.Find<Ints>("output_shape") != nullptr && !call.Get<Ints>("output_shape").empty();
-  const auto& padding = call.Get<std::string>("padding");
+      context.Find<Ints>("output_shape") != nullptr && !context.Get<Ints>("output_shape").empty();
+  const auto& padding = context.Get<std::string>("padding");
   for (int i = 0; i < count; ++i) {
     ConvAxis& axis = i == count - 1 ? problem.width : problem.height;
-    axis = {.in = call.inputs[0].shape()[2 + i],
-            .kernel = call.inputs[1].shape()[2 + i],
+    axis = {.in = context.inputs[0].shape()[2 + i],
+            .kernel = context.inputs[1].shape()[2 + i],
             .stride = strides[i],
             .dilation = dilations[i],
             .pad = pads[i]};
@@ -100,10 +100,10 @@ Status ResolveAxes(const Call& call, ConvProblem& problem) {
   return {};
 }
 
-Status ResolveChannels(const Call& call, ConvProblem& problem) {
-  const int64_t channels = call.inputs[0].shape()[1];
-  const Shape& weights = call.inputs[1].shape();
-  const int64_t groups = problem.groups = call.Get<int64_t>("groups");
+Status ResolveChannels(const OpContext& context, ConvProblem& problem) {
+  const int64_t channels = context.inputs[0].shape()[1];
+  const Shape& weights = context.inputs[1].shape();
+  const int64_t groups = problem.groups = context.Get<int64_t>("groups");
   if (groups < 1 || groups > kMaxSpan || channels % groups != 0 || weights[0] % groups != 0) {
     return InvalidArgument(
         "groups is %d; it must divide the %d channels of x and the first extent of weights %s",
@@ -124,18 +124,18 @@ Status ResolveChannels(const Call& call, ConvProblem& problem) {
 }
 
 // All but the strides and the epilogue.
-StatusOr<ConvProblem> Resolve(const Call& call, bool transposed) {
-  const TensorInfo& x = call.inputs[0];
+StatusOr<ConvProblem> Resolve(const OpContext& context, bool transposed) {
+  const TensorInfo& x = context.inputs[0];
   if (x.rank() != 3 && x.rank() != 4) {
     return InvalidArgument("input x is %s; it must be [N, C, W] or [N, C, H, W]", x.ToString());
   }
-  if (call.inputs[1].rank() != x.rank()) {
+  if (context.inputs[1].rank() != x.rank()) {
     return InvalidArgument("input weights is %s; it must have the rank of x, %d",
-                           call.inputs[1].ToString(), x.rank());
+                           context.inputs[1].ToString(), x.rank());
   }
   ConvProblem problem = {.dtype = x.dtype(), .transposed = transposed, .batch = x.shape()[0]};
-  TD_RETURN_IF_ERROR(ResolveChannels(call, problem));
-  TD_RETURN_IF_ERROR(ResolveAxes(call, problem));
+  TD_RETURN_IF_ERROR(ResolveChannels(context, problem));
+  TD_RETURN_IF_ERROR(ResolveAxes(context, problem));
   if (std::max<int64_t>(problem.group_in, 1) > kMaxTerms / problem.taps()) {
     return InvalidArgument("each output sums %d taps of %d channels; the most is %d products",
                            problem.taps(), problem.group_in, kMaxTerms);
@@ -150,28 +150,28 @@ ImageStrides StridesOf(const TensorInfo& info, int rank) {
 
 }  // namespace
 
-StatusOr<std::vector<TensorInfo>> InferConv(const Call& call, bool transposed) {
-  TD_RETURN_IF_ERROR(CheckOperands(call, "x", "weights", 1, call.inputs[0].dtype()));
-  TD_ASSIGN_OR_RETURN(const ConvProblem problem, Resolve(call, transposed));
+StatusOr<std::vector<TensorInfo>> InferConv(const OpContext& context, bool transposed) {
+  TD_RETURN_IF_ERROR(CheckOperands(context, "x", "weights", 1, context.inputs[0].dtype()));
+  TD_ASSIGN_OR_RETURN(const ConvProblem problem, Resolve(context, transposed));
   Shape shape = {problem.batch, problem.out_channels(), problem.height.out, problem.width.out};
-  if (call.inputs[0].rank() == 3) shape.erase(shape.begin() + 2);
-  if (call.inputs.size() > kBiasInput && call.inputs[kBiasInput].shape() != Shape{shape[1]}) {
+  if (context.inputs[0].rank() == 3) shape.erase(shape.begin() + 2);
+  if (context.inputs.size() > kBiasInput && context.inputs[kBiasInput].shape() != Shape{shape[1]}) {
     return InvalidArgument("input bias has shape %s; it must be [%d], one for each output channel",
-                           ShapeToString(call.inputs[kBiasInput].shape()), shape[1]);
+                           ShapeToString(context.inputs[kBiasInput].shape()), shape[1]);
   }
-  TD_RETURN_IF_ERROR(CheckAddend(call, kResidualInput, shape));
+  TD_RETURN_IF_ERROR(CheckAddend(context, kResidualInput, shape));
   TD_ASSIGN_OR_RETURN(TensorInfo output, TensorInfo::Dense(problem.dtype, shape));
   return std::vector{std::move(output)};
 }
 
-ConvProblem ConvOf(const Call& call, bool transposed) {
-  ConvProblem problem = *Resolve(call, transposed);
-  const int rank = call.inputs[0].rank();
-  problem.epilogue = EpilogueOf(call);
-  problem.may_transform = !transposed && call.Get<bool>("winograd");
-  problem.x = StridesOf(call.inputs[0], rank);
-  problem.y = StridesOf(call.outputs[0], rank);
-  const ImageStrides w = StridesOf(call.inputs[1], rank);
+ConvProblem ConvOf(const OpContext& context, bool transposed) {
+  ConvProblem problem = *Resolve(context, transposed);
+  const int rank = context.inputs[0].rank();
+  problem.epilogue = EpilogueOf(context);
+  problem.may_transform = !transposed && context.Get<bool>("winograd");
+  problem.x = StridesOf(context.inputs[0], rank);
+  problem.y = StridesOf(context.outputs[0], rank);
+  const ImageStrides w = StridesOf(context.inputs[1], rank);
   problem.weights = {.offset = w.offset,
                      .out = transposed ? w.c : w.n,
                      .in = transposed ? w.n : w.c,
@@ -180,11 +180,11 @@ ConvProblem ConvOf(const Call& call, bool transposed) {
   if (problem.groups > 1)
     problem.weights.group = w.n * (transposed ? problem.group_in : problem.group_out);
   if (problem.epilogue.has_bias) {
-    const TensorInfo& bias = call.inputs[kBiasInput];
+    const TensorInfo& bias = context.inputs[kBiasInput];
     problem.bias = {.offset = bias.offset(), .c = BroadcastStrides(bias, 1)[0]};
   }
   if (problem.epilogue.has_residual)
-    problem.residual = StridesOf(call.inputs[kResidualInput], rank);
+    problem.residual = StridesOf(context.inputs[kResidualInput], rank);
   return problem;
 }
 

@@ -28,12 +28,12 @@ bool WantsXnnpack(Kernels kernels) {
   return kernels == Kernels::kXnnpack || (kernels == Kernels::kFastest && XnnpackIsFaster());
 }
 
-bool SuitsVectors(const Call& call, IsaSet isa) {
+bool SuitsVectors(const OpContext& context, IsaSet isa) {
   const auto has_fair_size = [](const TensorInfo& info) {
     return info.num_elements() > 0 && info.num_elements() <= kMaxElements;
   };
-  return isa.Has(kSimdIsa) && SumsInF32(call.inputs) && has_fair_size(call.outputs[0]) &&
-         std::ranges::all_of(call.inputs, has_fair_size);
+  return isa.Has(kSimdIsa) && SumsInF32(context.inputs) && has_fair_size(context.outputs[0]) &&
+         std::ranges::all_of(context.inputs, has_fair_size);
 }
 
 // One matrix product with a bias for each column, as a convolution of a batch of single pixels.
@@ -42,28 +42,47 @@ std::optional<ConvProblem> AsConv(const MatMulProblem& p) {
   return AsPixels(p, 0);
 }
 
-}  // namespace
-
-CpuPlan PlanConvCpu(const Call& call, IsaSet isa, bool transposed, Kernels kernels) {
-  const ConvProblem problem = ConvOf(call, transposed);
-  if (!SuitsVectors(call, isa)) return PlanReference(problem);
+CpuPlan ChooseConv(const OpContext& context, IsaSet isa, bool transposed, Kernels kernels) {
+  const ConvProblem problem = ConvOf(context, transposed);
+  if (!SuitsVectors(context, isa)) return PlanReference(problem);
   std::optional<CpuPlan> plan;
   if (kernels != Kernels::kXnnpack)
-    plan = IsDepthwise(problem) ? PlanDepthwise(call, problem) : PlanWinograd(call, problem);
-  if (!plan && WantsXnnpack(kernels)) plan = PlanXnnpack(call, problem, "conv");
-  if (!plan) plan = PlanDepthwise(call, problem);
-  if (!plan) plan = transposed ? PlanPhases(call, problem) : PlanPatches(call, problem);
+    plan = IsDepthwise(problem) ? PlanDepthwise(context, problem) : PlanWinograd(context, problem);
+  if (!plan && WantsXnnpack(kernels)) plan = PlanXnnpack(context, problem, "conv");
+  if (!plan) plan = PlanDepthwise(context, problem);
+  if (!plan) plan = transposed ? PlanPhases(context, problem) : PlanPatches(context, problem);
   return plan ? *std::move(plan) : PlanReference(problem);
 }
 
-CpuPlan PlanMatMulCpu(const Call& call, IsaSet isa, Kernels kernels) {
-  if (!SumsInF32(call.inputs)) return PlanWideCpu(call, isa);
-  const MatMulProblem problem = MatMulOf(call);
-  if (!SuitsVectors(call, isa)) return PlanReference(problem);
+CpuPlan ChooseMatMul(const OpContext& context, IsaSet isa, Kernels kernels) {
+  if (!SumsInF32(context.inputs)) return PlanWideCpu(context, isa);
+  const MatMulProblem problem = MatMulOf(context);
+  if (!SuitsVectors(context, isa)) return PlanReference(problem);
   if (const std::optional<ConvProblem> conv = AsConv(problem); conv && WantsXnnpack(kernels)) {
-    if (std::optional<CpuPlan> plan = PlanXnnpack(call, *conv, "matmul")) return *std::move(plan);
+    if (std::optional<CpuPlan> plan = PlanXnnpack(context, *conv, "matmul"))
+      return *std::move(plan);
   }
-  return PlanProduct(call, problem);
+  return PlanGemm(context, problem);
+}
+
+}  // namespace
+
+CpuPlan PlanConvCpu(const OpContext& context, IsaSet isa, bool transposed, Kernels kernels) {
+  CpuPlan plan = ChooseConv(context, isa, transposed, kernels);
+  // Each output meets one slice of the weights; or, when transposed, each input does.
+  const TensorInfo& weights = context.inputs[1];
+  const TensorInfo& each = transposed ? context.inputs[0] : context.outputs[0];
+  plan.multiply_adds = static_cast<double>(each.num_elements()) *
+                       static_cast<double>(weights.num_elements()) /
+                       static_cast<double>(std::max<int64_t>(weights.shape()[0], 1));
+  return plan;
+}
+
+CpuPlan PlanMatMulCpu(const OpContext& context, IsaSet isa, Kernels kernels) {
+  CpuPlan plan = ChooseMatMul(context, isa, kernels);
+  plan.multiply_adds = static_cast<double>(context.outputs[0].num_elements()) *
+                       static_cast<double>(context.inputs[0].shape().back());
+  return plan;
 }
 
 }  // namespace tensord::gemm

@@ -9,9 +9,9 @@ namespace tensord::gemm {
 // Tests and benchmarks can ask for one side. Where XNNPACK does not serve, our own kernels run.
 enum class Kernels : uint8_t { kFastest, kOwn, kXnnpack };
 
-CpuPlan PlanConvCpu(const Call& call, IsaSet isa, bool transposed,
+CpuPlan PlanConvCpu(const OpContext& context, IsaSet isa, bool transposed,
                     Kernels kernels = Kernels::kFastest);
-CpuPlan PlanMatMulCpu(const Call& call, IsaSet isa, Kernels kernels = Kernels::kFastest);
+CpuPlan PlanMatMulCpu(const OpContext& context, IsaSet isa, Kernels kernels = Kernels::kFastest);
 
 }  // namespace tensord::gemm
 

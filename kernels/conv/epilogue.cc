@@ -51,10 +51,10 @@ OperatorDescription WithEpilogue(OperatorDescription description) {
   return description;
 }
 
-Status CheckOperands(const Call& call, const char* first, const char* second, size_t typed,
+Status CheckOperands(const OpContext& context, const char* first, const char* second, size_t typed,
                      DType dtype) {
-  for (size_t i = 0; i < call.inputs.size(); ++i) {
-    const TensorInfo& input = call.inputs[i];
+  for (size_t i = 0; i < context.inputs.size(); ++i) {
+    const TensorInfo& input = context.inputs[i];
     const char* name = i == 0 ? first : i == 1 ? second : AddendName(i);
     if (i >= typed && input.dtype() != dtype) {
       return InvalidArgument("input %s has type %s; it must have that of %s, %s", name,
@@ -68,20 +68,20 @@ Status CheckOperands(const Call& call, const char* first, const char* second, si
                              name, input.ToString(), input.channels());
     }
   }
-  const Epilogue epilogue = EpilogueOf(call);
-  if (epilogue.activation != Activation::kNone && !SumsInF32(call.inputs)) {
+  const Epilogue epilogue = EpilogueOf(context);
+  if (epilogue.activation != Activation::kNone && !SumsInF32(context.inputs)) {
     return InvalidArgument("%s is %s and %s is %s; an activation needs both to be f32, f16 or bf16",
-                           first, DTypeName(call.inputs[0].dtype()), second,
-                           DTypeName(call.inputs[1].dtype()));
+                           first, DTypeName(context.inputs[0].dtype()), second,
+                           DTypeName(context.inputs[1].dtype()));
   }
   if (epilogue.min <= epilogue.max) return {};
   return InvalidArgument("min is %g and max is %g; min must be at most max", epilogue.min,
                          epilogue.max);
 }
 
-Status CheckAddend(const Call& call, int index, const Shape& shape) {
-  if (index >= std::ssize(call.inputs)) return {};
-  const Shape& given = call.inputs[index].shape();
+Status CheckAddend(const OpContext& context, int index, const Shape& shape) {
+  if (index >= std::ssize(context.inputs)) return {};
+  const Shape& given = context.inputs[index].shape();
   if (given.size() <= shape.size() &&
       std::equal(given.rbegin(), given.rend(), shape.rbegin(),
                  [](int64_t extent, int64_t wanted) { return extent == wanted || extent == 1; })) {
@@ -91,18 +91,18 @@ Status CheckAddend(const Call& call, int index, const Shape& shape) {
                          AddendName(index), ShapeToString(given), ShapeToString(shape));
 }
 
-Epilogue EpilogueOf(const Call& call) {
-  const auto& name = call.Get<std::string>("activation");
-  Epilogue epilogue = {.has_bias = call.inputs.size() > kBiasInput,
-                       .has_residual = call.inputs.size() > kResidualInput,
-                       .alpha = static_cast<float>(call.Get<double>("alpha"))};
+Epilogue EpilogueOf(const OpContext& context) {
+  const auto& name = context.Get<std::string>("activation");
+  Epilogue epilogue = {.has_bias = context.inputs.size() > kBiasInput,
+                       .has_residual = context.inputs.size() > kResidualInput,
+                       .alpha = static_cast<float>(context.Get<double>("alpha"))};
   for (const NamedActivation& named : kActivations) {
     if (name == named.name) epilogue.activation = named.activation;
   }
   if (name == "relu") epilogue.min = 0;
   if (name == "clip") {
-    if (const auto* min = call.Find<double>("min")) epilogue.min = static_cast<float>(*min);
-    if (const auto* max = call.Find<double>("max")) epilogue.max = static_cast<float>(*max);
+    if (const auto* min = context.Find<double>("min")) epilogue.min = static_cast<float>(*min);
+    if (const auto* max = context.Find<double>("max")) epilogue.max = static_cast<float>(*max);
   }
   return epilogue;
 }

@@ -20,13 +20,13 @@ OperatorDescription WithEpilogue(OperatorDescription description);
 
 // Checks that the inputs are plain tensors, that those from `typed` on have the type `dtype`, and
 // the activation's attributes.
-Status CheckOperands(const Call& call, const char* first, const char* second, size_t typed,
+Status CheckOperands(const OpContext& context, const char* first, const char* second, size_t typed,
                      DType dtype);
 
 // Checks that input `index`, if given, broadcasts to `shape`.
-Status CheckAddend(const Call& call, int index, const Shape& shape);
+Status CheckAddend(const OpContext& context, int index, const Shape& shape);
 
-Epilogue EpilogueOf(const Call& call);
+Epilogue EpilogueOf(const OpContext& context);
 
 // The definition of each activation.
 double Activate(const Epilogue& epilogue, double x);

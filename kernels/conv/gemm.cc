@@ -64,7 +64,7 @@ bool AreFinite(Rows sums, const Block& block) {
 }
 
 // The strides of `problem` describe `places`. Those of b are for its panels, and k is for one tap.
-struct Product {
+struct Gemm {
   int64_t taps() const { return patches ? patches->taps() : 1; }
 
   // Adds the terms `depth` of each tap to a block. The sums so far are in y.
@@ -127,8 +127,8 @@ struct Product {
 };
 
 // A long sum takes several passes, so that no window runs long.
-void AddPasses(PlanBuilder& builder, Product whole) {
-  const auto product = std::make_shared<const Product>(std::move(whole));
+void AddLoops(PlanBuilder& builder, Gemm whole) {
+  const auto product = std::make_shared<const Gemm>(std::move(whole));
   const MatMulProblem& p = product->problem;
   const int64_t taps = product->taps();
   const int64_t slices = CeilDiv(p.k, kMaxDepth / taps);
@@ -182,9 +182,9 @@ Place JoinTaps(PlanBuilder& builder, ConvProblem& p) {
 
 }  // namespace
 
-CpuPlan PlanProduct(const Call& call, const MatMulProblem& problem) {
+CpuPlan PlanGemm(const OpContext& context, const MatMulProblem& problem) {
   MatMulProblem p = problem;
-  PlanBuilder builder(call);
+  PlanBuilder builder(context);
   const auto axes = [&](MatrixStrides& strides, int64_t columns) {
     PlanBuilder::Axes all;
     for (size_t i = 0; i < p.batch.size(); ++i) all.push_back({p.batch[i], &strides.batch[i]});
@@ -207,16 +207,16 @@ CpuPlan PlanProduct(const Call& call, const MatMulProblem& problem) {
   places.weights = builder.Pack(
       bytes, PanelMoves(p.b.offset, matrices, {{p.k, {p.b.row}}}, {p.n, {p.b.column}}));
   p.b.offset = 0;
-  AddPasses(builder, {problem, std::move(p), std::move(places)});
+  AddLoops(builder, {problem, std::move(p), std::move(places)});
   return std::move(builder).Finish("matmul", "panels");
 }
 
-std::optional<CpuPlan> PlanPatches(const Call& call, const ConvProblem& problem) {
+std::optional<CpuPlan> PlanPatches(const OpContext& context, const ConvProblem& problem) {
   ConvProblem p = problem;
   const bool joined = ShouldJoinTaps(p);
   if (p.transposed || (joined ? p.height.kernel : p.taps()) > kMaxTaps) return std::nullopt;
-  PlanBuilder builder(call);
-  Product product = {.given = problem};
+  PlanBuilder builder(context);
+  Gemm product = {.given = problem};
   product.places.weights = PackFilters(builder, p);
   product.places.x = joined ? JoinTaps(builder, p) : ReadImage(builder, p);
   PlaceOutputs(builder, p, true, product.places);
@@ -239,7 +239,7 @@ std::optional<CpuPlan> PlanPatches(const Call& call, const ConvProblem& problem)
                      .y = as_matrix(p.y),
                      .epilogue = p.epilogue};
   const char* strategy = joined ? "joined_patches" : product.patches ? "patches" : "pointwise";
-  AddPasses(builder, std::move(product));
+  AddLoops(builder, std::move(product));
   return std::move(builder).Finish("conv", strategy);
 }
 

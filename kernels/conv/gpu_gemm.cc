@@ -34,11 +34,11 @@ AxisPhase PhaseOf(const ConvAxis& whole, int64_t phase) {
 
 }  // namespace
 
-int64_t Product::num_matrices() const {
+int64_t Gemm::num_matrices() const {
   return std::accumulate(matrices.begin(), matrices.end(), int64_t{1}, std::multiplies());
 }
 
-Product ProductOf(const ConvProblem& p) {
+Gemm GemmOf(const ConvProblem& p) {
   const auto image = [&](const ImageStrides& at, int64_t group_channels) {
     return Place{at.offset, {p.groups > 1 ? at.c * group_channels : 0}, at.n, at.h, at.w, at.c};
   };
@@ -59,7 +59,7 @@ Product ProductOf(const ConvProblem& p) {
           .epilogue = p.epilogue};
 }
 
-Product ProductOf(const MatMulProblem& p) {
+Gemm GemmOf(const MatMulProblem& p) {
   const auto place = [](const MatrixStrides& at) {
     Place result = {.offset = at.offset, .w = at.row, .c = at.column};
     std::ranges::reverse_copy(at.batch, result.matrix.begin());
@@ -78,7 +78,7 @@ Product ProductOf(const MatMulProblem& p) {
           .epilogue = p.epilogue};
 }
 
-Product AsDepthwise(Product product) {
+Gemm AsDepthwise(Gemm product) {
   product.depthwise = true;
   product.columns = product.matrices[0];
   product.matrices.clear();
@@ -88,16 +88,16 @@ Product AsDepthwise(Product product) {
   return product;
 }
 
-std::vector<Product> Phases(const Product& product, int64_t most) {
+std::vector<Gemm> Phases(const Gemm& product, int64_t most) {
   const ConvAxis& height = product.height;
   const ConvAxis& width = product.width;
-  std::vector<Product> phases;
+  std::vector<Gemm> phases;
   if (height.stride * width.stride > most) return phases;
   for (int64_t h = 0; h < std::min(height.stride, height.out); ++h) {
     for (int64_t w = 0; w < std::min(width.stride, width.out); ++w) {
       const AxisPhase down = PhaseOf(height, h);
       const AxisPhase across = PhaseOf(width, w);
-      Product& phase = phases.emplace_back(product);
+      Gemm& phase = phases.emplace_back(product);
       phase.transposed = false;
       phase.height = down.axis;
       phase.width = across.axis;

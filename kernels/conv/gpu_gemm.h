@@ -24,7 +24,7 @@ struct Place {
 
 // Several matrix products: a convolution's groups, or a matmul's batch. A row is a pixel of an
 // image, and its terms are `depth` channels at each tap. A matmul's rows are one line of pixels.
-struct Product {
+struct Gemm {
   int64_t num_matrices() const;
   int64_t rows() const { return images * height.out * width.out; }
   int64_t taps() const { return height.kernel * width.kernel; }
@@ -47,16 +47,16 @@ struct Product {
   Epilogue epilogue;
 };
 
-Product ProductOf(const ConvProblem& problem);
-Product ProductOf(const MatMulProblem& problem);
+Gemm GemmOf(const ConvProblem& problem);
+Gemm GemmOf(const MatMulProblem& problem);
 
 // For a product of one matrix axis, whose depth and columns are 1.
-Product AsDepthwise(Product product);
+Gemm AsDepthwise(Gemm product);
 
 // A transposed product as plain ones, each for the outputs that have the same remainders by the
 // strides, and so the same taps. Their dilations and pads may be negative, and their kernels empty.
 // Nothing, if there would be more than `most`.
-std::vector<Product> Phases(const Product& product, int64_t most);
+std::vector<Gemm> Phases(const Gemm& product, int64_t most);
 
 }  // namespace tensord::gemm
 

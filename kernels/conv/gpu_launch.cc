@@ -11,7 +11,7 @@
 namespace tensord::gemm {
 namespace {
 
-constexpr std::string_view kProductSource =
+constexpr std::string_view kGemmSource =
 #include "kernels/conv/gemm.cl.inc"
     ;
 constexpr std::string_view kRepairSource =
@@ -119,7 +119,7 @@ int64_t PowerOfTwoOver(int64_t value) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(value)));
 }
 
-int64_t DirectLanes(const Product& p, int64_t group_size) {
+int64_t DirectLanes(const Gemm& p, int64_t group_size) {
   const int64_t blocks = CeilDiv(p.columns, kBlockColumns);
   int64_t lanes = std::min<int64_t>(8, group_size);
   while (lanes > 1 && RoundUp(blocks, lanes) - blocks > blocks / 8) lanes /= 2;
@@ -127,7 +127,7 @@ int64_t DirectLanes(const Product& p, int64_t group_size) {
   return std::max(lanes, group_size / PowerOfTwoOver(CeilDiv(p.rows(), kBlockRows)));
 }
 
-Tiling TilingOf(const Product& p, GpuMethod method, const GpuLimits& limits) {
+Tiling TilingOf(const Gemm& p, GpuMethod method, const GpuLimits& limits) {
   Tiling t = {.group_size = std::min(kDirectGroupSize, limits.max_group_size)};
   if (method == GpuMethod::kStrided) {
     t.groups = CeilDiv(p.num_matrices() * p.rows() * p.columns, t.group_size);
@@ -162,7 +162,7 @@ int64_t ChunkOf(int64_t steps, const Tiling& tiling, GpuMethod method, const Gpu
 }
 
 // Whether the operands of the epilogue are whole quads of f32, in rows that are evenly apart.
-bool HasPlainEnds(const Product& p) {
+bool HasPlainEnds(const Gemm& p) {
   const auto is_plain = [&](const Place& at) {
     return at.c == sizeof(float) && at.w % kQuadBytes == 0 &&
            (p.height.out == 1 || at.h == at.w * p.width.out) &&
@@ -173,7 +173,7 @@ bool HasPlainEnds(const Product& p) {
          (!p.epilogue.has_residual || is_plain(p.residual));
 }
 
-Params ParamsOf(const Product& p, const Tiling& tiling, GpuMethod method, const GpuLimits& limits,
+Params ParamsOf(const Gemm& p, const Tiling& tiling, GpuMethod method, const GpuLimits& limits,
                 int64_t scratch_at) {
   const int64_t tap_steps = CeilDiv(p.depth, tiling.step_terms);
   const int64_t steps = tap_steps * p.taps();
@@ -216,14 +216,14 @@ Params ParamsOf(const Product& p, const Tiling& tiling, GpuMethod method, const 
 
 GpuProgram ProgramOf(DType dtype, std::string_view source) {
   return {absl::StrFormat("%s -DROWS=%d", TypeOptions(dtype), kBlockRows),
-          {RealSource(), QuadsSource(), kProductSource, kRepairSource, kBlocksSource, source}};
+          {RealSource(), QuadsSource(), kGemmSource, kRepairSource, kBlocksSource, source}};
 }
 
 }  // namespace
 
 const char* MethodName(GpuMethod method) { return kNames[static_cast<int>(method)]; }
 
-GpuMethod FastMethod(const Product& product, const GpuLimits& limits) {
+GpuMethod FastMethod(const Gemm& product, const GpuLimits& limits) {
   if (product.depthwise) return GpuMethod::kDepthwise;
   // A tile is 64 by 64, and is worth it if more than half of each side is used.
   const bool tiled = limits.fast_local_bytes >= kTiledLocalBytes &&
@@ -232,7 +232,7 @@ GpuMethod FastMethod(const Product& product, const GpuLimits& limits) {
   return tiled ? GpuMethod::kTiled : GpuMethod::kDirect;
 }
 
-bool AddLaunches(const Product& product, GpuMethod method, GpuOperand x, GpuOperand b,
+bool AddLaunches(const Gemm& product, GpuMethod method, GpuOperand x, GpuOperand b,
                  int64_t scratch_at, const GpuLimits& limits, GpuPlan& plan) {
   using enum GpuOperand::Kind;
   const Tiling tiling = TilingOf(product, method, limits);

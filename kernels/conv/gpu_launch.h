@@ -1,4 +1,4 @@
-// The launches that compute a Product, once its operands lie as the kernel wants them.
+// The launches that compute a Gemm, once its operands lie as the kernel wants them.
 #ifndef TENSORD_KERNELS_CONV_GPU_LAUNCH_H_
 #define TENSORD_KERNELS_CONV_GPU_LAUNCH_H_
 
@@ -17,11 +17,11 @@ enum class GpuMethod : uint8_t { kStrided, kDepthwise, kDirect, kTiled };
 
 const char* MethodName(GpuMethod method);
 // The best that reads packed operands. It depends on the shapes and the device alone.
-GpuMethod FastMethod(const Product& product, const GpuLimits& limits);
+GpuMethod FastMethod(const Gemm& product, const GpuLimits& limits);
 
 // Appends the launches to `plan`. If the terms are cut into parts, their sums lie in scratch from
 // byte `scratch_at`, and the plan's scratch grows to hold them. Returns whether they are.
-bool AddLaunches(const Product& product, GpuMethod method, GpuOperand x, GpuOperand b,
+bool AddLaunches(const Gemm& product, GpuMethod method, GpuOperand x, GpuOperand b,
                  int64_t scratch_at, const GpuLimits& limits, GpuPlan& plan);
 
 }  // namespace tensord::gemm

@@ -46,7 +46,7 @@ void Widen(const Window& window, const std::byte* from, std::byte* to) {
 
 std::string_view QuadsSource() { return kQuadsSource; }
 
-Packing Packing::OfData(const Product& p) {
+Packing Packing::OfData(const Gemm& p) {
   Packing packing(p.dtype, p.x.offset);
   const int64_t channels = p.depthwise ? p.columns : p.depth;
   packing.place_.c = packing.Add(channels, RoundUp(channels, kQuad), p.x.c);
@@ -57,7 +57,7 @@ Packing Packing::OfData(const Product& p) {
   return packing;
 }
 
-Packing Packing::OfWeights(const Product& p) {
+Packing Packing::OfWeights(const Gemm& p) {
   Packing packing(p.dtype, p.b.offset);
   packing.must_be_dense_ = p.taps() != 1;
   packing.place_.n = packing.Add(p.columns, RoundUp(p.columns, kQuad), p.b.n);
@@ -77,7 +77,7 @@ int64_t Packing::AddShared(int64_t extent, int64_t stride) {
   return stride == 0 ? 0 : Add(extent, extent, stride);
 }
 
-void Packing::AddMatrices(const Product& product, const Place& operand) {
+void Packing::AddMatrices(const Gemm& product, const Place& operand) {
   for (size_t i = 0; i < product.matrices.size(); ++i)
     place_.matrix[i] = AddShared(product.matrices[i], operand.matrix[i]);
 }

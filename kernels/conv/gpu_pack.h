@@ -17,9 +17,9 @@ inline constexpr int64_t kQuadBytes = 16;
 
 class Packing {
  public:
-  static Packing OfData(const Product& product);
+  static Packing OfData(const Gemm& product);
   // The rows of packed weights go by tap, then by depth, which is padded unless it is depthwise.
-  static Packing OfWeights(const Product& product);
+  static Packing OfWeights(const Gemm& product);
 
   // Whether the kernels can count its quads. If not, nothing else may be asked.
   bool fits() const;
@@ -46,7 +46,7 @@ class Packing {
   // index of an axis along which the operand does not move.
   int64_t Add(int64_t extent, int64_t padded, int64_t stride);
   int64_t AddShared(int64_t extent, int64_t stride);
-  void AddMatrices(const Product& product, const Place& operand);
+  void AddMatrices(const Gemm& product, const Place& operand);
   void Fill(const std::byte* from, std::byte* to) const;
 
   DType dtype_;

@@ -20,44 +20,45 @@ constexpr int64_t kMaxPhases = 64;
 constexpr int64_t kMaxSums = int64_t{1} << 30;
 
 // Whether packing would cost about as much as the product, or be mostly zeros.
-bool IsThin(const Product& p, const Call& call, const Packing& x) {
+bool IsThin(const Gemm& p, const OpContext& context, const Packing& x) {
   if (p.depthwise) return p.taps() > kMaxChunkTerms;
-  const bool packs_x = !call.is_private(0) || !x.is_needless();
-  return p.depth * p.columns < 2 * kQuad || (p.rows() < kQuad && call.constant(1) == nullptr) ||
+  const bool packs_x = !context.is_private(0) || !x.is_needless();
+  return p.depth * p.columns < 2 * kQuad || (p.rows() < kQuad && context.constant(1) == nullptr) ||
          (p.columns == 1 && p.taps() == 1 && packs_x);
 }
 
 // The plan of the kernels that read quads, if they suit the product.
-std::optional<GpuPlan> PlanPacked(Product whole, const Call& call, const GpuLimits& limits) {
-  if (call.inputs[0].num_elements() == 0) return std::nullopt;
+std::optional<GpuPlan> PlanPacked(Gemm whole, const OpContext& context, const GpuLimits& limits) {
+  if (context.inputs[0].num_elements() == 0) return std::nullopt;
   if (whole.depth == 1 && whole.columns == 1 && whole.matrices.size() == 1)
     whole = AsDepthwise(std::move(whole));
   const Packing x = Packing::OfData(whole);
-  if (!x.fits() || !Packing::OfWeights(whole).fits() || IsThin(whole, call, x)) return std::nullopt;
+  if (!x.fits() || !Packing::OfWeights(whole).fits() || IsThin(whole, context, x))
+    return std::nullopt;
 
   GpuPlan plan;
   GpuOperand data = {Kind::kInput, 0};
   // Only memory of the daemon's own is known to be aligned.
-  if (!call.is_private(0) || !x.is_needless()) {
+  if (!context.is_private(0) || !x.is_needless()) {
     plan.launches.push_back(x.OnDevice(0, 0, limits));
     plan.scratch_bytes = x.bytes();
     data = {Kind::kScratch};
     whole.x = x.place();
   }
   const int64_t after_x = plan.scratch_bytes;
-  std::vector<Product> phases = whole.transposed ? Phases(whole, kMaxPhases) : std::vector{whole};
+  std::vector<Gemm> phases = whole.transposed ? Phases(whole, kMaxPhases) : std::vector{whole};
   if (phases.empty()) return std::nullopt;
 
   const GpuMethod method = FastMethod(phases[0], limits);
   bool packs = data.kind == Kind::kScratch;
   bool merges = false;
-  for (Product& phase : phases) {
+  for (Gemm& phase : phases) {
     const Packing b = Packing::OfWeights(phase);
     GpuOperand weights = {Kind::kInput, 1};
     int64_t used = after_x;
-    if (call.is_private(1) && b.is_needless()) {
+    if (context.is_private(1) && b.is_needless()) {
       // They are read where they are.
-    } else if (const Constant* constant = call.constant(1)) {
+    } else if (const Constant* constant = context.constant(1)) {
       weights = {Kind::kPacked, static_cast<int>(plan.packed.size())};
       plan.packed.push_back(b.OnHost(*constant));
       phase.b = b.place();
@@ -76,7 +77,7 @@ std::optional<GpuPlan> PlanPacked(Product whole, const Call& call, const GpuLimi
   return plan;
 }
 
-GpuPlan PlanStrided(const Product& product, const GpuLimits& limits) {
+GpuPlan PlanStrided(const Gemm& product, const GpuLimits& limits) {
   GpuPlan plan;
   const bool merges = AddLaunches(product, GpuMethod::kStrided, {Kind::kInput, 0},
                                   {Kind::kInput, 1}, 0, limits, plan);
@@ -84,11 +85,11 @@ GpuPlan PlanStrided(const Product& product, const GpuLimits& limits) {
   return plan;
 }
 
-StatusOr<GpuPlan> Plan(const char* op, const Product& product, const Call& call,
+StatusOr<GpuPlan> Plan(const char* op, const Gemm& product, const OpContext& context,
                        const GpuLimits& limits) {
   if (product.dtype == DType::kF64)
     return Error(StatusCode::kUnimplemented, "OpenCL has no arithmetic in f64");
-  const int64_t outputs = call.outputs[0].num_elements();
+  const int64_t outputs = context.outputs[0].num_elements();
   const int64_t terms = product.depth * product.taps();
   GpuPlan plan = {.kernel = "empty"};
   if (outputs > 0) {
@@ -98,10 +99,8 @@ StatusOr<GpuPlan> Plan(const char* op, const Product& product, const Call& call,
                    "it has %d outputs of %d terms each; OpenCL takes at most %d", outputs, terms,
                    most);
     }
-    std::optional<GpuPlan> packed = PlanPacked(product, call, limits);
+    std::optional<GpuPlan> packed = PlanPacked(product, context, limits);
     plan = packed ? *std::move(packed) : PlanStrided(product, limits);
-    plan.multiply_adds =
-        outputs * terms / (product.transposed ? product.height.stride * product.width.stride : 1);
   }
   plan.kernel = absl::StrFormat("opencl/%s_%s/%s", op, DTypeName(product.dtype), plan.kernel);
   return plan;
@@ -109,17 +108,17 @@ StatusOr<GpuPlan> Plan(const char* op, const Product& product, const Call& call,
 
 }  // namespace
 
-StatusOr<GpuPlan> PlanConvGpu(const Call& call, const GpuLimits& limits) {
-  return Plan("conv", ProductOf(ConvOf(call, false)), call, limits);
+StatusOr<GpuPlan> PlanConvGpu(const OpContext& context, const GpuLimits& limits) {
+  return Plan("conv", GemmOf(ConvOf(context, false)), context, limits);
 }
 
-StatusOr<GpuPlan> PlanConvTransposeGpu(const Call& call, const GpuLimits& limits) {
-  return Plan("conv_transpose", ProductOf(ConvOf(call, true)), call, limits);
+StatusOr<GpuPlan> PlanConvTransposeGpu(const OpContext& context, const GpuLimits& limits) {
+  return Plan("conv_transpose", GemmOf(ConvOf(context, true)), context, limits);
 }
 
-StatusOr<GpuPlan> PlanMatMulGpu(const Call& call, const GpuLimits& limits) {
-  if (!SumsInF32(call.inputs)) return PlanWideGpu(call, limits);
-  return Plan("matmul", ProductOf(MatMulOf(call)), call, limits);
+StatusOr<GpuPlan> PlanMatMulGpu(const OpContext& context, const GpuLimits& limits) {
+  if (!SumsInF32(context.inputs)) return PlanWideGpu(context, limits);
+  return Plan("matmul", GemmOf(MatMulOf(context)), context, limits);
 }
 
 }  // namespace tensord::gemm

@@ -6,9 +6,9 @@
 
 namespace tensord::gemm {
 
-StatusOr<GpuPlan> PlanConvGpu(const Call& call, const GpuLimits& limits);
-StatusOr<GpuPlan> PlanConvTransposeGpu(const Call& call, const GpuLimits& limits);
-StatusOr<GpuPlan> PlanMatMulGpu(const Call& call, const GpuLimits& limits);
+StatusOr<GpuPlan> PlanConvGpu(const OpContext& context, const GpuLimits& limits);
+StatusOr<GpuPlan> PlanConvTransposeGpu(const OpContext& context, const GpuLimits& limits);
+StatusOr<GpuPlan> PlanMatMulGpu(const OpContext& context, const GpuLimits& limits);
 
 }  // namespace tensord::gemm
 

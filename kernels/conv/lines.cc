@@ -133,10 +133,10 @@ void RunPhase(const ConvProblem& given, const ConvProblem& p, const Places& plac
 
 }  // namespace
 
-std::optional<CpuPlan> PlanDepthwise(const Call& call, const ConvProblem& problem) {
+std::optional<CpuPlan> PlanDepthwise(const OpContext& context, const ConvProblem& problem) {
   ConvProblem p = problem;
   if (!IsDepthwise(p) || !HasFewTaps(p)) return std::nullopt;
-  PlanBuilder builder(call);
+  PlanBuilder builder(context);
   Window move({p.weights.offset});
   move.Append({p.height.kernel, {p.weights.h}});
   move.Append({p.width.kernel, {p.weights.w}});
@@ -163,13 +163,13 @@ std::optional<CpuPlan> PlanDepthwise(const Call& call, const ConvProblem& proble
   return std::move(builder).Finish(p.transposed ? "conv_transpose" : "conv", "depthwise");
 }
 
-std::optional<CpuPlan> PlanPhases(const Call& call, const ConvProblem& problem) {
+std::optional<CpuPlan> PlanPhases(const OpContext& context, const ConvProblem& problem) {
   ConvProblem p = problem;
   if (!p.transposed || !HasFewTaps(p) || p.group_in > kMaxDepth ||
       MostTaps(p) * p.group_in > 4 * kMaxDepth) {
     return std::nullopt;
   }
-  PlanBuilder builder(call);
+  PlanBuilder builder(context);
   Places places = {.x = ReadImage(builder, p), .weights = PackFilters(builder, p)};
   PlaceOutputs(builder, p, false, places);
   const Blocking blocks(Line::Count(p) * p.groups, Line::Longest(p), p.group_out,

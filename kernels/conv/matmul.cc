@@ -13,7 +13,7 @@ std::vector<Operator> Operators() {
       .inputs = {"a", "b"},
       .types = RealTypes()};
   return {{gemm::WithEpilogue(std::move(description)), gemm::InferMatMul,
-           [](const Call& call, IsaSet isa) { return gemm::PlanMatMulCpu(call, isa); },
+           [](const OpContext& context, IsaSet isa) { return gemm::PlanMatMulCpu(context, isa); },
            gemm::PlanMatMulGpu}};
 }
 

@@ -64,13 +64,13 @@ int64_t MatMulProblem::OffsetOf(const MatrixStrides& operand, int64_t index) con
   return offset;
 }
 
-StatusOr<std::vector<TensorInfo>> InferMatMul(const Call& call) {
-  if (call.inputs[1].dtype() == DType::kComplex64)
+StatusOr<std::vector<TensorInfo>> InferMatMul(const OpContext& context) {
+  if (context.inputs[1].dtype() == DType::kComplex64)
     return InvalidArgument("input b has type complex64; it must be a float, an integer or bool");
-  const DType dtype = Promote(call.inputs[0].dtype(), call.inputs[1].dtype());
-  TD_RETURN_IF_ERROR(CheckOperands(call, "a", "b", kBiasInput, dtype));
-  const Shape& a = call.inputs[0].shape();
-  const Shape& b = call.inputs[1].shape();
+  const DType dtype = Promote(context.inputs[0].dtype(), context.inputs[1].dtype());
+  TD_RETURN_IF_ERROR(CheckOperands(context, "a", "b", kBiasInput, dtype));
+  const Shape& a = context.inputs[0].shape();
+  const Shape& b = context.inputs[1].shape();
   if (a.empty() || b.empty()) {
     return InvalidArgument("a has shape %s and b has %s; each must have rank 1 or more",
                            ShapeToString(a), ShapeToString(b));
@@ -93,16 +93,16 @@ StatusOr<std::vector<TensorInfo>> InferMatMul(const Call& call) {
   }
   if (a.size() > 1) shape.push_back(a.end()[-2]);
   if (b.size() > 1) shape.push_back(b.back());
-  TD_RETURN_IF_ERROR(CheckAddend(call, kBiasInput, shape));
-  TD_RETURN_IF_ERROR(CheckAddend(call, kResidualInput, shape));
+  TD_RETURN_IF_ERROR(CheckAddend(context, kBiasInput, shape));
+  TD_RETURN_IF_ERROR(CheckAddend(context, kResidualInput, shape));
   TD_ASSIGN_OR_RETURN(TensorInfo output, TensorInfo::Dense(dtype, shape));
   return std::vector{std::move(output)};
 }
 
-MatMulProblem MatMulOf(const Call& call) {
-  const TensorInfo& a = call.inputs[0];
-  const TensorInfo& b = call.inputs[1];
-  const TensorInfo& y = call.outputs[0];
+MatMulProblem MatMulOf(const OpContext& context) {
+  const TensorInfo& a = context.inputs[0];
+  const TensorInfo& b = context.inputs[1];
+  const TensorInfo& y = context.outputs[0];
   const int rank = std::max({a.rank(), b.rank(), 2});
   // A vector is a matrix of one row in a, and of one column in b. The output lacks that axis.
   const auto as_output = [&](const TensorInfo& info) {
@@ -112,8 +112,8 @@ MatMulProblem MatMulOf(const Call& call) {
     return Split(info.offset(), std::move(strides));
   };
   const auto addend = [&](size_t index) {
-    return index < call.inputs.size() ? as_output(call.inputs[index])
-                                      : Split(0, std::vector<int64_t>(rank));
+    return index < context.inputs.size() ? as_output(context.inputs[index])
+                                         : Split(0, std::vector<int64_t>(rank));
   };
   MatMulProblem problem = {.dtype = a.dtype(),
                            .batch = {y.shape().begin(), y.shape().begin() + (rank - 2)},
@@ -125,7 +125,7 @@ MatMulProblem MatMulOf(const Call& call) {
                            .bias = addend(kBiasInput),
                            .residual = addend(kResidualInput),
                            .y = as_output(y),
-                           .epilogue = EpilogueOf(call)};
+                           .epilogue = EpilogueOf(context)};
   if (b.rank() == 1) std::swap(problem.b.row, problem.b.column);
   if (y.num_elements() > 0) Collapse(problem);
   return problem;

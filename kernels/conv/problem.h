@@ -117,12 +117,12 @@ struct MatMulProblem {
 };
 
 // The shape rules.
-StatusOr<std::vector<TensorInfo>> InferConv(const Call& call, bool transposed);
-StatusOr<std::vector<TensorInfo>> InferMatMul(const Call& call);
+StatusOr<std::vector<TensorInfo>> InferConv(const OpContext& context, bool transposed);
+StatusOr<std::vector<TensorInfo>> InferMatMul(const OpContext& context);
 
 // For a planner's call.
-ConvProblem ConvOf(const Call& call, bool transposed);
-MatMulProblem MatMulOf(const Call& call);
+ConvProblem ConvOf(const OpContext& context, bool transposed);
+MatMulProblem MatMulOf(const OpContext& context);
 
 }  // namespace tensord::gemm
 

@@ -18,7 +18,7 @@ CpuPlan ForEachOutput(const char* kernel, int64_t count, int64_t terms, Compute 
     tile.ForEach(0, [&](const Window::Offsets& at) { compute(operands, at[0]); });
   };
   return {.kernel = kernel,
-          .passes = {{outputs, std::max<int64_t>(kTermsPerWindow / (terms + 16), 1), run}}};
+          .loops = {{outputs, std::max<int64_t>(kTermsPerWindow / (terms + 16), 1), run}}};
 }
 
 // `offset_of` gives the output's offset in the bias, the residual or y.

@@ -19,14 +19,14 @@ inline constexpr int64_t kMaxRunsPerWindow = 8 * kMaxTaps;
 // A depthwise multiply-add has a load to itself, so it takes this many of a product's.
 inline constexpr int64_t kDepthwiseCost = 3;
 
-CpuPlan PlanProduct(const Call& call, const MatMulProblem& problem);
+CpuPlan PlanGemm(const OpContext& context, const MatMulProblem& problem);
 // A product whose left side is the input's patches, which are never copied out.
-std::optional<CpuPlan> PlanPatches(const Call& call, const ConvProblem& problem);
+std::optional<CpuPlan> PlanPatches(const OpContext& context, const ConvProblem& problem);
 // A product for each phase of a transposed convolution.
-std::optional<CpuPlan> PlanPhases(const Call& call, const ConvProblem& problem);
-std::optional<CpuPlan> PlanDepthwise(const Call& call, const ConvProblem& problem);
+std::optional<CpuPlan> PlanPhases(const OpContext& context, const ConvProblem& problem);
+std::optional<CpuPlan> PlanDepthwise(const OpContext& context, const ConvProblem& problem);
 // For 3 x 3 with constant weights.
-std::optional<CpuPlan> PlanWinograd(const Call& call, const ConvProblem& problem);
+std::optional<CpuPlan> PlanWinograd(const OpContext& context, const ConvProblem& problem);
 
 }  // namespace tensord::gemm
 

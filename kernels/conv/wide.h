@@ -10,8 +10,8 @@
 
 namespace tensord::gemm {
 
-CpuPlan PlanWideCpu(const Call& call, IsaSet isa);
-StatusOr<GpuPlan> PlanWideGpu(const Call& call, const GpuLimits& limits);
+CpuPlan PlanWideCpu(const OpContext& context, IsaSet isa);
+StatusOr<GpuPlan> PlanWideGpu(const OpContext& context, const GpuLimits& limits);
 
 // A tile of sums stays in registers.
 inline constexpr int64_t kWideTileRows = 4;

@@ -16,7 +16,7 @@ constexpr int64_t kMostColumns = 64;
 constexpr int64_t kSliceDepth = 64;
 constexpr int64_t kWindowTerms = int64_t{1} << 21;
 
-struct WideProduct {
+struct WideGemm {
   // Where an element of an operand lies.
   int64_t OffsetOf(const MatrixStrides& s, int64_t matrix, int64_t row, int64_t column) const {
     return p.OffsetOf(s, matrix) + row * s.row + column * s.column;
@@ -86,7 +86,7 @@ struct WideProduct {
 };
 
 // The largest block that does not make a window long.
-void ChooseBlock(WideProduct& product) {
+void ChooseBlock(WideGemm& product) {
   int64_t rows = kMostRows;
   int64_t columns = kMostColumns;
   while (rows > 1 && std::min(rows, product.p.m) * columns * product.p.k > kWindowTerms) {
@@ -98,30 +98,30 @@ void ChooseBlock(WideProduct& product) {
 
 }  // namespace
 
-CpuPlan PlanWideCpu(const Call& call, IsaSet isa) {
-  WideProduct product = {MatMulOf(call), call.inputs[0].dtype(), call.inputs[1].dtype(),
-                         call.outputs[0].dtype()};
+CpuPlan PlanWideCpu(const OpContext& context, IsaSet isa) {
+  WideGemm product = {MatMulOf(context), context.inputs[0].dtype(), context.inputs[1].dtype(),
+                      context.outputs[0].dtype()};
   const MatMulProblem& p = product.p;
   const DType dtype = product.y_type;
   CpuPlan plan = {.kernel = "scalar/matmul"};
   if (p.num_outputs() == 0) return plan;
-  auto run = IsFloat(dtype) ? &WideProduct::RunOne<double> : &WideProduct::RunOne<uint64_t>;
+  auto run = IsFloat(dtype) ? &WideGemm::RunOne<double> : &WideGemm::RunOne<uint64_t>;
   int64_t cost = 64 * (p.k + 16);
   if (isa.Has(kSimdIsa)) {
     ChooseBlock(product);
     plan.kernel = absl::StrFormat("%s/matmul_%s/wide", IsaName(kSimdIsa), DTypeName(dtype));
-    run = IsFloat(dtype)       ? &WideProduct::RunBlock<double>
-          : SizeOf(dtype) == 8 ? &WideProduct::RunBlock<uint64_t>
-                               : &WideProduct::RunBlock<uint32_t>;
+    run = IsFloat(dtype)       ? &WideGemm::RunBlock<double>
+          : SizeOf(dtype) == 8 ? &WideGemm::RunBlock<uint64_t>
+                               : &WideGemm::RunBlock<uint32_t>;
     cost = (product.block_rows + 8) * (product.block_columns + 16) * (p.k + 16);
   }
   const int64_t blocks =
       p.num_matrices() * CeilDiv(p.m, product.block_rows) * CeilDiv(p.n, product.block_columns);
-  plan.passes = {{Window::Counting(blocks), CeilDiv(kWindowTerms / 4, cost),
-                  [product, run](const CpuOperands& operands, const Window& tile) {
-                    tile.ForEach(
-                        0, [&](const Window::Offsets& at) { (product.*run)(operands, at[0]); });
-                  }}};
+  plan.loops = {{Window::Counting(blocks), CeilDiv(kWindowTerms / 4, cost),
+                 [product, run](const CpuOperands& operands, const Window& tile) {
+                   tile.ForEach(
+                       0, [&](const Window::Offsets& at) { (product.*run)(operands, at[0]); });
+                 }}};
   return plan;
 }
 

@@ -40,12 +40,12 @@ GpuWindow WindowOf(const MatMulProblem& p, const MatrixStrides& first,
 
 }  // namespace
 
-StatusOr<GpuPlan> PlanWideGpu(const Call& call, const GpuLimits& limits) {
+StatusOr<GpuPlan> PlanWideGpu(const OpContext& context, const GpuLimits& limits) {
   using enum GpuOperand::Kind;
-  const DType dtype = call.outputs[0].dtype();
+  const DType dtype = context.outputs[0].dtype();
   const bool doubles = dtype == DType::kF64;
   GpuPlan plan = {.kernel = absl::StrFormat("opencl/matmul_%s/wide", DTypeName(dtype))};
-  MatMulProblem p = MatMulOf(call);
+  MatMulProblem p = MatMulOf(context);
   const int64_t outputs = p.num_outputs();
   if (outputs == 0) return plan;
   const int64_t a_stride = std::exchange(p.a.column, 0);
@@ -56,13 +56,13 @@ StatusOr<GpuPlan> PlanWideGpu(const Call& call, const GpuLimits& limits) {
       .outputs = WindowOf(p, p.y, p.y),
       .strides = {a_stride, b_stride},
       .terms = p.k,
-      .types = {static_cast<int32_t>(call.inputs[0].dtype()),
-                static_cast<int32_t>(call.inputs[1].dtype()), static_cast<int32_t>(dtype)},
-      .num_addends = static_cast<int32_t>(call.inputs.size()) - kBiasInput};
+      .types = {static_cast<int32_t>(context.inputs[0].dtype()),
+                static_cast<int32_t>(context.inputs[1].dtype()), static_cast<int32_t>(dtype)},
+      .num_addends = static_cast<int32_t>(context.inputs.size()) - kBiasInput};
   // Scratch stands for what is absent, and holds the sums between the launches of a long product.
   if (p.k > kMaxChunkTerms) plan.scratch_bytes = outputs * int64_t{sizeof(uint64_t)};
   const auto addend = [&](int input) {
-    return input < std::ssize(call.inputs) ? GpuOperand{kInput, input} : kScratchOperand;
+    return input < std::ssize(context.inputs) ? GpuOperand{kInput, input} : kScratchOperand;
   };
   do {
     params.begin = std::exchange(params.end, std::min(params.end + kMaxChunkTerms, p.k));

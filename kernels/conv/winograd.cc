@@ -257,7 +257,7 @@ struct Winograd {
 
 using WinogradPtr = std::shared_ptr<const Winograd>;
 
-void AddLocalPass(PlanBuilder& builder, const WinogradPtr& plan, int64_t tiles) {
+void AddLocalLoop(PlanBuilder& builder, const WinogradPtr& plan, int64_t tiles) {
   const int64_t blocks = CeilDiv(tiles, kLocalTiles);
   const int64_t cost = kLocalTiles * plan->points() * (plan->p.group_in + 16) * plan->p.group_out;
   builder.Add(
@@ -272,7 +272,7 @@ void AddLocalPass(PlanBuilder& builder, const WinogradPtr& plan, int64_t tiles) 
       });
 }
 
-void AddSharedPasses(PlanBuilder& builder, const WinogradPtr& plan, int64_t tiles) {
+void AddSharedLoops(PlanBuilder& builder, const WinogradPtr& plan, int64_t tiles) {
   const int64_t blocks = CeilDiv(tiles, kMaxBlockTiles);
   const int64_t most = CeilDiv(tiles, blocks);
   const int64_t block_bytes = RoundUp(plan->DoubtsAt(most, most), kSkewBytes);
@@ -300,21 +300,21 @@ void AddSharedPasses(PlanBuilder& builder, const WinogradPtr& plan, int64_t tile
 
 }  // namespace
 
-std::optional<CpuPlan> PlanWinograd(const Call& call, const ConvProblem& problem) {
+std::optional<CpuPlan> PlanWinograd(const OpContext& context, const ConvProblem& problem) {
   ConvProblem p = problem;
   const int side = ChooseSide(p);
-  const Constant* constant = call.constant(1);
-  if (side == 0 || !IsPackable(call, 1)) return std::nullopt;
+  const Constant* constant = context.constant(1);
+  if (side == 0 || !IsPackable(context, 1)) return std::nullopt;
   std::string key = "winograd";
-  AppendBytes(key, side, call.ConstantKey(1));
+  AppendBytes(key, side, context.ConstantKey(1));
   const int64_t bytes = PanelBytes(p.group_in * (side + 2) * (side + 2), p.group_out);
-  const StatusOr<ConstantPtr> weights = call.weights.Derive(
+  const StatusOr<ConstantPtr> weights = context.weights.Derive(
       key, bytes + kFloat, [&](std::byte* to) { TransformWeights(p, side, constant->data(), to); });
   if (!weights.ok()) return std::nullopt;
   const auto input_limit = LoadElement<float>((*weights)->data() + bytes);
   if (input_limit == 0) return std::nullopt;
 
-  PlanBuilder builder(call);
+  PlanBuilder builder(context);
   Places places = {.x = ReadImage(builder, p),
                    .weights = {.kind = Place::Kind::kHeld, .held = *weights}};
   PlaceOutputs(builder, p, false, places);
@@ -323,7 +323,7 @@ std::optional<CpuPlan> PlanWinograd(const Call& call, const ConvProblem& problem
   const int64_t tiles = CountTiles(p, side);
   const bool local = std::max(p.group_in, p.group_out / 2) <= kLocalChannels &&
                      tiles >= kFewestWindows * kLocalTiles;
-  (local ? AddLocalPass : AddSharedPasses)(builder, plan, tiles);
+  (local ? AddLocalLoop : AddSharedLoops)(builder, plan, tiles);
   return std::move(builder).Finish("conv", side == 2 ? "winograd_2x2" : "winograd_4x4");
 }
 

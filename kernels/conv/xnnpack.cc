@@ -67,9 +67,9 @@ int64_t TableBytes(const ConvProblem& p) {
   return IsPointwise(p) ? 0 : (p.height.out * p.width.out + kPanel) * p.taps() * 8;
 }
 
-bool Serves(const Call& call, const ConvProblem& p) {
-  if (p.transposed || !IsPackable(call, 1) || p.taps() * p.group_in > kMaxDepth ||
-      (p.epilogue.has_bias && !IsPackable(call, kBiasInput)) || TableBytes(p) > kMaxTableBytes ||
+bool Serves(const OpContext& context, const ConvProblem& p) {
+  if (p.transposed || !IsPackable(context, 1) || p.taps() * p.group_in > kMaxDepth ||
+      (p.epilogue.has_bias && !IsPackable(context, kBiasInput)) || TableBytes(p) > kMaxTableBytes ||
       p.epilogue.min == p.epilogue.max) {
     return false;
   }
@@ -79,7 +79,7 @@ bool Serves(const Call& call, const ConvProblem& p) {
           p.width.out * p.groups * p.taps() <= kMaxRowWork);
 }
 
-StatusOr<ConvolutionPtr> Create(const Call& call, const ConvProblem& p, Pitches pitches,
+StatusOr<ConvolutionPtr> Create(const OpContext& context, const ConvProblem& p, Pitches pitches,
                                 const Epilogue& clamp) {
   const FilterStrides& w = p.weights;
   Window filters({w.offset});
@@ -90,11 +90,11 @@ StatusOr<ConvolutionPtr> Create(const Call& call, const ConvProblem& p, Pitches 
   filters.Append({p.group_in, {w.in}});
   filters.MakeDense(1, kFloat);
   TD_ASSIGN_OR_RETURN(const WeightBytes weights, WeightBytes::Allocate(filters.size() * kFloat));
-  Convert(filters, p.dtype, call.constant(1)->data(), DType::kF32, weights.data());
+  Convert(filters, p.dtype, context.constant(1)->data(), DType::kF32, weights.data());
   std::vector<float> bias(p.out_channels());
   for (int64_t i = 0; p.epilogue.has_bias && i < p.out_channels(); ++i)
     bias[i] =
-        LoadAs<float>(p.dtype, call.constant(kBiasInput)->data() + p.bias.offset + i * p.bias.c);
+        LoadAs<float>(p.dtype, context.constant(kBiasInput)->data() + p.bias.offset + i * p.bias.c);
 
   xnn_operator_t op = nullptr;
   const xnn_status status = xnn_create_convolution2d_nhwc_f32(
@@ -110,20 +110,20 @@ StatusOr<ConvolutionPtr> Create(const Call& call, const ConvProblem& p, Pitches 
 }
 
 // The table is for one size of image, so only a pointwise operator is shared between sizes.
-StatusOr<ConvolutionPtr> Share(const Call& call, const ConvProblem& p, Pitches pitches) {
+StatusOr<ConvolutionPtr> Share(const OpContext& context, const ConvProblem& p, Pitches pitches) {
   const Epilogue clamp = p.epilogue.has_residual ? Epilogue() : p.epilogue;
   std::string key = "xnnpack";
-  AppendBytes(key, call.ConstantKey(1), p.epilogue.has_bias ? call.ConstantKey(kBiasInput) : "",
-              p.groups, p.group_out, p.weights.out, p.weights.in, pitches.x, pitches.y, clamp.min,
-              clamp.max);
+  AppendBytes(key, context.ConstantKey(1),
+              p.epilogue.has_bias ? context.ConstantKey(kBiasInput) : "", p.groups, p.group_out,
+              p.weights.out, p.weights.in, pitches.x, pitches.y, clamp.min, clamp.max);
   for (const ConvAxis& axis : {p.height, p.width}) {
     if (!IsPointwise(p)) AppendBytes(key, axis.in, axis.out, axis.stride, axis.dilation, axis.pad);
   }
   const int64_t rows = p.taps() * p.group_in + 1;
   const int64_t bytes =
       IsDepthwise(p) ? PanelBytes(rows, p.groups) : p.groups * PanelBytes(rows, p.group_out);
-  return call.weights.Share<Convolution>(key, bytes + TableBytes(p),
-                                         [&] { return Create(call, p, pitches, clamp); });
+  return context.weights.Share<Convolution>(key, bytes + TableBytes(p),
+                                            [&] { return Create(context, p, pitches, clamp); });
 }
 
 // A job, with its context as it is for the made-up addresses.
@@ -145,16 +145,16 @@ std::optional<Recording> RecordAt(xnn_operator_t op, const ConvProblem& p, uintp
   std::optional<RecordedJob> job = RecordJob([op] { xnn_run_operator(op, nullptr); });
   if (!job) return std::nullopt;
   // The context lies within the operator, near its end.
-  const auto context = reinterpret_cast<uintptr_t>(job->context);
-  const uintptr_t begin = context & -kContextAlignment;
+  const auto job_state = reinterpret_cast<uintptr_t>(job->context);
+  const uintptr_t begin = job_state & -kContextAlignment;
   const uintptr_t end = reinterpret_cast<uintptr_t>(op) + malloc_usable_size(op);
-  if (begin < reinterpret_cast<uintptr_t>(op) || context >= end ||
+  if (begin < reinterpret_cast<uintptr_t>(op) || job_state >= end ||
       end - begin > kMaxContextWords * sizeof(uintptr_t)) {
     return std::nullopt;
   }
   std::vector<uintptr_t> words((end - begin) / sizeof(uintptr_t));
   std::memcpy(words.data(), reinterpret_cast<void*>(begin), words.size() * sizeof(uintptr_t));
-  return Recording{*std::move(job), std::move(words), context - begin};
+  return Recording{*std::move(job), std::move(words), job_state - begin};
 }
 
 // Finds the addresses in the context by moving them. Gives up if anything else changes.
@@ -213,7 +213,7 @@ struct Runner {
   Recording recording;
 };
 
-void AddPass(PlanBuilder& builder, const std::shared_ptr<const Runner>& runner) {
+void AddLoop(PlanBuilder& builder, const std::shared_ptr<const Runner>& runner) {
   const ConvProblem& p = runner->p;
   const RecordedJob& job = runner->recording.job;
   if (job.columns == 0) {  // Depthwise: images, and rows of them.
@@ -248,24 +248,24 @@ bool HasXnnpack() {
   return started;
 }
 
-std::optional<CpuPlan> PlanXnnpack(const Call& call, const ConvProblem& problem,
+std::optional<CpuPlan> PlanXnnpack(const OpContext& context, const ConvProblem& problem,
                                    std::string_view op) {
   ConvProblem p = problem;
-  if (!Serves(call, p) || !HasXnnpack()) return std::nullopt;
+  if (!Serves(context, p) || !HasXnnpack()) return std::nullopt;
   const auto x_pitch = [&] {
     return PitchOf(p.x, p.batch, p.height.in, p.width.in, p.in_channels());
   };
-  PlanBuilder builder(call);
+  PlanBuilder builder(context);
   // XNNPACK reads up to 16 bytes past its input.
-  Places places = {.x = ReadImage(builder, p, !call.is_private(0) || !x_pitch())};
+  Places places = {.x = ReadImage(builder, p, !context.is_private(0) || !x_pitch())};
   PlaceSums(builder, p, true, places);
   const auto y_pitch = PitchOf(p.y, p.batch, p.height.out, p.width.out, p.out_channels());
   if (!x_pitch() || !y_pitch) return std::nullopt;
-  const StatusOr<ConvolutionPtr> convolution = Share(call, p, {*x_pitch(), *y_pitch});
+  const StatusOr<ConvolutionPtr> convolution = Share(context, p, {*x_pitch(), *y_pitch});
   if (!convolution.ok()) return std::nullopt;
   std::optional<Recording> recording = Record(**convolution, p);
   if (!recording) return std::nullopt;
-  AddPass(builder, std::make_shared<const Runner>(
+  AddLoop(builder, std::make_shared<const Runner>(
                        Runner{problem, p, std::move(places), *convolution, *std::move(recording)}));
   return std::move(builder).Finish(op, "xnnpack");
 }
@@ -278,7 +278,7 @@ namespace tensord::gemm {
 
 bool HasXnnpack() { return false; }
 
-std::optional<CpuPlan> PlanXnnpack(const Call& /*call*/, const ConvProblem& /*problem*/,
+std::optional<CpuPlan> PlanXnnpack(const OpContext& /*call*/, const ConvProblem& /*problem*/,
                                    std::string_view /*op*/) {
   return std::nullopt;
 }

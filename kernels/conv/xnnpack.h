@@ -14,7 +14,7 @@ bool HasXnnpack();
 
 // As the planners of strategies.h. It serves constant weights and biases, within the quota. On x86,
 // XNNPACK turns a NaN into the lowest value that the activation allows.
-std::optional<CpuPlan> PlanXnnpack(const Call& call, const ConvProblem& problem,
+std::optional<CpuPlan> PlanXnnpack(const OpContext& context, const ConvProblem& problem,
                                    std::string_view op);
 
 }  // namespace tensord::gemm

@@ -1,4 +1,4 @@
-// A formula as a list of calls of micro-kernels.
+// An expression as a list of calls of micro-kernels.
 #ifndef TENSORD_KERNELS_ELEMENTWISE_BYTECODE_H_
 #define TENSORD_KERNELS_ELEMENTWISE_BYTECODE_H_
 
@@ -9,15 +9,15 @@
 #include "kernels/elementwise/loop_nest.h"
 #include "kernels/elementwise/micro_kernels.h"
 
-namespace tensord::formula {
+namespace tensord::expr {
 
-class Routine {
+class Bytecode {
  public:
-  // A slot is an array of values. The operands come first, as in a Nest and in their own types.
-  static constexpr int kMaxSlots = Nest::kMaxOperands + kMaxRegisters + 1;
+  // A slot is an array of values. The operands come first, as in a LoopNest and in their own types.
+  static constexpr int kMaxSlots = LoopNest::kMaxOperands + kMaxRegisters + 1;
   using Slots = std::array<std::byte*, kMaxSlots>;
 
-  Routine(const Formula& formula, int operands);
+  Bytecode(const Expr& expr, int operands);
 
   // `count` is a multiple of kStep. Only the last kernel writes the output.
   void Run(const Slots& slots, int64_t count) const {
@@ -40,7 +40,7 @@ class Routine {
   };
 
   // Returns `to`.
-  int Emit(MicroKernel kernel, const Term& term, std::array<int, 3> from, int to);
+  int Emit(MicroKernel kernel, const ExprNode& node, std::array<int, 3> from, int to);
 
   std::vector<KernelCall> calls_;
   int slots_;
@@ -48,6 +48,6 @@ class Routine {
   int64_t cost_ = 0;
 };
 
-}  // namespace tensord::formula
+}  // namespace tensord::expr
 
 #endif  // TENSORD_KERNELS_ELEMENTWISE_BYTECODE_H_

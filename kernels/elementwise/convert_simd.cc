@@ -8,7 +8,7 @@
 #include "kernels/elementwise/scalar.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tensord::formula {
+namespace tensord::expr {
 namespace {
 
 using simd::kIsHalf;
@@ -70,10 +70,10 @@ void RoundToOdd(const std::byte* from, const std::byte* /*b*/, const std::byte* 
 }
 
 }  // namespace
-}  // namespace tensord::formula
+}  // namespace tensord::expr
 HWY_AFTER_NAMESPACE();
 
-namespace tensord::formula {
+namespace tensord::expr {
 namespace {
 
 template <typename Visit>
@@ -109,4 +109,4 @@ MicroKernel NarrowKernel(DType dtype) {
   return SizeOf(dtype) == 2 ? Cast<int32_t, uint16_t> : nullptr;
 }
 
-}  // namespace tensord::formula
+}  // namespace tensord::expr

@@ -12,7 +12,7 @@
 #include "kernels/elementwise/bytecode.h"
 #include "kernels/elementwise/plans.h"
 
-namespace tensord::formula {
+namespace tensord::expr {
 namespace {
 
 constexpr int64_t kMaxSlotBytes = 4096;
@@ -20,14 +20,14 @@ constexpr int64_t kMaxSlotBytes = 4096;
 constexpr int64_t kBufferBytes = 32 << 10;
 constexpr int64_t kCostPerWindow = 256 << 10;
 
-using PerDim = std::array<int64_t, Nest::kMaxDims>;
+using PerDim = std::array<int64_t, LoopNest::kMaxDims>;
 
 class BlockRunner {
  public:
-  BlockRunner(const Formula& formula, const Call& call)
-      : nest_(formula, call),
-        routine_(formula, nest_.operands),
-        capacity_(std::min(kMaxSlotBytes, kBufferBytes / routine_.slots()) / routine_.width() /
+  BlockRunner(const Expr& expr, const OpContext& context)
+      : nest_(expr, context),
+        bytecode_(expr, nest_.operands),
+        capacity_(std::min(kMaxSlotBytes, kBufferBytes / bytecode_.slots()) / bytecode_.width() /
                   kStep * kStep) {
     if (nest_.positions == 0) return;
     ChooseTile();
@@ -43,7 +43,7 @@ class BlockRunner {
   int64_t grain() const {
     // A block takes a while to set up, however small it is.
     const int64_t values = std::max<int64_t>(nest_.positions / std::max<int64_t>(blocks_, 1), 128);
-    return CeilDiv(kCostPerWindow, values * routine_.cost());
+    return CeilDiv(kCostPerWindow, values * bytecode_.cost());
   }
   bool is_direct() const {
     return std::all_of(in_place_.begin(), in_place_.begin() + nest_.operands, std::identity());
@@ -51,13 +51,13 @@ class BlockRunner {
 
   void operator()(const CpuOperands& operands, const Window& blocks) const {
     alignas(64) std::byte memory[kBufferBytes];
-    Routine::Slots buffers = {};
-    for (int i = 0; i < routine_.slots(); ++i)
-      buffers[i] = memory + i * capacity_ * routine_.width();
+    Bytecode::Slots buffers = {};
+    for (int i = 0; i < bytecode_.slots(); ++i)
+      buffers[i] = memory + i * capacity_ * bytecode_.width();
     PerDim counter = {};
     for (int64_t d = 0, left = blocks.origin()[0]; left > 0; left /= counts_[d++])
       counter[d] = left % counts_[d];
-    std::array<Held, Nest::kMaxOperands> held;
+    std::array<Held, LoopNest::kMaxOperands> held;
     for (int64_t left = blocks.size(); left > 0; --left) {
       RunBlock(BlockAt(counter), operands, buffers, held);
       for (int d = 0; d < nest_.rank() && ++counter[d] == counts_[d]; ++d) counter[d] = 0;
@@ -68,7 +68,7 @@ class BlockRunner {
   struct Block {
     PerDim extents;
     int64_t count;
-    Nest::PerOperand offsets;
+    LoopNest::PerOperand offsets;
   };
   // What an input's buffer holds: the first `count` values of rows of `width`.
   struct Held {
@@ -90,10 +90,10 @@ class BlockRunner {
       inside *= tile_[d] = nest_.dims[d].extent;
     }
     // An input that is contiguous along another dimension is read in whole cache lines.
-    const Nest::Dim& row = nest_.dims[0];
+    const LoopNest::Dim& row = nest_.dims[0];
     for (int i = 1; i < nest_.operands; ++i) {
       for (int d = 1; d < nest_.rank() && std::abs(row.strides[i]) > nest_.sizes[i]; ++d) {
-        const Nest::Dim& dim = nest_.dims[d];
+        const LoopNest::Dim& dim = nest_.dims[d];
         if (dim.strides[i] != nest_.sizes[i] || tile_[d] >= std::min(dim.extent, kStep)) continue;
         tile_.fill(1);
         tile_[d] = std::min(dim.extent, std::max(capacity_ / row.extent, kStep));
@@ -120,7 +120,7 @@ class BlockRunner {
     block.count = 1;
     block.offsets = nest_.origin;
     for (int d = 0; d < nest_.rank(); ++d) {
-      const Nest::Dim& dim = nest_.dims[d];
+      const LoopNest::Dim& dim = nest_.dims[d];
       const int64_t first = counter[d] * tile_[d];
       block.count *= block.extents[d] = std::min(tile_[d], dim.extent - first);
       for (int i = 0; i < nest_.operands; ++i) block.offsets[i] += first * dim.strides[i];
@@ -141,10 +141,10 @@ class BlockRunner {
              side == 0 ? buffer : memory);
   }
 
-  void RunBlock(const Block& block, const CpuOperands& operands, const Routine::Slots& buffers,
-                std::array<Held, Nest::kMaxOperands>& held) const {
+  void RunBlock(const Block& block, const CpuOperands& operands, const Bytecode::Slots& buffers,
+                std::array<Held, LoopNest::kMaxOperands>& held) const {
     std::byte* output = operands.outputs[0] + block.offsets[0];
-    Routine::Slots slots = buffers;
+    Bytecode::Slots slots = buffers;
     if (in_place_[0]) slots[0] = output;
     const int64_t width = block.extents[0];
     for (int i = 1; i < nest_.operands; ++i) {
@@ -159,7 +159,7 @@ class BlockRunner {
       }
     }
     const int64_t body = block.count / kStep * kStep;
-    if (body > 0) routine_.Run(slots, body);
+    if (body > 0) bytecode_.Run(slots, body);
     if (body < block.count) RunTail(body, block.count - body, slots, buffers);
     if (!in_place_[0]) Move(block, 0, output, buffers[0]);
   }
@@ -171,9 +171,9 @@ class BlockRunner {
   }
 
   // A part of a step always goes through the buffers.
-  void RunTail(int64_t begin, int64_t count, const Routine::Slots& slots,
-               const Routine::Slots& buffers) const {
-    Routine::Slots tails = buffers;
+  void RunTail(int64_t begin, int64_t count, const Bytecode::Slots& slots,
+               const Bytecode::Slots& buffers) const {
+    Bytecode::Slots tails = buffers;
     for (int i = 0; i < nest_.operands; ++i) {
       const int64_t size = nest_.sizes[i];
       tails[i] += begin * size;
@@ -181,30 +181,30 @@ class BlockRunner {
       std::memcpy(tails[i], slots[i] + begin * size, count * size);
       ClearEnd(i, count, tails[i]);
     }
-    routine_.Run(tails, kStep);
+    bytecode_.Run(tails, kStep);
     if (in_place_[0])
       std::memcpy(slots[0] + begin * nest_.sizes[0], tails[0], count * nest_.sizes[0]);
   }
 
-  Nest nest_;
-  Routine routine_;
+  LoopNest nest_;
+  Bytecode bytecode_;
   int64_t capacity_;  // The most values in a block.
   PerDim tile_ = {};
   PerDim counts_ = {};  // Of blocks.
   int64_t blocks_ = 0;
-  std::array<bool, Nest::kMaxOperands> in_place_ = {};
+  std::array<bool, LoopNest::kMaxOperands> in_place_ = {};
 };
 
 }  // namespace
 
-CpuPlan PlanCpu(std::string_view name, const Formula& formula, const Call& call, IsaSet isa) {
-  if (!isa.Has(kSimdIsa)) return PlanReference(name, formula, call);
-  const BlockRunner runner(formula, call);
+CpuPlan PlanCpu(std::string_view name, const Expr& expr, const OpContext& context, IsaSet isa) {
+  if (!isa.Has(kSimdIsa)) return PlanReference(name, expr, context);
+  const BlockRunner runner(expr, context);
   const Window blocks = Window::Counting(runner.blocks());
   return {.kernel = absl::StrFormat("%s/%s_%s/%s", IsaName(kSimdIsa), name,
-                                    DTypeName(call.inputs[0].dtype()),
+                                    DTypeName(context.inputs[0].dtype()),
                                     runner.is_direct() ? "direct" : "buffered"),
-          .passes = {{blocks, runner.grain(), runner}}};
+          .loops = {{blocks, runner.grain(), runner}}};
 }
 
-}  // namespace tensord::formula
+}  // namespace tensord::expr

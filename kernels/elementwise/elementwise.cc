@@ -1,5 +1,5 @@
-// The element-wise operators: descriptions, shape rules and formulas. kernels/elementwise/ has the
-// reference and the kernels, which they share.
+// The element-wise operators: descriptions, shape rules and expressions. kernels/elementwise/ has
+// the reference and the kernels, which they share.
 #include "kernels/elementwise/elementwise.h"
 
 #include <algorithm>
@@ -14,15 +14,15 @@
 namespace tensord::ops::elementwise {
 namespace {
 
-using formula::Code;
-using formula::Formula;
-using enum Code;
+using expr::Expr;
+using expr::Opcode;
+using enum Opcode;
 using enum DType;
 using enum Typing;
 
-StatusOr<Shape> Broadcast(const Call& call) {
+StatusOr<Shape> Broadcast(const OpContext& context) {
   Shape shape;
-  for (const TensorInfo& input : call.inputs) {
+  for (const TensorInfo& input : context.inputs) {
     const Shape before = shape;
     shape.insert(shape.begin(), std::max<int64_t>(input.rank() - std::ssize(shape), 0), 1);
     for (int i = 1; i <= input.rank(); ++i) {
@@ -40,7 +40,7 @@ StatusOr<Shape> Broadcast(const Call& call) {
 
 struct Row {
   const char* name;
-  Code code;
+  Opcode code;
   Typing typing;
   const char* help;
   bool swaps = false;  // The code takes b, then a.
@@ -105,14 +105,14 @@ constexpr Row kUnary[] = {
 // clang-format on
 
 // The code that does the work of `code` on a type that has no such arithmetic.
-Code CodeFor(Code code, DType dtype) {
+Opcode CodeFor(Opcode code, DType dtype) {
   if (dtype == kBool && code == kAdd) return kOr;
   if (dtype == kBool && code == kMultiply) return kAnd;
   return dtype == kBool && code == kNot ? kIsZero : code;
 }
 
-int AddUnary(Formula& f, Code code, int x, std::array<double, 2> numbers) {
-  const DType dtype = f.terms[x].dtype;
+int AddUnary(Expr& f, Opcode code, int x, std::array<double, 2> numbers) {
+  const DType dtype = f.nodes[x].dtype;
   if (!IsFloat(dtype)) {
     if (code == kIsNan || code == kIsInf) return f.Add(kNotEqual, x, x);
     if (code == kCeil || code == kRound || code == kTrunc) return f.Cast(x, dtype);
@@ -122,8 +122,8 @@ int AddUnary(Formula& f, Code code, int x, std::array<double, 2> numbers) {
 }
 
 // No type holds both an i64 and a u64. A negative number compares with any u64 as it does with 0.
-int CompareAcrossSigns(Formula& f, Code code, int a, int b) {
-  const bool signed_first = f.terms[b].dtype == kU64;
+int CompareAcrossSigns(Expr& f, Opcode code, int a, int b) {
+  const bool signed_first = f.nodes[b].dtype == kU64;
   const auto compare = [&](int from_signed, int from_unsigned) {
     return signed_first ? f.Add(code, from_signed, from_unsigned)
                         : f.Add(code, from_unsigned, from_signed);
@@ -140,15 +140,15 @@ template <typename Add>
 Function Typed(OperatorDescription description, Typing typing, Add add) {
   description.types = InputTypes(typing);
   if (TakesDType(typing)) description.attributes.push_back(DTypeAttribute(typing, false));
-  const auto check = [typing](const Call& call) -> StatusOr<Shape> {
-    TD_RETURN_IF_ERROR(ChooseTypes(typing, call).status());
-    return Broadcast(call);
+  const auto check = [typing](const OpContext& context) -> StatusOr<Shape> {
+    TD_RETURN_IF_ERROR(ChooseTypes(typing, context).status());
+    return Broadcast(context);
   };
-  const auto spell = [typing, add](const Call& call) {
-    const Types types = *ChooseTypes(typing, call);
-    Formula f;
-    for (int i = 0; i < std::ssize(call.inputs); ++i) f.Input(i, call.inputs[i].dtype());
-    f.As(add(f, call, types.working), types.result);
+  const auto spell = [typing, add](const OpContext& context) {
+    const Types types = *ChooseTypes(typing, context);
+    Expr f;
+    for (int i = 0; i < std::ssize(context.inputs); ++i) f.Input(i, context.inputs[i].dtype());
+    f.As(add(f, context, types.working), types.result);
     return f;
   };
   return {std::move(description), check, spell};
@@ -156,20 +156,20 @@ Function Typed(OperatorDescription description, Typing typing, Add add) {
 
 // `numbers` are at most two float attributes.
 Function Unary(const Row& row, const std::vector<AttributeDescription>& numbers = {}) {
-  const auto add = [code = row.code, numbers](Formula& f, const Call& call, DType working) {
+  const auto add = [code = row.code, numbers](Expr& f, const OpContext& context, DType working) {
     std::array<double, 2> values = {};
-    for (size_t i = 0; i < numbers.size(); ++i) values[i] = call.Get<double>(numbers[i].name);
+    for (size_t i = 0; i < numbers.size(); ++i) values[i] = context.Get<double>(numbers[i].name);
     return AddUnary(f, code, f.As(0, working), values);
   };
   return Typed({.name = row.name, .help = row.help, .attributes = numbers}, row.typing, add);
 }
 
 Function Binary(const Row& row) {
-  const auto add = [row](Formula& f, const Call& call, DType working) {
+  const auto add = [row](Expr& f, const OpContext& context, DType working) {
     const int a = row.swaps ? 1 : 0;
     const int b = 1 - a;
-    if (row.typing == kTest && IsFloat(working) && IsInteger(call.inputs[a].dtype()) &&
-        IsInteger(call.inputs[b].dtype())) {
+    if (row.typing == kTest && IsFloat(working) && IsInteger(context.inputs[a].dtype()) &&
+        IsInteger(context.inputs[b].dtype())) {
       return CompareAcrossSigns(f, row.code, a, b);
     }
     const int first = f.As(a, working);
@@ -178,48 +178,50 @@ Function Binary(const Row& row) {
   return Typed({.name = row.name, .help = row.help, .inputs = {"a", "b"}}, row.typing, add);
 }
 
-Formula Select(const Call& call) {
-  const DType dtype = Promote(call.inputs[1].dtype(), call.inputs[2].dtype());
-  Formula f;
-  const auto input = [&](int i, DType as) { return f.As(f.Input(i, call.inputs[i].dtype()), as); };
+Expr Select(const OpContext& context) {
+  const DType dtype = Promote(context.inputs[1].dtype(), context.inputs[2].dtype());
+  Expr f;
+  const auto input = [&](int i, DType as) {
+    return f.As(f.Input(i, context.inputs[i].dtype()), as);
+  };
   f.Add(kSelect, {input(1, dtype), input(2, dtype), input(0, kBool)});
   return f;
 }
 
-std::array<double, 2> BoundsOf(const Call& call) {
-  const double* low = call.Find<double>("min");
-  const double* high = call.Find<double>("max");
+std::array<double, 2> BoundsOf(const OpContext& context) {
+  const double* low = context.Find<double>("min");
+  const double* high = context.Find<double>("max");
   return {low != nullptr ? *low : -HUGE_VAL, high != nullptr ? *high : HUGE_VAL};
 }
 
-StatusOr<Shape> CheckClip(const Call& call) {
-  const auto [low, high] = BoundsOf(call);
-  if (!std::isnan(low) && !std::isnan(high)) return Broadcast(call);
+StatusOr<Shape> CheckClip(const OpContext& context) {
+  const auto [low, high] = BoundsOf(context);
+  if (!std::isnan(low) && !std::isnan(high)) return Broadcast(context);
   return InvalidArgument("min is %g and max is %g; neither may be NaN", low, high);
 }
 
-Formula Clip(const Call& call) {
-  const std::array<double, 2> bounds = BoundsOf(call);
-  const bool real = call.Get<bool>("float_bounds") ||
+Expr Clip(const OpContext& context) {
+  const std::array<double, 2> bounds = BoundsOf(context);
+  const bool real = context.Get<bool>("float_bounds") ||
                     std::ranges::any_of(bounds, [](double x) { return x != std::trunc(x); });
-  const DType given = call.inputs[0].dtype();
+  const DType given = context.inputs[0].dtype();
   const DType dtype = real ? QuotientOf(given) : given == kBool ? kI64 : given;
-  Formula f;
+  Expr f;
   f.Add(kClip, {f.As(f.Input(0, given), dtype), -1, -1}, bounds);
   return f;
 }
 
-StatusOr<Shape> CheckCast(const Call& call) {
-  const DType from = call.inputs[0].dtype();
-  const DType to = *ParseDType(call.Get<std::string>("dtype"));
-  if (!call.Get<bool>("same_kind") || KindOf(to) >= KindOf(from)) return Broadcast(call);
+StatusOr<Shape> CheckCast(const OpContext& context) {
+  const DType from = context.inputs[0].dtype();
+  const DType to = *ParseDType(context.Get<std::string>("dtype"));
+  if (!context.Get<bool>("same_kind") || KindOf(to) >= KindOf(from)) return Broadcast(context);
   return InvalidArgument("an output of type %s cannot hold a result of type %s", DTypeName(to),
                          DTypeName(from));
 }
 
-Formula Cast(const Call& call) {
-  Formula f;
-  f.Cast(f.Input(0, call.inputs[0].dtype()), *ParseDType(call.Get<std::string>("dtype")));
+Expr Cast(const OpContext& context) {
+  Expr f;
+  f.Cast(f.Input(0, context.inputs[0].dtype()), *ParseDType(context.Get<std::string>("dtype")));
   return f;
 }
 
@@ -238,16 +240,17 @@ std::vector<Function> IrregularFunctions() {
             {number("alpha", "The slope.", 0.2), number("beta", "The value at 0.", 0.5)}),
       {{.name = "relu", .help = "The larger of x and 0.", .types = numbers},
        Broadcast,
-       [](const Call& call) {
-         return formula::OfOne(kClip, call.inputs[0].dtype(), {0, HUGE_VAL});
+       [](const OpContext& context) {
+         return expr::OfOne(kClip, context.inputs[0].dtype(), {0, HUGE_VAL});
        }},
       Typed({.name = "gelu",
              .help = "x * (1 + erf(x / sqrt(2))) / 2.",
              .attributes = {{"approximate", AttributeType::kBool,
                              "Whether to use the usual formula with tanh.", false, false}}},
             kReal,
-            [](Formula& f, const Call& call, DType working) {
-              return f.Add(call.Get<bool>("approximate") ? kGeluByTanh : kGelu, f.As(0, working));
+            [](Expr& f, const OpContext& context, DType working) {
+              return f.Add(context.Get<bool>("approximate") ? kGeluByTanh : kGelu,
+                           f.As(0, working));
             }),
       {{.name = "clip",
         .help = "Raises each value to min, then lowers it to max. NaN stays.",
@@ -289,10 +292,10 @@ const std::map<std::string, Function, std::less<>>& Functions() {
   return *kAll;
 }
 
-Outputs Infer(const Function& function, const Call& call) {
+Outputs Infer(const Function& function, const OpContext& context) {
   int64_t channels = 1;
-  for (size_t i = 0; i < call.inputs.size(); ++i) {
-    const TensorInfo& input = call.inputs[i];
+  for (size_t i = 0; i < context.inputs.size(); ++i) {
+    const TensorInfo& input = context.inputs[i];
     const std::string& name = function.description.inputs[i];
     if (input.quantization())
       return InvalidArgument("%s is quantized; it must be given as plain numbers", name);
@@ -303,10 +306,11 @@ Outputs Infer(const Function& function, const Call& call) {
     return InvalidArgument("%s has %d channels; it must have 1 or %d", name, input.channels(),
                            channels);
   }
-  TD_ASSIGN_OR_RETURN(Shape shape, function.check(call));
-  TD_ASSIGN_OR_RETURN(TensorInfo output, TensorInfo::Dense(function.spell(call).terms.back().dtype,
-                                                           std::move(shape), channels));
-  output.set_layout(std::ranges::max_element(call.inputs, {}, &TensorInfo::rank)->layout());
+  TD_ASSIGN_OR_RETURN(Shape shape, function.check(context));
+  TD_ASSIGN_OR_RETURN(
+      TensorInfo output,
+      TensorInfo::Dense(function.spell(context).nodes.back().dtype, std::move(shape), channels));
+  output.set_layout(std::ranges::max_element(context.inputs, {}, &TensorInfo::rank)->layout());
   return std::vector{output};
 }
 
@@ -318,17 +322,17 @@ std::vector<Operator> Operators() {
     const Function& f = entry.second;
     operators.push_back(
         {.description = f.description,
-         .infer = [&f](const Call& call) { return Infer(f, call); },
+         .infer = [&f](const OpContext& context) { return Infer(f, context); },
          .plan_cpu =
-             [&f](const Call& call, IsaSet isa) {
-               return formula::PlanCpu(f.description.name, f.spell(call), call, isa);
+             [&f](const OpContext& context, IsaSet isa) {
+               return expr::PlanCpu(f.description.name, f.spell(context), context, isa);
              },
          .plan_gpu =
-             [&f](const Call& call, const GpuLimits& limits) {
-               return formula::PlanGpu(f.description.name, f.spell(call), call, limits);
+             [&f](const OpContext& context, const GpuLimits& limits) {
+               return expr::PlanGpu(f.description.name, f.spell(context), context, limits);
              },
          .order = Operator::Order::kAsInput,
-         .formula = f.spell});
+         .expr = f.spell});
     operators.back().description.in_place = true;
   }
   return operators;

@@ -1,4 +1,4 @@
-// The element-wise operators, each defined by a formula.
+// The element-wise operators, each defined by an expression.
 #ifndef TENSORD_KERNELS_ELEMENTWISE_ELEMENTWISE_H_
 #define TENSORD_KERNELS_ELEMENTWISE_ELEMENTWISE_H_
 
@@ -10,13 +10,13 @@
 
 namespace tensord::ops::elementwise {
 
-// An operator that one formula defines.
+// An operator that one expression defines.
 struct Function {
   OperatorDescription description;
   // Checks the inputs, and returns the output's shape.
-  std::function<StatusOr<Shape>(const Call&)> check;
+  std::function<StatusOr<Shape>(const OpContext&)> check;
   // For a call that has been checked.
-  std::function<formula::Formula(const Call&)> spell;
+  std::function<expr::Expr(const OpContext&)> spell;
 };
 
 std::vector<Function> QuantizationFunctions();

@@ -8,15 +8,15 @@
 
 #include "core/dtype.h"
 
-namespace tensord::formula {
+namespace tensord::expr {
 
 inline constexpr int kMaxInputs = 6;
-inline constexpr int kMaxTerms = 32;
+inline constexpr int kMaxNodes = 32;
 inline constexpr int kMaxRegisters = 8;
 
 // A macro, so that the OpenCL program gets the same list. scalar.h says what each code does.
 // clang-format off
-#define TENSORD_FORMULA_CODES                                                                      \
+#define TENSORD_EXPR_OPCODES                                                                      \
   kInput, kCast, kSelect,                                                                          \
   /* Tests, which give a bool. */                                                                  \
   kEqual, kNotEqual, kLess, kLessEqual, kIsZero, kIsNonZero, kIsNan, kIsInf,                       \
@@ -33,9 +33,9 @@ inline constexpr int kMaxRegisters = 8;
   kGelu, kGeluByTanh
 // clang-format on
 
-enum class Code : uint8_t { TENSORD_FORMULA_CODES };
+enum class Opcode : uint8_t { TENSORD_EXPR_OPCODES };
 
-constexpr bool IsTest(Code code) { return code >= Code::kEqual && code <= Code::kIsInf; }
+constexpr bool IsTest(Opcode code) { return code >= Opcode::kEqual && code <= Opcode::kIsInf; }
 
 // The type in which kernels hold a value, and compute with it: f32, i32, f64, i64 or u64.
 constexpr DType LaneOf(DType dtype) {
@@ -44,10 +44,10 @@ constexpr DType LaneOf(DType dtype) {
 }
 
 // One value. It is rounded or wrapped to its type, just as if it had been stored.
-struct Term {
-  Code code;
+struct ExprNode {
+  Opcode code;
   DType dtype;
-  // Earlier terms, then -1. They have one type, but for the condition that comes last in kSelect.
+  // Earlier nodes, then -1. They have one type, but for the condition that comes last in kSelect.
   std::array<int, 3> args = {-1, -1, -1};
   // The bounds of kClip, or an activation's alpha and beta.
   std::array<double, 2> numbers = {};
@@ -56,44 +56,44 @@ struct Term {
   int shift = 0;
 };
 
-// The last term is the result, and is no input. Inputs broadcast to the output's shape.
-struct Formula {
-  // Each returns the number of a term.
+// The last node is the result, and is no input. Inputs broadcast to the output's shape.
+struct Expr {
+  // Each returns the number of a node.
   int Input(int input, DType dtype, int shift = 0);
-  int Add(Code code, std::array<int, 3> args, std::array<double, 2> numbers = {});
-  int Add(Code code, int a, int b = -1) { return Add(code, {a, b, -1}); }
-  int Cast(int term, DType dtype);
-  // Casts only if the term has another type.
-  int As(int term, DType dtype) { return terms[term].dtype == dtype ? term : Cast(term, dtype); }
+  int Add(Opcode code, std::array<int, 3> args, std::array<double, 2> numbers = {});
+  int Add(Opcode code, int a, int b = -1) { return Add(code, {a, b, -1}); }
+  int Cast(int node, DType dtype);
+  // Casts only if the node has another type.
+  int As(int node, DType dtype) { return nodes[node].dtype == dtype ? node : Cast(node, dtype); }
 
-  // The type that a term reads.
-  DType ArgumentType(const Term& term) const {
-    return term.args[0] < 0 ? term.dtype : terms[term.args[0]].dtype;
+  // The type that a node reads.
+  DType ArgumentType(const ExprNode& node) const {
+    return node.args[0] < 0 ? node.dtype : nodes[node.args[0]].dtype;
   }
-  int last() const { return static_cast<int>(terms.size()) - 1; }
+  int last() const { return static_cast<int>(nodes.size()) - 1; }
 
-  std::vector<Term> terms;
+  std::vector<ExprNode> nodes;
 };
 
-// One term, applied to input 0.
-Formula OfOne(Code code, DType dtype, std::array<double, 2> numbers = {});
+// One node, applied to input 0.
+Expr OfOne(Opcode code, DType dtype, std::array<double, 2> numbers = {});
 
-// For each term, a register that it can keep until its last use. None shares with its arguments.
-std::vector<int> AssignRegisters(const Formula& formula);
+// For each node, a register that it can keep until its last use. None shares with its arguments.
+std::vector<int> AssignRegisters(const Expr& expr);
 
-// Whether the formula keeps within the limits above, as the planners require.
-bool Fits(const Formula& formula);
+// Whether the expression keeps within the limits above, as the planners require.
+bool Fits(const Expr& expr);
 
-// A term's settings, as kernels take them.
+// A node's settings, as kernels take them.
 struct Settings {
-  explicit Settings(const Term& term);
+  explicit Settings(const ExprNode& node);
 
-  Code code;
+  Opcode code;
   std::array<double, 2> reals;
   // For an integer result: the bounds of kClip, or else the type's limits. A u64 is held as bits.
   std::array<int64_t, 2> bounds = {};
 };
 
-}  // namespace tensord::formula
+}  // namespace tensord::expr
 
 #endif  // TENSORD_KERNELS_ELEMENTWISE_EXPR_H_

@@ -40,31 +40,32 @@ constexpr MapKernel kReference[] = {
 };
 
 // Integers are only copied.
-formula::Formula Spell(const Call& call) {
-  const DType dtype = call.inputs[0].dtype();
-  return formula::OfOne(IsFloat(dtype) ? formula::Code::kFloor : formula::Code::kCast, dtype);
+expr::Expr Spell(const OpContext& context) {
+  const DType dtype = context.inputs[0].dtype();
+  return expr::OfOne(IsFloat(dtype) ? expr::Opcode::kFloor : expr::Opcode::kCast, dtype);
 }
 
-Outputs Infer(const Call& call) {
-  if (call.inputs[0].quantization())
+Outputs Infer(const OpContext& context) {
+  if (context.inputs[0].quantization())
     return InvalidArgument("x is quantized; it must be given as plain numbers");
-  TensorInfo output = call.inputs[0].Packed();
+  TensorInfo output = context.inputs[0].Packed();
   output.ResetValidRegion();
   return std::vector{output};
 }
 
-CpuPlan PlanCpu(const Call& call, IsaSet isa) {
-  if (!IsFloat(call.inputs[0].dtype())) return formula::PlanCpu("floor", Spell(call), call, isa);
+CpuPlan PlanCpu(const OpContext& context, IsaSet isa) {
+  if (!IsFloat(context.inputs[0].dtype()))
+    return expr::PlanCpu("floor", Spell(context), context, isa);
   const MapKernel* kernel = SelectKernel<MapKernel>(
       {Fp16Kernels(), SimdKernels(), kReference}, isa,
-      [&](const MapKernel& row) { return row.dtype == call.inputs[0].dtype(); });
-  return PlanMap("floor", *kernel, call.inputs[0], call.outputs[0]);
+      [&](const MapKernel& row) { return row.dtype == context.inputs[0].dtype(); });
+  return PlanMap("floor", *kernel, context.inputs[0], context.outputs[0]);
 }
 
-StatusOr<GpuPlan> PlanGpu(const Call& call, const GpuLimits& limits) {
-  const DType dtype = call.inputs[0].dtype();
-  if (!IsFloat(dtype)) return formula::PlanGpu("floor", Spell(call), call, limits);
-  const Window window = Window::Over(call.inputs[0], call.outputs[0]);
+StatusOr<GpuPlan> PlanGpu(const OpContext& context, const GpuLimits& limits) {
+  const DType dtype = context.inputs[0].dtype();
+  if (!IsFloat(dtype)) return expr::PlanGpu("floor", Spell(context), context, limits);
+  const Window window = Window::Over(context.inputs[0], context.outputs[0]);
   return GpuPlan{.kernel = std::string("opencl/floor_") + DTypeName(dtype),
                  .launches = MapLaunches(kSource, dtype, window, limits)};
 }
@@ -81,7 +82,7 @@ std::vector<Operator> Operators() {
            .infer = Infer,
            .plan_cpu = PlanCpu,
            .plan_gpu = PlanGpu,
-           .formula = Spell}};
+           .expr = Spell}};
 }
 
 }  // namespace tensord::ops::floor

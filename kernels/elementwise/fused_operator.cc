@@ -3,45 +3,45 @@
 #include "core/errors.h"
 #include "kernels/elementwise/plans.h"
 
-namespace tensord::formula {
+namespace tensord::expr {
 namespace {
 
-constexpr size_t kIntsPerTerm = 7;
+constexpr size_t kIntsPerNode = 7;
 
-Formula FormulaOf(const Call& call) {
-  const auto& ints = call.Get<Ints>("terms");
-  const auto& numbers = call.Get<Floats>("numbers");
-  Formula formula;
-  for (size_t i = 0; i < ints.size() / kIntsPerTerm; ++i) {
-    const auto field = [&](int which) { return static_cast<int>(ints[i * kIntsPerTerm + which]); };
-    formula.terms.push_back({.code = static_cast<Code>(field(0)),
-                             .dtype = static_cast<DType>(field(1)),
-                             .args = {field(2), field(3), field(4)},
-                             .numbers = {numbers[2 * i], numbers[2 * i + 1]},
-                             .input = field(5),
-                             .shift = field(6)});
+Expr ExprOf(const OpContext& context) {
+  const auto& ints = context.Get<Ints>("terms");
+  const auto& numbers = context.Get<Floats>("numbers");
+  Expr expr;
+  for (size_t i = 0; i < ints.size() / kIntsPerNode; ++i) {
+    const auto field = [&](int which) { return static_cast<int>(ints[i * kIntsPerNode + which]); };
+    expr.nodes.push_back({.code = static_cast<Opcode>(field(0)),
+                          .dtype = static_cast<DType>(field(1)),
+                          .args = {field(2), field(3), field(4)},
+                          .numbers = {numbers[2 * i], numbers[2 * i + 1]},
+                          .input = field(5),
+                          .shift = field(6)});
   }
-  return formula;
+  return expr;
 }
 
-StatusOr<std::vector<TensorInfo>> Infer(const Call& call) {
-  TD_ASSIGN_OR_RETURN(const TensorInfo output,
-                      TensorInfo::Dense(FormulaOf(call).terms.back().dtype, call.Get<Ints>("shape"),
-                                        call.Get<int64_t>("channels")));
+StatusOr<std::vector<TensorInfo>> Infer(const OpContext& context) {
+  TD_ASSIGN_OR_RETURN(const TensorInfo output, TensorInfo::Dense(ExprOf(context).nodes.back().dtype,
+                                                                 context.Get<Ints>("shape"),
+                                                                 context.Get<int64_t>("channels")));
   return std::vector{output};
 }
 
-CpuPlan PlanChainCpu(const Call& call, IsaSet isa) {
-  return PlanCpu("chain", FormulaOf(call), call, isa);
+CpuPlan PlanFusedCpu(const OpContext& context, IsaSet isa) {
+  return PlanCpu("chain", ExprOf(context), context, isa);
 }
 
-StatusOr<GpuPlan> PlanChainGpu(const Call& call, const GpuLimits& limits) {
-  return PlanGpu("chain", FormulaOf(call), call, limits);
+StatusOr<GpuPlan> PlanFusedGpu(const OpContext& context, const GpuLimits& limits) {
+  return PlanGpu("chain", ExprOf(context), context, limits);
 }
 
 }  // namespace
 
-const Operator& ChainOperator() {
+const Operator& FusedOperator() {
   static const auto* const kChain =
       new Operator{.description = {.name = "chain",
                                    .attributes = {{"terms", AttributeType::kInts},
@@ -52,19 +52,19 @@ const Operator& ChainOperator() {
                                    .in_place = true,
                                    .repeats_input = true},
                    .infer = Infer,
-                   .plan_cpu = PlanChainCpu,
-                   .plan_gpu = PlanChainGpu,
+                   .plan_cpu = PlanFusedCpu,
+                   .plan_gpu = PlanFusedGpu,
                    .order = Operator::Order::kAsInput};
   return *kChain;
 }
 
-Attributes ChainAttributes(const Formula& formula, const TensorInfo& output) {
+Attributes FusedAttributes(const Expr& expr, const TensorInfo& output) {
   Ints ints;
   Floats numbers;
-  for (const Term& term : formula.terms) {
-    ints.insert(ints.end(), {static_cast<int>(term.code), static_cast<int>(term.dtype),
-                             term.args[0], term.args[1], term.args[2], term.input, term.shift});
-    numbers.insert(numbers.end(), term.numbers.begin(), term.numbers.end());
+  for (const ExprNode& node : expr.nodes) {
+    ints.insert(ints.end(), {static_cast<int>(node.code), static_cast<int>(node.dtype),
+                             node.args[0], node.args[1], node.args[2], node.input, node.shift});
+    numbers.insert(numbers.end(), node.numbers.begin(), node.numbers.end());
   }
   return {{"terms", std::move(ints)},
           {"numbers", std::move(numbers)},
@@ -72,4 +72,4 @@ Attributes ChainAttributes(const Formula& formula, const TensorInfo& output) {
           {"channels", output.channels()}};
 }
 
-}  // namespace tensord::formula
+}  // namespace tensord::expr

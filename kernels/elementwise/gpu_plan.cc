@@ -7,12 +7,12 @@
 #include "kernels/elementwise/loop_nest.h"
 #include "kernels/elementwise/plans.h"
 
-namespace tensord::formula {
+namespace tensord::expr {
 namespace {
 
 #define TENSORD_QUOTE(...) #__VA_ARGS__
 #define TENSORD_EXPAND_AND_QUOTE(...) TENSORD_QUOTE(__VA_ARGS__)
-constexpr std::string_view kCodes = "enum {" TENSORD_EXPAND_AND_QUOTE(TENSORD_FORMULA_CODES) "};\n";
+constexpr std::string_view kCodes = "enum {" TENSORD_EXPAND_AND_QUOTE(TENSORD_EXPR_OPCODES) "};\n";
 
 constexpr std::string_view kFunctions =
 #include "kernels/elementwise/functions.cl.inc"
@@ -32,13 +32,13 @@ constexpr std::string_view kInterpreter =
 
 constexpr int64_t kValuesPerItem = 4;
 
-// The time that a term takes, in terms of other types, when it is of f64 and so is emulated.
+// The time that a node takes, in nodes of other types, when it is of f64 and so is emulated.
 constexpr int64_t kDoubleCost = 64;
 constexpr int64_t kSeriesCost = 4096;
 
 // As in functions.cl and interpreter.cl.
 static_assert(static_cast<int>(DType::kF32) == 1 && static_cast<int>(DType::kBool) == 13);
-static_assert(kMaxInputs == 6 && kMaxTerms == 32 && kMaxRegisters == 8 && Nest::kMaxDims == 9);
+static_assert(kMaxInputs == 6 && kMaxNodes == 32 && kMaxRegisters == 8 && LoopNest::kMaxDims == 9);
 
 struct Instruction {
   int32_t code;
@@ -53,7 +53,7 @@ struct Instruction {
 
 struct Loop {
   int64_t extent;
-  Nest::PerOperand strides;
+  LoopNest::PerOperand strides;
   uint32_t magic;
   uint32_t shift;
 };
@@ -63,13 +63,13 @@ struct Params {
   int64_t row;
   int32_t rank;
   int32_t length;
-  Nest::PerOperand origin;
+  LoopNest::PerOperand origin;
   std::array<int32_t, 8> sizes;
-  std::array<Loop, Nest::kMaxDims> loops;
-  std::array<Instruction, kMaxTerms> instructions;
+  std::array<Loop, LoopNest::kMaxDims> loops;
+  std::array<Instruction, kMaxNodes> instructions;
 };
 
-void SetLoops(const Nest& nest, Params& params) {
+void SetLoops(const LoopNest& nest, Params& params) {
   Window items;
   for (int d = nest.rank() - 1; d >= 0; --d)
     items.Append({CeilDiv(nest.dims[d].extent, d == 0 ? kValuesPerItem : 1)});
@@ -85,40 +85,40 @@ void SetLoops(const Nest& nest, Params& params) {
   }
 }
 
-void SetInstructions(const Formula& formula, Params& params) {
-  const std::vector<int> registers = AssignRegisters(formula);
-  params.length = formula.last() + 1;
+void SetInstructions(const Expr& expr, Params& params) {
+  const std::vector<int> registers = AssignRegisters(expr);
+  params.length = expr.last() + 1;
   for (int i = 0; i < params.length; ++i) {
-    const Term& term = formula.terms[i];
+    const ExprNode& node = expr.nodes[i];
     Instruction& instruction = params.instructions[i];
-    instruction = {.code = static_cast<int32_t>(term.code),
-                   .type = static_cast<int32_t>(term.dtype),
-                   .reads = static_cast<int32_t>(LaneOf(formula.ArgumentType(term))),
+    instruction = {.code = static_cast<int32_t>(node.code),
+                   .type = static_cast<int32_t>(node.dtype),
+                   .reads = static_cast<int32_t>(LaneOf(expr.ArgumentType(node))),
                    .to = registers[i],
-                   .operand = 1 + term.input,
-                   .bounds = Settings(term).bounds};
+                   .operand = 1 + node.input,
+                   .bounds = Settings(node).bounds};
     for (int j = 0; j < 3; ++j)
-      instruction.from[j] = term.args[j] < 0 ? -1 : registers[term.args[j]];
+      instruction.from[j] = node.args[j] < 0 ? -1 : registers[node.args[j]];
     for (int j = 0; j < 2; ++j)
-      instruction.reals[j] = std::bit_cast<uint32_t>(static_cast<float>(term.numbers[j]));
-    if (term.dtype == DType::kF64)
-      instruction.bounds = std::bit_cast<std::array<int64_t, 2>>(term.numbers);
+      instruction.reals[j] = std::bit_cast<uint32_t>(static_cast<float>(node.numbers[j]));
+    if (node.dtype == DType::kF64)
+      instruction.bounds = std::bit_cast<std::array<int64_t, 2>>(node.numbers);
   }
 }
 
-int64_t EmulationCost(const Formula& formula, const Term& term) {
-  if (term.dtype != DType::kF64 && formula.ArgumentType(term) != DType::kF64) return 0;
-  if (term.code == Code::kInput || term.code == Code::kSelect) return 0;
-  return term.code >= Code::kExp || term.code == Code::kPower ? kSeriesCost : kDoubleCost;
+int64_t EmulationCost(const Expr& expr, const ExprNode& node) {
+  if (node.dtype != DType::kF64 && expr.ArgumentType(node) != DType::kF64) return 0;
+  if (node.code == Opcode::kInput || node.code == Opcode::kSelect) return 0;
+  return node.code >= Opcode::kExp || node.code == Opcode::kPower ? kSeriesCost : kDoubleCost;
 }
 
-// Each kind of program has only what its formulas may need, and so is built sooner.
-GpuProgram ProgramFor(const Formula& formula) {
+// Each kind of program has only what its expressions may need, and so is built sooner.
+GpuProgram ProgramFor(const Expr& expr) {
   bool wide = false;
   int64_t costliest = 0;
-  for (const Term& term : formula.terms) {
-    wide = wide || SizeOf(LaneOf(term.dtype)) == 8;
-    costliest = std::max(costliest, EmulationCost(formula, term));
+  for (const ExprNode& node : expr.nodes) {
+    wide = wide || SizeOf(LaneOf(node.dtype)) == 8;
+    costliest = std::max(costliest, EmulationCost(expr, node));
   }
   const std::string options = TypeOptions(wide ? DType::kU64 : DType::kU32);
   if (costliest == 0) return {options, {kCodes, kFunctions, kInterpreter}};
@@ -128,28 +128,29 @@ GpuProgram ProgramFor(const Formula& formula) {
 
 }  // namespace
 
-StatusOr<GpuPlan> PlanGpu(std::string_view name, const Formula& formula, const Call& call,
+StatusOr<GpuPlan> PlanGpu(std::string_view name, const Expr& expr, const OpContext& context,
                           const GpuLimits& limits) {
   int64_t emulation = 0;
-  for (const Term& term : formula.terms) emulation += EmulationCost(formula, term);
+  for (const ExprNode& node : expr.nodes) emulation += EmulationCost(expr, node);
   Params params = {};
-  SetLoops(Nest(formula, call), params);
-  SetInstructions(formula, params);
+  SetLoops(LoopNest(expr, context), params);
+  SetInstructions(expr, params);
 
   // The output stands in for the inputs that are not there.
-  std::vector<GpuOperand> operands(Nest::kMaxOperands, kOutputOperand);
-  for (int i = 0; i < std::ssize(call.inputs); ++i) operands[1 + i] = {GpuOperand::Kind::kInput, i};
+  std::vector<GpuOperand> operands(LoopNest::kMaxOperands, kOutputOperand);
+  for (int i = 0; i < std::ssize(context.inputs); ++i)
+    operands[1 + i] = {GpuOperand::Kind::kInput, i};
   const int64_t group = limits.tuned_group_size;
-  const GpuLaunch launch = {
-      .program = ProgramFor(formula),
-      .kernel = "interpret",
-      .operands = std::move(operands),
-      .params = ParamBytes(params),
-      .group_size = group,
-      .groups = CeilDiv(params.items, group),
-      .values_per_group = group * kValuesPerItem * (formula.last() + emulation)};
-  return GpuPlan{.kernel = absl::StrFormat("opencl/%s_%s", name, DTypeName(call.inputs[0].dtype())),
-                 .launches = {launch}};
+  const GpuLaunch launch = {.program = ProgramFor(expr),
+                            .kernel = "interpret",
+                            .operands = std::move(operands),
+                            .params = ParamBytes(params),
+                            .group_size = group,
+                            .groups = CeilDiv(params.items, group),
+                            .values_per_group = group * kValuesPerItem * (expr.last() + emulation)};
+  return GpuPlan{
+      .kernel = absl::StrFormat("opencl/%s_%s", name, DTypeName(context.inputs[0].dtype())),
+      .launches = {launch}};
 }
 
-}  // namespace tensord::formula
+}  // namespace tensord::expr

@@ -1,5 +1,5 @@
-// Runs any formula: a work-item takes four neighbours in a row. All work-items take the same
-// branches, and no formula needs a program of its own.
+// Runs any expression: a work-item takes four neighbours in a row. All work-items take the same
+// branches, and no expression needs a program of its own.
 
 // As in gpu_plan.cc. Operand 0 is the output.
 typedef struct {

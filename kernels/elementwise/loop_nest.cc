@@ -4,10 +4,10 @@
 
 #include "core/arithmetic.h"
 
-namespace tensord::formula {
+namespace tensord::expr {
 namespace {
 
-bool RunsOn(const Nest::Dim& inner, const Nest::Dim& outer) {
+bool RunsOn(const LoopNest::Dim& inner, const LoopNest::Dim& outer) {
   return std::ranges::equal(inner.strides, outer.strides, [&](int64_t within, int64_t across) {
     const Checked length = Checked(within) * inner.extent;
     return length.ok() && length.value() == across;
@@ -16,9 +16,10 @@ bool RunsOn(const Nest::Dim& inner, const Nest::Dim& outer) {
 
 }  // namespace
 
-Nest::Nest(const Formula& formula, const Call& call)
-    : operands(1 + static_cast<int>(call.inputs.size())), positions(call.outputs[0].num_values()) {
-  const TensorInfo& output = call.outputs[0];
+LoopNest::LoopNest(const Expr& expr, const OpContext& context)
+    : operands(1 + static_cast<int>(context.inputs.size())),
+      positions(context.outputs[0].num_values()) {
+  const TensorInfo& output = context.outputs[0];
   // The channels, then the axes from the last.
   std::vector<Dim> all(1 + output.rank());
   all[0].extent = output.channels();
@@ -33,8 +34,8 @@ Nest::Nest(const Formula& formula, const Call& call)
     }
   };
   place(0, output, 0);
-  for (const Term& term : formula.terms) {
-    if (term.code == Code::kInput) place(1 + term.input, call.inputs[term.input], term.shift);
+  for (const ExprNode& node : expr.nodes) {
+    if (node.code == Opcode::kInput) place(1 + node.input, context.inputs[node.input], node.shift);
   }
 
   std::erase_if(all, [this](const Dim& dim) { return dim.extent == 1 || positions == 0; });
@@ -56,4 +57,4 @@ Nest::Nest(const Formula& formula, const Call& call)
   if (dims.empty()) dims.push_back({positions, sizes});
 }
 
-}  // namespace tensord::formula
+}  // namespace tensord::expr

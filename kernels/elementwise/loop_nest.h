@@ -1,4 +1,4 @@
-// The loops over a formula's output and its broadcast inputs, which may be more than a Window
+// The loops over an expression's output and its broadcast inputs, which may be more than a Window
 // holds.
 #ifndef TENSORD_KERNELS_ELEMENTWISE_LOOP_NEST_H_
 #define TENSORD_KERNELS_ELEMENTWISE_LOOP_NEST_H_
@@ -10,10 +10,10 @@
 #include "kernels/base/operator.h"
 #include "kernels/elementwise/expr.h"
 
-namespace tensord::formula {
+namespace tensord::expr {
 
 // Operand 0 is the output, and operand 1 + i is input i.
-struct Nest {
+struct LoopNest {
   static constexpr int kMaxDims = kMaxRank + 1;
   static constexpr int kMaxOperands = kMaxInputs + 1;
   using PerOperand = std::array<int64_t, kMaxOperands>;
@@ -24,7 +24,7 @@ struct Nest {
   };
 
   // The fewest loops that visit the output in the order of its memory. There is at least one.
-  Nest(const Formula& formula, const Call& call);
+  LoopNest(const Expr& expr, const OpContext& context);
 
   int rank() const { return static_cast<int>(dims.size()); }
 
@@ -35,6 +35,6 @@ struct Nest {
   std::vector<Dim> dims;  // Innermost first.
 };
 
-}  // namespace tensord::formula
+}  // namespace tensord::expr
 
 #endif  // TENSORD_KERNELS_ELEMENTWISE_LOOP_NEST_H_

@@ -1,5 +1,5 @@
-// The loops from which a formula is put together on the CPU. All need kSimdIsa to run, but not to
-// be looked up.
+// The loops from which an expression is put together on the CPU. All need kSimdIsa to run, but not
+// to be looked up.
 #ifndef TENSORD_KERNELS_ELEMENTWISE_MICRO_KERNELS_H_
 #define TENSORD_KERNELS_ELEMENTWISE_MICRO_KERNELS_H_
 
@@ -8,7 +8,7 @@
 
 #include "kernels/elementwise/expr.h"
 
-namespace tensord::formula {
+namespace tensord::expr {
 
 inline constexpr int64_t kStep = 16;
 
@@ -18,12 +18,12 @@ using MicroKernel = void (*)(const std::byte* a, const std::byte* b, const std::
                              std::byte* to, int64_t count, const Settings& settings);
 
 // For any code after kCast, on f32 lanes.
-MicroKernel RealKernel(Code code);
+MicroKernel RealKernel(Opcode code);
 // The same for the other lanes.
-MicroKernel PlainKernel(Code code, DType lane);
+MicroKernel PlainKernel(Opcode code, DType lane);
 // The same on i8 or u8 values as they are stored, for the codes that are common on images. Else
 // null.
-MicroKernel ByteKernel(Code code, DType dtype);
+MicroKernel ByteKernel(Opcode code, DType dtype);
 
 // To the lane of the type `to`.
 MicroKernel CastKernel(DType from_lane, DType to);
@@ -31,6 +31,6 @@ MicroKernel CastKernel(DType from_lane, DType to);
 MicroKernel WidenKernel(DType dtype);
 MicroKernel NarrowKernel(DType dtype);
 
-}  // namespace tensord::formula
+}  // namespace tensord::expr
 
 #endif  // TENSORD_KERNELS_ELEMENTWISE_MICRO_KERNELS_H_

@@ -1,5 +1,5 @@
-// Plans for a formula that Fits, and that has one term for each of the call's inputs. The output
-// may be exactly one of the inputs. `name` goes into the kernel's name.
+// Plans for an expression that Fits, and that has one node for each of the call's inputs. The
+// output may be exactly one of the inputs. `name` goes into the kernel's name.
 #ifndef TENSORD_KERNELS_ELEMENTWISE_PLANS_H_
 #define TENSORD_KERNELS_ELEMENTWISE_PLANS_H_
 
@@ -8,18 +8,18 @@
 #include "kernels/base/operator.h"
 #include "kernels/elementwise/expr.h"
 
-namespace tensord::formula {
+namespace tensord::expr {
 
 // A value at a time, in double or in 64-bit integers.
-CpuPlan PlanReference(std::string_view name, const Formula& formula, const Call& call);
+CpuPlan PlanReference(std::string_view name, const Expr& expr, const OpContext& context);
 
 // Vector kernels, one after another, on blocks that stay in the first-level cache.
-CpuPlan PlanCpu(std::string_view name, const Formula& formula, const Call& call, IsaSet isa);
+CpuPlan PlanCpu(std::string_view name, const Expr& expr, const OpContext& context, IsaSet isa);
 
 // One launch of an interpreter. It computes f64 with integers, so any device serves.
-StatusOr<GpuPlan> PlanGpu(std::string_view name, const Formula& formula, const Call& call,
+StatusOr<GpuPlan> PlanGpu(std::string_view name, const Expr& expr, const OpContext& context,
                           const GpuLimits& limits);
 
-}  // namespace tensord::formula
+}  // namespace tensord::expr
 
 #endif  // TENSORD_KERNELS_ELEMENTWISE_PLANS_H_

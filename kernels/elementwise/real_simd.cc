@@ -9,16 +9,16 @@ HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {
 namespace {
 
-using formula::Code;
-using formula::kStep;
-using formula::Settings;
-using enum Code;
+using expr::kStep;
+using expr::Opcode;
+using expr::Settings;
+using enum Opcode;
 using V = Vec<float>;
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 // Leaves the rare and the hard cases to the C library.
-HWY_NOINLINE V ByLane(Code code, V a, V b) {
+HWY_NOINLINE V ByLane(Opcode code, V a, V b) {
   const Tag<float> d;
   HWY_ALIGN float x[kLanes<float>];
   HWY_ALIGN float y[kLanes<float>];
@@ -29,19 +29,19 @@ HWY_NOINLINE V ByLane(Code code, V a, V b) {
            : code == kCos   ? std::cos(x[i])
            : code == kPower ? std::pow(x[i], y[i])
            : code == kFmod  ? std::fmod(x[i], y[i])
-                            : static_cast<float>(formula::Mod(x[i], y[i]));
+                            : static_cast<float>(expr::Mod(x[i], y[i]));
   }
   return hn::Load(d, x);
 }
 
 // A lane's result never depends on its neighbours: they differ with the tensor's layout.
 template <class Mask>
-HWY_INLINE V OrByLane(Mask served, V result, Code code, V a, V b) {
+HWY_INLINE V OrByLane(Mask served, V result, Opcode code, V a, V b) {
   if (hn::AllTrue(Tag<float>(), served)) return result;
   return hn::IfThenElse(served, result, ByLane(code, a, b));
 }
 
-template <Code kCode>
+template <Opcode kCode>
 HWY_INLINE V Sine(V x) {
   // |x| = k pi / 2 + r, where k is even for the sine and odd for the cosine.
   const V a = hn::Abs(x);
@@ -70,8 +70,8 @@ HWY_INLINE std::pair<Half, Half> ScaledLog(Half b, Half n, Half m) {
   const auto one = hn::Set(d, 1);
   const auto s = hn::Div(hn::Sub(hn::PromoteTo(d, m), one), hn::Add(hn::PromoteTo(d, m), one));
   auto series = hn::Set(d, 2.0 / 13);
-  for (const double term : {2.0 / 11, 2.0 / 9, 2.0 / 7, 2.0 / 5, 2.0 / 3, 2.0})
-    series = hn::MulAdd(series, hn::Mul(s, s), hn::Set(d, term));
+  for (const double node : {2.0 / 11, 2.0 / 9, 2.0 / 7, 2.0 / 5, 2.0 / 3, 2.0})
+    series = hn::MulAdd(series, hn::Mul(s, s), hn::Set(d, node));
   const auto log =
       hn::MulAdd(hn::PromoteTo(d, n), hn::Set(d, std::numbers::ln2), hn::Mul(series, s));
   const auto y = hn::Clamp(hn::Mul(log, hn::PromoteTo(d, b)), hn::Set(d, -200), hn::Set(d, 200));
@@ -136,7 +136,7 @@ HWY_INLINE V Bool(Mask mask) {
 
 HWY_INLINE V IfNegative(V x, V then) { return hn::IfThenElse(hn::Lt(x, SplatFloat(0)), then, x); }
 
-template <Code kCode>
+template <Opcode kCode>
 HWY_INLINE V Apply(V a, [[maybe_unused]] V b, [[maybe_unused]] V c, [[maybe_unused]] float alpha,
                    [[maybe_unused]] float beta) {
   const Tag<float> d;
@@ -193,7 +193,7 @@ HWY_INLINE V Apply(V a, [[maybe_unused]] V b, [[maybe_unused]] V c, [[maybe_unus
   if constexpr (kCode == kGeluByTanh) return GeluByTanh(a);
 }
 
-template <Code kCode>
+template <Opcode kCode>
 void Loop(const std::byte* a, const std::byte* b, const std::byte* c, std::byte* to, int64_t count,
           const Settings& settings) {
   const Tag<float> d;
@@ -212,27 +212,27 @@ void Loop(const std::byte* a, const std::byte* b, const std::byte* c, std::byte*
   }
 }
 
-template <Code kCode>
-constexpr formula::MicroKernel kLoop = nullptr;
-template <Code kCode>
-requires(kCode >= kAdd || (kCode >= kSelect &&
-                           kCode < kAnd)) constexpr formula::MicroKernel kLoop<kCode> = Loop<kCode>;
+template <Opcode kCode>
+constexpr expr::MicroKernel kLoop = nullptr;
+template <Opcode kCode>
+requires(kCode >= kAdd ||
+         (kCode >= kSelect && kCode < kAnd)) constexpr expr::MicroKernel kLoop<kCode> = Loop<kCode>;
 
 template <typename Codes>
 constexpr std::nullptr_t kLoops = nullptr;
 template <int... kCodes>
 constexpr std::array kLoops<std::integer_sequence<int, kCodes...>> = {
-    kLoop<static_cast<Code>(kCodes)>...};
+    kLoop<static_cast<Opcode>(kCodes)>...};
 
 }  // namespace
 }  // namespace tensord::simd
 HWY_AFTER_NAMESPACE();
 
-namespace tensord::formula {
+namespace tensord::expr {
 
-MicroKernel RealKernel(Code code) {
-  using Codes = std::make_integer_sequence<int, static_cast<int>(Code::kGeluByTanh) + 1>;
+MicroKernel RealKernel(Opcode code) {
+  using Codes = std::make_integer_sequence<int, static_cast<int>(Opcode::kGeluByTanh) + 1>;
   return simd::kLoops<Codes>[static_cast<int>(code)];
 }
 
-}  // namespace tensord::formula
+}  // namespace tensord::expr

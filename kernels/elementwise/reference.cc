@@ -5,12 +5,12 @@
 #include "kernels/elementwise/plans.h"
 #include "kernels/elementwise/scalar.h"
 
-namespace tensord::formula {
+namespace tensord::expr {
 namespace {
 
-constexpr int64_t kTermsPerWindow = 8192;
+constexpr int64_t kNodesPerWindow = 8192;
 
-// The member in use follows from the term's type.
+// The member in use follows from the node's type.
 struct Value {
   double real = 0;
   int64_t whole = 0;  // A u64 is held as bits.
@@ -47,61 +47,62 @@ void Store(DType dtype, Value value, std::byte* to) {
 }
 
 template <typename T>
-Value Compute(const Term& term, T a, T b) {
-  const Settings settings(term);
-  if (IsTest(term.code)) return {.whole = Test(term.code, a, b)};
-  if (term.code != Code::kCast) a = Apply(term.code, a, b, settings);
+Value Compute(const ExprNode& node, T a, T b) {
+  const Settings settings(node);
+  if (IsTest(node.code)) return {.whole = Test(node.code, a, b)};
+  if (node.code != Opcode::kCast) a = Apply(node.code, a, b, settings);
   // Storing rounds, and a float that is cast must be rounded only once.
-  const bool real_cast = std::is_floating_point_v<T> && term.code == Code::kCast;
-  if (term.dtype == DType::kF64 || (real_cast && IsFloat(term.dtype)))
+  const bool real_cast = std::is_floating_point_v<T> && node.code == Opcode::kCast;
+  if (node.dtype == DType::kF64 || (real_cast && IsFloat(node.dtype)))
     return {.real = static_cast<double>(a)};
-  if (IsFloat(term.dtype)) return {.real = static_cast<float>(a)};
-  if (term.dtype != DType::kU64) return {.whole = Convert<int64_t>(a, settings)};
+  if (IsFloat(node.dtype)) return {.real = static_cast<float>(a)};
+  if (node.dtype != DType::kU64) return {.whole = Convert<int64_t>(a, settings)};
   return {.whole = static_cast<int64_t>(Convert<uint64_t>(a, settings))};
 }
 
-Value Compute(const Term& term, DType reads, Value a, Value b) {
-  if (IsFloat(reads)) return Compute(term, a.real, b.real);
-  if (reads == DType::kU64) return Compute<uint64_t>(term, a.whole, b.whole);
-  return Compute(term, a.whole, b.whole);
+Value Compute(const ExprNode& node, DType reads, Value a, Value b) {
+  if (IsFloat(reads)) return Compute(node, a.real, b.real);
+  if (reads == DType::kU64) return Compute<uint64_t>(node, a.whole, b.whole);
+  return Compute(node, a.whole, b.whole);
 }
 
-void Evaluate(const Formula& formula, const Nest::PerOperand& at, const CpuOperands& operands) {
-  std::array<Value, kMaxTerms> values;
-  for (int i = 0; i <= formula.last(); ++i) {
-    const Term& term = formula.terms[i];
-    const auto arg = [&](int which) { return values[std::max(term.args[which], 0)]; };
-    if (term.code == Code::kInput) {
-      values[i] = Load(term.dtype, operands.inputs[term.input] + at[1 + term.input]);
-    } else if (term.code == Code::kSelect) {
+void Evaluate(const Expr& expr, const LoopNest::PerOperand& at, const CpuOperands& operands) {
+  std::array<Value, kMaxNodes> values;
+  for (int i = 0; i <= expr.last(); ++i) {
+    const ExprNode& node = expr.nodes[i];
+    const auto arg = [&](int which) { return values[std::max(node.args[which], 0)]; };
+    if (node.code == Opcode::kInput) {
+      values[i] = Load(node.dtype, operands.inputs[node.input] + at[1 + node.input]);
+    } else if (node.code == Opcode::kSelect) {
       values[i] = arg(2).whole != 0 ? arg(0) : arg(1);
     } else {
       std::array<std::byte, 8> stored;
-      Store(term.dtype, Compute(term, formula.ArgumentType(term), arg(0), arg(1)), stored.data());
-      values[i] = Load(term.dtype, stored.data());
+      Store(node.dtype, Compute(node, expr.ArgumentType(node), arg(0), arg(1)), stored.data());
+      values[i] = Load(node.dtype, stored.data());
     }
   }
-  Store(formula.terms.back().dtype, values[formula.last()], operands.outputs[0] + at[0]);
+  Store(expr.nodes.back().dtype, values[expr.last()], operands.outputs[0] + at[0]);
 }
 
 }  // namespace
 
-CpuPlan PlanReference(std::string_view name, const Formula& formula, const Call& call) {
-  const Nest nest(formula, call);
+CpuPlan PlanReference(std::string_view name, const Expr& expr, const OpContext& context) {
+  const LoopNest nest(expr, context);
   const Window positions = Window::Counting(nest.positions);
-  const auto run = [formula, nest](const CpuOperands& operands, const Window& tile) {
+  const auto run = [expr, nest](const CpuOperands& operands, const Window& tile) {
     tile.ForEach(0, [&](const Window::Offsets& position) {
-      Nest::PerOperand at = nest.origin;
+      LoopNest::PerOperand at = nest.origin;
       int64_t left = position[0];
-      for (const Nest::Dim& dim : nest.dims) {
+      for (const LoopNest::Dim& dim : nest.dims) {
         for (int i = 0; i < nest.operands; ++i) at[i] += left % dim.extent * dim.strides[i];
         left /= dim.extent;
       }
-      Evaluate(formula, at, operands);
+      Evaluate(expr, at, operands);
     });
   };
-  return {.kernel = absl::StrFormat("scalar/%s_%s/values", name, DTypeName(call.inputs[0].dtype())),
-          .passes = {{positions, kTermsPerWindow / std::ssize(formula.terms), run}}};
+  return {
+      .kernel = absl::StrFormat("scalar/%s_%s/values", name, DTypeName(context.inputs[0].dtype())),
+      .loops = {{positions, kNodesPerWindow / std::ssize(expr.nodes), run}}};
 }
 
-}  // namespace tensord::formula
+}  // namespace tensord::expr

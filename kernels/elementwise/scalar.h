@@ -11,7 +11,7 @@
 
 #include "kernels/elementwise/expr.h"
 
-namespace tensord::formula {
+namespace tensord::expr {
 
 // Floats become integers by truncating and saturating, and NaN gives 0. Integers wrap.
 template <typename To, typename From>
@@ -28,8 +28,8 @@ To Convert(From value, const Settings& settings) {
 
 // These are always inlined, so that a loop with a fixed code loses the switch.
 template <typename T>
-[[gnu::always_inline]] inline bool Test(Code code, T a, T b) {
-  using enum Code;
+[[gnu::always_inline]] inline bool Test(Opcode code, T a, T b) {
+  using enum Opcode;
   // clang-format off
   switch (code) {
     case kEqual: return a == b;
@@ -46,15 +46,15 @@ template <typename T>
 
 // kDivide, kMod or kFmod. Dividing by zero gives zero.
 template <std::integral T>
-T DivideWhole(Code code, T a, T b) {
+T DivideWhole(Opcode code, T a, T b) {
   // Keeps the compiler from loading the divisor again, from memory that a client can rewrite.
   asm("" : "+r"(b));
   if (b == 0) return 0;
   if (std::is_signed_v<T> && b == T(-1))
-    return code == Code::kDivide ? static_cast<T>(-static_cast<std::make_unsigned_t<T>>(a)) : 0;
-  if (code == Code::kDivide) return a / b;
+    return code == Opcode::kDivide ? static_cast<T>(-static_cast<std::make_unsigned_t<T>>(a)) : 0;
+  if (code == Opcode::kDivide) return a / b;
   const T rest = a % b;
-  return code == Code::kMod && rest != 0 && (rest < T{}) != (b < T{}) ? rest + b : rest;
+  return code == Opcode::kMod && rest != 0 && (rest < T{}) != (b < T{}) ? rest + b : rest;
 }
 
 // A negative exponent gives the fraction, truncated.
@@ -71,8 +71,8 @@ T PowerWhole(T base, T exponent) {
 
 // T has 8, 32 or 64 bits. A shift by a negative count, or by all the bits, shifts everything out.
 template <std::integral T>
-[[gnu::always_inline]] inline T Apply(Code code, T a, T b, const Settings& settings) {
-  using enum Code;
+[[gnu::always_inline]] inline T Apply(Opcode code, T a, T b, const Settings& settings) {
+  using enum Opcode;
   const std::make_unsigned_t<T> x = a;
   const std::make_unsigned_t<T> y = b;
   const bool negative = a < T{};
@@ -120,9 +120,9 @@ inline double GeluByTanh(double a) {
   return Gateable(a) / (1 + std::exp(-2 * u));
 }
 
-[[gnu::always_inline]] inline double Apply(Code code, double a, double b,
+[[gnu::always_inline]] inline double Apply(Opcode code, double a, double b,
                                            const Settings& settings) {
-  using enum Code;
+  using enum Opcode;
   const auto [alpha, beta] = settings.reals;
   // std::min and std::max keep a NaN in their first argument.
   // clang-format off
@@ -170,6 +170,6 @@ inline double GeluByTanh(double a) {
   // clang-format on
 }
 
-}  // namespace tensord::formula
+}  // namespace tensord::expr
 
 #endif  // TENSORD_KERNELS_ELEMENTWISE_SCALAR_H_

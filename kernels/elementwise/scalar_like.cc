@@ -20,10 +20,10 @@ namespace {
 // A whole number has the first of these types that holds it.
 using Number = std::variant<int64_t, uint64_t, double>;
 
-StatusOr<Number> NumberOf(const Call& call) {
-  const auto* value = call.Find<double>("value");
-  const auto* integer = call.Find<int64_t>("integer");
-  const auto* digits = call.Find<std::string>("digits");
+StatusOr<Number> NumberOf(const OpContext& context) {
+  const auto* value = context.Find<double>("value");
+  const auto* integer = context.Find<int64_t>("integer");
+  const auto* digits = context.Find<std::string>("digits");
   if (std::ranges::count(std::array{value != nullptr, integer != nullptr, digits != nullptr},
                          true) != 1)
     return InvalidArgument("just one of value, integer and digits must be given");
@@ -45,17 +45,18 @@ bool Fits(const Number& number, DType dtype) {
   return *small < 0 ? *small >= LowestOf(dtype) : static_cast<uint64_t>(*small) <= HighestOf(dtype);
 }
 
-Outputs Infer(const Call& call) {
-  TD_ASSIGN_OR_RETURN(const Number number, NumberOf(call));
-  if (call.inputs[0].quantization()) return InvalidArgument("x is quantized; dequantize it first");
-  DType dtype = call.inputs[0].dtype();
-  if (call.Find<double>("value") != nullptr) {
+Outputs Infer(const OpContext& context) {
+  TD_ASSIGN_OR_RETURN(const Number number, NumberOf(context));
+  if (context.inputs[0].quantization())
+    return InvalidArgument("x is quantized; dequantize it first");
+  DType dtype = context.inputs[0].dtype();
+  if (context.Find<double>("value") != nullptr) {
     dtype = QuotientOf(dtype);
   } else if (dtype == DType::kBool) {
     dtype = DType::kI64;
   }
   if (!Fits(number, dtype)) {
-    if (call.Get<std::string>("overflow") == "refuse") {
+    if (context.Get<std::string>("overflow") == "refuse") {
       const std::string text = std::visit([](auto x) { return absl::StrCat(x); }, number);
       return InvalidArgument("%s does not fit the type of x, %s", text, DTypeName(dtype));
     }
@@ -65,13 +66,13 @@ Outputs Infer(const Call& call) {
   return std::vector{output};
 }
 
-CpuPlan PlanCpu(const Call& call, IsaSet /*isa*/) {
-  const TensorInfo& output = call.outputs[0];
+CpuPlan PlanCpu(const OpContext& context, IsaSet /*isa*/) {
+  const TensorInfo& output = context.outputs[0];
   std::vector<std::byte> bytes(SizeOf(output.dtype()));
-  Number number = *NumberOf(call);
+  Number number = *NumberOf(context);
   // Rounding could make it equal to an integer that it is compared with.
-  if (std::holds_alternative<double>(number) && call.Find<std::string>("digits") != nullptr &&
-      !IsFloat(call.inputs[0].dtype()) && call.Get<std::string>("overflow") == "compare") {
+  if (std::holds_alternative<double>(number) && context.Find<std::string>("digits") != nullptr &&
+      !IsFloat(context.inputs[0].dtype()) && context.Get<std::string>("overflow") == "compare") {
     number = std::copysign(HUGE_VAL, std::get<double>(number));
   }
   std::visit([&](auto x) { StoreAs(output.dtype(), x, bytes.data()); }, number);
@@ -79,10 +80,10 @@ CpuPlan PlanCpu(const Call& call, IsaSet /*isa*/) {
     std::memcpy(operands.outputs[0] + offset, bytes.data(), bytes.size());
   };
   return {.kernel = "scalar/scalar_like",
-          .passes = {{.window = Window::Over(output, output), .run = run}}};
+          .loops = {{.window = Window::Over(output, output), .run = run}}};
 }
 
-StatusOr<GpuPlan> PlanGpu(const Call& /*call*/, const GpuLimits& /*limits*/) {
+StatusOr<GpuPlan> PlanGpu(const OpContext& /*call*/, const GpuLimits& /*limits*/) {
   return Status(StatusCode::kUnimplemented, "scalar_like is made while planning");
 }
 

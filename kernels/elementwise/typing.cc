@@ -47,10 +47,10 @@ StatusOr<Types> TypesFor(Typing typing, DType first, DType last, DType wanted) {
   return Types{wanted, wanted};
 }
 
-StatusOr<Types> AnyTypes(Typing typing, const Call& call) {
-  const DType first = call.inputs.front().dtype();
-  const DType last = call.inputs.back().dtype();
-  if (const auto* name = call.Find<std::string>("dtype"))
+StatusOr<Types> AnyTypes(Typing typing, const OpContext& context) {
+  const DType first = context.inputs.front().dtype();
+  const DType last = context.inputs.back().dtype();
+  if (const auto* name = context.Find<std::string>("dtype"))
     return TypesFor(typing, first, last, *ParseDType(*name));
   const DType working = WorkingType(typing, Promote(first, last));
   if (WorksOnBits(typing) && IsFloat(working)) {
@@ -80,8 +80,8 @@ AttributeDescription DTypeAttribute(Typing typing, bool required) {
   return dtype;
 }
 
-StatusOr<Types> ChooseTypes(Typing typing, const Call& call) {
-  TD_ASSIGN_OR_RETURN(const Types types, AnyTypes(typing, call));
+StatusOr<Types> ChooseTypes(Typing typing, const OpContext& context) {
+  TD_ASSIGN_OR_RETURN(const Types types, AnyTypes(typing, context));
   if (typing == kNumeric && types.working == kBool)
     return InvalidArgument("it is not defined for bool; cast it, or use a logical operator");
   return types;

@@ -38,7 +38,7 @@ constexpr bool TakesDType(Typing typing) { return typing < Typing::kTest; }
 AttributeDescription DTypeAttribute(Typing typing, bool required);
 
 // For a call with no complex input. A dtype is the working type, but for a truncated quotient.
-StatusOr<Types> ChooseTypes(Typing typing, const Call& call);
+StatusOr<Types> ChooseTypes(Typing typing, const OpContext& context);
 
 }  // namespace tensord::ops::elementwise
 

@@ -128,7 +128,7 @@ void RunStrip(const Job& job, const CpuOperands& operands, const Window::Offsets
 
 }  // namespace
 
-std::optional<CpuPass> AreaSimd(Job job) {
+std::optional<ParallelLoop> AreaSimd(Job job) {
   // As in a view that turns BGR into RGB.
   if (job.from[0].offset > job.from[job.channels - 1].offset) {
     std::reverse(job.from, job.from + job.channels);
@@ -151,7 +151,7 @@ std::optional<CpuPass> AreaSimd(Job job) {
   rows.Append({CeilDiv(job.x.out, strip), {0, strip, 0}});
   rows.Append({job.y.out, {0, 0, 1}});
   const int64_t values = std::min(strip, job.x.out) * job.x.in / job.x.out * job.channels;
-  return CpuPass{rows, CeilDiv(2 * kWindowBytes, (values + 64) * tall), run};
+  return ParallelLoop{rows, CeilDiv(2 * kWindowBytes, (values + 64) * tall), run};
 }
 
 }  // namespace tensord::image

@@ -77,7 +77,7 @@ bool Grid::blends() const {
   return std::ranges::any_of(dims, [](const Dim& dim) { return dim.axis.kind != Axis::kNearest; });
 }
 
-CpuPass GridReference(const Grid& grid) {
+ParallelLoop GridReference(const Grid& grid) {
   const auto run = [grid, blend = grid.blends() ? BlenderFor(grid.dtype) : nullptr](
                        const CpuOperands& operands, const Window& tile) {
     tile.ForEach(0, [&](const Window::Offsets& position) {

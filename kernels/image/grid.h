@@ -44,10 +44,10 @@ struct Grid {
 };
 
 // Both take a simplified grid that is not empty.
-CpuPass GridReference(const Grid& grid);
+ParallelLoop GridReference(const Grid& grid);
 // Needs kSimdIsa. Absent if it blends a type other than f32, f16 and bf16, or if its tables would
 // be too large.
-std::optional<CpuPass> GridSimd(const Grid& grid, const Weights& weights);
+std::optional<ParallelLoop> GridSimd(const Grid& grid, const Weights& weights);
 
 }  // namespace tensord::image
 

@@ -306,12 +306,12 @@ class RowMaker {
 
 }  // namespace
 
-std::optional<CpuPass> GridSimd(const Grid& grid, const Weights& weights) {
+std::optional<ParallelLoop> GridSimd(const Grid& grid, const Weights& weights) {
   const Kernels* kernels = std::ranges::find(kKernels, grid.dtype, &Kernels::dtype);
   if (kernels == std::end(kKernels) && grid.blends()) return std::nullopt;
   RowMaker maker(grid, kernels);
   if (!maker.Prepare(weights)) return std::nullopt;
-  return CpuPass{maker.window(), maker.grain(), std::bind_front(&RowMaker::Run, maker)};
+  return ParallelLoop{maker.window(), maker.grain(), std::bind_front(&RowMaker::Run, maker)};
 }
 
 }  // namespace tensord::image

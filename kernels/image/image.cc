@@ -16,18 +16,18 @@ Outputs OneOutput(DType dtype, const Shape& shape, int64_t channels = 1) {
   return std::vector{output};
 }
 
-Outputs InferConversion(const Call& call) {
+Outputs InferConversion(const OpContext& context) {
   TD_ASSIGN_OR_RETURN(const Picture source,
-                      ReadPicture(call.inputs, call.Get<std::string>("format")));
-  TD_ASSIGN_OR_RETURN(const Shape shape, ShapeOfFormat(source, call.Get<std::string>("to")));
+                      ReadPicture(context.inputs, context.Get<std::string>("format")));
+  TD_ASSIGN_OR_RETURN(const Shape shape, ShapeOfFormat(source, context.Get<std::string>("to")));
   return OneOutput(DType::kU8, shape);
 }
 
-std::vector<Job> ConversionJobs(const Call& call) {
-  const Picture source = *ReadPicture(call.inputs, call.Get<std::string>("format"));
-  const Picture target = *ReadPicture(call.outputs, call.Get<std::string>("to"));
-  if (target.is_yuv) return ToYuv(call, source, target);
-  Job job = ToRgb(call, source, std::ssize(target.planes));
+std::vector<Job> ConversionJobs(const OpContext& context) {
+  const Picture source = *ReadPicture(context.inputs, context.Get<std::string>("format"));
+  const Picture target = *ReadPicture(context.outputs, context.Get<std::string>("to"));
+  if (target.is_yuv) return ToYuv(context, source, target);
+  Job job = ToRgb(context, source, std::ssize(target.planes));
   job.SetTarget(DType::kU8, target.planes);
   return {job};
 }
@@ -42,40 +42,40 @@ Outputs Resized(const TensorInfo& input, const Job& job) {
 }
 
 // Only letterbox has a fill.
-StatusOr<Job> ResizeJob(const Call& call) {
-  TD_ASSIGN_OR_RETURN(const Picture source, ReadPicture(call.inputs[0]));
+StatusOr<Job> ResizeJob(const OpContext& context) {
+  TD_ASSIGN_OR_RETURN(const Picture source, ReadPicture(context.inputs[0]));
   Job job = Job::Over(source);
-  TD_RETURN_IF_ERROR(Fit(call, call.attributes.contains("fill") ? "letterbox" : "stretch",
-                         {call.Get<int64_t>("width"), call.Get<int64_t>("height")}, job));
+  TD_RETURN_IF_ERROR(Fit(context, context.attributes.contains("fill") ? "letterbox" : "stretch",
+                         {context.Get<int64_t>("width"), context.Get<int64_t>("height")}, job));
   return job;
 }
 
-Outputs InferResize(const Call& call) {
-  TD_ASSIGN_OR_RETURN(const Job job, ResizeJob(call));
-  return Resized(call.inputs[0], job);
+Outputs InferResize(const OpContext& context) {
+  TD_ASSIGN_OR_RETURN(const Job job, ResizeJob(context));
+  return Resized(context.inputs[0], job);
 }
 
-std::vector<Job> ResizeJobs(const Call& call) {
-  Job job = *ResizeJob(call);
-  job.SetTarget(call.outputs[0].dtype(), ReadPicture(call.outputs[0])->planes);
+std::vector<Job> ResizeJobs(const OpContext& context) {
+  Job job = *ResizeJob(context);
+  job.SetTarget(context.outputs[0].dtype(), ReadPicture(context.outputs[0])->planes);
   return {job};
 }
 
-Outputs InferCrop(const Call& call) {
-  TD_ASSIGN_OR_RETURN(const Picture source, ReadPicture(call.inputs[0]));
+Outputs InferCrop(const OpContext& context) {
+  TD_ASSIGN_OR_RETURN(const Picture source, ReadPicture(context.inputs[0]));
   Job job = Job::Over(source);
-  TD_RETURN_IF_ERROR(Crop({call.Get<int64_t>("left"), call.Get<int64_t>("top"),
-                           call.Get<int64_t>("width"), call.Get<int64_t>("height")},
+  TD_RETURN_IF_ERROR(Crop({context.Get<int64_t>("left"), context.Get<int64_t>("top"),
+                           context.Get<int64_t>("width"), context.Get<int64_t>("height")},
                           job));
-  return Resized(call.inputs[0], job);
+  return Resized(context.inputs[0], job);
 }
 
-TensorInfo CropView(const Call& call) {
-  const TensorInfo& input = call.inputs[0];
-  Region region = {Ints(input.rank()), call.outputs[0].shape()};
+TensorInfo CropView(const OpContext& context) {
+  const TensorInfo& input = context.inputs[0];
+  Region region = {Ints(input.rank()), context.outputs[0].shape()};
   const int rows = ReadPicture(input)->is_batch ? 1 : 0;
-  region.start[rows] = call.Get<int64_t>("top");
-  region.start[rows + 1] = call.Get<int64_t>("left");
+  region.start[rows] = context.Get<int64_t>("top");
+  region.start[rows + 1] = context.Get<int64_t>("left");
   return *input.Crop(region);
 }
 
@@ -84,34 +84,34 @@ Operator CropOperator(OperatorDescription description) {
   return {.description = std::move(description),
           .infer = InferCrop,
           .plan_cpu =
-              [](const Call& call, IsaSet isa) {
-                const TensorInfo view = CropView(call);
-                return reshape::CopyOperator().plan_cpu({{}, {&view, 1}, call.outputs}, isa);
+              [](const OpContext& context, IsaSet isa) {
+                const TensorInfo view = CropView(context);
+                return reshape::CopyOperator().plan_cpu({{}, {&view, 1}, context.outputs}, isa);
               },
           .plan_gpu =
-              [](const Call& call, const GpuLimits& limits) {
-                const TensorInfo view = CropView(call);
-                return reshape::CopyOperator().plan_gpu({{}, {&view, 1}, call.outputs}, limits);
+              [](const OpContext& context, const GpuLimits& limits) {
+                const TensorInfo view = CropView(context);
+                return reshape::CopyOperator().plan_gpu({{}, {&view, 1}, context.outputs}, limits);
               },
-          .view = [](const Call& call, int) { return std::optional(CropView(call)); }};
+          .view = [](const OpContext& context, int) { return std::optional(CropView(context)); }};
 }
 
-bool IsNhwc(const Call& call) { return call.Get<std::string>("layout") == "nhwc"; }
+bool IsNhwc(const OpContext& context) { return context.Get<std::string>("layout") == "nhwc"; }
 
-Outputs InferPreprocess(const Call& call) {
-  TD_ASSIGN_OR_RETURN(const Job job, steps::Preprocess(call));
+Outputs InferPreprocess(const OpContext& context) {
+  TD_ASSIGN_OR_RETURN(const Job job, steps::Preprocess(context));
   TD_ASSIGN_OR_RETURN(
       std::vector<TensorInfo> outputs,
-      OneOutput(DType::kF32, IsNhwc(call)
+      OneOutput(DType::kF32, IsNhwc(context)
                                  ? Shape{job.images, job.height, job.width, job.channels}
                                  : Shape{job.images, job.channels, job.height, job.width}));
-  outputs[0].set_layout(IsNhwc(call) ? Layout::kNhwc : Layout::kNchw);
+  outputs[0].set_layout(IsNhwc(context) ? Layout::kNhwc : Layout::kNchw);
   return outputs;
 }
 
-std::vector<Job> PreprocessJobs(const Call& call) {
-  Job job = *steps::Preprocess(call);
-  AimAt(call, IsNhwc(call) ? Ints{0, 1, 2, 3} : Ints{0, 2, 3, 1}, job);
+std::vector<Job> PreprocessJobs(const OpContext& context) {
+  Job job = *steps::Preprocess(context);
+  AimAt(context, IsNhwc(context) ? Ints{0, 1, 2, 3} : Ints{0, 2, 3, 1}, job);
   return {job};
 }
 

@@ -48,8 +48,8 @@ struct Scaling {
 };
 
 template <typename List>
-List ListOf(const Call& call, std::string_view name) {
-  const List* list = call.Find<List>(name);
+List ListOf(const OpContext& context, std::string_view name) {
+  const List* list = context.Find<List>(name);
   return list == nullptr ? List() : *list;
 }
 
@@ -84,16 +84,16 @@ Status KeepAspect(const Shape& shape, bool not_larger, std::vector<Scaling>& sca
   return {};
 }
 
-StatusOr<std::vector<Scaling>> ScalingsOf(const Call& call) {
-  const Shape& shape = call.inputs[0].shape();
-  const auto sizes = ListOf<Ints>(call, "sizes");
-  const auto scales = ListOf<Floats>(call, "scales");
+StatusOr<std::vector<Scaling>> ScalingsOf(const OpContext& context) {
+  const Shape& shape = context.inputs[0].shape();
+  const auto sizes = ListOf<Ints>(context, "sizes");
+  const auto scales = ListOf<Floats>(context, "scales");
   if (sizes.empty() == scales.empty()) {
     return InvalidArgument("%s; exactly one is needed", sizes.empty()
                                                             ? "neither sizes nor scales is given"
                                                             : "both sizes and scales are given");
   }
-  Ints axes = ListOf<Ints>(call, "axes");
+  Ints axes = ListOf<Ints>(context, "axes");
   if (axes.empty()) {
     axes.resize(shape.size());
     std::iota(axes.begin(), axes.end(), 0);
@@ -103,7 +103,7 @@ StatusOr<std::vector<Scaling>> ScalingsOf(const Call& call) {
                            sizes.empty() ? "scales" : "sizes", sizes.size() + scales.size(),
                            axes.size());
   }
-  TD_ASSIGN_OR_RETURN(const std::vector<int> normal, NormalizeAxes(axes, call.inputs[0].rank()));
+  TD_ASSIGN_OR_RETURN(const std::vector<int> normal, NormalizeAxes(axes, context.inputs[0].rank()));
   std::vector<Scaling> scalings;
   for (size_t i = 0; i < axes.size(); ++i) {
     const int axis = normal[i];
@@ -115,14 +115,16 @@ StatusOr<std::vector<Scaling>> ScalingsOf(const Call& call) {
       scalings.push_back({axis, sizes[i], sizes[i], shape[axis]});
     }
   }
-  if (const auto& aspect = call.Get<std::string>("aspect"); aspect != "stretch" && !sizes.empty())
+  if (const auto& aspect = context.Get<std::string>("aspect");
+      aspect != "stretch" && !sizes.empty())
     TD_RETURN_IF_ERROR(KeepAspect(shape, aspect == "not_larger", scalings));
   return scalings;
 }
 
 template <typename Enum>
-Enum ChoiceOf(const Call& call, std::string_view name, std::span<const char* const> choices) {
-  return static_cast<Enum>(std::ranges::find(choices, call.Get<std::string>(name)) -
+Enum ChoiceOf(const OpContext& context, std::string_view name,
+              std::span<const char* const> choices) {
+  return static_cast<Enum>(std::ranges::find(choices, context.Get<std::string>(name)) -
                            choices.begin());
 }
 
@@ -138,24 +140,24 @@ Axis LinearAxis(Coordinates coordinates, int64_t in, const Scaling& scaling) {
   return Axis::Of(Axis::kLinear, in, out, 2 * under, start, 2 * over);
 }
 
-Rounding RoundingOf(const Call& call, const Scaling& scaling) {
-  if (call.Get<std::string>("rounding") != kRoundings.back())
-    return ChoiceOf<Rounding>(call, "rounding", kRoundings);
+Rounding RoundingOf(const OpContext& context, const Scaling& scaling) {
+  if (context.Get<std::string>("rounding") != kRoundings.back())
+    return ChoiceOf<Rounding>(context, "rounding", kRoundings);
   return scaling.over < scaling.under ? Rounding::kCeil : Rounding::kFloor;
 }
 
-Grid::Dim DimOf(const Call& call, int64_t in, const Scaling& scaling) {
+Grid::Dim DimOf(const OpContext& context, int64_t in, const Scaling& scaling) {
   if (scaling.out == 0) return {Axis::Identity(0)};
-  const auto coordinates = ChoiceOf<Coordinates>(call, "coordinates", kCoordinates);
-  if (call.Get<std::string>("mode") == "linear") return {LinearAxis(coordinates, in, scaling)};
+  const auto coordinates = ChoiceOf<Coordinates>(context, "coordinates", kCoordinates);
+  if (context.Get<std::string>("mode") == "linear") return {LinearAxis(coordinates, in, scaling)};
   return {.axis = {.in = in, .out = scaling.out, .step = 0},
-          .nearest = {scaling.scale(), coordinates, RoundingOf(call, scaling)}};
+          .nearest = {scaling.scale(), coordinates, RoundingOf(context, scaling)}};
 }
 
 // One for each axis, without strides.
-StatusOr<std::vector<Grid::Dim>> DimsOf(const Call& call) {
-  TD_ASSIGN_OR_RETURN(const std::vector<Scaling> scalings, ScalingsOf(call));
-  const Shape& shape = call.inputs[0].shape();
+StatusOr<std::vector<Grid::Dim>> DimsOf(const OpContext& context) {
+  TD_ASSIGN_OR_RETURN(const std::vector<Scaling> scalings, ScalingsOf(context));
+  const Shape& shape = context.inputs[0].shape();
   std::vector<Grid::Dim> dims;
   for (const int64_t extent : shape) dims.push_back({Axis::Identity(extent)});
   // ONNX Runtime copies a tensor whose shape stays the same, whatever the scales.
@@ -168,21 +170,21 @@ StatusOr<std::vector<Grid::Dim>> DimsOf(const Call& call) {
       return InvalidArgument("axis %d goes from %d to %d; both must be from 1 to 2^24",
                              scaling.axis, in, scaling.out);
     }
-    dims[scaling.axis] = DimOf(call, in, scaling);
+    dims[scaling.axis] = DimOf(context, in, scaling);
   }
   return dims;
 }
 
-Outputs Infer(const Call& call) {
-  const TensorInfo& input = call.inputs[0];
+Outputs Infer(const OpContext& context) {
+  const TensorInfo& input = context.inputs[0];
   const DType dtype = input.dtype();
   TD_RETURN_IF_ERROR(RequirePerTensorQuantization(input));
-  if (call.Get<std::string>("mode") == "linear" && !IsFloat(dtype) && dtype != DType::kU8 &&
+  if (context.Get<std::string>("mode") == "linear" && !IsFloat(dtype) && dtype != DType::kU8 &&
       dtype != DType::kI8) {
     return InvalidArgument("input x has type %s; linear needs a float type, u8 or i8",
                            DTypeName(dtype));
   }
-  TD_ASSIGN_OR_RETURN(const std::vector<Grid::Dim> dims, DimsOf(call));
+  TD_ASSIGN_OR_RETURN(const std::vector<Grid::Dim> dims, DimsOf(context));
   const auto blends = [](const Grid::Dim& dim) { return dim.axis.kind == Axis::kLinear; };
   if (const int64_t blended = std::ranges::count_if(dims, blends); blended > Grid::kMaxBlended) {
     return InvalidArgument("%d axes change; linear allows %d", blended, Grid::kMaxBlended);
@@ -195,10 +197,10 @@ Outputs Infer(const Call& call) {
   return std::vector{output};
 }
 
-Grid GridOf(const Call& call) {
-  const TensorInfo& input = call.inputs[0];
-  const TensorInfo& output = call.outputs[0];
-  Grid grid = {input.dtype(), input.offset(), output.offset(), *DimsOf(call)};
+Grid GridOf(const OpContext& context) {
+  const TensorInfo& input = context.inputs[0];
+  const TensorInfo& output = context.outputs[0];
+  Grid grid = {input.dtype(), input.offset(), output.offset(), *DimsOf(context)};
   for (int i = 0; i < input.rank(); ++i) {
     grid.dims[i].from_stride = input.strides()[i];
     grid.dims[i].to_stride = output.strides()[i];
@@ -208,15 +210,15 @@ Grid GridOf(const Call& call) {
   return grid;
 }
 
-CpuPlan PlanCpu(const Call& call, IsaSet isa) {
-  if (call.outputs[0].num_elements() == 0) return {.kernel = "scalar/interpolate"};
-  const Grid grid = GridOf(call);
-  const std::optional<CpuPass> pass =
-      isa.Has(kSimdIsa) ? GridSimd(grid, call.weights) : std::nullopt;
-  if (!pass) return {.kernel = "scalar/interpolate", .passes = {GridReference(grid)}};
+CpuPlan PlanCpu(const OpContext& context, IsaSet isa) {
+  if (context.outputs[0].num_elements() == 0) return {.kernel = "scalar/interpolate"};
+  const Grid grid = GridOf(context);
+  const std::optional<ParallelLoop> loop =
+      isa.Has(kSimdIsa) ? GridSimd(grid, context.weights) : std::nullopt;
+  if (!loop) return {.kernel = "scalar/interpolate", .loops = {GridReference(grid)}};
   return {.kernel = absl::StrFormat("%s/interpolate_%s/%s", IsaName(kSimdIsa),
                                     DTypeName(grid.dtype), grid.blends() ? "linear" : "nearest"),
-          .passes = {*pass}};
+          .loops = {*loop}};
 }
 
 // These two as in interpolate.cl.
@@ -257,10 +259,11 @@ GpuPacked ListSources(const Grid& grid, Params& params) {
   return {std::move(key), count * int64_t{sizeof(int32_t)}, fill};
 }
 
-StatusOr<GpuPlan> PlanGpu(const Call& call, const GpuLimits& limits) {
-  GpuPlan plan = {.kernel = std::string("opencl/interpolate_") + DTypeName(call.inputs[0].dtype())};
-  if (call.outputs[0].num_elements() == 0) return plan;
-  const Grid grid = GridOf(call);
+StatusOr<GpuPlan> PlanGpu(const OpContext& context, const GpuLimits& limits) {
+  GpuPlan plan = {.kernel =
+                      std::string("opencl/interpolate_") + DTypeName(context.inputs[0].dtype())};
+  if (context.outputs[0].num_elements() == 0) return plan;
+  const Grid grid = GridOf(context);
   DType dtype = grid.dtype;
   if (!grid.blends()) {
     constexpr DType kBySize[] = {DType::kU8, DType::kF16, DType::kF32, DType::kU64};
@@ -270,7 +273,7 @@ StatusOr<GpuPlan> PlanGpu(const Call& call, const GpuLimits& limits) {
   const Axis& inner = grid.dims.back().axis;
   const int64_t steps = inner.is_identity() ? 4 : 1;
   const int64_t width = CeilDiv(inner.out, steps);
-  Params params = {call.outputs[0].dense_size() / SizeOf(dtype) / inner.out * width, grid.from,
+  Params params = {context.outputs[0].dense_size() / SizeOf(dtype) / inner.out * width, grid.from,
                    grid.to, std::ssize(grid.dims), width};
   GpuOperand sources = kInputOperand;  // An operand that is not read must still be something.
   if (GpuPacked list = ListSources(grid, params); list.size > 0) {

@@ -63,7 +63,7 @@ void FillColumns(const Job& job, std::byte* output, const Window::Offsets& at, i
   }
 }
 
-CpuPass BorderPass(const Job& job) {
+ParallelLoop BorderLoop(const Job& job) {
   const auto run = [job, fill = job.to_size == 1 ? FillColumns<uint8_t> : FillColumns<float>](
                        const CpuOperands& operands, const Window& tile) {
     tile.ForEach(0, [&](const Window::Offsets& at) {
@@ -79,11 +79,11 @@ CpuPass BorderPass(const Job& job) {
 }
 
 // Adds the passes of a vector kernel and returns its strategy, or returns null if none serves.
-const char* AddSimdPasses(const Job& job, const Weights& weights, std::vector<CpuPass>& passes) {
-  const auto add = [&](std::optional<CpuPass> pass, bool makes_border) {
-    if (!pass) return false;
-    passes.push_back(*std::move(pass));
-    if (!makes_border && job.has_border()) passes.push_back(BorderPass(job));
+const char* AddSimdLoops(const Job& job, const Weights& weights, std::vector<ParallelLoop>& loops) {
+  const auto add = [&](std::optional<ParallelLoop> loop, bool makes_border) {
+    if (!loop) return false;
+    loops.push_back(*std::move(loop));
+    if (!makes_border && job.has_border()) loops.push_back(BorderLoop(job));
     return true;
   };
   if (job.x.kind == Axis::kArea) return add(AreaSimd(job), false) ? "area" : nullptr;
@@ -135,15 +135,15 @@ void Job::SetTarget(DType dtype, std::span<const Plane> planes) {
 }
 
 Operator JobOperator(OperatorDescription description, decltype(Operator::infer) infer,
-                     std::vector<Job> (*jobs)(const Call&)) {
-  const auto plan_cpu = [jobs](const Call& call, IsaSet isa) {
+                     std::vector<Job> (*jobs)(const OpContext&)) {
+  const auto plan_cpu = [jobs](const OpContext& context, IsaSet isa) {
     CpuPlan plan = {.kernel = "scalar/image"};
-    for (const Job& job : jobs(call)) {
+    for (const Job& job : jobs(context)) {
       if (job.is_empty()) continue;
       const char* strategy =
-          isa.Has(kSimdIsa) ? AddSimdPasses(job, call.weights, plan.passes) : nullptr;
+          isa.Has(kSimdIsa) ? AddSimdLoops(job, context.weights, plan.loops) : nullptr;
       if (strategy == nullptr) {
-        plan.passes.push_back(JobReference(job));
+        plan.loops.push_back(JobReference(job));
       } else {
         plan.kernel = absl::StrCat(IsaName(kSimdIsa),
                                    job.from_size == 1 ? "/image_u8/" : "/image_f32/", strategy);
@@ -151,10 +151,11 @@ Operator JobOperator(OperatorDescription description, decltype(Operator::infer) 
     }
     return plan;
   };
-  const auto plan_gpu = [jobs](const Call& call, const GpuLimits& limits) -> StatusOr<GpuPlan> {
+  const auto plan_gpu = [jobs](const OpContext& context,
+                               const GpuLimits& limits) -> StatusOr<GpuPlan> {
     GpuPlan plan = {.kernel = "opencl/image"};
-    for (const Job& job : jobs(call)) {
-      if (!job.is_empty()) plan.launches.push_back(LaunchOf(job, call.inputs.size(), limits));
+    for (const Job& job : jobs(context)) {
+      if (!job.is_empty()) plan.launches.push_back(LaunchOf(job, context.inputs.size(), limits));
     }
     return plan;
   };

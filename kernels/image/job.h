@@ -62,15 +62,15 @@ struct Job {
 
 // An operator that runs the jobs that `jobs` gives for a call.
 Operator JobOperator(OperatorDescription description, decltype(Operator::infer) infer,
-                     std::vector<Job> (*jobs)(const Call&));
+                     std::vector<Job> (*jobs)(const OpContext&));
 
 // The kernels, for jobs that are not empty. All but the first need kSimdIsa.
-CpuPass JobReference(const Job& job);
+ParallelLoop JobReference(const Job& job);
 // For a u8 source, and axes that have taps. Absent if its tables would pass the quota.
-std::optional<CpuPass> PixelsSimd(const Job& job, const Weights& weights);
+std::optional<ParallelLoop> PixelsSimd(const Job& job, const Weights& weights);
 // For kArea and kSame, with one type, leaving out the border. Absent unless the source's pixels are
 // dense within a row.
-std::optional<CpuPass> AreaSimd(Job job);
+std::optional<ParallelLoop> AreaSimd(Job job);
 
 }  // namespace tensord::image
 

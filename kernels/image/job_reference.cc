@@ -61,7 +61,7 @@ Pixel Resample(const Job& job, const CpuOperands& operands, int64_t image, int64
 
 }  // namespace
 
-CpuPass JobReference(const Job& job) {
+ParallelLoop JobReference(const Job& job) {
   const auto run = [job](const CpuOperands& operands, const Window& tile) {
     tile.ForEach(0, [&](const Window::Offsets& at) {
       const auto [image, y, x, unused] = at;

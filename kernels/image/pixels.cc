@@ -201,7 +201,7 @@ class Strip {
 
 }  // namespace
 
-std::optional<CpuPass> PixelsSimd(const Job& job, const Weights& weights) {
+std::optional<ParallelLoop> PixelsSimd(const Job& job, const Weights& weights) {
   Plan plan = {job, Mixer(job), GroupsOf(job)};
   int64_t cost = job.channels * job.to_size;  // Of a pixel, as bytes.
   for (int64_t s = 0; s < job.sources; ++s) {
@@ -225,7 +225,7 @@ std::optional<CpuPass> PixelsSimd(const Job& job, const Weights& weights) {
   rows.Append({CeilDiv(job.width, kLinePixels), {0, kLinePixels, 0}});
   rows.Append({job.height, {0, 0, 1}});
   const int64_t row_cost = (std::min(job.width, kLinePixels) + kLineBlock) * cost;
-  return CpuPass{rows, CeilDiv(2 * kWindowBytes, row_cost), run};
+  return ParallelLoop{rows, CeilDiv(2 * kWindowBytes, row_cost), run};
 }
 
 }  // namespace tensord::image

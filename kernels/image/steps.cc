@@ -14,9 +14,9 @@ namespace {
 constexpr int64_t kMaxAreaRatio = 512;
 
 struct Encoding {
-  explicit Encoding(const Call& call) {
-    if (call.Get<std::string>("matrix") == "bt709") red = 0.2126, blue = 0.0722;
-    if (call.Get<std::string>("range") == "full") black = 0, luma = 1, chroma = 1;
+  explicit Encoding(const OpContext& context) {
+    if (context.Get<std::string>("matrix") == "bt709") red = 0.2126, blue = 0.0722;
+    if (context.Get<std::string>("range") == "full") black = 0, luma = 1, chroma = 1;
     green = 1 - red - blue;
   }
 
@@ -54,8 +54,8 @@ Size2D Within(Size2D shape, Size2D bounds) {
 }
 
 // One value for each channel.
-StatusOr<Floats> PerChannel(const Call& call, std::string_view name, size_t channels) {
-  Floats values = call.Get<Floats>(name);
+StatusOr<Floats> PerChannel(const OpContext& context, std::string_view name, size_t channels) {
+  Floats values = context.Get<Floats>(name);
   if (values.size() == 1) values.resize(channels, Floats::value_type{values[0]});
   if (values.size() == channels) return values;
   return InvalidArgument("%s has %d values; it must have 1, or one for each of %d channels", name,
@@ -64,8 +64,8 @@ StatusOr<Floats> PerChannel(const Call& call, std::string_view name, size_t chan
 
 }  // namespace
 
-Job ToRgb(const Call& call, const Picture& source, int64_t channels) {
-  const Encoding e(call);
+Job ToRgb(const OpContext& context, const Picture& source, int64_t channels) {
+  const Encoding e(context);
   Job job = Job::Over(source);
   job.channels = channels;
   if (channels == 1 && (source.is_yuv || source.planes.size() == 1)) {
@@ -90,14 +90,14 @@ Job ToRgb(const Call& call, const Picture& source, int64_t channels) {
   return job;
 }
 
-std::vector<Job> ToYuv(const Call& call, const Picture& source, const Picture& target) {
+std::vector<Job> ToYuv(const OpContext& context, const Picture& source, const Picture& target) {
   Job luma = Job::Over(source);
   Job chroma = luma;
   if (source.is_yuv) {
     luma.sources = 1;
     chroma.SetSources(std::span(source.planes).subspan(1));
   } else {
-    const Encoding e(call);
+    const Encoding e(context);
     luma.SetSources(Primaries(source));
     luma.colour = Job::kMatrix;
     chroma = luma;
@@ -135,7 +135,7 @@ Status Crop(const Ints& region, Job& job) {
   return {};
 }
 
-Status Fit(const Call& call, std::string_view fit, Size2D size, Job& job) {
+Status Fit(const OpContext& context, std::string_view fit, Size2D size, Job& job) {
   if (std::min(size.width, size.height) < 1 || std::max(size.width, size.height) > kMaxSide) {
     return InvalidArgument("width and height are %d and %d; each must be from 1 to %d", size.width,
                            size.height, kMaxSide);
@@ -150,7 +150,7 @@ Status Fit(const Call& call, std::string_view fit, Size2D size, Job& job) {
     job.top += (job.height - from.height) / 2;
   } else if (fit == "letterbox") {
     to = Within(from, size);
-    const double fill = call.Get<double>("fill");
+    const double fill = context.Get<double>("fill");
     if (job.from_size == 1 && !(fill >= 0 && fill <= 255 && fill == std::floor(fill)))
       return InvalidArgument("fill is %g; it must be a whole number from 0 to 255", fill);
     job.fill = static_cast<float>(fill);
@@ -160,7 +160,7 @@ Status Fit(const Call& call, std::string_view fit, Size2D size, Job& job) {
   job.inner_left = (size.width - to.width) / 2;
   job.inner_top = (size.height - to.height) / 2;
 
-  const auto& mode = call.Get<std::string>("mode");
+  const auto& mode = context.Get<std::string>("mode");
   const bool grows = to.width > from.width || to.height > from.height;
   const Axis::Kind kind = mode == "nearest"    ? Axis::kNearest
                           : mode == "bilinear" ? Axis::kLinear
@@ -197,23 +197,23 @@ StatusOr<double> WhiteOf(const Attributes& attributes) {
       absl::StrJoin(std::get<Floats>(attributes.at("deviation")), ","));
 }
 
-StatusOr<Job> Preprocess(const Call& call) {
-  const auto* named = call.Find<std::string>("format");
+StatusOr<Job> Preprocess(const OpContext& context) {
+  const auto* named = context.Find<std::string>("format");
   TD_ASSIGN_OR_RETURN(const std::string format,
-                      named != nullptr ? *named : PlainFormat(call.inputs[0]));
-  TD_ASSIGN_OR_RETURN(const Picture source, ReadPicture(call.inputs, format));
-  const auto& order = call.Get<std::string>("order");
-  Job job = ToRgb(call, source, order == "grey" ? 1 : 3);
-  if (const auto* region = call.Find<Ints>("region")) TD_RETURN_IF_ERROR(Crop(*region, job));
-  const auto* width = call.Find<int64_t>("width");
-  const auto* height = call.Find<int64_t>("height");
+                      named != nullptr ? *named : PlainFormat(context.inputs[0]));
+  TD_ASSIGN_OR_RETURN(const Picture source, ReadPicture(context.inputs, format));
+  const auto& order = context.Get<std::string>("order");
+  Job job = ToRgb(context, source, order == "grey" ? 1 : 3);
+  if (const auto* region = context.Find<Ints>("region")) TD_RETURN_IF_ERROR(Crop(*region, job));
+  const auto* width = context.Find<int64_t>("width");
+  const auto* height = context.Find<int64_t>("height");
   const Size2D size = {width != nullptr ? *width : job.width,
                        height != nullptr ? *height : job.height};
-  TD_RETURN_IF_ERROR(Fit(call, call.Get<std::string>("fit"), size, job));
+  TD_RETURN_IF_ERROR(Fit(context, context.Get<std::string>("fit"), size, job));
 
-  TD_ASSIGN_OR_RETURN(const Floats mean, PerChannel(call, "mean", job.channels));
-  TD_ASSIGN_OR_RETURN(const Floats deviation, PerChannel(call, "deviation", job.channels));
-  TD_ASSIGN_OR_RETURN(const double white, WhiteOf(call.attributes));
+  TD_ASSIGN_OR_RETURN(const Floats mean, PerChannel(context, "mean", job.channels));
+  TD_ASSIGN_OR_RETURN(const Floats deviation, PerChannel(context, "deviation", job.channels));
+  TD_ASSIGN_OR_RETURN(const double white, WhiteOf(context.attributes));
   for (int64_t i = 0; i < job.channels; ++i) {
     const int64_t c = order == "bgr" ? 2 - i : i;
     job.gain[c] = static_cast<float>(white / (255 * deviation[i]));
@@ -225,8 +225,8 @@ StatusOr<Job> Preprocess(const Call& call) {
   return job;
 }
 
-void AimAt(const Call& call, const Ints& axes, Job& job) {
-  const TensorInfo& output = call.outputs[0];
+void AimAt(const OpContext& context, const Ints& axes, Job& job) {
+  const TensorInfo& output = context.outputs[0];
   const auto stride = [&](int i) {
     return axes[i] < 0 || output.shape()[axes[i]] == 1 || job.is_empty()
                ? 0
@@ -237,7 +237,7 @@ void AimAt(const Call& call, const Ints& axes, Job& job) {
     planes.push_back(
         {0, output.offset() + c * stride(3), stride(0), 2 * stride(1), stride(1), stride(2)});
   }
-  if (call.Get<std::string>("order") == "bgr") std::ranges::reverse(planes);
+  if (context.Get<std::string>("order") == "bgr") std::ranges::reverse(planes);
   job.SetTarget(output.dtype(), planes);
 }
 

@@ -12,25 +12,25 @@
 namespace tensord::image {
 
 // A job that makes `channels` of grey, RGB or RGBA. Reads the attributes `matrix` and `range`.
-Job ToRgb(const Call& call, const Picture& source, int64_t channels);
+Job ToRgb(const OpContext& context, const Picture& source, int64_t channels);
 // Jobs, with their targets, that make the luma and the chroma of `target`. Reads the same.
-std::vector<Job> ToYuv(const Call& call, const Picture& source, const Picture& target);
+std::vector<Job> ToYuv(const OpContext& context, const Picture& source, const Picture& target);
 
 // Narrows a job that does not resample yet to a region: left, top, width and height.
 Status Crop(const Ints& region, Job& job);
 // Makes a job resample to `size`, by the attribute `mode`. `fit` is "stretch", "crop", or
 // "letterbox", which reads the attribute `fill`.
-Status Fit(const Call& call, std::string_view fit, Size2D size, Job& job);
+Status Fit(const OpContext& context, std::string_view fit, Size2D size, Job& job);
 
 // What a level of 255 is to preprocess, before `mean` and `deviation` apply: 1 or 255. Reads those
 // attributes and `units`.
 StatusOr<double> WhiteOf(const Attributes& attributes);
 
 // The whole of preprocess, but for its target.
-StatusOr<Job> Preprocess(const Call& call);
+StatusOr<Job> Preprocess(const OpContext& context);
 // Aims such a job at the call's output. `axes` gives the axis of the images, the rows, the columns
 // and the channels, or -1 for each that it lacks.
-void AimAt(const Call& call, const Ints& axes, Job& job);
+void AimAt(const OpContext& context, const Ints& axes, Job& job);
 
 }  // namespace tensord::image
 

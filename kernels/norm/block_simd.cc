@@ -37,7 +37,7 @@ struct Total {
 // Combines term(index) over a row, into every lane. The last vector overlaps the one before, and
 // its repeated lanes count as `nothing`.
 template <class Op, typename Term>
-HWY_INLINE V FoldRow(int64_t length, V nothing, Term term) {
+HWY_INLINE V ReduceRow(int64_t length, V nothing, Term term) {
   V a = nothing, b = nothing, c = nothing, d = nothing;
   int64_t i = 0;
   for (; i + 4 * kStep <= length; i += 4 * kStep) {
@@ -97,11 +97,11 @@ void MeasureAlong(const NormalizationBlock& given, Statistics statistics) {
       const std::byte* x = block.x + (first + r) * block.x_stride;
       const auto value = [&](int64_t i) INLINE_LAMBDA { return LoadAt<T>(x, i); };
       if constexpr (IsExponential(kWhat)) {
-        found[r] = FoldRow<Greatest>(block.length, SplatFloat(kLeastCentre), value);
+        found[r] = ReduceRow<Greatest>(block.length, SplatFloat(kLeastCentre), value);
       } else if constexpr (kWhat == Measured::kMoments) {
         // Measured from one of them, equal values have exactly their own mean.
         const V pivot = hn::Set(kD, hn::GetLane(value(0)));
-        const V total = FoldRow<Total>(block.length, hn::Zero(kD), [&](int64_t i) INLINE_LAMBDA {
+        const V total = ReduceRow<Total>(block.length, hn::Zero(kD), [&](int64_t i) INLINE_LAMBDA {
           return hn::Sub(value(i), pivot);
         });
         found[r] = hn::Add(pivot, hn::Div(total, SplatFloat(static_cast<float>(block.length))));
@@ -113,12 +113,12 @@ void MeasureAlong(const NormalizationBlock& given, Statistics statistics) {
       const std::byte* x = block.x + (first + r) * block.x_stride;
       std::byte* y = block.y + (first + r) * block.y_stride;
       const V centre = found[r];
-      found[r] = FoldRow<Total>(block.length, hn::Zero(kD), [&](int64_t i) INLINE_LAMBDA {
+      found[r] = ReduceRow<Total>(block.length, hn::Zero(kD), [&](int64_t i) INLINE_LAMBDA {
         return Spread<T, kWhat>(x, y, i, centre);
       });
       if constexpr (kWhat == Measured::kExcesses) {
         const auto tie = [&](int64_t i) INLINE_LAMBDA { return Tie<T>(x, i, centre); };
-        const V ties = FoldRow<Total>(block.length, hn::Zero(kD), tie);
+        const V ties = ReduceRow<Total>(block.length, hn::Zero(kD), tie);
         found[r] = hn::Add(found[r], hn::Sub(ties, SplatFloat(1)));
       }
       if constexpr (kWhat != Measured::kSoftmax) {

@@ -71,7 +71,7 @@ class Normalizer {
     const NormalizationLayout& layout = self->layout_;
     CpuPlan plan = {.scratch_bytes = layout.scratch_bytes};
     const auto add = [&](const Window& window, int64_t grain, auto run) {
-      plan.passes.push_back({window, grain, std::bind_front(run, self)});
+      plan.loops.push_back({window, grain, std::bind_front(run, self)});
     };
     const auto numbers = [](int64_t count) {
       Window window;
@@ -79,7 +79,7 @@ class Normalizer {
       return window;
     };
     for (const auto& [move, size] : layout.before)
-      plan.passes.push_back(MovePass({move}, size, isa));
+      plan.loops.push_back(MoveLoop({move}, size, isa));
     if (std::ranges::count(self->term_floats_, true, &TermFloats::converted) > 0)
       add(numbers(layout.terms.extent), kWindowValues / 4, &Normalizer::Convert);
 
@@ -96,8 +96,7 @@ class Normalizer {
       add(layout.groups, CeilDiv(kWindowValues / 8, chunks), &Normalizer::Merge);
       add(pieces, grain, &Normalizer::Rescale);
     }
-    if (layout.after)
-      plan.passes.push_back(MovePass({layout.after->move}, layout.after->size, isa));
+    if (layout.after) plan.loops.push_back(MoveLoop({layout.after->move}, layout.after->size, isa));
     return plan;
   }
 

@@ -15,9 +15,9 @@ constexpr DType kTypes[] = {DType::kF32, DType::kF16, DType::kBF16, DType::kF64}
 constexpr const char* kInputs[] = {"x", "scale", "bias", "mean", "variance"};
 
 // The first of a group's axes.
-StatusOr<int> FirstAxis(Kind kind, const Call& call) {
-  const TensorInfo& input = call.inputs[0];
-  if (kind < Kind::kInstance) return NormalizeAxis(call.Get<int64_t>("axis"), input.rank());
+StatusOr<int> FirstAxis(Kind kind, const OpContext& context) {
+  const TensorInfo& input = context.inputs[0];
+  if (kind < Kind::kInstance) return NormalizeAxis(context.Get<int64_t>("axis"), input.rank());
   const int least = kind == Kind::kBatch ? 1 : 2;
   if (input.rank() >= least) return std::min(input.rank(), 2);
   return InvalidArgument("input x is %s; it must be [N, C, ...]", input.ToString());
@@ -34,15 +34,15 @@ bool CoversTerms(const TensorInfo& parameter, const TensorInfo& input, int first
   return covers;
 }
 
-Outputs Infer(Kind kind, const Call& call) {
-  const TensorInfo& input = call.inputs[0];
-  TD_ASSIGN_OR_RETURN(const int first, FirstAxis(kind, call));
-  if (const auto* epsilon = call.Find<double>("epsilon");
+Outputs Infer(Kind kind, const OpContext& context) {
+  const TensorInfo& input = context.inputs[0];
+  TD_ASSIGN_OR_RETURN(const int first, FirstAxis(kind, context));
+  if (const auto* epsilon = context.Find<double>("epsilon");
       epsilon != nullptr && !(*epsilon >= 0 && std::isfinite(*epsilon))) {
     return InvalidArgument("epsilon is %g; it must be finite and at least 0", *epsilon);
   }
-  for (size_t i = 0; i < call.inputs.size(); ++i) {
-    const TensorInfo& given = call.inputs[i];
+  for (size_t i = 0; i < context.inputs.size(); ++i) {
+    const TensorInfo& given = context.inputs[i];
     if (std::ranges::count(kTypes, given.dtype()) == 0 || given.channels() != 1) {
       return InvalidArgument("input %s is %s; it must hold single values of a float type",
                              kInputs[i], given.ToString());
@@ -64,29 +64,30 @@ Outputs Infer(Kind kind, const Call& call) {
   return std::vector{output};
 }
 
-Normalization Parse(Kind kind, const Call& call) {
-  const int first = *FirstAxis(kind, call);
-  const auto* epsilon = call.Find<double>("epsilon");
-  return {.kind = kind == Kind::kLayer && call.Get<bool>("rms") ? Kind::kRms : kind,
+Normalization Parse(Kind kind, const OpContext& context) {
+  const int first = *FirstAxis(kind, context);
+  const auto* epsilon = context.Find<double>("epsilon");
+  return {.kind = kind == Kind::kLayer && context.Get<bool>("rms") ? Kind::kRms : kind,
           .first_axis = first,
-          .end_axis = kind <= Kind::kLogSoftmax ? first + 1 : call.inputs[0].rank(),
+          .end_axis = kind <= Kind::kLogSoftmax ? first + 1 : context.inputs[0].rank(),
           .epsilon = epsilon != nullptr ? *epsilon : 0,
-          .inputs = call.inputs,
-          .output = call.outputs[0]};
+          .inputs = context.inputs,
+          .output = context.outputs[0]};
 }
 
 Operator Make(Kind kind, int inputs, OperatorDescription description) {
   description.inputs = {kInputs, kInputs + inputs};
   description.types = {std::begin(kTypes), std::end(kTypes)};
-  return {
-      std::move(description), std::bind_front(Infer, kind),
-      [kind](const Call& call, IsaSet isa) { return PlanCpuNormalization(Parse(kind, call), isa); },
-      [kind](const Call& call, const GpuLimits& limits) -> StatusOr<GpuPlan> {
-        if (Parse(kind, call).has_f64())
-          return Error(StatusCode::kUnimplemented, "OpenCL has no arithmetic in f64");
-        return PlanGpuNormalization(Parse(kind, call), limits);
-      },
-      Operator::Order::kAsInput};
+  return {std::move(description), std::bind_front(Infer, kind),
+          [kind](const OpContext& context, IsaSet isa) {
+            return PlanCpuNormalization(Parse(kind, context), isa);
+          },
+          [kind](const OpContext& context, const GpuLimits& limits) -> StatusOr<GpuPlan> {
+            if (Parse(kind, context).has_f64())
+              return Error(StatusCode::kUnimplemented, "OpenCL has no arithmetic in f64");
+            return PlanGpuNormalization(Parse(kind, context), limits);
+          },
+          Operator::Order::kAsInput};
 }
 
 }  // namespace

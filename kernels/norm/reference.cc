@@ -98,7 +98,7 @@ CpuPlan PlanReferenceNormalization(const Normalization& normalization) {
   const auto run = [reference](const CpuOperands& operands, const Window& tile) {
     tile.ForEach(0, [&](const Window::Offsets& group) { reference.Run(operands, group); });
   };
-  plan.passes = {{reference.groups(), CeilDiv(kWindowBytes / 64, reference.terms()), run}};
+  plan.loops = {{reference.groups(), CeilDiv(kWindowBytes / 64, reference.terms()), run}};
   return plan;
 }
 

@@ -73,9 +73,9 @@ CpuPlan PlanReference(const Pooling& pooling, const TensorInfo& input, const Ten
   };
   const auto& [z, y, x] = pooling.axes;
   const int64_t cost = 32 * (8 + MostTaps(z) * MostTaps(y) * MostTaps(x));
-  return {.kernel = absl::StrFormat("scalar/%s_%s", pooling.name(), DTypeName(input.dtype())),
-          .passes = {
-              {OutputWindow(pooling, input, output, false), CeilDiv(kTapsPerWindow, cost), run}}};
+  return {
+      .kernel = absl::StrFormat("scalar/%s_%s", pooling.name(), DTypeName(input.dtype())),
+      .loops = {{OutputWindow(pooling, input, output, false), CeilDiv(kTapsPerWindow, cost), run}}};
 }
 
 class RowPooler {
@@ -230,12 +230,12 @@ CpuPlan PlanTransposed(Pooling pooling, const TensorInfo& input, const TensorInf
   strides[0] = stride;
   const TensorInfo copy = *TensorInfo::Strided(input.dtype(), input.shape(), strides);
   CpuPlan plan = PlanCpuPooling(pooling, copy, output, isa);
-  plan.passes[0].run = [run = plan.passes[0].run](const CpuOperands& operands, const Window& tile) {
+  plan.loops[0].run = [run = plan.loops[0].run](const CpuOperands& operands, const Window& tile) {
     run({{&operands.scratch, 1}, operands.outputs}, tile);
   };
-  plan.passes.insert(
-      plan.passes.begin(),
-      MovePass({{Window::Over(input, copy), kInputOperand, kScratchOperand}}, size, isa));
+  plan.loops.insert(
+      plan.loops.begin(),
+      MoveLoop({{Window::Over(input, copy), kInputOperand, kScratchOperand}}, size, isa));
   plan.kernel += "_transposed";
   plan.scratch_bytes = copy.dense_size();
   return plan;
@@ -265,8 +265,8 @@ CpuPlan PlanCpuPooling(const Pooling& pooling, const TensorInfo& input, const Te
   const int64_t cost = (MostTaps(z) * MostTaps(y) * columns + x.kernel + 4) * (vectors ? 1 : 8);
   return {.kernel = absl::StrFormat("%s/%s_%s/%s", IsaName(kernel->needs), pooling.name(),
                                     DTypeName(input.dtype()), channels_last ? "channels" : "rows"),
-          .passes = {{OutputWindow(pooling, input, output, channels_last),
-                      CeilDiv(kTapsPerWindow, cost), RowPooler(pooling, *kernel, channels_last)}}};
+          .loops = {{OutputWindow(pooling, input, output, channels_last),
+                     CeilDiv(kTapsPerWindow, cost), RowPooler(pooling, *kernel, channels_last)}}};
 }
 
 }  // namespace tensord

@@ -23,13 +23,13 @@ Status CheckInput(const TensorInfo& input, bool is_max, int most_rank) {
 }
 
 // `count` values, each `least` if the attribute is absent.
-StatusOr<Ints> Setting(const Call& call, const char* name, size_t count, int64_t least) {
-  const Ints* given = call.Find<Ints>(name);
+StatusOr<Ints> Setting(const OpContext& context, const char* name, size_t count, int64_t least) {
+  const Ints* given = context.Find<Ints>(name);
   if (given == nullptr || (given->empty() && std::string_view(name) != "kernel"))
     return Ints(count, least);
   if (given->size() != count) {
     return InvalidArgument("%s has %d values; for %s it must have %d", name, given->size(),
-                           call.inputs[0].ToString(), count);
+                           context.inputs[0].ToString(), count);
   }
   for (const int64_t value : *given) {
     if (value < least || value > kMaxSetting)
@@ -39,8 +39,8 @@ StatusOr<Ints> Setting(const Call& call, const char* name, size_t count, int64_t
 }
 
 // Finds the output's extent, and the pads if they follow from it.
-Status Measure(const Call& call, PoolAxis& axis) {
-  const std::string& padding = call.Get<std::string>("padding");
+Status Measure(const OpContext& context, PoolAxis& axis) {
+  const std::string& padding = context.Get<std::string>("padding");
   if (padding != "explicit") {
     if (axis.before != 0 || axis.after != 0)
       return InvalidArgument("padding is %s; then pads must be left out", padding);
@@ -51,7 +51,7 @@ Status Measure(const Call& call, PoolAxis& axis) {
     axis.after = total - axis.before;
     return {};
   }
-  const bool ceil_mode = call.Get<bool>("ceil_mode");
+  const bool ceil_mode = context.Get<bool>("ceil_mode");
   const int64_t padded = axis.before + axis.in + axis.after;
   const int64_t room = padded - axis.span() + (ceil_mode ? axis.stride - 1 : 0);
   if (room < 0 && axis.in > 0) {
@@ -64,17 +64,17 @@ Status Measure(const Call& call, PoolAxis& axis) {
   return {};
 }
 
-StatusOr<Pooling> Parse(bool is_max, const Call& call) {
-  const TensorInfo& input = call.inputs[0];
+StatusOr<Pooling> Parse(bool is_max, const OpContext& context) {
+  const TensorInfo& input = context.inputs[0];
   TD_RETURN_IF_ERROR(CheckInput(input, is_max, 5));
   const size_t spatial = input.rank() - 2;
-  TD_ASSIGN_OR_RETURN(const Ints kernel, Setting(call, "kernel", spatial, 1));
-  TD_ASSIGN_OR_RETURN(const Ints strides, Setting(call, "strides", spatial, 1));
-  TD_ASSIGN_OR_RETURN(const Ints dilations, Setting(call, "dilations", spatial, 1));
-  TD_ASSIGN_OR_RETURN(const Ints pads, Setting(call, "pads", 2 * spatial, 0));
-  Pooling pooling = {is_max                         ? Pooling::Kind::kMax
-                     : call.Get<bool>("count_pads") ? Pooling::Kind::kAverageWithPads
-                                                    : Pooling::Kind::kAverage};
+  TD_ASSIGN_OR_RETURN(const Ints kernel, Setting(context, "kernel", spatial, 1));
+  TD_ASSIGN_OR_RETURN(const Ints strides, Setting(context, "strides", spatial, 1));
+  TD_ASSIGN_OR_RETURN(const Ints dilations, Setting(context, "dilations", spatial, 1));
+  TD_ASSIGN_OR_RETURN(const Ints pads, Setting(context, "pads", 2 * spatial, 0));
+  Pooling pooling = {is_max                            ? Pooling::Kind::kMax
+                     : context.Get<bool>("count_pads") ? Pooling::Kind::kAverageWithPads
+                                                       : Pooling::Kind::kAverage};
   int64_t covered = 1;
   for (size_t i = 0; i < spatial; ++i) {
     PoolAxis& axis = pooling.axes[3 - spatial + i];
@@ -85,8 +85,8 @@ StatusOr<Pooling> Parse(bool is_max, const Call& call) {
             .before = pads[i],
             .after = pads[spatial + i],
             .from_stride = input.strides()[2 + i],
-            .to_stride = call.outputs.empty() ? 0 : call.outputs[0].strides()[2 + i]};
-    TD_RETURN_IF_ERROR(Measure(call, axis));
+            .to_stride = context.outputs.empty() ? 0 : context.outputs[0].strides()[2 + i]};
+    TD_RETURN_IF_ERROR(Measure(context, axis));
     // A row is read with the gaps between its taps.
     covered *= std::clamp<int64_t>(axis.in, 1, i + 1 == spatial ? axis.span() : axis.kernel);
   }
@@ -95,9 +95,9 @@ StatusOr<Pooling> Parse(bool is_max, const Call& call) {
       "a window covers %d elements; it may cover 2^18, unless the pool is global", covered);
 }
 
-Outputs Infer(bool is_max, const Call& call) {
-  const TensorInfo& input = call.inputs[0];
-  TD_ASSIGN_OR_RETURN(const Pooling pooling, Parse(is_max, call));
+Outputs Infer(bool is_max, const OpContext& context) {
+  const TensorInfo& input = context.inputs[0];
+  TD_ASSIGN_OR_RETURN(const Pooling pooling, Parse(is_max, context));
   Shape shape = input.shape();
   for (int i = 2; i < input.rank(); ++i) shape[i] = pooling.axes[3 - input.rank() + i].out;
   TD_ASSIGN_OR_RETURN(TensorInfo output, TensorInfo::Dense(input.dtype(), shape));
@@ -134,41 +134,45 @@ Operator Local(bool is_max, const char* name, const char* help) {
   if (!is_max)
     description.attributes.push_back({"count_pads", kBool, "Count pads as zeros.", false, false});
   return {std::move(description), std::bind_front(Infer, is_max),
-          [is_max](const Call& call, IsaSet isa) {
-            return PlanCpuPooling(*Parse(is_max, call), call.inputs[0], call.outputs[0], isa);
+          [is_max](const OpContext& context, IsaSet isa) {
+            return PlanCpuPooling(*Parse(is_max, context), context.inputs[0], context.outputs[0],
+                                  isa);
           },
-          [is_max](const Call& call, const GpuLimits& limits) -> StatusOr<GpuPlan> {
-            if (call.inputs[0].dtype() == DType::kF64)
+          [is_max](const OpContext& context, const GpuLimits& limits) -> StatusOr<GpuPlan> {
+            if (context.inputs[0].dtype() == DType::kF64)
               return Error(StatusCode::kUnimplemented, "OpenCL has no arithmetic in f64");
-            return PlanGpuPooling(*Parse(is_max, call), call.inputs[0], call.outputs[0], limits);
+            return PlanGpuPooling(*Parse(is_max, context), context.inputs[0], context.outputs[0],
+                                  limits);
           },
           Operator::Order::kChannelsLast};
 }
 
 // Calls use(op, call) for the reduction that a global pool is.
 template <typename Use>
-auto AsReduction(bool is_max, const Call& call, Use use) {
+auto AsReduction(bool is_max, const OpContext& context, Use use) {
   const Operator& op = reduce::ReductionOperator(is_max ? "max" : "mean");
-  Ints axes(call.inputs[0].rank() - 2);
+  Ints axes(context.inputs[0].rank() - 2);
   std::iota(axes.begin(), axes.end(), 2);
   const Attributes attributes = *ResolveAttributes(op, {{"axis", axes}, {"keep_dims", true}});
-  return use(op, Call{attributes, call.inputs, call.outputs, call.sources, call.weights});
+  return use(
+      op, OpContext{attributes, context.inputs, context.outputs, context.sources, context.weights});
 }
 
 Operator Global(bool is_max, const char* name, const char* help) {
   return {{.name = name, .help = help, .types = Types(is_max)},
-          [is_max](const Call& call) -> Outputs {
-            TD_RETURN_IF_ERROR(CheckInput(call.inputs[0], is_max, kMaxRank));
-            return AsReduction(is_max, call,
-                               [](const Operator& op, const Call& same) { return op.infer(same); });
+          [is_max](const OpContext& context) -> Outputs {
+            TD_RETURN_IF_ERROR(CheckInput(context.inputs[0], is_max, kMaxRank));
+            return AsReduction(is_max, context, [](const Operator& op, const OpContext& same) {
+              return op.infer(same);
+            });
           },
-          [is_max](const Call& call, IsaSet isa) {
-            return AsReduction(is_max, call, [&](const Operator& op, const Call& same) {
+          [is_max](const OpContext& context, IsaSet isa) {
+            return AsReduction(is_max, context, [&](const Operator& op, const OpContext& same) {
               return op.plan_cpu(same, isa);
             });
           },
-          [is_max](const Call& call, const GpuLimits& limits) {
-            return AsReduction(is_max, call, [&](const Operator& op, const Call& same) {
+          [is_max](const OpContext& context, const GpuLimits& limits) {
+            return AsReduction(is_max, context, [&](const Operator& op, const OpContext& same) {
               return op.plan_gpu(same, limits);
             });
           }};

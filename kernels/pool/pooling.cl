@@ -52,8 +52,8 @@ float4 combine(bool is_max, float4 total, float4 x) {
 }
 
 // The greatest, or the sum, of a window's values times `scale`.
-float4 fold_window(bool is_max, bool quads, global const uchar* first, const int* counts,
-                   const long* steps, float scale) {
+float4 reduce_window(bool is_max, bool quads, global const uchar* first, const int* counts,
+                     const long* steps, float scale) {
   const float4 nothing = is_max ? -INFINITY : 0;
   float4 total = nothing;
   for (int i = 0; i < counts[0]; ++i) {
@@ -99,12 +99,12 @@ kernel void pool(TENSOR(x), TENSOR(y), LAUNCH(Params)) {
   const bool is_max = params->kind == MAX_POOL;
   const bool quads = params->width == 4;
   global const uchar* first = MEMORY(x) + from;
-  float4 total = fold_window(is_max, quads, first, counts, steps, 1);
+  float4 total = reduce_window(is_max, quads, first, counts, steps, 1);
   if (!is_max) {
     total /= divisor;
     // A sum may have overflowed, though no mean can.
     if (!all(isfinite(total))) {
-      const float4 shrunk = fold_window(false, quads, first, counts, steps, SHRINK);
+      const float4 shrunk = reduce_window(false, quads, first, counts, steps, SHRINK);
       total = select(shrunk / divisor * (1 / SHRINK), total, isfinite(total));
     }
   }

@@ -29,62 +29,63 @@ struct Lookahead {
 // Adds rows [begin, end) of kVectors vectors, which lie `gap` bytes apart. Row 0 is at `at`, and
 // starts the accumulators.
 template <class F, int kVectors>
-HWY_INLINE void FoldRows(const F& fold, const std::byte* at, int64_t gap, int64_t stride,
-                         int64_t begin, int64_t end, Lookahead& ahead,
-                         typename F::Acc (&acc)[kVectors]) {
+HWY_INLINE void ReduceRows(const F& reducer, const std::byte* at, int64_t gap, int64_t stride,
+                           int64_t begin, int64_t end, Lookahead& ahead,
+                           typename F::Acc (&acc)[kVectors]) {
   constexpr int64_t kBytes = kVectors * kLoadBytes<F>;
   at += begin * stride;
   if (begin == 0) {
     Prefetch(ahead.at, kBytes);
-    for (int i = 0; i < kVectors; ++i) acc[i] = Start(fold, fold.Load(at + i * gap));
+    for (int i = 0; i < kVectors; ++i) acc[i] = Start(reducer, reducer.Load(at + i * gap));
     ++begin, at += stride, ahead.at += ahead.step;
   }
   for (int64_t row = begin; row < end; ++row, at += stride, ahead.at += ahead.step) {
     Prefetch(ahead.at, kBytes);
-    for (int i = 0; i < kVectors; ++i) acc[i] = fold.Step(acc[i], fold.Load(at + i * gap), row);
+    for (int i = 0; i < kVectors; ++i)
+      acc[i] = reducer.Step(acc[i], reducer.Load(at + i * gap), row);
   }
 }
 
 // Rows [begin, end) of kVectors vectors of columns. Accumulators wait in `saved` between passes.
 template <class F, int kVectors>
-HWY_INLINE void AcrossColumns(const F& fold, const Block& block, int64_t column, int64_t begin,
+HWY_INLINE void AcrossColumns(const F& reducer, const Block& block, int64_t column, int64_t begin,
                               int64_t end, Lookahead& ahead, typename F::Acc* saved,
                               Totals totals) {
   typename F::Acc acc[kVectors];
-  for (int i = 0; i < kVectors; ++i) acc[i] = begin == 0 ? fold.Identity() : saved[i];
-  FoldRows(fold, block.data + column * sizeof(typename F::Input), kLoadBytes<F>, block.stride,
-           begin, end, ahead, acc);
+  for (int i = 0; i < kVectors; ++i) acc[i] = begin == 0 ? reducer.Identity() : saved[i];
+  ReduceRows(reducer, block.data + column * sizeof(typename F::Input), kLoadBytes<F>, block.stride,
+             begin, end, ahead, acc);
   if (end < block.rows) {
     for (int i = 0; i < kVectors; ++i) saved[i] = acc[i];
   } else {
     const Totals to = F::kFormat.At(totals, column);
-    for (int i = 0; i < kVectors; ++i) fold.Store(acc[i], to, i * F::kCount);
+    for (int i = 0; i < kVectors; ++i) reducer.Store(acc[i], to, i * F::kCount);
   }
 }
 
 // One plane of few rows and at least kChains vectors, in one pass. Each row is prefetched along its
 // length.
 template <class F>
-HWY_NOINLINE void AcrossFewRows(const Block block, const FoldArgs& args, Totals totals) {
-  const F fold(args);
+HWY_NOINLINE void AcrossFewRows(const Block block, const ReduceArgs& args, Totals totals) {
+  const F reducer(args);
   const int64_t distance = block.rows <= 4 ? 1024 : 512;
   const int64_t last = block.columns - kChains * F::kCount;
   for (int64_t column = 0;; column = std::min(column + kChains * F::kCount, last)) {
     const std::byte* at = block.data + column * sizeof(typename F::Input);
     Lookahead ahead = {Ahead(at, distance), block.stride};
     typename F::Acc acc[kChains];
-    FoldRows(fold, at, kLoadBytes<F>, block.stride, 0, block.rows, ahead, acc);
+    ReduceRows(reducer, at, kLoadBytes<F>, block.stride, 0, block.rows, ahead, acc);
     const Totals to = F::kFormat.At(totals, column);
-    for (int i = 0; i < kChains; ++i) fold.Store(acc[i], to, i * F::kCount);
+    for (int i = 0; i < kChains; ++i) reducer.Store(acc[i], to, i * F::kCount);
     if (column == last) return;
   }
 }
 
 // One plane, with neighbouring vectors as the chains.
 template <class F>
-HWY_NOINLINE void AcrossWide(const Block block, const FoldArgs& args, Totals totals) {
+HWY_NOINLINE void AcrossWide(const Block block, const ReduceArgs& args, Totals totals) {
   constexpr int64_t kSize = sizeof(typename F::Input);
-  const F fold(args);
+  const F reducer(args);
   constexpr int kWide = kWideChains<F>;
   const int64_t most =
       std::max(kRowsAtOnce, kPrefetchBytes / 2 / std::max<int64_t>(std::abs(block.stride), 1));
@@ -109,13 +110,13 @@ HWY_NOINLINE void AcrossWide(const Block block, const FoldArgs& args, Totals tot
     for (; last_group >= 0 && column < last_vector; column += kWide * F::kCount, slot += kWide) {
       if (!near)
         ahead.at = first + column * kSize + (column * kSize + distance >= length ? wrap : 0);
-      AcrossColumns<F, kWide>(fold, block, std::min(column, last_group), begin, end, ahead, slot,
+      AcrossColumns<F, kWide>(reducer, block, std::min(column, last_group), begin, end, ahead, slot,
                               totals);
     }
     if (near) ahead.step = kLoadBytes<F>;
     for (; column < block.columns; column += F::kCount, ++slot) {
       if (!near) ahead.at = first + column * kSize;
-      AcrossColumns<F, 1>(fold, block, std::min(column, last_vector), begin, end, ahead, slot,
+      AcrossColumns<F, 1>(reducer, block, std::min(column, last_vector), begin, end, ahead, slot,
                           totals);
     }
   }
@@ -124,8 +125,8 @@ HWY_NOINLINE void AcrossWide(const Block block, const FoldArgs& args, Totals tot
 // Planes of few columns, with neighbouring planes as the chains. Where a plane is narrower than a
 // vector, the next plane's totals replace those of the spare lanes.
 template <class F>
-HWY_NOINLINE void AcrossPlanes(const Block block, const FoldArgs& args, Totals totals) {
-  const F fold(args);
+HWY_NOINLINE void AcrossPlanes(const Block block, const ReduceArgs& args, Totals totals) {
+  const F reducer(args);
   const int64_t last_vector = std::max<int64_t>(block.columns - F::kCount, 0);
   const int64_t span = kChains * block.plane_stride;
   const int64_t step = span / (block.rows * CeilDiv(block.columns, F::kCount));
@@ -136,16 +137,16 @@ HWY_NOINLINE void AcrossPlanes(const Block block, const FoldArgs& args, Totals t
     for (int64_t c = 0; c < block.columns; c += F::kCount) {
       const int64_t column = std::min(c, last_vector);
       typename F::Acc acc[kChains];
-      FoldRows(fold, start + column * sizeof(typename F::Input), block.plane_stride, block.stride,
-               0, block.rows, ahead, acc);
+      ReduceRows(reducer, start + column * sizeof(typename F::Input), block.plane_stride,
+                 block.stride, 0, block.rows, ahead, acc);
       for (int i = 0; i < kChains; ++i)
-        fold.Store(acc[i], totals, (plane + i) * block.columns + column);
+        reducer.Store(acc[i], totals, (plane + i) * block.columns + column);
     }
   }
 }
 
 template <class F>
-void Across(const Block& block, const FoldArgs& args, Totals totals) {
+void Across(const Block& block, const ReduceArgs& args, Totals totals) {
   if (block.columns < kWideChains<F> * F::kCount && block.planes >= kChains)
     return AcrossPlanes<F>(block, args, totals);
   const bool few_rows = block.rows <= kRowsAtOnce && block.columns >= kChains * F::kCount &&

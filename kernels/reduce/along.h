@@ -10,29 +10,29 @@ namespace tensord::simd {
 
 // The total of values [begin, end) of a row: at most kChains * (kMaxRows - kChains) vectors.
 template <class F>
-HWY_INLINE typename F::Total AlongRow(const F& fold, const std::byte* row, int64_t begin,
+HWY_INLINE typename F::Total AlongRow(const F& reducer, const std::byte* row, int64_t begin,
                                       int64_t end) {
   constexpr int64_t kSize = sizeof(typename F::Input);
   typename F::Acc acc[kChains];
-  for (auto& chain : acc) chain = fold.Identity();
+  for (auto& chain : acc) chain = reducer.Identity();
   int64_t at = begin;
   for (; at + kChains * F::kCount <= end; at += kChains * F::kCount) {
     Prefetch(Ahead(row + at * kSize), kChains * kLoadBytes<F>);
     for (int i = 0; i < kChains; ++i) {
-      acc[i] = fold.Step(acc[i], fold.Load(row + (at + i * F::kCount) * kSize), 0);
+      acc[i] = reducer.Step(acc[i], reducer.Load(row + (at + i * F::kCount) * kSize), 0);
     }
   }
   if (at < end) Prefetch(Ahead(row + at * kSize), kChains * kLoadBytes<F>);
   for (; at + F::kCount <= end; at += F::kCount)
-    acc[0] = fold.Step(acc[0], fold.Load(row + at * kSize), 0);
+    acc[0] = reducer.Step(acc[0], reducer.Load(row + at * kSize), 0);
   if (at < end) {
-    const hn::DFromV<decltype(fold.Neutral())> d;
+    const hn::DFromV<decltype(reducer.Neutral())> d;
     const int64_t start = std::max<int64_t>(end - F::kCount, 0);
     const auto fresh = hn::AndNot(hn::FirstN(d, at - start), hn::FirstN(d, end - start));
-    acc[1] =
-        fold.Step(acc[1], hn::IfThenElse(fresh, fold.Load(row + start * kSize), fold.Neutral()), 0);
+    acc[1] = reducer.Step(
+        acc[1], hn::IfThenElse(fresh, reducer.Load(row + start * kSize), reducer.Neutral()), 0);
   }
-  return fold.Reduce(acc);
+  return reducer.Reduce(acc);
 }
 
 // Halves the lanes that each row has, by zipping units of kBytes from `a` and `b`.
@@ -62,9 +62,9 @@ HWY_INLINE V ZipAll(const V* v) {
 }
 
 // Gives each lane of a V the total of one row, for three instructions a row at any width.
-// fold_rows(first, accs) must fill an array with the accumulators of rows `first` and after.
-template <class Op, class V, class FoldRows>
-HWY_INLINE V OneRowEachLane(FoldRows fold_rows) {
+// reduce_rows(first, accs) must fill an array with the accumulators of rows `first` and after.
+template <class Op, class V, class ReduceRows>
+HWY_INLINE V OneRowEachLane(ReduceRows reduce_rows) {
   constexpr int kSize = sizeof(hn::TFromV<V>);
   constexpr int kRows = kVectorBytes / kSize;
   constexpr int kGroup = std::min(kChains, kRows);
@@ -72,7 +72,7 @@ HWY_INLINE V OneRowEachLane(FoldRows fold_rows) {
 #pragma GCC unroll 4
   for (int group = 0; group < kRows / kGroup; ++group) {
     V acc[kGroup];
-    fold_rows(group * kGroup, acc);
+    reduce_rows(group * kGroup, acc);
     groups[group] = ZipAll<Op, kSize, kGroup>(acc);
   }
   return ZipAll<Op, kSize * kGroup, kRows / kGroup>(groups);
@@ -84,28 +84,28 @@ class ShortRows {
  public:
   using Acc = typename F::Acc;
 
-  HWY_INLINE ShortRows(const F& fold, const Block& block)
-      : fold_(fold),
+  HWY_INLINE ShortRows(const F& reducer, const Block& block)
+      : reducer_(reducer),
         stride_(block.stride),
         whole_((block.columns - 1) / F::kCount * F::kCount),
         last_(std::max<int64_t>(block.columns - F::kCount, 0)),
         fresh_(
             hn::AndNot(hn::FirstN(D(), whole_ - last_), hn::FirstN(D(), block.columns - last_))) {}
 
-  HWY_INLINE Acc Fold(const std::byte* row) const {
+  HWY_INLINE Acc Reducer(const std::byte* row) const {
     constexpr int64_t kSize = sizeof(typename F::Input);
     return OneRowEachLane<F, Acc>([&]<int kRows>(int /*first*/, Acc(&acc)[kRows]) INLINE_LAMBDA {
       constexpr int64_t kBytes = kRows * kLoadBytes<F>;
       uintptr_t ahead = Ahead(row);
       Prefetch(ahead, kBytes);
       for (int i = 0; i < kRows; ++i) {
-        const Acc tail = fold_.Load(row + i * stride_ + last_ * kSize);
-        acc[i] = Start(fold_, hn::IfThenElse(fresh_, tail, fold_.Neutral()));
+        const Acc tail = reducer_.Load(row + i * stride_ + last_ * kSize);
+        acc[i] = Start(reducer_, hn::IfThenElse(fresh_, tail, reducer_.Neutral()));
       }
       for (int64_t at = 0; at < whole_ * kSize; at += kLoadBytes<F>) {
         Prefetch(ahead += kBytes, kBytes);
         for (int i = 0; i < kRows; ++i)
-          acc[i] = fold_.Step(acc[i], fold_.Load(row + i * stride_ + at), 0);
+          acc[i] = reducer_.Step(acc[i], reducer_.Load(row + i * stride_ + at), 0);
       }
       row += kRows * stride_;
     });
@@ -114,7 +114,7 @@ class ShortRows {
  private:
   using D = hn::DFromV<Acc>;
 
-  const F fold_;
+  const F reducer_;
   const int64_t stride_;
   const int64_t whole_;  // Values in the vectors before the last.
   const int64_t last_;   // Where the last vector starts: it may overlap them.
@@ -127,15 +127,15 @@ HWY_INLINE bool HasShortRows(const Block& block) {
 }
 
 template <class F>
-void Along(const Block& given, const FoldArgs& args, Totals totals) {
+void Along(const Block& given, const ReduceArgs& args, Totals totals) {
   const Block block = given;  // A copy that stores cannot alias.
-  const F fold(args);
-  if constexpr (kFoldsShortRows<F>) {
+  const F reducer(args);
+  if constexpr (kReducesShortRows<F>) {
     if (HasShortRows<F>(block)) {
-      const ShortRows<F> rows(fold, block);
+      const ShortRows<F> rows(reducer, block);
       for (int64_t next = 0; next < block.rows; next += F::kCount) {
         const int64_t r = std::min(next, block.rows - F::kCount);
-        fold.Store(rows.Fold(block.data + r * block.stride), totals, r);
+        reducer.Store(rows.Reducer(block.data + r * block.stride), totals, r);
       }
       return;
     }
@@ -145,7 +145,7 @@ void Along(const Block& given, const FoldArgs& args, Totals totals) {
     const std::byte* row = block.data + r * block.stride;
     typename F::Total total = {};
     for (int64_t begin = 0; begin < block.columns; begin += kSpan) {
-      const auto part = AlongRow(fold, row, begin, std::min(begin + kSpan, block.columns));
+      const auto part = AlongRow(reducer, row, begin, std::min(begin + kSpan, block.columns));
       total = begin == 0 ? part : F::Join(total, part);
     }
     F::Put(total, totals, r);

@@ -7,11 +7,11 @@
 
 namespace tensord::ops::arg {
 
-std::span<const FoldKernel> Fp16Kernels() {
+std::span<const ReduceKernel> Fp16Kernels() {
 #if defined(__aarch64__)
-  static constexpr FoldKernel kKernels[] = {
-      simd::ArgFold<simd::NativeHalfOrder, false>::Row(Isa::kNeonFp16),
-      simd::ArgFold<simd::NativeHalfOrder, true>::Row(Isa::kNeonFp16)};
+  static constexpr ReduceKernel kKernels[] = {
+      simd::ArgReducer<simd::NativeHalfOrder, false>::Row(Isa::kNeonFp16),
+      simd::ArgReducer<simd::NativeHalfOrder, true>::Row(Isa::kNeonFp16)};
   return kKernels;
 #else
   return {};

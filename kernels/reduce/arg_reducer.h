@@ -9,8 +9,8 @@ HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {
 
 template <class O, bool kGreatest>
-class ArgFold {
-  using Extreme = ExtremeFold<O, kGreatest>;
+class ArgReducer {
+  using Extreme = ExtremeReducer<O, kGreatest>;
   using Scalar = typename O::Scalar;
   using D = typename O::D;
   using V = typename O::V;
@@ -26,10 +26,10 @@ class ArgFold {
   static constexpr int64_t kCount = Extreme::kCount;
   static constexpr TotalsFormat kFormat = {O::kType, TotalsFormat::Second::kIndices};
 
-  static constexpr FoldKernel Row(Isa needs) {
+  static constexpr ReduceKernel Row(Isa needs) {
     return {
         .needs = needs,
-        .fold = kGreatest ? Fold::kArgMax : Fold::kArgMin,
+        .reducer = kGreatest ? Reducer::kArgMax : Reducer::kArgMin,
         .dtype = kDTypeOf<Input>,
         .wrap_bits = 0,
         .max_terms = int64_t{1} << 32,
@@ -42,7 +42,7 @@ class ArgFold {
         .merge = Merge};
   }
 
-  explicit ArgFold(const FoldArgs& args) : first_(args.first_index), step_(args.index_step) {}
+  explicit ArgReducer(const ReduceArgs& args) : first_(args.first_index), step_(args.index_step) {}
 
   static HWY_INLINE Acc Identity() { return {Extreme::Identity(), hn::Zero(Tag<Index>())}; }
   static HWY_INLINE V Load(const std::byte* from) { return O::Load(from); }
@@ -85,19 +85,19 @@ class ArgFold {
 
   static HWY_INLINE auto Nans(V x) { return hn::Not(O::Equal(x, x)); }
 
-  static void AcrossRows(const Block& block, const FoldArgs& args, Totals totals) {
+  static void AcrossRows(const Block& block, const ReduceArgs& args, Totals totals) {
     if (args.last_index) {
       // The last extreme is the first one met going backwards.
       const int64_t last = block.rows - 1;
-      const FoldArgs backwards = {
+      const ReduceArgs backwards = {
           .first_index = args.first_index + static_cast<uint32_t>(last) * args.index_step,
           .index_step = -args.index_step};
       Block reversed = block;
       reversed.data += last * block.stride;
       reversed.stride = -block.stride;
-      Across<ArgFold>(reversed, backwards, totals);
+      Across<ArgReducer>(reversed, backwards, totals);
     } else {
-      Across<ArgFold>(block, args, totals);
+      Across<ArgReducer>(block, args, totals);
     }
     if (!AnyNan(totals, block.planes * block.columns)) return;
     const int64_t last_vector = std::max<int64_t>(block.columns - kCount, 0);
@@ -119,7 +119,7 @@ class ArgFold {
     return !hn::AllFalse(D(), any);
   }
 
-  static void PointAtFirstNans(const Block& block, int64_t column, const FoldArgs& args,
+  static void PointAtFirstNans(const Block& block, int64_t column, const ReduceArgs& args,
                                Totals totals) {
     uint64_t wanted = Bits(Nans(LoadBytes(D(), totals.first + column * sizeof(Scalar)))) &
                       ((uint64_t{1} << std::min(block.columns, kCount)) - 1);
@@ -165,14 +165,14 @@ class ArgFold {
     return kNan ? Nans(x) : O::Equal(x, target);
   }
 
-  static HWY_NOINLINE void AlongShortRows(const Block block, const FoldArgs args, Totals totals) {
-    const ArgFold fold(args);
+  static HWY_NOINLINE void AlongShortRows(const Block block, const ReduceArgs args, Totals totals) {
+    const ArgReducer reducer(args);
     const ShortRowSearch<O, kGreatest> search(block, args.last_index);
     for (int64_t next = 0; next < block.rows; next += kCount) {
       const int64_t r = std::min(next, block.rows - kCount);
       Acc acc;
       search.Find(block.data + r * block.stride, acc.best, acc.row);
-      fold.Store(acc, totals, r);
+      reducer.Store(acc, totals, r);
     }
     if (!AnyNan(totals, block.rows)) return;
     for (int64_t r = 0; r < block.rows; ++r) {
@@ -184,7 +184,7 @@ class ArgFold {
   }
 
   // Finds the extreme of each span, which needs no indices, then searches only the best span.
-  static void AlongRows(const Block& given, const FoldArgs& args, Totals totals) {
+  static void AlongRows(const Block& given, const ReduceArgs& args, Totals totals) {
     if (HasShortRows<Extreme>(given)) return AlongShortRows(given, args, totals);
     constexpr int64_t kSpan = 256 * kCount;
     const Block block = given;
@@ -209,7 +209,7 @@ class ArgFold {
     }
   }
 
-  static void Merge(Totals into, Totals from, int64_t count, const FoldArgs& args) {
+  static void Merge(Totals into, Totals from, int64_t count, const ReduceArgs& args) {
     Scalar* HWY_RESTRICT values = into.First<Scalar>();
     uint32_t* HWY_RESTRICT indices = into.Second<uint32_t>();
     const Scalar* HWY_RESTRICT other_values = from.First<Scalar>();

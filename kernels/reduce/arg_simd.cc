@@ -8,8 +8,8 @@ namespace {
 
 template <typename... T>
 constexpr auto Rows(TypeList<T...> /*types*/) {
-  return std::array{ArgFold<Order<T>, false>::Row(kSimdIsa)...,
-                    ArgFold<Order<T>, true>::Row(kSimdIsa)...};
+  return std::array{ArgReducer<Order<T>, false>::Row(kSimdIsa)...,
+                    ArgReducer<Order<T>, true>::Row(kSimdIsa)...};
 }
 
 constexpr auto kKernels = Rows(OrderedTypes());
@@ -19,6 +19,6 @@ constexpr auto kKernels = Rows(OrderedTypes());
 
 namespace tensord::ops::arg {
 
-std::span<const FoldKernel> SimdKernels() { return simd::kKernels; }
+std::span<const ReduceKernel> SimdKernels() { return simd::kKernels; }
 
 }  // namespace tensord::ops::arg

@@ -20,7 +20,7 @@ constexpr int kPosition = 3;  // Which output, counted densely.
 
 constexpr int64_t kMaxScratchBytes = int64_t{4} << 20;
 
-Strategy ChooseStrategy(const Reduction& reduction, const FoldKernel& kernel) {
+Strategy ChooseStrategy(const Reduction& reduction, const ReduceKernel& kernel) {
   const int64_t size = SizeOf(reduction.dtype);
   const Window::Dim row = reduction.terms.inner();
   const Window::Dim outputs = reduction.kept.inner();
@@ -41,7 +41,7 @@ Strategy ChooseStrategy(const Reduction& reduction, const FoldKernel& kernel) {
       }
     }
     // Leaving lanes unused beats a transpose, the more so the cheaper a step is.
-    const bool planes = (IsArg(reduction.fold) ? 2 : 4) * outputs.extent >= kernel.lanes &&
+    const bool planes = (IsArg(reduction.reducer) ? 2 : 4) * outputs.extent >= kernel.lanes &&
                         reduction.kept.inner(1).extent >= 4;
     if (outputs.extent >= kernel.lanes || planes) return Strategy::kAcross;
   }
@@ -60,13 +60,13 @@ void PutLongestInnermost(Window& window, int among) {
 // How a reduction is cut up. All of it follows from the shapes.
 class Schedule {
  public:
-  Schedule(const Reduction& reduction, const FoldKernel& kernel)
+  Schedule(const Reduction& reduction, const ReduceKernel& kernel)
       : reduction_(reduction), kernel_(kernel), strategy_(ChooseStrategy(reduction, kernel)) {
     const int64_t size = SizeOf(reduction.dtype);
     const int64_t terms = reduction.terms.size();
     const int64_t outputs = reduction.kept.size();
     const int64_t row = reduction.kept.inner().extent;
-    if (strategy_ == Strategy::kAcross && !IsArg(reduction.fold)) {
+    if (strategy_ == Strategy::kAcross && !IsArg(reduction.reducer)) {
       PutLongestInnermost(reduction_.terms, reduction.terms.rank());
     }
 
@@ -102,11 +102,11 @@ class Schedule {
                                               self->reduction_.name(),
                                               kNames[static_cast<int>(self->strategy_)])};
     const Window& kept = self->reduction_.kept;
-    const auto fold = [self](const CpuOperands& operands, const Window& window) {
-      self->Fold(operands, window);
+    const auto reducer = [self](const CpuOperands& operands, const Window& window) {
+      self->Reducer(operands, window);
     };
     if (self->splits_ == 1) {
-      plan.passes = {{kept, self->grain_, fold}};
+      plan.loops = {{kept, self->grain_, reducer}};
       return plan;
     }
     Window parts(kept.origin());
@@ -116,8 +116,8 @@ class Schedule {
     const auto merge = [self](const CpuOperands& operands, const Window& window) {
       self->Merge(operands, window);
     };
-    plan.passes = {
-        {parts, std::min(self->grain_, kept.size()), fold},
+    plan.loops = {
+        {parts, std::min(self->grain_, kept.size()), reducer},
         {kept,
          std::clamp<int64_t>(kWindowBytes / self->total_size() / self->splits_, 64, kMaxTotals),
          merge}};
@@ -139,12 +139,12 @@ class Schedule {
 
   // Floats are added in blocks of f32, which may overflow though the result fits. The CPU's flag
   // tells of that at no cost for each value.
-  void Fold(const CpuOperands& operands, const Window& window) const {
+  void Reducer(const CpuOperands& operands, const Window& window) const {
     const Window terms = reduction_.terms.Tile(window.origin()[kSplit], split_terms_);
-    const bool watches = reduction_.fold == tensord::Fold::kSum &&
+    const bool watches = reduction_.reducer == tensord::Reducer::kSum &&
                          (reduction_.dtype == DType::kF32 || reduction_.dtype == DType::kBF16);
     if (watches && std::fetestexcept(FE_OVERFLOW) != 0) std::feclearexcept(FE_OVERFLOW);
-    FoldTiles(operands, window, terms);
+    ReduceTiles(operands, window, terms);
     if (watches && std::fetestexcept(FE_OVERFLOW) != 0) AddAgainInDouble(operands, window, terms);
   }
 
@@ -165,8 +165,8 @@ class Schedule {
     });
   }
 
-  void FoldTiles(const CpuOperands& operands, const Window& window, const Window& terms) const {
-    TileFolder folder(reduction_, kernel_, operands.inputs[0]);
+  void ReduceTiles(const CpuOperands& operands, const Window& window, const Window& terms) const {
+    TileReducer tile_reducer(reduction_, kernel_, operands.inputs[0]);
     const int64_t split = window.origin()[kSplit];
     for (int64_t i = 0, count = window.CountTiles(tile_); i < count; ++i) {
       Window tile = window.Tile(i, tile_);
@@ -175,28 +175,28 @@ class Schedule {
         PutLongestInnermost(tile, 2);  // So that packing is a transpose.
       }
       if (splits_ == 1) {
-        folder.FoldInto(strategy_, tile, terms, operands.outputs[0]);
+        tile_reducer.ReduceInto(strategy_, tile, terms, operands.outputs[0]);
       } else {
-        folder.Fold(strategy_, tile, terms);
-        folder.Save(Stored(operands.scratch, split, tile.origin()[kPosition]), tile.size());
+        tile_reducer.Reducer(strategy_, tile, terms);
+        tile_reducer.Save(Stored(operands.scratch, split, tile.origin()[kPosition]), tile.size());
       }
     }
   }
 
   void Merge(const CpuOperands& operands, const Window& tile) const {
-    TileFolder folder(reduction_, kernel_, operands.inputs[0]);
+    TileReducer tile_reducer(reduction_, kernel_, operands.inputs[0]);
     const int64_t position = tile.origin()[kPosition];
-    folder.Load(Stored(operands.scratch, 0, position), tile.size());
+    tile_reducer.Load(Stored(operands.scratch, 0, position), tile.size());
     for (int64_t split = 1; split < splits_; ++split) {
-      folder.Merge(Stored(operands.scratch, split, position), tile.size());
+      tile_reducer.Merge(Stored(operands.scratch, split, position), tile.size());
     }
-    folder.Finish(tile, operands.outputs[0]);
+    tile_reducer.Finish(tile, operands.outputs[0]);
   }
 
   Reduction reduction_;
-  const FoldKernel& kernel_;
+  const ReduceKernel& kernel_;
   Strategy strategy_;
-  int64_t tile_;         // The most outputs that a TileFolder takes at once.
+  int64_t tile_;         // The most outputs that a TileReducer takes at once.
   int64_t grain_;        // The most outputs in a window.
   int64_t split_terms_;  // The most terms of an output in a window.
   int64_t splits_;
@@ -205,9 +205,9 @@ class Schedule {
 }  // namespace
 
 CpuPlan PlanCpuReduction(const Reduction& reduction,
-                         std::initializer_list<std::span<const FoldKernel>> tables, IsaSet isa) {
-  const FoldKernel* kernel =
-      SelectKernel(tables, isa, [&](const FoldKernel& row) { return row.Serves(reduction); });
+                         std::initializer_list<std::span<const ReduceKernel>> tables, IsaSet isa) {
+  const ReduceKernel* kernel =
+      SelectKernel(tables, isa, [&](const ReduceKernel& row) { return row.Serves(reduction); });
   if (kernel == nullptr || reduction.terms.size() == 0 || reduction.kept.size() == 0) {
     return PlanReferenceReduction(reduction);
   }

@@ -13,7 +13,7 @@ namespace tensord {
 
 // Plans the reduction with the first kernel of `tables` that serves it, or else with the reference.
 CpuPlan PlanCpuReduction(const Reduction& reduction,
-                         std::initializer_list<std::span<const FoldKernel>> tables, IsaSet isa);
+                         std::initializer_list<std::span<const ReduceKernel>> tables, IsaSet isa);
 
 }  // namespace tensord
 

@@ -87,16 +87,16 @@ HWY_INLINE bool IsNan(Scalar x) {
 }
 
 template <class O, bool kGreatest>
-struct ExtremeFold : PlainTotal<ExtremeFold<O, kGreatest>, typename O::Scalar> {
+struct ExtremeReducer : PlainTotal<ExtremeReducer<O, kGreatest>, typename O::Scalar> {
   using Input = typename O::Input;
   using Total = typename O::Scalar;
   using Acc = typename O::V;
   static constexpr int64_t kCount = kLanes<Total>;
   static constexpr int64_t kMaxRows = 1 << 20;
-  static constexpr int64_t kMaxTerms = FoldKernel::kNoLimit;
+  static constexpr int64_t kMaxTerms = ReduceKernel::kNoLimit;
   static constexpr TotalsFormat kFormat = {O::kType};
 
-  explicit ExtremeFold(const FoldArgs& /*args*/) {}
+  explicit ExtremeReducer(const ReduceArgs& /*args*/) {}
 
   static HWY_INLINE Acc Identity() { return O::Limit(!kGreatest); }
   static HWY_INLINE Acc Neutral() { return Identity(); }
@@ -108,7 +108,7 @@ struct ExtremeFold : PlainTotal<ExtremeFold<O, kGreatest>, typename O::Scalar> {
     StoreBytes(acc, totals.first + at * sizeof(Total));
   }
   static HWY_INLINE Total Reduce(const Acc (&acc)[kChains]) {
-    return O::FromLane(CombineAll<ExtremeFold>(acc));
+    return O::FromLane(CombineAll<ExtremeReducer>(acc));
   }
   static HWY_INLINE bool Beats(Total x, Total best) { return kGreatest ? x > best : x < best; }
   static HWY_INLINE Total Join(Total a, Total b) { return Beats(b, a) || IsNan(b) ? b : a; }

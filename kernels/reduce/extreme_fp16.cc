@@ -7,17 +7,17 @@
 namespace tensord::simd {
 namespace {
 
-constexpr FoldKernel kKernels[] = {
-    MakeRow<ExtremeFold<NativeHalfOrder, false>>(Fold::kMin, DType::kF16, 0, Isa::kNeonFp16),
-    MakeRow<ExtremeFold<NativeHalfOrder, true>>(Fold::kMax, DType::kF16, 0, Isa::kNeonFp16),
+constexpr ReduceKernel kKernels[] = {
+    MakeRow<ExtremeReducer<NativeHalfOrder, false>>(Reducer::kMin, DType::kF16, 0, Isa::kNeonFp16),
+    MakeRow<ExtremeReducer<NativeHalfOrder, true>>(Reducer::kMax, DType::kF16, 0, Isa::kNeonFp16),
 };
 
 }  // namespace
 }  // namespace tensord::simd
 
-std::span<const tensord::FoldKernel> tensord::ops::reduce::ExtremeFp16Kernels() {
+std::span<const tensord::ReduceKernel> tensord::ops::reduce::ExtremeFp16Kernels() {
   return simd::kKernels;
 }
 #else
-std::span<const tensord::FoldKernel> tensord::ops::reduce::ExtremeFp16Kernels() { return {}; }
+std::span<const tensord::ReduceKernel> tensord::ops::reduce::ExtremeFp16Kernels() { return {}; }
 #endif

@@ -9,8 +9,8 @@ namespace {
 
 template <typename... T>
 constexpr auto Rows(TypeList<T...> /*types*/) {
-  return std::array{MakeRow<ExtremeFold<Order<T>, false>>(Fold::kMin, kDTypeOf<T>)...,
-                    MakeRow<ExtremeFold<Order<T>, true>>(Fold::kMax, kDTypeOf<T>)...};
+  return std::array{MakeRow<ExtremeReducer<Order<T>, false>>(Reducer::kMin, kDTypeOf<T>)...,
+                    MakeRow<ExtremeReducer<Order<T>, true>>(Reducer::kMax, kDTypeOf<T>)...};
 }
 
 constexpr auto kKernels = Rows(OrderedTypes());
@@ -18,6 +18,6 @@ constexpr auto kKernels = Rows(OrderedTypes());
 }  // namespace
 }  // namespace tensord::simd
 
-std::span<const tensord::FoldKernel> tensord::ops::reduce::ExtremeKernels() {
+std::span<const tensord::ReduceKernel> tensord::ops::reduce::ExtremeKernels() {
   return simd::kKernels;
 }

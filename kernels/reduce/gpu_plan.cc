@@ -59,7 +59,7 @@ GpuParams MakeParams(const Reduction& reduction) {
   GpuParams params = {
       .kept = GpuWindow(reduction.kept),
       .terms = GpuWindow(reduction.terms),
-      .least = reduction.fold == Fold::kMin || reduction.fold == Fold::kArgMin ? 1 : 0,
+      .least = reduction.reducer == Reducer::kMin || reduction.reducer == Reducer::kArgMin ? 1 : 0,
       .last_index = reduction.last_index ? 1 : 0,
       .zero_point = reduction.zero_point,
       .mode = static_cast<int64_t>(last.mode),
@@ -95,8 +95,8 @@ bool TakesQuads(const Reduction& reduction) {
 }
 
 Status CheckSupported(const Reduction& reduction) {
-  const bool exact_sum =
-      !IsFloat(reduction.dtype) && reduction.fold <= Fold::kSumSquare && reduction.wrap_bits() == 0;
+  const bool exact_sum = !IsFloat(reduction.dtype) && reduction.reducer <= Reducer::kSumSquare &&
+                         reduction.wrap_bits() == 0;
   if (exact_sum && reduction.terms.size() > int64_t{1} << 31) {
     return Error(
         StatusCode::kUnimplemented,

@@ -7,15 +7,15 @@ namespace tensord::simd {
 namespace {
 
 template <typename T, typename Lane>
-struct WrappingFold : PlainTotal<WrappingFold<T, Lane>, Lane> {
+struct WrappingReducer : PlainTotal<WrappingReducer<T, Lane>, Lane> {
   using Input = T;
   using Acc = Vec<Lane>;
   static constexpr int64_t kCount = kLanes<Lane>;
   static constexpr int64_t kMaxRows = 4096;
-  static constexpr int64_t kMaxTerms = FoldKernel::kNoLimit;
+  static constexpr int64_t kMaxTerms = ReduceKernel::kNoLimit;
   static constexpr TotalsFormat kFormat = {kDTypeOf<Lane>};
 
-  explicit WrappingFold(const FoldArgs& /*args*/) {}
+  explicit WrappingReducer(const ReduceArgs& /*args*/) {}
 
   static HWY_INLINE Acc Identity() { return hn::Set(Tag<Lane>(), 1); }
   static HWY_INLINE Acc Neutral() { return Identity(); }
@@ -25,27 +25,29 @@ struct WrappingFold : PlainTotal<WrappingFold<T, Lane>, Lane> {
   static HWY_INLINE void Store(Acc acc, Totals totals, int64_t at) {
     StoreBytes(acc, totals.first + at * sizeof(Lane));
   }
-  static HWY_INLINE Lane Reduce(const Acc (&acc)[kChains]) { return CombineAll<WrappingFold>(acc); }
+  static HWY_INLINE Lane Reduce(const Acc (&acc)[kChains]) {
+    return CombineAll<WrappingReducer>(acc);
+  }
   static HWY_INLINE Lane Join(Lane a, Lane b) { return a * b; }
 };
 
 // Keeps the exponent apart from the mantissa. Otherwise a lane that took every 2 of [2, 0.5, 2,
 // 0.5, ...] would overflow, though the product is 1.
 template <typename T>
-class ScaledFold : public PairTotal<ScaledFold<T>, double, int64_t> {
+class ScaledReducer : public PairTotal<ScaledReducer<T>, double, int64_t> {
  public:
   using Input = T;
-  using Total = typename ScaledFold::PairTotal::Total;
+  using Total = typename ScaledReducer::PairTotal::Total;
   struct Acc {
     Vec<double> mantissa;
     Vec<int64_t> exponent;
   };
   static constexpr int64_t kCount = kLanes<double>;
   static constexpr int64_t kMaxRows = 4096;
-  static constexpr int64_t kMaxTerms = FoldKernel::kNoLimit;
+  static constexpr int64_t kMaxTerms = ReduceKernel::kNoLimit;
   static constexpr TotalsFormat kFormat = {DType::kF64, TotalsFormat::Second::kExponents};
 
-  explicit ScaledFold(const FoldArgs& args)
+  explicit ScaledReducer(const ReduceArgs& args)
       : zero_point_(hn::Set(D(), static_cast<double>(args.zero_point))) {}
 
   static HWY_INLINE Vec<double> Neutral() { return hn::Set(D(), 1); }
@@ -76,7 +78,7 @@ class ScaledFold : public PairTotal<ScaledFold<T>, double, int64_t> {
       mantissas[i] = acc[i].mantissa;
       exponent = hn::Add(exponent, acc[i].exponent);
     }
-    return {CombineAll<ScaledFold>(mantissas), hn::GetLane(hn::SumOfLanes(DI(), exponent))};
+    return {CombineAll<ScaledReducer>(mantissas), hn::GetLane(hn::SumOfLanes(DI(), exponent))};
   }
   static HWY_INLINE Total Join(Total a, Total b) {
     const Scaled product = Scaled{a.first, a.second} * Scaled{b.first, b.second};
@@ -101,17 +103,17 @@ class ScaledFold : public PairTotal<ScaledFold<T>, double, int64_t> {
 };
 
 template <typename T, typename Lane>
-constexpr FoldKernel WrappingRow(DType dtype = kDTypeOf<T>) {
-  return MakeRow<WrappingFold<T, Lane>>(Fold::kProd, dtype, 8 * sizeof(Lane));
+constexpr ReduceKernel WrappingRow(DType dtype = kDTypeOf<T>) {
+  return MakeRow<WrappingReducer<T, Lane>>(Reducer::kProd, dtype, 8 * sizeof(Lane));
 }
 
 template <typename T>
-constexpr FoldKernel ScaledRow() {
-  return MakeRow<ScaledFold<T>>(Fold::kProd, kDTypeOf<T>);
+constexpr ReduceKernel ScaledRow() {
+  return MakeRow<ScaledReducer<T>>(Reducer::kProd, kDTypeOf<T>);
 }
 
 // A scaled row serves any output that no wrapping row before it took.
-constexpr FoldKernel kKernels[] = {
+constexpr ReduceKernel kKernels[] = {
     WrappingRow<int8_t, uint32_t>(),
     WrappingRow<uint8_t, uint32_t>(),
     WrappingRow<int16_t, uint32_t>(),
@@ -146,4 +148,6 @@ constexpr FoldKernel kKernels[] = {
 }  // namespace tensord::simd
 HWY_AFTER_NAMESPACE();
 
-std::span<const tensord::FoldKernel> tensord::ops::reduce::ProdKernels() { return simd::kKernels; }
+std::span<const tensord::ReduceKernel> tensord::ops::reduce::ProdKernels() {
+  return simd::kKernels;
+}

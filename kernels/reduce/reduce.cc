@@ -15,7 +15,7 @@
 namespace tensord::ops::reduce {
 
 // For floats that are added in f64, because the output is.
-std::span<const FoldKernel> WideSumKernels();
+std::span<const ReduceKernel> WideSumKernels();
 
 namespace {
 
@@ -24,21 +24,21 @@ constexpr std::string_view kSource =
     ;
 
 struct Kind {
-  bool extreme() const { return fold == Fold::kMin || fold == Fold::kMax; }
+  bool extreme() const { return reducer == Reducer::kMin || reducer == Reducer::kMax; }
 
   const char* name;
   const char* help;
-  Fold fold;
+  Reducer reducer;
   bool mean = false;
 };
 
 constexpr Kind kKinds[] = {
-    {"sum", "Adds the values along some axes.", Fold::kSum},
-    {"mean", "Averages the values along some axes.", Fold::kSum, true},
-    {"prod", "Multiplies the values along some axes.", Fold::kProd},
-    {"sum_square", "Adds the squares of the values along some axes.", Fold::kSumSquare},
-    {"min", "Finds the least value along some axes. NaN wins.", Fold::kMin},
-    {"max", "Finds the greatest value along some axes. NaN wins.", Fold::kMax},
+    {"sum", "Adds the values along some axes.", Reducer::kSum},
+    {"mean", "Averages the values along some axes.", Reducer::kSum, true},
+    {"prod", "Multiplies the values along some axes.", Reducer::kProd},
+    {"sum_square", "Adds the squares of the values along some axes.", Reducer::kSumSquare},
+    {"min", "Finds the least value along some axes. NaN wins.", Reducer::kMin},
+    {"max", "Finds the greatest value along some axes. NaN wins.", Reducer::kMax},
 };
 
 std::vector<DType> OutputTypes(const Kind& kind, const TensorInfo& input) {
@@ -62,9 +62,9 @@ DType DefaultType(const Kind& kind, const TensorInfo& input) {
   return kind.mean ? QuotientOf(dtype) : TotalOf(dtype);
 }
 
-StatusOr<DType> OutputType(const Kind& kind, const Call& call) {
-  const TensorInfo& input = call.inputs[0];
-  const auto* name = call.Find<std::string>("dtype");
+StatusOr<DType> OutputType(const Kind& kind, const OpContext& context) {
+  const TensorInfo& input = context.inputs[0];
+  const auto* name = context.Find<std::string>("dtype");
   if (name == nullptr) return DefaultType(kind, input);
   const DType output = *ParseDType(*name);
   const std::vector<DType> allowed = OutputTypes(kind, input);
@@ -74,10 +74,10 @@ StatusOr<DType> OutputType(const Kind& kind, const Call& call) {
                          DTypeName(input.dtype()), absl::StrJoin(allowed, ", ", name_of));
 }
 
-Status Quantize(const Call& call, TensorInfo& output) {
-  const TensorInfo& input = call.inputs[0];
-  const auto* scale = call.Find<double>("out_scale");
-  const auto* zero_point = call.Find<int64_t>("out_zero_point");
+Status Quantize(const OpContext& context, TensorInfo& output) {
+  const TensorInfo& input = context.inputs[0];
+  const auto* scale = context.Find<double>("out_scale");
+  const auto* zero_point = context.Find<int64_t>("out_zero_point");
   TD_RETURN_IF_ERROR(RequirePerTensorQuantization(input));
   if (input.quantization() && SizeOf(input.dtype()) > 4) {
     return InvalidArgument("input x is a quantized %s; a quantized type may have at most 32 bits",
@@ -96,64 +96,66 @@ Status Quantize(const Call& call, TensorInfo& output) {
       .In("out_scale and out_zero_point");
 }
 
-Outputs Infer(const Kind& kind, const Call& call) {
-  const TensorInfo& input = call.inputs[0];
-  TD_ASSIGN_OR_RETURN(const Axes axes, ParseAxes(call.Find<Ints>("axis"), input.rank()));
-  TD_ASSIGN_OR_RETURN(const DType dtype, OutputType(kind, call));
+Outputs Infer(const Kind& kind, const OpContext& context) {
+  const TensorInfo& input = context.inputs[0];
+  TD_ASSIGN_OR_RETURN(const Axes axes, ParseAxes(context.Find<Ints>("axis"), input.rank()));
+  TD_ASSIGN_OR_RETURN(const DType dtype, OutputType(kind, context));
   if (kind.mean && !IsFloat(dtype) && CountTerms(input.shape(), axes) == 0) {
     return InvalidArgument(
         "an axis of %s is empty, and the mean of nothing is NaN, which %s cannot hold; dtype must "
         "be a float type",
         input.ToString(), DTypeName(dtype));
   }
-  const Shape shape = ReducedShape(input.shape(), axes, call.Get<bool>("keep_dims"));
+  const Shape shape = ReducedShape(input.shape(), axes, context.Get<bool>("keep_dims"));
   TD_ASSIGN_OR_RETURN(TensorInfo output, TensorInfo::Dense(dtype, shape, input.channels()));
   output.set_layout(input.layout());
-  TD_RETURN_IF_ERROR(Quantize(call, output));
+  TD_RETURN_IF_ERROR(Quantize(context, output));
   return std::vector{output};
 }
 
-Reduction MakeReduction(const Kind& kind, const Call& call) {
-  const Axes axes = *ParseAxes(call.Find<Ints>("axis"), call.inputs[0].rank());
-  return {{.fold = kind.fold, .axes = axes, .mean = kind.mean}, call.inputs[0], call.outputs[0]};
+Reduction MakeReduction(const Kind& kind, const OpContext& context) {
+  const Axes axes = *ParseAxes(context.Find<Ints>("axis"), context.inputs[0].rank());
+  return {{.reducer = kind.reducer, .axes = axes, .mean = kind.mean},
+          context.inputs[0],
+          context.outputs[0]};
 }
 
-CpuPlan PlanCpu(const Kind& kind, const Call& call, IsaSet isa) {
-  const bool wide = call.outputs[0].dtype() == DType::kF64;
+CpuPlan PlanCpu(const Kind& kind, const OpContext& context, IsaSet isa) {
+  const bool wide = context.outputs[0].dtype() == DType::kF64;
   return PlanCpuReduction(
-      MakeReduction(kind, call),
-      {wide ? WideSumKernels() : std::span<const FoldKernel>(), NarrowSumKernels(),
+      MakeReduction(kind, context),
+      {wide ? WideSumKernels() : std::span<const ReduceKernel>(), NarrowSumKernels(),
        SumDotProdKernels(), SumKernels(), ProdKernels(), ExtremeFp16Kernels(), ExtremeKernels()},
       isa);
 }
 
 // Which fold of reduce.cl serves.
-const char* GpuFold(const Reduction& reduction) {
+const char* GpuReducer(const Reduction& reduction) {
   const bool real = IsFloat(reduction.dtype);
   const bool wide = reduction.dtype == DType::kF64 || reduction.last.output == DType::kF64;
-  switch (reduction.fold) {
-    case Fold::kSum:
+  switch (reduction.reducer) {
+    case Reducer::kSum:
       return real && wide ? "-DWIDE_SUM" : real ? "-DFLOAT_SUM" : "-DINTEGER_SUM";
-    case Fold::kSumSquare:
+    case Reducer::kSumSquare:
       // The exact square of a 64-bit integer would overflow the total.
       if ((real && wide) || (SizeOf(reduction.dtype) == 8 && reduction.wrap_bits() == 0))
         return "-DWIDE_SUM -DSQUARE";
       return real ? "-DFLOAT_SUM -DSQUARE" : "-DINTEGER_SUM -DSQUARE";
-    case Fold::kProd:
+    case Reducer::kProd:
       return reduction.wrap_bits() != 0 ? "-DWRAPPING_PRODUCT" : "-DREAL_PRODUCT";
     default:
       return "-DEXTREME";
   }
 }
 
-StatusOr<GpuPlan> PlanGpu(const Kind& kind, const Call& call, const GpuLimits& limits) {
-  const Reduction reduction = MakeReduction(kind, call);
-  return PlanGpuReduction(reduction, kSource, GpuFold(reduction), limits);
+StatusOr<GpuPlan> PlanGpu(const Kind& kind, const OpContext& context, const GpuLimits& limits) {
+  const Reduction reduction = MakeReduction(kind, context);
+  return PlanGpuReduction(reduction, kSource, GpuReducer(reduction), limits);
 }
 
 OperatorDescription Describe(const Kind& kind) {
   std::vector<DType> types(kAllDTypes.begin(), kAllDTypes.end());
-  if (kind.fold != Fold::kSum) std::erase(types, DType::kComplex64);
+  if (kind.reducer != Reducer::kSum) std::erase(types, DType::kComplex64);
   std::vector<std::string> type_names;
   std::ranges::transform(types, std::back_inserter(type_names), DTypeName);
   return {.name = kind.name,

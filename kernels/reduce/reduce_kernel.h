@@ -30,7 +30,7 @@ struct Block {
   int64_t plane_stride = 0;
 };
 
-struct FoldArgs {
+struct ReduceArgs {
   int64_t zero_point = 0;
   bool last_index = false;
   // Term i of a block has the index first_index + i * index_step.
@@ -79,18 +79,18 @@ struct TotalsFormat {
   Second second = Second::kNone;
 };
 
-struct FoldKernel {
+struct ReduceKernel {
   static constexpr int64_t kNoLimit = std::numeric_limits<int64_t>::max();
 
   bool Serves(const Reduction& reduction) const {
     const int wanted = reduction.wrap_bits();
-    return fold == reduction.fold && dtype == reduction.dtype &&
+    return reducer == reduction.reducer && dtype == reduction.dtype &&
            reduction.terms.size() <= max_terms &&
            (wrap_bits == 0 || (wanted != 0 && wanted <= wrap_bits));
   }
 
   Isa needs;
-  Fold fold;
+  Reducer reducer;
   DType dtype;
   int wrap_bits;      // If not 0, only this many low bits of a total are right.
   int64_t max_terms;  // For one output; beyond it a total would overflow.
@@ -101,12 +101,12 @@ struct FoldKernel {
   TotalsFormat format;
 
   // One total for each row.
-  void (*along)(const Block&, const FoldArgs&, Totals);
+  void (*along)(const Block&, const ReduceArgs&, Totals);
   // One total for each column.
-  void (*across)(const Block&, const FoldArgs&, Totals);
+  void (*across)(const Block&, const ReduceArgs&, Totals);
   // Combines `count` totals of `from` into those of `into`. Indices in `from` count from
   // first_index.
-  void (*merge)(Totals into, Totals from, int64_t count, const FoldArgs&);
+  void (*merge)(Totals into, Totals from, int64_t count, const ReduceArgs&);
 };
 
 }  // namespace tensord

@@ -1,6 +1,6 @@
 // What a fold is, to the vector loops of across.h and along.h, and parts to build one from.
 //
-// A fold F is a class made from FoldArgs, with:
+// A fold F is a class made from ReduceArgs, with:
 //   Input, kCount           the input's type, and how many values a vector takes
 //   kMaxRows                how many steps an accumulator can take and stay accurate
 //   Acc                     an accumulator: one running state for each lane
@@ -9,7 +9,7 @@
 //   Step(acc, terms, row)   the accumulator after them; `row` counts steps from 0
 //   First(terms)            optional: a cheaper Step(Identity(), terms, 0)
 //   Store(acc, totals, i)   writes each lane as a total, from position i on
-//   Merge, kFormat, kMaxTerms   as in FoldKernel
+//   Merge, kFormat, kMaxTerms   as in ReduceKernel
 // Going along rows also needs:
 //   Neutral()               terms that change nothing
 //   Combine(acc, acc)       optional: one accumulator for the terms of both
@@ -32,17 +32,17 @@ inline constexpr int64_t kLoadBytes = F::kCount * sizeof(typename F::Input);
 
 // Whether the accumulator is a vector like the terms, so that ShortRows can shuffle its lanes.
 template <class F>
-inline constexpr bool kFoldsShortRows =
+inline constexpr bool kReducesShortRows =
     std::is_same_v<typename F::Acc, decltype(std::declval<F>().Neutral())>&& requires {
   &F::Store;
 };
 
 template <class F, class V>
-HWY_INLINE typename F::Acc Start(const F& fold, V terms) {
+HWY_INLINE typename F::Acc Start(const F& reducer, V terms) {
   if constexpr (requires { &F::First; }) {
-    return fold.First(terms);
+    return reducer.First(terms);
   } else {
-    return fold.Step(fold.Identity(), terms, 0);
+    return reducer.Step(reducer.Identity(), terms, 0);
   }
 }
 
@@ -54,7 +54,7 @@ struct PlainTotal {
   static HWY_INLINE void Put(Total total, Totals totals, int64_t at) {
     totals.First<Total>()[at] = total;
   }
-  static void Merge(Totals into, Totals from, int64_t count, const FoldArgs& /*args*/) {
+  static void Merge(Totals into, Totals from, int64_t count, const ReduceArgs& /*args*/) {
     Total* HWY_RESTRICT a = into.First<Total>();
     const Total* HWY_RESTRICT b = from.First<Total>();
     for (int64_t i = 0; i < count; ++i) a[i] = F::Join(a[i], b[i]);
@@ -73,7 +73,7 @@ struct PairTotal {
     totals.First<A>()[at] = total.first;
     totals.Second<B>()[at] = total.second;
   }
-  static void Merge(Totals into, Totals from, int64_t count, const FoldArgs& /*args*/) {
+  static void Merge(Totals into, Totals from, int64_t count, const ReduceArgs& /*args*/) {
     for (int64_t i = 0; i < count; ++i) {
       Put(F::Join({into.First<A>()[i], into.Second<B>()[i]},
                   {from.First<A>()[i], from.Second<B>()[i]}),

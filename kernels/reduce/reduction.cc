@@ -15,18 +15,18 @@ LastStep MakeLastStep(const Reduction::Options& options, const TensorInfo& input
   last.output = output.dtype() == DType::kComplex64 ? DType::kF32 : output.dtype();
   last.mode = IsFloat(last.output) ? LastStep::Mode::kReal : LastStep::Mode::kInteger;
   if (options.mean) last.divisor = terms;
-  if (!input.quantization() || IsArg(options.fold)) return last;
+  if (!input.quantization() || IsArg(options.reducer)) return last;
 
-  const bool extreme = options.fold == Fold::kMin || options.fold == Fold::kMax;
+  const bool extreme = options.reducer == Reducer::kMin || options.reducer == Reducer::kMax;
   if (extreme && output.dtype() == input.dtype() && output.quantization() == input.quantization()) {
     return last;
   }
   const int64_t zero_point = input.quantization()->zero_points[0];
   if (extreme) last.offset = zero_point;
-  if (options.fold == Fold::kSum) last.offset = Int128{zero_point} * terms;
-  const int64_t power = options.fold == Fold::kProd        ? terms
-                        : options.fold == Fold::kSumSquare ? 2
-                                                           : 1;
+  if (options.reducer == Reducer::kSum) last.offset = Int128{zero_point} * terms;
+  const int64_t power = options.reducer == Reducer::kProd        ? terms
+                        : options.reducer == Reducer::kSumSquare ? 2
+                                                                 : 1;
   last.gain = Scaled::Of(input.quantization()->scales[0]).Power(power);
   if (output.quantization()) {
     const Scaled scale = Scaled::Of(output.quantization()->scales[0]);
@@ -40,9 +40,9 @@ LastStep MakeLastStep(const Reduction::Options& options, const TensorInfo& input
 
 }  // namespace
 
-const char* FoldName(Fold fold) {
+const char* ReducerName(Reducer reducer) {
   constexpr const char* kNames[] = {"sum", "sum_square", "prod", "min", "max", "argmin", "argmax"};
-  return kNames[static_cast<int>(fold)];
+  return kNames[static_cast<int>(reducer)];
 }
 
 StatusOr<Axes> ParseAxes(const std::vector<int64_t>* axes, int rank) {
@@ -68,7 +68,7 @@ int64_t CountTerms(const Shape& shape, Axes axes) {
 }
 
 Reduction::Reduction(const Options& options, const TensorInfo& input, const TensorInfo& output)
-    : fold(options.fold),
+    : reducer(options.reducer),
       last_index(options.last_index),
       dtype(input.dtype() == DType::kComplex64 ? DType::kF32 : input.dtype()),
       kept({input.offset(), output.offset()}),
@@ -84,9 +84,9 @@ Reduction::Reduction(const Options& options, const TensorInfo& input, const Tens
   }
   kept.Append({input.element_size() / SizeOf(dtype), {SizeOf(dtype), SizeOf(last.output)}});
   kept = kept.InMemoryOrder(0);
-  if (IsArg(fold)) terms.MakeDense(1, 1);
-  terms = IsArg(fold) ? terms.Collapsed() : terms.InMemoryOrder(0);
-  if (input.quantization() && (fold == Fold::kProd || fold == Fold::kSumSquare)) {
+  if (IsArg(reducer)) terms.MakeDense(1, 1);
+  terms = IsArg(reducer) ? terms.Collapsed() : terms.InMemoryOrder(0);
+  if (input.quantization() && (reducer == Reducer::kProd || reducer == Reducer::kSumSquare)) {
     zero_point = input.quantization()->zero_points[0];
   }
 }
@@ -97,20 +97,22 @@ int Reduction::wrap_bits() const {
 
 std::array<std::byte, 8> Reduction::EmptyValue() const {
   std::array<std::byte, 8> value = {};
-  if (fold != Fold::kMin && fold != Fold::kMax) {
-    last.StoreWhole(fold == Fold::kProd ? 1 : 0, value.data());
+  if (reducer != Reducer::kMin && reducer != Reducer::kMax) {
+    last.StoreWhole(reducer == Reducer::kProd ? 1 : 0, value.data());
   } else if (IsFloat(last.output)) {
     constexpr double kInfinity = std::numeric_limits<double>::infinity();
-    LastStep{.output = last.output}.StoreReal({fold == Fold::kMin ? kInfinity : -kInfinity},
+    LastStep{.output = last.output}.StoreReal({reducer == Reducer::kMin ? kInfinity : -kInfinity},
                                               value.data());
   } else {
     const uint64_t highest = last.output == DType::kBool ? 1 : HighestOf(last.output);
-    const uint64_t limit = fold == Fold::kMin ? highest : LowestOf(last.output);
+    const uint64_t limit = reducer == Reducer::kMin ? highest : LowestOf(last.output);
     std::memcpy(value.data(), &limit, SizeOf(last.output));
   }
   return value;
 }
 
-std::string Reduction::name() const { return std::string(FoldName(fold)) + "_" + DTypeName(dtype); }
+std::string Reduction::name() const {
+  return std::string(ReducerName(reducer)) + "_" + DTypeName(dtype);
+}
 
 }  // namespace tensord

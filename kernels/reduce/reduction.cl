@@ -70,7 +70,8 @@ Run add_vectors(constant Params* params, Run run, global const uint4* from, int 
 
 // The state of one lane's share of terms [begin, end), of the output whose input is `row`. Lanes
 // take turns, each taking TERMS_AT_ONCE.
-State fold_terms(constant Params* params, global const uchar* row, long begin, long end, int lane) {
+State reduce_terms(constant Params* params, global const uchar* row, long begin, long end,
+                   int lane) {
   const long stride = params->terms.dims[0].strides[0];
   const int step = TERMS_AT_ONCE << params->lane_bits;
   State total = identity();
@@ -137,7 +138,7 @@ void reduce_chunk(constant Params* params, global const uchar* x, global uchar* 
   const Cursor at = cursor_at(&params->kept, active ? output : 0);
   const long begin = chunk * params->chunk;
   const long end = active ? min(begin + params->chunk, params->terms.size) : 0;
-  State state = fold_terms(params, x + at.offsets[0], begin, end, lane);
+  State state = reduce_terms(params, x + at.offsets[0], begin, end, lane);
   state = merge_lanes(params, states, state, lane, spacing);
   if (active && lane == 0) {
     if (params->chunks > 1) {
@@ -157,7 +158,7 @@ kernel void reduce_short(TENSOR(x), TENSOR(y), TENSOR(scratch), LAUNCH(Params)) 
   if (params->terms.size == 0) {
     store_bits(params, params->empty_value, MEMORY(y) + at.offsets[1]);
   } else {
-    finish(params, fold_terms(params, MEMORY(x) + at.offsets[0], 0, params->terms.size, 0),
+    finish(params, reduce_terms(params, MEMORY(x) + at.offsets[0], 0, params->terms.size, 0),
            MEMORY(y) + at.offsets[1]);
   }
 }

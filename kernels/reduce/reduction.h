@@ -15,10 +15,12 @@
 namespace tensord {
 
 // How terms combine. A mean is a sum with a divisor.
-enum class Fold : uint8_t { kSum, kSumSquare, kProd, kMin, kMax, kArgMin, kArgMax };
+enum class Reducer : uint8_t { kSum, kSumSquare, kProd, kMin, kMax, kArgMin, kArgMax };
 
-const char* FoldName(Fold fold);
-constexpr bool IsArg(Fold fold) { return fold == Fold::kArgMin || fold == Fold::kArgMax; }
+const char* ReducerName(Reducer reducer);
+constexpr bool IsArg(Reducer reducer) {
+  return reducer == Reducer::kArgMin || reducer == Reducer::kArgMax;
+}
 
 using Axes = std::bitset<kMaxRank>;
 
@@ -30,7 +32,7 @@ int64_t CountTerms(const Shape& shape, Axes axes);
 
 struct Reduction {
   struct Options {
-    Fold fold;
+    Reducer reducer;
     Axes axes;
     bool mean = false;
     bool last_index = false;
@@ -45,7 +47,7 @@ struct Reduction {
   // For example "sum_f32".
   std::string name() const;
 
-  Fold fold;
+  Reducer reducer;
   bool last_index;
   DType dtype;
   // Comes off each term of a product or a sum of squares. Other folds leave it to the last step.

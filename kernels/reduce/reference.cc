@@ -34,7 +34,7 @@ void Store(const LastStep& last, double total, std::byte* to) { last.StoreReal({
 template <typename Number>
 void FindExtreme(const Reduction& reduction, Loader<Number> load, const std::byte* from,
                  std::byte* to) {
-  const bool greatest = reduction.fold == Fold::kMax || reduction.fold == Fold::kArgMax;
+  const bool greatest = reduction.reducer == Reducer::kMax || reduction.reducer == Reducer::kArgMax;
   Number best = 0;
   int64_t index = -1;
   reduction.terms.ForEach(0, [&](const Window::Offsets& term) {
@@ -46,17 +46,17 @@ void FindExtreme(const Reduction& reduction, Loader<Number> load, const std::byt
       index = term[1];
     }
   });
-  if (IsArg(reduction.fold)) return reduction.last.StoreWhole(index, to);
+  if (IsArg(reduction.reducer)) return reduction.last.StoreWhole(index, to);
   Store(reduction.last, best, to);
 }
 
 template <typename Number>
 void Accumulate(const Reduction& reduction, Loader<Number> load, const std::byte* from,
                 std::byte* to) {
-  const bool product = reduction.fold == Fold::kProd;
-  const bool square = reduction.fold == Fold::kSumSquare;
+  const bool product = reduction.reducer == Reducer::kProd;
+  const bool square = reduction.reducer == Reducer::kSumSquare;
   const bool whole = std::is_same_v<Number, Int128> &&
-                     (reduction.fold == Fold::kSum || reduction.wrap_bits() != 0);
+                     (reduction.reducer == Reducer::kSum || reduction.wrap_bits() != 0);
   Uint128 whole_total = product ? 1 : 0;
   Scaled real_total = {product ? 1.0 : 0.0};
   reduction.terms.ForEach(0, [&](const Window::Offsets& term) {
@@ -78,7 +78,8 @@ template <typename Number>
 void Run(const Reduction& reduction, const Window& kept, const std::byte* from, std::byte* to) {
   const Loader<Number> load = VisitDType(
       reduction.dtype, [](auto x) -> Loader<Number> { return Load<Number, decltype(x)>; });
-  const auto reduce = reduction.fold <= Fold::kProd ? Accumulate<Number> : FindExtreme<Number>;
+  const auto reduce =
+      reduction.reducer <= Reducer::kProd ? Accumulate<Number> : FindExtreme<Number>;
   kept.ForEach(
       0, [&](const Window::Offsets& at) { reduce(reduction, load, from + at[0], to + at[1]); });
 }
@@ -100,7 +101,7 @@ CpuPlan PlanReferenceReduction(const Reduction& reduction) {
   };
   constexpr int64_t kTermsPerWindow = kWindowBytes / 16;
   const int64_t grain = std::max<int64_t>(1, kTermsPerWindow / std::max<int64_t>(terms, 1));
-  return {.kernel = "scalar/" + reduction.name(), .passes = {{reduction.kept, grain, run}}};
+  return {.kernel = "scalar/" + reduction.name(), .loops = {{reduction.kept, grain, run}}};
 }
 
 }  // namespace tensord

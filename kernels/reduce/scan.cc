@@ -10,16 +10,16 @@
 namespace tensord::ops::scan {
 namespace {
 
-Outputs Infer(const Call& call) {
-  const TensorInfo& input = call.inputs[0];
+Outputs Infer(const OpContext& context) {
+  const TensorInfo& input = context.inputs[0];
   if (input.quantization())
     return InvalidArgument("input x is marked as quantized; dequantize it first");
   Shape shape = {input.num_elements()};
-  if (call.Find<int64_t>("axis") != nullptr) {
-    TD_RETURN_IF_ERROR(AxisOf(call).status());
+  if (context.Find<int64_t>("axis") != nullptr) {
+    TD_RETURN_IF_ERROR(AxisOf(context).status());
     shape = input.shape();
   }
-  const auto* name = call.Find<std::string>("dtype");
+  const auto* name = context.Find<std::string>("dtype");
   const DType dtype = name != nullptr ? *ParseDType(*name) : TotalOf(input.dtype());
   TD_ASSIGN_OR_RETURN(TensorInfo output, TensorInfo::Dense(dtype, shape, input.channels()));
   output.set_layout(input.layout());
@@ -40,20 +40,20 @@ TensorInfo Flattened(const TensorInfo& input, std::optional<Move>& copy) {
                      input.offset());
 }
 
-Scan Parse(bool is_product, const Call& call) {
-  const bool has_axis = call.Find<int64_t>("axis") != nullptr;
+Scan Parse(bool is_product, const OpContext& context) {
+  const bool has_axis = context.Find<int64_t>("axis") != nullptr;
   std::optional<Move> copy;
-  const TensorInfo input = has_axis ? call.inputs[0] : Flattened(call.inputs[0], copy);
-  Window lines = Window::Over(input, call.outputs[0]);
-  Window::Dim terms = lines.Remove(has_axis ? *AxisOf(call) : 0);
-  for (int i = 0; i < 2 && call.Get<bool>("reverse"); ++i) {
+  const TensorInfo input = has_axis ? context.inputs[0] : Flattened(context.inputs[0], copy);
+  Window lines = Window::Over(input, context.outputs[0]);
+  Window::Dim terms = lines.Remove(has_axis ? *AxisOf(context) : 0);
+  for (int i = 0; i < 2 && context.Get<bool>("reverse"); ++i) {
     lines.origin()[i] += (terms.extent - 1) * terms.strides[i];
     terms.strides[i] = -terms.strides[i];
   }
   lines = lines.InMemoryOrder(0);
   lines.MakeDense(2, 1);
-  return {is_product,    call.Get<bool>("exclusive"),
-          input.dtype(), call.outputs[0].dtype(),
+  return {is_product,    context.Get<bool>("exclusive"),
+          input.dtype(), context.outputs[0].dtype(),
           lines,         terms,
           copy,          copy ? RoundUp(input.dense_size(), kSlackBytes) : 0};
 }
@@ -76,14 +76,15 @@ Operator Make(bool is_product, const char* name, const char* help) {
                       {"reverse", kBool, "Start from the end of the axis.", false, false}},
        .types = RealTypes()},
       Infer,
-      [=](const Call& call, IsaSet isa) -> CpuPlan {
-        if (call.outputs[0].num_elements() == 0) return {.kernel = std::string("scalar/") + name};
-        return PlanCpu(Parse(is_product, call), isa);
+      [=](const OpContext& context, IsaSet isa) -> CpuPlan {
+        if (context.outputs[0].num_elements() == 0)
+          return {.kernel = std::string("scalar/") + name};
+        return PlanCpu(Parse(is_product, context), isa);
       },
-      [=](const Call& call, const GpuLimits& limits) -> StatusOr<GpuPlan> {
-        if (call.outputs[0].num_elements() == 0)
+      [=](const OpContext& context, const GpuLimits& limits) -> StatusOr<GpuPlan> {
+        if (context.outputs[0].num_elements() == 0)
           return GpuPlan{.kernel = std::string("opencl/") + name};
-        return PlanGpu(Parse(is_product, call), limits);
+        return PlanGpu(Parse(is_product, context), limits);
       },
       Operator::Order::kAsInput};
 }

@@ -32,7 +32,7 @@ void ScanOneLine(const Scan& scan, const CpuOperands& operands, const Window::Of
   }
 }
 
-CpuPass ReferencePass(const Scan& scan) {
+ParallelLoop ReferenceLoop(const Scan& scan) {
   const auto one = IsFloat(scan.to) ? ScanOneLine<double> : ScanOneLine<uint64_t>;
   return {scan.lines, CeilDiv(kWindowValues / 8, scan.terms.extent),
           [scan, one](const CpuOperands& operands, const Window& tile) {
@@ -114,9 +114,9 @@ void ScanTile(const Scan& scan, const Stretch& stretch, const CpuOperands& opera
 
 CpuPlan PlanCpu(const Scan& scan, IsaSet isa) {
   CpuPlan plan = {.kernel = "scalar/" + scan.name(), .scratch_bytes = scan.copy_bytes};
-  if (scan.copy) plan.passes.push_back(MovePass({*scan.copy}, SizeOf(scan.from), isa));
+  if (scan.copy) plan.loops.push_back(MoveLoop({*scan.copy}, SizeOf(scan.from), isa));
   if (!isa.Has(kSimdIsa)) {
-    plan.passes.push_back(ReferencePass(scan));
+    plan.loops.push_back(ReferenceLoop(scan));
     return plan;
   }
   const Window::Dim row = scan.lines.inner();
@@ -129,10 +129,10 @@ CpuPlan PlanCpu(const Scan& scan, IsaSet isa) {
   const auto shared = std::make_shared<const Scan>(scan);
   for (int64_t begin = 0; begin < terms; begin += length) {
     const Stretch stretch = {begin, std::min(begin + length, terms), width};
-    plan.passes.push_back({scan.lines, std::max(kWindowValues / (stretch.end - begin), width),
-                           [shared, stretch](const CpuOperands& operands, const Window& tile) {
-                             ScanTile(*shared, stretch, operands, tile);
-                           }});
+    plan.loops.push_back({scan.lines, std::max(kWindowValues / (stretch.end - begin), width),
+                          [shared, stretch](const CpuOperands& operands, const Window& tile) {
+                            ScanTile(*shared, stretch, operands, tile);
+                          }});
   }
   plan.kernel += width > 1 ? "/across" : "/along";
   return plan;

@@ -11,7 +11,7 @@ namespace tensord::simd {
 // other. Lanes past the row have rank 0.
 template <class O, bool kGreatest>
 class ShortRowSearch {
-  using Extreme = ExtremeFold<O, kGreatest>;
+  using Extreme = ExtremeReducer<O, kGreatest>;
   using V = typename O::V;
   using Index = hwy::UnsignedFromSize<sizeof(typename O::Scalar)>;
   using Ranks = Vec<Index>;
@@ -20,7 +20,7 @@ class ShortRowSearch {
 
  public:
   HWY_INLINE ShortRowSearch(const Block& block, bool last_index)
-      : extremes_(Extreme(FoldArgs()), block),
+      : extremes_(Extreme(ReduceArgs()), block),
         stride_(block.stride),
         columns_(block.columns),
         last_(std::max<int64_t>(block.columns - kCount, 0)),
@@ -37,7 +37,7 @@ class ShortRowSearch {
     if constexpr (kSize == 1) {
       RankByKeys(row, best, rank);
     } else {
-      best = extremes_.Fold(row);
+      best = extremes_.Reducer(row);
       rank = hn::Max(RankByMatches(row, best), All(1));
     }
     index = last_index_ ? hn::Sub(rank, All(1)) : hn::Sub(All(columns_), rank);
@@ -45,7 +45,7 @@ class ShortRowSearch {
 
  private:
   template <typename T>
-  using Greatest = ExtremeFold<Order<T>, true>;
+  using Greatest = ExtremeReducer<Order<T>, true>;
 
   static HWY_INLINE Ranks All(int64_t x) { return hn::Set(Tag<Index>(), static_cast<Index>(x)); }
 

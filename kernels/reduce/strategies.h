@@ -14,15 +14,16 @@ inline constexpr int64_t kShortestRow = 16 / sizeof(typename F::Input) + 1;
 
 // The table row of fold F, for input type `dtype`.
 template <class F>
-constexpr FoldKernel MakeRow(Fold fold, DType dtype, int wrap_bits = 0, Isa needs = kSimdIsa) {
+constexpr ReduceKernel MakeRow(Reducer reducer, DType dtype, int wrap_bits = 0,
+                               Isa needs = kSimdIsa) {
   return {.needs = needs,
-          .fold = fold,
+          .reducer = reducer,
           .dtype = dtype,
           .wrap_bits = wrap_bits,
-          .max_terms = wrap_bits != 0 ? FoldKernel::kNoLimit : F::kMaxTerms,
+          .max_terms = wrap_bits != 0 ? ReduceKernel::kNoLimit : F::kMaxTerms,
           .lanes = F::kCount,
           .max_rows = F::kMaxRows,
-          .shortest_row = kFoldsShortRows<F> ? kShortestRow<F> : kChains * F::kCount,
+          .shortest_row = kReducesShortRows<F> ? kShortestRow<F> : kChains * F::kCount,
           .format = F::kFormat,
           .along = Along<F>,
           .across = Across<F>,

@@ -10,7 +10,7 @@ namespace tensord::simd {
 namespace {
 
 template <typename T, bool kSquare>
-class DotFold : public PlainTotal<DotFold<T, kSquare>, double> {
+class DotReducer : public PlainTotal<DotReducer<T, kSquare>, double> {
  public:
   using Input = T;
   using Total = double;
@@ -18,7 +18,7 @@ class DotFold : public PlainTotal<DotFold<T, kSquare>, double> {
   static constexpr int64_t kCount = kLanes<T>;
   static constexpr int64_t kMaxRows = 512;  // 64 * 512 squares below 2^16 fit 31 bits.
 
-  explicit DotFold(const FoldArgs& args)
+  explicit DotReducer(const ReduceArgs& args)
       : zero_point_(hn::Set(Tag<T>(), static_cast<T>(args.zero_point))) {}
 
   static HWY_INLINE Acc Identity() { return hn::Zero(Tag<uint32_t>()); }
@@ -42,7 +42,7 @@ class DotFold : public PlainTotal<DotFold<T, kSquare>, double> {
   }
   static HWY_INLINE Acc Combine(Acc a, Acc b) { return hn::Add(a, b); }
   static HWY_INLINE Total Reduce(const Acc (&acc)[kChains]) {
-    return static_cast<int32_t>(CombineAll<DotFold>(acc));
+    return static_cast<int32_t>(CombineAll<DotReducer>(acc));
   }
   static HWY_INLINE Total Join(Total a, Total b) { return a + b; }
 
@@ -58,11 +58,11 @@ struct Local : F {
 };
 
 template <typename T, bool kSquare>
-constexpr FoldKernel DotRow() {
-  using Widening = Local<SumFold<T, std::conditional_t<kSquare, int32_t, int16_t>, kSquare>>;
-  using Dot = DotFold<T, kSquare>;
-  FoldKernel row =
-      MakeRow<Widening>(kSquare ? Fold::kSumSquare : Fold::kSum, kDTypeOf<T>, 0, Isa::kNeonDotProd);
+constexpr ReduceKernel DotRow() {
+  using Widening = Local<SumReducer<T, std::conditional_t<kSquare, int32_t, int16_t>, kSquare>>;
+  using Dot = DotReducer<T, kSquare>;
+  ReduceKernel row = MakeRow<Widening>(kSquare ? Reducer::kSumSquare : Reducer::kSum, kDTypeOf<T>,
+                                       0, Isa::kNeonDotProd);
   row.along = Along<Dot>;
   row.merge = Dot::Merge;
   row.lanes = Dot::kCount;
@@ -70,16 +70,16 @@ constexpr FoldKernel DotRow() {
   return row;
 }
 
-constexpr FoldKernel kKernels[] = {DotRow<int8_t, false>(), DotRow<uint8_t, false>(),
-                                   DotRow<int8_t, true>(), DotRow<uint8_t, true>()};
+constexpr ReduceKernel kKernels[] = {DotRow<int8_t, false>(), DotRow<uint8_t, false>(),
+                                     DotRow<int8_t, true>(), DotRow<uint8_t, true>()};
 
 }  // namespace
 }  // namespace tensord::simd
 HWY_AFTER_NAMESPACE();
 
-std::span<const tensord::FoldKernel> tensord::ops::reduce::SumDotProdKernels() {
+std::span<const tensord::ReduceKernel> tensord::ops::reduce::SumDotProdKernels() {
   return simd::kKernels;
 }
 #else
-std::span<const tensord::FoldKernel> tensord::ops::reduce::SumDotProdKernels() { return {}; }
+std::span<const tensord::ReduceKernel> tensord::ops::reduce::SumDotProdKernels() { return {}; }
 #endif

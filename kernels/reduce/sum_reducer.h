@@ -13,7 +13,7 @@ template <typename Lane>
 using SumTotal = std::conditional_t<std::is_unsigned_v<Lane>, Lane, double>;
 
 template <typename T, typename Lane, bool kSquare, typename Number = SumTotal<Lane>>
-class SumFold : public PlainTotal<SumFold<T, Lane, kSquare, Number>, Number> {
+class SumReducer : public PlainTotal<SumReducer<T, Lane, kSquare, Number>, Number> {
  public:
   using Input = T;
   using Total = Number;
@@ -26,13 +26,13 @@ class SumFold : public PlainTotal<SumFold<T, Lane, kSquare, Number>, Number> {
                                       : std::is_same_v<Lane, int32_t> ? 1024
                                                                       : 4096;
   static constexpr int64_t kMaxTerms = !std::is_same_v<Total, SumTotal<Lane>> ? kMaxRows
-                                       : std::is_floating_point_v<Lane>       ? FoldKernel::kNoLimit
-                                       : std::is_unsigned_v<Lane>             ? int64_t{1} << 31
-                                                                              : int64_t{1} << 34;
+                                       : std::is_floating_point_v<Lane> ? ReduceKernel::kNoLimit
+                                       : std::is_unsigned_v<Lane>       ? int64_t{1} << 31
+                                                                        : int64_t{1} << 34;
   static constexpr TotalsFormat kFormat = {std::is_same_v<Total, uint64_t> ? DType::kI64
                                                                            : kDTypeOf<Total>};
 
-  explicit SumFold(const FoldArgs& args)
+  explicit SumReducer(const ReduceArgs& args)
       : zero_point_(hn::Set(D(), static_cast<Lane>(args.zero_point))) {}
 
   static HWY_INLINE Acc Identity() { return hn::Zero(D()); }
@@ -68,9 +68,9 @@ class SumFold : public PlainTotal<SumFold<T, Lane, kSquare, Number>, Number> {
         widened[i] = hn::Add(hn::PromoteTo(wide, hn::LowerHalf(half, acc[i])),
                              hn::PromoteTo(wide, hn::UpperHalf(half, acc[i])));
       }
-      return SumFold<T, int32_t, false>::Reduce(widened);
+      return SumReducer<T, int32_t, false>::Reduce(widened);
     } else {
-      return CombineAll<SumFold>(acc);
+      return CombineAll<SumReducer>(acc);
     }
   }
   static HWY_INLINE Total Join(Total a, Total b) { return static_cast<Total>(a + b); }
@@ -109,13 +109,13 @@ class SumFold : public PlainTotal<SumFold<T, Lane, kSquare, Number>, Number> {
 };
 
 template <typename T, typename Lane>
-constexpr FoldKernel SumRow(DType dtype = kDTypeOf<T>, int wrap_bits = 0) {
-  return MakeRow<SumFold<T, Lane, false>>(Fold::kSum, dtype, wrap_bits);
+constexpr ReduceKernel SumRow(DType dtype = kDTypeOf<T>, int wrap_bits = 0) {
+  return MakeRow<SumReducer<T, Lane, false>>(Reducer::kSum, dtype, wrap_bits);
 }
 
 template <typename T, typename Lane>
-constexpr FoldKernel SquareRow(DType dtype = kDTypeOf<T>, int wrap_bits = 0) {
-  return MakeRow<SumFold<T, Lane, true>>(Fold::kSumSquare, dtype, wrap_bits);
+constexpr ReduceKernel SquareRow(DType dtype = kDTypeOf<T>, int wrap_bits = 0) {
+  return MakeRow<SumReducer<T, Lane, true>>(Reducer::kSumSquare, dtype, wrap_bits);
 }
 
 }  // namespace tensord::simd

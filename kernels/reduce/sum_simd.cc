@@ -8,9 +8,9 @@ namespace {
 
 // The exact sum of 64-bit integers, as the sums of their low and of their high halves.
 template <typename T>
-struct HalvesFold : PairTotal<HalvesFold<T>, int64_t, int64_t> {
+struct HalvesReducer : PairTotal<HalvesReducer<T>, int64_t, int64_t> {
   using Input = T;
-  using Total = typename HalvesFold::PairTotal::Total;
+  using Total = typename HalvesReducer::PairTotal::Total;
   struct Acc {
     Vec<T> low;
     Vec<T> high;
@@ -20,7 +20,7 @@ struct HalvesFold : PairTotal<HalvesFold<T>, int64_t, int64_t> {
   static constexpr int64_t kMaxTerms = int64_t{1} << 31;
   static constexpr TotalsFormat kFormat = {DType::kI64, TotalsFormat::Second::kHighHalves};
 
-  explicit HalvesFold(const FoldArgs& /*args*/) {}
+  explicit HalvesReducer(const ReduceArgs& /*args*/) {}
 
   static HWY_INLINE Vec<T> Neutral() { return hn::Zero(Tag<T>()); }
   static HWY_INLINE Acc Identity() { return {Neutral(), Neutral()}; }
@@ -45,7 +45,7 @@ struct HalvesFold : PairTotal<HalvesFold<T>, int64_t, int64_t> {
 };
 
 // Where the output wraps, the cheaper rows that wrap too come first.
-constexpr FoldKernel kKernels[] = {
+constexpr ReduceKernel kKernels[] = {
     SumRow<float, float>(),
     SumRow<Float16, float>(),
     SumRow<BFloat16, float>(),
@@ -61,14 +61,14 @@ constexpr FoldKernel kKernels[] = {
     SumRow<uint32_t, uint64_t>(),
     SumRow<uint64_t, uint64_t>(DType::kI64, 64),
     SumRow<uint64_t, uint64_t>(DType::kU64, 64),
-    MakeRow<HalvesFold<int64_t>>(Fold::kSum, DType::kI64),
-    MakeRow<HalvesFold<uint64_t>>(Fold::kSum, DType::kU64),
+    MakeRow<HalvesReducer<int64_t>>(Reducer::kSum, DType::kI64),
+    MakeRow<HalvesReducer<uint64_t>>(Reducer::kSum, DType::kU64),
 
     SquareRow<float, float>(),
     SquareRow<Float16, float>(),
     SquareRow<BFloat16, float>(),
     SquareRow<double, double>(),
-    MakeRow<SumFold<bool, int16_t, false>>(Fold::kSumSquare, DType::kBool),
+    MakeRow<SumReducer<bool, int16_t, false>>(Reducer::kSumSquare, DType::kBool),
     SquareRow<int8_t, int32_t>(),
     SquareRow<uint8_t, int32_t>(),
     SquareRow<int16_t, uint64_t>(),
@@ -89,4 +89,4 @@ constexpr FoldKernel kKernels[] = {
 }  // namespace tensord::simd
 HWY_AFTER_NAMESPACE();
 
-std::span<const tensord::FoldKernel> tensord::ops::reduce::SumKernels() { return simd::kKernels; }
+std::span<const tensord::ReduceKernel> tensord::ops::reduce::SumKernels() { return simd::kKernels; }

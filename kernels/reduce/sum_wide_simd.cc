@@ -3,10 +3,10 @@
 
 namespace tensord::ops::reduce {
 
-std::span<const FoldKernel> WideSumKernels() {
+std::span<const ReduceKernel> WideSumKernels() {
   using simd::SquareRow;
   using simd::SumRow;
-  static constexpr FoldKernel kKernels[] = {
+  static constexpr ReduceKernel kKernels[] = {
       SumRow<float, double>(),    SumRow<Float16, double>(),    SumRow<BFloat16, double>(),
       SquareRow<float, double>(), SquareRow<Float16, double>(), SquareRow<BFloat16, double>(),
   };

@@ -8,12 +8,12 @@
 
 namespace tensord::ops::reduce {
 
-std::span<const FoldKernel> NarrowSumKernels();
-std::span<const FoldKernel> SumDotProdKernels();
-std::span<const FoldKernel> SumKernels();
-std::span<const FoldKernel> ProdKernels();
-std::span<const FoldKernel> ExtremeFp16Kernels();
-std::span<const FoldKernel> ExtremeKernels();
+std::span<const ReduceKernel> NarrowSumKernels();
+std::span<const ReduceKernel> SumDotProdKernels();
+std::span<const ReduceKernel> SumKernels();
+std::span<const ReduceKernel> ProdKernels();
+std::span<const ReduceKernel> ExtremeFp16Kernels();
+std::span<const ReduceKernel> ExtremeKernels();
 
 }  // namespace tensord::ops::reduce
 

@@ -18,7 +18,7 @@ void CopyTotals(TotalsFormat format, Totals from, Totals to, int64_t count) {
 
 }  // namespace
 
-int64_t InterleavedTerms(const FoldKernel& kernel, int64_t outputs) {
+int64_t InterleavedTerms(const ReduceKernel& kernel, int64_t outputs) {
   int64_t terms = kernel.lanes / std::gcd(outputs, kernel.lanes);
   // The loops take 8 vectors at a time, and repeat some where a row is no multiple of that.
   const auto vectors = [&] { return terms * outputs / kernel.lanes; };
@@ -26,14 +26,15 @@ int64_t InterleavedTerms(const FoldKernel& kernel, int64_t outputs) {
   return terms;
 }
 
-int64_t MostOutputs(const Reduction& reduction, const FoldKernel& kernel) {
+int64_t MostOutputs(const Reduction& reduction, const ReduceKernel& kernel) {
   const DType output = reduction.last.output;
   const int64_t widest = std::max(SizeOf(output), IsFloat(output) ? 4 : 1);
   return std::min(kernel.format.capacity(), kTotalsBytes / widest);
 }
 
 // The buffers start with any content: clearing them would cost more than a tile.
-TileFolder::TileFolder(const Reduction& reduction, const FoldKernel& kernel, const std::byte* input)
+TileReducer::TileReducer(const Reduction& reduction, const ReduceKernel& kernel,
+                         const std::byte* input)
     : reduction_(reduction),
       kernel_(kernel),
       input_(input),
@@ -43,27 +44,29 @@ TileFolder::TileFolder(const Reduction& reduction, const FoldKernel& kernel, con
   totals_ = {arrays_[0].data(), arrays_[1].data()};
 }
 
-FoldArgs TileFolder::Args(int64_t first_index, int64_t index_step) const {
+ReduceArgs TileReducer::Args(int64_t first_index, int64_t index_step) const {
   return {reduction_.zero_point, reduction_.last_index, static_cast<uint32_t>(first_index),
           static_cast<uint32_t>(index_step)};
 }
 
-Totals TileFolder::Next() {
+Totals TileReducer::Next() {
   return started_ ? Totals{arrays_[2].data(), arrays_[3].data()} : totals_;
 }
 
-void TileFolder::Absorb(int64_t count) {
+void TileReducer::Absorb(int64_t count) {
   if (started_) Merge(Next(), count);
   started_ = true;
 }
 
-void TileFolder::Load(Totals from, int64_t count) {
+void TileReducer::Load(Totals from, int64_t count) {
   CopyTotals(kernel_.format, from, totals_, count);
 }
-void TileFolder::Merge(Totals from, int64_t count) { kernel_.merge(totals_, from, count, Args(0)); }
-void TileFolder::Save(Totals to, int64_t count) { CopyTotals(kernel_.format, totals_, to, count); }
+void TileReducer::Merge(Totals from, int64_t count) {
+  kernel_.merge(totals_, from, count, Args(0));
+}
+void TileReducer::Save(Totals to, int64_t count) { CopyTotals(kernel_.format, totals_, to, count); }
 
-Strategy TileFolder::Safe(Strategy strategy, const Window& kept, const Window& terms) const {
+Strategy TileReducer::Safe(Strategy strategy, const Window& kept, const Window& terms) const {
   if (strategy != Strategy::kAlong && strategy != Strategy::kAcross) return strategy;
   const int64_t columns = (strategy == Strategy::kAlong ? terms : kept).inner().extent;
   const int64_t last_row = kept.Highest(0) + terms.Highest(0) - (columns - 1) * size_;
@@ -71,7 +74,7 @@ Strategy TileFolder::Safe(Strategy strategy, const Window& kept, const Window& t
   return kept.size() < kernel_.lanes ? Strategy::kPackedAlong : Strategy::kPackedAcross;
 }
 
-std::byte* TileFolder::DenseTile(const Window& kept, std::byte* output) const {
+std::byte* TileReducer::DenseTile(const Window& kept, std::byte* output) const {
   const int64_t size = SizeOf(reduction_.last.output);
   int64_t stride = size;
   for (int d = kept.rank() - 1; d >= 0; stride *= kept.dim(d--).extent) {
@@ -81,13 +84,13 @@ std::byte* TileFolder::DenseTile(const Window& kept, std::byte* output) const {
   return (reinterpret_cast<uintptr_t>(start) & (size - 1)) == 0 ? start : nullptr;
 }
 
-void TileFolder::FoldInto(Strategy strategy, const Window& kept, const Window& terms,
-                          std::byte* output) {
+void TileReducer::ReduceInto(Strategy strategy, const Window& kept, const Window& terms,
+                             std::byte* output) {
   if (kept.size() > 2 * kernel_.lanes && Safe(strategy, kept, terms) != strategy) {
     // Only the last outputs need the slower way.
     int outer = 0;
     while (kept.dim(outer).extent == 1) ++outer;
-    for (const int half : {0, 1}) FoldInto(strategy, kept.Split(outer, half, 2), terms, output);
+    for (const int half : {0, 1}) ReduceInto(strategy, kept.Split(outer, half, 2), terms, output);
     return;
   }
   const bool stores_exactly =
@@ -96,12 +99,12 @@ void TileFolder::FoldInto(Strategy strategy, const Window& kept, const Window& t
       (strategy == Strategy::kPackedAcross && kept.size() >= kernel_.lanes);
   std::byte* tile = finished_ != nullptr && stores_exactly ? DenseTile(kept, output) : nullptr;
   if (tile != nullptr) std::swap(totals_.*finished_, tile);
-  Fold(strategy, kept, terms);
+  Reducer(strategy, kept, terms);
   if (tile == nullptr) return Finish(kept, output);
   totals_.*finished_ = tile;
 }
 
-void TileFolder::Fold(Strategy strategy, const Window& kept, const Window& terms) {
+void TileReducer::Reducer(Strategy strategy, const Window& kept, const Window& terms) {
   started_ = false;
   switch (Safe(strategy, kept, terms)) {
     case Strategy::kAlong:
@@ -117,7 +120,7 @@ void TileFolder::Fold(Strategy strategy, const Window& kept, const Window& terms
   }
 }
 
-void TileFolder::Along(const Window& kept, const Window& terms) {
+void TileReducer::Along(const Window& kept, const Window& terms) {
   const Window::Dim rows = kept.inner();
   const int64_t length = terms.inner().extent;
   terms.ForEach(1, [&](const Window::Offsets& term) {
@@ -131,7 +134,7 @@ void TileFolder::Along(const Window& kept, const Window& terms) {
   });
 }
 
-void TileFolder::Across(const Window& kept, const Window& terms) {
+void TileReducer::Across(const Window& kept, const Window& terms) {
   const int64_t columns = kept.inner().extent;
   const Window::Dim planes = kept.inner(1);
   const Window::Dim rows = terms.inner();
@@ -152,7 +155,7 @@ void TileFolder::Across(const Window& kept, const Window& terms) {
 }
 
 // With 3 outputs and 32 terms to a wide row, column 3g + c totals terms g, g + 32, ... of output c.
-void TileFolder::Interleaved(const Window& kept, const Window& terms) {
+void TileReducer::Interleaved(const Window& kept, const Window& terms) {
   const int64_t outputs = kept.size();
   const int64_t group = InterleavedTerms(kernel_, outputs);
   const int64_t width = group * outputs;
@@ -180,7 +183,7 @@ void TileFolder::Interleaved(const Window& kept, const Window& terms) {
   }
 }
 
-void TileFolder::Packed(bool along, const Window& kept, const Window& terms) {
+void TileReducer::Packed(bool along, const Window& kept, const Window& terms) {
   const int64_t outputs = kept.size();
   // Going across, each term's row starts on a vector, unless that would cut a transpose in parts.
   const bool align = !along && kept.inner().extent == outputs;
@@ -210,7 +213,7 @@ void TileFolder::Packed(bool along, const Window& kept, const Window& terms) {
   }
 }
 
-void TileFolder::Finish(const Window& kept, std::byte* output) {
+void TileReducer::Finish(const Window& kept, std::byte* output) {
   const int64_t size = SizeOf(reduction_.last.output);
   std::byte* tile = DenseTile(kept, output);
   std::byte* values = tile != nullptr ? tile : arrays_[2].data();

@@ -1,4 +1,4 @@
-// Folds the terms of a tile of outputs, in any layout, by calls to a FoldKernel.
+// Folds the terms of a tile of outputs, in any layout, by calls to a ReduceKernel.
 #ifndef TENSORD_KERNELS_REDUCE_TILE_REDUCER_H_
 #define TENSORD_KERNELS_REDUCE_TILE_REDUCER_H_
 
@@ -26,22 +26,22 @@ inline constexpr int64_t kPackAlignment = 32;
 
 // For kInterleaved: how many terms of each of `outputs` make a wide row of whole vectors. A power
 // of two.
-int64_t InterleavedTerms(const FoldKernel& kernel, int64_t outputs);
+int64_t InterleavedTerms(const ReduceKernel& kernel, int64_t outputs);
 
-// How many outputs fit a TileFolder, as totals and on their way through the last step.
-int64_t MostOutputs(const Reduction& reduction, const FoldKernel& kernel);
+// How many outputs fit a TileReducer, as totals and on their way through the last step.
+int64_t MostOutputs(const Reduction& reduction, const ReduceKernel& kernel);
 
 // Lives on a worker's stack.
-class TileFolder {
+class TileReducer {
  public:
-  TileFolder(const Reduction& reduction, const FoldKernel& kernel, const std::byte* input);
+  TileReducer(const Reduction& reduction, const ReduceKernel& kernel, const std::byte* input);
 
   // Replaces the totals with one for each position of `kept`, over `terms`. The tile
   // holds at most MostOutputs() positions.
-  void Fold(Strategy strategy, const Window& kept, const Window& terms);
+  void Reducer(Strategy strategy, const Window& kept, const Window& terms);
   // Fold, then Finish. Totals that need no last step are made in the output itself.
-  void FoldInto(Strategy strategy, const Window& kept, const Window& terms, std::byte* output);
-  // Starts from, then adds, totals that another TileFolder made.
+  void ReduceInto(Strategy strategy, const Window& kept, const Window& terms, std::byte* output);
+  // Starts from, then adds, totals that another TileReducer made.
   void Load(Totals from, int64_t count);
   void Merge(Totals from, int64_t count);
   void Save(Totals to, int64_t count);
@@ -62,13 +62,13 @@ class TileFolder {
   // Where the tile starts in the output, if it is an aligned array there; otherwise null.
   std::byte* DenseTile(const Window& kept, std::byte* output) const;
   Totals At(Totals totals, int64_t position) const { return kernel_.format.At(totals, position); }
-  FoldArgs Args(int64_t first_index, int64_t index_step = 1) const;
+  ReduceArgs Args(int64_t first_index, int64_t index_step = 1) const;
   // Where the next call should write, and then what to do with its `count` totals.
   Totals Next();
   void Absorb(int64_t count);
 
   const Reduction& reduction_;
-  const FoldKernel& kernel_;
+  const ReduceKernel& kernel_;
   const std::byte* input_;
   const int64_t size_;
   const int64_t input_end_;

@@ -6,13 +6,13 @@
 namespace tensord::ops::concat {
 namespace {
 
-Outputs Infer(const Call& call) {
-  const TensorInfo& first = call.inputs[0];
-  TD_ASSIGN_OR_RETURN(const int axis, AxisOf(call));
+Outputs Infer(const OpContext& context) {
+  const TensorInfo& first = context.inputs[0];
+  TD_ASSIGN_OR_RETURN(const int axis, AxisOf(context));
   Shape shape = first.shape();
   Checked total = 0;
-  for (size_t i = 0; i < call.inputs.size(); ++i) {
-    const TensorInfo& input = call.inputs[i];
+  for (size_t i = 0; i < context.inputs.size(); ++i) {
+    const TensorInfo& input = context.inputs[i];
     if (input.rank() == first.rank()) shape[axis] = input.shape()[axis];
     if (input.shape() != shape || input.dtype() != first.dtype() ||
         input.channels() != first.channels()) {
@@ -28,10 +28,10 @@ Outputs Infer(const Call& call) {
   return OneOutput(first, shape);
 }
 
-Origin Define(const Call& call) {
-  const int axis = *AxisOf(call);
+Origin Define(const OpContext& context) {
+  const int axis = *AxisOf(context);
   Ints extents;
-  for (const TensorInfo& input : call.inputs) extents.push_back(input.shape()[axis]);
+  for (const TensorInfo& input : context.inputs) extents.push_back(input.shape()[axis]);
   return [axis, extents](const CpuOperands&, int, Coordinate& at) {
     int input = 0;
     while (at[axis] >= extents[input]) at[axis] -= extents[input++];
@@ -39,14 +39,14 @@ Origin Define(const Call& call) {
   };
 }
 
-std::vector<Move> Moves(const Call& call) {
-  const int axis = *AxisOf(call);
-  const TensorInfo& output = call.outputs[0];
+std::vector<Move> Moves(const OpContext& context) {
+  const int axis = *AxisOf(context);
+  const TensorInfo& output = context.outputs[0];
   std::vector<Move> moves;
   int64_t start = 0;
-  for (int i = 0; i < std::ssize(call.inputs); ++i) {
-    const int64_t end = start + call.inputs[i].shape()[axis];
-    moves.push_back({Window::Over(call.inputs[i], *output.Slice(axis, start, end)),
+  for (int i = 0; i < std::ssize(context.inputs); ++i) {
+    const int64_t end = start + context.inputs[i].shape()[axis];
+    moves.push_back({Window::Over(context.inputs[i], *output.Slice(axis, start, end)),
                      {GpuOperand::Kind::kInput, i}});
     start = end;
   }

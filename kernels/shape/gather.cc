@@ -26,11 +26,11 @@ Status CheckIndexType(const TensorInfo& indices) {
   return {};
 }
 
-Outputs Infer(Kind kind, const Call& call) {
-  const TensorInfo& input = call.inputs[0];
-  const TensorInfo& indices = call.inputs[1];
+Outputs Infer(Kind kind, const OpContext& context) {
+  const TensorInfo& input = context.inputs[0];
+  const TensorInfo& indices = context.inputs[1];
   TD_RETURN_IF_ERROR(CheckIndexType(indices));
-  TD_ASSIGN_OR_RETURN(const int axis, AxisOf(call));
+  TD_ASSIGN_OR_RETURN(const int axis, AxisOf(context));
   if (kind == Kind::kSlices) {
     Shape shape = input.shape();
     shape.insert(shape.erase(shape.begin() + axis), indices.shape().begin(), indices.shape().end());
@@ -66,15 +66,15 @@ struct Table {
   int64_t index_size;
 };
 
-Table TableOf(const Call& call) {
-  const int axis = *AxisOf(call);
-  return {call.inputs[0].shape()[axis], call.inputs[0].strides()[axis],
-          SizeOf(call.inputs[1].dtype())};
+Table TableOf(const OpContext& context) {
+  const int axis = *AxisOf(context);
+  return {context.inputs[0].shape()[axis], context.inputs[0].strides()[axis],
+          SizeOf(context.inputs[1].dtype())};
 }
 
-Origin Define(Kind kind, const Call& call) {
-  return [kind, axis = *AxisOf(call), rank = call.inputs[0].rank(), table = TableOf(call),
-          indices = call.inputs[1]](const CpuOperands& operands, int, Coordinate& at) {
+Origin Define(Kind kind, const OpContext& context) {
+  return [kind, axis = *AxisOf(context), rank = context.inputs[0].rank(), table = TableOf(context),
+          indices = context.inputs[1]](const CpuOperands& operands, int, Coordinate& at) {
     const Coordinate to = at;
     Coordinate in_indices = to;
     if (kind == Kind::kSlices) {
@@ -88,13 +88,13 @@ Origin Define(Kind kind, const Call& call) {
 
 // Every value of the output, as operand 1, in its memory order. Operand 2 is the value's index, and
 // operand 0 its source if that index were 0.
-Window MakeWindow(Kind kind, const Call& call) {
-  const TensorInfo& input = call.inputs[0];
-  const TensorInfo& indices = call.inputs[1];
-  const int axis = *AxisOf(call);
-  Window window = Window::Over(call.outputs[0]);
-  window.origin() = {input.offset(), call.outputs[0].offset(), indices.offset()};
-  for (int i = 0; i < call.outputs[0].rank(); ++i) {
+Window MakeWindow(Kind kind, const OpContext& context) {
+  const TensorInfo& input = context.inputs[0];
+  const TensorInfo& indices = context.inputs[1];
+  const int axis = *AxisOf(context);
+  Window window = Window::Over(context.outputs[0]);
+  window.origin() = {input.offset(), context.outputs[0].offset(), indices.offset()};
+  for (int i = 0; i < context.outputs[0].rank(); ++i) {
     Window::Offsets& strides = window.dim(i).strides;
     if (kind == Kind::kElements) {
       strides[0] = i == axis ? 0 : input.strides()[i];
@@ -135,12 +135,13 @@ void GatherRuns(const Table table, const Window& window, Size size, const CpuOpe
 template <int64_t kSize>
 using Fixed = std::integral_constant<int64_t, kSize>;
 
-CpuPlan PlanCpu(Kind kind, const Call& call, IsaSet isa) {
-  if (!isa.Has(kSimdIsa)) return PlanMoveReference("gather", call, Define(kind, call));
-  const int64_t size = SizeOf(call.inputs[0].dtype());
-  const Window window = MakeWindow(kind, call);
+CpuPlan PlanCpu(Kind kind, const OpContext& context, IsaSet isa) {
+  if (!isa.Has(kSimdIsa)) return PlanMoveReference("gather", context, Define(kind, context));
+  const int64_t size = SizeOf(context.inputs[0].dtype());
+  const Window window = MakeWindow(kind, context);
   const bool runs = HasRuns(window, size);
-  const auto run = [table = TableOf(call), size, runs](const CpuOperands& operands, Window tile) {
+  const auto run = [table = TableOf(context), size, runs](const CpuOperands& operands,
+                                                          Window tile) {
     const int64_t bytes = runs ? size * tile.Remove(tile.rank() - 1).extent : size;
     if (bytes == 1) return GatherRuns(table, tile, Fixed<1>(), operands);
     if (bytes == 2) return GatherRuns(table, tile, Fixed<2>(), operands);
@@ -154,7 +155,7 @@ CpuPlan PlanCpu(Kind kind, const Call& call, IsaSet isa) {
   const int64_t grain = length * size < 64 ? kWindowBytes / 64 * length : kWindowBytes / size;
   return {.kernel = absl::StrFormat("%s/gather_x%d/%s", IsaName(kSimdIsa), 8 * size,
                                     runs ? "runs" : "values"),
-          .passes = {{window, grain, run}}};
+          .loops = {{window, grain, run}}};
 }
 
 // As Params in gather.cl.
@@ -166,9 +167,9 @@ struct Params {
   int64_t bytes;
 };
 
-StatusOr<GpuPlan> PlanGpu(Kind kind, const Call& call, const GpuLimits& limits) {
-  const int64_t size = SizeOf(call.inputs[0].dtype());
-  Window window = MakeWindow(kind, call);
+StatusOr<GpuPlan> PlanGpu(Kind kind, const OpContext& context, const GpuLimits& limits) {
+  const int64_t size = SizeOf(context.inputs[0].dtype());
+  Window window = MakeWindow(kind, context);
   int64_t bytes = size;
   if (HasRuns(window, size) && window.inner().extent * size % kGpuVectorBytes == 0) {
     bytes = kGpuVectorBytes;
@@ -177,7 +178,7 @@ StatusOr<GpuPlan> PlanGpu(Kind kind, const Call& call, const GpuLimits& limits) 
   Window indices = window;
   indices.origin()[0] = window.origin()[2];
   for (int i = 0; i < window.rank(); ++i) indices.dim(i).strides[0] = window.dim(i).strides[2];
-  const Params params = {GpuWindow(window), GpuWindow(indices), TableOf(call), size, bytes};
+  const Params params = {GpuWindow(window), GpuWindow(indices), TableOf(context), size, bytes};
   return GpuPlan{
       .kernel = absl::StrFormat("opencl/gather_x%d", 8 * size),
       .launches = {{.program = MovementProgram(kSource),
@@ -213,10 +214,10 @@ Movement CheckIndices() {
                       .attributes = {{"extents", AttributeType::kInts,
                                       "Of the axis that each place along the last axis numbers.",
                                       true}}},
-      .infer = [](const Call& call) -> Outputs {
-        const TensorInfo& indices = call.inputs[0];
+      .infer = [](const OpContext& context) -> Outputs {
+        const TensorInfo& indices = context.inputs[0];
         TD_RETURN_IF_ERROR(CheckIndexType(indices));
-        const Ints& extents = call.Get<Ints>("extents");
+        const Ints& extents = context.Get<Ints>("extents");
         if (indices.rank() == 0 || indices.shape().back() != std::ssize(extents) ||
             std::ranges::any_of(extents, [](int64_t extent) { return extent < 0; })) {
           return InvalidArgument(
@@ -225,10 +226,10 @@ Movement CheckIndices() {
         }
         return OneOutput(indices, indices.shape());
       },
-      .define = [](const Call&) -> Origin {
+      .define = [](const OpContext&) -> Origin {
         return [](const CpuOperands&, int, Coordinate&) { return 0; };
       },
-      .view = [](const Call& call, int) { return call.inputs[0]; }};
+      .view = [](const OpContext& context, int) { return context.inputs[0]; }};
 }
 
 }  // namespace

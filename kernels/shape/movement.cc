@@ -12,16 +12,17 @@ constexpr std::string_view kValuesSource =
 
 }  // namespace
 
-CpuPlan PlanMoveReference(std::string_view name, const Call& call, Origin origin, uint64_t fill) {
+CpuPlan PlanMoveReference(std::string_view name, const OpContext& context, Origin origin,
+                          uint64_t fill) {
   struct Shared {
     std::vector<TensorInfo> inputs;
     Origin origin;
   };
   const auto shared = std::make_shared<const Shared>(
-      Shared{{call.inputs.begin(), call.inputs.end()}, std::move(origin)});
+      Shared{{context.inputs.begin(), context.inputs.end()}, std::move(origin)});
   CpuPlan plan = {.kernel = "scalar/" + std::string(name)};
-  for (int i = 0; i < std::ssize(call.outputs); ++i) {
-    const TensorInfo& output = call.outputs[i];
+  for (int i = 0; i < std::ssize(context.outputs); ++i) {
+    const TensorInfo& output = context.outputs[i];
     const auto run = [shared, i, output, fill](const CpuOperands& operands, const Window& tile) {
       const int64_t size = SizeOf(output.dtype());
       tile.ForEach(0, [&](const Window::Offsets& position) {
@@ -36,18 +37,18 @@ CpuPlan PlanMoveReference(std::string_view name, const Call& call, Origin origin
     Window positions;
     positions.Append({output.num_elements(), {1, 0}});
     positions.Append({output.channels(), {0, SizeOf(output.dtype())}});
-    plan.passes.push_back({positions, kWindowBytes / 64, run});
+    plan.loops.push_back({positions, kWindowBytes / 64, run});
   }
   return plan;
 }
 
 Operator MakeOperator(Movement movement) {
   if (!movement.moves) {
-    movement.moves = [view = movement.view](const Call& call) {
+    movement.moves = [view = movement.view](const OpContext& context) {
       std::vector<Move> moves;
-      moves.reserve(call.outputs.size());
-      for (int i = 0; i < std::ssize(call.outputs); ++i) {
-        moves.push_back({.window = Window::Over(view(call, i).value(), call.outputs[i]),
+      moves.reserve(context.outputs.size());
+      for (int i = 0; i < std::ssize(context.outputs); ++i) {
+        moves.push_back({.window = Window::Over(view(context, i).value(), context.outputs[i]),
                          .to = {GpuOperand::Kind::kOutput, i}});
       }
       return moves;
@@ -55,12 +56,14 @@ Operator MakeOperator(Movement movement) {
   }
   movement.description.types = {kAllDTypes.begin(), kAllDTypes.end()};
   const auto plan_cpu = [name = movement.description.name, define = movement.define,
-                         moves = movement.moves](const Call& call, IsaSet isa) {
-    if (!isa.Has(kSimdIsa)) return PlanMoveReference(name, call, define(call));
-    return PlanCpuMoves(moves(call), SizeOf(call.inputs[0].dtype()), isa);
+                         moves = movement.moves](const OpContext& context, IsaSet isa) {
+    if (!isa.Has(kSimdIsa)) return PlanMoveReference(name, context, define(context));
+    return PlanCpuMoves(moves(context), SizeOf(context.inputs[0].dtype()), isa);
   };
-  const auto plan_gpu = [moves = movement.moves](const Call& call, const GpuLimits& limits) {
-    return StatusOr<GpuPlan>(PlanGpuMoves(moves(call), SizeOf(call.inputs[0].dtype()), limits));
+  const auto plan_gpu = [moves = movement.moves](const OpContext& context,
+                                                 const GpuLimits& limits) {
+    return StatusOr<GpuPlan>(
+        PlanGpuMoves(moves(context), SizeOf(context.inputs[0].dtype()), limits));
   };
   return {movement.description, movement.infer, plan_cpu, plan_gpu, movement.order, movement.view};
 }

@@ -19,17 +19,17 @@ namespace tensord {
 using Origin = std::function<int(const CpuOperands& operands, int output, Coordinate& at)>;
 
 // The scalar reference. Each value of an element with no origin gets the low bytes of `fill`.
-CpuPlan PlanMoveReference(std::string_view name, const Call& call, Origin origin,
+CpuPlan PlanMoveReference(std::string_view name, const OpContext& context, Origin origin,
                           uint64_t fill = 0);
 
 // An operator for every type, whose kernels are the shared ones.
 struct Movement {
   OperatorDescription description;  // The types are filled in.
-  std::function<Outputs(const Call&)> infer;
-  std::function<Origin(const Call&)> define;
+  std::function<Outputs(const OpContext&)> infer;
+  std::function<Origin(const OpContext&)> define;
   // If this is left out, each output is copied from its view, which must always exist.
-  std::function<std::vector<Move>(const Call&)> moves = {};
-  std::function<std::optional<TensorInfo>(const Call&, int output)> view = {};
+  std::function<std::vector<Move>(const OpContext&)> moves = {};
+  std::function<std::optional<TensorInfo>(const OpContext&, int output)> view = {};
   Operator::Order order = Operator::Order::kAny;
 };
 Operator MakeOperator(Movement movement);

@@ -28,15 +28,15 @@ uint64_t Encode(double value, const TensorInfo& info) {
   return bits;
 }
 
-StatusOr<PaddedCopy> ParsePad(const Call& call) {
-  const TensorInfo& input = call.inputs[0];
+StatusOr<PaddedCopy> ParsePad(const OpContext& context) {
+  const TensorInfo& input = context.inputs[0];
   TD_RETURN_IF_ERROR(RequirePerTensorQuantization(input));
   std::vector<int> axes(input.rank());
   for (int i = 0; i < input.rank(); ++i) axes[i] = i;
-  if (const Ints* given = call.Find<Ints>("axes")) {
+  if (const Ints* given = context.Find<Ints>("axes")) {
     TD_ASSIGN_OR_RETURN(axes, NormalizeAxes(*given, input.rank()));
   }
-  const Ints& pads = call.Get<Ints>("pads");
+  const Ints& pads = context.Get<Ints>("pads");
   if (pads.size() != 2 * axes.size()) {
     return InvalidArgument("pads has %d values; for %d axes it must have %d", pads.size(),
                            axes.size(), 2 * axes.size());
@@ -45,12 +45,12 @@ StatusOr<PaddedCopy> ParsePad(const Call& call) {
     if (pad < -kMaxPad || pad > kMaxPad)
       return InvalidArgument("a pad is %d; its magnitude may be at most 2^60", pad);
   }
-  const std::string& mode = call.Get<std::string>("mode");
+  const std::string& mode = context.Get<std::string>("mode");
   PaddedCopy copy = {.mode = mode == "edge"      ? Mode::kEdge
                              : mode == "reflect" ? Mode::kReflect
                              : mode == "wrap"    ? Mode::kWrap
                                                  : Mode::kConstant,
-                     .fill = Encode(call.Get<double>("value"), input)};
+                     .fill = Encode(context.Get<double>("value"), input)};
   for (const int64_t extent : input.shape()) copy.axes.push_back({0, extent, 0, extent});
   for (size_t i = 0; i < axes.size(); ++i) {
     const int64_t extent = input.shape()[axes[i]];
@@ -67,9 +67,9 @@ StatusOr<PaddedCopy> ParsePad(const Call& call) {
   return copy;
 }
 
-StatusOr<PaddedCopy> ParseTile(const Call& call) {
-  const TensorInfo& input = call.inputs[0];
-  const Ints& repeats = call.Get<Ints>("repeats");
+StatusOr<PaddedCopy> ParseTile(const OpContext& context) {
+  const TensorInfo& input = context.inputs[0];
+  const Ints& repeats = context.Get<Ints>("repeats");
   if (std::ssize(repeats) != input.rank()) {
     return InvalidArgument("repeats has %d values; it needs one for each axis of %s",
                            repeats.size(), input.ToString());
@@ -86,19 +86,19 @@ StatusOr<PaddedCopy> ParseTile(const Call& call) {
   return copy;
 }
 
-using Parse = StatusOr<PaddedCopy> (*)(const Call&);
+using Parse = StatusOr<PaddedCopy> (*)(const OpContext&);
 
-Outputs Infer(Parse parse, const Call& call) {
-  TD_ASSIGN_OR_RETURN(const PaddedCopy copy, parse(call));
+Outputs Infer(Parse parse, const OpContext& context) {
+  TD_ASSIGN_OR_RETURN(const PaddedCopy copy, parse(context));
   Shape shape;
   for (const PaddedCopy::Axis& axis : copy.axes) shape.push_back(axis.extent);
   const auto empty = std::ranges::find(copy.axes, 0, &PaddedCopy::Axis::count);
   if (copy.mode != Mode::kConstant && empty != copy.axes.end() &&
       std::ranges::count(shape, 0) == 0) {
     return InvalidArgument("axis %d of %s keeps no element to repeat; mode must be constant",
-                           empty - copy.axes.begin(), call.inputs[0].ToString());
+                           empty - copy.axes.begin(), context.inputs[0].ToString());
   }
-  return OneOutput(call.inputs[0], shape);
+  return OneOutput(context.inputs[0], shape);
 }
 
 Origin Define(const PaddedCopy& copy) {
@@ -122,13 +122,14 @@ Origin Define(const PaddedCopy& copy) {
 
 Operator Make(OperatorDescription description, Parse parse) {
   description.types = {kAllDTypes.begin(), kAllDTypes.end()};
-  const auto plan_cpu = [parse, name = description.name](const Call& call, IsaSet isa) {
-    const PaddedCopy copy = *parse(call);
-    if (!isa.Has(kSimdIsa)) return PlanMoveReference(name, call, Define(copy), copy.fill);
-    return PlanCpuPaddedCopy(copy, call.inputs[0], call.outputs[0]);
+  const auto plan_cpu = [parse, name = description.name](const OpContext& context, IsaSet isa) {
+    const PaddedCopy copy = *parse(context);
+    if (!isa.Has(kSimdIsa)) return PlanMoveReference(name, context, Define(copy), copy.fill);
+    return PlanCpuPaddedCopy(copy, context.inputs[0], context.outputs[0]);
   };
-  const auto plan_gpu = [parse](const Call& call, const GpuLimits& limits) -> StatusOr<GpuPlan> {
-    return PlanGpuPaddedCopy(*parse(call), call.inputs[0], call.outputs[0], limits);
+  const auto plan_gpu = [parse](const OpContext& context,
+                                const GpuLimits& limits) -> StatusOr<GpuPlan> {
+    return PlanGpuPaddedCopy(*parse(context), context.inputs[0], context.outputs[0], limits);
   };
   return {std::move(description), std::bind_front(Infer, parse), plan_cpu, plan_gpu,
           Operator::Order::kAsInput};

@@ -179,7 +179,7 @@ CpuPlan PlanCpuPaddedCopy(const PaddedCopy& copy, const TensorInfo& input,
     TileWriter(params, operands, tile).Write(0, Window({params.from_origin, params.to_origin}));
   };
   // With many padded axes, a tile may fall into nearly as many boxes as it has values.
-  plan.passes = {{positions, padded > 4 ? 2048 : kWindowBytes / params.size, run}};
+  plan.loops = {{positions, padded > 4 ? 2048 : kWindowBytes / params.size, run}};
   return plan;
 }
 

@@ -50,12 +50,12 @@ uint64_t ValueAt(const Ramp& ramp, int64_t index) {
                                                          : BFloat16::From(value).bits;
 }
 
-Outputs InferRange(const Call& call) {
-  const DType dtype = *ParseDType(call.Get<std::string>("dtype"));
-  const double start = call.Get<double>("start");
-  const double delta = call.Get<double>("delta");
+Outputs InferRange(const OpContext& context) {
+  const DType dtype = *ParseDType(context.Get<std::string>("dtype"));
+  const double start = context.Get<double>("start");
+  const double delta = context.Get<double>("delta");
   for (const char* name : {"start", "limit", "delta"}) {
-    const double value = call.Get<double>(name);
+    const double value = context.Get<double>(name);
     if (!std::isfinite(value)) return InvalidArgument("%s is %g; it must be finite", name, value);
     if (IsInteger(dtype) && (value != std::trunc(value) || std::abs(value) > kMaxWhole)) {
       return InvalidArgument("%s is %.17g; for %s it must be whole, and within 2^53", name, value,
@@ -63,7 +63,7 @@ Outputs InferRange(const Call& call) {
     }
   }
   if (delta == 0) return InvalidArgument("delta is 0; it must not be");
-  const double count = std::max(std::ceil((call.Get<double>("limit") - start) / delta), 0.0);
+  const double count = std::max(std::ceil((context.Get<double>("limit") - start) / delta), 0.0);
   if (count > kMaxWhole) return InvalidArgument("it has %g values; it may have 2^53", count);
   const double last = start + (count - 1) * delta;
   if (IsInteger(dtype) && count > 0 &&
@@ -76,11 +76,11 @@ Outputs InferRange(const Call& call) {
   return std::vector{std::move(output)};
 }
 
-std::vector<Ramp> RangeRamps(const Call& call) {
-  const TensorInfo& output = call.outputs[0];
+std::vector<Ramp> RangeRamps(const OpContext& context) {
+  const TensorInfo& output = context.outputs[0];
   const DType dtype = output.dtype();
   const auto encode = [&](const char* name) -> int64_t {
-    const double value = call.Get<double>(name);
+    const double value = context.Get<double>(name);
     if (dtype == DType::kF64) return std::bit_cast<int64_t>(value);
     if (IsFloat(dtype)) return std::bit_cast<uint32_t>(static_cast<float>(value));
     return static_cast<int64_t>(value);
@@ -89,36 +89,36 @@ std::vector<Ramp> RangeRamps(const Call& call) {
            FractionBits(dtype), encode("start"), encode("delta")}};
 }
 
-Shape ChosenExtents(const Call& call) {
-  const Shape& shape = call.inputs[0].shape();
+Shape ChosenExtents(const OpContext& context) {
+  const Shape& shape = context.inputs[0].shape();
   const int64_t rank = std::ssize(shape);
   const auto place = [&](int64_t axis) {
     return shape.begin() + std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
   };
-  const auto* end = call.Find<int64_t>("end");
-  const auto first = place(call.Get<int64_t>("start"));
+  const auto* end = context.Find<int64_t>("end");
+  const auto first = place(context.Get<int64_t>("start"));
   return {first, std::max(first, place(end != nullptr ? *end : rank))};
 }
 
-Outputs InferShape(const Call& call) {
-  return std::vector{*TensorInfo::Dense(DType::kI64, {std::ssize(ChosenExtents(call))})};
+Outputs InferShape(const OpContext& context) {
+  return std::vector{*TensorInfo::Dense(DType::kI64, {std::ssize(ChosenExtents(context))})};
 }
 
-std::vector<Ramp> ShapeRamps(const Call& call) {
+std::vector<Ramp> ShapeRamps(const OpContext& context) {
   std::vector<Ramp> ramps;
-  int64_t offset = call.outputs[0].offset();
-  for (const int64_t extent : ChosenExtents(call)) {
+  int64_t offset = context.outputs[0].offset();
+  for (const int64_t extent : ChosenExtents(context)) {
     ramps.push_back({1, offset, 0, sizeof(int64_t), 0, extent, 0});
-    offset += call.outputs[0].strides()[0];
+    offset += context.outputs[0].strides()[0];
   }
   return ramps;
 }
 
-using Ramps = std::vector<Ramp> (*)(const Call&);
+using Ramps = std::vector<Ramp> (*)(const OpContext&);
 
-CpuPlan PlanCpu(Ramps ramps, const Call& call, IsaSet /*isa*/) {
+CpuPlan PlanCpu(Ramps ramps, const OpContext& context, IsaSet /*isa*/) {
   CpuPlan plan = {.kernel = "scalar/range"};
-  for (const Ramp& ramp : ramps(call)) {
+  for (const Ramp& ramp : ramps(context)) {
     Window values({0, ramp.offset});
     values.Append({ramp.count, {1, ramp.stride}});
     const auto run = [ramp](const CpuOperands& operands, const Window& tile) {
@@ -127,16 +127,16 @@ CpuPlan PlanCpu(Ramps ramps, const Call& call, IsaSet /*isa*/) {
         std::memcpy(operands.outputs[0] + at[1], &bits, ramp.size);
       });
     };
-    plan.passes.push_back({values, kWindowBytes / 16, run});
+    plan.loops.push_back({values, kWindowBytes / 16, run});
   }
   return plan;
 }
 
-StatusOr<GpuPlan> PlanGpu(Ramps ramps, const Call& call, const GpuLimits& limits) {
+StatusOr<GpuPlan> PlanGpu(Ramps ramps, const OpContext& context, const GpuLimits& limits) {
   GpuProgram program = MovementProgram(kSource);
   program.sources.insert(program.sources.begin(), kWideSource);
   GpuPlan plan = {.kernel = "opencl/range"};
-  for (const Ramp& ramp : ramps(call)) {
+  for (const Ramp& ramp : ramps(context)) {
     plan.launches.push_back({.program = program,
                              .kernel = "ramp",
                              .operands = {kOutputOperand},

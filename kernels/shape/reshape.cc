@@ -10,15 +10,15 @@
 namespace tensord::ops::reshape {
 namespace {
 
-Outputs InferCopy(const Call& call) {
-  TensorInfo output = call.inputs[0].Packed();
+Outputs InferCopy(const OpContext& context) {
+  TensorInfo output = context.inputs[0].Packed();
   output.ResetValidRegion();
   return std::vector{output};
 }
 
-Outputs InferReshape(const Call& call) {
-  const TensorInfo& input = call.inputs[0];
-  const Ints& given = call.Get<Ints>("shape");
+Outputs InferReshape(const OpContext& context) {
+  const TensorInfo& input = context.inputs[0];
+  const Ints& given = context.Get<Ints>("shape");
   if (given.size() > kMaxRank)
     return InvalidArgument("shape has %d extents; it may have at most %d", given.size(), kMaxRank);
   const auto refuse = [&](const std::string& why) {
@@ -28,7 +28,7 @@ Outputs InferReshape(const Call& call) {
   Checked known = 1;
   int64_t* open = nullptr;
   for (int i = 0; i < std::ssize(shape); ++i) {
-    if (shape[i] == 0 && call.Get<bool>("copy_zeros")) {
+    if (shape[i] == 0 && context.Get<bool>("copy_zeros")) {
       if (i >= input.rank())
         return refuse(absl::StrFormat("%s has no axis %d to copy", input.ToString(), i));
       shape[i] = input.shape()[i];
@@ -53,9 +53,9 @@ Outputs InferReshape(const Call& call) {
   return OneOutput(input, shape);
 }
 
-Outputs InferFlatten(const Call& call) {
-  const TensorInfo& input = call.inputs[0];
-  int64_t axis = call.Get<int64_t>("axis");
+Outputs InferFlatten(const OpContext& context) {
+  const TensorInfo& input = context.inputs[0];
+  int64_t axis = context.Get<int64_t>("axis");
   if (axis < -input.rank() || axis > input.rank()) {
     return InvalidArgument("axis is %d; for rank %d it must be from %d to %d", axis, input.rank(),
                            -input.rank(), input.rank());
@@ -66,10 +66,10 @@ Outputs InferFlatten(const Call& call) {
   return OneOutput(input, shape);
 }
 
-Outputs InferSqueeze(const Call& call) {
-  const TensorInfo& input = call.inputs[0];
+Outputs InferSqueeze(const OpContext& context) {
+  const TensorInfo& input = context.inputs[0];
   Shape shape = input.shape();
-  const Ints* given = call.Find<Ints>("axis");
+  const Ints* given = context.Find<Ints>("axis");
   if (given == nullptr) {
     std::erase(shape, 1);
     return OneOutput(input, shape);
@@ -86,9 +86,9 @@ Outputs InferSqueeze(const Call& call) {
   return OneOutput(input, shape);
 }
 
-Outputs InferExpandDims(const Call& call) {
-  const TensorInfo& input = call.inputs[0];
-  const Ints& given = call.Get<Ints>("axis");
+Outputs InferExpandDims(const OpContext& context) {
+  const TensorInfo& input = context.inputs[0];
+  const Ints& given = context.Get<Ints>("axis");
   const int64_t rank = input.rank() + std::ssize(given);
   if (rank > kMaxRank)
     return InvalidArgument("the output's rank would be %d; it must be at most %d", rank, kMaxRank);
@@ -119,22 +119,22 @@ std::optional<TensorInfo> InShape(const TensorInfo& tensor, const TensorInfo& li
   return WithStrides(like, strides, tensor.offset());
 }
 
-std::optional<TensorInfo> View(const Call& call, int /*output*/) {
-  return InShape(call.inputs[0], call.outputs[0]);
+std::optional<TensorInfo> View(const OpContext& context, int /*output*/) {
+  return InShape(context.inputs[0], context.outputs[0]);
 }
 
-std::vector<Move> Moves(const Call& call) {
-  const TensorInfo& input = call.inputs[0];
-  const TensorInfo& output = call.outputs[0];
+std::vector<Move> Moves(const OpContext& context) {
+  const TensorInfo& input = context.inputs[0];
+  const TensorInfo& output = context.outputs[0];
   if (const auto view = InShape(input, output)) return {{Window::Over(*view, output)}};
   if (const auto view = InShape(output, input)) return {{Window::Over(input, *view)}};
   return {{Window::Over(input, input.Packed()), kInputOperand, kScratchOperand},
           {Window::Over(output.Packed(), output), kScratchOperand, kOutputOperand}};
 }
 
-Origin Define(const Call& call) {
-  return [from = call.inputs[0].shape(), to = call.outputs[0].shape()](const CpuOperands&, int,
-                                                                       Coordinate& at) {
+Origin Define(const OpContext& context) {
+  return [from = context.inputs[0].shape(), to = context.outputs[0].shape()](const CpuOperands&,
+                                                                             int, Coordinate& at) {
     at = Unravel(Ravel(at, to), from);
     return 0;
   };
@@ -155,7 +155,7 @@ const Operator& CopyOperator() {
 
 std::vector<Operator> Operators() {
   using enum AttributeType;
-  const auto make = [](OperatorDescription description, Outputs (*infer)(const Call&)) {
+  const auto make = [](OperatorDescription description, Outputs (*infer)(const OpContext&)) {
     return MakeOperator({std::move(description), infer, Define, Moves, View});
   };
   return {CopyOperator(),

@@ -11,17 +11,17 @@ namespace {
 
 constexpr int64_t kMaxParts = 1024;
 
-Ints Permutation(const Call& call) {
-  if (const Ints* given = call.Find<Ints>("axes")) return *given;
-  Ints axes(call.inputs[0].rank());
+Ints Permutation(const OpContext& context) {
+  if (const Ints* given = context.Find<Ints>("axes")) return *given;
+  Ints axes(context.inputs[0].rank());
   std::iota(axes.rbegin(), axes.rend(), 0);
   return axes;
 }
 
-StatusOr<TensorInfo> Transposed(const Call& call) {
-  const Ints axes = Permutation(call);
-  TD_RETURN_IF_ERROR(NormalizeAxes(axes, call.inputs[0].rank()).status());
-  TD_ASSIGN_OR_RETURN(TensorInfo view, call.inputs[0].Permute(axes));
+StatusOr<TensorInfo> Transposed(const OpContext& context) {
+  const Ints axes = Permutation(context);
+  TD_RETURN_IF_ERROR(NormalizeAxes(axes, context.inputs[0].rank()).status());
+  TD_ASSIGN_OR_RETURN(TensorInfo view, context.inputs[0].Permute(axes));
   view.ResetValidRegion();
   return view;
 }
@@ -32,19 +32,19 @@ Movement Transpose() {
                       .help = "Reorders the axes.",
                       .attributes = {{"axes", AttributeType::kInts,
                                       "For each output axis, the input's. Default: reversed."}}},
-      .infer = [](const Call& call) -> Outputs {
-        TD_ASSIGN_OR_RETURN(const TensorInfo view, Transposed(call));
+      .infer = [](const OpContext& context) -> Outputs {
+        TD_ASSIGN_OR_RETURN(const TensorInfo view, Transposed(context));
         return std::vector{view.Packed()};
       },
-      .define = [](const Call& call) -> Origin {
-        return [axes = *NormalizeAxes(Permutation(call), call.inputs[0].rank())](
+      .define = [](const OpContext& context) -> Origin {
+        return [axes = *NormalizeAxes(Permutation(context), context.inputs[0].rank())](
                    const CpuOperands&, int, Coordinate& at) {
           const Coordinate to = at;
           for (size_t i = 0; i < axes.size(); ++i) at[axes[i]] = to[i];
           return 0;
         };
       },
-      .view = [](const Call& call, int) { return *Transposed(call); }};
+      .view = [](const OpContext& context, int) { return *Transposed(context); }};
 }
 
 // The indices that a slice takes along one axis.
@@ -67,43 +67,43 @@ Stretch Clamp(int64_t start, int64_t end, int64_t step, int64_t extent, bool cla
 }
 
 // One for each axis of the input.
-StatusOr<std::vector<Stretch>> Stretches(const Call& call) {
-  const TensorInfo& input = call.inputs[0];
-  const Ints& starts = call.Get<Ints>("starts");
+StatusOr<std::vector<Stretch>> Stretches(const OpContext& context) {
+  const TensorInfo& input = context.inputs[0];
+  const Ints& starts = context.Get<Ints>("starts");
   for (const char* name : {"ends", "axes", "steps"}) {
-    const Ints* list = call.Find<Ints>(name);
+    const Ints* list = context.Find<Ints>(name);
     if (list == nullptr || list->size() == starts.size()) continue;
     return InvalidArgument("%s has %d values; it must have as many as starts, %d", name,
                            list->size(), starts.size());
   }
   Ints first_axes(starts.size());
   std::iota(first_axes.begin(), first_axes.end(), 0);
-  const Ints* given = call.Find<Ints>("axes");
+  const Ints* given = context.Find<Ints>("axes");
   TD_ASSIGN_OR_RETURN(const std::vector<int> axes,
                       NormalizeAxes(given != nullptr ? *given : first_axes, input.rank()));
   std::vector<Stretch> stretches;
   for (const int64_t extent : input.shape()) stretches.push_back({0, 1, extent});
-  const Ints* steps = call.Find<Ints>("steps");
+  const Ints* steps = context.Find<Ints>("steps");
   for (size_t i = 0; i < axes.size(); ++i) {
     const int64_t step = steps != nullptr ? (*steps)[i] : 1;
     if (step == 0) return InvalidArgument("the step along axis %d is 0; it must not be", axes[i]);
-    stretches[axes[i]] = Clamp(starts[i], call.Get<Ints>("ends")[i], step, input.shape()[axes[i]],
-                               call.Get<bool>("clamp_start"));
+    stretches[axes[i]] = Clamp(starts[i], context.Get<Ints>("ends")[i], step,
+                               input.shape()[axes[i]], context.Get<bool>("clamp_start"));
   }
   return stretches;
 }
 
-TensorInfo Sliced(const Call& call, int /*output*/) {
-  const TensorInfo& input = call.inputs[0];
-  if (call.outputs[0].num_elements() == 0) return call.outputs[0].Packed();
-  const std::vector<Stretch> stretches = *Stretches(call);
+TensorInfo Sliced(const OpContext& context, int /*output*/) {
+  const TensorInfo& input = context.inputs[0];
+  if (context.outputs[0].num_elements() == 0) return context.outputs[0].Packed();
+  const std::vector<Stretch> stretches = *Stretches(context);
   std::vector<int64_t> strides = input.strides();
   int64_t offset = input.offset();
   for (int i = 0; i < input.rank(); ++i) {
     offset += stretches[i].start * strides[i];
     strides[i] *= stretches[i].step;
   }
-  return WithStrides(call.outputs[0], strides, offset);
+  return WithStrides(context.outputs[0], strides, offset);
 }
 
 Movement Slice() {
@@ -120,14 +120,14 @@ Movement Slice() {
                     {"clamp_start", kBool,
                      "Whether going backward from before index 0 takes that element, as in ONNX.",
                      false, false}}},
-          .infer = [](const Call& call) -> Outputs {
-            TD_ASSIGN_OR_RETURN(const std::vector<Stretch> stretches, Stretches(call));
+          .infer = [](const OpContext& context) -> Outputs {
+            TD_ASSIGN_OR_RETURN(const std::vector<Stretch> stretches, Stretches(context));
             Shape shape;
             for (const Stretch& stretch : stretches) shape.push_back(stretch.count);
-            return OneOutput(call.inputs[0], shape);
+            return OneOutput(context.inputs[0], shape);
           },
-          .define = [](const Call& call) -> Origin {
-            return [stretches = *Stretches(call)](const CpuOperands&, int, Coordinate& at) {
+          .define = [](const OpContext& context) -> Origin {
+            return [stretches = *Stretches(context)](const CpuOperands&, int, Coordinate& at) {
               for (size_t i = 0; i < stretches.size(); ++i)
                 at[i] = stretches[i].start + at[i] * stretches[i].step;
               return 0;
@@ -137,11 +137,11 @@ Movement Slice() {
           .order = Operator::Order::kAsInput};
 }
 
-StatusOr<Ints> PartSizes(const Call& call, int64_t extent) {
-  const int64_t parts = call.Get<int64_t>("parts");
+StatusOr<Ints> PartSizes(const OpContext& context, int64_t extent) {
+  const int64_t parts = context.Get<int64_t>("parts");
   if (parts < 1 || parts > kMaxParts)
     return InvalidArgument("parts is %d; it must be from 1 to %d", parts, kMaxParts);
-  const Ints* given = call.Find<Ints>("sizes");
+  const Ints* given = context.Find<Ints>("sizes");
   if (given == nullptr) {
     Ints sizes(parts, CeilDiv(extent, parts));
     sizes.back() = extent - (parts - 1) * sizes[0];
@@ -162,31 +162,31 @@ StatusOr<Ints> PartSizes(const Call& call, int64_t extent) {
                          ShapeToString(*given), extent);
 }
 
-Outputs InferSplit(const Call& call) {
-  Shape shape = call.inputs[0].shape();
-  TD_ASSIGN_OR_RETURN(const int axis, AxisOf(call));
-  TD_ASSIGN_OR_RETURN(const Ints sizes, PartSizes(call, shape[axis]));
+Outputs InferSplit(const OpContext& context) {
+  Shape shape = context.inputs[0].shape();
+  TD_ASSIGN_OR_RETURN(const int axis, AxisOf(context));
+  TD_ASSIGN_OR_RETURN(const Ints sizes, PartSizes(context, shape[axis]));
   std::vector<TensorInfo> outputs;
   for (const int64_t size : sizes) {
     shape[axis] = size;
-    TD_ASSIGN_OR_RETURN(outputs.emplace_back(), WithShape(call.inputs[0], shape));
+    TD_ASSIGN_OR_RETURN(outputs.emplace_back(), WithShape(context.inputs[0], shape));
   }
   return outputs;
 }
 
 // For each part, its first index along the axis.
-Ints PartStarts(const Call& call, int axis) {
-  Ints starts = *PartSizes(call, call.inputs[0].shape()[axis]);
+Ints PartStarts(const OpContext& context, int axis) {
+  Ints starts = *PartSizes(context, context.inputs[0].shape()[axis]);
   std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), int64_t{0});
   return starts;
 }
 
-TensorInfo Part(const Call& call, int output) {
-  const TensorInfo& input = call.inputs[0];
-  if (call.outputs[output].num_elements() == 0) return call.outputs[output].Packed();
-  const int axis = *AxisOf(call);
-  return WithStrides(call.outputs[output], input.strides(),
-                     input.offset() + PartStarts(call, axis)[output] * input.strides()[axis]);
+TensorInfo Part(const OpContext& context, int output) {
+  const TensorInfo& input = context.inputs[0];
+  if (context.outputs[output].num_elements() == 0) return context.outputs[output].Packed();
+  const int axis = *AxisOf(context);
+  return WithStrides(context.outputs[output], input.strides(),
+                     input.offset() + PartStarts(context, axis)[output] * input.strides()[axis]);
 }
 
 Movement Split() {
@@ -200,10 +200,10 @@ Movement Split() {
                                "Each part's extent. Default: equal, but the last may be smaller."}},
                .outputs_from = "parts"},
           .infer = InferSplit,
-          .define = [](const Call& call) -> Origin {
-            const int axis = *AxisOf(call);
-            return [axis, starts = PartStarts(call, axis)](const CpuOperands&, int output,
-                                                           Coordinate& at) {
+          .define = [](const OpContext& context) -> Origin {
+            const int axis = *AxisOf(context);
+            return [axis, starts = PartStarts(context, axis)](const CpuOperands&, int output,
+                                                              Coordinate& at) {
               at[axis] += starts[output];
               return 0;
             };
@@ -212,9 +212,9 @@ Movement Split() {
           .order = Operator::Order::kAsInput};
 }
 
-Outputs InferExpand(const Call& call) {
-  const TensorInfo& input = call.inputs[0];
-  const Ints& given = call.Get<Ints>("shape");
+Outputs InferExpand(const OpContext& context) {
+  const TensorInfo& input = context.inputs[0];
+  const Ints& given = context.Get<Ints>("shape");
   Shape shape = given;
   if (std::ssize(shape) < input.rank()) shape.insert(shape.begin(), input.rank() - shape.size(), 1);
   for (int i = 0; i < input.rank(); ++i) {
@@ -227,9 +227,9 @@ Outputs InferExpand(const Call& call) {
   return OneOutput(input, shape);
 }
 
-TensorInfo Expanded(const Call& call, int /*output*/) {
-  const TensorInfo& input = call.inputs[0];
-  const TensorInfo& output = call.outputs[0];
+TensorInfo Expanded(const OpContext& context, int /*output*/) {
+  const TensorInfo& input = context.inputs[0];
+  const TensorInfo& output = context.outputs[0];
   return WithStrides(output, BroadcastStrides(input, output.rank()), input.offset());
 }
 
@@ -239,8 +239,8 @@ Movement Expand() {
                           .attributes = {{"shape", AttributeType::kInts,
                                           "The extents. A 1 keeps the input's.", true}}},
           .infer = InferExpand,
-          .define = [](const Call& call) -> Origin {
-            return [from = call.inputs[0].shape(), rank = call.outputs[0].rank()](
+          .define = [](const OpContext& context) -> Origin {
+            return [from = context.inputs[0].shape(), rank = context.outputs[0].rank()](
                        const CpuOperands&, int, Coordinate& at) {
               for (size_t i = 0; i < from.size(); ++i)
                 at[i] = from[i] == 1 ? 0 : at[rank - from.size() + i];

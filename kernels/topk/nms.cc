@@ -47,24 +47,24 @@ Status CheckShapes(const TensorInfo& boxes, const TensorInfo& scores) {
                          scores.ToString());
 }
 
-StatusOr<Nms> Parse(const Call& call) {
-  TD_RETURN_IF_ERROR(CheckShapes(call.inputs[0], call.inputs[1]));
-  const double iou = call.Get<double>("iou_threshold");
+StatusOr<Nms> Parse(const OpContext& context) {
+  TD_RETURN_IF_ERROR(CheckShapes(context.inputs[0], context.inputs[1]));
+  const double iou = context.Get<double>("iou_threshold");
   if (!(iou >= 0 && iou <= 1))
     return InvalidArgument("iou_threshold is %g; it must be from 0 to 1", iou);
-  const auto* total = call.Find<int64_t>("max_total");
+  const auto* total = context.Find<int64_t>("max_total");
   if (total != nullptr && (*total < 0 || *total > kMaxBoxes))
     return InvalidArgument("max_total is %d; it must be from 0 to 2^19", *total);
-  Nms nms = {.boxes = call.inputs[0],
-             .scores = call.inputs[1],
+  Nms nms = {.boxes = context.inputs[0],
+             .scores = context.inputs[1],
              .by_score = total != nullptr,
-             .centers = call.Get<bool>("centers"),
+             .centers = context.Get<bool>("centers"),
              .iou_threshold = static_cast<float>(iou)};
-  if (const auto* threshold = call.Find<double>("score_threshold"))
+  if (const auto* threshold = context.Find<double>("score_threshold"))
     nms.score_threshold = static_cast<float>(*threshold);
   const int64_t most = total != nullptr ? *total : kMaxLists * kMaxBoxes;
   nms.limit =
-      std::clamp<int64_t>(call.Get<int64_t>("max_per_class"), 0, std::min(nms.length(), most));
+      std::clamp<int64_t>(context.Get<int64_t>("max_per_class"), 0, std::min(nms.length(), most));
   nms.bound = std::min(nms.lists() * nms.limit, most);
   if (nms.pairs() <= kMaxPairs) return nms;
   return InvalidArgument(
@@ -72,8 +72,8 @@ StatusOr<Nms> Parse(const Call& call) {
       nms.length());
 }
 
-Outputs Infer(const Call& call) {
-  TD_ASSIGN_OR_RETURN(const Nms nms, Parse(call));
+Outputs Infer(const OpContext& context) {
+  TD_ASSIGN_OR_RETURN(const Nms nms, Parse(context));
   return std::vector{*TensorInfo::Dense(DType::kI64, {nms.bound, 3}),
                      *TensorInfo::Dense(DType::kI64, {})};
 }
@@ -125,15 +125,15 @@ void RunReference(const Nms& nms, const CpuOperands& operands) {
                  i < std::ssize(chosen) ? chosen[i].row : std::array<int64_t, 3>{-1, -1, -1});
 }
 
-CpuPlan PlanCpu(const Call& call, IsaSet isa) {
-  Nms nms = *Parse(call);
-  nms.indices = call.outputs[0];
-  nms.count_offset = call.outputs[1].offset();
+CpuPlan PlanCpu(const OpContext& context, IsaSet isa) {
+  Nms nms = *Parse(context);
+  nms.indices = context.outputs[0];
+  nms.count_offset = context.outputs[1].offset();
   if (isa.Has(kSimdIsa) && nms.bound > 0) return PlanRounds(nms);
   const auto run = [nms](const CpuOperands& operands, const Window&) {
     RunReference(nms, operands);
   };
-  return {.kernel = "scalar/nms", .passes = {{Window(), 1, run}}};
+  return {.kernel = "scalar/nms", .loops = {{Window(), 1, run}}};
 }
 
 }  // namespace

@@ -65,7 +65,7 @@ class Suppressor {
     CpuPlan plan = {.kernel = std::string(IsaName(kSimdIsa)) + "/nms",
                     .scratch_bytes = self->bytes_};
     const auto add = [&](const Window& window, int64_t grain, auto run) {
-      plan.passes.push_back({window, grain, std::bind_front(run, self)});
+      plan.loops.push_back({window, grain, std::bind_front(run, self)});
     };
     Window pieces;  // Operands 0, 1 and 2 are the batch, the chunk and the class.
     pieces.Append({nms.scores.shape()[0], {1}});

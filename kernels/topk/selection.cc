@@ -132,7 +132,7 @@ void MergePart(const Entry* a, int64_t a_length, const Entry* b, int64_t b_lengt
     to[place] = j == b_length || (i < a_length && a[i] < b[j]) ? a[i++] : b[j++];
 }
 
-CpuPass MergePass(int64_t rows, const Level& from, const Level& to) {
+ParallelLoop MergeLoop(int64_t rows, const Level& from, const Level& to) {
   Window places;
   places.Append({rows, {1}});
   places.Append({to.lists, {0, 1}});
@@ -181,7 +181,7 @@ CpuPlan PlanSelection(const TopK& top) {
     });
   };
   const int64_t cost = std::min(chunk, level.terms) + 8 * level.pitch + 32;
-  plan.passes.push_back({EachRowTimes(top, level.lists), CeilDiv(kLongChunk, cost), scan});
+  plan.loops.push_back({EachRowTimes(top, level.lists), CeilDiv(kLongChunk, cost), scan});
   if (level.lists == 1) return plan;
 
   // Levels take turns in two halves of the scratch.
@@ -193,7 +193,7 @@ CpuPlan PlanSelection(const TopK& top) {
   plan.scratch_bytes = 2 * half * static_cast<int64_t>(sizeof(Entry));
   while (level.lists > 1) {
     const Level next(top, 2 * level.span, half - level.first);
-    plan.passes.push_back(MergePass(top.rows.size(), level, next));
+    plan.loops.push_back(MergeLoop(top.rows.size(), level, next));
     level = next;
   }
   const auto write = [top, level](const CpuOperands& operands, const Window& tile) {
@@ -202,7 +202,7 @@ CpuPlan PlanSelection(const TopK& top) {
                 IndexOf(level.List(operands, 0, 0)[at[kNumber]]));
     });
   };
-  plan.passes.push_back({EachRowTimes(top, top.k), kRoom, write});
+  plan.loops.push_back({EachRowTimes(top, top.k), kRoom, write});
   return plan;
 }
 

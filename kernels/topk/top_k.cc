@@ -14,16 +14,16 @@ namespace {
 
 using enum TopK::Operand;
 
-Outputs Infer(const Call& call) {
-  const TensorInfo& input = call.inputs[0];
-  TD_ASSIGN_OR_RETURN(const int axis, AxisOf(call));
+Outputs Infer(const OpContext& context) {
+  const TensorInfo& input = context.inputs[0];
+  TD_ASSIGN_OR_RETURN(const int axis, AxisOf(context));
   // The limit keeps the size of the scratch from overflowing.
   if (input.channels() != 1 || input.num_elements() > int64_t{1} << 48) {
     return InvalidArgument("input x is %s; it must hold single values, and at most 2^48",
                            input.ToString());
   }
   Shape shape = input.shape();
-  const int64_t k = call.Get<int64_t>("k");
+  const int64_t k = context.Get<int64_t>("k");
   if (k < 0 || k > shape[axis])
     return InvalidArgument("k is %d; it must be from 0 to the axis's extent, %d", k, shape[axis]);
   shape[axis] = k;
@@ -32,15 +32,16 @@ Outputs Infer(const Call& call) {
   return std::vector{std::move(values), std::move(indices)};
 }
 
-TopK Parse(const Call& call) {
-  const TensorInfo& indices = call.outputs[1];
-  Window rows = Window::Over(call.inputs[0], call.outputs[0]);
+TopK Parse(const OpContext& context) {
+  const TensorInfo& indices = context.outputs[1];
+  Window rows = Window::Over(context.inputs[0], context.outputs[0]);
   rows.origin()[kIndices] = indices.offset();
   for (int i = 0; i < indices.rank(); ++i) rows.dim(i).strides[kIndices] = indices.strides()[i];
-  const Window::Dim terms = rows.Remove(*AxisOf(call));
+  const Window::Dim terms = rows.Remove(*AxisOf(context));
   rows = rows.InMemoryOrder(kX);
   rows.MakeDense(kNumber, 1);
-  return {call.inputs[0].dtype(), call.Get<int64_t>("k"), call.Get<bool>("largest"), rows, terms};
+  return {context.inputs[0].dtype(), context.Get<int64_t>("k"), context.Get<bool>("largest"), rows,
+          terms};
 }
 
 // Sorts a copy of each row.
@@ -72,13 +73,13 @@ CpuPlan PlanReference(const TopK& top) {
     });
   };
   return {.kernel = std::string("scalar/top_k_") + DTypeName(top.dtype),
-          .passes = {{top.rows, CeilDiv(1024, length), run}},
+          .loops = {{top.rows, CeilDiv(1024, length), run}},
           .scratch_bytes = top.rows.size() * length * static_cast<int64_t>(sizeof(Term))};
 }
 
-CpuPlan PlanCpu(const Call& call, IsaSet isa) {
-  if (call.outputs[0].num_elements() == 0) return {.kernel = "scalar/top_k"};
-  return isa.Has(kSimdIsa) ? PlanSelection(Parse(call)) : PlanReference(Parse(call));
+CpuPlan PlanCpu(const OpContext& context, IsaSet isa) {
+  if (context.outputs[0].num_elements() == 0) return {.kernel = "scalar/top_k"};
+  return isa.Has(kSimdIsa) ? PlanSelection(Parse(context)) : PlanReference(Parse(context));
 }
 
 }  // namespace

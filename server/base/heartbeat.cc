@@ -6,8 +6,8 @@
 
 namespace tensord {
 
-bool NudgeIfStuck(Pulse& pulse, std::thread& thread) {
-  if (pulse.Look() == 0) return true;
+bool NudgeIfStuck(Heartbeat& heartbeat, std::thread& thread) {
+  if (heartbeat.Look() == 0) return true;
   struct sigaction action = {};
   action.sa_handler = [](int) {};
   action.sa_flags = SA_RESTART;

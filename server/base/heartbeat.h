@@ -9,18 +9,18 @@ namespace tensord {
 
 // Lets one thread tell whether another is stuck. It counts looks instead of time, so that a process
 // that was stopped or suspended does not wake up to find everything overdue.
-class Pulse {
+class Heartbeat {
  public:
   // The watched thread holds one around work that should soon end. They do not nest.
   class Busy {
    public:
-    explicit Busy(Pulse& pulse) : pulse_(pulse) { pulse_.Beat(); }
+    explicit Busy(Heartbeat& heartbeat) : heartbeat_(heartbeat) { heartbeat_.Beat(); }
     Busy(const Busy&) = delete;
     Busy& operator=(const Busy&) = delete;
-    ~Busy() { pulse_.Beat(); }
+    ~Busy() { heartbeat_.Beat(); }
 
    private:
-    Pulse& pulse_;
+    Heartbeat& heartbeat_;
   };
 
   // For the watched thread, while it is busy: what follows counts as new work.
@@ -50,7 +50,7 @@ class Pulse {
 // Looks at a thread that serves clients, and returns whether it has moved on. If not, it is sent a
 // signal that does nothing. That ends the one wait that a client can force on it: in closing a
 // socket that the client passed with a long SO_LINGER.
-bool NudgeIfStuck(Pulse& pulse, std::thread& thread);
+bool NudgeIfStuck(Heartbeat& heartbeat, std::thread& thread);
 
 }  // namespace tensord
 

@@ -11,8 +11,8 @@ namespace tensord {
 StatusOr<ArenaPool::Block> ArenaPool::Take(int64_t bytes) {
   // Eight sizes to an octave, so that a block holds little more than its user's quota counts.
   constexpr int64_t kLeast = int64_t{64} << 10;
-  const auto step = static_cast<int64_t>(std::bit_floor<uint64_t>(bytes / 8));
-  const int64_t size = RoundUp(std::max(bytes, kLeast), std::max(step, kLeast));
+  const auto node = static_cast<int64_t>(std::bit_floor<uint64_t>(bytes / 8));
+  const int64_t size = RoundUp(std::max(bytes, kLeast), std::max(node, kLeast));
   {
     std::map<int64_t, Shelf> dropped;  // Unmapped after the lock is released.
     const MutexLock lock(mutex_);

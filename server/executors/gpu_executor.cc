@@ -56,6 +56,11 @@ GpuExecutor::Report GpuExecutor::report(Condition::TimePoint until) {
   return report_;
 }
 
+bool GpuExecutor::IsAbsent() {
+  const MutexLock lock(mutex_);
+  return !options_.enabled || report_.health == Health::kNone;
+}
+
 std::shared_ptr<GpuWorker> GpuExecutor::worker() {
   const MutexLock lock(mutex_);
   return worker_;

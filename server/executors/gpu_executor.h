@@ -56,6 +56,8 @@ class GpuExecutor {
   bool Stop(Condition::TimePoint until);
   // Waits until it is no longer starting, or `until`.
   Report report(Condition::TimePoint until);
+  // Whether it is known that this daemon will never have a device.
+  bool IsAbsent();
   // Null while there is none.
   std::shared_ptr<GpuWorker> worker();
 

@@ -32,8 +32,8 @@ class GpuFlight {
   };
   enum class Progress : uint8_t { kMore, kDone, kUnbuilt };
 
-  GpuFlight(std::shared_ptr<const Segment> segment, std::vector<Member> members)
-      : segment_(std::move(segment)), members_(std::move(members)) {}
+  GpuFlight(std::shared_ptr<const Partition> partition, std::vector<Member> members)
+      : partition_(std::move(partition)), members_(std::move(members)) {}
 
   // Works for about `slice`. Adds the time that counts as the runs' cost to `spent`.
   StatusOr<Progress> Advance(GpuWorker& worker, std::chrono::nanoseconds slice,
@@ -49,7 +49,7 @@ class GpuFlight {
  private:
   void Board(GpuWorker& worker);
 
-  const std::shared_ptr<const Segment> segment_;
+  const std::shared_ptr<const Partition> partition_;
   std::vector<Member> members_;
   OutputGate gate_;
   std::shared_ptr<GpuWorker::Prepared> prepared_;

@@ -18,7 +18,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr int64_t kPreparedSteps = 8192;
+constexpr int64_t kPreparedNodes = 8192;
 // Finding that there is no room for a model's weights costs packing most of them.
 constexpr int kRetriesPerShortage = 30;
 constexpr std::chrono::seconds kTrimPeriod{1};
@@ -55,7 +55,7 @@ std::optional<int64_t> GpuWorker::ParseTuning(const std::string& text, int64_t m
 GpuWorker::GpuWorker(Options options, Callbacks callbacks)
     : options_(std::move(options)),
       callbacks_(std::move(callbacks)),
-      prepared_(kPreparedSteps),
+      prepared_(kPreparedNodes),
       thread_(&GpuWorker::Live, this) {}
 
 GpuWorker::~GpuWorker() {
@@ -83,12 +83,12 @@ void GpuWorker::Wake() {
   work_changed_.NotifyOne();
 }
 
-void GpuWorker::Build(std::shared_ptr<const Segment> segment, bool urgent) {
+void GpuWorker::Build(std::shared_ptr<const Partition> partition, bool urgent) {
   constexpr size_t kMostInBackground = 64;
   const MutexLock lock(mutex_);
   if (!urgent && to_build_.size() >= kMostInBackground) return;
-  if (!building_.insert(segment.get()).second) return;
-  to_build_.emplace_back(std::move(segment),
+  if (!building_.insert(partition.get()).second) return;
+  to_build_.emplace_back(std::move(partition),
                          urgent ? Weights::Need::kRequired : Weights::Need::kSpeculative);
   builds_changed_.NotifyOne();
 }
@@ -100,7 +100,7 @@ void GpuWorker::Bury(std::shared_ptr<void> remains) {
 
 int GpuWorker::LookAtBuilds() {
   int most = 0;
-  for (Pulse& pulse : build_pulses_) most = std::max(most, pulse.Look());
+  for (Heartbeat& heartbeat : build_heartbeats_) most = std::max(most, heartbeat.Look());
   return most;
 }
 
@@ -116,7 +116,7 @@ void GpuWorker::SetGroupSize(int64_t size) {
 }
 
 Status GpuWorker::Open() {
-  const Pulse::Busy busy(build_pulses_[0]);
+  const Heartbeat::Busy busy(build_heartbeats_[0]);
   State state;
   StatusOr<std::unique_ptr<GpuDevice>> opened = GpuDevice::Open(options_.device, state.passed_over);
   Status status = opened.ok() && options_.probe ? (*opened)->Probe() : opened.status();
@@ -145,7 +145,7 @@ void GpuWorker::Live() {
   Status status = Open();
   if (status.ok()) {
     for (int i = 1; i <= kCompilers; ++i)
-      compilers.emplace_back([this, i] { Compile(build_pulses_[i]); });
+      compilers.emplace_back([this, i] { Compile(build_heartbeats_[i]); });
     callbacks_.changed();
     status = Serve();
   }
@@ -181,7 +181,7 @@ Status GpuWorker::Serve() {
   bool stopping = false;
   Clock::time_point swept = Clock::now();
   const auto work = [&] {
-    const Pulse::Busy busy(work_pulse_);
+    const Heartbeat::Busy busy(work_heartbeat_);
     if (!callbacks_.work(*this)) return false;
     if (Clock::now() - swept >= kSweepPeriod) {
       device_->host_access().Sweep();
@@ -195,7 +195,7 @@ Status GpuWorker::Serve() {
     while (work()) {
       untidy = true;
       if (!std::exchange(suspected_, false)) continue;
-      const Pulse::Busy busy(work_pulse_);
+      const Heartbeat::Busy busy(work_heartbeat_);
       TD_RETURN_IF_ERROR(device_->Probe());
     }
     bool idle = false;
@@ -207,7 +207,7 @@ Status GpuWorker::Serve() {
                 while (!woken_ && !stopping_ && !idle) idle = !work_changed_.Wait(mutex_, until);
                 stopping = stopping_;
               });
-    const Pulse::Busy busy(work_pulse_);
+    const Heartbeat::Busy busy(work_heartbeat_);
     if (!idle) continue;
     const bool has_weights = SweepPrepared();
     untidy = device_->Trim() || has_weights;
@@ -215,67 +215,68 @@ Status GpuWorker::Serve() {
   return {};
 }
 
-void GpuWorker::Compile(Pulse& pulse) {
+void GpuWorker::Compile(Heartbeat& heartbeat) {
   pthread_setname_np(pthread_self(), "tensord-build");
   const SignalStack signal_stack;
   while (true) {
-    std::shared_ptr<const Segment> segment;
+    std::shared_ptr<const Partition> partition;
     Weights::Need need = {};
     {
       const MutexLock lock(mutex_);
       while (to_build_.empty() && !stopping_) builds_changed_.Wait(mutex_);
       if (stopping_) return;
-      std::tie(segment, need) = std::move(to_build_.front());
+      std::tie(partition, need) = std::move(to_build_.front());
       to_build_.pop_front();
     }
-    const Pulse::Busy busy(pulse);
-    StatusOr<std::shared_ptr<Prepared>> made = Make(segment, need, &pulse);
+    const Heartbeat::Busy busy(heartbeat);
+    StatusOr<std::shared_ptr<Prepared>> made = Make(partition, need, &heartbeat);
     Status status = made.status();
     if (made.ok() && (*made)->has_weights) {
       const MutexLock lock(mutex_);
-      built_[segment.get()].swap(*made);
+      built_[partition.get()].swap(*made);
     }
-    segment->gpu_built = status.ok();
+    partition->gpu_built = status.ok();
     if (need == Weights::Need::kSpeculative && status.code() == StatusCode::kResourceExhausted) {
       LogSparingly(Severity::kWarning, "a model stays on the CPU: " + status.message());
-      segment->gpu_retry_at = Clock::now() + kRetriesPerShortage * options_.build_retry;
+      partition->gpu_retry_at = Clock::now() + kRetriesPerShortage * options_.build_retry;
       status = {};  // A run that has come to wait for this build asks for one of its own.
     } else if (!status.ok()) {
-      segment->gpu_retry_at = Clock::now() + options_.build_retry;
+      partition->gpu_retry_at = Clock::now() + options_.build_retry;
       LogSparingly(Severity::kWarning, "an OpenCL build failed: " + status.message());
     }
     {
       const MutexLock lock(mutex_);
-      building_.erase(segment.get());
+      building_.erase(partition.get());
     }
-    callbacks_.built(*this, *segment, status);
+    callbacks_.built(*this, *partition, status);
     Wake();  // To sweep it some day.
   }
 }
 
 StatusOr<std::shared_ptr<GpuWorker::Prepared>> GpuWorker::Make(
-    const std::shared_ptr<const Segment>& segment, Weights::Need need, Pulse* pulse) {
+    const std::shared_ptr<const Partition>& partition, Weights::Need need, Heartbeat* heartbeat) {
   const int64_t group_size = group_size_;
   GpuLimits limits = device_->limits();
-  limits.tuned_group_size = segment->gpu_group_size != 0 ? segment->gpu_group_size : group_size;
+  limits.tuned_group_size = partition->gpu_group_size != 0 ? partition->gpu_group_size : group_size;
   // A network has many programs and weights, and each has the watchdog's whole patience.
-  const auto progress = [pulse] {
-    if (pulse != nullptr) pulse->MoveOn();
+  const auto progress = [heartbeat] {
+    if (heartbeat != nullptr) heartbeat->MoveOn();
   };
-  TD_ASSIGN_OR_RETURN(std::unique_ptr<GpuSequence> sequence,
-                      GpuSequence::Prepare(*device_, segment->sequence, limits, pulse != nullptr,
-                                           segment->payer.With(need), progress));
-  if (sequence == nullptr) return std::shared_ptr<Prepared>();
-  std::string kernel = JoinKernels(sequence->kernels());
-  return std::make_shared<Prepared>(Prepared{segment, std::move(sequence), std::move(kernel),
-                                             group_size, std::ssize(segment->sequence.steps),
-                                             !segment->sequence.constants.empty()});
+  TD_ASSIGN_OR_RETURN(
+      std::unique_ptr<GpuExecutable> graph,
+      GpuExecutable::Prepare(*device_, partition->graph, limits, heartbeat != nullptr,
+                             partition->payer.With(need), progress));
+  if (graph == nullptr) return std::shared_ptr<Prepared>();
+  std::string kernel = JoinKernels(graph->kernels());
+  return std::make_shared<Prepared>(Prepared{partition, std::move(graph), std::move(kernel),
+                                             group_size, std::ssize(partition->graph.nodes),
+                                             !partition->graph.constants.empty()});
 }
 
-std::shared_ptr<GpuWorker::Prepared> GpuWorker::Keep(const Segment* key,
+std::shared_ptr<GpuWorker::Prepared> GpuWorker::Keep(const Partition* key,
                                                      std::shared_ptr<Prepared> prepared) {
-  constexpr int64_t kOverhead = 16;  // As many steps, for the entry itself.
-  const int64_t weight = kOverhead + prepared->steps;
+  constexpr int64_t kOverhead = 16;  // As many nodes, for the entry itself.
+  const int64_t weight = kOverhead + prepared->nodes;
   return prepared_.Insert(key, nullptr, weight) = std::move(prepared);
 }
 
@@ -286,30 +287,30 @@ bool GpuWorker::SweepPrepared() {
     built.swap(built_);
   }
   for (auto& [key, prepared] : built) Keep(key, std::move(prepared));
-  prepared_.DropIf([](const auto& entry) { return entry.value->segment.expired(); });
+  prepared_.DropIf([](const auto& entry) { return entry.value->partition.expired(); });
   return std::ranges::any_of(prepared_.entries(),
                              [](const auto& entry) { return entry.value->has_weights; });
 }
 
 StatusOr<std::shared_ptr<GpuWorker::Prepared>> GpuWorker::Prepare(
-    const std::shared_ptr<const Segment>& segment) {
-  // The address may have been another segment's.
+    const std::shared_ptr<const Partition>& partition) {
+  // The address may have been another partition's.
   const auto serves = [this](const std::shared_ptr<Prepared>& prepared) {
-    return prepared != nullptr && !prepared->segment.expired() &&
+    return prepared != nullptr && !prepared->partition.expired() &&
            prepared->group_size == group_size_;
   };
-  if (const auto* found = prepared_.Find(segment.get()); found != nullptr && serves(*found))
+  if (const auto* found = prepared_.Find(partition.get()); found != nullptr && serves(*found))
     return *found;
   std::shared_ptr<Prepared> prepared;
   {
     const MutexLock lock(mutex_);
-    if (auto node = built_.extract(segment.get())) prepared = std::move(node.mapped());
+    if (auto node = built_.extract(partition.get())) prepared = std::move(node.mapped());
   }
   if (!serves(prepared)) {
-    TD_ASSIGN_OR_RETURN(prepared, Make(segment, Weights::Need::kRequired, nullptr));
+    TD_ASSIGN_OR_RETURN(prepared, Make(partition, Weights::Need::kRequired, nullptr));
   }
-  segment->gpu_built = prepared != nullptr;
-  return prepared == nullptr ? prepared : Keep(segment.get(), std::move(prepared));
+  partition->gpu_built = prepared != nullptr;
+  return prepared == nullptr ? prepared : Keep(partition.get(), std::move(prepared));
 }
 
 }  // namespace tensord

@@ -38,7 +38,7 @@ class GpuWorker {
     // Called on the work thread after Wake. Does one slice of work, or returns false.
     std::function<bool(GpuWorker&)> work;
     // A build has ended. Called on a compiling thread.
-    std::function<void(GpuWorker&, const Segment&, const Status&)> built;
+    std::function<void(GpuWorker&, const Partition&, const Status&)> built;
     // The answer of state() has changed.
     std::function<void()> changed;
   };
@@ -55,13 +55,13 @@ class GpuWorker {
     int64_t group_size = 0;
     ProgramCache::Stats programs;
   };
-  // It may be run only while the segment is held.
+  // It may be run only while the partition is held.
   struct Prepared {
-    std::weak_ptr<const Segment> segment;
-    std::unique_ptr<GpuSequence> sequence;
+    std::weak_ptr<const Partition> partition;
+    std::unique_ptr<GpuExecutable> graph;
     std::string kernel;
     int64_t group_size = 0;  // As tuned when it was planned.
-    int64_t steps = 0;
+    int64_t nodes = 0;
     bool has_weights = false;
   };
 
@@ -78,9 +78,9 @@ class GpuWorker {
   // Asks the threads to close the device and end.
   void Stop();
   void Wake();
-  // Compiles the segment's programs and uploads its weights, in the background. Work that is
+  // Compiles the partition's programs and uploads its weights, in the background. Work that is
   // waiting for it is `urgent`; only that makes other weights give way.
-  void Build(std::shared_ptr<const Segment> segment, bool urgent);
+  void Build(std::shared_ptr<const Partition> partition, bool urgent);
   // Changes the tuned work-group size of an open device, and stores it for the next start.
   void SetGroupSize(int64_t size);
   // Leaves something that holds OpenCL objects for the work thread to destroy. Not after Stop.
@@ -88,13 +88,13 @@ class GpuWorker {
 
   // For one watcher: how many earlier looks found a slice of work under way that still is, and the
   // same for opening and building, which take longer.
-  int LookAtWork() { return work_pulse_.Look(); }
+  int LookAtWork() { return work_heartbeat_.Look(); }
   int LookAtBuilds();
 
   // The rest is for the work thread.
   GpuDevice& device() { return *device_; }
-  // Null if the segment has yet to be built.
-  StatusOr<std::shared_ptr<Prepared>> Prepare(const std::shared_ptr<const Segment>& segment);
+  // Null if the partition has yet to be built.
+  StatusOr<std::shared_ptr<Prepared>> Prepare(const std::shared_ptr<const Partition>& partition);
   // After a run has failed: has the device probed before it gets more work.
   void Suspect() { suspected_ = true; }
 
@@ -104,13 +104,13 @@ class GpuWorker {
   void Live();
   Status Open();
   Status Serve();
-  void Compile(Pulse& pulse);
-  // Null if it would take long and there is no `pulse`, which a compiling thread gives.
-  StatusOr<std::shared_ptr<Prepared>> Make(const std::shared_ptr<const Segment>& segment,
-                                           Weights::Need need, Pulse* pulse);
+  void Compile(Heartbeat& heartbeat);
+  // Null if it would take long and there is no `heartbeat`, which a compiling thread gives.
+  StatusOr<std::shared_ptr<Prepared>> Make(const std::shared_ptr<const Partition>& partition,
+                                           Weights::Need need, Heartbeat* heartbeat);
   // These two are for the work thread.
-  std::shared_ptr<Prepared> Keep(const Segment* key, std::shared_ptr<Prepared> prepared);
-  // Lets go of what was prepared for segments that are gone. Returns whether weights are left.
+  std::shared_ptr<Prepared> Keep(const Partition* key, std::shared_ptr<Prepared> prepared);
+  // Lets go of what was prepared for partitions that are gone. Returns whether weights are left.
   bool SweepPrepared();
   std::filesystem::path TuningFile(const ClFacts& facts) const;
 
@@ -118,11 +118,11 @@ class GpuWorker {
   const Callbacks callbacks_;
   std::unique_ptr<GpuDevice> device_;  // Lives while `state_.open` is set, and while compilers do.
   std::atomic<int64_t> group_size_ = 0;
-  Pulse work_pulse_;
-  std::array<Pulse, 1 + kCompilers> build_pulses_;  // The work thread's first.
+  Heartbeat work_heartbeat_;
+  std::array<Heartbeat, 1 + kCompilers> build_heartbeats_;  // The work thread's first.
 
   // The work thread's own.
-  LruCache<const Segment*, std::shared_ptr<Prepared>> prepared_;
+  LruCache<const Partition*, std::shared_ptr<Prepared>> prepared_;
   bool suspected_ = false;
 
   std::atomic<bool> woken_ = false;
@@ -130,11 +130,11 @@ class GpuWorker {
   Condition work_changed_;
   Condition builds_changed_;
   State state_ ABSL_GUARDED_BY(mutex_);
-  std::deque<std::pair<std::shared_ptr<const Segment>, Weights::Need>> to_build_
+  std::deque<std::pair<std::shared_ptr<const Partition>, Weights::Need>> to_build_
       ABSL_GUARDED_BY(mutex_);
-  std::unordered_set<const Segment*> building_ ABSL_GUARDED_BY(mutex_);  // Those too.
+  std::unordered_set<const Partition*> building_ ABSL_GUARDED_BY(mutex_);  // Those too.
   // Segments with weights, on their way from a compiling thread to `prepared_`.
-  std::unordered_map<const Segment*, std::shared_ptr<Prepared>> built_ ABSL_GUARDED_BY(mutex_);
+  std::unordered_map<const Partition*, std::shared_ptr<Prepared>> built_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::shared_ptr<void>> buried_ ABSL_GUARDED_BY(mutex_);
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread thread_;

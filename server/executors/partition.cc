@@ -1,6 +1,5 @@
 #include "server/executors/partition.h"
 
-#include "backends/opencl/executable.h"
 #include "core/signature.h"
 #include "kernels/base/digest.h"
 #include "kernels/base/preemption.h"
@@ -8,7 +7,9 @@
 namespace tensord {
 namespace {
 
-constexpr int64_t kMultiplyAddsPerByte = 4;
+constexpr double kMultiplyAddsPerByte = 4;
+// A call may be validated that could never run.
+constexpr int64_t kMostBytes = int64_t{1} << 50;
 
 uint64_t ShortDigest(const std::string& bytes) {
   return std::stoull(Digest({bytes}).substr(0, 16), nullptr, 16);
@@ -16,28 +17,27 @@ uint64_t ShortDigest(const std::string& bytes) {
 
 }  // namespace
 
-Segment::Segment(Sequence steps, IsaSet isa, const Weights& weights)
-    : sequence(std::move(steps)),
-      cpu(sequence, isa, weights),
+Partition::Partition(Subgraph subgraph, IsaSet isa, const Weights& weights)
+    : graph(std::move(subgraph.graph)),
+      tensors(std::move(subgraph.tensors)),
+      cpu(graph, isa, weights),
       cpu_kernel(JoinKernels(cpu.kernels())),
-      payer(weights) {
+      payer(weights),
+      gpu_support(std::move(subgraph.gpu_support)) {
+  bytes = static_cast<int64_t>(
+      std::min<double>(cpu.multiply_adds() / kMultiplyAddsPerByte, kMostBytes));
   for (int stage = 0; stage < cpu.num_stages(); ++stage)
     stage_windows.push_back(cpu.num_windows(stage));
   std::string any_shape;
   std::string shapes;
-  for (size_t i = 0; i < sequence.steps.size(); ++i) {
-    const Step& step = sequence.steps[i];
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
     PreemptionPoint();
-    const StatusOr<GpuPlan> plan = GpuSequence::TrialPlan(sequence, step);
-    if (gpu_support.ok()) gpu_support = plan.status();
-    if (plan.ok()) bytes += plan->multiply_adds / kMultiplyAddsPerByte;
-    AppendBytes(any_shape, cpu.kernels()[i], Signature(step.attributes));
-    for (const std::vector<int>* values : {&step.inputs, &step.outputs}) {
+    AppendBytes(any_shape, cpu.kernels()[i], Signature(node.attributes));
+    for (const std::vector<int>* values : {&node.inputs, &node.outputs}) {
       for (const int value : *values) {
-        constexpr int64_t kMost = int64_t{1}
-                                  << 50;  // A call may be validated that could never run.
-        bytes = std::min(bytes + sequence.values[value].dense_size(), kMost);
-        shapes += sequence.values[value].Signature();
+        bytes = std::min(bytes + graph.values[value].dense_size(), kMostBytes);
+        shapes += graph.values[value].Signature();
       }
     }
   }

@@ -9,28 +9,29 @@
 #include <vector>
 
 #include "backends/cpu/executable.h"
-#include "compiler/lowered_graph.h"
+#include "compiler/passes/partitioning.h"
 #include "core/status.h"
 #include "kernels/base/isa.h"
 
 namespace tensord {
 
-// Steps of a program that run on one device without a break: the unit that is placed and batched.
-struct Segment {
-  Segment(Sequence steps, IsaSet isa, const Weights& weights = {});
+// Nodes of a program that run on one device without a break: the unit that is placed and batched.
+struct Partition {
+  Partition(Subgraph subgraph, IsaSet isa, const Weights& weights = {});
 
-  const Sequence sequence;
-  const CpuSequence cpu;
+  const LoweredGraph graph;
+  const std::vector<TensorSource> tensors;  // For its inputs, then its outputs.
+  const CpuExecutable cpu;
   const std::string cpu_kernel;
   // Whose quota its weights on an OpenCL device come from.
   const Weights payer;
   // Why it cannot run on an OpenCL device, if so.
-  Status gpu_support;
+  const Status gpu_support;
   // If not 0, takes the place of the tuned work-group size.
   int64_t gpu_group_size = 0;
 
   std::vector<int64_t> stage_windows;
-  // That the steps read and write, and as many more as could be moved during their arithmetic.
+  // That the nodes read and write, and as many more as could be moved during their arithmetic.
   int64_t bytes = 0;
   // Names for the cost model, stable across restarts: for this work, and for any shape of it.
   uint64_t key = 0;

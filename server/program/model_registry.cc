@@ -56,7 +56,7 @@ int64_t NodesOf(const ModelDescription& description) {
 
 }  // namespace
 
-Status ModelShelf::CheckOwner(uint64_t user, const std::string& name) const {
+Status ModelRegistry::CheckOwner(uint64_t user, const std::string& name) const {
   const auto found = models_.find(name);
   if (found == models_.end() || user == 0 || found->second.owner == user) return {};
   return Error(StatusCode::kPermissionDenied,
@@ -64,22 +64,22 @@ Status ModelShelf::CheckOwner(uint64_t user, const std::string& name) const {
                Quoted(name), found->second.owner);
 }
 
-Status ModelShelf::Missing(const std::string& name) const {
+Status ModelRegistry::Missing(const std::string& name) const {
   const auto name_of = [](std::string* out, const auto& entry) { *out += entry.first; };
   return Error(StatusCode::kNotFound, "no model is published as %s; %s", Quoted(name),
                models_.empty() ? "`tensorctl load` publishes one"
                                : "the models are " + absl::StrJoin(models_, ", ", name_of));
 }
 
-Status ModelShelf::CheckRoom(uint64_t user, const ModelDescription& description,
-                             const CheckedProgram& program) {
+Status ModelRegistry::CheckRoom(uint64_t user, const ModelDescription& description,
+                                const CheckedProgram& program) {
   TD_RETURN_IF_ERROR(CheckDescription(description, program));
   const int64_t nodes = program.CountNodes() + NodesOf(description);
   const MutexLock lock(mutex_);
   return CheckRoomLocked(user, description.name, nodes);
 }
 
-Status ModelShelf::CheckRoomLocked(uint64_t user, const std::string& name, int64_t nodes) const {
+Status ModelRegistry::CheckRoomLocked(uint64_t user, const std::string& name, int64_t nodes) const {
   TD_RETURN_IF_ERROR(CheckOwner(user, name));
   int64_t own = nodes;
   int64_t all = nodes;
@@ -97,8 +97,8 @@ Status ModelShelf::CheckRoomLocked(uint64_t user, const std::string& name, int64
   return {};
 }
 
-StatusOr<ProgramPtr> ModelShelf::Publish(uint64_t user, ModelDescription description,
-                                         ProgramPtr program) {
+StatusOr<ProgramPtr> ModelRegistry::Publish(uint64_t user, ModelDescription description,
+                                            ProgramPtr program) {
   TD_RETURN_IF_ERROR(CheckDescription(description, *program));
   description.weight_bytes = program->CountWeightBytes();
   const std::string name = description.name;
@@ -110,31 +110,31 @@ StatusOr<ProgramPtr> ModelShelf::Publish(uint64_t user, ModelDescription descrip
       .program;
 }
 
-StatusOr<ProgramPtr> ModelShelf::Withdraw(uint64_t user, const std::string& name) {
+StatusOr<ProgramPtr> ModelRegistry::Withdraw(uint64_t user, const std::string& name) {
   const MutexLock lock(mutex_);
   if (!models_.contains(name)) return Missing(name);
   TD_RETURN_IF_ERROR(CheckOwner(user, name));
   return std::move(models_.extract(name).mapped().program);
 }
 
-Status ModelShelf::CheckName(uint64_t user, const std::string& name) {
+Status ModelRegistry::CheckName(uint64_t user, const std::string& name) {
   TD_RETURN_IF_ERROR(CheckSpelling(name));
   const MutexLock lock(mutex_);
   return CheckOwner(user, name);
 }
 
-void ModelShelf::Reserve(uint64_t owner, const std::string& name) {
+void ModelRegistry::Reserve(uint64_t owner, const std::string& name) {
   const MutexLock lock(mutex_);
   models_[name] = {owner, 0, {name}, nullptr};
 }
 
-void ModelShelf::GiveUpRestoring(const std::string& name, const Status& why) {
+void ModelRegistry::GiveUpRestoring(const std::string& name, const Status& why) {
   const MutexLock lock(mutex_);
   models_.at(name).failure = why;
   restored_.NotifyAll();
 }
 
-StatusOr<ProgramPtr> ModelShelf::Find(const std::string& name) {
+StatusOr<ProgramPtr> ModelRegistry::Find(const std::string& name) {
   const MutexLock lock(mutex_);
   auto found = models_.find(name);
   for (; found != models_.end() && found->second.is_pending(); found = models_.find(name))
@@ -144,14 +144,14 @@ StatusOr<ProgramPtr> ModelShelf::Find(const std::string& name) {
   return found->second.program;
 }
 
-bool ModelShelf::Has(const std::string& program) {
+bool ModelRegistry::Has(const std::string& program) {
   const MutexLock lock(mutex_);
   return std::ranges::any_of(models_, [&](const auto& entry) {
     return entry.second.program != nullptr && entry.second.program->name == program;
   });
 }
 
-std::vector<std::pair<uint64_t, ProgramPtr>> ModelShelf::OwnersAndPrograms() {
+std::vector<std::pair<uint64_t, ProgramPtr>> ModelRegistry::OwnersAndPrograms() {
   std::vector<std::pair<uint64_t, ProgramPtr>> all;
   const MutexLock lock(mutex_);
   for (const auto& [name, model] : models_) {
@@ -160,7 +160,7 @@ std::vector<std::pair<uint64_t, ProgramPtr>> ModelShelf::OwnersAndPrograms() {
   return all;
 }
 
-std::vector<ModelDescription> ModelShelf::List() {
+std::vector<ModelDescription> ModelRegistry::List() {
   std::vector<ModelDescription> descriptions;
   const MutexLock lock(mutex_);
   while (std::ranges::any_of(models_, [](const auto& entry) { return entry.second.is_pending(); }))
@@ -171,7 +171,7 @@ std::vector<ModelDescription> ModelShelf::List() {
   return descriptions;
 }
 
-std::vector<Status> ModelShelf::Failures() {
+std::vector<Status> ModelRegistry::Failures() {
   std::vector<Status> failures;
   const MutexLock lock(mutex_);
   for (const auto& [name, model] : models_) {

@@ -13,10 +13,10 @@
 namespace tensord {
 
 // The programs that have been published under a name. Thread-safe.
-class ModelShelf {
+class ModelRegistry {
  public:
   // The limits are in nodes.
-  ModelShelf(int64_t for_user, int64_t in_all) : for_user_(for_user), in_all_(in_all) {}
+  ModelRegistry(int64_t for_user, int64_t in_all) : for_user_(for_user), in_all_(in_all) {}
 
   // A name belongs to the user who published it, and to root. Both return the program that had the
   // name, if any.

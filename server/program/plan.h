@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "compiler/program.h"
+#include "compiler/compile.h"
 #include "core/status.h"
 #include "core/tensor_info.h"
-#include "kernels/base/isa.h"
-#include "server/scheduler/job.h"
+#include "server/executors/execution_plan.h"
+#include "server/scheduler/task.h"
 
 namespace tensord {
 
@@ -37,11 +37,12 @@ struct Plan {
   // With no `outputs`, they are dense.
   static StatusOr<Plan> Make(std::shared_ptr<const CheckedProgram> program,
                              std::span<const TensorInfo> inputs,
-                             std::span<const TensorInfo> outputs, IsaSet isa,
-                             const Weights& weights = {});
+                             std::span<const TensorInfo> outputs, const CompileOptions& options);
 
-  // Whether `outputs` have the right number, types and shapes.
-  Status CheckOutputs(std::span<const TensorInfo> outputs) const;
+  // Whether `given` outputs have the right number, types and shapes.
+  Status CheckOutputs(std::span<const TensorInfo> given) const {
+    return tensord::CheckOutputs(*program, given, outputs());
+  }
 
   size_t num_inputs() const { return program->inputs.size(); }
   std::span<const TensorInfo> outputs() const { return std::span(tensors).subspan(num_inputs()); }
@@ -53,11 +54,11 @@ struct Plan {
   std::shared_ptr<const CheckedProgram> program;
   // The inputs, then the outputs, each with its lowest byte at 0.
   std::vector<TensorInfo> tensors;
-  Route route;
+  ExecutionPlan execution;
   int64_t weight = 0;  // About how much memory it takes, in nodes.
   std::shared_ptr<PlanUsage> usage = std::make_shared<PlanUsage>();
 
-  // The catalog sets these.
+  // The program cache sets these.
   std::string key = {};
   uint64_t payer = 0;    // The user whose call made it.
   Status shortage = {};  // Why it must do without some packed weights, if so.

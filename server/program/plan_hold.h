@@ -9,8 +9,8 @@
 
 namespace tensord {
 
-// A ring slot's hold on a plan. It outlasts the cache of plans, but the catalog ends it when the
-// plan's weights must make room, or its model is replaced. Thread-safe.
+// A ring slot's hold on a plan. It outlasts the cache of plans, but the program cache ends it when
+// the plan's weights must make room, or its model is replaced. Thread-safe.
 class PlanHold {
  public:
   explicit PlanHold(std::shared_ptr<const Plan> plan) : plan_(std::move(plan)) {}

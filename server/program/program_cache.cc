@@ -15,25 +15,27 @@ constexpr int64_t kSmallLoadBytes = int64_t{256} << 10;
 
 }  // namespace
 
-Catalog::Catalog(IsaSet isa, const Limits& limits, std::filesystem::path page_directory)
+ProgramCache::ProgramCache(IsaSet isa, const Limits& limits, std::filesystem::path page_directory,
+                           std::function<bool()> lacks_gpu)
     : isa_(isa),
       limits_(limits),
       page_directory_(std::move(page_directory)),
-      ledger_(std::make_shared<WeightLedger>(limits.weights_for_user, limits.weights_in_all)),
+      lacks_gpu_(std::move(lacks_gpu)),
+      quota_(std::make_shared<WeightQuota>(limits.weights_for_user, limits.weights_in_all)),
       loading_(std::make_shared<MemoryQuota>(
           "weight-bytes", Limit{limits.weights_for_user, limits.weights_in_all})),
       models_(limits.programs_for_user, limits.programs_in_all),
       plans_(limits.plans) {}
 
-void Catalog::DropPlans(const std::function<bool(const Plan&)>& doomed) {
+void ProgramCache::DropPlans(const std::function<bool(const Plan&)>& doomed) {
   plans_.DropIf([&](const auto& entry) { return doomed(*entry.value); });
   for (const std::weak_ptr<PlanHold>& weak : holds_) {
     if (const std::shared_ptr<PlanHold> hold = weak.lock()) hold->EndIf(doomed);
   }
 }
 
-StatusOr<ProgramPtr> Catalog::Prepare(uint64_t user, const Graph& graph, const Fill& fill,
-                                      Priority priority) {
+StatusOr<ProgramPtr> ProgramCache::Prepare(uint64_t user, const Graph& graph, const Fill& fill,
+                                           Priority priority) {
   // Half-loaded programs cannot make room for each other, so no more begin than fit together.
   int64_t bytes = 0;
   const int64_t most_bytes = std::min(limits_.weights_for_user, limits_.weights_in_all);
@@ -53,7 +55,7 @@ StatusOr<ProgramPtr> Catalog::Prepare(uint64_t user, const Graph& graph, const F
   const auto load = [&](const Graph::Constant& constant) -> StatusOr<ConstantPtr> {
     // A constant is paid for when it proves new, but one that can never fit is not waited for.
     if (const int64_t size = constant.info.dense_size(); !limits_.HaveRoomFor(size))
-      return ledger_->Take(user, size).status();
+      return quota_->Take(user, size).status();
     const auto copy = [&constant](std::span<std::byte> bytes) {
       std::copy_n(constant.data.get(), bytes.size(), bytes.begin());
       return Status();
@@ -62,7 +64,7 @@ StatusOr<ProgramPtr> Catalog::Prepare(uint64_t user, const Graph& graph, const F
   };
   TD_ASSIGN_OR_RETURN(
       CheckedProgram program,
-      CheckedProgram::FromGraph(graph, {load, std::bind_front(&ModelShelf::Find, &models_)}));
+      CheckedProgram::FromGraph(graph, {load, std::bind_front(&ModelRegistry::Find, &models_)}));
   const std::string name = program.name;
   const std::set<std::string> models = program.models;
   const int64_t weight = program.CountNodes();
@@ -87,7 +89,7 @@ StatusOr<ProgramPtr> Catalog::Prepare(uint64_t user, const Graph& graph, const F
     TD_RETURN_IF_ERROR(PlanFor(user, held, declared, {}).status());
   const MutexLock lock(mutex_);
   // It may hold a model that has been replaced meanwhile.
-  if (!std::ranges::all_of(models, std::bind_front(&ModelShelf::Has, &models_))) return held;
+  if (!std::ranges::all_of(models, std::bind_front(&ModelRegistry::Has, &models_))) return held;
   programs_.try_emplace(user, limits_.programs_for_user).first->second.Insert(name, held, weight);
   while (ProgramNodes() > limits_.programs_in_all) {
     // The new program stays.
@@ -101,13 +103,13 @@ StatusOr<ProgramPtr> Catalog::Prepare(uint64_t user, const Graph& graph, const F
   return held;
 }
 
-int64_t Catalog::ProgramNodes() const {
+int64_t ProgramCache::ProgramNodes() const {
   int64_t nodes = 0;
   for (const auto& [user, programs] : programs_) nodes += programs.weight();
   return nodes;
 }
 
-StatusOr<ProgramPtr> Catalog::Find(uint64_t user, const std::string& name) {
+StatusOr<ProgramPtr> ProgramCache::Find(uint64_t user, const std::string& name) {
   const MutexLock lock(mutex_);
   const auto own = programs_.find(user);
   if (const auto* found = own != programs_.end() ? own->second.Find(name) : nullptr) return *found;
@@ -115,10 +117,11 @@ StatusOr<ProgramPtr> Catalog::Find(uint64_t user, const std::string& name) {
                Quoted(name));
 }
 
-StatusOr<std::shared_ptr<const Plan>> Catalog::PlanFor(uint64_t user, const ProgramPtr& program,
-                                                       std::span<const TensorInfo> inputs,
-                                                       std::span<const TensorInfo> outputs,
-                                                       Priority priority) {
+StatusOr<std::shared_ptr<const Plan>> ProgramCache::PlanFor(uint64_t user,
+                                                            const ProgramPtr& program,
+                                                            std::span<const TensorInfo> inputs,
+                                                            std::span<const TensorInfo> outputs,
+                                                            Priority priority) {
   std::string key = program->name;
   AppendBytes(key, inputs.size());
   for (const TensorInfo& input : inputs) AppendBytes(key, input.Signature());
@@ -144,23 +147,24 @@ StatusOr<std::shared_ptr<const Plan>> Catalog::PlanFor(uint64_t user, const Prog
   return made;
 }
 
-StatusOr<Catalog::PlanPtr> Catalog::MakePlan(uint64_t user, const ProgramPtr& program,
-                                             const std::string& key,
-                                             std::span<const TensorInfo> inputs,
-                                             std::span<const TensorInfo> outputs,
-                                             Priority priority) {
+StatusOr<ProgramCache::PlanPtr> ProgramCache::MakePlan(uint64_t user, const ProgramPtr& program,
+                                                       const std::string& key,
+                                                       std::span<const TensorInfo> inputs,
+                                                       std::span<const TensorInfo> outputs,
+                                                       Priority priority) {
   constexpr int kMostAttempts = 8;
   for (int attempt = 1;; ++attempt) {
     if (attempt > 1) AwaitOtherPlanners();
     const auto demand = std::make_shared<Demand>(
         Demand{user, program->name, true, priority == Priority::kRealtime});
-    StatusOr<Plan> made = Plan::Make(program, inputs, outputs, isa_, WeightsOf(demand));
-    for (size_t leg = 0; made.ok() && leg < made->route.legs.size(); ++leg) {
-      for (const Constant* constant : made->route.legs[leg].segment->cpu.constants_read()) {
+    StatusOr<Plan> made = Plan::Make(program, inputs, outputs,
+                                     {isa_, WeightsOf(demand), !lacks_gpu_ || !lacks_gpu_()});
+    for (size_t i = 0; made.ok() && i < made->execution.partitions.size(); ++i) {
+      for (const Constant* constant : made->execution.partitions[i]->cpu.constants_read()) {
         if (!constant->is_in_file()) continue;
         // Without room it still runs, from the file, and the demand has the refusal.
         (void)WithRoom(*demand, constant->size(), Weights::Need::kRequired,
-                       [&] { return ledger_->PageIn(constant->lease(), user); });
+                       [&] { return quota_->PageIn(constant->lease(), user); });
       }
     }
     const MutexLock lock(mutex_);
@@ -180,7 +184,7 @@ StatusOr<Catalog::PlanPtr> Catalog::MakePlan(uint64_t user, const ProgramPtr& pr
   }
 }
 
-std::shared_ptr<PlanHold> Catalog::Hold(uint64_t user, std::shared_ptr<const Plan> plan) {
+std::shared_ptr<PlanHold> ProgramCache::Hold(uint64_t user, std::shared_ptr<const Plan> plan) {
   if (plan->program->is_operator) return std::make_shared<PlanHold>(std::move(plan));
   const MutexLock lock(mutex_);
   if (holds_.size() >= sweep_holds_at_) {
@@ -196,7 +200,7 @@ std::shared_ptr<PlanHold> Catalog::Hold(uint64_t user, std::shared_ptr<const Pla
   return hold;
 }
 
-Status Catalog::Publish(uint64_t user, const ModelDescription& description) {
+Status ProgramCache::Publish(uint64_t user, const ModelDescription& description) {
   ProgramPtr program;
   if (!description.program.empty()) {
     TD_ASSIGN_OR_RETURN(program, Find(user, description.program));
@@ -204,8 +208,8 @@ Status Catalog::Publish(uint64_t user, const ModelDescription& description) {
   return Publish(user, description, program);
 }
 
-Status Catalog::Publish(uint64_t user, const ModelDescription& description,
-                        const ProgramPtr& program) {
+Status ProgramCache::Publish(uint64_t user, const ModelDescription& description,
+                             const ProgramPtr& program) {
   TD_ASSIGN_OR_RETURN(const ProgramPtr old, program != nullptr
                                                 ? models_.Publish(user, description, program)
                                                 : models_.Withdraw(user, description.name));
@@ -215,7 +219,7 @@ Status Catalog::Publish(uint64_t user, const ModelDescription& description,
   for (const auto& [owner, other] : models_.OwnersAndPrograms()) {
     for (const auto& weight : other->weights) publishers[weight.constant->lease()].insert(owner);
   }
-  for (const auto& [lease, users] : publishers) ledger_->PassOn(lease, users);
+  for (const auto& [lease, users] : publishers) quota_->PassOn(lease, users);
 
   // Its callers ask by name again, and its memory comes back.
   const auto holds_it = [&old](const ProgramPtr& other) {
@@ -235,7 +239,7 @@ Status Catalog::Publish(uint64_t user, const ModelDescription& description,
   return {};
 }
 
-void Catalog::AddCounters(std::map<std::string, int64_t>& counters) {
+void ProgramCache::AddCounters(std::map<std::string, int64_t>& counters) {
   const MutexLock lock(mutex_);
   std::set<const CheckedProgram*> distinct;
   for (const auto& [user, programs] : programs_) {
@@ -243,8 +247,8 @@ void Catalog::AddCounters(std::map<std::string, int64_t>& counters) {
   }
   counters["programs"] = std::ssize(distinct);
   counters["program_nodes"] = ProgramNodes();
-  counters["weight_bytes"] = ledger_->held();
-  counters["paged_weight_bytes"] = ledger_->paged_out();
+  counters["weight_bytes"] = quota_->held();
+  counters["paged_weight_bytes"] = quota_->paged_out();
   counters["waiting_for_memory"] += loading_->waiting();
   counters["weight_evictions"] = evictions_;
   counters["plans"] = std::ssize(plans_.entries());

@@ -26,7 +26,7 @@ namespace tensord {
 // Prepared programs, and their plans for each set of shapes. Equal ones are held once. Both caches
 // are bounded, and drop the least recently used: a client prepares such a program again. One user's
 // programs push out another's only if the other holds more. Thread-safe.
-class Catalog {
+class ProgramCache {
  public:
   // In nodes, with each program or plan counting a few more for itself.
   static constexpr int64_t kCapacity = 32768;
@@ -53,8 +53,10 @@ class Catalog {
   // Writes the next constant's bytes.
   using Fill = std::function<Status(std::span<std::byte>)>;
 
-  // Without a `page_directory`, no weights are paged out.
-  Catalog(IsaSet isa, const Limits& limits, std::filesystem::path page_directory = {});
+  // Without a `page_directory`, no weights are paged out. Nothing is planned for OpenCL while
+  // `lacks_gpu` says that there will be no device.
+  ProgramCache(IsaSet isa, const Limits& limits, std::filesystem::path page_directory = {},
+               std::function<bool()> lacks_gpu = {});
 
   // Checks the graph and keeps it. If its inputs declare their shapes, it is planned too. Without
   // `fill`, the constants' bytes are in the graph. Loads that would not fit together wait in line,
@@ -74,9 +76,9 @@ class Catalog {
 
   // Publishes a program that this user has prepared; or, if none is named, withdraws the name.
   Status Publish(uint64_t user, const ModelDescription& description);
-  // The same for a program that the caller holds, and the catalog may have dropped.
+  // The same for a program that the caller holds, and the program cache may have dropped.
   Status Publish(uint64_t user, const ModelDescription& description, const ProgramPtr& program);
-  ModelShelf& models() { return models_; }
+  ModelRegistry& models() { return models_; }
 
   const Limits& limits() const { return limits_; }
   IsaSet isa() const { return isa_; }
@@ -93,7 +95,7 @@ class Catalog {
   using PlanPtr = std::shared_ptr<const Plan>;
 
   // One load of a program, or one making of a plan, as it takes weights. The plan keeps it, for its
-  // weights on the GPU. Guarded by the catalog's mutex.
+  // weights on the GPU. Guarded by the program cache's mutex.
   struct Demand {
     uint64_t user;
     std::string program = {};  // The one being planned, which must stay.
@@ -134,10 +136,11 @@ class Catalog {
   const IsaSet isa_;
   const Limits limits_;
   const std::filesystem::path page_directory_;
-  const std::shared_ptr<WeightLedger> ledger_;
+  const std::function<bool()> lacks_gpu_;
+  const std::shared_ptr<WeightQuota> quota_;
   const std::shared_ptr<MemoryQuota> loading_;  // The constants of the loads in progress.
   WeightStore store_;
-  ModelShelf models_;
+  ModelRegistry models_;
   Mutex paging_;  // So that two threads do not write the same constant.
   Mutex mutex_;
   std::map<uint64_t, Programs> programs_ ABSL_GUARDED_BY(mutex_);  // By user.

@@ -1,5 +1,5 @@
-// The part of the catalog that finds room for weights. What costs least goes first: constants that
-// no plan reads are paged out to files, then plans are dropped, and then programs.
+// The part of the program cache that finds room for weights. What costs least goes first: constants
+// that no plan reads are paged out to files, then plans are dropped, and then programs.
 #include <thread>
 
 #include "core/errors.h"
@@ -26,14 +26,14 @@ constexpr Duration kLogPeriod = 1min;
 Time Now() { return std::chrono::steady_clock::now(); }
 
 template <typename Test>
-bool AnySegment(const Plan& plan, Test test) {
-  return std::ranges::any_of(plan.route.legs,
-                             [&](const Route::Leg& leg) { return test(*leg.segment); });
+bool AnyPartition(const Plan& plan, Test test) {
+  return std::ranges::any_of(plan.execution.partitions,
+                             [&](const auto& partition) { return test(*partition); });
 }
 
 bool HasWeights(const Plan& plan) {
-  return !plan.program->weights.empty() || AnySegment(plan, [](const Segment& segment) {
-    return !segment.sequence.constants.empty();
+  return !plan.program->weights.empty() || AnyPartition(plan, [](const Partition& partition) {
+    return !partition.graph.constants.empty();
   });
 }
 
@@ -46,11 +46,11 @@ std::string LacksRoom(const Plan& plan) {
 
 }  // namespace
 
-Weights Catalog::WeightsOf(const std::shared_ptr<Demand>& demand) {
+Weights ProgramCache::WeightsOf(const std::shared_ptr<Demand>& demand) {
   const auto budget = [this, demand](int64_t bytes, Weights::Need need) {
     StatusOr<std::shared_ptr<void>> lease = std::shared_ptr<void>();
     const Status status = WithRoom(*demand, bytes, need, [&] {
-      lease = ledger_->Take(demand->user, bytes);
+      lease = quota_->Take(demand->user, bytes);
       return lease.status();
     });
     return status.ok() ? lease : status;
@@ -58,8 +58,8 @@ Weights Catalog::WeightsOf(const std::shared_ptr<Demand>& demand) {
   return {&store_, budget};
 }
 
-Status Catalog::WithRoom(Demand& demand, int64_t bytes, Weights::Need need,
-                         const std::function<Status()>& take) {
+Status ProgramCache::WithRoom(Demand& demand, int64_t bytes, Weights::Need need,
+                              const std::function<Status()>& take) {
   const bool required = need == Weights::Need::kRequired;
   {
     const MutexLock lock(mutex_);
@@ -71,7 +71,7 @@ Status Catalog::WithRoom(Demand& demand, int64_t bytes, Weights::Need need,
   Time released_by = Time::min();
   Status status;
   while (!(status = take()).ok() && limits_.HaveRoomFor(bytes)) {
-    const std::vector<uint64_t> users = ledger_->WhoShouldYield(demand.user, bytes);
+    const std::vector<uint64_t> users = quota_->WhoShouldYield(demand.user, bytes);
     bool files_full = false;
     if (PageOut(users, files_full)) continue;
     if (!required) break;
@@ -97,13 +97,13 @@ Status Catalog::WithRoom(Demand& demand, int64_t bytes, Weights::Need need,
   return status;
 }
 
-bool Catalog::PageOut(const std::vector<uint64_t>& users, bool& files_full) {
+bool ProgramCache::PageOut(const std::vector<uint64_t>& users, bool& files_full) {
   const MutexLock lock(paging_);
   const std::vector<ConstantPtr> sources = store_.Sources();
   for (const uint64_t user : users) {
     for (const ConstantPtr& source : sources) {
-      if (source->pinned() || !ledger_->IsHeldBy(source->lease(), user)) continue;
-      if (page_directory_.empty() || !ledger_->HasFileRoomFor(source->lease())) {
+      if (source->pinned() || !quota_->IsHeldBy(source->lease(), user)) continue;
+      if (page_directory_.empty() || !quota_->HasFileRoomFor(source->lease())) {
         files_full = true;
         continue;
       }
@@ -113,13 +113,13 @@ bool Catalog::PageOut(const std::vector<uint64_t>& users, bool& files_full) {
         files_full = true;
         return false;
       }
-      if (*moved) return ledger_->NotePagedOut(source->lease()), true;
+      if (*moved) return quota_->NotePagedOut(source->lease()), true;
     }
   }
   return false;
 }
 
-std::vector<Catalog::PlanPtr> Catalog::PlansWithWeights() {
+std::vector<ProgramCache::PlanPtr> ProgramCache::PlansWithWeights() {
   std::set<PlanPtr> all;
   for (const auto& entry : plans_.entries()) all.insert(entry.value);
   for (const std::weak_ptr<PlanHold>& weak : holds_) {
@@ -129,8 +129,8 @@ std::vector<Catalog::PlanPtr> Catalog::PlansWithWeights() {
   return {all.begin(), all.end()};
 }
 
-Catalog::Room Catalog::Evict(const Demand& demand, const std::vector<uint64_t>& users,
-                             bool programs_first) {
+ProgramCache::Room ProgramCache::Evict(const Demand& demand, const std::vector<uint64_t>& users,
+                                       bool programs_first) {
   std::vector<PlanPtr> plans;  // The one that goes is freed after the lock is released.
   const MutexLock lock(mutex_);
   plans = PlansWithWeights();
@@ -161,18 +161,18 @@ Catalog::Room Catalog::Evict(const Demand& demand, const std::vector<uint64_t>& 
   return Room::kNone;
 }
 
-Catalog::Room Catalog::EvictPlan(const PlanPtr& plan) {
+ProgramCache::Room ProgramCache::EvictPlan(const PlanPtr& plan) {
   DropPlans([&](const Plan& other) { return &other == plan.get(); });
   evicted_.Insert(KeyOf(*plan), {}) = Now();
   std::erase_if(leaving_, [](const auto& other) { return other.expired(); });
   leaving_.push_back(plan);
-  const bool lingers = plan.use_count() > 1 || AnySegment(*plan, [](const Segment& segment) {
-                         return segment.gpu_built.load();
+  const bool lingers = plan.use_count() > 1 || AnyPartition(*plan, [](const Partition& partition) {
+                         return partition.gpu_built.load();
                        });
   return lingers ? Room::kComing : Room::kMade;
 }
 
-bool Catalog::EvictProgram(uint64_t user, const std::set<std::string>& spared) {
+bool ProgramCache::EvictProgram(uint64_t user, const std::set<std::string>& spared) {
   const auto own = programs_.find(user);
   if (own == programs_.end()) return false;
   std::string name;
@@ -190,7 +190,7 @@ bool Catalog::EvictProgram(uint64_t user, const std::set<std::string>& spared) {
 
 // Planners that each hold a part of what they need would wait for each other. So only the earliest
 // waits; the rest give way, and begin again.
-bool Catalog::ShouldWait(Demand& demand) {
+bool ProgramCache::ShouldWait(Demand& demand) {
   const MutexLock lock(mutex_);
   if (!demand.refusal.ok()) return false;
   demand.gave_way = demand.is_planning && *planners_.begin() != demand.ticket;
@@ -199,7 +199,7 @@ bool Catalog::ShouldWait(Demand& demand) {
          std::ranges::any_of(leaving_, [](const auto& plan) { return !plan.expired(); });
 }
 
-void Catalog::AwaitOtherPlanners() {
+void ProgramCache::AwaitOtherPlanners() {
   for (const Time give_up = Now() + kLongestWait; Now() < give_up;) {
     std::this_thread::sleep_for(kPollPeriod);
     const MutexLock lock(mutex_);
@@ -207,7 +207,7 @@ void Catalog::AwaitOtherPlanners() {
   }
 }
 
-void Catalog::NotePlanned(const Plan& plan) {
+void ProgramCache::NotePlanned(const Plan& plan) {
   if (!plan.shortage.ok()) {
     shortage_ = LacksRoom(plan);
     const Retry* last = retries_.Find(KeyOf(plan));
@@ -228,7 +228,7 @@ void Catalog::NotePlanned(const Plan& plan) {
   Log(Severity::kWarning, shortage_);
 }
 
-void Catalog::RetryShortPlans() {
+void ProgramCache::RetryShortPlans() {
   std::vector<PlanPtr> plans;  // Freed after the lock is released.
   const MutexLock lock(mutex_);
   if (retries_.entries().empty()) return;
@@ -241,7 +241,7 @@ void Catalog::RetryShortPlans() {
   retries_.DropIf([](const auto& entry) { return entry.value.at < Now() - kLately; });
 }
 
-std::string Catalog::WeightShortage() {
+std::string ProgramCache::WeightShortage() {
   const Time lately = Now() - kLately;
   const MutexLock lock(mutex_);
   if (shortage_at_ > lately || shortage_.empty()) return shortage_;

@@ -23,7 +23,7 @@ StatusOr<Plan> MakeTrialPlan() {
   TD_ASSIGN_OR_RETURN(const TensorInfo input,
                       TensorInfo::Strided(DType::kF32, {1024, 8, 8, 8, 8}, {16, 0, 0, 0, 0}));
   return Plan::Make(std::make_shared<const CheckedProgram>(std::move(program)), {&input, 1}, {},
-                    IsaSet());
+                    {});
 }
 
 }  // namespace
@@ -40,21 +40,23 @@ StatusOr<std::map<int64_t, Duration>> TuneGroupSize(Scheduler& scheduler, Client
     tensors.push_back({std::make_shared<const Mapping>(std::move(memory))});
   }
 
-  std::map<int64_t, std::shared_ptr<const Route>> routes;
+  std::map<int64_t, std::shared_ptr<const ExecutionPlan>> executions;
   const int64_t largest = report.worker.max_group_size;
   for (int64_t size = std::min(kSmallestGroup, largest); size <= largest; size *= 2) {
-    Route route = plan.route;
-    auto segment = std::make_shared<Segment>(route.legs[0].segment->sequence, IsaSet());
-    segment->gpu_group_size = size;
-    route.legs[0].segment = std::move(segment);
-    routes[size] = std::make_shared<const Route>(std::move(route));
+    ExecutionPlan execution = plan.execution;
+    const Partition& whole = *plan.execution.partitions[0];
+    auto partition = std::make_shared<Partition>(
+        Subgraph{whole.graph, whole.tensors, whole.gpu_support}, IsaSet());
+    partition->gpu_group_size = size;
+    execution.partitions[0] = std::move(partition);
+    executions[size] = std::make_shared<const ExecutionPlan>(std::move(execution));
   }
   // The sizes take turns, so that a change of clock speed touches all alike.
   std::map<int64_t, std::vector<Duration>> samples;
   for (int round = 0; round <= kRounds; ++round) {
-    for (const auto& [size, route] : routes) {
+    for (const auto& [size, execution] : executions) {
       const JobResult result =
-          scheduler.Run(client, route, tensors, {Device::kGpu, Priority::kBackground});
+          scheduler.Run(client, execution, tensors, {Device::kGpu, Priority::kBackground});
       TD_RETURN_IF_ERROR(result.status);
       if (round > 0) samples[size].push_back(result.ran);
     }

@@ -9,7 +9,7 @@
 
 namespace tensord {
 
-// Times a program of element-wise steps and short rows at each work-group size, as background work
+// Times a program of element-wise nodes and short rows at each work-group size, as background work
 // of `client`, and makes the fastest size the tuned one. Returns each size's median.
 StatusOr<std::map<int64_t, Duration>> TuneGroupSize(Scheduler& scheduler, ClientId client);
 

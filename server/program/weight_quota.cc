@@ -6,27 +6,27 @@
 
 namespace tensord {
 
-int64_t WeightLedger::Books::Of(uint64_t user) const {
+int64_t WeightQuota::Books::Of(uint64_t user) const {
   const auto found = by_user.find(user);
   return found == by_user.end() ? 0 : found->second;
 }
 
-void WeightLedger::Books::Change(uint64_t user, int64_t bytes) {
+void WeightQuota::Books::Change(uint64_t user, int64_t bytes) {
   total += bytes;
   if ((by_user[user] += bytes) == 0) by_user.erase(user);
 }
 
-void WeightLedger::Book(const Charge& charge, int sign) {
+void WeightQuota::Book(const Charge& charge, int sign) {
   if (charge.in_memory) memory_.Change(charge.user, sign * charge.bytes);
   if (charge.in_file) files_.Change(charge.user, sign * charge.bytes);
 }
 
-void WeightLedger::Rebook(Charge& charge, const Charge& changed) {
+void WeightQuota::Rebook(Charge& charge, const Charge& changed) {
   Book(charge, -1);
   Book(charge = changed, 1);
 }
 
-Status WeightLedger::CheckRoom(uint64_t user, int64_t bytes) const {
+Status WeightQuota::CheckRoom(uint64_t user, int64_t bytes) const {
   const bool fits_user = bytes <= for_user_ - memory_.Of(user);
   if (fits_user && bytes <= in_all_ - memory_.total) return {};
   return Error(
@@ -36,7 +36,7 @@ Status WeightLedger::CheckRoom(uint64_t user, int64_t bytes) const {
       fits_user ? memory_.total : memory_.Of(user), bytes);
 }
 
-StatusOr<std::shared_ptr<void>> WeightLedger::Take(uint64_t user, int64_t bytes) {
+StatusOr<std::shared_ptr<void>> WeightQuota::Take(uint64_t user, int64_t bytes) {
   {
     const MutexLock lock(mutex_);
     TD_RETURN_IF_ERROR(CheckRoom(user, bytes));
@@ -50,33 +50,33 @@ StatusOr<std::shared_ptr<void>> WeightLedger::Take(uint64_t user, int64_t bytes)
                                });
 }
 
-void WeightLedger::PassOn(void* lease, const std::set<uint64_t>& users) {
+void WeightQuota::PassOn(void* lease, const std::set<uint64_t>& users) {
   Charge& charge = *static_cast<Charge*>(lease);
   const MutexLock lock(mutex_);
   if (!users.contains(charge.user))
     Rebook(charge, {*users.begin(), charge.bytes, charge.in_memory, charge.in_file});
 }
 
-bool WeightLedger::IsHeldBy(void* lease, uint64_t user) {
+bool WeightQuota::IsHeldBy(void* lease, uint64_t user) {
   const Charge& charge = *static_cast<Charge*>(lease);
   const MutexLock lock(mutex_);
   return charge.in_memory && charge.user == user;
 }
 
-bool WeightLedger::HasFileRoomFor(void* lease) {
+bool WeightQuota::HasFileRoomFor(void* lease) {
   const Charge& charge = *static_cast<Charge*>(lease);
   const MutexLock lock(mutex_);
   return charge.in_file || ((files_.Of(charge.user) + charge.bytes) / kFileShare <= for_user_ &&
                             (files_.total + charge.bytes) / kFileShare <= in_all_);
 }
 
-void WeightLedger::NotePagedOut(void* lease) {
+void WeightQuota::NotePagedOut(void* lease) {
   Charge& charge = *static_cast<Charge*>(lease);
   const MutexLock lock(mutex_);
   Rebook(charge, {.user = charge.user, .bytes = charge.bytes, .in_memory = false, .in_file = true});
 }
 
-Status WeightLedger::PageIn(void* lease, uint64_t user) {
+Status WeightQuota::PageIn(void* lease, uint64_t user) {
   Charge& charge = *static_cast<Charge*>(lease);
   const MutexLock lock(mutex_);
   if (charge.in_memory) return {};
@@ -85,7 +85,7 @@ Status WeightLedger::PageIn(void* lease, uint64_t user) {
   return {};
 }
 
-std::vector<uint64_t> WeightLedger::WhoShouldYield(uint64_t user, int64_t bytes) {
+std::vector<uint64_t> WeightQuota::WhoShouldYield(uint64_t user, int64_t bytes) {
   const MutexLock lock(mutex_);
   std::vector<uint64_t> users = {user};
   if (bytes > for_user_ - memory_.Of(user)) return users;
@@ -97,12 +97,12 @@ std::vector<uint64_t> WeightLedger::WhoShouldYield(uint64_t user, int64_t bytes)
   return users;
 }
 
-int64_t WeightLedger::held() {
+int64_t WeightQuota::held() {
   const MutexLock lock(mutex_);
   return memory_.total;
 }
 
-int64_t WeightLedger::paged_out() {
+int64_t WeightQuota::paged_out() {
   const MutexLock lock(mutex_);
   return files_.total;
 }

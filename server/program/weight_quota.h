@@ -14,13 +14,13 @@ namespace tensord {
 
 // Who pays for the weights that the daemon holds: the user whose call made them. A `lease` is a
 // live pointer from Take. Thread-safe.
-class WeightLedger : public std::enable_shared_from_this<WeightLedger> {
+class WeightQuota : public std::enable_shared_from_this<WeightQuota> {
  public:
   // Weights that have been paged out may take this many times the limits, in files. A model may
   // have both its constants and what was folded from them there.
   static constexpr int64_t kFileShare = 2;
 
-  WeightLedger(int64_t for_user, int64_t in_all) : for_user_(for_user), in_all_(in_all) {}
+  WeightQuota(int64_t for_user, int64_t in_all) : for_user_(for_user), in_all_(in_all) {}
 
   // The bytes are given back with the pointer. ResourceExhausted names the setting.
   StatusOr<std::shared_ptr<void>> Take(uint64_t user, int64_t bytes);

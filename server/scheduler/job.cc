@@ -6,9 +6,9 @@
 
 namespace tensord {
 
-Job::Job(ClientId id, std::shared_ptr<const Route> route, Tensors tensors,
+Job::Job(ClientId id, std::shared_ptr<const ExecutionPlan> execution, Tensors tensors,
          const RunOptions& options, Done done)
-    : route_(std::move(route)),
+    : execution_(std::move(execution)),
       options_(options),
       tensors_(std::move(tensors)),
       done_(std::move(done)),
@@ -18,10 +18,10 @@ Job::Job(ClientId id, std::shared_ptr<const Route> route, Tensors tensors,
   if (options.timeout.count() > 0) deadline = received_ + options.timeout;
 }
 
-void Job::BeginLeg() {
-  const Segment& own = *segment();
+void Job::BeginPartition() {
+  const Partition& own = *partition();
   wanted = options_.device;
-  batch_window = leg_ == 0 ? route_->batch_window : Duration::zero();
+  batch_window = partition_index_ == 0 ? execution_->batch_window : Duration::zero();
   work = {&own, own.key, own.family, own.bytes, own.stage_windows};
   gpu = !own.gpu_support.ok() || received_ < own.gpu_retry_at.load() ? Gpu::kUnable
         : own.gpu_built                                              ? Gpu::kReady
@@ -31,22 +31,23 @@ void Job::BeginLeg() {
 Status Job::Start(ArenaPool& arenas, Time now) {
   started_ = std::min(started_, now);
   if (arena_ == nullptr && NeedsArena()) {
-    TD_ASSIGN_OR_RETURN(arena_, arenas.Take(route_->arena_bytes));
+    TD_ASSIGN_OR_RETURN(arena_, arenas.Take(execution_->arena_bytes));
   }
   // A tensor in the arena that has no bytes has no arena either.
   static const auto* const kNothing = new ArenaPool::Block(std::make_shared<const Mapping>());
-  leg_tensors_.clear();
-  for (const auto& [tensor, arena_offset] : route_->legs[leg_].tensors) {
-    leg_tensors_.push_back(tensor >= 0
-                               ? tensors_[tensor]
-                               : HostTensor{arena_ != nullptr ? arena_ : *kNothing, arena_offset});
+  partition_tensors_.clear();
+  for (const auto& [tensor, arena_offset] : partition()->tensors) {
+    partition_tensors_.push_back(
+        tensor >= 0 ? tensors_[tensor]
+                    : HostTensor{arena_ != nullptr ? arena_ : *kNothing, arena_offset});
   }
   return {};
 }
 
 void Job::RunWindow(int stage, int64_t window) const {
-  segment()->cpu.RunWindow(stage, window, leg_tensors(),
-                           arena_ != nullptr ? arena_->data() + route_->crossing_bytes : nullptr);
+  partition()->cpu.RunWindow(
+      stage, window, partition_tensors(),
+      arena_ != nullptr ? arena_->data() + execution_->crossing_bytes : nullptr);
 }
 
 void Job::RunWhole() const {
@@ -61,9 +62,9 @@ void Job::NoteGpuEnd(const Status& status, bool wrote) {
       status.ok() || may_retry_ ? status : Status(StatusCode::kAborted, status.message());
 }
 
-void Job::RecordLeg() {
-  const std::string& kernel = device == Device::kCpu ? segment()->cpu_kernel : gpu_kernel_;
-  if (leg_ == 0) {
+void Job::RecordPartition() {
+  const std::string& kernel = device == Device::kCpu ? partition()->cpu_kernel : gpu_kernel_;
+  if (partition_index_ == 0) {
     result_.device = device;
     result_.kernel = kernel;
   } else {
@@ -75,9 +76,9 @@ void Job::RecordLeg() {
 }
 
 void Job::Complete(ArenaPool& arenas, Time now) {
-  leg_tensors_.clear();
+  partition_tensors_.clear();
   tensors_.clear();
-  for (const IndexCheck& check : route_->index_checks) {
+  for (const IndexCheck& check : execution_->index_checks) {
     if (result_.status.ok()) result_.status = check.Apply(arena_->data());
   }
   if (arena_ != nullptr) arenas.Return(std::move(arena_));

@@ -10,36 +10,16 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
-#include "compiler/index_check.h"
 #include "core/run_options.h"
 #include "core/status.h"
 #include "server/executors/arena_pool.h"
+#include "server/executors/execution_plan.h"
 #include "server/executors/gpu_flight.h"
-#include "server/executors/partition.h"
 #include "server/scheduler/gpu_allowance.h"
 #include "server/scheduler/memory_quota.h"
 #include "server/scheduler/task.h"
 
 namespace tensord {
-
-// The segments of a program, in order, and where their tensors are. Immutable.
-struct Route {
-  // One of the run's own tensors, or a place in its arena.
-  struct Source {
-    int tensor = -1;
-    int64_t arena_offset = 0;
-  };
-  struct Leg {
-    std::shared_ptr<const Segment> segment;
-    std::vector<Source> tensors;  // For the segment's inputs, then its outputs.
-  };
-
-  std::vector<Leg> legs;
-  int64_t crossing_bytes = 0;  // The start of the arena holds values that pass between legs.
-  int64_t arena_bytes = 0;     // The rest is the CPU's work memory.
-  Duration batch_window{0};
-  std::vector<IndexCheck> index_checks;  // Of what a run leaves in the start of the arena.
-};
 
 struct JobResult {
   Status status;
@@ -60,9 +40,10 @@ class Job : private Task {
   // Called once, on any thread, after the last use of the tensors. It must not block.
   using Done = std::function<void(const JobResult&)>;
 
-  // `tensors` holds the inputs, then the outputs; they have been checked against the route.
-  Job(ClientId id, std::shared_ptr<const Route> route, Tensors tensors, const RunOptions& options,
-      Done done);
+  // `tensors` holds the inputs, then the outputs; they have been checked against the execution
+  // plan.
+  Job(ClientId id, std::shared_ptr<const ExecutionPlan> execution, Tensors tensors,
+      const RunOptions& options, Done done);
 
   // These may be set before it is submitted.
   bool in_place = false;  // An output is an input too, so what has begun cannot be repeated.
@@ -73,27 +54,29 @@ class Job : private Task {
  private:
   friend class Scheduler;
 
-  const std::shared_ptr<const Segment>& segment() const { return route_->legs[leg_].segment; }
-  // Points the task at the current leg.
-  void BeginLeg();
-  bool NeedsArena() const {
-    return (device == Device::kCpu ? route_->arena_bytes : route_->crossing_bytes) > 0;
+  const std::shared_ptr<const Partition>& partition() const {
+    return execution_->partitions[partition_index_];
   }
-  // Gets the memory that the leg needs on its device, just before it first runs.
+  // Points the task at the current partition.
+  void BeginPartition();
+  bool NeedsArena() const {
+    return (device == Device::kCpu ? execution_->arena_bytes : execution_->crossing_bytes) > 0;
+  }
+  // Gets the memory that the partition needs on its device, just before it first runs.
   Status Start(ArenaPool& arenas, Time now);
-  std::span<const HostTensor> leg_tensors() const {
-    return {leg_tensors_.data(), leg_tensors_.size()};
+  std::span<const HostTensor> partition_tensors() const {
+    return {partition_tensors_.data(), partition_tensors_.size()};
   }
   void RunWindow(int stage, int64_t window) const;
   void RunWhole() const;
-  // Notes how the leg has ended on the GPU, and whether its outputs may have been written.
+  // Notes how the partition has ended on the GPU, and whether its outputs may have been written.
   void NoteGpuEnd(const Status& status, bool wrote);
-  // Notes where the leg ran.
-  void RecordLeg();
+  // Notes where the partition ran.
+  void RecordPartition();
   // Lets go of all memory, then reports.
   void Complete(ArenaPool& arenas, Time now);
 
-  const std::shared_ptr<const Route> route_;
+  const std::shared_ptr<const ExecutionPlan> execution_;
   const RunOptions options_;
   Tensors tensors_;
   Done done_;
@@ -101,9 +84,9 @@ class Job : private Task {
 
   std::shared_ptr<Job> self_;  // While the scheduler has it.
   bool cancelled_ = false;
-  size_t leg_ = 0;
+  size_t partition_index_ = 0;
   Time started_ = Time::max();
-  Tensors leg_tensors_;
+  Tensors partition_tensors_;
   std::shared_ptr<MemoryQuota::Claim> arena_claim_;
   bool awaits_memory_ = false;
   ArenaPool::Block arena_;

@@ -83,37 +83,37 @@ void Scheduler::Submit(std::span<const std::shared_ptr<Job>> jobs) {
   Perform(actions);
 }
 
-JobResult Scheduler::Run(ClientId client, std::shared_ptr<const Route> route, Job::Tensors tensors,
-                         const RunOptions& options) {
+JobResult Scheduler::Run(ClientId client, std::shared_ptr<const ExecutionPlan> execution,
+                         Job::Tensors tensors, const RunOptions& options) {
   const auto promise = std::make_shared<std::promise<JobResult>>();
   const auto job =
-      std::make_shared<Job>(client, std::move(route), std::move(tensors), options,
+      std::make_shared<Job>(client, std::move(execution), std::move(tensors), options,
                             [promise](const JobResult& result) { promise->set_value(result); });
   Submit({&job, 1});
   return promise->get_future().get();
 }
 
-Status Scheduler::CheckGpu(const Route& route) {
+Status Scheduler::CheckGpu(const ExecutionPlan& execution) {
   const MutexLock lock(mutex_);
-  return CheckGpuLocked(route);
+  return CheckGpuLocked(execution);
 }
 
-Status Scheduler::CheckGpuLocked(const Route& route) const {
+Status Scheduler::CheckGpuLocked(const ExecutionPlan& execution) const {
   TD_RETURN_IF_ERROR(gpu_absence_);
-  for (const Route::Leg& leg : route.legs) TD_RETURN_IF_ERROR(leg.segment->gpu_support);
+  for (const auto& partition : execution.partitions) TD_RETURN_IF_ERROR(partition->gpu_support);
   return {};
 }
 
 void Scheduler::Admit(Job& job, Time now, Actions& actions) {
   Status& status = job.result_.status;
-  if (job.options_.device == Device::kGpu) status = CheckGpuLocked(*job.route_);
+  if (job.options_.device == Device::kGpu) status = CheckGpuLocked(*job.execution_);
   if (draining_) status = {StatusCode::kUnavailable, "the daemon is shutting down"};
   if (!status.ok()) return Retire(job, actions);
-  job.BeginLeg();
+  job.BeginPartition();
   Enter(job, now, actions);
 }
 
-// Gives the policy the job's current leg.
+// Gives the policy the job's current partition.
 void Scheduler::Enter(Job& job, Time now, Actions& actions) {
   job.result_.status = policy_.Admit(job, now);
   if (!job.result_.status.ok()) return Retire(job, actions);
@@ -138,7 +138,7 @@ bool Scheduler::HasMemory(Task& task) {
   const auto resume = [&] { return [this, held = job.self_] { OnMemory(*held); }; };
   if (job.arena_quota != nullptr && job.arena_claim_ == nullptr && job.NeedsArena()) {
     job.arena_claim_ =
-        job.arena_quota->Ask({job.client, job.priority, job.route_->arena_bytes}, resume());
+        job.arena_quota->Ask({job.client, job.priority, job.execution_->arena_bytes}, resume());
   }
   bool ready = job.arena_claim_ == nullptr || job.arena_claim_->granted();
   if (ready && job.device == Device::kGpu && job.gpu_allowance_ != nullptr)
@@ -177,14 +177,14 @@ void Scheduler::Collect(Actions& actions) {
     if (!awaiting_build_.empty()) awaiting_build_.erase(&job);
     job.awaits_memory_ = false;
     if (job.gpu_allowance_ != nullptr) actions.release.push_back(job.gpu_allowance_->Surrender());
-    if (job.wants_gpu_build) actions.build.push_back(job.segment());
+    if (job.wants_gpu_build) actions.build.push_back(job.partition());
     (job.device == Device::kCpu ? job.result_.cpu_time : job.result_.gpu_time) += job.books.spent;
     if (job.outcome == Outcome::kDone) {
       ++(job.device == Device::kCpu ? counters_.cpu_runs : counters_.gpu_runs);
-      job.RecordLeg();
-      if (job.leg_ + 1 < job.route_->legs.size()) {
-        ++job.leg_;
-        job.BeginLeg();
+      job.RecordPartition();
+      if (job.partition_index_ + 1 < job.execution_->partitions.size()) {
+        ++job.partition_index_;
+        job.BeginPartition();
         Enter(job, Now(), actions);
         continue;
       }
@@ -242,8 +242,8 @@ void Scheduler::Perform(Actions& actions) {
     const Time now = Now();
     for (const std::shared_ptr<Job>& job : actions.complete) job->Complete(arenas_, now);
   }
-  for (std::shared_ptr<const Segment>& segment : actions.build) {
-    if (gpu != nullptr && !segment->gpu_built) gpu->Build(std::move(segment), false);
+  for (std::shared_ptr<const Partition>& partition : actions.build) {
+    if (gpu != nullptr && !partition->gpu_built) gpu->Build(std::move(partition), false);
   }
   actions.workers.clear();
   actions.complete.clear();

@@ -63,8 +63,8 @@ class Scheduler {
   // Each job reports through its callback, a refusal too. Small ones may run before this returns.
   void Submit(std::span<const std::shared_ptr<Job>> jobs) ABSL_LOCKS_EXCLUDED(mutex_);
   // Submits one job, and waits for it.
-  JobResult Run(ClientId client, std::shared_ptr<const Route> route, Job::Tensors tensors,
-                const RunOptions& options);
+  JobResult Run(ClientId client, std::shared_ptr<const ExecutionPlan> execution,
+                Job::Tensors tensors, const RunOptions& options);
   // May come before Submit, or after the job has ended.
   void Cancel(Job& job) ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -72,8 +72,8 @@ class Scheduler {
   // driver still holds a thread: the process must then exit without destroying this.
   bool Drain(Time until) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // Why the route could not run on the GPU alone, as far as is known yet.
-  Status CheckGpu(const Route& route) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Why the execution plan could not run on the GPU alone, as far as is known yet.
+  Status CheckGpu(const ExecutionPlan& execution) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // For one watcher: whether the CPU has no work, or has finished some since the last call.
   bool Progressing() ABSL_LOCKS_EXCLUDED(mutex_);
@@ -89,7 +89,7 @@ class Scheduler {
   struct Actions {
     absl::InlinedVector<std::shared_ptr<Job>, 4> complete;
     absl::InlinedVector<int, 8> workers;
-    std::vector<std::shared_ptr<const Segment>> build;
+    std::vector<std::shared_ptr<const Partition>> build;
     std::vector<std::shared_ptr<void>> release;
     bool wake_gpu = false;
   };
@@ -102,15 +102,16 @@ class Scheduler {
   }
   static Time Now() { return std::chrono::steady_clock::now(); }
 
-  Status CheckGpuLocked(const Route& route) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Status CheckGpuLocked(const ExecutionPlan& execution) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Admit(Job& job, Time now, Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Enter(Job& job, Time now, Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Retire(Job& job, Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Fail(Job& job, Status status) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Claims what the job's leg needs of the quotas. If that must wait, OnMemory will be called.
+  // Claims what the job's partition needs of the quotas. If that must wait, OnMemory will be
+  // called.
   bool HasMemory(Task& task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void OnMemory(Job& job) ABSL_LOCKS_EXCLUDED(mutex_);
-  // Moves on the jobs whose legs have ended.
+  // Moves on the jobs whose partitions have ended.
   void Collect(Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Finds threads for what is queued.
   void Staff(Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -138,7 +139,7 @@ class Scheduler {
   void Evacuate(Job& leader, const Status& why) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void OnGpuOpened(GpuWorker& worker, bool is_cpu) ABSL_LOCKS_EXCLUDED(mutex_);
   void OnGpuClosed(const Status& why) ABSL_LOCKS_EXCLUDED(mutex_);
-  void OnBuilt(GpuWorker& worker, const Segment& segment, const Status& status)
+  void OnBuilt(GpuWorker& worker, const Partition& partition, const Status& status)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
   const Options options_;

@@ -16,16 +16,16 @@ std::shared_ptr<GpuFlight> Scheduler::MakeFlight(Job& leader) {
     Status status = job.Start(arenas_, now);
     if (job.gpu_quota != nullptr && job.gpu_allowance_ == nullptr)
       job.gpu_allowance_ = std::make_shared<GpuAllowance>(job.gpu_quota, job.client, job.priority);
-    members.push_back({job.leg_tensors_, job.gpu_allowance_, std::move(status)});
+    members.push_back({job.partition_tensors_, job.gpu_allowance_, std::move(status)});
   });
-  return std::make_shared<GpuFlight>(leader.segment(), std::move(members));
+  return std::make_shared<GpuFlight>(leader.partition(), std::move(members));
 }
 
 // While the lock is released, the batch may be taken away and its jobs destroyed. Only the flight
 // is touched then.
 bool Scheduler::WorkOnGpu(GpuWorker& worker) {
   std::shared_ptr<GpuFlight> flight;
-  std::shared_ptr<const Segment> segment;
+  std::shared_ptr<const Partition> partition;
   bool wanted = false;
   {
     const MutexLock lock(mutex_);
@@ -37,7 +37,7 @@ bool Scheduler::WorkOnGpu(GpuWorker& worker) {
                   [&](const Job& job) { wanted = wanted || job.outcome == Outcome::kDone; });
     if (leader.flight_ == nullptr) leader.flight_ = MakeFlight(leader);
     flight = leader.flight_;
-    segment = leader.segment();
+    partition = leader.partition();
   }
   Duration spent{0};
   const StatusOr<Progress> progress =
@@ -55,7 +55,7 @@ bool Scheduler::WorkOnGpu(GpuWorker& worker) {
     Collect(actions);
     Staff(actions);
   }
-  if (progress.ok() && *progress == Progress::kUnbuilt) worker.Build(segment, true);
+  if (progress.ok() && *progress == Progress::kUnbuilt) worker.Build(partition, true);
   Perform(actions);
   return true;
 }
@@ -81,7 +81,7 @@ void Scheduler::FinishSlice(Job& leader, const StatusOr<Progress>& progress, Dur
       } else if (result == Result::kDone) {
         job.gpu_kernel_ = flight->kernel();
       } else if (result == Result::kUnbuilt) {
-        if (job.leg_ == 0) job.started_ = Time::max();
+        if (job.partition_index_ == 0) job.started_ = Time::max();
         awaiting_build_.insert(&job);
       }
     });
@@ -141,14 +141,14 @@ void Scheduler::OnGpuClosed(const Status& why) {
   Perform(actions);
 }
 
-void Scheduler::OnBuilt(GpuWorker& worker, const Segment& segment, const Status& status) {
+void Scheduler::OnBuilt(GpuWorker& worker, const Partition& partition, const Status& status) {
   Actions actions;
   {
     const MutexLock lock(mutex_);
     if (gpu_worker_ != &worker) return;
     for (auto at = awaiting_build_.begin(); at != awaiting_build_.end();) {
       Job& job = **at;
-      if (job.segment().get() != &segment) {
+      if (job.partition().get() != &partition) {
         ++at;
         continue;
       }

@@ -67,7 +67,7 @@ StatusOr<std::shared_ptr<Job>> MakeJob(Monitor& monitor, const Caller& caller,
   Job::Tensors tensors;
   for (const Operand& operand : operands)
     tensors.push_back({operand.buffer.memory, operand.offset});
-  TD_RETURN_IF_ERROR(caller.account->daemon_bytes()->CheckFitsAlone(plan->route.arena_bytes));
+  TD_RETURN_IF_ERROR(caller.account->daemon_bytes()->CheckFitsAlone(plan->execution.arena_bytes));
   if (!plan->program->is_operator) plan->usage->Note(options.priority);
   std::shared_ptr<Session> session = tag != 0 ? caller.session : nullptr;
   // By the time the client hears, it can use the tag and the quota again.
@@ -79,7 +79,8 @@ StatusOr<std::shared_ptr<Job>> MakeJob(Monitor& monitor, const Caller& caller,
     monitor.Record(activity, program, priority, result);
     done(result);
   };
-  auto job = std::make_shared<Job>(caller.client, std::shared_ptr<const Route>(plan, &plan->route),
+  auto job = std::make_shared<Job>(caller.client,
+                                   std::shared_ptr<const ExecutionPlan>(plan, &plan->execution),
                                    std::move(tensors), options, std::move(finish));
   if (session != nullptr) TD_RETURN_IF_ERROR(session->Track(tag, job));
   job->in_place = in_place;

@@ -42,10 +42,10 @@ int64_t Engine::sessions() {
 
 std::map<std::string, int64_t> Engine::limits() const {
   std::map<std::string, int64_t> limits = {
-      {"max_program_nodes", options_.catalog.programs_in_all},
-      {"max_program_nodes_per_user", options_.catalog.programs_for_user},
-      {"max_weight_bytes", options_.catalog.weights_in_all},
-      {"max_weight_bytes_per_user", options_.catalog.weights_for_user}};
+      {"max_program_nodes", options_.program_cache.programs_in_all},
+      {"max_program_nodes_per_user", options_.program_cache.programs_for_user},
+      {"max_weight_bytes", options_.program_cache.weights_in_all},
+      {"max_weight_bytes_per_user", options_.program_cache.weights_for_user}};
   quotas_.AddLimits(limits);
   scheduler_.AddLimits(limits);
   return limits;
@@ -54,7 +54,7 @@ std::map<std::string, int64_t> Engine::limits() const {
 std::map<std::string, int64_t> Engine::counters() {
   std::map<std::string, int64_t> counters;
   quotas_.AddCounters(counters);
-  catalog_.AddCounters(counters);
+  program_cache_.AddCounters(counters);
   scheduler_.AddCounters(counters);
   const GpuExecutor::Report gpu = scheduler_.gpu().report({});
   counters["opencl_failures"] = gpu.failures;

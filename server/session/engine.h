@@ -24,7 +24,7 @@ class Engine {
   struct Options {
     Scheduler::Options scheduler;
     Limits limits;
-    Catalog::Limits catalog;
+    ProgramCache::Limits program_cache;
     std::filesystem::path cache_directory;
     std::filesystem::path model_directory;  // Empty keeps published models in memory alone.
   };
@@ -32,9 +32,10 @@ class Engine {
   explicit Engine(const Options& options)
       : options_(options),
         quotas_(options.limits),
-        catalog_(IsaSet::Detect(), options.catalog, options.cache_directory),
+        program_cache_(IsaSet::Detect(), options.program_cache, options.cache_directory,
+                       [this] { return scheduler_.gpu().IsAbsent(); }),
         scheduler_(options.scheduler),
-        model_store_(options.model_directory, catalog_, scheduler_) {}
+        model_store_(options.model_directory, program_cache_, scheduler_) {}
 
   Caller CallerOf(const Identity& identity);
   // `lease` is for its connection.
@@ -52,7 +53,7 @@ class Engine {
 
   Monitor& monitor() { return monitor_; }
   Quotas& quotas() { return quotas_; }
-  Catalog& catalog() { return catalog_; }
+  ProgramCache& program_cache() { return program_cache_; }
   Scheduler& scheduler() { return scheduler_; }
   ModelStore& model_store() { return model_store_; }
 
@@ -60,7 +61,7 @@ class Engine {
   const Options options_;
   Monitor monitor_;
   Quotas quotas_;
-  Catalog catalog_;
+  ProgramCache program_cache_;
   Mutex mutex_;
   std::unordered_map<std::string, std::shared_ptr<Session>> sessions_ ABSL_GUARDED_BY(mutex_);
   Scheduler scheduler_;

@@ -24,7 +24,7 @@ struct RestoredModel {
   ModelDescription description;  // As it was written.
   ProgramPtr program;
 };
-using PrepareModel = std::function<StatusOr<ProgramPtr>(const Graph&, const Catalog::Fill&)>;
+using PrepareModel = std::function<StatusOr<ProgramPtr>(const Graph&, const ProgramCache::Fill&)>;
 // DataLoss if the file is damaged.
 StatusOr<RestoredModel> ReadModelFile(const std::filesystem::path& path,
                                       const PrepareModel& prepare);

@@ -16,7 +16,7 @@
 namespace tensord {
 namespace {
 
-constexpr const char* kDraft = ".draft";
+constexpr const char* kTemporary = ".draft";
 constexpr int kMostTries = 5;
 constexpr std::chrono::milliseconds kRetryPeriod{200};
 
@@ -43,11 +43,12 @@ Status MakePrivateDirectory(const std::filesystem::path& path) {
 
 }  // namespace
 
-ModelStore::ModelStore(std::filesystem::path directory, Catalog& catalog, Scheduler& scheduler)
-    : directory_(std::move(directory)), catalog_(catalog), scheduler_(scheduler) {
+ModelStore::ModelStore(std::filesystem::path directory, ProgramCache& program_cache,
+                       Scheduler& scheduler)
+    : directory_(std::move(directory)), program_cache_(program_cache), scheduler_(scheduler) {
   const MutexLock lock(mutex_);
   if (!directory_.empty()) Scan();
-  for (const auto& [name, entry] : entries_) catalog_.models().Reserve(entry.owner, name);
+  for (const auto& [name, entry] : entries_) program_cache_.models().Reserve(entry.owner, name);
   restoring_ = !entries_.empty();
   if (restoring_) restorer_ = std::thread(&ModelStore::RestoreAll, this);
 }
@@ -62,7 +63,7 @@ std::filesystem::path ModelStore::PathOf(const std::string& name, uint64_t owner
 }
 
 void ModelStore::Scan() {
-  unlink((directory_ / kDraft).c_str());
+  unlink((directory_ / kTemporary).c_str());
   std::error_code error;
   for (std::filesystem::directory_iterator file(directory_, error), end; !error && file != end;
        file.increment(error)) {
@@ -70,7 +71,7 @@ void ModelStore::Scan() {
     uint64_t owner = 0;
     if (parts.size() != 3 || !absl::SimpleAtoi(parts[1], &owner) ||
         PathOf(parts[0], owner) != file->path() ||
-        !catalog_.models().CheckName(owner, parts[0]).ok()) {
+        !program_cache_.models().CheckName(owner, parts[0]).ok()) {
       Log(Severity::kWarning,
           Quoted(file->path().native()) + " is not named as a stored model is, and is left alone");
       continue;
@@ -107,7 +108,7 @@ void ModelStore::RestoreAll() {
                      entry.owner);
       Log(Severity::kWarning, status.message());
     }
-    catalog_.models().GiveUpRestoring(name, status);
+    program_cache_.models().GiveUpRestoring(name, status);
   }
   restoring_ = false;
   restored_.NotifyAll();
@@ -115,8 +116,8 @@ void ModelStore::RestoreAll() {
 
 Status ModelStore::Restore(const std::string& name, Entry& entry) {
   const Scheduler::Guest guest(scheduler_, {entry.owner}, Priority::kNormal);
-  const auto prepare = [&](const Graph& graph, const Catalog::Fill& fill) {
-    return catalog_.Prepare(
+  const auto prepare = [&](const Graph& graph, const ProgramCache::Fill& fill) {
+    return program_cache_.Prepare(
         entry.owner, graph,
         [&](std::span<std::byte> room) {
           return stopping_ ? Status(StatusCode::kUnavailable, "the daemon is shutting down")
@@ -128,17 +129,17 @@ Status ModelStore::Restore(const std::string& name, Entry& entry) {
   std::string stored = Serialized(model.description);
   model.description.name = name;
   model.description.program = model.program->name;
-  TD_RETURN_IF_ERROR(catalog_.Publish(entry.owner, model.description, model.program));
+  TD_RETURN_IF_ERROR(program_cache_.Publish(entry.owner, model.description, model.program));
   entry.description = std::move(stored);
   return {};
 }
 
 Status ModelStore::Publish(uint64_t user, const ModelDescription& description) {
-  if (directory_.empty()) return catalog_.Publish(user, description);
+  if (directory_.empty()) return program_cache_.Publish(user, description);
   const MutexLock lock(mutex_);
   while (restoring_) restored_.Wait(mutex_);
   TD_RETURN_IF_ERROR(unreadable_);
-  TD_RETURN_IF_ERROR(catalog_.models().CheckName(user, description.name));
+  TD_RETURN_IF_ERROR(program_cache_.models().CheckName(user, description.name));
   return description.program.empty() ? Withdraw(user, description) : Replace(user, description);
 }
 
@@ -150,7 +151,7 @@ Status ModelStore::Withdraw(uint64_t user, const ModelDescription& description) 
     entries_.erase(entry);
     SyncDirectory(directory_);
   }
-  return catalog_.Publish(user, description);
+  return program_cache_.Publish(user, description);
 }
 
 // Memory holds equal weights once, but each file has its own copy. The limit is what distinct
@@ -168,8 +169,8 @@ Status ModelStore::CheckDiskRoom(uint64_t user, const std::string& name,
     all += size;
     if (entry.owner == user) own += size;
   }
-  constexpr int64_t kShare = 1 + WeightLedger::kFileShare;
-  const Catalog::Limits& limits = catalog_.limits();
+  constexpr int64_t kShare = 1 + WeightQuota::kFileShare;
+  const ProgramCache::Limits& limits = program_cache_.limits();
   const bool fits_user = own / kShare <= limits.weights_for_user;
   if (fits_user && all / kShare <= limits.weights_in_all) return {};
   return Error(StatusCode::kResourceExhausted,
@@ -181,24 +182,24 @@ Status ModelStore::CheckDiskRoom(uint64_t user, const std::string& name,
 }
 
 Status ModelStore::Replace(uint64_t user, const ModelDescription& description) {
-  TD_ASSIGN_OR_RETURN(const ProgramPtr program, catalog_.Find(user, description.program));
+  TD_ASSIGN_OR_RETURN(const ProgramPtr program, program_cache_.Find(user, description.program));
   const Entry wanted = {user, Serialized(description)};
   const auto old = entries_.find(description.name);
   const std::filesystem::path path = PathOf(description.name, user);
   // A unit that publishes at each boot should not wear the flash.
   if (old != entries_.end() && old->second.description == wanted.description &&
       access(path.c_str(), F_OK) == 0)
-    return catalog_.Publish(user, description, program);
+    return program_cache_.Publish(user, description, program);
 
-  TD_RETURN_IF_ERROR(catalog_.models().CheckRoom(user, description, *program));
+  TD_RETURN_IF_ERROR(program_cache_.models().CheckRoom(user, description, *program));
   TD_RETURN_IF_ERROR(CheckDiskRoom(user, description.name, *program));
-  const std::filesystem::path draft = directory_ / kDraft;
+  const std::filesystem::path temporary = directory_ / kTemporary;
   Status status = MakePrivateDirectory(directory_);
-  if (status.ok()) status = WriteModelFile(draft, description, *program);
-  if (status.ok() && rename(draft.c_str(), path.c_str()) != 0)
+  if (status.ok()) status = WriteModelFile(temporary, description, *program);
+  if (status.ok() && rename(temporary.c_str(), path.c_str()) != 0)
     status = SystemError("cannot rename");
   if (!status.ok()) {
-    unlink(draft.c_str());
+    unlink(temporary.c_str());
     return status.In("the model cannot be stored in " + Quoted(directory_.native()) +
                      ", under the setting state-dir");
   }
@@ -206,7 +207,7 @@ Status ModelStore::Replace(uint64_t user, const ModelDescription& description) {
   if (old != entries_.end() && old->second.owner != user)
     unlink(PathOf(description.name, old->second.owner).c_str());
   entries_[description.name] = wanted;
-  return catalog_.Publish(user, description, program);
+  return program_cache_.Publish(user, description, program);
 }
 
 }  // namespace tensord

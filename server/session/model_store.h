@@ -20,10 +20,10 @@ class ModelStore {
  public:
   // Reserves the stored names at once, and restores their models in the background. With no
   // `directory`, nothing is stored.
-  ModelStore(std::filesystem::path directory, Catalog& catalog, Scheduler& scheduler);
+  ModelStore(std::filesystem::path directory, ProgramCache& program_cache, Scheduler& scheduler);
   ~ModelStore();
 
-  // As Catalog::Publish. If the model cannot be stored, it is not published.
+  // As ProgramCache::Publish. If the model cannot be stored, it is not published.
   Status Publish(uint64_t user, const ModelDescription& description);
   // Fails the calls that wait for a model to be restored.
   void StopRestoring() { stopping_ = true; }
@@ -46,7 +46,7 @@ class ModelStore {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::filesystem::path directory_;
-  Catalog& catalog_;
+  ProgramCache& program_cache_;
   Scheduler& scheduler_;
   std::atomic<bool> stopping_ = false;
   Mutex mutex_;  // Held while files are read or written.

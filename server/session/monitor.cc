@@ -8,8 +8,8 @@
 namespace tensord {
 namespace {
 
-constexpr size_t kMostTaps = 4;
-constexpr size_t kMostEvents = 16384;  // Waiting in one tap.
+constexpr size_t kMostSubscribers = 4;
+constexpr size_t kMostEvents = 16384;  // Waiting in one subscriber.
 constexpr std::chrono::seconds kLinger{5};
 
 }  // namespace
@@ -20,7 +20,7 @@ void Histogram::Add(Duration time) {
   sum += time;
 }
 
-void Tally::Add(const JobResult& result) {
+void Counters::Add(const JobResult& result) {
   ++runs;
   errors += result.status.ok() ? 0 : 1;
   batched += result.batch_size;
@@ -50,18 +50,18 @@ std::shared_ptr<Activity> Monitor::ActivityOf(const Identity& identity) {
 void Monitor::Record(const std::shared_ptr<Activity>& activity, const CheckedProgram& program,
                      Priority priority, const JobResult& result) {
   const MutexLock lock(mutex_);
-  activity->tally_.Add(result);
+  activity->counters_.Add(result);
   activity->last_seen_ = result.received + result.queued + result.ran;
   totals_.by_priority[UrgencyOf(priority)].Add(result);
   ++totals_.by_code[static_cast<int>(result.status.code())];
-  std::erase_if(taps_, [&](const std::weak_ptr<Tap>& weak) {
-    const std::shared_ptr<Tap> tap = weak.lock();
-    if (tap == nullptr) return true;
-    if (tap->events.size() == kMostEvents) return ++tap->dropped, false;
-    tap->events.push_back({activity,
-                           program.is_operator ? program.steps[0].op->description.name
-                                               : "program " + program.name.substr(0, 8),
-                           priority, result});
+  std::erase_if(subscribers_, [&](const std::weak_ptr<TraceSubscriber>& weak) {
+    const std::shared_ptr<TraceSubscriber> subscriber = weak.lock();
+    if (subscriber == nullptr) return true;
+    if (subscriber->events.size() == kMostEvents) return ++subscriber->dropped, false;
+    subscriber->events.push_back({activity,
+                                  program.is_operator ? program.nodes[0].op->description.name
+                                                      : "program " + program.name.substr(0, 8),
+                                  priority, result});
     return false;
   });
 }
@@ -70,7 +70,7 @@ std::vector<Monitor::ClientRow> Monitor::Clients() {
   std::vector<ClientRow> rows;
   const MutexLock lock(mutex_);
   Forget(std::chrono::steady_clock::now() - kLinger);
-  for (const auto& [key, activity] : clients_) rows.push_back({activity, activity->tally_});
+  for (const auto& [key, activity] : clients_) rows.push_back({activity, activity->counters_});
   return rows;
 }
 
@@ -79,19 +79,22 @@ Monitor::Totals Monitor::totals() {
   return totals_;
 }
 
-StatusOr<std::shared_ptr<Monitor::Tap>> Monitor::OpenTap() {
+StatusOr<std::shared_ptr<Monitor::TraceSubscriber>> Monitor::Subscribe() {
   const MutexLock lock(mutex_);
-  std::erase_if(taps_, [](const std::weak_ptr<Tap>& tap) { return tap.expired(); });
-  if (taps_.size() == kMostTaps)
-    return Error(StatusCode::kResourceExhausted, "%d traces are being taken already", kMostTaps);
-  auto tap = std::make_shared<Tap>();
-  taps_.push_back(tap);
-  return tap;
+  std::erase_if(subscribers_, [](const std::weak_ptr<TraceSubscriber>& subscriber) {
+    return subscriber.expired();
+  });
+  if (subscribers_.size() == kMostSubscribers)
+    return Error(StatusCode::kResourceExhausted, "%d traces are being taken already",
+                 kMostSubscribers);
+  auto subscriber = std::make_shared<TraceSubscriber>();
+  subscribers_.push_back(subscriber);
+  return subscriber;
 }
 
-Monitor::Tap Monitor::Read(Tap& tap) {
+Monitor::TraceSubscriber Monitor::Read(TraceSubscriber& subscriber) {
   const MutexLock lock(mutex_);
-  return std::exchange(tap, {});
+  return std::exchange(subscriber, {});
 }
 
 }  // namespace tensord

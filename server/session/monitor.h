@@ -27,7 +27,7 @@ struct Histogram {
 };
 
 // What some runs have come to.
-struct Tally {
+struct Counters {
   void Add(const JobResult& result);
 
   int64_t runs = 0;
@@ -49,7 +49,7 @@ class Activity {
 
  private:
   friend class Monitor;
-  Tally tally_;
+  Counters counters_;
   Time last_seen_;
 };
 
@@ -58,10 +58,10 @@ class Monitor {
  public:
   struct ClientRow {
     std::shared_ptr<const Activity> activity;
-    Tally tally;
+    Counters counters;
   };
   struct Totals {
-    std::array<Tally, kUrgencies> by_priority;
+    std::array<Counters, kUrgencies> by_priority;
     std::array<int64_t, static_cast<int>(StatusCode::kUnauthenticated) + 1> by_code = {};
   };
   struct Event {
@@ -71,7 +71,7 @@ class Monitor {
     JobResult result;
   };
   // Gathers events while anybody holds it.
-  struct Tap {
+  struct TraceSubscriber {
     std::vector<Event> events;
     int64_t dropped = 0;
   };
@@ -84,9 +84,9 @@ class Monitor {
   std::vector<ClientRow> Clients();
   Totals totals();
   // ResourceExhausted if there are several already.
-  StatusOr<std::shared_ptr<Tap>> OpenTap();
+  StatusOr<std::shared_ptr<TraceSubscriber>> Subscribe();
   // Empties it.
-  Tap Read(Tap& tap);
+  TraceSubscriber Read(TraceSubscriber& subscriber);
 
  private:
   // Drops the clients that have gone, and were last seen before `time`.
@@ -98,7 +98,7 @@ class Monitor {
   size_t forget_at_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t serials_ ABSL_GUARDED_BY(mutex_) = 0;
   Totals totals_ ABSL_GUARDED_BY(mutex_);
-  std::vector<std::weak_ptr<Tap>> taps_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::weak_ptr<TraceSubscriber>> subscribers_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tensord

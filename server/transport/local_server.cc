@@ -87,14 +87,14 @@ void LocalServer::StopAccepting() {
 
 bool LocalServer::Responsive() {
   const bool rings = rings_.Responsive();
-  return NudgeIfStuck(pulse_, thread_) && rings;
+  return NudgeIfStuck(heartbeat_, thread_) && rings;
 }
 
 void LocalServer::Serve() {
   pthread_setname_np(pthread_self(), "tensord-local");
   while (!stopping_) {
     for (const int fd : poller_.Wait(true)) {
-      const Pulse::Busy busy(pulse_);
+      const Heartbeat::Busy busy(heartbeat_);
       if (fd == context_.listeners.sessions()) {
         OpenConnection();
       } else if (fd == context_.listeners.grpc() ||

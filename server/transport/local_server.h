@@ -69,7 +69,7 @@ class LocalServer {
 
   const Context context_;
   Engine& engine_;
-  Pulse pulse_;
+  Heartbeat heartbeat_;
   Poller poller_;
   RingServer rings_;
   UniqueFd spare_;  // Given up to refuse a connection when descriptors have run out.

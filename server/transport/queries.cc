@@ -45,13 +45,13 @@ void DescribeOpenCl(GpuExecutor& gpu, v1::InfoReply::OpenCl& opencl) {
 void AnswerInfo(Engine& engine, v1::InfoReply& reply) {
   reply.set_version(TENSORD_VERSION);
   reply.mutable_cpu()->set_threads(engine.scheduler().threads());
-  for (const Isa isa : engine.catalog().isa().members())
+  for (const Isa isa : engine.program_cache().isa().members())
     reply.mutable_cpu()->add_instruction_sets(IsaName(isa));
 
   DescribeOpenCl(engine.scheduler().gpu(), *reply.mutable_opencl());
   reply.set_cache_error(engine.CheckCache().message());
-  reply.set_weight_shortage(engine.catalog().WeightShortage());
-  for (const Status& failure : engine.catalog().models().Failures())
+  reply.set_weight_shortage(engine.program_cache().WeightShortage());
+  for (const Status& failure : engine.program_cache().models().Failures())
     reply.add_lost_models(Printable(failure.message()));
   for (const auto& [name, value] : engine.counters())
     (*reply.mutable_counters())[name] = static_cast<double>(value);
@@ -71,7 +71,8 @@ Status AnswerPrepare(Engine& engine, const Caller& caller, const v1::PrepareRequ
                      v1::PrepareReply& reply) {
   const Scheduler::Guest guest(engine.scheduler(), caller.client, Priority::kNormal);
   TD_ASSIGN_OR_RETURN(const Graph graph, FromProto(request.program()));
-  TD_ASSIGN_OR_RETURN(const auto program, engine.catalog().Prepare(caller.client.user, graph));
+  TD_ASSIGN_OR_RETURN(const auto program,
+                      engine.program_cache().Prepare(caller.client.user, graph));
   reply.set_name(program->name);
   return {};
 }
@@ -107,7 +108,7 @@ Status AnswerPrepareStream(Engine& engine, const Caller& caller, v1::PrepareStre
     return {};
   };
   TD_ASSIGN_OR_RETURN(const ProgramPtr program,
-                      engine.catalog().Prepare(caller.client.user, graph, fill));
+                      engine.program_cache().Prepare(caller.client.user, graph, fill));
   while (data.empty() && next()) data = message.data();
   if (!data.empty()) return InvalidArgument("the stream has more bytes than its constants need");
   reply.set_name(program->name);
@@ -121,7 +122,7 @@ Status AnswerPublish(Engine& engine, const Caller& caller, const v1::PublishRequ
 }
 
 void AnswerListModels(Engine& engine, v1::ListModelsReply& reply) {
-  for (const ModelDescription& model : engine.catalog().models().List())
+  for (const ModelDescription& model : engine.program_cache().models().List())
     ToProto(model, *reply.add_models());
 }
 
@@ -132,13 +133,13 @@ Status AnswerValidate(Engine& engine, const Caller& caller, const v1::ValidateRe
   TD_ASSIGN_OR_RETURN(const CheckedCall checked,
                       CheckCall(engine, caller, request.call(), options.priority));
   if (options.device == Device::kGpu)
-    TD_RETURN_IF_ERROR(engine.scheduler().CheckGpu(checked.plan->route));
+    TD_RETURN_IF_ERROR(engine.scheduler().CheckGpu(checked.plan->execution));
   if (request.has_ring_slot()) {
     if (caller.session == nullptr)
       return InvalidArgument("ring_slot was given, but the call has no session");
     TD_RETURN_IF_ERROR(
         caller.session->Bind(request.ring_slot(), *checked.plan,
-                             engine.catalog().Hold(caller.client.user, checked.plan)));
+                             engine.program_cache().Hold(caller.client.user, checked.plan)));
   }
   for (const TensorInfo& output : checked.plan->outputs())
     ToProto(output.Packed(), *reply.add_outputs());

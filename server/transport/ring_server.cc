@@ -54,7 +54,7 @@ void RingServer::Detach(Ring& ring) {
 
 void RingServer::AnswerDoorbells(bool block) {
   for (const int doorbell : poller_.Wait(block)) {
-    const Pulse::Busy busy(pulse_);
+    const Heartbeat::Busy busy(heartbeat_);
     const MutexLock lock(mutex_);
     const auto found = rings_.find(doorbell);
     if (found == rings_.end()) continue;
@@ -64,7 +64,7 @@ void RingServer::AnswerDoorbells(bool block) {
 }
 
 void RingServer::Sweep() {
-  const Pulse::Busy busy(pulse_);
+  const Heartbeat::Busy busy(heartbeat_);
   for (Active& active : active_) {
     ++active.quiet_sweeps;
     if (!active.ring->HasWork()) continue;
@@ -76,7 +76,7 @@ void RingServer::Sweep() {
 }
 
 void RingServer::Retire(bool all) {
-  const Pulse::Busy busy(pulse_);
+  const Heartbeat::Busy busy(heartbeat_);
   std::erase_if(active_, [all](const Active& active) {
     active.ring->active = !((all || active.quiet_sweeps > kQuietSweeps) && active.ring->Sleep());
     return !active.ring->active;

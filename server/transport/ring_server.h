@@ -30,7 +30,7 @@ class RingServer {
   StatusOr<Attached> Attach(const std::shared_ptr<Session>& session, const Buffer& buffer);
   void Detach(Ring& ring);
   // As LocalServer's.
-  bool Responsive() { return NudgeIfStuck(pulse_, thread_); }
+  bool Responsive() { return NudgeIfStuck(heartbeat_, thread_); }
 
  private:
   void Serve();
@@ -42,7 +42,7 @@ class RingServer {
   void Retire(bool all);
 
   Engine& engine_;
-  Pulse pulse_;
+  Heartbeat heartbeat_;
   Poller poller_;
   std::atomic<bool> stopping_ = false;
   Mutex mutex_;

@@ -13,23 +13,6 @@ namespace {
 
 constexpr std::chrono::milliseconds kAbandonCheckPeriod{20};
 
-StatusOr<std::shared_ptr<const CheckedProgram>> ProgramOf(Engine& engine, const Caller& caller,
-                                                          const v1::Call& call) {
-  if (call.has_program() || call.has_definition()) {
-    if (!call.attributes().empty())
-      return InvalidArgument("attributes were given with a program; they belong in its nodes");
-    if (call.has_program()) return engine.catalog().Find(caller.client.user, call.program());
-    TD_ASSIGN_OR_RETURN(const Graph graph, FromProto(call.definition()));
-    return engine.catalog().Prepare(caller.client.user, graph);
-  }
-  if (call.op().starts_with(kModelPrefix) && call.attributes().empty())
-    return engine.catalog().models().Find(call.op().substr(kModelPrefix.size()));
-  TD_ASSIGN_OR_RETURN(const Attributes attributes, FromProto(call.attributes()));
-  TD_ASSIGN_OR_RETURN(CheckedProgram program,
-                      CheckedProgram::FromOperator(call.op(), attributes, call.inputs_size()));
-  return std::make_shared<const CheckedProgram>(std::move(program));
-}
-
 struct Outcome {
   Mutex mutex;
   Condition changed;
@@ -37,30 +20,6 @@ struct Outcome {
 };
 
 }  // namespace
-
-StatusOr<CheckedCall> CheckCall(Engine& engine, const Caller& caller, const v1::Call& call,
-                                Priority priority) {
-  TD_RETURN_IF_ERROR(CheckPriority(caller, priority));
-  const Scheduler::Guest guest(engine.scheduler(), caller.client, priority);
-  TD_ASSIGN_OR_RETURN(const std::shared_ptr<const CheckedProgram> program,
-                      ProgramOf(engine, caller, call));
-  CheckedCall checked;
-  for (const bool input : {true, false}) {
-    size_t index = 0;
-    for (const v1::Tensor& tensor : input ? call.inputs() : call.outputs()) {
-      StatusOr<TensorInfo> info = FromProto(tensor.info());
-      if (!info.ok())
-        return info.status().In(input ? program->InputName(index) : program->OutputName(index));
-      checked.given.push_back(*std::move(info));
-      ++index;
-    }
-  }
-  const std::span<const TensorInfo> all = checked.given;
-  TD_ASSIGN_OR_RETURN(checked.plan, engine.catalog().PlanFor(
-                                        caller.client.user, program, all.first(call.inputs_size()),
-                                        all.subspan(call.inputs_size()), priority));
-  return checked;
-}
 
 int64_t MaxInlineBytes(const Quotas& quotas) {
   const Limit limit = quotas.limits().of(Resource::kDaemonBytes);
@@ -108,7 +67,7 @@ Status RunCall::AwaitMemory(const v1::Call& call) {
                  "the run found no memory within its timeout of %d us", timeout.count());
   };
   const MemoryQuota::Request request = {caller_.client, options_.priority,
-                                        inline_bytes_ + plan_->route.arena_bytes, streamed_};
+                                        inline_bytes_ + plan_->execution.arena_bytes, streamed_};
   MemoryQuota& quota = *caller_.account->daemon_bytes();
   TD_RETURN_IF_ERROR(quota.CheckFitsAlone(request.bytes));
   if (memory_ = quota.TryTake(request); memory_ != nullptr) return {};

@@ -7,18 +7,11 @@
 #include <string_view>
 #include <vector>
 
+#include "server/session/call.h"
 #include "server/session/engine.h"
 #include "tensord/v1/tensord.pb.h"
 
 namespace tensord {
-
-// A Call message, checked against its operator or program.
-struct CheckedCall {
-  std::shared_ptr<const Plan> plan;
-  std::vector<TensorInfo> given;  // The inputs, then any outputs, at the offsets that were sent.
-};
-StatusOr<CheckedCall> CheckCall(Engine& engine, const Caller& caller, const v1::Call& call,
-                                Priority priority);
 
 // The most bytes of inline tensors in one streamed call, inputs and outputs together.
 int64_t MaxInlineBytes(const Quotas& quotas);

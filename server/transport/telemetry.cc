@@ -36,17 +36,17 @@ void Describe(const Monitor::Event& event, v1::TraceReply::Run& run) {
 
 void AnswerStats(Monitor& monitor, v1::StatsReply& reply) {
   reply.set_time_ns(Clock::now().time_since_epoch().count());
-  for (const auto& [activity, tally] : monitor.Clients()) {
+  for (const auto& [activity, counters] : monitor.Clients()) {
     v1::StatsReply::Client& client = *reply.add_clients();
     client.set_serial(activity->serial);
     Describe(activity->identity, *client.mutable_identity());
     client.set_in_flight(activity->in_flight);
-    client.set_runs(tally.runs);
-    client.set_errors(tally.errors);
-    client.set_cpu_ns(tally.cpu_time.count());
-    client.set_gpu_ns(tally.gpu_time.count());
-    client.set_batched(tally.batched);
-    client.mutable_latencies()->Add(tally.latency.counts.begin(), tally.latency.counts.end());
+    client.set_runs(counters.runs);
+    client.set_errors(counters.errors);
+    client.set_cpu_ns(counters.cpu_time.count());
+    client.set_gpu_ns(counters.gpu_time.count());
+    client.set_batched(counters.batched);
+    client.mutable_latencies()->Add(counters.latency.counts.begin(), counters.latency.counts.end());
   }
 }
 
@@ -56,13 +56,14 @@ Status AnswerTrace(Monitor& monitor, const v1::TraceRequest& request,
   const std::chrono::microseconds duration(request.duration_us());
   if (duration.count() <= 0 || duration > std::chrono::hours(1))
     return InvalidArgument("duration_us is %d; it must be from 1 to an hour", duration.count());
-  TD_ASSIGN_OR_RETURN(const std::shared_ptr<Monitor::Tap> tap, monitor.OpenTap());
+  TD_ASSIGN_OR_RETURN(const std::shared_ptr<Monitor::TraceSubscriber> subscriber,
+                      monitor.Subscribe());
   const Clock::time_point end = Clock::now() + duration;
   v1::TraceReply reply;
   for (bool over = false; send(reply) && !over;) {
     std::this_thread::sleep_until(std::min(end, Clock::now() + std::chrono::milliseconds(20)));
     over = Clock::now() >= end;
-    const Monitor::Tap gathered = monitor.Read(*tap);
+    const Monitor::TraceSubscriber gathered = monitor.Read(*subscriber);
     reply.Clear();
     for (const Monitor::Event& event : gathered.events) {
       if (reply.runs_size() == kRunsInMessage) {

@@ -123,16 +123,16 @@ class Bench {
   }
 
   // The layer as it is within a network: from one temporary to another.
-  static Sequence SequenceOf(const Layer& l) {
+  static LoweredGraph SequenceOf(const Layer& l) {
     const auto dense = [](const Shape& shape) {
       return TensorInfo::Dense(DType::kF32, shape).value();
     };
-    Sequence sequence;
+    LoweredGraph lowered;
     Attributes attributes = {{"activation", std::string("relu")}};
     if (l.height == 1) {
-      sequence.values = {dense({l.width, l.in}), dense({l.width, l.out}), dense({l.in, l.out})};
+      lowered.values = {dense({l.width, l.in}), dense({l.width, l.out}), dense({l.in, l.out})};
     } else {
-      sequence.values = {
+      lowered.values = {
           dense({1, l.height, l.width, l.in}).Permute({0, 3, 1, 2}).value(),
           dense({1, l.out_height(), l.out_width(), l.out}).Permute({0, 3, 1, 2}).value(),
           dense({l.out, l.depthwise ? 1 : l.in, l.kernel, l.kernel})};
@@ -140,31 +140,30 @@ class Bench {
                          {"pads", Ints(4, l.kernel / 2)},
                          {"groups", l.depthwise ? l.in : 1}});
     }
-    sequence.values.push_back(dense({l.out}));
+    lowered.values.push_back(dense({l.out}));
     const auto fill = [](std::span<std::byte> bytes) {
       std::fill_n(reinterpret_cast<float*>(bytes.data()), bytes.size() / sizeof(float), 0.5F);
       return Status();
     };
     for (const int value : {2, 3})
-      sequence.constants.push_back(
-          Weights().Load(sequence.values[value].dense_size(), fill).value());
+      lowered.constants.push_back(Weights().Load(lowered.values[value].dense_size(), fill).value());
     const Operator* op = FindOperator(l.height == 1 ? "matmul" : "conv").value();
-    sequence.steps = {{op, ResolveAttributes(*op, attributes).value(), {0, 2, 3}, {1}}};
-    return sequence;
+    lowered.nodes = {{op, ResolveAttributes(*op, attributes).value(), {0, 2, 3}, {1}}};
+    return lowered;
   }
 
   Work Ours(const Layer& layer, int64_t batch, std::string& kernel) const {
-    const auto sequence = std::make_shared<const Sequence>(SequenceOf(layer));
-    const std::shared_ptr<GpuSequence> plan =
-        GpuSequence::Prepare(device_, *sequence, device_.limits(), true).value();
+    const auto lowered = std::make_shared<const LoweredGraph>(SequenceOf(layer));
+    const std::shared_ptr<GpuExecutable> plan =
+        GpuExecutable::Prepare(device_, *lowered, device_.limits(), true).value();
     kernel = plan->kernels()[0];
     // For the kinds of operand that are not constant, in their order.
-    const int64_t sizes[] = {sequence->values[0].dense_size(), sequence->values[1].dense_size(),
+    const int64_t sizes[] = {lowered->values[0].dense_size(), lowered->values[1].dense_size(),
                              plan->layout().size};
     std::vector<std::shared_ptr<_cl_mem>> buffers;
     for (const int64_t size : sizes) buffers.push_back(Floats(batch * size / 4));
-    return [=, this, keep = sequence] {
-      for (const GpuSequence::Launch& launch : plan->launches()) {
+    return [=, this, keep = lowered] {
+      for (const GpuExecutable::Launch& launch : plan->launches()) {
         std::vector<GpuBinding> bindings;
         for (const GpuOperand& operand : launch.plan.operands) {
           const GpuConstantPtr& constant = launch.constants[bindings.size()];

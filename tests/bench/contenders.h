@@ -21,7 +21,7 @@ struct BenchCase {
   std::byte* input() const { return tensors[0].data(); }
   std::byte* output() const { return tensors[1].data(); }
 
-  Sequence sequence;
+  LoweredGraph lowered;
   std::vector<HostTensor> tensors;
   bool copies;  // Whether its plain pass is a copy, and not a read.
 };

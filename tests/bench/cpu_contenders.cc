@@ -49,14 +49,14 @@ class Team {
     gate_.arrive_and_wait();
   }
 
-  void Pass() {
+  void Loop() {
     gate_.arrive_and_wait();
     DoPart(0);
   }
 
  private:
   void DoPart(int index) {
-    const int64_t size = bench_.sequence.values[0].dense_size() / threads_;
+    const int64_t size = bench_.lowered.values[0].dense_size() / threads_;
     if (bench_.copies) {
       std::memcpy(bench_.output() + index * size, bench_.input() + index * size, size);
     } else {
@@ -80,11 +80,11 @@ BenchCase::BenchCase(const std::string& op, const Attributes& attributes, const 
   const Operator* found = FindOperator(op).value();
   const Attributes resolved = ResolveAttributes(*found, attributes).value();
   const TensorInfo placed = info.PlacedAt(0).value();
-  sequence = {{placed, InferOutputs(*found, resolved, {&placed, 1}).value()[0]},
-              1,
-              1,
-              {{found, resolved, {0}, {1}}}};
-  for (const TensorInfo& value : sequence.values) {
+  lowered = {{placed, InferOutputs(*found, resolved, {&placed, 1}).value()[0]},
+             1,
+             1,
+             {{found, resolved, {0}, {1}}}};
+  for (const TensorInfo& value : lowered.values) {
     const UniqueFd file(memfd_create("bench", MFD_CLOEXEC));
     if (ftruncate(file.get(), value.total_size()) != 0)
       SystemError("cannot make a memfd").OrThrow();
@@ -96,7 +96,7 @@ BenchCase::BenchCase(const std::string& op, const Attributes& attributes, const 
 }
 
 Contender KernelAlone(const BenchCase& bench) {
-  const auto plan = std::make_shared<const CpuSequence>(bench.sequence, IsaSet::Detect());
+  const auto plan = std::make_shared<const CpuExecutable>(bench.lowered, IsaSet::Detect());
   const auto work = std::make_shared<const Mapping>(Mapping::Anonymous(plan->work_bytes()).value());
   return [=, tensors = bench.tensors] {
     for (int stage = 0; stage < plan->num_stages(); ++stage) {
@@ -107,7 +107,7 @@ Contender KernelAlone(const BenchCase& bench) {
 }
 
 Contender PlainPass(const BenchCase& bench, int threads) {
-  return [team = std::make_shared<Team>(bench, threads)] { team->Pass(); };
+  return [team = std::make_shared<Team>(bench, threads)] { team->Loop(); };
 }
 
 }  // namespace tensord

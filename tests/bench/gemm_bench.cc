@@ -85,7 +85,7 @@ class Contender {
         Floats32({layer.out, layer.in / layer.groups, layer.kernel, layer.kernel}),
         Floats32({layer.out})};
     const TensorInfo output = ChannelsLast(layer.out, (layer.size - 1) / layer.stride + 1);
-    std::vector<Call::Source> sources;
+    std::vector<OpContext::Source> sources;
     for (const TensorInfo& input : inputs) {
       values_.push_back(RandomValues(input));
       inputs_.push_back(const_cast<std::byte*>(values_.back()->data()));
@@ -100,9 +100,9 @@ class Contender {
 
   void operator()() const {
     std::byte* output = output_.data();
-    for (const CpuPass& pass : plan_.passes) {
-      for (int64_t i = 0, count = pass.window.CountTiles(pass.grain); i < count; ++i)
-        pass.run({inputs_, {&output, 1}, scratch_.data()}, pass.window.Tile(i, pass.grain));
+    for (const ParallelLoop& loop : plan_.loops) {
+      for (int64_t i = 0, count = loop.window.CountTiles(loop.grain); i < count; ++i)
+        loop.run({inputs_, {&output, 1}, scratch_.data()}, loop.window.Tile(i, loop.grain));
     }
   }
 

@@ -24,13 +24,13 @@ std::shared_ptr<_cl_mem> NewBuffer(int64_t size, cl_mem_flags flags = 0, void* c
 
 Contender Resident(const BenchCase& bench) {
   GpuDevice& device = TheDevice();
-  const std::shared_ptr<GpuSequence> plan =
-      GpuSequence::Prepare(device, bench.sequence, device.limits(), true).value();
+  const std::shared_ptr<GpuExecutable> plan =
+      GpuExecutable::Prepare(device, bench.lowered, device.limits(), true).value();
   const std::vector buffers = {
-      NewBuffer(bench.sequence.values[0].total_size(), CL_MEM_COPY_HOST_PTR, bench.input()),
-      NewBuffer(bench.sequence.values[1].total_size()), NewBuffer(plan->layout().size)};
+      NewBuffer(bench.lowered.values[0].total_size(), CL_MEM_COPY_HOST_PTR, bench.input()),
+      NewBuffer(bench.lowered.values[1].total_size()), NewBuffer(plan->layout().size)};
   return [=, queue = &device.queue()] {
-    for (const GpuSequence::Launch& launch : plan->launches()) {
+    for (const GpuExecutable::Launch& launch : plan->launches()) {
       std::vector<GpuBinding> bindings;
       for (const GpuOperand& operand : launch.plan.operands)
         bindings.push_back({buffers[static_cast<int>(operand.kind)].get()});
@@ -45,7 +45,7 @@ Contender Resident(const BenchCase& bench) {
 Contender OnGpu(const BenchCase& bench, const std::string& what) {
   if (what == "resident") return Resident(bench);
   cl_command_queue queue = TheDevice().queue().get();
-  const int64_t size = bench.sequence.values[0].total_size();
+  const int64_t size = bench.lowered.values[0].total_size();
   const std::shared_ptr<_cl_mem> target = NewBuffer(size);
   if (what == "device_copy") {
     return [=, source = NewBuffer(size, CL_MEM_COPY_HOST_PTR, bench.input())] {

@@ -46,14 +46,14 @@ std::function<Status()> OwnPoolRuns(const TensorInfo& input) {
       Scheduler::Options{{topology.threads}, topology, {.enabled = false}});
   const auto program = std::make_shared<const CheckedProgram>(
       CheckedProgram::FromOperator("sum", {{"axis", 1}}).value());
-  const Plan plan = Plan::Make(program, {&input, 1}, {}, IsaSet::Detect()).value();
+  const Plan plan = Plan::Make(program, {&input, 1}, {}, {IsaSet::Detect()}).value();
   Job::Tensors tensors;
   for (const TensorInfo& info : plan.tensors)
     tensors.push_back(
         {std::make_shared<const Mapping>(Mapping::Anonymous(info.total_size()).value())});
   std::fill_n(reinterpret_cast<float*>(tensors[0].data()), input.num_elements(), 1.0F);
-  return [=, route = std::make_shared<const Route>(plan.route)] {
-    return scheduler->Run({}, route, tensors, {}).status;
+  return [=, execution = std::make_shared<const ExecutionPlan>(plan.execution)] {
+    return scheduler->Run({}, execution, tensors, {}).status;
   };
 }
 

@@ -19,6 +19,6 @@ int main(int argc, char** argv) {
 
   const BenchCase bench(op, attributes, info, ReadFile(words.at(4)).value().data());
   RunBetweenMarks(KernelAlone(bench));
-  const size_t size = bench.sequence.values[1].total_size();
+  const size_t size = bench.lowered.values[1].total_size();
   WriteFile(words.at(5), {{reinterpret_cast<const char*>(bench.output()), size}}).OrThrow();
 }

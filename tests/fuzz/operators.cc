@@ -104,12 +104,12 @@ void Fill(Draw& draw, std::span<std::byte> bytes) {
     byte = std::byte((state = state * 1664525 + 1013904223) >> 24 & mask);
 }
 
-void Run(Draw& draw, const Sequence& sequence, IsaSet isa) {
-  for (const Step& step : sequence.steps) {
-    const Status status = GpuSequence::CheckSupported(sequence, step);
+void Run(Draw& draw, const LoweredGraph& lowered, IsaSet isa) {
+  for (const Node& step : lowered.nodes) {
+    const Status status = CheckGpuSupport(lowered, step);
     Require(status.ok() || status.code() == StatusCode::kUnimplemented, status.ToString());
   }
-  const CpuSequence plan(sequence, isa);
+  const CpuExecutable plan(lowered, isa);
   Require(plan.work_bytes() >= 0, "the work memory has overflowed");
   if (plan.work_bytes() > 16 * kMostBytes) return;
   // A tensor's place counts from a mapping, and any will do.
@@ -117,11 +117,11 @@ void Run(Draw& draw, const Sequence& sequence, IsaSet isa) {
       new std::shared_ptr(std::make_shared<const Mapping>(Mapping::Anonymous(1).value()));
   std::vector<std::shared_ptr<std::byte>> memory;
   std::vector<HostTensor> tensors;
-  for (int i = 0; i < sequence.num_inputs + sequence.num_outputs; ++i) {
-    const int64_t size = sequence.values[i].extent().end;
+  for (int i = 0; i < lowered.num_inputs + lowered.num_outputs; ++i) {
+    const int64_t size = lowered.values[i].extent().end;
     if (size > kMostBytes) return;
     std::byte* data = memory.emplace_back(Allocate(size, 16)).get();
-    if (sequence.is_input(i)) Fill(draw, {data, static_cast<size_t>(size)});
+    if (lowered.is_input(i)) Fill(draw, {data, static_cast<size_t>(size)});
     tensors.push_back({*kOrigin, reinterpret_cast<intptr_t>(data) -
                                      reinterpret_cast<intptr_t>((*kOrigin)->data())});
   }
@@ -138,7 +138,7 @@ void Run(Draw& draw, const Sequence& sequence, IsaSet isa) {
 void FuzzOperators(Draw& draw) {
   const IsaSet isa = draw.Below(4) == 3 ? IsaSet() : IsaSet::Detect();
   Maker maker(draw);
-  Draft draft(isa);
+  GraphBuilder builder(isa);
   const auto any_op = [&]() -> const Operator& {
     return AllOperators()[draw.Any<uint16_t>() % AllOperators().size()];
   };
@@ -148,13 +148,13 @@ void FuzzOperators(Draw& draw) {
                           ? DType::kF32
                           : types[draw.Below(2) * draw.Below(static_cast<int>(types.size()))];
   std::vector<int> values = {
-      draft.AddInput(maker.AnyTensor(*TensorInfo::Dense(dtype, {2, 4, 6, 3})))};
-  for (int i = 0; i < 3; ++i) values.push_back(draft.AddInput(maker.AnyTensor(draft.info(0))));
+      builder.AddInput(maker.AnyTensor(*TensorInfo::Dense(dtype, {2, 4, 6, 3})))};
+  for (int i = 0; i < 3; ++i) values.push_back(builder.AddInput(maker.AnyTensor(builder.info(0))));
   const auto operand = [&](const TensorInfo& like) {
     if (draw.Below(2) == 0) return values[draw.Below(static_cast<int>(values.size()))];
     const TensorInfo info = maker.AnyTensor(like);
     const auto fill = [&draw](std::span<std::byte> bytes) { return Fill(draw, bytes), Status(); };
-    return draft.AddConstant(info, Weights().Load(info.dense_size(), fill).value());
+    return builder.AddConstant(info, Weights().Load(info.dense_size(), fill).value());
   };
 
   int last = 0;
@@ -164,9 +164,9 @@ void FuzzOperators(Draw& draw) {
                          (description.repeats_input ? draw.Below(3) : 0);
     std::vector<int> inputs;
     while (inputs.size() < count)
-      inputs.push_back(inputs.empty() ? last : operand(draft.info(last)));
+      inputs.push_back(inputs.empty() ? last : operand(builder.info(last)));
     const StatusOr<std::vector<int>> outputs =
-        draft.Add(*op, maker.AnyAttributes(description, draft.info(last).rank()), inputs);
+        builder.Add(*op, maker.AnyAttributes(description, builder.info(last).rank()), inputs);
     Require(outputs.status().code() != StatusCode::kInternal, outputs.status().message());
     if (outputs.ok()) values.push_back(last = outputs->back());
     if (!outputs.ok() && ++tries < kTries) continue;
@@ -175,8 +175,8 @@ void FuzzOperators(Draw& draw) {
     op = &any_op();
   }
   if (last == 0) return;
-  draft.SetOutputs({last}, {draft.info(last).Packed()}).OrThrow();
-  Run(draw, Optimize(draft), isa);
+  builder.SetOutputs({last}, {builder.info(last).Packed()}).OrThrow();
+  Run(draw, Optimize(builder), isa);
 }
 
 }  // namespace tensord::fuzz

@@ -32,7 +32,7 @@ Rig& Rig::Get() {
     constexpr int64_t kMemory = int64_t{64} << 20;
     auto* rig = new Rig{Engine({{.policy = {.threads = 2}, .gpu = {.enabled = false}},
                                 Limits::Default(kMemory, kMemory),
-                                Catalog::Limits::Default(kMemory)})};
+                                ProgramCache::Limits::Default(kMemory)})};
     rig->listeners = Listeners::Open(ScratchFolder() / "s").value();
     rig->server = LocalServer::Start({rig->engine, *rig->listeners, rig->access, rig->connections,
                                       [](UniqueFd, bool) {}})

@@ -19,8 +19,8 @@ void FuzzRing(Draw& draw) {
     for (uint32_t slot = 0; const char* op : {"floor", "sum", "argmax"}) {
       const auto program =
           std::make_shared<const CheckedProgram>(CheckedProgram::FromOperator(op, {}).value());
-      const auto plan = rig.engine.catalog().PlanFor(1, program, {&input, 1}, {}).value();
-      session->Bind(slot++, *plan, rig.engine.catalog().Hold(1, plan)).OrThrow();
+      const auto plan = rig.engine.program_cache().PlanFor(1, program, {&input, 1}, {}).value();
+      session->Bind(slot++, *plan, rig.engine.program_cache().Hold(1, plan)).OrThrow();
     }
     const Buffer buffer = session->FindBuffer(own).value();
     std::memset(buffer.memory->data(), 0, sizeof(ring::Layout));

@@ -34,7 +34,7 @@ struct Writer {
 
 struct Case {
   const char* name;
-  const char* steps;  // After optimizing.
+  const char* nodes;  // After optimizing.
   Name (*write)(Writer& w);
 };
 
@@ -144,11 +144,11 @@ class ElementwiseFusionTest : public BackendTest {
   void Expect(std::span<const Case> cases, double tolerance) {
     for (const Case& c : cases) {
       SCOPED_TRACE(c.name);
-      const std::string_view steps = c.steps;
-      if (backend().is_opencl() && steps != "chain") continue;
+      const std::string_view nodes = c.nodes;
+      if (backend().is_opencl() && nodes != "chain") continue;
       Writer w;
       w.graph.AddOutput(c.write(w));
-      EXPECT_EQ(absl::StrJoin(Compare(w.graph, {Scaled(77), 4, 4}, tolerance), " "), steps);
+      EXPECT_EQ(absl::StrJoin(Compare(w.graph, {Scaled(77), 4, 4}, tolerance), " "), nodes);
     }
   }
 

@@ -19,7 +19,7 @@ class ElementwiseTest : public BackendTest {
  protected:
   // Small groups need programs of their own, which are slow to build, so they skip the wide one.
   bool Serves(DType dtype) const {
-    if (GetParam() == "opencl_staged") return SizeOf(formula::LaneOf(dtype)) == 4;
+    if (GetParam() == "opencl_staged") return SizeOf(expr::LaneOf(dtype)) == 4;
     return dtype != kComplex64;
   }
 
@@ -176,13 +176,13 @@ TEST_P(ElementwiseTest, EveryOperatorMatchesTheReferenceForEveryType) {
   Random random(1);
   for (const Operator& op : AllOperators()) {
     const std::string& name = op.description.name;
-    if (!op.formula || name == "floor" || name == "cast" || name == "select" ||
+    if (!op.expr || name == "floor" || name == "cast" || name == "select" ||
         name.ends_with("quantize")) {
       continue;
     }
     Attributes attributes;
     if (name == "clip") attributes = {{"min", -1.5}, {"max", 100}};
-    // Near their zeros, these are only as accurate as their terms.
+    // Near their zeros, these are only as accurate as their nodes.
     const double absolute = name == "gelu" || name == "hard_sigmoid" ? 1e-7 : 0;
     for (const DType dtype : op.description.types) {
       const auto outputs =

@@ -104,14 +104,14 @@ TEST_P(GemmOpenClTest, EachMemberOfABatchMatchesTheReferenceAndALoneRun) {
 
   const Operator* op = FindOperator(c.op).value();
   const Attributes resolved = ResolveAttributes(*op, attributes).value();
-  const Sequence sequence =
+  const LoweredGraph lowered =
       c.constant_weights
-          ? Sequence{{x, bias.info(), y, y, weights.info()},
-                     3,
-                     1,
-                     {{op, resolved, {0, 4, 1, 2}, {3}}},
-                     {weights.constant()}}
-          : Sequence{
+          ? LoweredGraph{{x, bias.info(), y, y, weights.info()},
+                         3,
+                         1,
+                         {{op, resolved, {0, 4, 1, 2}, {3}}},
+                         {weights.constant()}}
+          : LoweredGraph{
                 {x, bias.info(), y, weights.info(), y}, 4, 1, {{op, resolved, {0, 3, 1, 2}, {4}}}};
   std::vector<GuardedTensors> members(2);
   std::vector<std::vector<HostTensor>> hosts;
@@ -129,7 +129,7 @@ TEST_P(GemmOpenClTest, EachMemberOfABatchMatchesTheReferenceAndALoneRun) {
     GpuLimits limits = device.limits();
     limits.compute_units = large ? 64 : 1;
     limits.fast_local_bytes = large ? 32 << 10 : 0;
-    const auto prepared = GpuSequence::Prepare(device, sequence, limits, true).value();
+    const auto prepared = GpuExecutable::Prepare(device, lowered, limits, true).value();
     const std::string& kernel = prepared->kernels()[0];
     EXPECT_TRUE(kernel.ends_with(large ? c.large : c.small)) << kernel;
     const auto run = [&](size_t count) {

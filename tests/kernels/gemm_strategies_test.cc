@@ -70,7 +70,7 @@ class LayerCall {
 
   CpuPlan Plan(Kernels kernels, const Weights& weights = {}) const {
     std::vector<TensorInfo> infos;
-    std::vector<Call::Source> sources;
+    std::vector<OpContext::Source> sources;
     for (const GuardedTensor& input : inputs_) {
       infos.push_back(input.info());
       sources.push_back({input.constant().get(), input.constant() != nullptr});
@@ -86,9 +86,9 @@ class LayerCall {
     std::vector<std::byte*> memory;
     for (const GuardedTensor& input : inputs_) memory.push_back(input.host().data());
     std::byte* y = output.host().data();
-    for (const CpuPass& pass : plan.passes) {
-      for (int64_t i = pass.window.CountTiles(pass.grain) - 1; i >= 0; --i)
-        pass.run({memory, {&y, 1}, scratch.host().data()}, pass.window.Tile(i, pass.grain));
+    for (const ParallelLoop& loop : plan.loops) {
+      for (int64_t i = loop.window.CountTiles(loop.grain) - 1; i >= 0; --i)
+        loop.run({memory, {&y, 1}, scratch.host().data()}, loop.window.Tile(i, loop.grain));
     }
     EXPECT_TRUE(output.PaddingIsIntact());
     return output.Values();
@@ -123,10 +123,10 @@ class StrategyTest : public testing::TestWithParam<Layer> {
 
 TEST_P(StrategyTest, MatchesTheReference) {
   for (const bool has_residual : {false, true}) {
-    const LayerCall call(GetParam(), has_residual);
-    const CpuPlan own = call.Plan(Kernels::kOwn);
+    const LayerCall context(GetParam(), has_residual);
+    const CpuPlan own = context.Plan(Kernels::kOwn);
     EXPECT_TRUE(own.kernel.ends_with(std::string("/") + GetParam().strategy)) << own.kernel;
-    EXPECT_TRUE(AreClose(call.Run(own), call.Wanted(), call.Tolerance(), 0));
+    EXPECT_TRUE(AreClose(context.Run(own), context.Wanted(), context.Tolerance(), 0));
   }
 }
 
@@ -135,11 +135,12 @@ TEST_P(StrategyTest, XnnpackMatchesTheReference) {
                      ? Status()
                      : Status(StatusCode::kUnavailable, "this build has no XNNPACK"));
   for (const bool has_residual : {false, true}) {
-    const LayerCall call(GetParam(), has_residual);
-    const CpuPlan other = call.Plan(Kernels::kXnnpack);
+    const LayerCall context(GetParam(), has_residual);
+    const CpuPlan other = context.Plan(Kernels::kXnnpack);
     const std::string_view name = GetParam().name;
     EXPECT_EQ(other.kernel.ends_with("/xnnpack"), name != "LongSums" && name != "WideDepthwise");
-    EXPECT_TRUE(AreClose(call.Run(other), call.Wanted(), call.Tolerance(), 0)) << other.kernel;
+    EXPECT_TRUE(AreClose(context.Run(other), context.Wanted(), context.Tolerance(), 0))
+        << other.kernel;
   }
 }
 
@@ -171,13 +172,13 @@ std::vector<Flaw> Flaws(const Shape& x) {
 
 TEST_P(StrategyTest, AFlawReachesOnlyTheOutputsThatSeeIt) {
   for (const Flaw& flaw : Flaws(GetParam().x)) {
-    LayerCall call(GetParam(), false, flaw.activation);
-    call.Change(flaw.input, flaw.change);
-    const std::vector<double> wanted = call.Wanted();
+    LayerCall context(GetParam(), false, flaw.activation);
+    context.Change(flaw.input, flaw.change);
+    const std::vector<double> wanted = context.Wanted();
     for (const Kernels kernels : {Kernels::kOwn, Kernels::kXnnpack}) {
-      const CpuPlan plan = call.Plan(kernels);
+      const CpuPlan plan = context.Plan(kernels);
       // Next to a huge value, Winograd errs by 1e-6 of it times the other weights.
-      EXPECT_TRUE(AreClose(call.Run(plan), wanted, call.Tolerance(), 0.05))
+      EXPECT_TRUE(AreClose(context.Run(plan), wanted, context.Tolerance(), 0.05))
           << flaw.name << " in " << plan.kernel;
     }
   }
@@ -186,21 +187,21 @@ TEST_P(StrategyTest, AFlawReachesOnlyTheOutputsThatSeeIt) {
 // The sums are 0, and a few of their terms overflow.
 TEST_P(StrategyTest, OnlyTheResultCanOverflow) {
   const Shape& filter = GetParam().weights;
-  LayerCall call(GetParam(), false, "none");
-  call.Change(0, [](const Coordinate&, double) { return 0x1p127; });
-  call.Change(1, [&](const Coordinate& at, double) {
+  LayerCall context(GetParam(), false, "none");
+  context.Change(0, [](const Coordinate&, double) { return 0x1p127; });
+  context.Change(1, [&](const Coordinate& at, double) {
     const int64_t along = filter[1] > 1 ? at[1] : at[3];
     return along == 0 ? 4 : along == 1 ? -4 : 0;
   });
-  const std::vector<double> wanted = call.Wanted();
+  const std::vector<double> wanted = context.Wanted();
   for (const Kernels kernels : {Kernels::kOwn, Kernels::kXnnpack}) {
-    const CpuPlan plan = call.Plan(kernels);
-    EXPECT_TRUE(AreClose(call.Run(plan), wanted, 1e-6, 0)) << plan.kernel;
+    const CpuPlan plan = context.Plan(kernels);
+    EXPECT_TRUE(AreClose(context.Run(plan), wanted, 1e-6, 0)) << plan.kernel;
   }
 }
 
 TEST_P(StrategyTest, PacksWeightsOnce) {
-  const LayerCall call(GetParam(), false);
+  const LayerCall context(GetParam(), false);
   for (const Kernels kernels : {Kernels::kOwn, Kernels::kXnnpack}) {
     WeightStore store;
     int charges = 0;
@@ -208,17 +209,17 @@ TEST_P(StrategyTest, PacksWeightsOnce) {
       ++charges;
       return std::shared_ptr<void>();
     });
-    const CpuPlan first = call.Plan(kernels, weights);
-    const CpuPlan second = call.Plan(kernels, weights);
+    const CpuPlan first = context.Plan(kernels, weights);
+    const CpuPlan second = context.Plan(kernels, weights);
     EXPECT_EQ(charges, 1);
-    EXPECT_EQ(call.Run(first), call.Run(second));
+    EXPECT_EQ(context.Run(first), context.Run(second));
   }
 }
 
 TEST_P(StrategyTest, RunsWhenTheQuotaIsSpent) {
-  const LayerCall call(GetParam(), false);
-  EXPECT_TRUE(AreClose(call.Run(call.Plan(Kernels::kFastest, SpentQuota())),
-                       call.Run(call.Plan(Kernels::kOwn)), call.Tolerance(), 0));
+  const LayerCall context(GetParam(), false);
+  EXPECT_TRUE(AreClose(context.Run(context.Plan(Kernels::kFastest, SpentQuota())),
+                       context.Run(context.Plan(Kernels::kOwn)), context.Tolerance(), 0));
 }
 
 // The planner that the daemon uses takes each of our strategies where it should, and XNNPACK's
@@ -272,11 +273,11 @@ TEST(OtherStrategiesTest, AreChosen) {
 // This is too large for the reference, so the plain product stands in for it.
 TEST(WinogradTest, TakesLargeImagesInRounds) {
   SKIP_UNLESS_OK(Backend("simd").Available());
-  const LayerCall call({.x = {1, 130, 62, 62}, .weights = {16, 130, 3, 3}}, false);
-  const CpuPlan plan = call.Plan(Kernels::kOwn);
-  EXPECT_GT(plan.passes.size(), 2);
-  EXPECT_TRUE(AreClose(call.Run(plan), call.Run(call.Plan(Kernels::kOwn, SpentQuota())),
-                       call.Tolerance(), 0));
+  const LayerCall context({.x = {1, 130, 62, 62}, .weights = {16, 130, 3, 3}}, false);
+  const CpuPlan plan = context.Plan(Kernels::kOwn);
+  EXPECT_GT(plan.loops.size(), 2);
+  EXPECT_TRUE(AreClose(context.Run(plan), context.Run(context.Plan(Kernels::kOwn, SpentQuota())),
+                       context.Tolerance(), 0));
 }
 
 }  // namespace

@@ -23,9 +23,9 @@ namespace {
 // As a float of any type this is a large number or NaN, which a sum or a maximum would show.
 constexpr int kPattern = 0x7f;
 
-std::string RunOnCpu(IsaSet isa, const Sequence& sequence, const std::vector<HostTensor>& tensors,
-                     uint64_t order) {
-  const CpuSequence plan(sequence, isa);
+std::string RunOnCpu(IsaSet isa, const LoweredGraph& lowered,
+                     const std::vector<HostTensor>& tensors, uint64_t order) {
+  const CpuExecutable plan(lowered, isa);
   const GuardedTensor work(Dense(DType::kU8, {plan.work_bytes()}));
   for (int stage = 0; stage < plan.num_stages(); ++stage) {
     std::vector<int64_t> windows(plan.num_windows(stage));
@@ -152,18 +152,18 @@ testing::AssertionResult AreClose(const Comparison& result, double absolute, dou
          << " in " << result.trace;
 }
 
-Sequence OneStep(const std::string& op, const Attributes& attributes, const TensorInfo& input,
-                 const TensorInfo& output) {
+LoweredGraph OneStep(const std::string& op, const Attributes& attributes, const TensorInfo& input,
+                     const TensorInfo& output) {
   const Operator* found = FindOperator(op).value();
   CheckOutput(output, Infer(op, attributes, input).value()).OrThrow();
   return {
       {input, output}, 1, 1, {{found, ResolveAttributes(*found, attributes).value(), {0}, {1}}}};
 }
 
-StatusOr<int> RunOnGpu(GpuDevice& device, const Sequence& sequence,
+StatusOr<int> RunOnGpu(GpuDevice& device, const LoweredGraph& lowered,
                        const std::vector<std::vector<HostTensor>>& members, std::string* kernel) {
   TD_ASSIGN_OR_RETURN(const auto prepared,
-                      GpuSequence::Prepare(device, sequence, device.limits(), true));
+                      GpuExecutable::Prepare(device, lowered, device.limits(), true));
   if (kernel != nullptr) *kernel = absl::StrJoin(prepared->kernels(), " ");
   GpuRun run(device, *prepared, {members.begin(), members.end()});
   for (int slices = 1;; ++slices) {
@@ -203,18 +203,17 @@ StatusOr<std::string> Backend::RunInto(const std::string& op, const Attributes& 
                                        uint64_t order) const {
   const Operator* found = FindOperator(op).value();
   const std::vector<TensorInfo> wanted = InferAll(op, attributes, InfosOf(inputs)).value();
-  Step step = {found, ResolveAttributes(*found, attributes).value(),
+  Node step = {found, ResolveAttributes(*found, attributes).value(),
                std::vector<int>(inputs.size())};
-  Sequence sequence = {.num_outputs = static_cast<int>(outputs.size())};
+  LoweredGraph lowered = {.num_outputs = static_cast<int>(outputs.size())};
   std::vector<HostTensor> tensors;
   const auto add = [&](const GuardedTensor& tensor) {
-    sequence.values.push_back(tensor.info());
+    lowered.values.push_back(tensor.info());
     tensors.push_back(tensor.host());
     return static_cast<int>(tensors.size()) - 1;
   };
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].constant() == nullptr)
-      sequence.num_inputs = 1 + (step.inputs[i] = add(inputs[i]));
+    if (inputs[i].constant() == nullptr) lowered.num_inputs = 1 + (step.inputs[i] = add(inputs[i]));
   }
   for (size_t i = 0; i < wanted.size(); ++i) {
     CheckOutput(outputs.at(i).info(), wanted[i]).OrThrow();
@@ -223,11 +222,11 @@ StatusOr<std::string> Backend::RunInto(const std::string& op, const Attributes& 
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i].constant() == nullptr) continue;
     step.inputs[i] = add(inputs[i]);
-    sequence.constants.push_back(inputs[i].constant());
+    lowered.constants.push_back(inputs[i].constant());
   }
-  tensors.resize(sequence.first_constant());
-  sequence.steps = {step};
-  return RunSequence(sequence, tensors, order);
+  tensors.resize(lowered.first_constant());
+  lowered.nodes = {step};
+  return RunSequence(lowered, tensors, order);
 }
 
 GuardedTensors Backend::RunAll(const std::string& op, const Attributes& attributes,
@@ -241,46 +240,46 @@ GuardedTensors Backend::RunAll(const std::string& op, const Attributes& attribut
 
 Backend::GraphResult Backend::RunGraph(const Graph& graph, const GuardedTensors& inputs,
                                        bool optimize) const {
-  Draft draft(IsaSet::Detect());
+  GraphBuilder builder(IsaSet::Detect());
   std::map<std::string, int> values;
   std::vector<HostTensor> tensors;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    values[graph.inputs.at(i).name] = draft.AddInput(inputs[i].info());
+    values[graph.inputs.at(i).name] = builder.AddInput(inputs[i].info());
     tensors.push_back(inputs[i].host());
   }
   for (const auto& [name, info, data] : graph.constants)
-    values[name] = draft.AddConstant(info, ConstantOf(data.get(), info.dense_size()));
+    values[name] = builder.AddConstant(info, ConstantOf(data.get(), info.dense_size()));
   for (const Graph::Node& node : graph.nodes) {
     std::vector<int> operands;
     for (const std::string& name : node.inputs) operands.push_back(values.at(name));
     const std::vector<int> made =
-        draft.Add(*FindOperator(node.op).value(), node.attributes, operands).value();
+        builder.Add(*FindOperator(node.op).value(), node.attributes, operands).value();
     for (size_t i = 0; i < made.size(); ++i) values[node.outputs.at(i)] = made[i];
   }
   GraphResult result;
   std::vector<int> outputs;
   for (const std::string& name : graph.outputs) {
     outputs.push_back(values.at(name));
-    tensors.push_back(result.outputs.emplace_back(draft.info(outputs.back()).Packed()).host());
+    tensors.push_back(result.outputs.emplace_back(builder.info(outputs.back()).Packed()).host());
   }
-  draft.SetOutputs(outputs, InfosOf(result.outputs)).OrThrow();
-  const Sequence sequence = optimize ? Optimize(draft) : draft.ToSequence();
-  for (const Step& step : sequence.steps) result.ops.push_back(step.op->description.name);
-  result.kernels = RunSequence(sequence, tensors, 0).value();
+  builder.SetOutputs(outputs, InfosOf(result.outputs)).OrThrow();
+  const LoweredGraph lowered = optimize ? Optimize(builder) : builder.Lower();
+  for (const Node& step : lowered.nodes) result.ops.push_back(step.op->description.name);
+  result.kernels = RunSequence(lowered, tensors, 0).value();
   return result;
 }
 
-StatusOr<std::string> Backend::RunSequence(const Sequence& sequence,
+StatusOr<std::string> Backend::RunSequence(const LoweredGraph& lowered,
                                            const std::vector<HostTensor>& tensors,
                                            uint64_t order) const {
   if (!is_opencl()) {
     const IsaSet isa = name_ == "reference"  ? IsaSet()
                        : name_ == "baseline" ? IsaSet{kSimdIsa}
                                              : IsaSet::Detect();
-    return RunOnCpu(isa, sequence, tensors, order);
+    return RunOnCpu(isa, lowered, tensors, order);
   }
   std::string kernel;
-  TD_RETURN_IF_ERROR(RunOnGpu(*device().value(), sequence, {tensors}, &kernel).status());
+  TD_RETURN_IF_ERROR(RunOnGpu(*device().value(), lowered, {tensors}, &kernel).status());
   return kernel;
 }
 

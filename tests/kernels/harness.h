@@ -87,7 +87,7 @@ class Backend {
   GraphResult RunGraph(const Graph& graph, const GuardedTensors& inputs, bool optimize) const;
 
  private:
-  StatusOr<std::string> RunSequence(const Sequence& sequence,
+  StatusOr<std::string> RunSequence(const LoweredGraph& lowered,
                                     const std::vector<HostTensor>& tensors, uint64_t order) const;
 
   std::string name_;
@@ -98,10 +98,10 @@ StatusOr<TensorInfo> Infer(const std::string& op, const Attributes& attributes,
 StatusOr<std::vector<TensorInfo>> InferAll(const std::string& op, const Attributes& attributes,
                                            const std::vector<TensorInfo>& inputs);
 
-Sequence OneStep(const std::string& op, const Attributes& attributes, const TensorInfo& input,
-                 const TensorInfo& output);
+LoweredGraph OneStep(const std::string& op, const Attributes& attributes, const TensorInfo& input,
+                     const TensorInfo& output);
 // Runs a batch to its end in short slices. Returns how many it took.
-StatusOr<int> RunOnGpu(GpuDevice& device, const Sequence& sequence,
+StatusOr<int> RunOnGpu(GpuDevice& device, const LoweredGraph& lowered,
                        const std::vector<std::vector<HostTensor>>& members,
                        std::string* kernel = nullptr);
 

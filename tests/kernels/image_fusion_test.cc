@@ -45,7 +45,7 @@ struct Case {
   std::function<void(Steps&)> build;
   // The first step that runs, and how many do.
   const char* first;
-  size_t steps;
+  size_t nodes;
 };
 
 const Shape kNv12 = {36, 40};
@@ -119,14 +119,14 @@ TEST(ImageFusionTest, GivesWhatTheStepsGive) {
   for (const Case& c : kCases) {
     SCOPED_TRACE(c.name);
     Graph graph;
-    Steps steps(graph);
-    c.build(steps);
-    steps.Output();
+    Steps nodes(graph);
+    c.build(nodes);
+    nodes.Output();
     const GuardedTensor input = RandomTensor(random, Dense(kU8, c.input), Random::Values::kAnyBits);
     const Backend::GraphResult fused = backend.RunGraph(graph, {input}, true);
     const Backend::GraphResult plain = backend.RunGraph(graph, {input}, false);
     EXPECT_EQ(fused.ops[0], c.first);
-    EXPECT_EQ(fused.ops.size(), c.steps) << absl::StrJoin(fused.ops, " ");
+    EXPECT_EQ(fused.ops.size(), c.nodes) << absl::StrJoin(fused.ops, " ");
     EXPECT_TRUE(AreClose(fused.outputs.back().Values(), plain.outputs.back().Values(), 1e-5, 1e-6));
   }
 }

@@ -215,13 +215,13 @@ INSTANTIATE_FOR_BACKENDS(ImageTest);
 
 TEST(ImagePlanTest, TablesCountAgainstTheQuota) {
   SKIP_UNLESS_OK(Backend("simd").Available());
-  const Sequence sequence =
+  const LoweredGraph lowered =
       OneStep("resize", {{"width", 9}, {"height", 9}}, Dense(kU8, {4, 4}), Dense(kU8, {9, 9}));
   const Weights spent(nullptr, [](int64_t, Weights::Need) {
     return Status(StatusCode::kResourceExhausted, "spent");
   });
-  EXPECT_TRUE(CpuSequence(sequence, IsaSet::Detect()).kernels()[0].ends_with("/lines"));
-  EXPECT_EQ(CpuSequence(sequence, IsaSet::Detect(), spent).kernels()[0], "scalar/image");
+  EXPECT_TRUE(CpuExecutable(lowered, IsaSet::Detect()).kernels()[0].ends_with("/lines"));
+  EXPECT_EQ(CpuExecutable(lowered, IsaSet::Detect(), spent).kernels()[0], "scalar/image");
 }
 
 TEST(ImageShapeTest, RefusalsNameTheCause) {

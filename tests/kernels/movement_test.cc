@@ -167,14 +167,14 @@ TEST_P(MovementTest, TransposesAndHalvesDenseRowsOfEachSize) {
 TEST_P(MovementTest, SlicesSplitsAndJoins) {
   for (int i = 0; i < Scaled(80); ++i) {
     const TensorInfo info = AnyInfo();
-    Ints starts, ends, steps;
+    Ints starts, ends, nodes;
     for (const int64_t extent : info.shape()) {
-      steps.push_back(random_.Pick<int64_t>({1, 1, 1, 2, 3, -1, -2}));
+      nodes.push_back(random_.Pick<int64_t>({1, 1, 1, 2, 3, -1, -2}));
       starts.push_back(random_.Int(0, extent / 3));
       ends.push_back(random_.Int(extent - extent / 3, extent + 1));
-      if (steps.back() < 0) std::swap(starts.back(), ends.back());
+      if (nodes.back() < 0) std::swap(starts.back(), ends.back());
     }
-    ExpectExact(random_, "slice", {{"starts", starts}, {"ends", ends}, {"steps", steps}},
+    ExpectExact(random_, "slice", {{"starts", starts}, {"ends", ends}, {"steps", nodes}},
                 {Fill(info)});
 
     const int64_t axis = AnyAxis(info.shape());

@@ -116,21 +116,22 @@ TEST_P(OpenClRunTest, BatchMembersOfATwoStepSequenceStayApart) {
   for (const int64_t columns : {int64_t{5}, int64_t{9001}}) {
     const TensorInfo input = Dense(kF32, {2, columns});
     const Operator* sum = FindOperator("sum").value();
-    const Sequence sequence = {{input, Dense(kF32, {2}), input},
-                               1,
-                               1,
-                               {{FindOperator("floor").value(), {}, {0}, {2}},
-                                {sum, ResolveAttributes(*sum, {{"axis", 1}}).value(), {2}, {1}}}};
+    const LoweredGraph lowered = {
+        {input, Dense(kF32, {2}), input},
+        1,
+        1,
+        {{FindOperator("floor").value(), {}, {0}, {2}},
+         {sum, ResolveAttributes(*sum, {{"axis", 1}}).value(), {2}, {1}}}};
     std::vector<GuardedTensor> tensors;
     std::vector<std::vector<HostTensor>> members;
     for (int m = 0; m < 5; ++m) {
       const GuardedTensor x(input, false, m == 3 ? 1 : 0);
-      const GuardedTensor y(sequence.values[1]);
+      const GuardedTensor y(lowered.values[1]);
       x.Write(random.Fill(input, Random::Values::kModerate));
       tensors.insert(tensors.end(), {x, y});
       members.push_back({x.host(), y.host()});
     }
-    ASSERT_TRUE(IsOk(RunOnGpu(device(), sequence, members)));
+    ASSERT_TRUE(IsOk(RunOnGpu(device(), lowered, members)));
     const Backend reference("reference");
     for (size_t i = 0; i < tensors.size(); i += 2) {
       EXPECT_EQ(
@@ -144,14 +145,14 @@ TEST_P(OpenClRunTest, LargeTestOfWorkCutIntoSlices) {
   const GuardedTensor input(Dense(kF32, {3000, 2001}));
   const GuardedTensor output(TensorInfo::Strided(kF32, {3000, 2001}, {8008, 4}).value());
   input.Write(Random(1).Fill(input.info(), Random::Values::kModerate));
-  const Sequence sequence = OneStep("floor", {}, input.info(), output.info());
-  EXPECT_GT(RunOnGpu(device(), sequence, {{input.host(), output.host()}}).value(), 1);
+  const LoweredGraph lowered = OneStep("floor", {}, input.info(), output.info());
+  EXPECT_GT(RunOnGpu(device(), lowered, {{input.host(), output.host()}}).value(), 1);
   EXPECT_TRUE(output.Read() == Backend("reference").Run("floor", {}, input).Read());
   EXPECT_TRUE(output.PaddingIsIntact());
 }
 
 // floor(constant) into the only output.
-Sequence FloorOfConstant(const GuardedTensor& constant) {
+LoweredGraph FloorOfConstant(const GuardedTensor& constant) {
   return {{constant.info(), constant.info()},
           0,
           1,
@@ -162,15 +163,15 @@ Sequence FloorOfConstant(const GuardedTensor& constant) {
 TEST_P(OpenClRunTest, SequencesShareAConstantAndPayForCopiesUntilTheLastGoes) {
   for (const int64_t size : {int64_t{3}, int64_t{9001}}) {
     const GuardedTensor values(Dense(kF32, {size}), std::vector<double>(size, 2.5));
-    const Sequence first = FloorOfConstant(values.AsConstant());
-    const Sequence second = FloorOfConstant(values.AsConstant());
+    const LoweredGraph first = FloorOfConstant(values.AsConstant());
+    const LoweredGraph second = FloorOfConstant(values.AsConstant());
     int64_t paid = 0;
     const Weights payer(nullptr, [&](int64_t bytes, Weights::Need) {
       paid += bytes;
       return std::shared_ptr<void>(nullptr, [&paid, bytes](void*) { paid -= bytes; });
     });
-    const auto prepare = [&](const Sequence& sequence, bool may_take_long) {
-      return GpuSequence::Prepare(device(), sequence, device().limits(), may_take_long, payer)
+    const auto prepare = [&](const LoweredGraph& lowered, bool may_take_long) {
+      return GpuExecutable::Prepare(device(), lowered, device().limits(), may_take_long, payer)
           .value();
     };
     auto one = prepare(first, true);
@@ -197,13 +198,13 @@ TEST_P(OpenClRunTest, AViewOfAPermutedInputReachesAPermutedOutputWithGaps) {
   const TensorInfo output =
       Dense(kF32, {5, 7, 9}).Slice(2, 0, 2).value().Permute({2, 0, 1})->PlacedAt(0).value();
   const Operator* floor = FindOperator("floor").value();
-  const Sequence sequence = {
+  const LoweredGraph lowered = {
       {input, output, input}, 1, 1, {{floor, {}, {0}, {2}}, {floor, {}, {2}, {1}, {view}}}};
   std::vector<double> values(input.num_elements());
   std::iota(values.begin(), values.end(), 0.5);
   const GuardedTensor x(input, values);
   const GuardedTensor y(output);
-  ASSERT_TRUE(IsOk(RunOnGpu(device(), sequence, {{x.host(), y.host()}})));
+  ASSERT_TRUE(IsOk(RunOnGpu(device(), lowered, {{x.host(), y.host()}})));
   std::vector<double> wanted(70);
   std::iota(wanted.begin(), wanted.begin() + 35, 4 * 35);
   std::iota(wanted.begin() + 35, wanted.end(), 2 * 35);

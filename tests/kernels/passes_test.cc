@@ -162,53 +162,53 @@ INSTANTIATE_FOR_BACKENDS(RewriteTest);
 class DraftTest : public testing::Test {
  protected:
   int Add(const char* op, const std::vector<int>& inputs, const Attributes& attributes = {}) {
-    return draft_.Add(*FindOperator(op).value(), attributes, inputs).value()[0];
+    return builder_.Add(*FindOperator(op).value(), attributes, inputs).value()[0];
   }
   int Ones(const Shape& shape) {
-    return draft_.AddFloats(shape, std::vector<float>(Dense(kF32, shape).num_elements(), 1))
+    return builder_.AddFloats(shape, std::vector<float>(Dense(kF32, shape).num_elements(), 1))
         .value();
   }
   // The operators that are left.
   Names Finish(int output) {
-    draft_.SetOutputs({output}, {draft_.info(output).Packed()}).OrThrow();
-    sequence_ = Optimize(draft_);
+    builder_.SetOutputs({output}, {builder_.info(output).Packed()}).OrThrow();
+    lowered_ = Optimize(builder_);
     Names ops;
-    for (const Step& step : sequence_.steps) ops.push_back(step.op->description.name);
+    for (const Node& step : lowered_.nodes) ops.push_back(step.op->description.name);
     return ops;
   }
 
-  Draft draft_{IsaSet::Detect()};
-  Sequence sequence_;
+  GraphBuilder builder_{IsaSet::Detect()};
+  LoweredGraph lowered_;
 };
 
 TEST_F(DraftTest, NothingIsConvertedBetweenConvolutions) {
-  int x = draft_.AddInput(Dense(kF32, {1, 8, 6, 6}));
+  int x = builder_.AddInput(Dense(kF32, {1, 8, 6, 6}));
   x = Add("conv", {x, Ones({16, 8, 1, 1})});
   const int half = Add("slice", {x}, {{"starts", 8}, {"ends", 16}, {"axes", 1}});
   const int pooled = Add("max_pool", {half}, {{"kernel", Ints{3, 3}}, {"pads", Ints{1, 1, 1, 1}}});
   x = Add("tanh", {Add("concat", {x, pooled}, {{"axis", 1}})});
   EXPECT_EQ(Finish(Add("conv", {x, Ones({4, 24, 1, 1})})),
             (Names{"conv", "max_pool", "concat", "tanh", "conv"}));
-  for (size_t i = 1; i < sequence_.steps.size(); ++i) {
-    const StepCall step(sequence_, sequence_.steps[i], sequence_.values);
-    EXPECT_EQ(step.call().inputs[0].strides()[1], 4) << "step " << i;
+  for (size_t i = 1; i < lowered_.nodes.size(); ++i) {
+    const NodeContext step(lowered_, lowered_.nodes[i], lowered_.values);
+    EXPECT_EQ(step.context().inputs[0].strides()[1], 4) << "step " << i;
   }
 }
 
 TEST_F(DraftTest, ConstantsFoldAndUnusedStepsGo) {
-  const int x = draft_.AddInput(Dense(kF32, {3}));
+  const int x = builder_.AddInput(Dense(kF32, {3}));
   Add("sum", {Add("exp", {x})});
   const int three = Add("sum", {Add("transpose", {Ones({3, 2})})}, {{"axis", 1}});
-  EXPECT_EQ(draft_.Numbers(three, 2), (Floats{3, 3}));
+  EXPECT_EQ(builder_.Numbers(three, 2), (Floats{3, 3}));
   EXPECT_EQ(Finish(Add("concat", {x, three})), Names{"concat"});
 }
 
 TEST_F(DraftTest, FoldingNeverMakesMuchFromLittle) {
   const int large = Add("expand", {Ones({1})}, {{"shape", 1 << 28}});
-  EXPECT_EQ(draft_.constant(large), nullptr);
+  EXPECT_EQ(builder_.constant(large), nullptr);
   int costly = Ones({400, 400});
   for (int i = 0; i < 1000; ++i) costly = Add("matmul", {costly, costly});
-  EXPECT_EQ(draft_.constant(costly), nullptr);
+  EXPECT_EQ(builder_.constant(costly), nullptr);
 }
 
 TEST(WeightStoreTest, MakesAThingOnceWhileItIsHeldAndCountsIt) {

@@ -107,7 +107,7 @@ TEST(KernelTableTest, ReductionsHaveVectorKernelsAndUseExtensionsWhereTheyExist)
       Attributes attributes;
       if (name == "reorg") attributes["stride"] = 2;
       const TensorInfo input = Dense(dtype, {1, 2, 2, 100});
-      const Sequence sequence =
+      const LoweredGraph lowered =
           OneStep(name, attributes, input, Infer(name, attributes, input).value());
 
       const bool sums = name.starts_with("sum") || name == "mean";
@@ -116,9 +116,9 @@ TEST(KernelTableTest, ReductionsHaveVectorKernelsAndUseExtensionsWhereTheyExist)
         wanted = Isa::kNeonFp16;
       if ((dtype == kI8 || dtype == kU8) && sums && isa.Has(Isa::kNeonDotProd))
         wanted = Isa::kNeonDotProd;
-      const std::string kernel = CpuSequence(sequence, isa).kernels()[0];
+      const std::string kernel = CpuExecutable(lowered, isa).kernels()[0];
       EXPECT_TRUE(kernel.starts_with(std::string(IsaName(wanted)) + "/")) << kernel;
-      EXPECT_TRUE(CpuSequence(sequence, IsaSet()).kernels()[0].starts_with("scalar/"));
+      EXPECT_TRUE(CpuExecutable(lowered, IsaSet()).kernels()[0].starts_with("scalar/"));
     }
   }
 }

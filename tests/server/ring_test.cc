@@ -54,9 +54,9 @@ class RingTest : public testing::Test {
     const TensorInfo input = Dense(DType::kF32, {count});
     const auto program =
         std::make_shared<const CheckedProgram>(CheckedProgram::FromOperator("sum", {}).value());
-    const auto plan = engine_.catalog().PlanFor(1, program, {&input, 1}, {}).value();
+    const auto plan = engine_.program_cache().PlanFor(1, program, {&input, 1}, {}).value();
     engine_.CallerWithToken(peer.session->token())
-        ->session->Bind(0, *plan, engine_.catalog().Hold(1, plan))
+        ->session->Bind(0, *plan, engine_.program_cache().Hold(1, plan))
         .OrThrow();
     if (attach) peer.ring = RingClient::Attach(*peer.session, [] {}).value();
     return peer;
@@ -224,14 +224,14 @@ TEST_F(RingTest, TheWatchdogIsFedOnlyWhileTheCpuIsIdleOrMoving) {
   const TensorInfo input = TensorInfo::Strided(DType::kF32, {1 << 14, 1024}, {0, 4}).value();
   const auto program =
       std::make_shared<const CheckedProgram>(CheckedProgram::FromOperator("sum", {}).value());
-  const auto plan = engine_.catalog().PlanFor(1, program, {&input, 1}, {}).value();
+  const auto plan = engine_.program_cache().PlanFor(1, program, {&input, 1}, {}).value();
   const auto memory = std::make_shared<const Mapping>(Mapping::Anonymous(8192).value());
   // The one worker is stuck in the report of the first job, while the second waits.
   std::atomic<bool> stuck = true;
   std::atomic<int> reports = 0;
   for (int i = 0; i < 2; ++i) {
     const auto job = std::make_shared<Job>(
-        ClientId(), std::shared_ptr<const Route>(plan, &plan->route),
+        ClientId(), std::shared_ptr<const ExecutionPlan>(plan, &plan->execution),
         Job::Tensors{{memory}, {memory, 4096}}, RunOptions(), [&](const JobResult&) {
           for (++reports; stuck;) std::this_thread::yield();
         });

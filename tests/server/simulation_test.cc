@@ -16,9 +16,9 @@ constexpr int64_t kMb = 1 << 20;
 double Ratio(Duration a, Duration b) { return std::chrono::duration<double>(a) / b; }
 
 double ShareOf(const SimulatedClient& one, const std::vector<const SimulatedClient*>& others) {
-  Duration all = one.tally.device_time;
-  for (const SimulatedClient* other : others) all += other->tally.device_time;
-  return Ratio(one.tally.device_time, all);
+  Duration all = one.counters.device_time;
+  for (const SimulatedClient* other : others) all += other->counters.device_time;
+  return Ratio(one.counters.device_time, all);
 }
 
 TEST(FairnessTest, AFloodGetsNoMoreThanAModestClient) {
@@ -67,8 +67,8 @@ TEST(FairnessTest, AThousandClientsAreServedAlike) {
   }
   simulator.Run(1500ms);
   const auto [least, most] = std::ranges::minmax(
-      clients, {}, [](const SimulatedClient* client) { return client->tally.device_time; });
-  EXPECT_LT(Ratio(most->tally.device_time, least->tally.device_time), 1.1);
+      clients, {}, [](const SimulatedClient* client) { return client->counters.device_time; });
+  EXPECT_LT(Ratio(most->counters.device_time, least->counters.device_time), 1.1);
 }
 
 TEST(FairnessTest, AnIdleClientSavesUpNoClaim) {
@@ -76,8 +76,8 @@ TEST(FairnessTest, AnIdleClientSavesUpNoClaim) {
   const auto& steady = simulator.Add({.id = {1, 1}, .bytes = kMb, .depth = 4});
   const auto& rested = simulator.Add({.id = {1, 2}, .bytes = 100 * kMb, .pause = 1s});
   simulator.Run(1200ms);
-  EXPECT_EQ(rested.tally.done, 2);
-  EXPECT_LT(steady.tally.Percentile(100), 4ms);
+  EXPECT_EQ(rested.counters.done, 2);
+  EXPECT_LT(steady.counters.Percentile(100), 4ms);
 }
 
 TEST(FairnessTest, AShortRunPassesLongOnesOfItsOwnProcess) {
@@ -87,7 +87,7 @@ TEST(FairnessTest, AShortRunPassesLongOnesOfItsOwnProcess) {
         simulator.Add({.id = {1, 1}, .bytes = 1000 * kMb, .depth = 3, .device = device});
     const auto& quick = simulator.Add({.id = {1, 1}, .bytes = kMb, .depth = 2, .device = device});
     simulator.Run(500ms);
-    EXPECT_LT(quick.tally.Percentile(100),
+    EXPECT_LT(quick.counters.Percentile(100),
               device == Device::kCpu ? 1ms : 2 * Policy::kGpuSlice + 500us);
     EXPECT_GT(ShareOf(slow, {&quick}), 0.5);
   }
@@ -104,12 +104,12 @@ TEST(PriorityTest, RealtimeDoesNotWaitForBackground) {
                                         .priority = Priority::kRealtime,
                                         .device = Device::kCpu});
     simulator.Run(100ms);
-    const Duration alone = urgent.tally.Percentile(99);
+    const Duration alone = urgent.counters.Percentile(99);
     for (uint64_t i = 0; i < 4; ++i)
       simulator.Add(
           {.id = {2, i}, .bytes = 64 * kMb, .depth = 2, .priority = Priority::kBackground});
     simulator.Run(500ms);
-    EXPECT_LT(Ratio(urgent.tally.Percentile(99), alone), 1.3);
+    EXPECT_LT(Ratio(urgent.counters.Percentile(99), alone), 1.3);
   }
 }
 
@@ -125,7 +125,7 @@ TEST(PriorityTest, LongGpuWorkYieldsAfterASlice) {
                                       .priority = Priority::kRealtime,
                                       .device = Device::kGpu});
   simulator.Run(500ms);
-  EXPECT_LT(urgent.tally.Percentile(100), Policy::kGpuSlice + 100us);
+  EXPECT_LT(urgent.counters.Percentile(100), Policy::kGpuSlice + 100us);
 }
 
 TEST(PriorityTest, NobodyStarves) {
@@ -137,7 +137,7 @@ TEST(PriorityTest, NobodyStarves) {
       simulator.Add({.id = {1, 3}, .bytes = kMb, .depth = 8, .priority = Priority::kBackground});
   simulator.Run(2s);
   EXPECT_NEAR(ShareOf(normal, {&realtime, &background}), 20.0 / 421, 0.005);
-  EXPECT_GT(background.tally.done, 10);
+  EXPECT_GT(background.counters.done, 10);
 }
 
 TEST(DeadlineTest, LateWorkStopsAtTheNextWindowOrSlice) {
@@ -148,11 +148,11 @@ TEST(DeadlineTest, LateWorkStopsAtTheNextWindowOrSlice) {
     const auto& feasible =
         simulator.Add({.id = {1, 2}, .bytes = kMb, .pause = 1ms, .device = device, .timeout = 5ms});
     simulator.Run(200ms);
-    EXPECT_EQ(hopeless.tally.done, 0);
-    EXPECT_GT(hopeless.tally.expired, 50);
-    EXPECT_LT(hopeless.tally.Percentile(100),
+    EXPECT_EQ(hopeless.counters.done, 0);
+    EXPECT_GT(hopeless.counters.expired, 50);
+    EXPECT_LT(hopeless.counters.Percentile(100),
               5ms + (device == Device::kCpu ? 200us : Policy::kGpuSlice + 100us));
-    EXPECT_EQ(feasible.tally.expired, 0);
+    EXPECT_EQ(feasible.counters.expired, 0);
   }
 }
 
@@ -161,8 +161,8 @@ TEST(QueueTest, AFullQueueRefusesOnlyItsOwner) {
   const auto& flood = simulator.Add({.id = {1, 1}, .bytes = kMb, .depth = 600});
   const auto& other = simulator.Add({.id = {1, 2}, .bytes = kMb});
   simulator.Run(50ms);
-  EXPECT_GT(flood.tally.refused, 0);
-  EXPECT_EQ(other.tally.refused, 0);
+  EXPECT_GT(flood.counters.refused, 0);
+  EXPECT_EQ(other.counters.refused, 0);
   EXPECT_LE(simulator.policy().size(), 513);
 }
 
@@ -174,7 +174,7 @@ int RunsOfSixteenClients(int max_batch) {
         &simulator.Add({.id = {1, i}, .bytes = kKb, .pause = 10us, .device = Device::kGpu}));
   simulator.Run(50ms);
   return std::accumulate(clients.begin(), clients.end(), 0,
-                         [](int runs, const auto* client) { return runs + client->tally.done; });
+                         [](int runs, const auto* client) { return runs + client->counters.done; });
 }
 
 TEST(BatchTest, WaitingRunsShareALaunch) {
@@ -188,15 +188,15 @@ TEST(BatchTest, ALoneRunWaitsOnlyIfItsProgramAsks) {
   const auto& patient =
       simulator.Add({.id = {1, 2}, .bytes = 2 * kKb, .device = Device::kCpu, .batch_window = 3ms});
   simulator.Run(50ms);
-  EXPECT_LT(eager.tally.Percentile(100), 42us);
-  EXPECT_NEAR(Ratio(patient.tally.Percentile(50), 3ms), 1, 0.01);
+  EXPECT_LT(eager.counters.Percentile(100), 42us);
+  EXPECT_NEAR(Ratio(patient.counters.Percentile(50), 3ms), 1, 0.01);
 
   // A full batch goes at once.
   simulator.Add(
       {.id = {1, 3}, .bytes = 2 * kKb, .depth = 3, .device = Device::kCpu, .batch_window = 3ms});
   simulator.Run(5ms);
-  EXPECT_LT(patient.tally.Percentile(50), 10us);
-  EXPECT_NEAR(patient.tally.batch_members, 4 * patient.tally.done, 3);
+  EXPECT_LT(patient.counters.Percentile(50), 10us);
+  EXPECT_NEAR(patient.counters.batch_members, 4 * patient.counters.done, 3);
 }
 
 // A network that leaves most of the GPU idle, and takes longer than a slice.
@@ -217,8 +217,8 @@ std::pair<int, Duration> NetworkRunsAndUrgentLatency(int max_batch) {
   simulator.Run(500ms);
   simulator.Run(2s);
   int runs = 0;
-  for (const SimulatedClient* client : clients) runs += client->tally.done;
-  return {runs, urgent.tally.Percentile(100)};
+  for (const SimulatedClient* client : clients) runs += client->counters.done;
+  return {runs, urgent.counters.Percentile(100)};
 }
 
 TEST(BatchTest, NetworksShareLaunchesOverManySlicesAndUrgentWorkStillGetsIn) {
@@ -233,7 +233,7 @@ Duration SettledMedian(const Board& board, int64_t bytes, Device device) {
       simulator.Add({.id = {1, 1}, .bytes = bytes, .pause = 2ms, .device = device});
   simulator.Run(1s);
   simulator.Run(200ms);
-  return client.tally.Percentile(50);
+  return client.counters.Percentile(50);
 }
 
 TEST(PlacementTest, AutoMatchesTheBetterDeviceAtEachSize) {
@@ -255,10 +255,10 @@ TEST(PlacementTest, WorkStaysOnTheCpuUntilItsKernelIsBuilt) {
   Simulator simulator(board);
   const auto& client = simulator.Add({.id = {1, 1}, .bytes = 16 * kMb});
   simulator.Run(100ms);
-  EXPECT_GT(client.tally.done, 100);
-  EXPECT_EQ(client.tally.on_gpu, 0);
+  EXPECT_GT(client.counters.done, 100);
+  EXPECT_EQ(client.counters.on_gpu, 0);
   simulator.Run(200ms);
-  EXPECT_GT(client.tally.on_gpu, client.tally.done * 3 / 4);
+  EXPECT_GT(client.counters.on_gpu, client.counters.done * 3 / 4);
 }
 
 TEST(PlacementTest, FollowsAGpuThatThrottlesAndRecovers) {
@@ -270,8 +270,8 @@ TEST(PlacementTest, FollowsAGpuThatThrottlesAndRecovers) {
   for (const bool gpu_is_faster : {true, false, true}) {
     simulator.Run(500ms);
     simulator.Run(500ms);
-    EXPECT_NEAR(static_cast<double>(client.tally.on_gpu) / client.tally.done, gpu_is_faster ? 1 : 0,
-                0.05);
+    EXPECT_NEAR(static_cast<double>(client.counters.on_gpu) / client.counters.done,
+                gpu_is_faster ? 1 : 0, 0.05);
   }
 }
 
@@ -283,7 +283,7 @@ TEST(PlacementTest, ALongStallBansNoDevice) {
   const auto& client = simulator.Add({.id = {1, 1}, .bytes = 8 * kMb});
   simulator.Run(2s);
   simulator.Run(100ms);
-  EXPECT_GT(client.tally.on_gpu, client.tally.done * 9 / 10);
+  EXPECT_GT(client.counters.on_gpu, client.counters.done * 9 / 10);
 }
 
 int BackloggedRuns(const Board& board, Device device) {
@@ -292,7 +292,7 @@ int BackloggedRuns(const Board& board, Device device) {
       simulator.Add({.id = {1, 1}, .bytes = 4 * kMb, .depth = 32, .device = device});
   simulator.Run(200ms);
   simulator.Run(200ms);
-  return client.tally.done;
+  return client.counters.done;
 }
 
 TEST(PlacementTest, ABacklogUsesBothDevices) {

@@ -26,7 +26,7 @@ Board Board::Rk3588() {
 
 Board Board::RaspberryPi4() { return {{1, 1, 1, 1}}; }
 
-Duration SimulatedClient::Tally::Percentile(double percent) const {
+Duration SimulatedClient::Counters::Percentile(double percent) const {
   std::vector<Duration> sorted = latencies;
   std::ranges::sort(sorted);
   return sorted.at(static_cast<size_t>(static_cast<double>(sorted.size() - 1) * percent / 100));
@@ -65,24 +65,24 @@ void Simulator::Submit(SimulatedTask& task) {
   task.work = {&program, static_cast<uint64_t>(client.bytes), 0, client.bytes, program.windows};
   task.gpu = program.gpu;
   if (policy_.Admit(task, now_).ok()) return;
-  ++client.tally.refused;
+  ++client.counters.refused;
   After(10ms, [this, &task] { Submit(task); });
 }
 
 void Simulator::Charge(Task& leader, Duration spent) {
-  static_cast<SimulatedTask&>(leader).owner->tally.device_time += spent / leader.batch_size;
+  static_cast<SimulatedTask&>(leader).owner->counters.device_time += spent / leader.batch_size;
   for (Task* follower : leader.followers)
-    static_cast<SimulatedTask*>(follower)->owner->tally.device_time += spent / leader.batch_size;
+    static_cast<SimulatedTask*>(follower)->owner->counters.device_time += spent / leader.batch_size;
 }
 
 void Simulator::Collect() {
   for (Task* ended : std::exchange(policy_.ended(), {})) {
     auto& task = *static_cast<SimulatedTask*>(ended);
-    SimulatedClient::Tally& tally = task.owner->tally;
-    ++(task.outcome == Task::Outcome::kDone ? tally.done : tally.expired);
-    tally.on_gpu += task.device == Device::kGpu ? 1 : 0;
-    tally.batch_members += task.batch_size;
-    tally.latencies.push_back(now_ - task.submitted);
+    SimulatedClient::Counters& counters = task.owner->counters;
+    ++(task.outcome == Task::Outcome::kDone ? counters.done : counters.expired);
+    counters.on_gpu += task.device == Device::kGpu ? 1 : 0;
+    counters.batch_members += task.batch_size;
+    counters.latencies.push_back(now_ - task.submitted);
     if (task.wants_gpu_build)
       After(kBuildTime,
             [this, bytes = task.owner->bytes] { programs_.at(bytes).gpu = Task::Gpu::kReady; });
@@ -131,7 +131,7 @@ void Simulator::StartGpu() {
 }
 
 void Simulator::Run(Duration duration) {
-  for (SimulatedClient& client : clients_) client.tally = {};
+  for (SimulatedClient& client : clients_) client.counters = {};
   for (const Time end = now_ + duration; now_ < end;) {
     now_ = std::min({end, policy_.NextEvent(), events_.empty() ? end : events_.begin()->first});
     policy_.Advance(now_);

@@ -44,7 +44,7 @@ struct SimulatedClient {
   int stages = 1;  // Each is a launch on the GPU.
 
   // Since the last Simulator::Run began.
-  struct Tally {
+  struct Counters {
     Duration Percentile(double percent) const;
 
     int done = 0;
@@ -54,7 +54,7 @@ struct SimulatedClient {
     int batch_members = 0;
     Duration device_time{0};
     std::vector<Duration> latencies;  // Of the expired runs too.
-  } tally;
+  } counters;
 };
 
 class Simulator {

@@ -19,10 +19,10 @@ void PrintLine(const absl::FormatSpec<Args...>& format, const Args&... args) {
 }
 
 // With no ring, and no second try.
-inline StatusOr<std::shared_ptr<internal::Link>> Dial(const Command& command) {
+inline StatusOr<std::shared_ptr<internal::Channel>> Dial(const Command& command) {
   TD_ASSIGN_OR_RETURN(internal::Target target, internal::Target::Parse(command.target));
   TD_RETURN_IF_ERROR(target.LoadCredentials(command.client));
-  return internal::Link::Open(target, false, nullptr);
+  return internal::Channel::Open(target, false, nullptr);
 }
 
 }  // namespace tensord

@@ -38,8 +38,9 @@ class Doctor {
     TD_ASSIGN_OR_RETURN(const internal::Target target, internal::Target::Parse(command.target));
     is_service_ = target.socket == kDefaultSocket || target.socket.empty();
     if (target.socket.empty() || ExamineSocket(target.socket)) {
-      const auto link = Dial(command);
-      const StatusOr<v1::InfoReply> info = link.ok() ? (*link)->rpc().Info() : link.status();
+      const auto channel = Dial(command);
+      const StatusOr<v1::InfoReply> info =
+          channel.ok() ? (*channel)->rpc().Info() : channel.status();
       info.ok() ? ExamineDaemon(*info, target) : ExamineRefusal(info.status(), target);
     }
     return problems_ == 0 ? Status()

@@ -22,8 +22,8 @@ void PrintNumbers(const char* title, const google::protobuf::Map<std::string, do
 }  // namespace
 
 Status InfoCommand(const Command& command) {
-  TD_ASSIGN_OR_RETURN(const auto link, Dial(command));
-  TD_ASSIGN_OR_RETURN(const v1::InfoReply info, link->rpc().Info());
+  TD_ASSIGN_OR_RETURN(const auto channel, Dial(command));
+  TD_ASSIGN_OR_RETURN(const v1::InfoReply info, channel->rpc().Info());
   if (command.json) {
     google::protobuf::util::JsonPrintOptions options;
     options.preserve_proto_field_names = true;
@@ -54,8 +54,8 @@ Status InfoCommand(const Command& command) {
 }
 
 Status TuneCommand(const Command& command) {
-  TD_ASSIGN_OR_RETURN(const auto link, Dial(command));
-  TD_ASSIGN_OR_RETURN(const v1::TuneReply reply, link->rpc().Tune());
+  TD_ASSIGN_OR_RETURN(const auto channel, Dial(command));
+  TD_ASSIGN_OR_RETURN(const v1::TuneReply reply, channel->rpc().Tune());
   for (const v1::TuneReply::Trial& trial : reply.trials()) {
     PrintLine("groups of %4d: %s%s", trial.group_size(), FormatMicroseconds(trial.median_us()),
               trial.group_size() == reply.group_size() ? "  (chosen)" : "");

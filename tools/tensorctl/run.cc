@@ -44,19 +44,19 @@ Status SaveOutputs(const LoadedJob& job, const Tensors& outputs) {
     return InvalidArgument("%s has %d outputs, and -o was given %d times; they must match",
                            Quoted(job.command.work), outputs.size(), paths.size());
   }
-  std::vector<FileDraft> drafts(paths.size());
+  std::vector<AtomicFile> files(paths.size());
   for (size_t i = 0; i < paths.size(); ++i) {
     const Tensor& output = outputs[i];
     if (absl::EndsWithIgnoreCase(paths[i], ".png")) {
       const StatusOr<std::string> file = ToPicture(output, {job.source, job.command.mask});
       if (!file.ok()) return file.status().In(Quoted(paths[i]));
-      TD_RETURN_IF_ERROR(drafts[i].Write(paths[i], {*file}));
+      TD_RETURN_IF_ERROR(files[i].Write(paths[i], {*file}));
     } else {
       const std::string_view values(output.data<char>(), output.info().dense_size());
-      TD_RETURN_IF_ERROR(drafts[i].Write(paths[i], {NpyHeader(output.info()), values}));
+      TD_RETURN_IF_ERROR(files[i].Write(paths[i], {NpyHeader(output.info()), values}));
     }
   }
-  for (FileDraft& draft : drafts) TD_RETURN_IF_ERROR(draft.Commit());
+  for (AtomicFile& written : files) TD_RETURN_IF_ERROR(written.Commit());
   return {};
 }
 

@@ -174,9 +174,9 @@ Status TopCommand(const Command& command) {
   TD_ASSIGN_OR_RETURN(const auto connection,
                       internal::Connection::Open(command.target, command.client));
   const auto sample = [&] {
-    return connection->Persist([&](const internal::Link& link) -> StatusOr<Sample> {
-      TD_ASSIGN_OR_RETURN(v1::InfoReply info, link.rpc().Info());
-      TD_ASSIGN_OR_RETURN(v1::StatsReply stats, link.rpc().Stats());
+    return connection->Retry([&](const internal::Channel& channel) -> StatusOr<Sample> {
+      TD_ASSIGN_OR_RETURN(v1::InfoReply info, channel.rpc().Info());
+      TD_ASSIGN_OR_RETURN(v1::StatsReply stats, channel.rpc().Stats());
       return Sample{std::move(stats), std::move(info)};
     });
   };
@@ -184,13 +184,13 @@ Status TopCommand(const Command& command) {
   const int64_t count = command.count > 0 ? command.count : live ? INT64_MAX : 1;
   TD_ASSIGN_OR_RETURN(Sample before, sample());
   for (int64_t shown = 0; shown < count;) {
-    const std::shared_ptr<internal::Link> link = connection->link();
+    const std::shared_ptr<internal::Channel> channel = connection->channel();
     // Nobody should stare at an empty screen.
     const double seconds = live && shown == 0 ? std::min(command.seconds, 0.3) : command.seconds;
     std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
     TD_ASSIGN_OR_RETURN(Sample now, sample());
     // A new daemon's counts cannot be compared with the last one's.
-    if (connection->link() == link) {
+    if (connection->channel() == channel) {
       command.json ? PrintJson(Compare(before, now)) : PrintTable(Compare(before, now), live);
       if (std::fflush(stdout) != 0) return SystemError("cannot write to standard output");
       ++shown;

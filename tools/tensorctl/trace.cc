@@ -108,14 +108,14 @@ std::string EventsOf(const std::vector<Run>& runs) {
 
 Status TraceCommand(const Command& command) {
   const std::string path = command.outputs.empty() ? "tensord-trace.json" : command.outputs[0];
-  TD_ASSIGN_OR_RETURN(const auto link, Dial(command));
+  TD_ASSIGN_OR_RETURN(const auto channel, Dial(command));
   std::signal(SIGINT, [](int) { interrupted = true; });
   v1::TraceRequest request;
   request.set_duration_us(static_cast<int64_t>(command.seconds * 1e6));
   std::vector<Run> runs;
   int64_t dropped = 0;
   bool started = false;
-  const Status status = link->rpc().Trace(request, [&](const v1::TraceReply& reply) {
+  const Status status = channel->rpc().Trace(request, [&](const v1::TraceReply& reply) {
     if (!std::exchange(started, true)) std::fputs("Recording; Ctrl-C ends it early.\n", stderr);
     runs.insert(runs.end(), reply.runs().begin(), reply.runs().end());
     dropped += reply.dropped();

@@ -1,0 +1,44 @@
+// The compiler's entry point: from a program and the shapes and strides of its tensors to graphs
+// that the backends can make executables of. It applies the shape rules, folds constants, runs the
+// passes and partitions the result. The program cache calls it for each new set of shapes, on the
+// thread of the request; calls share no state but the store of weights.
+#ifndef TENSORD_COMPILER_COMPILE_H_
+#define TENSORD_COMPILER_COMPILE_H_
+
+#include <span>
+#include <vector>
+
+#include "compiler/passes/partitioning.h"
+#include "compiler/program.h"
+#include "core/status.h"
+#include "core/tensor_info.h"
+#include "kernels/base/isa.h"
+#include "kernels/base/weights.h"
+
+namespace tensord {
+
+struct CompileOptions {
+  IsaSet isa = {};
+  Weights weights = {};  // Where folded and packed constants are kept, and who pays.
+  bool for_gpu = true;   // Whether there is, or may come to be, an OpenCL device.
+};
+
+struct CompiledProgram {
+  // The inputs, then the outputs, each with its lowest byte at 0.
+  std::vector<TensorInfo> tensors;
+  PartitionedGraph graph;
+};
+
+// With no `outputs`, they are dense. Errors name the node or the tensor at fault.
+StatusOr<CompiledProgram> Compile(const CheckedProgram& program, std::span<const TensorInfo> inputs,
+                                  std::span<const TensorInfo> outputs,
+                                  const CompileOptions& options);
+
+// Whether the `given` outputs have the number, types and shapes of those `wanted`. None will do
+// too.
+Status CheckOutputs(const CheckedProgram& program, std::span<const TensorInfo> given,
+                    std::span<const TensorInfo> wanted);
+
+}  // namespace tensord
+
+#endif  // TENSORD_COMPILER_COMPILE_H_
