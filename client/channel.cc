@@ -54,11 +54,7 @@ Status Channel::OpenSession(const std::string& socket, bool use_ring,
   }
   session_ = *std::move(session);
   if (!use_ring) return {};
-  StatusOr<std::unique_ptr<RingClient>> ring = RingClient::Attach(*session_, std::move(on_ready));
-  // A daemon that does not know this ring's version still serves by gRPC.
-  if (!ring.ok())
-    return ring.status().code() == StatusCode::kUnimplemented ? Status() : ring.status();
-  ring_ = *std::move(ring);
+  TD_ASSIGN_OR_RETURN(ring_, RingClient::Attach(*session_, std::move(on_ready)));
   return {};
 }
 
@@ -83,14 +79,10 @@ StatusOr<bool> Channel::Reupload(const Graph& graph, int round, v1::Call& call) 
     if (round == 1) ToProto(graph, *call.mutable_definition());
     return round == 1;
   }
-  // Where models do not fit together, another client's may push it out before it has run. And a
-  // load balancer may send each call to another daemon: preparing a different number of times in
-  // each round breaks step with one that takes them in turn.
+  // Where models do not fit together, another client's may push it out before it has run.
   constexpr int kMostRounds = 32;
   if (round > kMostRounds || ended()) return false;
-  for (int i = 0; i < (session_ != nullptr ? 1 : 1 + (round - 1) % 5); ++i) {
-    TD_ASSIGN_OR_RETURN(*call.mutable_program(), Prepare(graph));
-  }
+  TD_ASSIGN_OR_RETURN(*call.mutable_program(), Prepare(graph));
   return true;
 }
 

@@ -169,7 +169,7 @@ stage_tsan() {
 }
 
 stage_lint() {
-  install_packages git clang-format clang-tidy-22 shellcheck python3-venv libclblast-dev
+  install_packages git clang-format clang-tidy-22 shellcheck python3-venv
   [[ -x build/lint/bin/mypy ]] ||
     { python3 -m venv build/lint && build/lint/bin/pip install -q ruff mypy numpy; }
   sources() { git ls-files --cached --others --exclude-standard -- "$@"; }

@@ -1,6 +1,7 @@
 #include "importers/onnx/file.h"
 
 #include <fcntl.h>
+#include <google/protobuf/io/coded_stream.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -24,33 +25,6 @@ constexpr int kMaxNesting = 100;  // Protobuf's own limit.
 
 Status NotAModel() { return InvalidArgument("it is not an ONNX model, or is damaged"); }
 
-std::optional<uint64_t> TakeVarint(std::string_view& bytes) {
-  uint64_t value = 0;
-  for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
-    const auto byte = static_cast<uint8_t>(bytes.front());
-    bytes.remove_prefix(1);
-    value |= uint64_t{byte & 0x7fU} << shift;
-    if (byte < 0x80) return value;
-  }
-  return std::nullopt;
-}
-
-// How many bytes of a field remain, after any varint that this takes.
-std::optional<uint64_t> TakeLength(std::string_view& bytes, uint64_t wire_type) {
-  switch (wire_type) {
-    case 0:
-      return TakeVarint(bytes) ? std::optional<uint64_t>(0) : std::nullopt;
-    case 1:
-      return 8;
-    case 2:
-      return TakeVarint(bytes);
-    case 5:
-      return 4;
-    default:
-      return std::nullopt;
-  }
-}
-
 struct Field {
   bool is_delimited() const { return tag % 8 == 2; }
   uint64_t number() const { return tag / 8; }
@@ -59,12 +33,22 @@ struct Field {
   std::string_view value;  // Empty for a varint.
 };
 
+// The value is a view of `bytes`, so weights are not copied.
 std::optional<Field> TakeField(std::string_view& bytes) {
-  const std::optional<uint64_t> tag = TakeVarint(bytes);
-  const std::optional<uint64_t> length = tag ? TakeLength(bytes, *tag % 8) : std::nullopt;
-  if (!length || *length > bytes.size()) return std::nullopt;
-  const Field field = {*tag, bytes.substr(0, *length)};
-  bytes.remove_prefix(*length);
+  google::protobuf::io::CodedInputStream input(
+      reinterpret_cast<const uint8_t*>(bytes.data()),
+      static_cast<int>(std::min<size_t>(bytes.size(), INT_MAX)));
+  const uint32_t tag = input.ReadTag();
+  const uint32_t wire_type = tag % 8;
+  uint64_t varint = 0;
+  const bool has_varint = wire_type == 0 || wire_type == 2;
+  if (tag == 0 || (has_varint ? !input.ReadVarint64(&varint) : wire_type != 1 && wire_type != 5))
+    return std::nullopt;
+  const uint64_t length = wire_type == 2 ? varint : wire_type == 1 ? 8 : wire_type == 5 ? 4 : 0;
+  bytes.remove_prefix(input.CurrentPosition());
+  if (length > bytes.size()) return std::nullopt;
+  const Field field = {tag, bytes.substr(0, length)};
+  bytes.remove_prefix(length);
   return field;
 }
 

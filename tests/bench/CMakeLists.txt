@@ -12,10 +12,3 @@ add_executable(load_client load_client.cc)
 target_link_libraries(load_client PRIVATE tensord_tensorctl tensord_program)
 add_executable(gemm_bench gemm_bench.cc)
 target_link_libraries(gemm_bench PRIVATE tensord_backends)
-
-# CLBlast is a peer to measure against. The product does not link it.
-pkg_check_modules(CLBLAST QUIET IMPORTED_TARGET clblast)
-if(CLBLAST_FOUND AND NOT CMAKE_CROSSCOMPILING)
-  add_executable(clblast_bench clblast_bench.cc)
-  target_link_libraries(clblast_bench PRIVATE tensord_backends PkgConfig::CLBLAST)
-endif()

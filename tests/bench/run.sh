@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Installs the peers, builds, and prints the tables of docs/performance.md for this machine.
 #
-#   tests/bench/run.sh [kernels|sharing|pressure|python_client|vision|convolution|neon|clblast [MEASURE]...]
+#   tests/bench/run.sh [kernels|sharing|pressure|python_client|vision|convolution|neon [MEASURE]...]
 #
-# By default it runs all but clblast.
+# By default it runs them all.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 # shellcheck source=deploy/common.sh
@@ -36,13 +36,7 @@ measure() {
       unpack_acl
       build_for_cycle_model neon_bench
       ;;
-    clblast)
-      install_packages libclblast-dev
-      build release clblast_bench
-      build/tests/clblast_bench "$@"
-      return
-      ;;
-    *) die "there is no suite $suite; there are kernels, sharing, pressure, python_client, vision, convolution, neon and clblast" ;;
+    *) die "there is no suite $suite; there are kernels, sharing, pressure, python_client, vision, convolution and neon" ;;
   esac
   PYTHONPATH=build/python build/peers/bin/python -B "tests/bench/$suite.py" "$@"
 }
