@@ -4,7 +4,7 @@ project(tensord VERSION 0.1.0 LANGUAGES C CXX)
 option(TENSORD_BUILD_SERVER "Build tensord and tensorctl, not only the library" ${PROJECT_IS_TOP_LEVEL})
 option(TENSORD_BUILD_PYTHON "Build the Python package" OFF)
 option(TENSORD_BUILD_TESTS "Build the tests and benchmarks" OFF)
-option(TENSORD_PRECOMPILE "Precompile headers: quicker than an empty ccache, and does without it" OFF)
+option(TENSORD_PRECOMPILE "Precompile headers. Off uses ccache, which suits many checkouts" ON)
 option(TENSORD_WERROR "Treat warnings as errors" OFF)
 set(TENSORD_PIC_LIBRARIES "" CACHE FILEPATH
     "From deploy/pic-libraries.sh. With it, libtensord.so holds its own gRPC, protobuf and abseil")
@@ -36,6 +36,9 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
   $<$<CXX_COMPILER_ID:GNU>:-Wno-psabi>
   $<$<BOOL:${TENSORD_WERROR}>:-Werror>)
 add_link_options(LINKER:--as-needed)
+if(TENSORD_SANITIZE OR CMAKE_BUILD_TYPE STREQUAL Debug)
+  add_compile_definitions(TENSORD_DCHECKS)
+endif()
 if(TENSORD_SANITIZE)
   add_compile_options(-fsanitize=${TENSORD_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${TENSORD_SANITIZE})

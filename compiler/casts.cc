@@ -4,6 +4,7 @@
 
 #include "kernels/base/promotion.h"
 #include "kernels/base/validation.h"
+#include "kernels/elementwise/expr.h"
 
 namespace tensord {
 namespace {

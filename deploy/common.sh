@@ -77,7 +77,7 @@ build() {
   install_packages "${BUILD_PACKAGES[@]}" "${LIBRARY_PACKAGES[@]}" libgtest-dev libgmock-dev \
     python3-dev pybind11-dev
   cmake --preset "$preset" --log-level=WARNING --no-warn-unused-cli \
-    -DTENSORD_PRECOMPILE="${TENSORD_PRECOMPILE:-OFF}" "${CMAKE_FLAGS[@]}" >/dev/null
+    -DTENSORD_PRECOMPILE="${TENSORD_PRECOMPILE:-ON}" "${CMAKE_FLAGS[@]}" >/dev/null
   cmake --build "$folder" -j "$(build_jobs)" --target "${@:-all}" | sed -u '/^\[[0-9]*\/[0-9]*\] /d'
 }
 

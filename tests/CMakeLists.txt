@@ -53,7 +53,7 @@ target_link_libraries(package_plugin PRIVATE tensord::client)
 add_executable(soak_client soak/soak_client.cc)
 target_link_libraries(soak_client PRIVATE tensord_client)
 set_target_properties(soak_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-add_subdirectory(bench)
+add_subdirectory(bench EXCLUDE_FROM_ALL)
 
 if(CMAKE_CROSSCOMPILING)
   tensord_suite(emulated kernels -*opencl*:*OpenCl*:LargeTest*)

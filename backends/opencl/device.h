@@ -12,7 +12,7 @@
 #include "backends/opencl/constants.h"
 #include "backends/opencl/discovery.h"
 #include "backends/opencl/host_access.h"
-#include "backends/opencl/program_cache.h"
+#include "backends/opencl/kernel_cache.h"
 #include "backends/opencl/staging.h"
 #include "core/status.h"
 #include "kernels/base/gpu_plan.h"
@@ -45,7 +45,7 @@ class GpuDevice {
   const ClFacts& facts() const { return facts_; }
   const GpuLimits& limits() const { return limits_; }
   cl_context context() const { return context_.get(); }
-  ProgramCache& programs() { return programs_; }
+  KernelCache& programs() { return programs_; }
   GpuConstants& constants() { return constants_; }
   bool zero_copy() const { return host_access_.way() != HostAccess::Way::kNone; }
   const char* memory_path() const { return host_access_.name(); }
@@ -74,7 +74,7 @@ class GpuDevice {
   GpuLimits limits_;
   ClContext context_;
   CommandQueue queue_;
-  ProgramCache programs_;
+  KernelCache programs_;
   HostAccess host_access_;
   GpuConstants constants_;
   std::vector<std::unique_ptr<GpuFrame>> frames_;

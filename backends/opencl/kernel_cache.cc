@@ -1,4 +1,4 @@
-#include "backends/opencl/program_cache.h"
+#include "backends/opencl/kernel_cache.h"
 
 #include "core/errors.h"
 #include "core/files.h"
@@ -19,32 +19,31 @@ constexpr int64_t kMaxFileSize = int64_t{64} << 20;
 
 }  // namespace
 
-ProgramCache::ProgramCache(cl_context context, const ClFacts& facts,
-                           std::filesystem::path directory)
+KernelCache::KernelCache(cl_context context, const ClFacts& facts, std::filesystem::path directory)
     : context_(context),
       device_(facts.device),
       identity_(Digest({facts.platform_name, facts.platform_version, facts.name, facts.version,
                         facts.driver_version})),
       directory_(std::move(directory)) {}
 
-std::string ProgramCache::Seal(std::string_view key, std::string_view binary) {
+std::string KernelCache::Seal(std::string_view key, std::string_view binary) {
   return std::string(kFileHeader).append(Digest({key, binary})).append(binary);
 }
 
-StatusOr<std::string_view> ProgramCache::Unseal(std::string_view key, std::string_view file) {
+StatusOr<std::string_view> KernelCache::Unseal(std::string_view key, std::string_view file) {
   const std::string_view binary =
       file.substr(std::min(file.size(), kFileHeader.size() + kDigestSize));
   if (file.starts_with(std::string(kFileHeader) + Digest({key, binary}))) return binary;
   return Status(StatusCode::kDataLoss, "the file does not match its digest");
 }
 
-cl_program ProgramCache::Find(const GpuProgram& program) const {
+cl_program KernelCache::Find(const GpuProgram& program) const {
   const MutexLock lock(mutex_);
   const auto found = entries_.find(program);
   return found == entries_.end() ? nullptr : found->second->ready.load();
 }
 
-StatusOr<cl_program> ProgramCache::Get(const GpuProgram& program, const Warm& warm) {
+StatusOr<cl_program> KernelCache::Get(const GpuProgram& program, const Warm& warm) {
   Entry* entry = nullptr;
   {
     const MutexLock lock(mutex_);
@@ -60,7 +59,7 @@ StatusOr<cl_program> ProgramCache::Get(const GpuProgram& program, const Warm& wa
   return entry->program.get();
 }
 
-StatusOr<ClProgram> ProgramCache::Obtain(const GpuProgram& program, const Warm& warm) {
+StatusOr<ClProgram> KernelCache::Obtain(const GpuProgram& program, const Warm& warm) {
   std::string source(kPrelude);
   for (const std::string_view part : program.sources) source += part;
   const std::string options = "-cl-std=CL1.2 -w " + program.options;
@@ -84,7 +83,7 @@ StatusOr<ClProgram> ProgramCache::Obtain(const GpuProgram& program, const Warm& 
   return compiled;
 }
 
-Status ProgramCache::Build(cl_program program, const std::string& options) const {
+Status KernelCache::Build(cl_program program, const std::string& options) const {
   Status status = ClStatus("clBuildProgram",
                            clBuildProgram(program, 1, &device_, options.c_str(), nullptr, nullptr));
   if (status.ok()) return status;
@@ -94,8 +93,8 @@ Status ProgramCache::Build(cl_program program, const std::string& options) const
                Printable(log.substr(0, 1000)));
 }
 
-StatusOr<ClProgram> ProgramCache::Compile(const std::string& source,
-                                          const std::string& options) const {
+StatusOr<ClProgram> KernelCache::Compile(const std::string& source,
+                                         const std::string& options) const {
   const char* text = source.c_str();
   TD_ASSIGN_OR_RETURN(ClProgram program, TD_CL_CREATE(ClProgram, clCreateProgramWithSource,
                                                       context_, 1, &text, nullptr));
@@ -103,8 +102,8 @@ StatusOr<ClProgram> ProgramCache::Compile(const std::string& source,
   return program;
 }
 
-StatusOr<ClProgram> ProgramCache::Load(const std::string& key, const std::string& file,
-                                       const std::string& options) const {
+StatusOr<ClProgram> KernelCache::Load(const std::string& key, const std::string& file,
+                                      const std::string& options) const {
   TD_ASSIGN_OR_RETURN(const std::string_view binary, Unseal(key, file));
   const size_t size = binary.size();
   const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
@@ -116,7 +115,7 @@ StatusOr<ClProgram> ProgramCache::Load(const std::string& key, const std::string
 }
 
 // Failing to save costs only a later compilation.
-void ProgramCache::Save(const std::string& key, cl_program program) const {
+void KernelCache::Save(const std::string& key, cl_program program) const {
   std::string binary(ClInfo<size_t>(clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES), '\0');
   char* bytes = binary.data();
   if (binary.empty() || clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof(bytes), &bytes,

@@ -1,5 +1,5 @@
-#ifndef TENSORD_BACKENDS_OPENCL_PROGRAM_CACHE_H_
-#define TENSORD_BACKENDS_OPENCL_PROGRAM_CACHE_H_
+#ifndef TENSORD_BACKENDS_OPENCL_KERNEL_CACHE_H_
+#define TENSORD_BACKENDS_OPENCL_KERNEL_CACHE_H_
 
 #include <atomic>
 #include <cstdint>
@@ -19,7 +19,7 @@ namespace tensord {
 
 // Built OpenCL programs, in memory and on disk, keyed by source, options, device and driver.
 // Programs never depend on a shape, so their number is bounded. Thread-safe.
-class ProgramCache {
+class KernelCache {
  public:
   struct Stats {
     int64_t compiled = 0;
@@ -28,7 +28,7 @@ class ProgramCache {
   };
 
   // With an empty `directory`, or one that cannot be written, programs are kept in memory alone.
-  ProgramCache(cl_context context, const ClFacts& facts, std::filesystem::path directory);
+  KernelCache(cl_context context, const ClFacts& facts, std::filesystem::path directory);
 
   // Runs on a program before it is stored: some drivers finish compiling only at a first launch.
   using Warm = std::function<Status(cl_program)>;
@@ -74,4 +74,4 @@ class ProgramCache {
 
 }  // namespace tensord
 
-#endif  // TENSORD_BACKENDS_OPENCL_PROGRAM_CACHE_H_
+#endif  // TENSORD_BACKENDS_OPENCL_KERNEL_CACHE_H_

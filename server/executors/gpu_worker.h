@@ -53,7 +53,7 @@ class GpuWorker {
     std::string memory_path;
     int64_t max_group_size = 0;
     int64_t group_size = 0;
-    ProgramCache::Stats programs;
+    KernelCache::Stats programs;
   };
   // It may be run only while the partition is held.
   struct Prepared {

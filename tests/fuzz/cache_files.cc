@@ -2,7 +2,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "backends/opencl/program_cache.h"
+#include "backends/opencl/kernel_cache.h"
 #include "core/files.h"
 #include "fuzz.h"
 #include "server/config_file.h"
@@ -44,9 +44,9 @@ void FuzzCosts(Draw& draw) {
 }
 
 void FuzzBinary(Draw& draw) {
-  const std::string sound = ProgramCache::Seal("key", "a driver's binary");
+  const std::string sound = KernelCache::Seal("key", "a driver's binary");
   const std::string file = Damaged(draw, sound);
-  Require(ProgramCache::Unseal("key", file).ok() == (file == sound),
+  Require(KernelCache::Unseal("key", file).ok() == (file == sound),
           "a damaged binary would reach the driver");
 }
 

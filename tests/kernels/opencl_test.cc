@@ -3,7 +3,7 @@
 
 #include "backends/opencl/discovery.h"
 #include "backends/opencl/executable.h"
-#include "backends/opencl/program_cache.h"
+#include "backends/opencl/kernel_cache.h"
 #include "backends/opencl/stream_copy.h"
 #include "core/files.h"
 #include "harness.h"
@@ -51,7 +51,7 @@ class OpenClCacheTest : public testing::Test {
     GpuDevice& device = *Backend("opencl").device().value();
     ClFacts facts = device.facts();
     facts.driver_version += driver;
-    ProgramCache cache(device.context(), facts, folder_.path());
+    KernelCache cache(device.context(), facts, folder_.path());
     EXPECT_EQ(cache.Find(program), nullptr);
     const auto make_kernel = [](cl_program built) {
       return TD_CL_CREATE(ClKernel, clCreateKernel, built, "k").status();
@@ -60,7 +60,7 @@ class OpenClCacheTest : public testing::Test {
       if (const StatusOr<cl_program> built = cache.Get(program, make_kernel); !built.ok())
         return built.status().message();
     }
-    const ProgramCache::Stats stats = cache.stats();
+    const KernelCache::Stats stats = cache.stats();
     EXPECT_EQ(stats.compiled + stats.loaded, 1);
     return stats.damaged == 1 ? "rebuilt" : stats.loaded == 1 ? "loaded" : "compiled";
   }
