@@ -17,7 +17,8 @@ Mutex& MoveMutex() {
   return *kMutex;
 }
 
-// How many different bytes the elements have, or 0 if they overlap other than by broadcasting.
+// How many distinct bytes the view's elements occupy, or 0 if they overlap other than by
+// broadcasting.
 int64_t BytesShown(const TensorInfo& view) {
   Shape shape = view.shape();
   for (int axis = 0; axis < view.rank(); ++axis) {
@@ -32,8 +33,9 @@ int64_t BytesShown(const TensorInfo& view) {
 Allocation::Use::Use(const Allocation& allocation, bool writes)
     : allocation_(&allocation), writes_(writes) {
   if (writes) {
-    // Either a move sees this writer and does not begin, or this sees the move and waits for it.
-    // A reader needs neither: the old pages keep their content for as long as the allocation.
+    // Either Export sees this writer and refuses to move the pages, or this writer sees `moving_`
+    // and waits for the move to end. A reader needs neither: the old pages keep their content for
+    // as long as the allocation lives.
     ++allocation.writers_;
     if (allocation.moving_) {
       const MutexLock moved(MoveMutex());

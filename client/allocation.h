@@ -1,3 +1,8 @@
+// An Allocation is the block of a SharedBuffer that a tensor and its views lie in, and it lives as
+// long as they do. BufferPool and Tensor::Import make one. PendingCall holds a Use of it for the
+// length of a run, and Tensor::Export may move its pages to a memfd of their own. Thread-safe.
+//
+// shared_buffer.h explains pins.
 #ifndef TENSORD_CLIENT_ALLOCATION_H_
 #define TENSORD_CLIENT_ALLOCATION_H_
 
@@ -15,20 +20,20 @@ namespace tensord::internal {
 
 class SharedBuffer;
 
-// A block of shared memory, for as long as tensors use it. Thread-safe.
 class Allocation {
  public:
   struct Options {
     std::shared_ptr<const SharedBuffer> buffer;  // The allocation takes over one of its pins.
     int64_t offset = 0;
     int64_t size = 0;
-    int64_t dense_size = 0;  // Of the tensor that it was made for.
-    bool has_own_pages = true;
+    int64_t dense_size = 0;     // The bytes in the elements of the tensor that it was made for.
+    bool has_own_pages = true;  // False if other blocks may lie in the same pages.
     // Whether the pin lasts beyond the first run, so that the memory always counts against a quota.
     bool stays_pinned = true;
   };
 
-  // Says where a run finds the memory, and keeps that true while it lives.
+  // The buffer and the offset at which the daemon finds the memory during one run. While a Use
+  // lives, that buffer stays pinned; if the run writes, Export does not move the pages.
   class Use {
    public:
     Use(const Allocation& allocation, bool writes);
@@ -55,17 +60,20 @@ class Allocation {
   ~Allocation() { Unpin(); }
 
   std::byte* memory() const;
-  // Whether the two are one, or map the same exported memory at different addresses.
+  // Whether the two are the same allocation, or map the same exported memfd at different addresses.
   bool Aliases(const Allocation& other) const;
-  // A memfd that holds this memory and nothing else. If the buffer holds more, the pages move to a
-  // new one, at the same address. `view` must show every element.
+  // Returns a memfd that holds this memory and nothing else. If the buffer holds more, the pages
+  // move to a new memfd, which is mapped at the same address. `view` must cover every element of
+  // the original tensor, since the receiver can reach them all.
   StatusOr<int> Export(const TensorInfo& view) const;
 
-  // Set once a GPU that hangs has been left with it. It is then never used again.
+  // Set when a run ends with DataLoss: a GPU that hangs may still write to this memory, so it is
+  // never used again.
   mutable std::atomic<bool> retired = false;
 
  protected:
-  // Called last. Returns whether nobody else uses the block, so that it may be reused.
+  // For a subclass's destructor. Undoes any move of the pages, and returns whether no other process
+  // or device can still reach the block, so that it may be reused.
   bool Reclaim();
 
  private:

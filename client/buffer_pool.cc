@@ -7,6 +7,7 @@
 
 #include "client/tensor_state.h"
 #include "core/arithmetic.h"
+#include "core/dcheck.h"
 #include "core/errors.h"
 
 namespace tensord::internal {
@@ -15,7 +16,8 @@ namespace {
 constexpr int64_t kPackedAlignment = 128;  // No two tensors share a cache line.
 constexpr int64_t kMostPaddedResults = 4096;
 constexpr int64_t kFirstSlab = int64_t{64} << 10;
-// The call that needs a slab waits for all its pages.
+// Slabs grow past this only in a huge pool, because the call that needs a new slab waits while all
+// its pages are allocated.
 constexpr int64_t kLargeSlab = int64_t{64} << 20;
 constexpr size_t kMostIdleSlabs = 64;
 
@@ -65,6 +67,7 @@ int64_t BufferPool::SlabSize() const {
 }
 
 BufferPool::Block BufferPool::Cut(Slabs::iterator slab, ByteRange free, int64_t bytes) {
+  TD_DCHECK(bytes > 0 && bytes <= free.size());
   const int64_t size = std::min(
       RoundUp(bytes, slab->heap == kPackedResults ? kPackedAlignment : Page()), free.size());
   if (size < free.size()) AddHole(slab, {free.begin + size, free.end});
@@ -100,7 +103,8 @@ StatusOr<std::shared_ptr<const SharedBuffer>> BufferPool::NewBuffer(int64_t byte
                                                                     int64_t block_size,
                                                                     int64_t slab_size) {
   const std::shared_ptr<Session> session = session_();
-  // A run needs room in the quota for the whole slab of each of its tensors.
+  // A run needs room in the quota for the whole slab of each of its tensors, so a slab takes at
+  // most an eighth of the quota. If the daemon refuses it, smaller ones are tried.
   for (int64_t blocks = std::min(slab_size, session->quota() / 8) / block_size; blocks > 1;
        blocks /= 4) {
     auto buffer = SharedBuffer::CreateIn(*session, blocks * block_size);
@@ -109,7 +113,7 @@ StatusOr<std::shared_ptr<const SharedBuffer>> BufferPool::NewBuffer(int64_t byte
   // Of exactly the tensor's size, so that it can be exported as it is.
   auto buffer = SharedBuffer::CreateIn(*session, bytes);
   if (buffer.status().code() != StatusCode::kResourceExhausted) return buffer;
-  Slabs idle;  // They take memory and descriptors.
+  Slabs idle;  // Dropping the idle slabs frees memory and descriptors for one more try.
   {
     const MutexLock lock(mutex_);
     idle.swap(idle_);

@@ -1,3 +1,9 @@
+// BufferPool allocates the shared memory of tensors, and reuses it, so that calls in steady state
+// map nothing and register nothing with the daemon. A Connection to a local daemon owns one. Any
+// thread may allocate, and a block returns on the thread that drops its last tensor.
+//
+// Blocks are cut by best fit from slabs, each of which is one SharedBuffer. A slab costs a
+// descriptor and a mapping, so new slabs get larger as the pool grows.
 #ifndef TENSORD_CLIENT_BUFFER_POOL_H_
 #define TENSORD_CLIENT_BUFFER_POOL_H_
 
@@ -16,13 +22,9 @@
 
 namespace tensord::internal {
 
-// Shared memory for tensors, reused so that calls in steady state register and map nothing.
-//
-// Blocks are cut from slabs, by best fit. Each slab costs a descriptor and a mapping, so they grow
-// with what the pool holds. Thread-safe.
 class BufferPool : public std::enable_shared_from_this<BufferPool> {
  public:
-  // The session whose quotas a new slab must fit. Its daemon may have gone.
+  // Returns the session whose quotas a new slab must fit. That session's daemon may have gone.
   using CurrentSession = std::function<std::shared_ptr<Session>()>;
 
   enum class Purpose : uint8_t {
@@ -36,15 +38,15 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   StatusOr<Tensor> Allocate(const TensorInfo& info, Purpose purpose);
 
  private:
-  // A slab serves one of these at a time, so that an array never pins results. Blocks have whole
-  // pages, without which they could not be exported, except in the last.
+  // A slab serves one heap at a time, so that a long-lived array never keeps results pinned. Blocks
+  // take whole pages, without which they could not be exported, except in kPackedResults.
   enum Heap : uint8_t { kArrays, kResults, kPackedResults, kHeaps };
 
   struct Slab {
     std::shared_ptr<const SharedBuffer> buffer;
     Heap heap = kArrays;
     int64_t blocks = 0;
-    int64_t untouched = 0;  // From this offset on, it is still zero.
+    int64_t untouched = 0;  // From this offset on, the memory is still zero.
     bool reusable = true;   // False once another process or a device may write to a part.
     std::map<int64_t, int64_t> holes = {};  // From offset to size.
   };
@@ -61,13 +63,15 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
     int64_t offset = 0;
     int64_t size = 0;
     bool is_zero = false;
-    bool is_padded = false;  // A result that has a page, and would be packed if there were many.
+    // A small result that was given a whole page. Once there are many, further ones are packed.
+    bool is_padded = false;
   };
   class PooledAllocation;
 
   StatusOr<Block> Take(int64_t bytes, Purpose purpose) ABSL_LOCKS_EXCLUDED(mutex_);
   std::optional<Block> Reuse(Heap heap, int64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // From the start of bytes of a slab that are free, and in no hole. The rest become one.
+  // Cuts a block from the start of `free`, a range of the slab that is unused and not listed as a
+  // hole. The rest of the range becomes a hole.
   Block Cut(Slabs::iterator slab, ByteRange free, int64_t bytes)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Return(const Block& block, bool reusable) ABSL_LOCKS_EXCLUDED(mutex_);
@@ -82,7 +86,7 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   Mutex mutex_;
   Slabs busy_ ABSL_GUARDED_BY(mutex_);
   Slabs idle_ ABSL_GUARDED_BY(mutex_);  // A bounded number that hold no block, newest first.
-  std::array<std::set<Hole>, kHeaps> holes_ ABSL_GUARDED_BY(mutex_);  // Of the busy ones.
+  std::array<std::set<Hole>, kHeaps> holes_ ABSL_GUARDED_BY(mutex_);  // Of the busy slabs.
   int64_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t idle_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t padded_results_ ABSL_GUARDED_BY(mutex_) = 0;

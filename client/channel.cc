@@ -30,8 +30,8 @@ StatusOr<std::shared_ptr<Channel>> Channel::Open(const Target& target, bool use_
                                                  std::function<void()> on_ready,
                                                  std::chrono::nanoseconds timeout) {
   const std::shared_ptr<Channel> channel(new Channel(target));
-  // gRPC connects now, while the daemon still admits newcomers. If it is refused, the session is
-  // too, and hears why.
+  // The ping makes gRPC connect now, while the daemon still admits new connections. If the daemon
+  // refuses gRPC, it refuses the session too, and that refusal carries the reason.
   const Status reached = channel->rpc_.Ping(timeout);
   if (!target.socket.empty() && reached.code() != StatusCode::kDeadlineExceeded)
     TD_RETURN_IF_ERROR(channel->OpenSession(target.socket, use_ring, std::move(on_ready)));
@@ -79,7 +79,8 @@ StatusOr<bool> Channel::Reupload(const Graph& graph, int round, v1::Call& call) 
     if (round == 1) ToProto(graph, *call.mutable_definition());
     return round == 1;
   }
-  // Where models do not fit together, another client's may push it out before it has run.
+  // If the daemon cannot hold all its clients' models at once, another client's may evict this one
+  // between the upload and the run.
   constexpr int kMostRounds = 32;
   if (round > kMostRounds || ended()) return false;
   TD_ASSIGN_OR_RETURN(*call.mutable_program(), Prepare(graph));
@@ -150,7 +151,8 @@ StatusOr<std::shared_ptr<const Binding>> Channel::Bind(const ProgramSpec& spec,
   if (slot) request.set_ring_slot(*slot);
   StatusOr<std::vector<TensorInfo>> infos = Validate(spec, request);
   if (slot && infos.status().code() == StatusCode::kResourceExhausted) {
-    // Past the quota of bound plans, or with more outputs than an entry holds, gRPC still serves.
+    // The daemon refuses a slot past its quota of bound plans, or if there are more outputs than a
+    // ring entry holds. The call can still go by gRPC.
     request.clear_ring_slot();
     binding->slot.reset();
     infos = Validate(spec, request);

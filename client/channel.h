@@ -1,3 +1,7 @@
+// A Channel is the client's state for one daemon process: the gRPC stub, the session, the ring, and
+// the calls that are bound to the ring's slots. All of it ends with that daemon, and Connection
+// then opens a new Channel. For a remote daemon there is only the stub, and the Channel ends when a
+// call loses its answer. Client, PendingCall and tensorctl call it. Thread-safe.
 #ifndef TENSORD_CLIENT_CHANNEL_H_
 #define TENSORD_CLIENT_CHANNEL_H_
 
@@ -21,21 +25,19 @@ namespace tensord::internal {
 
 // What to run: an operator, or a graph that can be prepared again if the daemon has forgotten it.
 struct ProgramSpec {
-  std::string key;  // Tells specs apart.
+  std::string key;  // Identifies the spec in the cache of bindings.
   std::string op;
   Attributes attributes;
   std::optional<Graph> graph;  // `key` is then the program's name.
 };
 
-// What the daemon has said of one spec with tensors of given shapes and strides.
+// The daemon's answer to validating one ProgramSpec with tensors of given shapes and strides.
 struct Binding {
   std::vector<TensorInfo> outputs;
-  std::optional<uint32_t> slot;            // If ring entries can name it.
-  mutable std::atomic<bool> quick = true;  // Whether its last run was worth spinning for.
+  std::optional<uint32_t> slot;            // Set if the call can go by the ring.
+  mutable std::atomic<bool> quick = true;  // Its last run was short enough to spin for.
 };
 
-// All that ends with one daemon: the channel, the session, the ring and what is bound to its slots.
-// A channel to a remote daemon has only the channel, and ends when that breaks. Thread-safe.
 class Channel {
  public:
   // `on_ready` is as in RingClient::Attach. DeadlineExceeded if the daemon is silent for
@@ -51,18 +53,20 @@ class Channel {
   bool ended() const { return session_ != nullptr ? session_->closed() : rpc_.broken(); }
 
   StatusOr<std::string> Prepare(const Graph& graph) const;
-  // Sets the work and the session.
+  // Fills in the operator or program of `call`, and its session.
   void Describe(const ProgramSpec& spec, v1::Call& call) const;
   StatusOr<std::vector<TensorInfo>> Validate(const ProgramSpec& spec,
                                              v1::ValidateRequest request) const;
-  // Asks the daemon only the first time. The binding must not outlive this.
+  // Validates the call and, if possible, gives it a ring slot. The result is cached, so only the
+  // first call asks the daemon. The binding must not outlive this Channel.
   StatusOr<std::shared_ptr<const Binding>> Bind(const ProgramSpec& spec, const Tensors& inputs,
                                                 const Tensors& outputs,
                                                 Priority priority = Priority::kNormal);
   // The next Bind of the same call asks the daemon again.
   void Forget(const Binding& binding);
 
-  // Returns send(), after giving the daemon the program if it does not have it.
+  // Returns send(). If that fails because the daemon does not have the program, uploads the program
+  // and sends again.
   template <typename Send>
   auto WithProgram(const ProgramSpec& spec, v1::Call& call, Send send) const {
     auto result = send();
@@ -78,6 +82,7 @@ class Channel {
  private:
   explicit Channel(const Target& target);
   Status OpenSession(const std::string& socket, bool use_ring, std::function<void()> on_ready);
+  // Puts a small graph into `call` itself, or prepares a large one again. `round` counts from 1.
   // Returns whether the call is worth sending again.
   StatusOr<bool> Reupload(const Graph& graph, int round, v1::Call& call) const;
   std::optional<uint32_t> TakeSlot();
@@ -88,7 +93,7 @@ class Channel {
 
   Mutex slots_mutex_;
   std::vector<uint32_t> free_slots_ ABSL_GUARDED_BY(slots_mutex_);
-  // A binding keeps its slot while it is here or a run uses it.
+  // A binding keeps its slot while it is in `bindings_` or a run uses it.
   Mutex bindings_mutex_;
   LruCache<std::string, std::shared_ptr<const Binding>> bindings_ ABSL_GUARDED_BY(bindings_mutex_);
 };

@@ -1,4 +1,6 @@
-// The C++ client of tensord.
+// The C++ client of tensord: a Client connects to the daemon, a Program is something to run there,
+// and a PendingRun is a run in flight. Applications, the Python module and tensorctl call it.
+// Client and Program may be used from any thread; a PendingRun from one at a time, except Cancel.
 //
 //   Client client = Client::Connect().value();
 //   Tensor logits = client.Allocate(DType::kF32, {21, 513, 513}).value();
@@ -36,7 +38,7 @@ struct RunResult {
 
   Tensors outputs;
   Device device = Device::kCpu;
-  std::string kernel;  // Of each step, separated by spaces.
+  std::string kernel;  // The kernel of each node, separated by spaces.
   // In the daemon: from receipt to the start of the work, and from there to its end.
   std::chrono::nanoseconds queued{0};
   std::chrono::nanoseconds ran{0};
@@ -112,11 +114,11 @@ struct ClientOptions {
   std::string token_file;
 };
 
-// A connection to a daemon, and to the next one after a restart. Calls are then repeated, except a
-// run in place that may have begun: that fails with Aborted.
+// A connection to a daemon, which reconnects if the daemon restarts. Interrupted calls are then
+// repeated, except a run in place that may have begun: that fails with Aborted.
 //
-// Copyable and thread-safe. It closes when the last Client, Program and
-// PendingRun that use it have gone. A forked child cannot use it, or make another, until it execs.
+// Copyable and thread-safe. It closes when the last Client, Program and PendingRun that use it have
+// gone. A forked child cannot use it, or make another, until it execs.
 class Client {
  public:
   // `target` is "unix:PATH" or "HOST:PORT". Empty means $TENSORD_TARGET, or else the system's
@@ -148,13 +150,13 @@ class Client {
   StatusOr<std::vector<ModelDescription>> ListModels() const;
 
   // For poll or epoll: readable when a submitted run may have become ready. Call ClearCompletions,
-  // and then Ready on each run. It belongs to the connection.
+  // and then Ready on each run. The connection owns the descriptor.
   int completion_fd() const;
   void ClearCompletions() const;
 
   // Whether tensors reach the daemon through shared memory.
   bool is_local() const;
-  // Is not repeated while the daemon is away.
+  // Unlike other calls, this is not retried while the daemon is away.
   Status Ping() const;
   StatusOr<DaemonInfo> Info() const;
   StatusOr<std::vector<OperatorDescription>> ListOperators() const;

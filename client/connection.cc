@@ -33,7 +33,8 @@ StatusOr<std::shared_ptr<Connection>> Connection::Open(const std::string& name,
   TD_RETURN_IF_ERROR(CheckNotForked());
   TD_ASSIGN_OR_RETURN(Target target, Target::Parse(name));
   TD_RETURN_IF_ERROR(target.LoadCredentials(options));
-  // In a forked child its locks may be held for ever, and gRPC's threads are gone.
+  // A forked child leaks the connection: its locks may be held for ever, and gRPC's threads are
+  // gone.
   const std::shared_ptr<Connection> connection(new Connection(std::move(target), options),
                                                [](Connection* own) {
                                                  if (!InForkedChild()) delete own;
@@ -42,13 +43,14 @@ StatusOr<std::shared_ptr<Connection>> Connection::Open(const std::string& name,
     return Status(StatusCode::kResourceExhausted,
                   "this process has no descriptors left for a connection");
   }
-  // A daemon may die as it is being greeted, and systemd or a balancer may have another.
+  // A daemon may die during the handshake, and systemd or a load balancer may then offer another.
   StatusOr<std::shared_ptr<Channel>> channel = connection->OpenChannel();
   for (int again = 0; again < 2 && channel.status().code() == StatusCode::kUnavailable; ++again)
     channel = connection->OpenChannel();
   TD_RETURN_IF_ERROR(channel.status());
   if ((*channel)->session() != nullptr) {
-    // Only Allocate calls this. While the daemon is away, a buffer waits for its first run.
+    // Only Allocate calls this, so the connection is alive. A buffer that is made while the daemon
+    // is away is registered by its first run.
     connection->pool_ = std::make_shared<BufferPool>([own = connection.get()] {
       const StatusOr<std::shared_ptr<Channel>> live = own->LiveChannel(Backoff(0s));
       return (live.ok() ? *live : own->channel())->session()->shared_from_this();
@@ -72,7 +74,8 @@ std::shared_ptr<Channel> Connection::channel() {
 StatusOr<std::shared_ptr<Channel>> Connection::LiveChannel(const Backoff& backoff) {
   TD_RETURN_IF_ERROR(CheckNotForked());
   if (std::shared_ptr<Channel> last = channel(); !last->ended()) return last;
-  // systemd's socket accepts with no daemon behind it. Short waits leave room for a cancellation.
+  // systemd's socket accepts connections even with no daemon behind it, so opening can block. The
+  // wait is kept short, so that the caller can notice a cancellation between tries.
   const auto until = std::chrono::steady_clock::now() +
                      std::clamp<std::chrono::nanoseconds>(backoff.left(), 100ms, 2s);
   const MutexLock alone(reconnecting_);
@@ -102,7 +105,8 @@ StatusOr<Tensor> Connection::Allocate(const TensorInfo& info, bool zeroed) {
 }
 
 void Connection::WatchRing() {
-  // The doorbell stays readable once the daemon has gone, and must not keep the set readable.
+  // Edge-triggered: the doorbell stays readable once the daemon has gone, and must not keep the
+  // epoll set readable.
   epoll_event event = {.events = EPOLLIN | EPOLLET};
   if (RingClient* ring = channel_->ring())
     epoll_ctl(completions_.get(), EPOLL_CTL_ADD, ring->Watch(), &event);
@@ -129,7 +133,7 @@ int Connection::completion_fd() {
     epoll_event event = {.events = EPOLLIN};
     epoll_ctl(completions_.get(), EPOLL_CTL_ADD, announcements_.get(), &event);
     WatchRing();
-    AnnounceCompletion();  // For the runs that were reaped before.
+    AnnounceCompletion();  // For the runs that completed before anyone was watching.
   }
   return completions_.get();
 }

@@ -1,3 +1,7 @@
+// A Connection is the state that a Client, its Programs and their runs share: the current Channel,
+// the pool of shared memory, and the descriptor that signals completions. It outlives daemons: when
+// the Channel has ended, the next call opens another, on the caller's thread. Client, Run,
+// PendingCall and `tensorctl top` call it. Thread-safe.
 #ifndef TENSORD_CLIENT_CONNECTION_H_
 #define TENSORD_CLIENT_CONNECTION_H_
 
@@ -16,12 +20,12 @@
 
 namespace tensord::internal {
 
-// Paces the attempts of one call, from its first failure.
+// Exponential backoff between the retries of one call. `limit` counts from the first Pause.
 class Backoff {
  public:
   explicit Backoff(std::chrono::nanoseconds limit) : limit_(limit) {}
 
-  // Pauses before another attempt. False if the time is over.
+  // Sleeps before the next retry. Returns false, without sleeping, once the limit has passed.
   bool Pause();
   std::chrono::nanoseconds left() const {
     return end_ ? *end_ - std::chrono::steady_clock::now() : limit_;
@@ -33,7 +37,6 @@ class Backoff {
   std::chrono::nanoseconds pause_{0};
 };
 
-// Everything that a Client and its programs share. It outlives daemons. Thread-safe.
 class Connection {
  public:
   static StatusOr<std::shared_ptr<Connection>> Open(const std::string& name,
@@ -41,14 +44,14 @@ class Connection {
 
   // The last channel that was made. It may have ended.
   std::shared_ptr<Channel> channel();
-  // The same, or a new one if it has.
+  // The current channel, or a new one if that has ended.
   StatusOr<std::shared_ptr<Channel>> LiveChannel(const Backoff& backoff);
   // Null for a remote daemon.
   const BufferPool* pool() const { return pool_.get(); }
   std::chrono::nanoseconds reconnect_timeout() const { return options_.reconnect_timeout; }
 
-  // Whether a call on `channel` that ended so did nothing, and may fare better with the next
-  // daemon.
+  // Whether a call on `channel` that failed with `status` had no effect, and may succeed with the
+  // next daemon.
   static bool MayRepeat(const Status& status, const Channel* channel) {
     return status.code() == StatusCode::kUnavailable ||
            (status.code() == StatusCode::kNotFound && channel != nullptr &&
@@ -71,7 +74,7 @@ class Connection {
   // Whether an operator's output may be exactly one of its inputs. Asks the daemon only once.
   StatusOr<bool> WorksInPlace(const std::string& op);
 
-  // Tags for runs by gRPC, apart from the ring's.
+  // A tag for a run that goes by gRPC. The top bit keeps it distinct from the ring's tags.
   uint64_t NextTag() { return ++tags_ | uint64_t{1} << 63; }
   int completion_fd();
   void AnnounceCompletion() const;
@@ -87,7 +90,7 @@ class Connection {
   std::shared_ptr<BufferPool> pool_;
   std::atomic<uint64_t> tags_ = 0;
   UniqueFd announcements_;  // An eventfd.
-  UniqueFd completions_;    // An epoll set of that and the rings' doorbells.
+  UniqueFd completions_;    // An epoll set of `announcements_` and the rings' doorbells.
 
   Mutex reconnecting_;
   Mutex mutex_;

@@ -1,6 +1,7 @@
-// What fork does to a connection. The child has none of gRPC's threads, so it must not touch the
-// connection; and it must not keep the session's sockets open, or the daemon would not notice the
-// parent's death.
+// Keeps a forked child away from its parent's connection. The child has none of gRPC's threads, so
+// it must not touch the connection; and it must not keep the session's sockets open, or the daemon
+// would not notice the parent's death. The client's entry points and destructors check for a fork
+// here, from any thread.
 #ifndef TENSORD_CLIENT_FORK_GUARD_H_
 #define TENSORD_CLIENT_FORK_GUARD_H_
 
@@ -11,7 +12,7 @@
 
 namespace tensord::internal {
 
-// Called before anything is connected.
+// Installs the pthread_atfork handlers, once. Must be called before anything is connected.
 void WatchForks();
 // Whether this process was forked after WatchForks.
 bool InForkedChild();

@@ -71,7 +71,8 @@ class ModelState {
       const MutexLock lock(mu_);
       if (const Program* program = bindings_.Find(key)) return *program;
     }
-    // Each constant takes its input's name. The input stays, unused, so that callers pass them all.
+    // Each bound input's value becomes a constant under that input's name. The input stays, renamed
+    // and unused, so that callers still pass every input.
     Graph graph = model_.graph;
     for (size_t i = 0; i < model_.bound.size(); ++i) {
       std::string& name = graph.inputs[model_.bound[i]].name;
@@ -137,7 +138,7 @@ StatusOr<Model> Model::Find(const Client& client, const std::string& name) {
   TD_ASSIGN_OR_RETURN(const std::vector<ModelDescription> models, client.ListModels());
   const auto found = std::ranges::find(models, name, &ModelDescription::name);
   if (found == models.end()) {
-    // The daemon knows more of a model that it could not restore.
+    // If the daemon could not restore the model after a restart, a call to it says why.
     const Status why = client.Operator(std::string(kModelPrefix) + name).Validate({}).status();
     if (why.code() == StatusCode::kFailedPrecondition) return why;
     return Error(StatusCode::kNotFound, "no model is published as %s", Quoted(name));
@@ -147,7 +148,7 @@ StatusOr<Model> Model::Find(const Client& client, const std::string& name) {
   while (inputs.size() < found->inputs.size()) inputs.push_back(model.graph.AddInput());
   auto results = static_cast<int>(found->outputs.size());
   for (const Port& port : found->outputs) {
-    // Each output has at most one count, so a sound index is under twice their number.
+    // Each output has at most one count, so a valid index is less than twice the number of outputs.
     const int count = port.count_output.value_or(0);
     if (count < 2 * std::ssize(found->outputs)) results = std::max(results, count + 1);
   }
@@ -205,7 +206,8 @@ StatusOr<std::vector<std::string>> Model::AddTo(Graph& graph,
   for (size_t i = 0; i < inputs.size(); ++i) {
     const std::optional<TensorInfo>& declared = model.inputs[i].info;
     if (!declared) continue;
-    // So a graph of one model is that model, and shares its batches.
+    // Where possible the declaration goes on the graph's own input. A graph that holds only this
+    // model is then the same program as the model, and their runs can be batched together.
     const auto input = std::ranges::find(graph.inputs, inputs[i], &Graph::Input::name);
     if (input != graph.inputs.end() && !input->info) {
       input->info = declared;

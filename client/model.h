@@ -1,4 +1,5 @@
-// Neural networks.
+// Model loads a neural network into the daemon and runs it. Applications, the Python module and
+// tensorctl call it, from any thread. Load and Parse are defined in importers/load.cc.
 //
 //   Model model = Model::Load(client, "resnet18.onnx").value();
 //   Tensor logits = model.Run({image}).value().output();
@@ -32,9 +33,10 @@ struct Imported;
 // as the second of a Reshape, is "bound": each distinct value has a program of its own.
 class Model {
  public:
-  // Unimplemented lists all that the daemon lacks to run the model; InvalidArgument means a damaged
-  // file. External data must lie in or below the file's folder. The model does not change when
-  // its files do: large ones are copied to $TMPDIR or /var/tmp, for as long as it is in use.
+  // Fails with Unimplemented, listing all that the daemon lacks to run the model, or with
+  // InvalidArgument for a damaged file. External data must lie in or below the file's folder. The
+  // model does not change when its files do: large ones are copied to $TMPDIR or /var/tmp, for as
+  // long as it is in use.
   static StatusOr<Model> Load(const Client& client, const std::filesystem::path& path);
   // The same for the bytes of a file, which are copied. It cannot have external data.
   static StatusOr<Model> Parse(const Client& client, std::string_view bytes);
@@ -43,24 +45,29 @@ class Model {
 
   const ModelDescription& description() const;
 
-  // `outputs` is one for each of the description's, or none; with none, they are allocated. An
-  // output that has a count comes back as a view of the rows that hold results.
+  // `outputs` has a tensor for each output of description(), or is empty; they are then allocated.
+  // An output whose number of rows depends on the data, as NonMaxSuppression's does, has a "count":
+  // a further output of the program, which says how many rows hold results. Such an output comes
+  // back as a view of those rows.
   StatusOr<RunResult> Run(const Tensors& inputs, const Tensors& outputs = {},
                           const RunOptions& options = {}) const;
 
-  // The program that Run would use, for Submit and Validate. It takes all the inputs, but keeps the
-  // values that the bound ones have now. After the description's outputs it gives their counts.
+  // The program that Run would use, for Submit and Validate. It takes all the inputs, but always
+  // uses the values that the bound ones have now. Its outputs are those of description(), followed
+  // by their counts.
   StatusOr<Program> ProgramFor(const Tensors& inputs) const;
-  // Turns a result of that program into one of Run: it applies the counts, and drops them.
+  // Turns a result of that program into what Run would return: it cuts each output to its count,
+  // and drops the counts.
   StatusOr<RunResult> Trim(RunResult result) const;
 
-  // Makes the model a step of `graph`, and returns the names of its outputs and then of their
-  // counts. A bound input must be given a value that follows from constants and shapes. Each
-  // value must have the type and the fixed extents that the model's file declares.
+  // Appends the model to `graph`, and returns the names of its outputs and then of their counts. A
+  // bound input must be given a value that follows from constants and shapes. Each value must have
+  // the type and the fixed extents that the model's file declares.
   StatusOr<std::vector<std::string>> AddTo(Graph& graph,
                                            const std::vector<std::string>& inputs) const;
 
-  // Preparing that graph reads the files' pages into this process again. This gives them back.
+  // Preparing a graph made with AddTo reads the model's files into this process's memory again.
+  // This releases those pages.
   void ReleasePages() const;
 
   // As Client::Publish. FailedPrecondition if an input is bound.

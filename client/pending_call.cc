@@ -72,7 +72,8 @@ StatusOr<RunResult> PendingCall::End() {
   }
   const Status& status = result.status();
   if (on_ring_ && status.code() == StatusCode::kNotFound) {
-    // A model that has been replaced may have other outputs.
+    // The slot's model may have been replaced by one with other outputs, so those that this call
+    // allocated are dropped with the binding.
     lost_slot_ = true;
     channel_->Forget(*binding_);
     while (work_.outputs.size() > given_outputs_) work_.outputs.pop_back();
@@ -112,7 +113,8 @@ StatusOr<RunResult> PendingCall::CallShared() {
   const StatusOr<v1::RunReply> reply = channel_->WithProgram(
       *work_.spec, *request.mutable_call(), [&] { return channel_->rpc().Run(request); });
   if (reply.ok()) return ResultOf(*reply);
-  // The call may have broken while the daemon lives on, and writes.
+  // The gRPC call may have broken while the daemon lives on and still writes to the outputs. So
+  // this returns only once the daemon no longer has the run, or has gone, or time is up.
   Backoff backoff(std::chrono::seconds(30));
   while (reply.status().code() == StatusCode::kAborted && !channel_->ended() && backoff.Pause()) {
     if (const StatusOr<bool> found = AskToStop(); found.ok() && !*found) break;

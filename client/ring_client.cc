@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/dcheck.h"
 #include "core/errors.h"
 #include "core/spin.h"
 #include "proto/unix_socket.h"
@@ -60,6 +61,7 @@ void RingClient::Push(const ring::Submission& entry, uint64_t tag) {
 }
 
 StatusOr<uint64_t> RingClient::Submit(const ring::Submission& entry) {
+  TD_DCHECK(entry.tensor_count <= ring::kMaxTensors);
   const MutexLock lock(mutex_);
   if (!alive_) return DaemonGone(StatusCode::kUnavailable);
   if (free_.empty()) {
@@ -162,6 +164,7 @@ void RingClient::Await(uint64_t tag, bool quick, Condition::TimePoint until) {
 StatusOr<RunResult> RingClient::Wait(uint64_t tag, bool quick) {
   const MutexLock lock(mutex_);
   Slot& slot = SlotOf(tag);
+  TD_DCHECK(slot.tag == tag);
   AwaitLocked(slot, quick, Condition::TimePoint::max());
   last_result_ = std::chrono::steady_clock::now();
   slot.tag = 0;
@@ -178,7 +181,7 @@ int RingClient::Watch() {
 
 void RingClient::Poll() {
   const MutexLock lock(mutex_);
-  // A listening thread needs the byte, to wake.
+  // If a thread is blocked on the doorbell, draining it here would take the byte that wakes it.
   if (!listening_) alive_ = alive_ && DrainDoorbell(doorbell_.get());
   Reap();
 }

@@ -1,3 +1,7 @@
+// The client's side of the ring: the queues in shared memory by which runs reach a local daemon
+// without gRPC (proto/ring_layout.h). Each side wakes the other through a socket, the "doorbell". A
+// Channel owns one, and PendingCall submits to it. It has no thread of its own: whichever thread
+// waits also "reaps", that is, reads the completions of all runs. Thread-safe.
 #ifndef TENSORD_CLIENT_RING_CLIENT_H_
 #define TENSORD_CLIENT_RING_CLIENT_H_
 
@@ -16,15 +20,13 @@
 
 namespace tensord::internal {
 
-// The client's side of the ring. It has no thread: whoever waits also reaps. Thread-safe.
 class RingClient {
  public:
-  // `on_ready` is called when a run has been reaped that nobody was waiting for, once Watch has
-  // been.
+  // After Watch, `on_ready` is called whenever a run is reaped that no thread is waiting for.
   static StatusOr<std::unique_ptr<RingClient>> Attach(Session& session,
                                                       std::function<void()> on_ready);
 
-  // Fills in the entry's tag, and returns it. Each must be given to Wait once.
+  // Submits the entry under a new tag, and returns that tag. Each tag must be given to Wait once.
   StatusOr<uint64_t> Submit(const ring::Submission& entry);
   bool Ready(uint64_t tag);
   // Returns when the daemon has answered, or with Aborted if it has died. It spins first if the run
@@ -34,12 +36,13 @@ class RingClient {
   void Await(uint64_t tag, bool quick, Condition::TimePoint until);
   void Cancel(uint64_t tag);
 
-  // From now on, the daemon rings for each completion. Returns the doorbell.
+  // From now on, the daemon rings the doorbell for each completion. Returns its descriptor.
   int Watch();
-  // Silences the doorbell, and reaps.
+  // Drains the doorbell and reaps, without blocking.
   void Poll();
 
  private:
+  // The state of one run in flight. Unrelated to the slots to which the daemon binds calls.
   struct Slot {
     uint64_t tag = 0;  // 0 while free.
     bool cancelled = false;

@@ -54,7 +54,8 @@ class PieceCursor {
 
 using Stream = grpc::ClientReaderWriter<v1::RunStreamRequest, v1::RunStreamReply>;
 
-// If the daemon refuses midway, Finish says why.
+// Writes the request and then `inputs`, in chunks. A failed write is not reported here: if the
+// daemon refuses midway, the stream's Finish says why.
 template <typename Message, typename Writer, typename Request>
 void Send(Writer& stream, const Request& request, const Rpc::Pieces& inputs) {
   Message message;
@@ -139,7 +140,7 @@ Rpc::Rpc(const Target& target) : impl_(new Impl{target.ToString(), target.token}
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetMaxReceiveMessageSize(4 * kMaxMessageBytes);  // For Stats with thousands of clients.
   if (target.socket.empty()) {
-    // A board that loses power closes nothing.
+    // A board that loses power does not close its TCP connections, so only keepalives detect it.
     arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);
     arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   }

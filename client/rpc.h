@@ -1,3 +1,8 @@
+// Rpc wraps each call of the daemon's gRPC service in a blocking method, and keeps gRPC's headers
+// out of the rest of the client. A Channel owns one; Client, PendingCall and tensorctl reach it
+// there. Thread-safe.
+//
+// A call whose answer is lost fails with Unavailable, or, for Run, with Aborted.
 #ifndef TENSORD_CLIENT_RPC_H_
 #define TENSORD_CLIENT_RPC_H_
 
@@ -16,11 +21,9 @@
 
 namespace tensord::internal {
 
-// The service's calls, blocking. It keeps gRPC's headers out of the rest. Thread-safe.
-//
-// A call whose answer is lost fails with Unavailable, or, for Run, with Aborted.
 class Rpc {
  public:
+  // Ranges of memory that a stream sends or fills, in order, as if they were one.
   using Pieces = std::vector<std::span<std::byte>>;
 
   explicit Rpc(const Target& target);
@@ -50,7 +53,7 @@ class Rpc {
   // Ends early when `receive` returns false.
   Status Trace(const v1::TraceRequest& request,
                const std::function<bool(const v1::TraceReply&)>& receive) const;
-  // Sends `inputs`, and fills the pieces that `place_outputs` gives for the reply.
+  // Sends `inputs`. When the reply arrives, `place_outputs` says where the outputs' bytes go.
   StatusOr<v1::RunReply> RunStream(
       const v1::RunRequest& request, const Pieces& inputs,
       const std::function<StatusOr<Pieces>(const v1::RunReply&)>& place_outputs,

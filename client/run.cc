@@ -8,10 +8,11 @@
 namespace tensord::internal {
 namespace {
 
-// For one run, while the daemon keeps dropping its plan.
+// How often one run binds a ring slot, if the daemon keeps dropping the slot's plan.
 constexpr int kMostBindings = 64;
 
-// The daemon never sees these tensors themselves, so it cannot check them.
+// For a tensor that reaches the daemon as a copy. The daemon never sees the original, so cannot
+// check it.
 Status CheckUnshared(const Tensor& tensor, bool input) {
   const TensorInfo& info = tensor.info();
   if (info.is_dynamic())
@@ -26,7 +27,8 @@ Status CheckUnshared(const Tensor& tensor, bool input) {
   return {};
 }
 
-// For a local daemon, no overlap is left but the same elements.
+// Whether writing `output` changes `input`. For a local daemon, SeparateInputs has already removed
+// every overlap but that of identical elements.
 bool IsInPlace(const Tensor& input, const Tensor& output, bool local) {
   if (local) return input.data<std::byte>() == output.data<std::byte>();
   const auto begin = [](const Tensor& tensor) {
@@ -51,7 +53,7 @@ Run::Run(std::shared_ptr<Connection> connection, std::shared_ptr<const ProgramSp
 
 Run::~Run() {
   if (InForkedChild()) {
-    // The thread does not exist here, and the attempt's locks may be held for ever.
+    // The thread does not exist here, and the call's locks may be held for ever: leak both.
     new std::thread(std::move(thread_));
     new std::shared_ptr<PendingCall>(std::move(call_));
   } else if (!waited_) {
@@ -123,7 +125,7 @@ Status Run::Stage() {
 }
 
 Status Run::Begin(std::shared_ptr<Channel> channel) {
-  // Finding out afterwards would leave it unknown whether the run had begun.
+  // A run in place cannot be repeated once it may have begun, so check for a dead daemon first.
   if (work_.in_place && channel->ended()) return {StatusCode::kUnavailable, "tensord has stopped"};
   auto call = std::make_shared<PendingCall>(*connection_, std::move(channel), work_);
   const MutexLock lock(mutex_);
@@ -131,7 +133,8 @@ Status Run::Begin(std::shared_ptr<Channel> channel) {
   if (cancelled_) return {StatusCode::kCancelled, "the run was cancelled"};
   const Status status = call->Begin();
   if (status.ok()) call_ = call;
-  // NOT_FOUND is what the next daemon says of the last one's session.
+  // A new daemon answers NotFound for its predecessor's session. That becomes Unavailable, so that
+  // the run is retried.
   return status.ok() || !Connection::MayRepeat(status, &call->channel())
              ? status
              : Status(StatusCode::kUnavailable, status.message());

@@ -1,3 +1,7 @@
+// A Run takes one call from the caller's tensors to its result. It copies the tensors that the
+// daemon cannot use in place, and makes a new PendingCall for each retry while the daemon restarts.
+// Program::Run drives one on the caller's thread. For Program::Submit, a run that cannot go by the
+// ring, or needs a retry, gets a thread of its own. Any thread may call Cancel.
 #ifndef TENSORD_CLIENT_RUN_H_
 #define TENSORD_CLIENT_RUN_H_
 
@@ -14,7 +18,6 @@
 
 namespace tensord::internal {
 
-// One run, from the caller's tensors to its result, over as many attempts as a restart takes.
 class Run {
  public:
   // Without `background`, nothing is sent before Wait.
@@ -28,17 +31,18 @@ class Run {
   void Cancel();
 
  private:
-  // Puts each tensor where the daemon can have it.
+  // Replaces each tensor that the daemon cannot use as it is by a copy: in shared memory for a
+  // local daemon, and dense for a remote one.
   Status Stage();
   StatusOr<Tensor> StageOne(const Tensor& tensor, bool input);
   // Copies each input that an output would overwrite while it is still needed.
   Status SeparateInputs();
   void StartInBackground();
-  // Makes a new attempt on `channel`, and begins it.
+  // Makes a new PendingCall on `channel`, and begins it.
   Status Begin(std::shared_ptr<Channel> channel);
   bool MayRepeat(const Status& status) const;
-  // Ends the attempt that has begun or else starts from `failure`, and repeats it as long as it
-  // may.
+  // Waits for `call_` to end, unless `failure` already says how it failed. Then retries for as long
+  // as the error and the timeouts allow.
   StatusOr<RunResult> Retry(std::optional<Status> failure);
   // The same, on a thread of its own.
   void RetryInBackground(std::optional<Status> failure);
@@ -46,12 +50,13 @@ class Run {
 
   const std::shared_ptr<Connection> connection_;
   PendingCall::Work work_;
-  Tensors given_outputs_;  // The caller's, if any of them differs from those of `work_`.
+  Tensors given_outputs_;  // The caller's, if Stage replaced any of them in `work_`.
 
   Mutex mutex_;
   Mutex done_mutex_;
-  Condition concluded_;  // By the thread.
-  // Only the thread that makes the attempts changes it, under the lock.
+  Condition concluded_;  // Notified by `thread_` once there is a result.
+  // Only the thread that drives the run changes this, under `mutex_`. Cancel reads it under
+  // `mutex_`.
   std::shared_ptr<PendingCall> call_;
   std::atomic<bool> cancelled_ = false;
 

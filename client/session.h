@@ -1,3 +1,7 @@
+// The client's end of the session socket (proto/session_protocol.h), which passes descriptors to
+// and from a local daemon, as gRPC cannot. A Channel opens one; SharedBuffer registers memory
+// through it, and RingClient attaches the ring. Thread-safe: requests go one at a time, and each
+// blocks until the daemon replies.
 #ifndef TENSORD_CLIENT_SESSION_H_
 #define TENSORD_CLIENT_SESSION_H_
 
@@ -18,7 +22,6 @@ namespace tensord::internal {
 
 class SharedBuffer;
 
-// The client's end of the session socket. Thread-safe.
 class Session : public std::enable_shared_from_this<Session> {
  public:
   static StatusOr<std::shared_ptr<Session>> Open(const std::string& grpc_socket);
@@ -32,14 +35,16 @@ class Session : public std::enable_shared_from_this<Session> {
   // The most bytes that this user's buffers may have together.
   int64_t quota() const { return quota_; }
 
-  // Takes a buffer's share of the quotas before it is made, until AddBuffer or ReleaseBuffer is
-  // given the result. That is 0 if the daemon takes no reservations.
+  // Reserves quota for a buffer before it is allocated. The reservation lasts until its id, which
+  // this returns, is given to AddBuffer or ReleaseBuffer. The id is 0 if the daemon does not
+  // support reservations.
   StatusOr<uint64_t> Reserve(int64_t size);
   StatusOr<uint64_t> AddBuffer(const SharedBuffer& buffer, uint64_t reservation);
   void ReleaseBuffer(uint64_t id);
-  // Those that have been added and not released.
+  // The buffers that have been added and not released.
   std::vector<std::shared_ptr<const SharedBuffer>> Buffers();
-  // Whether a buffer was released while its memory lived on.
+  // Whether a buffer has ever been evicted, so that this process may hold memory that no quota
+  // counts.
   bool has_evicted() const { return has_evicted_; }
   void set_has_evicted() { has_evicted_ = true; }
   // Returns the ring's doorbell.
@@ -63,7 +68,7 @@ class Session : public std::enable_shared_from_this<Session> {
   std::map<uint64_t, std::weak_ptr<const SharedBuffer>> buffers_ ABSL_GUARDED_BY(buffers_mutex_);
   Mutex mutex_;
   const ParentOnlyFd socket_;
-  // After a lost reply, later ones could not be matched to their requests.
+  // Set for good when a reply is lost, since later ones could not be matched to their requests.
   Status broken_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -11,6 +11,7 @@
 #include <map>
 #include <string>
 
+#include "core/dcheck.h"
 #include "core/errors.h"
 
 namespace tensord::internal {
@@ -20,14 +21,15 @@ std::atomic<uint64_t> buffers_made = 0;
 
 int64_t MachineMemory() { return sysconf(_SC_PHYS_PAGES) * PageSize(); }
 
-// tmpfs would try, and wake the OOM killer.
+// Without this check tmpfs would try to allocate it all, and wake the OOM killer.
 Status CheckFitsMachine(int64_t size) {
   if (size <= MachineMemory()) return {};
   return Error(StatusCode::kResourceExhausted, "cannot allocate %d bytes; this machine has %d",
                size, MachineMemory());
 }
 
-// For a process that holds memory which no quota counts. It leaves a little for the others.
+// Evicted buffers count against no quota, so a process that has some is checked against the
+// machine's free memory instead. A sixteenth of the memory is left to other processes.
 Status CheckAvailable(int64_t size) {
   std::ifstream lines("/proc/meminfo");
   if (!lines) return {};
@@ -96,7 +98,7 @@ StatusOr<std::shared_ptr<const SharedBuffer>> SharedBuffer::CreateIn(Session& se
 }
 
 StatusOr<std::shared_ptr<const SharedBuffer>> SharedBuffer::Import(int fd) {
-  // One that could shrink would let its owner crash this process.
+  // If the memfd could shrink, its owner could crash this process with SIGBUS.
   const int seals = fcntl(fd, F_GET_SEALS);
   if (seals < 0 || (seals & F_SEAL_SHRINK) == 0)
     return InvalidArgument("descriptor %d is not a memfd that is sealed against shrinking", fd);
@@ -146,7 +148,8 @@ void SharedBuffer::EvictStale(Session& session) {
   const auto buffers = Unpinned(session);
   int64_t excess = -session.quota() / 16;
   for (const auto& buffer : buffers) excess += buffer->size();
-  // One call may make several buffers, and must not evict what each call uses.
+  // The most recently used are spared: one call may make several buffers, and must not evict those
+  // that every call uses.
   constexpr uint64_t kRecent = 2;
   for (const auto& buffer : buffers) {
     if (excess > 0 && buffer->last_use_ + kRecent <= buffers_made && buffer->Evict(session))
@@ -165,6 +168,7 @@ bool SharedBuffer::Evict(Session& session) const {
 }
 
 StatusOr<uint64_t> SharedBuffer::IdIn(Session& session) const {
+  TD_DCHECK(pins_ > 0);
   StatusOr<uint64_t> id = Add(session, 0);
   while (id.status().code() == StatusCode::kResourceExhausted && MakeRoom(session, size()))
     id = Add(session, 0);

@@ -1,3 +1,10 @@
+// A SharedBuffer is a mapped memfd that a local daemon maps too. The descriptor stays open, so that
+// the buffer can be given to the next daemon after a restart. BufferPool's slabs, the ring, and
+// imported and exported tensors each have one. Thread-safe.
+//
+// A pin keeps a buffer registered with the daemon, and a buffer starts with one. With none it may
+// be evicted: released from the daemon, so that it does not count against the quotas, until IdIn
+// adds it again. Its content stays.
 #ifndef TENSORD_CLIENT_SHARED_BUFFER_H_
 #define TENSORD_CLIENT_SHARED_BUFFER_H_
 
@@ -13,10 +20,6 @@
 
 namespace tensord::internal {
 
-// A mapped memfd. It stays open, so that it can be given to the next daemon. Thread-safe.
-//
-// A buffer starts with one pin. While it has none it may be evicted: taken back from a daemon, so
-// that it does not count against the quotas, until IdIn adds it again.
 class SharedBuffer : public std::enable_shared_from_this<SharedBuffer> {
  public:
   // Zeroed.
@@ -26,19 +29,20 @@ class SharedBuffer : public std::enable_shared_from_this<SharedBuffer> {
   static StatusOr<std::shared_ptr<const SharedBuffer>> CreateIn(Session& session, int64_t size);
   // Maps a copy of `fd`.
   static StatusOr<std::shared_ptr<const SharedBuffer>> Import(int fd);
-  // Has the daemons let go of it.
+  // Releases the buffer from every session that it was added to.
   ~SharedBuffer();
 
   std::byte* data() const { return mapping_.data(); }
   int64_t size() const { return mapping_.size(); }
   int fd() const { return memfd_.get(); }
   uint64_t inode() const { return inode_; }
-  // Puts its pages from `offset` in the place of those at `address`.
+  // Maps `size` bytes of this buffer, from `offset`, over the pages at `address`.
   Status MapOver(std::byte* address, int64_t offset, int64_t size) const;
 
   void Pin() const;
   void Unpin() const { --pins_; }
-  // Adds it to the session if it is not there. The id is good for as long as the buffer is pinned.
+  // The daemon's id for the buffer, which is added to the session if it is not there. The caller
+  // must hold a pin, and the id is valid for as long as the buffer is pinned.
   StatusOr<uint64_t> IdIn(Session& session) const;
 
  private:
@@ -46,11 +50,12 @@ class SharedBuffer : public std::enable_shared_from_this<SharedBuffer> {
       : memfd_(std::move(memfd)), mapping_(std::move(mapping)), inode_(inode) {}
   static StatusOr<std::shared_ptr<const SharedBuffer>> Map(UniqueFd memfd);
 
-  // Those that the session could give up, the least recently used first.
+  // The session's buffers that could be evicted, the least recently used first.
   static std::vector<std::shared_ptr<const SharedBuffer>> Unpinned(Session& session);
   // Evicts buffers of `size` bytes in all, or as many as it can. False if there was none.
   static bool MakeRoom(Session& session, int64_t size);
-  // Leaves most of the quota to the user's other processes.
+  // Evicts unpinned buffers beyond a sixteenth of the quota, to leave most of it to the user's
+  // other processes.
   static void EvictStale(Session& session);
   bool Evict(Session& session) const ABSL_LOCKS_EXCLUDED(mutex_);
   StatusOr<uint64_t> Add(Session& session, uint64_t reservation) const ABSL_LOCKS_EXCLUDED(mutex_);
@@ -59,7 +64,7 @@ class SharedBuffer : public std::enable_shared_from_this<SharedBuffer> {
   const Mapping mapping_;
   const uint64_t inode_;
   mutable std::atomic<int64_t> pins_ = 1;
-  mutable std::atomic<uint64_t> last_use_ = 0;  // How many buffers had been made by then.
+  mutable std::atomic<uint64_t> last_use_ = 0;  // On a clock that ticks when a buffer is made.
   mutable Mutex mutex_;
   struct Added {
     std::weak_ptr<Session> session;

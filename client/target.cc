@@ -25,7 +25,7 @@ StatusOr<std::string> ReadCredential(std::string path, const char* variable,
   return std::string(WithoutByteOrderMark(text));
 }
 
-// The first word that is no comment, so that a line of the daemon's token file serves.
+// The first word outside a comment, so that a line copied from the daemon's token file is accepted.
 StatusOr<std::string> FirstToken(const std::string& text) {
   std::istringstream lines(text);
   std::string word;

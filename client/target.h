@@ -1,3 +1,6 @@
+// A Target is a daemon's address, with the TLS files and the token that a remote daemon asks for.
+// Connection::Open and tensorctl parse one on the caller's thread, and Rpc connects to it. It is
+// plain data.
 #ifndef TENSORD_CLIENT_TARGET_H_
 #define TENSORD_CLIENT_TARGET_H_
 
@@ -8,7 +11,6 @@
 
 namespace tensord::internal {
 
-// Where a daemon is, and what it takes to be let in.
 struct Target {
   // From "unix:PATH", a path, or "HOST:PORT"; empty means $TENSORD_TARGET, or else the system's.
   static StatusOr<Target> Parse(std::string text);
@@ -16,9 +18,9 @@ struct Target {
   Status LoadCredentials(const ClientOptions& options);
   std::string ToString() const { return socket.empty() ? address : "unix:" + socket; }
 
-  std::string socket;  // One of the two is empty.
+  std::string socket;  // Exactly one of `socket` and `address` is set.
   std::string address;
-  // The files' contents.
+  // The contents of the credential files, not their paths.
   std::string tls_ca;
   std::string tls_cert;
   std::string tls_key;

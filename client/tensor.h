@@ -1,3 +1,7 @@
+// A Tensor is a handle to memory and its description: what applications give to a run, and get
+// back. Client::Allocate, Borrow and Import make one. Copies and views share the memory, which
+// lives as long as any of them does, even after the Client has gone. Any thread may use a handle,
+// but nothing synchronizes access to the elements.
 #ifndef TENSORD_CLIENT_TENSOR_H_
 #define TENSORD_CLIENT_TENSOR_H_
 
@@ -14,8 +18,6 @@ namespace internal {
 struct TensorState;
 }
 
-// A handle to memory and its description. Copies and views share the memory, which lives as long as
-// any of them does, even after the Client has gone.
 class Tensor {
  public:
   // Memory that the caller owns, such as a cv::Mat's or a vector's, and keeps valid while a run

@@ -1,3 +1,6 @@
+// What a Tensor handle points to, kept out of the public header. The client's own code makes
+// tensors with these functions, and Run and PendingCall look here for a tensor's Allocation. A
+// TensorState never changes once it is made, so any thread may read it.
 #ifndef TENSORD_CLIENT_TENSOR_STATE_H_
 #define TENSORD_CLIENT_TENSOR_STATE_H_
 
@@ -15,13 +18,13 @@ struct Storage {
   std::byte* memory = nullptr;
   bool read_only = false;
   std::shared_ptr<const void> owner;       // Null for borrowed memory.
-  const Allocation* allocation = nullptr;  // For shared memory. It is the owner.
+  const Allocation* allocation = nullptr;  // For shared memory: the same object as `owner`.
 };
 
 struct TensorState {
   Storage storage;
   TensorInfo info;
-  std::string signature;  // Of `info`, made once.
+  std::string signature;  // info.Signature(), kept because Channel::Bind needs it on each run.
 };
 
 Tensor MakeTensor(Storage storage, TensorInfo info);

@@ -1,4 +1,6 @@
-// All of tensord's C++ client. It needs C++20, and no header but the standard library's.
+// The one header that an application includes to use libtensord.so: all of tensord's C++ client. It
+// needs C++20, and no header but the standard library's. Start with client/client.h; each header
+// says which threads may use its classes.
 #ifndef TENSORD_TENSORD_H_
 #define TENSORD_TENSORD_H_
 

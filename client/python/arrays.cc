@@ -5,13 +5,14 @@
 namespace tensord::python {
 namespace {
 
-// By the address of their first bytes.
+// The tensor of each live Memory, by the address of its first byte. The GIL guards the map.
 std::map<const std::byte*, const Tensor*>& LiveMemory() {
   static auto* const kLive = new std::map<const std::byte*, const Tensor*>;
   return *kLive;
 }
 
-// The struct module's letter, after any mark of this machine's byte order.
+// `format` is a buffer's: a letter of Python's struct module, perhaps after a mark for native or
+// little-endian byte order.
 std::optional<DType> TypeOf(std::string_view format, int64_t size) {
   using enum DType;
   if (format.find_first_of("@=<") == 0) format.remove_prefix(1);

@@ -1,5 +1,6 @@
-// NumPy arrays as tensors, and back. It uses the buffer protocol and no NumPy header, so one build
-// serves every NumPy. All of it needs the GIL.
+// Converts NumPy arrays to tensors and back, for the rest of the Python module. It uses the buffer
+// protocol and no NumPy header, so one build serves every version of NumPy. Any thread may call it
+// while it holds the GIL.
 #ifndef TENSORD_CLIENT_PYTHON_ARRAYS_H_
 #define TENSORD_CLIENT_PYTHON_ARRAYS_H_
 
@@ -13,8 +14,9 @@ namespace tensord::python {
 
 namespace py = pybind11;
 
-// What arrays in a connection's memory are views of. While it lives, any array that points into it
-// is found to be shared, however it was made.
+// The Python object that owns a tensor's memory, and is the base of the NumPy arrays that view it.
+// While it lives, ToTensor recognises any array that points into it as a view of that tensor,
+// however the array was made.
 class Memory {
  public:
   explicit Memory(Tensor tensor);
@@ -28,7 +30,8 @@ class Memory {
   Tensor tensor_;
 };
 
-// Without a copy. Unless the array is shared, the caller must keep it alive.
+// Does not copy. Unless the array lies in a Memory, the tensor borrows it, and the caller must keep
+// the array alive.
 Tensor ToTensor(py::handle array, bool writable,
                 const std::optional<Quantization>& quantization = {});
 py::object ToArray(Tensor dense);

@@ -1,4 +1,6 @@
-// The client's objects, as Python holds them.
+// The wrapper in which Python objects hold a Client, Program or Model, so that close() can release
+// one before the garbage collector does. module.cc and models.cc bind it. Any thread may call it
+// while it holds the GIL.
 #ifndef TENSORD_CLIENT_PYTHON_HANDLES_H_
 #define TENSORD_CLIENT_PYTHON_HANDLES_H_
 
@@ -9,7 +11,8 @@
 
 namespace tensord::python {
 
-// Closing it lets go of the connection, once the calls in progress have ended.
+// Close drops the object, and so its share of the connection, once the calls in progress have
+// ended.
 template <typename T>
 class Closable {
  public:

@@ -1,3 +1,5 @@
+// The Python bindings of client/model.h. module.cc calls BindModels once, with the GIL, when
+// tensord._core is imported.
 #ifndef TENSORD_CLIENT_PYTHON_MODELS_H_
 #define TENSORD_CLIENT_PYTHON_MODELS_H_
 

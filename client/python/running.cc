@@ -29,7 +29,8 @@ py::tuple Running::Wait() {
     if (PyErr_CheckSignals() == 0) continue;
     py::error_already_set interrupt;
     Cancel();
-    // A daemon that does not answer must not make Ctrl-C hang. It then keeps the arrays for good.
+    // A daemon that does not answer must not make Ctrl-C hang. It may still write to the arrays, so
+    // a leaked copy of this object then keeps them alive for good.
     if (!WithoutGil([this] { return run_->WaitFor(1s); })) new Running(*this);
     throw std::move(interrupt);
   }

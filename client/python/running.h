@@ -1,3 +1,6 @@
+// Running is a run in flight as Python sees it; module.cc makes one for each call of a program. The
+// helpers before it release the GIL around whatever may wait for the daemon. Any thread may call
+// all of this while it holds the GIL.
 #ifndef TENSORD_CLIENT_PYTHON_RUNNING_H_
 #define TENSORD_CLIENT_PYTHON_RUNNING_H_
 
@@ -15,13 +18,14 @@ auto WithoutGil(Call call) {
   return call();
 }
 
-// Destroys a client's object without the GIL, since that may wait for the daemon.
+// Moves `value` into a shared_ptr that destroys it without the GIL, since the destructor of a
+// client's object may wait for the daemon.
 template <typename T>
 std::shared_ptr<T> Hold(T value) {
   return {new T(std::move(value)), [](T* held) { WithoutGil([held] { delete held; }); }};
 }
 
-// A run in flight, with the arrays that it uses. All of it needs the GIL, and releases it to wait.
+// Keeps the run's arrays alive, and releases the GIL while it waits.
 class Running {
  public:
   // `outputs` is all of them or none.
