@@ -18,7 +18,8 @@ namespace {
 
 constexpr int64_t kLeastOnDisk = int64_t{1} << 20;
 
-// The copy leaves half of the free space, and past RLIMIT_FSIZE it would end the process.
+// A copy must leave half of the free space, and stay within RLIMIT_FSIZE, past which a write would
+// kill the process.
 bool HasRoom(int file, uint64_t size) {
   struct statvfs system = {};
   rlimit limit = {};
@@ -26,7 +27,8 @@ bool HasRoom(int file, uint64_t size) {
          getrlimit(RLIMIT_FSIZE, &limit) == 0 && size <= limit.rlim_cur;
 }
 
-// Not valid if there is no room for one, as on a board whose root is read-only.
+// Returns an invalid descriptor if there is no room for a copy, as on a board whose root is
+// read-only.
 UniqueFd CopyToDisk(int fd, int64_t size) {
   const char* folder = secure_getenv("TMPDIR");
   UniqueFd copy(open(folder != nullptr && *folder != '\0' ? folder : "/var/tmp",

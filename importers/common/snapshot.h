@@ -1,4 +1,6 @@
-// A file's content as it is now, whatever is done to the file later.
+// A Snapshot is a private copy of a file's content, which stays the same whatever is done to the
+// file later. A model's weights point into one, so that rewriting the file cannot change a loaded
+// model. The ONNX importer's ModelFile takes them, on the thread that loads the model.
 #ifndef TENSORD_IMPORTERS_COMMON_SNAPSHOT_H_
 #define TENSORD_IMPORTERS_COMMON_SNAPSHOT_H_
 
@@ -8,8 +10,8 @@
 namespace tensord::importer {
 
 struct Snapshot {
-  // Of a regular file. A large one is copied to a file with no name, in $TMPDIR or /var/tmp, so
-  // that it need not stay in memory. Aborted if the file changes meanwhile.
+  // `fd` must be a regular file. A large one is copied to a file with no name, in $TMPDIR or
+  // /var/tmp, so that it need not stay in memory. Aborted if the file changes meanwhile.
   static StatusOr<Snapshot> Take(int fd);
 
   Mapping bytes;

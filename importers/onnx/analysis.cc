@@ -17,6 +17,7 @@ bool MakesAny(const Graph::Node& node, const Names& names) {
   return std::ranges::any_of(node.outputs, [&](const auto& name) { return names.contains(name); });
 }
 
+// Visits the nodes in order, and tracks which values have rows that a count applies to.
 class CountFinder {
  public:
   explicit CountFinder(const Graph& graph) {
@@ -56,7 +57,7 @@ class CountFinder {
     return found != constants_.end() ? found->second : nullptr;
   }
 
-  // Empty unless the attribute is plain.
+  // Empty if the attribute is absent or computed.
   static Ints AxesOf(const Graph::Node& node, const char* name) {
     const auto found = node.attributes.find(name);
     if (found == node.attributes.end()) return {};
@@ -64,7 +65,7 @@ class CountFinder {
     return list != nullptr ? *list : Ints{std::get<int64_t>(found->second)};
   }
 
-  // Whether there are some, and none is the first.
+  // Whether there is at least one axis, and none is axis 0, along which the rows lie.
   static bool AreInner(const Ints& axes, int64_t rank) {
     return !axes.empty() && std::ranges::all_of(axes, [&](int64_t axis) {
       return axis > 0 || (axis < 0 && axis > -rank);
@@ -75,7 +76,7 @@ class CountFinder {
     return {rows.count, rows.rank > 0 ? std::max<int64_t>(rows.rank + axes, 0) : 0};
   }
 
-  // The rows of an operator whose inputs are all these rows, or single numbers.
+  // The Rows that all the node's inputs share, ignoring constants of one element, if they do.
   std::optional<Rows> Common(const Graph::Node& node) const {
     std::optional<Rows> common;
     for (const std::string& input : node.inputs) {
@@ -88,6 +89,7 @@ class CountFinder {
     return common;
   }
 
+  // The Rows of the outputs of a node that reads counted rows, or nullopt if it mixes the rows.
   std::optional<Rows> Carry(const Graph::Node& node) const {
     constexpr std::string_view kByElement[] = {
         "abs",      "add",      "cast",  "ceil",    "clip",    "copy",
@@ -118,7 +120,7 @@ class CountFinder {
   std::map<std::string, Rows> rows_;
 };
 
-// A result of `shape`, or some of one. Its values may be kDynamic.
+// The result of a `shape` node, or elements gathered from one. A value may be kDynamic.
 struct Extents {
   Shape shape;
   Ints values;

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "absl/strings/str_join.h"
+#include "core/dcheck.h"
 #include "core/element.h"
 #include "core/errors.h"
 #include "core/text.h"
@@ -28,7 +29,8 @@ std::optional<std::vector<Number>> NumbersOf(Value value) {
   return numbers;
 }
 
-// A constant as an attribute of the given type. The daemon judges those that do not fit.
+// A constant as an attribute of the given type. One that does not fit stays a computed attribute,
+// for the daemon to check.
 std::optional<Attribute> AsAttribute(Value value, AttributeType type) {
   if (type == AttributeType::kInt || type == AttributeType::kInts) {
     const std::optional<Ints> numbers = IntsOf(value);
@@ -149,6 +151,7 @@ Value Builder::Op(const std::string& op, const Values& inputs, const Attributes&
 
 Values Builder::Ops(const std::string& op, Values inputs, Attributes attributes,
                     const Computed& computed, int results) {
+  TD_DCHECK(results >= 1);
   while (!inputs.empty() && inputs.back() == nullptr) inputs.pop_back();
   const auto found = operators_.find(op);
   if (found == operators_.end()) {

@@ -1,5 +1,6 @@
-// Builds the Graph of a model, checking it against the daemon's operators. It goes on after a
-// problem, so that all of a model's are reported together.
+// Builder collects the Graph of a model node by node, and checks each against the daemon's list of
+// operators. It goes on after a problem, so that all of a model's problems are reported together.
+// Each import has one, which Translator and the converters call on the thread that loads the model.
 #ifndef TENSORD_IMPORTERS_ONNX_BUILDER_H_
 #define TENSORD_IMPORTERS_ONNX_BUILDER_H_
 
@@ -15,12 +16,13 @@
 
 namespace tensord::importer {
 
+// What is known at load time of one value of the graph.
 struct ValueInfo {
   std::string name;  // Starts with the ONNX operator that it came from, and '#'.
   DType dtype = DType::kF32;
-  // Of constants and declared inputs alone.
+  // Known only for constants and declared inputs.
   std::optional<Shape> shape = {};
-  // Of a constant: dense, and not aligned.
+  // A constant's elements: dense, and not necessarily aligned.
   std::shared_ptr<const std::byte> data = {};
   int64_t num_elements = 0;
   bool is_constant = false;
@@ -28,7 +30,8 @@ struct ValueInfo {
   bool is_fixed = false;
   // Whether it follows from something that was refused, so that even its type is a guess.
   bool is_unknown = false;
-  // Of a node's one result: the node's place in the graph, and its inputs.
+  // The index in the graph of the node that makes it and, if that has one result, the node's
+  // inputs.
   std::optional<size_t> node = {};
   std::vector<const ValueInfo*> inputs = {};
   // To be reported if the value is used.
@@ -39,7 +42,8 @@ struct ValueInfo {
 using Value = const ValueInfo*;
 using Values = std::vector<Value>;
 
-// Attributes that take the numbers of values. Null ones are left out.
+// Attributes whose numbers come from values of the graph, such as a Reshape's shape. Entries with a
+// null value are left out.
 using Computed = std::vector<std::pair<const char*, Value>>;
 
 // The numbers of a constant that is short enough to be an attribute.
@@ -51,7 +55,7 @@ class Builder {
   // `operators` must outlive this.
   explicit Builder(const std::vector<OperatorDescription>& operators);
 
-  // The ONNX operator that is being translated, for names and messages.
+  // The "origin" is the ONNX operator that is being translated. It goes into names and messages.
   void set_origin(std::string origin) { origin_ = std::move(origin); }
   const std::string& origin() const { return origin_; }
 
@@ -76,11 +80,12 @@ class Builder {
   // `x` itself, if it has that type.
   Value Cast(Value x, DType dtype);
 
-  // Unimplemented errors are gathered, each being a phrase that names what is missing. Of the
-  // others, the first is kept.
+  // Records a problem; an OK status is ignored. Unimplemented errors are gathered into one list, so
+  // each message must be a phrase that names what is missing. Of other errors, the first is kept.
   void Report(const Status& error);
   // Reports that the origin is not supported `how`, as in "with mode 'cubic'".
   void Refuse(const std::string& how);
+  // Adds a remark for the user to the model's description. It is not an error.
   void Note(const std::string& note);
 
   Status status() const;

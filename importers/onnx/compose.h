@@ -1,5 +1,6 @@
-// Pieces that several converters use. Those that work on shapes cost nothing in a run, since the
-// daemon folds them.
+// Small subgraphs that several converters build, mostly shape arithmetic. That costs nothing in a
+// run, since the daemon folds it to constants. Each function adds nodes to the Builder, on the
+// thread that loads the model.
 #ifndef TENSORD_IMPORTERS_ONNX_COMPOSE_H_
 #define TENSORD_IMPORTERS_ONNX_COMPOSE_H_
 
@@ -11,7 +12,7 @@ namespace tensord::importer {
 
 // The extents of axes [start, end) of `x`, clamped as ONNX's Shape does.
 Value ShapeOf(Builder& b, Value x, int64_t start = 0, int64_t end = INT64_MAX);
-// These three are i64[1].
+// These three return i64[1]. Product multiplies the elements of a list.
 Value Extent(Builder& b, Value x, int64_t axis);
 Value RankOf(Builder& b, Value x);
 Value Product(Builder& b, Value numbers);
@@ -26,8 +27,8 @@ Value AppendAxes(Builder& b, Value x, Value count);
 // A vector, shaped so that it broadcasts along `axis` of `like`.
 Value AlongAxis(Builder& b, Value vector, int64_t axis, Value like);
 
-// 16-bit floats as f32, so that a formula of several steps rounds once. Others, and null, as they
-// are.
+// Casts 16-bit floats to f32, so that an expression of several operators rounds only once. Other
+// types, and null, are returned as they are.
 Value Widen(Builder& b, Value x);
 
 // A power of two that brings `greatest`, a magnitude in f32 or f64, to where sums of squares

@@ -1,4 +1,7 @@
-// For each ONNX operator that is supported, how to say it in tensord's operators.
+// A converter expresses one ONNX operator in tensord's operators. Each family's file in this
+// folder, such as elementwise.cc, ends with a table of them; to support another operator, add a row
+// there. Translator looks up and calls the converter of each node, on the thread that loads the
+// model.
 #ifndef TENSORD_IMPORTERS_ONNX_CONVERTERS_H_
 #define TENSORD_IMPORTERS_ONNX_CONVERTERS_H_
 
@@ -12,10 +15,11 @@ namespace tensord::importer {
 
 struct Converter {
   std::string_view name;
-  // Returns the outputs that it can make. It is given `op`, so that one function serves a family.
+  // Returns the node's outputs, or as many of the first ones as it supports. It is passed `op`, the
+  // name of a tensord operator, so that one function can serve several ONNX operators.
   Values (*convert)(Node& n, Builder& b, const char* op);
   const char* op = nullptr;
-  // The first opset in which the operator has a meaning that this knows.
+  // The oldest opset whose definition of the operator this implements.
   int since = 1;
 };
 

@@ -1,4 +1,4 @@
-// Einsum, as transposes, sums and matrix products.
+// Converts Einsum to transposes, sums and matmuls.
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
@@ -16,7 +16,7 @@ struct Term {
   std::string letters;
 };
 
-// Those of `letters` that are among `others`, or that are not.
+// The `letters` that are in `others` or, if `among` is false, those that are not.
 std::string Filter(std::string letters, const std::string& others, bool among = true) {
   std::erase_if(letters, [&](char c) { return (others.find(c) != std::string::npos) != among; });
   return letters;
@@ -43,7 +43,7 @@ Value Arrange(Builder& b, const Term& term, const std::string& wanted) {
   return kept == wanted ? x : b.Op("transpose", {x}, {{"axes", Positions(wanted, kept)}});
 }
 
-// The product of two terms, with only the axes that are `needed` later.
+// Contracts two operands by one matmul, keeping only the axes that are `needed` later.
 Term Contract(Builder& b, const Term& left, const Term& right, const std::string& needed) {
   const std::string shared = Filter(left.letters, right.letters);
   const std::string batch = Filter(shared, needed);
@@ -68,8 +68,8 @@ Term Contract(Builder& b, const Term& left, const Term& right, const std::string
   return {Reshape(b, product, shape), batch + rows + columns};
 }
 
-// Replaces two of the terms by their product. It takes the first pair whose product has the fewest
-// axes, since in the written order "i,j,j->i" would make a matrix from vectors.
+// Replaces two of the operands by their contraction. It takes the first pair whose result has the
+// fewest axes, since in the written order "i,j,j->i" would make a matrix from vectors.
 void ContractBestPair(Builder& b, std::vector<Term>& terms, const std::string& output) {
   struct Pair {
     size_t left;
@@ -93,7 +93,7 @@ void ContractBestPair(Builder& b, std::vector<Term>& terms, const std::string& o
   terms.erase(terms.begin() + static_cast<std::ptrdiff_t>(best.right));
 }
 
-// With no "->": the letters that appear once, in order.
+// The output of an equation with no "->": the letters that appear once, in ASCII order.
 std::string ImpliedOutput(const std::string& equation) {
   std::string letters;
   for (char c = 'A'; c <= 'z'; ++c) {

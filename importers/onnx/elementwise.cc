@@ -1,4 +1,4 @@
-// Arithmetic, comparisons, activations and casts.
+// Converters for arithmetic, comparisons, activations and casts.
 #include <cmath>
 
 #include "importers/onnx/compose.h"
@@ -9,7 +9,8 @@ namespace {
 
 Values Unary(Node& n, Builder& b, const char* op) { return {b.Op(op, {n.Input(0)})}; }
 
-// For an operator that would turn integers into floats. In ONNX, a function keeps the type.
+// For a tensord operator that would turn integers into floats. ONNX's keeps the type, so integers
+// are refused.
 Values OfFloats(Node& n, Builder& b, const char* op) {
   const Value x = n.Input(0);
   if (IsFloat(x->dtype) || x->is_unknown) return {b.Op(op, {x})};
@@ -18,7 +19,7 @@ Values OfFloats(Node& n, Builder& b, const char* op) {
 }
 
 Values Binary(Node& n, Builder& b, const char* op) {
-  n.Ignore({"broadcast"});  // Before opset 7. Without an axis, it is NumPy's.
+  n.Ignore({"broadcast"});  // Before opset 7. With no `axis`, it means NumPy's broadcasting.
   return {b.Op(op, {n.Input(0), n.Input(1)})};
 }
 
@@ -173,8 +174,8 @@ Value HalfOfPair(Builder& b, const char* f, const char* op, Value x) {
   return b.With("multiply", b.Op(op, {b.Op(f, {x}), b.Op(f, {b.Op("negative", {x})})}), 0.5);
 }
 
-// `near_zero`, or far from it exp(|x|) / 2. That is made from two factors, since exp(|x|) overflows
-// before its half does.
+// `near_zero` where |x| <= 80, and elsewhere exp(|x|) / 2 with the sign of `near_zero`. That is
+// computed as exp(|x| / 2) / 2 * exp(|x| / 2), since exp(|x|) overflows before its half does.
 Value WithFarTails(Builder& b, Value x, Value near_zero) {
   const Value magnitude = b.Op("abs", {x});
   const Value root = b.Op("exp", {b.With("multiply", magnitude, 0.5)});
@@ -191,6 +192,7 @@ Value Cosh(Node& /*n*/, Builder& b, Value x) {
 }
 Value Atanh(Node& /*n*/, Builder& b, Value x) { return HalfOfPair(b, "log1p", "subtract", x); }
 
+// Makes a converter of a function of one input, which it computes in f32 for 16-bit floats.
 template <Value (*kFormula)(Node&, Builder&, Value)>
 Values Formula(Node& n, Builder& b, const char* /*op*/) {
   const Value x = n.Input(0);

@@ -18,7 +18,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Two bytes of a file can become a message of hundreds, or a string of dozens.
+// Once parsed, two bytes of a file can become a message of hundreds of bytes, or a string of
+// dozens. These limits bound the memory that a small file can claim.
 constexpr int64_t kMaxMessages = int64_t{1} << 18;
 constexpr int64_t kMaxStrings = int64_t{1} << 20;
 constexpr int kMaxNesting = 100;  // Protobuf's own limit.
@@ -33,7 +34,8 @@ struct Field {
   std::string_view value;  // Empty for a varint.
 };
 
-// The value is a view of `bytes`, so weights are not copied.
+// Removes the first field from `bytes`; nullopt if it is damaged. The field's value is a view, so
+// weights are not copied.
 std::optional<Field> TakeField(std::string_view& bytes) {
   google::protobuf::io::CodedInputStream input(
       reinterpret_cast<const uint8_t*>(bytes.data()),
@@ -136,7 +138,7 @@ StatusOr<std::vector<std::string_view>> MergeExcept(std::string_view message, in
   return std::move(fields.chosen);
 }
 
-// Follows no link, so a path that was checked cannot be made to lead elsewhere.
+// Follows no symbolic link, so a path that was checked cannot be made to lead elsewhere.
 StatusOr<UniqueFd> OpenBelow(const fs::path& folder, const fs::path& below) {
   UniqueFd fd(open(folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   for (auto part = below.begin(); fd.valid() && part != below.end(); ++part) {

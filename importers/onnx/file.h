@@ -1,4 +1,7 @@
-// A model's file and its external data, parsed from snapshots that the weights then point into.
+// ModelFile reads and parses an ONNX file and its external data. Weights are not copied into the
+// protobuf messages: they point into snapshots of the files (importers/common/snapshot.h).
+// importer.cc opens one, and Translator and TensorReader read it, on the thread that loads the
+// model.
 #ifndef TENSORD_IMPORTERS_ONNX_FILE_H_
 #define TENSORD_IMPORTERS_ONNX_FILE_H_
 
@@ -24,8 +27,8 @@ struct Bytes {
   std::shared_ptr<const void> owner;
 };
 
-// A serialized message, taken apart at one length-delimited field. That also reaches fields that
-// are newer than the generated classes.
+// A serialized protobuf message, split into the values of one length-delimited field (`chosen`) and
+// all other fields (`rest`). This also reaches fields that are newer than the generated classes.
 struct Fields {
   std::vector<std::string_view> chosen;
   std::string rest;
@@ -39,11 +42,11 @@ class ModelFile {
 
   // The main graph's initializers lack their raw_data: RawData has it.
   const onnx::ModelProto& model() const { return model_; }
-  // The bytes of a tensor of the model, unless they are in typed fields. `size` is the length of
-  // external data that gives none.
+  // The bytes of a tensor of the model, or nullopt if it uses typed fields such as float_data.
+  // `size` is the length to read from external data that does not state one.
   StatusOr<std::optional<Bytes>> RawData(const onnx::TensorProto& tensor, int64_t size);
 
-  // Those whose pages may be dropped, since they can be read again.
+  // The snapshots that are backed by a file, so that their pages may be dropped and read again.
   const std::vector<std::shared_ptr<const Mapping>>& mappings() const { return mappings_; }
 
  private:
@@ -54,7 +57,8 @@ class ModelFile {
 
   onnx::ModelProto model_;
   std::map<const onnx::TensorProto*, Bytes> raw_data_;
-  // Where external data may lie. The first is the model's, from which locations count.
+  // Where external data may lie. The first is the model's own folder, to which locations are
+  // relative.
   std::vector<std::filesystem::path> folders_;
   std::map<std::filesystem::path, Bytes> external_;
   std::vector<std::shared_ptr<const Mapping>> mappings_;

@@ -51,7 +51,8 @@ std::vector<Port> AddInputs(const onnx::GraphProto& graph, Builder& builder, Sco
   return ports;
 }
 
-// A program's outputs must be the results of different nodes.
+// A program's outputs must be distinct results of nodes, so one that is a constant, an input or a
+// repeat goes through a copy.
 std::vector<Port> AddOutputs(const onnx::GraphProto& graph, const Values& values,
                              Builder& builder) {
   std::set<std::string> taken;
@@ -68,6 +69,7 @@ std::vector<Port> AddOutputs(const onnx::GraphProto& graph, const Values& values
   return ports;
 }
 
+// Appends to the graph's outputs the count of each output that has one (see Counts in analysis.h).
 void AddCounts(Builder& builder, std::vector<Port>& outputs) {
   Graph& graph = builder.graph();
   const Counts counts = FindCounts(graph);
@@ -87,7 +89,8 @@ void AddCounts(Builder& builder, std::vector<Port>& outputs) {
   }
 }
 
-// Whether an input looks like a setting, and not like data that changes with each run.
+// Whether an input is small enough to be a setting, and not data that changes with each run. Each
+// distinct value of a bound input needs a program of its own.
 bool CanBeBound(const Graph::Input& input) {
   if (!input.info) return true;
   return input.info->is_dynamic() ? input.info->rank() == 1
@@ -117,7 +120,8 @@ StatusOr<Imported> Import(ModelFile& file, const Target& target) {
   description.notes = builder.notes();
   description.metadata = MetadataOf(file.model());
 
-  // After a refusal the graph has gaps, and only its whole is sure to show the rest.
+  // After a refusal the graph has gaps, so pruning could drop nodes whose problems the checks below
+  // should still report.
   if (builder.status().ok()) Prune(builder.graph());
   AddCounts(builder, description.outputs);
   std::vector<int> bound = FindBoundInputs(builder.graph());

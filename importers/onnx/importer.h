@@ -1,5 +1,7 @@
-// Translates an ONNX model to a Graph. No shapes are inferred here: shape arithmetic becomes nodes
-// and computed attributes, which the daemon folds for each set of input shapes.
+// The ONNX importer's entry point: it translates a model to a Graph. No shapes are inferred here:
+// shape arithmetic becomes nodes and computed attributes, which the daemon folds for each set of
+// input shapes. Model::Load and Model::Parse call it (importers/load.cc), in the client's process
+// and on the caller's thread. Imports share no state, so several may run at once.
 #ifndef TENSORD_IMPORTERS_ONNX_IMPORTER_H_
 #define TENSORD_IMPORTERS_ONNX_IMPORTER_H_
 
@@ -19,11 +21,13 @@ inline constexpr int64_t kNewestOpset = 29;
 // What the importer needs to know of the daemon.
 struct Target {
   std::vector<OperatorDescription> operators;
-  // The outputs of a graph whose inputs are all declared and static. It decides an If.
+  // Infers the output shapes of a graph whose inputs are all declared and static. The importer uses
+  // it to find out which branch an If takes.
   std::function<StatusOr<std::vector<TensorInfo>>(const Graph&)> infer;
 };
 
-// Unimplemented lists all that is missing; a damaged model is InvalidArgument.
+// Both fail with Unimplemented, listing all that is unsupported, or with InvalidArgument for a
+// damaged model.
 StatusOr<Imported> ImportFile(const std::filesystem::path& path, const Target& target);
 StatusOr<Imported> ImportBytes(std::string_view bytes, const Target& target);
 

@@ -1,4 +1,4 @@
-// The operators that choose elements by their positions.
+// Converters for the operators that choose elements by their positions.
 #include "importers/onnx/compose.h"
 #include "importers/onnx/converters.h"
 
@@ -9,7 +9,8 @@ Values Gather(Node& n, Builder& b, const char* op) {
   return {b.Op(op, {n.Input(0), n.Input(1)}, {{"axis", n.Int("axis", 0)}})};
 }
 
-// Element [i, j] is `comparison` of j and i + k. Only that bool takes a place for each element.
+// A bool [rows, columns] whose element [i, j] is comparison(j, i + k). It broadcasts two vectors,
+// so only the result takes memory for each element.
 Value CompareWithDiagonal(Builder& b, const char* comparison, Value rows, Value columns, Value k) {
   // The limit keeps i + k from overflowing.
   const Value offset = b.Op("minimum", {b.Cast(k, DType::kI64), columns});
@@ -17,11 +18,13 @@ Value CompareWithDiagonal(Builder& b, const char* comparison, Value rows, Value 
               {Iota(b, columns), b.Op("add", {Unsqueeze(b, Iota(b, rows), 1), offset})});
 }
 
+// Resolves negative indices, which count from the end.
 Value FromTheEnd(Builder& b, Value indices, Value extents) {
   return b.Op("select", {b.With("less", indices, 0), b.Op("add", {indices, extents}), indices});
 }
 
-// The indexed axes of the data become one, and each row of indices a position along it.
+// Flattens the indexed axes of the data into one, and turns each row of indices into a position
+// along it, for a plain gather.
 Values GatherNd(Node& n, Builder& b, const char* op) {
   const Value data = n.Input(0);
   const Value indices = b.Cast(n.Input(1), DType::kI64);
@@ -42,7 +45,8 @@ Values GatherNd(Node& n, Builder& b, const char* op) {
   if (batch_axes > 0) {
     const Value batch = ShapeOf(b, data, 0, batch_axes);
     const Value starts = Reshape(b, b.Op("multiply", {Iota(b, Product(b, batch)), rows}), batch);
-    // This fails unless the indices have the data's batch, where the sum would broadcast.
+    // This reshape is a check: it fails unless the indices have the data's batch extents. Without
+    // it, the add below would broadcast.
     positions = Reshape(b, positions, Join(b, {batch, ShapeOf(b, positions, batch_axes)}));
     const Value more = RankOf(b, positions);
     positions = b.Op(

@@ -1,4 +1,4 @@
-// Constants, shapes, and the operators that rearrange a tensor.
+// Converters for constants, shapes, and the operators that rearrange a tensor.
 #include <cmath>
 
 #include "importers/onnx/compose.h"
@@ -96,7 +96,7 @@ Values Pad(Node& n, Builder& b, const char* op) {
   const std::string mode = n.Choice("mode", {"constant", "edge", "reflect", "wrap"});
   Value value = n.InputOrList(2, "value");
   if (mode != "constant" || FloatsOf(value) == Floats{}) value = nullptr;
-  // The attribute is a double.
+  // The attribute `value` is a double, which cannot hold every i64.
   const Ints exact = IntsOf(value).value_or(Ints{0});
   if (std::abs(static_cast<double>(exact[0])) >= 0x1p53 && exact[0] != INT64_MIN &&
       exact[0] != INT64_MAX) {

@@ -1,4 +1,4 @@
-// Convolution, pooling and matrix products.
+// Converters for convolution, pooling, MatMul and Gemm.
 #include <algorithm>
 #include <cmath>
 
@@ -47,8 +47,8 @@ Values MaxPool(Node& n, Builder& b, const char* op) {
   return {b.Op(op, {n.Input(0)}, PoolAttributes(n, b))};
 }
 
-// Turns ceil_mode into more padding, as far as a window could overhang and still start in the
-// input.
+// Replaces ceil_mode by more padding at the end of each axis: as much as the last window could
+// reach past the end, while it still starts in the input.
 void PadForOverhang(Node& n, Attributes& attributes) {
   const Ints kernel = std::get<Ints>(attributes["kernel"]);
   const size_t count = kernel.size();
@@ -90,7 +90,8 @@ Value NormOfWindows(Node& n, Builder& b, const char* op, const Attributes& attri
     const Value mean = b.Op(op, {b.With("power", magnitudes, p)}, attributes);
     return b.With("power", b.Op("multiply", {mean, b.Cast(count, x->dtype)}), 1 / p);
   };
-  // Where the powers overflow, those of the values as fractions of their channel's greatest serve.
+  // Where the powers overflow, the norm is taken of the values divided by their channel's greatest,
+  // and scaled back.
   const Value finite = b.Op("select", {b.With("less", x, INFINITY), x, b.Scalar(0, x->dtype)});
   const Value unit = b.With("maximum", b.Op("global_max_pool", {finite}), 1);
   const Value rescaled = b.Op("multiply", {norm_of(b.Op("divide", {x, unit})), unit});
@@ -136,7 +137,8 @@ Values Gemm(Node& n, Builder& b, const char* op) {
                        addend->shape == Shape{(*weights->shape)[is_transposed ? 0 : 1]};
   if (is_bias && alpha == 1 && beta == 1) return {b.Op(op, {left, right, addend})};
 
-  // Fractions of integers are taken in f64, and the result is truncated.
+  // For integers with a fractional alpha or beta, the scaling is done in f64, and the result is
+  // truncated.
   const bool takes_fractions =
       !IsFloat(left->dtype) && (alpha != std::trunc(alpha) || beta != std::trunc(beta));
   const auto widen = [&](Value x) {

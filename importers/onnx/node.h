@@ -1,5 +1,6 @@
-// One node of a model, as a converter sees it. It remembers what was read, so that no attribute or
-// input can be ignored by accident.
+// Node is one node of an ONNX model as a converter sees it: its inputs and typed attributes. It
+// remembers what was read, so that no attribute or input can be ignored by accident. Translator
+// makes one for each call of a converter, on the thread that loads the model.
 #ifndef TENSORD_IMPORTERS_ONNX_NODE_H_
 #define TENSORD_IMPORTERS_ONNX_NODE_H_
 
@@ -22,8 +23,8 @@ class TensorReader;
 
 using AttributeMap = std::map<std::string_view, const onnx::AttributeProto*>;
 
-// What is absent but required, or has the wrong type, is reported to the builder, and a harmless
-// stand-in is returned.
+// An input or attribute that is required but absent, or has the wrong type, is reported to the
+// builder, and a harmless stand-in is returned, so converters need no error handling.
 class Node {
  public:
   // `label` names the node in messages.

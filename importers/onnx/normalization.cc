@@ -1,4 +1,5 @@
-// The normalizations. 16-bit floats go through f32, which also settles what stash_type asks.
+// Converters for the normalizations. 16-bit floats are computed in f32, which also gives the
+// precision that ONNX's attribute stash_type asks for.
 #include "importers/onnx/compose.h"
 #include "importers/onnx/converters.h"
 
@@ -12,7 +13,8 @@ Value Parameter(Node& n, Builder& b, int index, Value x) {
 
 Attributes Epsilon(Node& n) { return {{"epsilon", n.Float("epsilon", 1e-5)}}; }
 
-// `x` times the SafeFactor of each group that a reduction `along` takes.
+// `x` scaled so that its squares neither overflow nor vanish, and the factor used. Each group of
+// elements that a reduction with the attributes `along` combines has its own SafeFactor.
 struct Rescaled {
   Value x;
   Value factor;
@@ -23,7 +25,7 @@ Rescaled Rescale(Builder& b, Value x, const Attributes& along, const Computed& c
   return {b.Op("multiply", {x, factor}), factor};
 }
 
-// [N, C, ...] as [N, parts, the rest]; 0 stands for C.
+// Reshapes [N, C, ...] to [N, parts, the rest]. If `parts` is 0, it is C.
 Value Regroup(Builder& b, Value x, int64_t parts) {
   return b.Op("reshape", {x}, {{"shape", Ints{0, parts, -1}}, {"copy_zeros", true}});
 }
@@ -76,7 +78,8 @@ Values LayerNormalization(Node& n, Builder& b, const char* op) {
     return b.Op("mean", {terms}, {{"keep_dims", true}}, {{"axis", axes}});
   };
   const Value mean = mean_of(x);
-  // Only large distances are rescaled, since beside epsilon small ones may vanish.
+  // Distances from the mean are only ever scaled down: if small ones vanish, epsilon outweighs them
+  // anyway.
   const Value centred = b.Op("subtract", {x, mean});
   const Value factor =
       b.With("minimum", Rescale(b, centred, {{"keep_dims", true}}, {{"axis", axes}}).factor, 1);

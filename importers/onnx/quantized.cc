@@ -1,4 +1,6 @@
-// Quantized operators. The products run in f32, and the model's description says so.
+// Converters for the quantized operators. Their matmuls and convolutions run in f32, and a note in
+// the model's description says so. "Steps" here are quantized values less their zero point: real
+// values in units of the scale.
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -25,7 +27,7 @@ Value OverBlocks(Node& n, Builder& b, Value parameter, Value x) {
   const Value count = b.Op("divide", {b.Op("add", {extent, b.With("subtract", size, 1)}), size});
   const Value rank = RankOf(b, x);
   const Value is_axis = b.Op("equal", {Iota(b, rank), b.Op("mod", {b.List({axis}), rank})});
-  // This fails unless there is one for each block.
+  // This reshape is a check: it fails unless there is one parameter for each block.
   const Value table = Reshape(b, parameter, b.Op("select", {is_axis, count, ShapeOf(b, x)}));
   return b.Op("gather", {table, b.Op("divide", {Iota(b, extent), size})}, {{"axis", axis}});
 }
@@ -82,7 +84,8 @@ Value Steps(Builder& b, Value x, Value zero, int64_t axis) {
   return zero == nullptr ? x : b.Op("subtract", {x, AlongAxis(b, AsF32(b, zero), axis, x)});
 }
 
-// A parameter of a product's left side is a scalar, a vector for the rows, or broadcasts as it is.
+// Shapes a scale or zero point of a matmul's left operand so that it broadcasts. A vector has a
+// value for each row, and becomes a column; anything else is left as it is.
 Value ForRows(Builder& b, Value parameter) {
   if (parameter == nullptr || parameter->shape == Shape{} || parameter->shape == Shape{1})
     return parameter;
@@ -90,12 +93,14 @@ Value ForRows(Builder& b, Value parameter) {
   return AppendAxes(b, parameter, b.Cast(is_vector, DType::kI64));
 }
 
-// The most that a step of 8-bit numbers can be, and the most that f32 counts to.
+// The greatest magnitude of an 8-bit value less its zero point, and the limit up to which f32 holds
+// every integer.
 constexpr double kGreatestStep = 255;
 constexpr double kExactInF32 = 0x1p24;
 
-// A bound on the sum of the magnitudes of the steps that meet in one output: those at one index of
-// `axis`, the first or the last, of the weights.
+// An upper bound on the sum of |weight - zero point| over any one filter, that is, over the weights
+// that go into one output value. `axis` indexes the filters, and is 0 or -1. Nullopt if the
+// weights' shape is not known.
 std::optional<double> FilterBound(Value weights, Value zero, int64_t axis) {
   if (!weights->shape || weights->shape->size() < 2) return std::nullopt;
   const Shape& shape = *weights->shape;
@@ -131,9 +136,10 @@ std::optional<double> FilterBound(Value weights, Value zero, int64_t axis) {
   return std::ranges::max(sums);
 }
 
-// multiply(steps) as exact i32, where that is a product in f32 by weights of this FilterBound. If a
-// sum could pass what f32 counts to, the steps are cut into digits, which are multiplied in turn.
-// With no bound the digits are bits, which serves sums of up to 65,793 terms.
+// Returns multiply(steps) as exact i32, where `multiply` is a matmul or convolution in f32 whose
+// weights have the FilterBound `bound`. If a sum could exceed 2^24, the steps are cut into digits
+// of fewer bits, each digit is multiplied separately, and the results are added in i32. With no
+// bound each digit is one bit, which is exact for sums of up to 65,793 terms.
 template <typename Multiply>
 Value ExactProduct(Builder& b, Value steps, std::optional<double> bound, Multiply multiply) {
   int bits = 8;
@@ -154,7 +160,7 @@ Values MatMulInteger(Node& n, Builder& b, const char* op) {
   const Value left = Steps(b, n.Input(0), ForRows(b, n.Optional(2)), -1);
   const Value right = Steps(b, n.Input(1), n.Optional(3), -1);
   const std::optional<double> bound = FilterBound(n.Input(1), n.Optional(3), -1);
-  // Past two digits, a product of integers is the faster.
+  // If ExactProduct would need more than two digits, a matmul in i32 is faster.
   if (!bound || *bound * 15 > kExactInF32)
     return {b.Op(op, {b.Cast(left, DType::kI32), b.Cast(right, DType::kI32)})};
   return {ExactProduct(b, left, bound, [&](Value digit) { return b.Op(op, {digit, right}); })};

@@ -1,4 +1,5 @@
-// The Reduce family, and what else works along an axis.
+// Converters for the Reduce family, and for the other operators that work along an axis, such as
+// ArgMax and Softmax.
 #include "importers/onnx/compose.h"
 #include "importers/onnx/converters.h"
 
@@ -69,8 +70,8 @@ Values ReduceLogSumExp(Node& n, Builder& b, const char* op) {
   return {b.Cast(b.Op("add", {log, Reshape(b, shift, ShapeOf(b, log))}), n.Input(0)->dtype)};
 }
 
-// log(sum(exp(x))), where the greatest x along the axes is 0. The ones that those give are counted
-// apart, so that small terms are not lost.
+// log(sum(exp(x))), where the greatest x along the axes is 0. The terms that are exactly 1 are
+// counted separately, and log1p is used, so that small terms are not lost.
 Value LogOfShiftedSum(Builder& b, Value x, const Attributes& along) {
   const Value is_greatest = b.With("equal", x, 0);
   const Value others = b.Op("select", {is_greatest, b.Scalar(0, x->dtype), b.Op("exp", {x})});
@@ -78,7 +79,7 @@ Value LogOfShiftedSum(Builder& b, Value x, const Attributes& along) {
   return b.Op("log1p", {b.Op("add", {b.Op("sum", {others}, along), ties})});
 }
 
-// Null unless `x` comes from `op`, with no computed attribute.
+// The node that makes `x`, if its operator is `op` and it has no computed attribute; else null.
 const Graph::Node* Maker(Builder& b, Value x, std::string_view op) {
   const Graph::Node* node = x->node ? &b.graph().nodes[*x->node] : nullptr;
   return node != nullptr && node->op == op && node->computed.empty() ? node : nullptr;
@@ -129,7 +130,7 @@ Value SoftmaxOfF16(Builder& b, Value narrow, int64_t axis) {
   return b.Cast(b.Op("divide", {powers, round_if(b.With("less", sum, 65504), sum)}), DType::kF16);
 }
 
-// With no `op`, Hardmax.
+// Also converts Hardmax, for which `op` is null.
 Values Softmax(Node& n, Builder& b, const char* op) {
   const auto along = [&](Value x, int64_t axis) {
     if (op == nullptr) return Hardmax(b, x, axis);

@@ -1,4 +1,6 @@
-// ONNX's element types, and its ways of storing a tensor.
+// Decodes ONNX's element types, and its ways of storing a tensor: raw bytes, typed fields, external
+// data and sparse tensors. Translator reads initializers through it, and Node reads tensor
+// attributes, on the thread that loads the model.
 #ifndef TENSORD_IMPORTERS_ONNX_TENSORS_H_
 #define TENSORD_IMPORTERS_ONNX_TENSORS_H_
 
@@ -29,7 +31,8 @@ class TensorReader {
   ModelFile& file_;
   Builder& builder_;
   std::map<const void*, Value> read_;
-  // A few bytes of a file can describe a huge sparse tensor.
+  // A budget for all sparse tensors once dense, since a few bytes of a file can describe a huge
+  // one.
   int64_t sparse_bytes_left_ = int64_t{256} << 20;
 };
 

@@ -11,14 +11,14 @@
 namespace tensord::importer {
 namespace {
 
-// Of calls and branches within each other.
+// How deeply function calls and branches may nest.
 constexpr int kMaxDepth = 32;
 // Functions that call each other can make a small file a huge graph. Work is counted in bytes that
 // are looked at, and a fixed amount for each node that is read or made.
 constexpr int64_t kMaxWork = int64_t{1} << 26;
 constexpr int64_t kNodeWork = 256;
 constexpr int64_t kNameWork = 16;
-// Each costs a call to the daemon.
+// How many conditions of Ifs the daemon may be asked to evaluate. Each costs a call.
 constexpr int kMaxDecisions = 256;
 
 // Fields that are newer than the oldest ONNX that this builds with.
@@ -148,7 +148,7 @@ void Translator::TranslateNodes(const Nodes& nodes, Scope& scope) {
     for (int i = 0; i < node.output_size(); ++i) {
       if (node.output(i).empty()) continue;
       const bool is_made = i < std::ssize(outputs);
-      // As with the indices of MaxPool, the lack matters only if the output is used.
+      // An unsupported output, such as MaxPool's indices, is an error only if it is used.
       Status lack;
       if (!is_made && !outputs.empty())
         lack = Error(StatusCode::kUnimplemented, "output %d of %s", i,
@@ -263,7 +263,8 @@ Values Translator::Branch(const onnx::NodeProto& node, const Values& inputs,
   return Translate(graph, scope);
 }
 
-// The daemon folds the condition, and shows it as the length of a range.
+// The daemon infers shapes but returns no values. So the condition is made the length of a range, 0
+// or 1, which the daemon folds and reports as a shape.
 std::optional<bool> Translator::Decide(Value condition) {
   if (const std::optional<Ints> known = IntsOf(condition); known && known->size() == 1)
     return known->front() != 0;

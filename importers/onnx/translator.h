@@ -1,4 +1,6 @@
-// Walks a model's nodes, inlining its functions and the branches that its Ifs take.
+// Translator walks an ONNX graph and calls the converter of each node. It inlines the model's
+// functions, and the branch that each If takes, which must be known at load time. Problems go to
+// the Builder. importer.cc makes one for each import, on the thread that loads the model.
 #ifndef TENSORD_IMPORTERS_ONNX_TRANSLATOR_H_
 #define TENSORD_IMPORTERS_ONNX_TRANSLATOR_H_
 
@@ -17,7 +19,7 @@
 
 namespace tensord::importer {
 
-// What names mean in one graph, or in one call of a function. They point into the model.
+// What names mean in one graph, or in one call of a function. The keys point into the model.
 struct Scope {
   const Scope* outer = nullptr;
   std::map<std::string_view, Value> values = {};
@@ -26,7 +28,6 @@ struct Scope {
   int depth = 0;
 };
 
-// Problems go to the builder.
 class Translator {
  public:
   Translator(ModelFile& file, const Target& target, Builder& builder);
@@ -45,7 +46,7 @@ class Translator {
     bool was_surveyed = false;
   };
 
-  // False, after reporting it, once the model has asked for too much work.
+  // Charges `work` to the import's budget. Once that is spent, reports it and returns false.
   bool Spend(int64_t work);
   void AddInitializers(const onnx::GraphProto& graph, Scope& scope);
   Value Lookup(const std::string& name, const Scope& scope);
@@ -57,8 +58,10 @@ class Translator {
               const Scope& caller);
   Values Branch(const onnx::NodeProto& node, const Values& inputs, const AttributeMap& attributes,
                 const Scope& outer);
+  // The value of an If's condition, if it can be known at load time.
   std::optional<bool> Decide(Value condition);
-  // Reports a node's operator if it is missing, and those in its graphs.
+  // For a node that is not translated: reports its operator if that is unsupported, and likewise
+  // those in its subgraphs or its function, so that the error lists them all.
   void Survey(const onnx::NodeProto& node, int depth);
 
   const onnx::ModelProto& model_;
