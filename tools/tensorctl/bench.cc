@@ -21,7 +21,8 @@
 namespace tensord {
 namespace {
 
-// A client sends one when it is warm, and one when it has measured.
+// What a client process sends to the parent: once when it has warmed up, and once when it has
+// measured.
 struct Report {
   StatusCode code = StatusCode::kOk;
   int early_exit = -1;
@@ -105,7 +106,7 @@ class ClientProcess {
 }  // namespace
 
 Status BenchCommand(const Command& command) {
-  // One at a time, so that a mistake is reported once.
+  // The clients start one at a time, so that a mistake in the command is reported only once.
   std::list<ClientProcess> clients;
   for (int i = 0; i < command.clients; ++i) {
     TD_RETURN_IF_ERROR(clients.emplace_back().Start(command, i == 0));

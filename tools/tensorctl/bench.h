@@ -1,3 +1,5 @@
+// `tensorctl bench`, which times runs from one or more client processes, and `tensorctl ping`,
+// which times empty gRPC calls. main calls them, on the main thread.
 #ifndef TENSORD_TOOLS_TENSORCTL_BENCH_H_
 #define TENSORD_TOOLS_TENSORCTL_BENCH_H_
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/dcheck.h"
 #include "core/errors.h"
 
 namespace tensord {
@@ -15,6 +16,7 @@ bool IsScores(const TensorInfo& info) {
 
 StatusOr<std::vector<RankedClass>> RankClasses(std::span<const float> scores,
                                                std::vector<std::string> labels, int64_t count) {
+  TD_DCHECK(!scores.empty());
   labels.resize(scores.size());
   if (std::ranges::any_of(scores, [](float x) { return std::isnan(x); }))
     return InvalidArgument("the scores hold NaN, so no class is the best");

@@ -1,4 +1,5 @@
-// A classifier's answer, in words.
+// Ranks a classifier's scores, to give the best classes with their labels and probabilities.
+// `tensorctl run` calls it, on the main thread.
 #ifndef TENSORD_TOOLS_TENSORCTL_CLASSES_H_
 #define TENSORD_TOOLS_TENSORCTL_CLASSES_H_
 
@@ -12,7 +13,7 @@
 
 namespace tensord {
 
-// Whether it is floats along one axis.
+// Whether the tensor could be a classifier's output: floats, with exactly one extent above 1.
 bool IsScores(const TensorInfo& info);
 
 struct RankedClass {
@@ -22,7 +23,8 @@ struct RankedClass {
   std::string label;
 };
 
-// The best `count`, best first. `labels` is empty or has one for each score.
+// The best `count` classes, best first. `scores` must not be empty. `labels` is empty or has one
+// for each score.
 StatusOr<std::vector<RankedClass>> RankClasses(std::span<const float> scores,
                                                std::vector<std::string> labels, int64_t count);
 

@@ -90,7 +90,8 @@ void AddChoice(CLI::App& app, const std::string& flag, T& value,
   app.add_option_function<std::string>(flag, choose, help)->type_name(names);
 }
 
-// Unless `parse`, they are only for --help: an operator's attributes may have the same names.
+// If `parse` is false, the flags are listed for --help but their values are ignored, since the work
+// may turn out to be an operator with attributes of the same names.
 void AddPhotoFlags(CLI::App& app, PhotoFlags& photo, bool parse) {
   using Setter = std::function<void(const std::string&)>;
   const auto add = [&](const std::string& flag, const char* value, const char* help,

@@ -1,5 +1,6 @@
-// tensorctl's command line. The flags of `run` and `bench` depend on their work, so they
-// are parsed twice: first to find it, then with its flags.
+// Parses tensorctl's command line into a Command. The flags of `run` and `bench` depend on their
+// "work": the operator, model or program that they run. So the line is parsed twice, on the main
+// thread: by main to find the work, and then by LoadJob with that work's flags.
 #ifndef TENSORD_TOOLS_TENSORCTL_COMMAND_LINE_H_
 #define TENSORD_TOOLS_TENSORCTL_COMMAND_LINE_H_
 
@@ -14,12 +15,12 @@
 
 namespace tensord {
 
-// How a picture becomes a model's input, and what is said of its output.
+// The flags that say how a picture becomes a model's input, and which classes are printed.
 struct PhotoFlags {
   bool any_preprocessing() const { return !size.empty() || !preprocess.empty(); }
 
   Ints size;              // Width and height, or empty.
-  Attributes preprocess;  // For the operator of that name.
+  Attributes preprocess;  // Attributes of the operator `preprocess`.
   std::string labels;
   std::optional<int64_t> top;
 };
@@ -48,6 +49,7 @@ struct Command {
   // For `top`: how many screens. 0 is until interrupted on a terminal, and otherwise one.
   int count = 0;
 
+  // The whole command line, for the second parse.
   std::vector<std::string> arguments;
 };
 
@@ -63,7 +65,7 @@ struct WorkSyntax {
   bool is_model = false;  // It has PhotoFlags, and needs no -o.
 };
 
-// With `work` null, flags that are not known are let pass.
+// With `work` null, `run` and `bench` accept unknown flags, which may be the work's.
 Command ParseCommand(std::vector<std::string> arguments, const WorkSyntax* work);
 
 // "--keep-dims" for "keep_dims".

@@ -1,4 +1,5 @@
-// What the commands that ask the daemon about itself share.
+// Helpers for the commands that report on the daemon, such as `info`, `doctor` and `trace`:
+// printing its text safely, and connecting without a Client. They are called on the main thread.
 #ifndef TENSORD_TOOLS_TENSORCTL_CONSOLE_H_
 #define TENSORD_TOOLS_TENSORCTL_CONSOLE_H_
 
@@ -12,13 +13,14 @@
 
 namespace tensord {
 
-// For words of the daemon or its clients, which go to a terminal.
+// Prints a line through Printable, since text from the daemon or its clients could hold control
+// characters that a terminal would obey.
 template <typename... Args>
 void PrintLine(const absl::FormatSpec<Args...>& format, const Args&... args) {
   absl::PrintF("%s\n", Printable(absl::StrFormat(format, args...)));
 }
 
-// With no ring, and no second try.
+// Connects to the command's target once, with no ring and no retries.
 inline StatusOr<std::shared_ptr<internal::Channel>> Dial(const Command& command) {
   TD_ASSIGN_OR_RETURN(internal::Target target, internal::Target::Parse(command.target));
   TD_RETURN_IF_ERROR(target.LoadCredentials(command.client));

@@ -22,7 +22,8 @@ std::string GroupName(gid_t id) {
   return found != nullptr ? found->gr_name : std::to_string(id);
 }
 
-// By the group database, which a process's own groups follow only from its next login.
+// Whether the group database lists the user. The user's processes gain the group only at the next
+// login.
 bool IsListedIn(const std::string& user, gid_t id) {
   const group* found = getgrgid(id);
   for (char** member = found != nullptr ? found->gr_mem : nullptr;
@@ -61,7 +62,7 @@ class Doctor {
     return is_service_ ? "sudo systemctl restart tensord" : "# Then start tensord again.";
   }
 
-  // Whether it can be connected to.
+  // Returns whether the socket accepts a connection, and reports the problem if not.
   bool ExamineSocket(const std::string& path) {
     const Status status = ConnectUnix(path, SOCK_STREAM, 2).status();
     if (status.ok()) return true;

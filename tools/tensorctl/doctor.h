@@ -1,3 +1,5 @@
+// `tensorctl doctor` checks the socket, its permissions, the daemon and OpenCL, and prints what to
+// type to mend each problem that it finds. main calls it, on the main thread.
 #ifndef TENSORD_TOOLS_TENSORCTL_DOCTOR_H_
 #define TENSORD_TOOLS_TENSORCTL_DOCTOR_H_
 

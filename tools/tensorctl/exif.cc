@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "core/dcheck.h"
+
 namespace tensord {
 namespace {
 
@@ -26,6 +28,7 @@ int64_t OrientationOf(std::string_view exif) {
 }  // namespace
 
 TensorInfo Upright(const TensorInfo& image, std::string_view exif) {
+  TD_DCHECK(image.rank() == 2 || image.rank() == 3);
   // By orientation, from 1. The flips are of the stored image.
   constexpr struct {
     bool flips[2];  // Of the order of the rows, and of the columns.

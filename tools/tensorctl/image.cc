@@ -1,5 +1,5 @@
-// Both libraries report errors by longjmp. So each Decode and Encode method holds no object with a
-// destructor across a call into them; what must be freed belongs to its class.
+// libpng and libjpeg report errors by longjmp. So each Decode and Encode method holds no object
+// with a destructor across a call into them; what must be freed belongs to its class.
 #include "tools/tensorctl/image.h"
 
 #include <algorithm>
@@ -18,6 +18,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "core/dcheck.h"
 #include "core/errors.h"
 #include "core/text.h"
 #include "tools/tensorctl/exif.h"
@@ -243,6 +244,8 @@ StatusOr<Array> DecodeJpeg(std::string_view file) {
 
 StatusOr<std::string> EncodePng(const TensorInfo& info, const void* pixels,
                                 std::string_view palette) {
+  TD_DCHECK(info.rank() == 3 && info.shape()[2] >= 1 && info.shape()[2] <= 4);
+  TD_DCHECK(palette.empty() || palette.size() == size_t{256} * 3);
   if (std::max(info.shape()[0], info.shape()[1]) > PNG_USER_WIDTH_MAX)
     return InvalidArgument("a side may have at most %d pixels", PNG_USER_WIDTH_MAX);
   std::string file;

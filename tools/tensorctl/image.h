@@ -1,5 +1,7 @@
-// PNG and JPEG images as arrays: [height, width] if grey, else [height, width, channels] in RGB or
-// RGBA order. They are upright, by way of their strides. No gamma or colour profile is applied.
+// Decodes PNG and JPEG inputs for job.cc, and encodes PNG outputs for picture.cc, on the main
+// thread. A decoded image is [height, width] if grey, else [height, width, channels] in RGB or RGBA
+// order. Its strides apply the EXIF orientation, so it need not be dense. No gamma or colour
+// profile is applied.
 #ifndef TENSORD_TOOLS_TENSORCTL_IMAGE_H_
 #define TENSORD_TOOLS_TENSORCTL_IMAGE_H_
 

@@ -1,4 +1,5 @@
-// The commands that ask the daemon about itself.
+// `tensorctl info`, which prints the daemon's devices, limits and counters, and `tensorctl tune`,
+// which has it find the best OpenCL work-group size. main calls them, on the main thread.
 #ifndef TENSORD_TOOLS_TENSORCTL_INSPECT_H_
 #define TENSORD_TOOLS_TENSORCTL_INSPECT_H_
 

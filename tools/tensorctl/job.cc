@@ -24,7 +24,7 @@ struct Inputs {
   std::vector<bool> is_picture;
 };
 
-// By content, whatever the file is called.
+// The format is told by the content, whatever the file is called.
 StatusOr<Array> Decode(std::string file) {
   if (IsNpy(file)) return ParseNpy(std::move(file));
   if (IsPng(file)) return DecodePng(file);
@@ -35,8 +35,9 @@ StatusOr<Array> Decode(std::string file) {
   return InvalidArgument("it is not a .npy, PNG or JPEG file");
 }
 
-// Memory for the array of a .npy file, so that a quota refuses it before the file is read. An empty
-// tensor for any other file, and for a pipe, which can be read only once.
+// Allocates the tensor for a .npy file from its header, so that a quota refuses it before the whole
+// file is read. Returns an empty tensor for any other file, and for a pipe, which can be read only
+// once.
 StatusOr<Tensor> RoomFor(const Client& client, const std::string& path) {
   std::error_code error;
   const uintmax_t size = std::filesystem::file_size(path, error);
@@ -94,7 +95,7 @@ StatusOr<LoadedJob> LoadOperator(const Client& client, const Command& command,
   return LoadedJob{full, client.Operator(op.name, full.attributes), std::move(inputs.tensors)};
 }
 
-// One program: the steps that each picture needs, and the model.
+// Prepares one program that preprocesses each picture and then runs the model.
 StatusOr<Program> PrepareWithPictures(const Client& client, const Command& command,
                                       const Model& model, const Inputs& inputs) {
   Graph graph;

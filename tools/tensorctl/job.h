@@ -1,4 +1,6 @@
-// What `run` and `bench` share: a connection, a program and its inputs, from the command line.
+// LoadJob does the setup that `run` and `bench` share: it connects, prepares the operator, model or
+// program that the command line names, and reads the input files into tensors. `run` calls it on
+// the main thread, and `bench` in each of its client processes.
 #ifndef TENSORD_TOOLS_TENSORCTL_JOB_H_
 #define TENSORD_TOOLS_TENSORCTL_JOB_H_
 
@@ -12,10 +14,10 @@
 namespace tensord {
 
 struct LoadedJob {
-  Command command;  // With the flags of its work.
+  Command command;  // Parsed again, with the flags of the operator or model.
   Program program;
   Tensors inputs;  // In the client's shared memory, where it has any.
-  // If the work is a model, whose Trim the program's results need.
+  // Set if the work is a model. The program's results must then go through its Trim.
   std::optional<Model> model = {};
   bool has_photo = false;   // Whether the program turns a picture into the model's input.
   SourceImage source = {};  // What the model gets as its first input.

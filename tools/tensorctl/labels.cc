@@ -40,7 +40,7 @@ std::optional<int64_t> ClassNumber(std::string_view text) {
   return sound ? std::optional(number) : std::nullopt;
 }
 
-// As in "n01440764 tench".
+// Drops a leading WordNet id, as in "n01440764 tench".
 std::string_view WithoutSynset(std::string_view label) {
   constexpr size_t kLength = 9;
   const bool has_one = label.starts_with('n') && label.find_first_of(" \t:,") == kLength &&
@@ -67,7 +67,8 @@ StatusOr<Names> ByNumber(Entries entries, int64_t classes) {
     return InvalidArgument("it names class %d twice", twice->number);
   const int64_t first = entries.front().number;
   const int64_t last = entries.back().number;
-  // Numbers with no gap are a whole list, so if they end elsewhere they are another model's.
+  // Numbers with no gap are a complete list. If it does not end at this model's last class, the
+  // numbering is another model's, so the names are matched by position instead.
   if (first <= 1 && last - first + 1 == std::ssize(entries) && last != classes - 1) {
     Names names;
     for (Entry& entry : entries) names.push_back(std::move(entry.name));
@@ -117,8 +118,8 @@ std::optional<Entry> LineNumberedLast(std::string_view line) {
   return Entry{*number, WithoutQuotes(Trim(line.substr(0, separator)))};
 }
 
-// Empty unless every line has a number, but for blank ones, comments and fewer above them, such as
-// a table's header.
+// Empty unless every line has a number. Blank lines and comments are skipped, and so are lines
+// before the first number, such as a table's header, if they are fewer than the entries.
 Entries NumberedLines(const Names& lines, std::optional<Entry> (*parse)(std::string_view)) {
   Entries entries;
   size_t headers = 0;
@@ -132,7 +133,7 @@ Entries NumberedLines(const Names& lines, std::optional<Entry> (*parse)(std::str
       return {};
     }
   }
-  // Numbers alone are names, as of digits.
+  // If the lines hold only numbers, those are the names, as for a classifier of digits.
   const bool has_names = !std::ranges::all_of(entries, &std::string::empty, &Entry::name);
   return has_names && headers < entries.size() ? entries : Entries();
 }
@@ -172,8 +173,8 @@ void TakeString(std::string_view& text, std::string& json) {
   text.remove_prefix(std::min(i + 1, text.size()));
 }
 
-// Python prints a list or a dict with single quotes and bare numbers as keys, and people leave
-// comments and a last comma. Lines stay where they are.
+// Rewrites a Python list or dict as JSON. Python prints single quotes, and bare numbers as keys,
+// and people add comments and a trailing comma. Line numbers are kept, for error messages.
 std::string PythonAsJson(std::string_view text) {
   std::string json;
   while (!text.empty()) {
@@ -222,7 +223,7 @@ StatusOr<Json> ParseJson(std::string_view text) {
   }
 }
 
-// Keras gives a WordNet id and a name; COCO, an object.
+// Keras gives a label as [WordNet id, name], and COCO as an object with a "name".
 StatusOr<std::string> NameOf(const Json& value) {
   const Json& name = value.is_array() && !value.empty() ? value.back()
                      : value.contains("name")           ? value.at("name")

@@ -1,4 +1,5 @@
-// Files that name a model's classes, in the forms that docs/command-line.md lists.
+// Parses the file that names a model's classes, in any of the forms that docs/command-line.md
+// lists. `tensorctl run` calls it for --labels, on the main thread.
 #ifndef TENSORD_TOOLS_TENSORCTL_LABELS_H_
 #define TENSORD_TOOLS_TENSORCTL_LABELS_H_
 

@@ -1,3 +1,6 @@
+// Latencies is a histogram of round-trip times, accurate to 0.3%, which `bench` and `ping` measure
+// with. It is plain data, so that the client processes of `bench` can send it through a socket. Not
+// thread-safe.
 #ifndef TENSORD_TOOLS_TENSORCTL_LATENCIES_H_
 #define TENSORD_TOOLS_TENSORCTL_LATENCIES_H_
 
@@ -11,7 +14,6 @@
 
 namespace tensord {
 
-// A histogram of round trips, accurate to 0.3%. Plain data, so that it can go through a pipe.
 class Latencies {
  public:
   // Times call() again and again, at least once, for `seconds`.

@@ -1,4 +1,5 @@
-// tensorctl: exits with 0, with 1 on an error, and with 2 on a usage error.
+// tensorctl, the command-line client of tensord: parses the arguments and calls one command. It
+// exits with 0, with 1 on an error, and with 2 on a usage error.
 #include <cstdio>
 #include <cstdlib>
 #include <map>

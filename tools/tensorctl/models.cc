@@ -16,7 +16,8 @@ std::string Join(const std::vector<T>& items, Format format) {
   return absl::StrJoin(items, ", ", [&](std::string* out, const T& item) { *out += format(item); });
 }
 
-// Each is a number, or else what `dynamic` makes of its name, which may be empty.
+// The port's extents as text: a number, or for a dynamic extent dynamic(name), where the name may
+// be empty.
 template <typename Format>
 std::vector<std::string> ExtentsOf(const Port& port, Format dynamic) {
   std::vector<std::string> extents;

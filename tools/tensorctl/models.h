@@ -1,4 +1,6 @@
-// The commands for published models.
+// `tensorctl load`, `unload` and `models`, which publish, withdraw and list the models that clients
+// run by name; and helpers with which `run` and `bench` describe a model. main calls the commands,
+// on the main thread.
 #ifndef TENSORD_TOOLS_TENSORCTL_MODELS_H_
 #define TENSORD_TOOLS_TENSORCTL_MODELS_H_
 
@@ -11,7 +13,7 @@ Status LoadCommand(const Command& command);
 Status UnloadCommand(const Command& command);
 Status ModelsCommand(const Command& command);
 
-// To standard error.
+// Prints the importer's notes on the model to standard error.
 void PrintNotes(const ModelDescription& model);
 // Such as "image: f32[batch,3,224,224]".
 std::string ToString(const ModelDescription::Port& port);

@@ -1,4 +1,5 @@
-// NumPy's .npy format, versions 1 to 3.
+// Reads NumPy's .npy format, versions 1 to 3, and writes its header. tensorctl uses it for inputs,
+// outputs and a program's constants, on the main thread.
 #ifndef TENSORD_TOOLS_TENSORCTL_NPY_H_
 #define TENSORD_TOOLS_TENSORCTL_NPY_H_
 
@@ -21,7 +22,7 @@ bool IsNpy(std::string_view file);
 // Two opaque bytes, which is how NumPy saves a bfloat16, are read as bf16.
 StatusOr<Array> ParseNpy(std::string file);
 
-// The array that a file holds, from its start alone, if that has all of its header.
+// Describes a file's array from the start of the file, which must include the whole header.
 StatusOr<TensorInfo> PeekNpy(std::string_view start);
 
 // What goes before the dense elements. Channels become a last axis.

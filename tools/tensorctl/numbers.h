@@ -1,4 +1,5 @@
-// The values of a dense tensor, whatever its type.
+// Converts the values of a dense tensor of any type to floats or to text. `tensorctl run` uses it
+// to print, rank and draw outputs, on the main thread.
 #ifndef TENSORD_TOOLS_TENSORCTL_NUMBERS_H_
 #define TENSORD_TOOLS_TENSORCTL_NUMBERS_H_
 

@@ -41,7 +41,7 @@ std::string OperandsOf(const OperatorDescription& op) {
   return op.outputs.size() > 1 ? text + " -> " + absl::StrJoin(op.outputs, ", ") : text;
 }
 
-// Of the first input, with whole families by their names.
+// The types that the first input may have. A complete family is given as "floats" or "integers".
 std::string TypesOf(const OperatorDescription& op) {
   if (op.types.size() == kAllDTypes.size()) return "any";
   std::vector<DType> rest = op.types;
@@ -100,7 +100,8 @@ void PrintTable(const char* title, const Operators& operators, size_t count) {
                count > 0 ? " Attribute |" : "", count > 0 ? " --- |" : "", rows);
 }
 
-// All of a section but the names and the help, which operators that share it differ in.
+// An operator's section of the reference page, without its name and help. Operators with the same
+// body share one section.
 std::string SectionBody(const OperatorDescription& op) {
   std::string text = op.inputs.empty() ? "" : Printable(TypesLine(op)) + "\n\n";
   text += "| Attribute | Type | Meaning |\n| --- | --- | --- |\n";

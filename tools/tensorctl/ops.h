@@ -1,4 +1,5 @@
-// The list of operators, the help for one, and the reference page.
+// `tensorctl ops` prints the list of operators, the help for one, or the reference page in
+// Markdown, all from the daemon's own descriptions. main calls it, on the main thread.
 #ifndef TENSORD_TOOLS_TENSORCTL_OPS_H_
 #define TENSORD_TOOLS_TENSORCTL_OPS_H_
 

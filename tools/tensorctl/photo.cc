@@ -52,7 +52,7 @@ Status SetNormalization(DType wanted, Attributes& attributes) {
   return {};
 }
 
-// A PNG may have 16 bits, or be grey with alpha.
+// Reduces a 16-bit PNG to 8 bits, and drops the alpha channel of a grey one.
 std::string AsBytes(Graph& graph, std::string picture, const TensorInfo& info) {
   if (info.rank() == 3 && info.shape()[2] == 2) {
     picture = graph.Add("slice", {picture}, {{"starts", 0}, {"ends", 1}, {"axes", 2}});

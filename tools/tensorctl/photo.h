@@ -1,4 +1,6 @@
-// From a decoded picture to a model's input.
+// Builds the nodes that turn a decoded picture into a model's input: resizing, normalization,
+// layout and type. LoadJob calls it, on the main thread, when a model is given a PNG or JPEG; the
+// nodes run in the daemon.
 #ifndef TENSORD_TOOLS_TENSORCTL_PHOTO_H_
 #define TENSORD_TOOLS_TENSORCTL_PHOTO_H_
 
@@ -13,8 +15,8 @@ namespace tensord {
 // Whether a model's input is an image with its channels last.
 bool IsChannelsLast(const ModelDescription::Port& port);
 
-// Adds the steps that make the value `picture`, which is as `info` describes, fit `port`. Returns
-// the name of their result.
+// Adds the nodes that make the value `picture`, which `info` describes, fit `port`. Returns the
+// name of their result.
 StatusOr<std::string> AddPreprocessing(Graph& graph, const std::string& picture,
                                        const TensorInfo& info, const ModelDescription::Port& port,
                                        const PhotoFlags& flags);

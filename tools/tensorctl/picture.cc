@@ -104,7 +104,8 @@ StatusOr<std::string> EncodeMask(const Pixels& pixels) {
                        : Encode<uint8_t>(pixels, 0, 1, ClassColours());
 }
 
-// One channel is the probability, or else the logit, of class 1.
+// The best class of each pixel. A single channel is taken as the probability of class 1 if all
+// values lie in [0, 1], and otherwise as its logit.
 Pixels BestClasses(const Pixels& scores) {
   const auto [lowest, highest] = RangeOf(scores.values);
   const float threshold = lowest >= 0 && highest <= 1 ? 0.5F : 0;
@@ -117,7 +118,9 @@ Pixels BestClasses(const Pixels& scores) {
   return mask;
 }
 
-// Networks overshoot the range that they were trained for, so each has a margin.
+// Guesses whether the values are meant as 0 to 1 or as 0 to 255, and otherwise stretches them from
+// black to white. Networks overshoot the range that they were trained for, so each range has a
+// margin.
 StatusOr<std::string> EncodeFloats(const Pixels& pixels) {
   const auto [lowest, highest] = RangeOf(pixels.values);
   if (lowest >= -0.25 && highest <= 1.25) return Encode<uint8_t>(pixels, 0, 255);

@@ -1,4 +1,5 @@
-// How a result looks as a picture.
+// Draws an output tensor as a PNG: as an image, or as a mask with a colour for each class.
+// `tensorctl run` calls it for an output file that ends in .png, on the main thread.
 #ifndef TENSORD_TOOLS_TENSORCTL_PICTURE_H_
 #define TENSORD_TOOLS_TENSORCTL_PICTURE_H_
 
@@ -17,10 +18,12 @@ struct SourceImage {
 };
 
 struct PictureOptions {
-  // Of three axes, the last is the channels if there are at most four. Otherwise the layout is that
-  // of the source, unless only the other one has its proportions.
+  // Decides the layout of an output of three axes. The last axis is the channels if its extent is
+  // at most four. Otherwise the layout is the source's, unless only the other layout gives the
+  // source's aspect ratio.
   SourceImage source = {};
-  // Floats are scores, even with one channel or three.
+  // Treat floats as scores of classes, even with one channel or three, which otherwise make an
+  // image.
   bool mask = false;
 };
 

@@ -72,7 +72,7 @@ StatusOr<Graph> ParseProgram(std::string_view file, const std::filesystem::path&
         ReadConstant(folder, constant).In("the constant " + Quoted(constant.name())));
   }
   TD_ASSIGN_OR_RETURN(Graph graph, FromProto(program));
-  // They point into the message, which must now last as long as they do.
+  // The constants point into the message, so they take shared ownership of it.
   for (Graph::Constant& constant : graph.constants) constant.data = {message, constant.data.get()};
   return graph;
 }

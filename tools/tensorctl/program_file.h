@@ -1,3 +1,5 @@
+// Parses a program that a user has written as a .txtpb or .json file into a Graph. LoadJob calls
+// it, on the main thread.
 #ifndef TENSORD_TOOLS_TENSORCTL_PROGRAM_FILE_H_
 #define TENSORD_TOOLS_TENSORCTL_PROGRAM_FILE_H_
 

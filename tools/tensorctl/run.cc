@@ -37,7 +37,7 @@ Status CheckPaths(const std::vector<std::string>& paths) {
   return {};
 }
 
-// All of them, or none.
+// Writes every file before it commits any, so that a failed write leaves none of them.
 Status SaveOutputs(const LoadedJob& job, const Tensors& outputs) {
   const std::vector<std::string>& paths = job.command.outputs;
   if (!paths.empty() && paths.size() != outputs.size()) {
@@ -68,7 +68,7 @@ StatusOr<std::vector<std::string>> LoadLabels(const std::string& path, int64_t c
   return labels.ok() ? labels : labels.status().In(Quoted(path));
 }
 
-// Empty unless they were asked for, or a photo went to a classifier.
+// The best classes. Empty unless the flags ask for them, or a photo went to a classifier.
 StatusOr<Classes> FindClasses(const LoadedJob& job, const Tensor& output) {
   const PhotoFlags& flags = job.command.photo;
   const bool wanted = job.command.outputs.empty() || !flags.labels.empty() || flags.top;

@@ -1,3 +1,5 @@
+// `tensorctl run` runs an operator, a model or a program once, saves the outputs, and prints a
+// summary or a classifier's best classes. main calls it, on the main thread.
 #ifndef TENSORD_TOOLS_TENSORCTL_RUN_H_
 #define TENSORD_TOOLS_TENSORCTL_RUN_H_
 
@@ -5,7 +7,6 @@
 
 namespace tensord {
 
-// Runs once, saves the outputs, and says what happened.
 Status RunCommand(const Command& command);
 
 }  // namespace tensord

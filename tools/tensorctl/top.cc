@@ -55,7 +55,8 @@ struct Screen {
 
 double Ratio(double a, double b) { return b > 0 ? a / b : 0; }
 
-// The middle of the bucket, which is within a tenth of the true value.
+// A percentile of the latencies between two samples, in microseconds. It is the middle of a bucket
+// of the daemon's histogram, so within a tenth of the true value.
 double Percentile(const Counts& now, const Counts& before, double fraction) {
   auto left =
       static_cast<int64_t>(std::ceil(fraction * static_cast<double>(now.runs() - before.runs())));
@@ -185,7 +186,7 @@ Status TopCommand(const Command& command) {
   TD_ASSIGN_OR_RETURN(Sample before, sample());
   for (int64_t shown = 0; shown < count;) {
     const std::shared_ptr<internal::Channel> channel = connection->channel();
-    // Nobody should stare at an empty screen.
+    // The first interval is short, so that a terminal does not stay empty.
     const double seconds = live && shown == 0 ? std::min(command.seconds, 0.3) : command.seconds;
     std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
     TD_ASSIGN_OR_RETURN(Sample now, sample());

@@ -122,7 +122,7 @@ Status TraceCommand(const Command& command) {
     return !interrupted && runs.size() < kMostRuns;
   });
   std::signal(SIGINT, SIG_DFL);
-  // The runs before a daemon's death are the ones worth having.
+  // If the daemon died, the runs before that are still saved: they are the ones worth having.
   if (runs.empty()) TD_RETURN_IF_ERROR(status);
   TD_RETURN_IF_ERROR(WriteFile(
       path, {R"({"displayTimeUnit":"ns","traceEvents":[)", "\n", EventsOf(runs), "\n]}\n"}));

@@ -1,3 +1,5 @@
+// `tensorctl trace` records every run that the daemon serves for a while, and writes them in
+// Chrome's trace event format, which Perfetto opens. main calls it, on the main thread.
 #ifndef TENSORD_TOOLS_TENSORCTL_TRACE_H_
 #define TENSORD_TOOLS_TENSORCTL_TRACE_H_
 
