@@ -131,8 +131,8 @@ StatusOr<TensorInfo> FromProto(const v1::TensorInfo& message) {
   return info;
 }
 
-// Protobuf refuses a string that is not UTF-8, with no word of which; escaped, it gets an error
-// that names it.
+// Protobuf refuses a string that is not UTF-8 without saying which one. So names are escaped, and
+// the daemon's error can then quote the bad one.
 void ToProto(const Attributes& attributes, AttributeMap& message) {
   for (const auto& [name, value] : attributes) ToProto(value, message[Printable(name)]);
 }

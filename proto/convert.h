@@ -1,4 +1,6 @@
-// Between protobuf messages and the value types of core/. FromProto checks what it reads.
+// Conversions between the protobuf messages of tensord.proto and the value types of core/. The
+// client library, tensorctl and the daemon all use them, on any thread. FromProto checks what it
+// reads, since a message may come from anybody.
 #ifndef TENSORD_PROTO_CONVERT_H_
 #define TENSORD_PROTO_CONVERT_H_
 
@@ -24,15 +26,16 @@ using AttributeMap = google::protobuf::Map<std::string, v1::Attribute>;
 inline constexpr int kMaxMessageBytes = 4 << 20;
 inline constexpr int64_t kChunkBytes = 256 << 10;
 
-// Padding, the valid region and the lock do not travel.
+// A TensorInfo's padding, valid region and lock are not sent.
 void ToProto(const TensorInfo& info, v1::TensorInfo& message);
 StatusOr<TensorInfo> FromProto(const v1::TensorInfo& message);
 
 void ToProto(const Attributes& attributes, AttributeMap& message);
 StatusOr<Attributes> FromProto(const AttributeMap& message);
 
-// Without `with_data`, the constants' bytes travel apart, and each `data` is empty. A graph that is
-// read points into the message.
+// Without `with_data`, each constant's `data` is empty, and its bytes are sent or stored
+// separately. The constants of a graph from FromProto point into the message, which must outlive
+// them.
 void ToProto(const Graph& graph, v1::Program& message, bool with_data = true);
 StatusOr<Graph> FromProto(const v1::Program& message, bool with_data = true);
 
@@ -42,7 +45,7 @@ StatusOr<ModelDescription> FromProto(const v1::ModelDescription& message);
 void ToProto(const OperatorDescription& description, v1::OperatorDescription& message);
 OperatorDescription FromProto(const v1::OperatorDescription& message);
 
-// From the numbers in a request or a ring entry.
+// Checks and converts the raw numbers of a request or a ring entry.
 StatusOr<RunOptions> MakeRunOptions(int device, int priority, int64_t timeout_us);
 
 }  // namespace tensord

@@ -1,3 +1,5 @@
+// A TCP address, as users write it. The daemon parses --listen and --metrics with it, and the
+// client library parses its target. A plain value, for any thread.
 #ifndef TENSORD_PROTO_HOST_PORT_H_
 #define TENSORD_PROTO_HOST_PORT_H_
 
@@ -11,7 +13,7 @@ namespace tensord {
 struct HostPort {
   // From "HOST:PORT", with an IPv6 address in brackets.
   static StatusOr<HostPort> Parse(const std::string& text);
-  // Looks up no name but "localhost".
+  // Judges by the text alone, with no DNS lookup. The only name that it knows is "localhost".
   bool is_loopback() const;
 
   std::string host;  // Without brackets.

@@ -1,4 +1,7 @@
-// The ring: runs submitted and completed through shared memory. docs/protocol.md has the rules.
+// The layout of a ring: a pair of queues in shared memory, like io_uring's, through which a local
+// client submits runs and reaps their results without gRPC. client/ring_client.h is one side, and
+// server/transport/ring.h the other. A side that has gone to sleep is woken through a socket, the
+// doorbell. docs/protocol.md has the rules.
 #ifndef TENSORD_PROTO_RING_LAYOUT_H_
 #define TENSORD_PROTO_RING_LAYOUT_H_
 
@@ -16,7 +19,8 @@ inline constexpr uint32_t kDepth = 256;
 // Unread entries are at most the runs in flight, their cancellations, and as many cancellations of
 // runs that ended meanwhile. So a client that cancels each run at most once always finds room.
 inline constexpr uint32_t kSubmissions = 4 * kDepth;
-// Calls that a session may have bound at once.
+// How many plans a session may have bound at once. Validate binds a plan to a slot, and a
+// submission names the slot.
 inline constexpr uint32_t kSlots = 256;
 inline constexpr uint32_t kMaxTensors = 14;
 
@@ -48,7 +52,7 @@ struct Completion {
   uint32_t batch_size;
   int64_t queued_ns;
   int64_t ran_ns;
-  char text[480];  // The kernels, or the error's message.
+  char text[480];  // The kernels' names, or the error's message.
 };
 
 // Counters start at 0 and wrap. Each has a cache line of its own.

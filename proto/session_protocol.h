@@ -1,5 +1,7 @@
-// The session socket: a SOCK_SEQPACKET Unix socket beside the gRPC one, which carries what gRPC
-// cannot. Each request gets one reply. Closing the connection frees all that the session holds.
+// The packets of the session socket: a SOCK_SEQPACKET Unix socket beside the gRPC one, which
+// carries the file descriptors that gRPC cannot. client/session.h sends the requests, and the
+// daemon's LocalServer gives one reply to each. Closing the connection frees all that the session
+// holds.
 #ifndef TENSORD_PROTO_SESSION_PROTOCOL_H_
 #define TENSORD_PROTO_SESSION_PROTOCOL_H_
 
@@ -19,7 +21,7 @@ enum class Kind : uint32_t {
   kHello = 1,
   // Comes with a memfd that is sealed against shrinking, with its pages allocated. The reply's
   // value names the buffer. A memfd that cannot be written serves for inputs alone. The request's
-  // `value` is 0, or names a reservation, which this ends.
+  // `value` is 0, or names a reservation, which the buffer replaces.
   kAddBuffer = 2,
   // `value` names a buffer or a reservation. Runs in flight keep a buffer until they end.
   kReleaseBuffer = 3,

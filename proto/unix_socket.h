@@ -1,4 +1,6 @@
-// Unix sockets, as both sides use them. Every descriptor is close-on-exec.
+// Helpers for Unix sockets: connecting, passing a descriptor with a packet, and a ring's doorbell
+// (see ring_layout.h). The client library and the daemon's transport both call them, on any thread.
+// Every descriptor is close-on-exec.
 #ifndef TENSORD_PROTO_UNIX_SOCKET_H_
 #define TENSORD_PROTO_UNIX_SOCKET_H_
 
@@ -26,14 +28,14 @@ Status SendPacket(int socket, const void* data, size_t size, int fd = -1);
 
 struct Packet {
   size_t size = 0;  // As sent, though only `capacity` bytes were kept. 0 when the peer has closed.
-  UniqueFd fd;      // The first that came with it.
+  UniqueFd fd;      // The first descriptor that came with the packet. Others are closed.
 };
 StatusOr<Packet> ReceivePacket(int socket, void* data, size_t capacity);
 
 // From Linux 6.16 on, keeps the peer from sending descriptors.
 void RefuseDescriptors(int socket);
 
-// If the peer has said that it sleeps, wakes it. Never blocks.
+// If the peer has set its flag `asleep`, clears the flag and wakes the peer. Never blocks.
 void RingDoorbell(std::atomic<uint32_t>& asleep, int doorbell);
 // Discards waiting bytes. False if the peer has closed. Never blocks.
 bool DrainDoorbell(int doorbell);
