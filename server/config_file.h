@@ -1,3 +1,5 @@
+// The parser of tensord.conf. It knows the syntax alone: options.cc calls it at start-up, on the
+// main thread, and gives the keys their meaning.
 #ifndef TENSORD_SERVER_CONFIG_FILE_H_
 #define TENSORD_SERVER_CONFIG_FILE_H_
 

@@ -37,7 +37,8 @@ void OnFatalSignal(int signal, siginfo_t* info, void* /*context*/) {
   const bool sent = info->si_code <= 0;
   if (!sent || info->si_pid == getpid()) NoteCrash(signal);
   sigaction(signal, &earlier_handlers[signal], nullptr);
-  // A fault happens again by itself, and so reaches the earlier handler with its details.
+  // When this handler returns, a faulting instruction runs again, so the earlier handler gets the
+  // fault with its details. The other signals do not recur, and must be raised.
   if (sent || signal == SIGSYS || signal == SIGTRAP) raise(signal);
 }
 

@@ -1,4 +1,5 @@
-// tensord: starts the daemon, watches over it until a signal comes, and drains.
+// The daemon's entry point. It builds the engine and the transports, feeds systemd's watchdog until
+// SIGTERM or SIGINT comes, and then lets the runs in flight end.
 #include <malloc.h>
 #include <sys/resource.h>
 
@@ -25,7 +26,7 @@ using namespace std::chrono_literals;
 // How long the runs in flight have to end.
 constexpr std::chrono::seconds kDrainTime{3};
 
-// Must come before any thread starts, since threads inherit it.
+// Must come before any thread starts, since threads inherit the signal mask.
 sigset_t BlockStopSignals() {
   std::signal(SIGPIPE, SIG_IGN);
   sigset_t signals;
@@ -43,8 +44,8 @@ void RaiseDescriptorLimit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-// After a crash, the wait for the driver is 60 times that after a failure, and doubles as that
-// does.
+// Has crashes recorded once the OpenCL driver is loaded. If the last daemon crashed, loading is put
+// off for 60 times --gpu-retry, and that doubles with each crash in a row.
 void GuardAgainstCrashes(int record, GpuExecutor::Options& gpu) {
   const CrashRecord last = ReadCrashRecord(record);
   gpu.loading = [record, count = last.count] { ArmCrashRecord(record, count); };
@@ -106,7 +107,7 @@ Status Serve(DaemonOptions& options) {
 
   Connections connections;
   Engine engine(options.engine);
-  // Whatever ends this function is no crash.
+  // Clears the record on every return from this function, since even an error is not a crash.
   const std::shared_ptr<void> disarm(nullptr, [=](void*) { ClearCrashRecord(crash_record); });
   TD_ASSIGN_OR_RETURN(const std::unique_ptr<GrpcServer> grpc,
                       GrpcServer::Start(engine, options.access, connections,

@@ -20,7 +20,7 @@ namespace {
 
 constexpr const char* kSystemConfig = "/etc/tensord/tensord.conf";
 
-// As the flags give them.
+// The settings as the flags and the config file give them. Resolve derives the rest of `options`.
 struct Settings {
   DaemonOptions& options;
   Access::Options access;
@@ -32,7 +32,7 @@ struct Settings {
 };
 
 std::string DefaultCacheDirectory() {
-  // systemd sets the first, for a unit with CacheDirectory=.
+  // systemd sets CACHE_DIRECTORY, for a unit with CacheDirectory=.
   for (const auto& [variable, suffix] :
        {std::pair("CACHE_DIRECTORY", ""), std::pair("XDG_CACHE_HOME", "/tensord"),
         std::pair("HOME", "/.cache/tensord")}) {
@@ -267,7 +267,7 @@ std::optional<int> ParseDaemonOptions(int argc, char** argv, DaemonOptions& opti
     if (check && config.empty()) config = kSystemConfig;
     const std::string path = config;
     if (!path.empty()) status = ApplyConfig(path, settings);
-    app.parse(argc, argv);  // Again, over what the file has set.
+    app.parse(argc, argv);  // Again, so that flags override the file.
     if (status.ok()) status = Resolve(settings);
     if (status.ok() && check) std::cout << Printable(path) << " is sound\n";
   } catch (const CLI::ParseError& error) {

@@ -1,4 +1,5 @@
-// tensord's settings, from its command line and config file.
+// The daemon's settings: defaults that suit the machine, overridden by the config file and then by
+// the command line. main() reads them once, before any other thread starts.
 #ifndef TENSORD_SERVER_OPTIONS_H_
 #define TENSORD_SERVER_OPTIONS_H_
 

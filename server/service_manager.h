@@ -1,5 +1,6 @@
-// What the daemon gets from systemd, and tells it. Without systemd, all of it is empty or does
-// nothing.
+// The daemon's dealings with systemd: the sockets and the stored file that it inherits, and the
+// readiness, status and watchdog messages that it sends. Only main.cc uses it, on the main thread.
+// Without systemd, nothing is inherited and the messages go nowhere.
 #ifndef TENSORD_SERVER_SERVICE_MANAGER_H_
 #define TENSORD_SERVER_SERVICE_MANAGER_H_
 

@@ -1,3 +1,7 @@
+// Lets one thread, the watcher, tell whether another is stuck. The main thread watches those of
+// LocalServer and RingServer, and GpuExecutor's thread watches a GpuWorker's. It counts the
+// watcher's calls of Look instead of time, so that a process that was stopped or suspended does not
+// wake up to find everything overdue.
 #ifndef TENSORD_SERVER_BASE_HEARTBEAT_H_
 #define TENSORD_SERVER_BASE_HEARTBEAT_H_
 
@@ -5,16 +9,19 @@
 #include <cstdint>
 #include <thread>
 
+#include "core/dcheck.h"
+
 namespace tensord {
 
-// Lets one thread tell whether another is stuck. It counts looks instead of time, so that a process
-// that was stopped or suspended does not wake up to find everything overdue.
 class Heartbeat {
  public:
   // The watched thread holds one around work that should soon end. They do not nest.
   class Busy {
    public:
-    explicit Busy(Heartbeat& heartbeat) : heartbeat_(heartbeat) { heartbeat_.Beat(); }
+    explicit Busy(Heartbeat& heartbeat) : heartbeat_(heartbeat) {
+      TD_DCHECK(heartbeat_.beats_ % 2 == 0);
+      heartbeat_.Beat();
+    }
     Busy(const Busy&) = delete;
     Busy& operator=(const Busy&) = delete;
     ~Busy() { heartbeat_.Beat(); }
@@ -25,11 +32,13 @@ class Heartbeat {
 
   // For the watched thread, while it is busy: what follows counts as new work.
   void MoveOn() {
+    TD_DCHECK(beats_ % 2 != 0);
     Beat();
     Beat();
   }
 
-  // For the watcher: how many earlier looks found the thread at the work that it is at now.
+  // For the watcher: how many earlier calls found the thread inside the same piece of work as now.
+  // 0 if it is idle or has moved on.
   int Look() {
     const uint64_t beats = beats_.load(std::memory_order_relaxed);
     looks_ = beats % 2 != 0 && beats == seen_ ? looks_ + 1 : 0;
@@ -47,9 +56,9 @@ class Heartbeat {
   int looks_ = 0;
 };
 
-// Looks at a thread that serves clients, and returns whether it has moved on. If not, it is sent a
-// signal that does nothing. That ends the one wait that a client can force on it: in closing a
-// socket that the client passed with a long SO_LINGER.
+// Looks at a thread that serves clients, and returns whether it has moved on. If not, sends it a
+// signal whose handler does nothing. That interrupts the only wait that a client can force on such
+// a thread: close() of a socket that the client passed with a long SO_LINGER.
 bool NudgeIfStuck(Heartbeat& heartbeat, std::thread& thread);
 
 }  // namespace tensord

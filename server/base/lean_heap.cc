@@ -7,8 +7,8 @@
 namespace tensord {
 namespace {
 
-// Setting any threshold stops glibc from adapting them, so these are what it would come to for
-// messages of 4 MB.
+// Setting either threshold stops glibc from adapting both, so these are the values that it would
+// reach by itself with messages of 4 MB.
 constexpr int kMapFrom = 4 << 20;
 constexpr int kUsualSpare = 2 * kMapFrom;
 

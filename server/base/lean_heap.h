@@ -1,10 +1,12 @@
+// While a LeanHeap lives, malloc gives freed memory back to the system at once, in the whole
+// process. Otherwise each thread's heap would keep the megabytes that gRPC reads ahead of an
+// upload. The gRPC thread that serves PrepareStream holds one. Any number may live at once, on any
+// threads.
 #ifndef TENSORD_SERVER_BASE_LEAN_HEAP_H_
 #define TENSORD_SERVER_BASE_LEAN_HEAP_H_
 
 namespace tensord {
 
-// While one lives, the C library gives freed memory back to the system at once. Otherwise each
-// thread's heap would keep the megabytes that gRPC reads ahead of an upload.
 class LeanHeap {
  public:
   LeanHeap();

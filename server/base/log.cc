@@ -14,7 +14,8 @@
 namespace tensord {
 namespace {
 
-// systemd names the journal's stream, since a process may have been given another.
+// JOURNAL_STREAM holds the device and inode of the journal's stream. They must be compared, since
+// standard error may have been redirected.
 bool WritesToJournal() {
   const char* stream = std::getenv("JOURNAL_STREAM");
   struct stat file = {};
