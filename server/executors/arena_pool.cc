@@ -9,7 +9,8 @@
 namespace tensord {
 
 StatusOr<ArenaPool::Block> ArenaPool::Take(int64_t bytes) {
-  // Eight sizes to an octave, so that a block holds little more than its user's quota counts.
+  // Eight size classes for each power of two, so that a block is little larger than what its user's
+  // quota is charged.
   constexpr int64_t kLeast = int64_t{64} << 10;
   const auto node = static_cast<int64_t>(std::bit_floor<uint64_t>(bytes / 8));
   const int64_t size = RoundUp(std::max(bytes, kLeast), std::max(node, kLeast));

@@ -1,3 +1,6 @@
+// A pool of memory blocks for runs' temporaries and for tensors sent inside gRPC messages, so that
+// a run in steady state needs no mmap. The scheduler owns it and trims it from its timer thread;
+// jobs and RunCall take and return blocks on their own threads. Thread-safe.
 #ifndef TENSORD_SERVER_EXECUTORS_ARENA_POOL_H_
 #define TENSORD_SERVER_EXECUTORS_ARENA_POOL_H_
 
@@ -13,13 +16,12 @@
 
 namespace tensord {
 
-// Blocks of memory for runs' temporaries and inline tensors, reused so that a run in steady state
-// maps nothing. Thread-safe.
 class ArenaPool {
  public:
   using Block = std::shared_ptr<const Mapping>;
 
-  // No block is mapped while more than `most_idle_bytes` wait unused.
+  // If a new block must be mapped while the idle ones exceed `most_idle_bytes`, those are all freed
+  // first.
   explicit ArenaPool(int64_t most_idle_bytes = INT64_MAX) : most_idle_bytes_(most_idle_bytes) {}
 
   // A block of at least `bytes`, with any content.
@@ -34,7 +36,7 @@ class ArenaPool {
  private:
   struct Shelf {
     std::vector<Block> blocks;  // The most recently used last.
-    size_t unused = 0;          // How many at the start have stayed since the last Trim.
+    size_t unused = 0;  // How many blocks at the front have not been taken since the last Trim.
   };
 
   const int64_t most_idle_bytes_;

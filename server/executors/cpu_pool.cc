@@ -62,7 +62,7 @@ void CpuPool::Serve(int index) {
   SpinPolicy spin;
   const auto woken = [&] { return state.load(std::memory_order_relaxed) == kWoken; };
   for (bool more_soon = false;;) {
-    // A network has a hundred stages, and a sleep between two costs as much as a small one.
+    // A network has a hundred stages, and sleeping between two costs as much as a small stage.
     if (more_soon) SpinUntil(std::chrono::milliseconds(1), woken);
     spin.Wait(woken, [&] {
       uint32_t idle = kIdle;

@@ -1,3 +1,6 @@
+// The CPU's worker threads. Each sleeps until it is woken and then calls one function, so the pool
+// has no queue of its own. The scheduler owns it, supplies that function, and wakes workers from
+// any thread.
 #ifndef TENSORD_SERVER_EXECUTORS_CPU_POOL_H_
 #define TENSORD_SERVER_EXECUTORS_CPU_POOL_H_
 
@@ -12,11 +15,10 @@
 
 namespace tensord {
 
-// Worker threads that sleep until woken. What they do when awake is the owner's business.
 class CpuPool {
  public:
-  // Each worker calls work(index) when woken; it should return when it finds nothing to do, and say
-  // whether more is about to come.
+  // Each worker calls work(index) when woken. That should return when it finds nothing to do: true
+  // if more work is about to come, which makes the worker spin for a while before it sleeps.
   CpuPool(int threads, const Topology& topology, std::function<bool(int)> work);
   // Waits for the calls in progress.
   ~CpuPool();

@@ -15,10 +15,13 @@ namespace tensord {
 
 struct ExecutionPlan {
   std::vector<std::shared_ptr<const Partition>> partitions;  // In the order in which they run.
-  int64_t crossing_bytes = 0;  // The start of a run's arena holds values that pass between them.
-  int64_t arena_bytes = 0;     // The rest is the CPU's work memory.
+  // The first bytes of a run's arena hold values that pass between partitions.
+  int64_t crossing_bytes = 0;
+  // The whole arena. After the crossing bytes comes the CPU's work memory.
+  int64_t arena_bytes = 0;
+  // How long a run may wait for others to share a batch with.
   std::chrono::nanoseconds batch_window{0};
-  std::vector<IndexCheck> index_checks;  // Of what a run leaves in the start of the arena.
+  std::vector<IndexCheck> index_checks;  // Applied to the crossing bytes when a run ends.
 };
 
 }  // namespace tensord

@@ -1,3 +1,7 @@
+// Keeps an OpenCL device open if it can. Its own thread starts a GpuWorker and watches it, gives it
+// up if it fails or hangs, and later starts another. The scheduler owns it and hears of those
+// changes through callbacks; Info, the metrics and main.cc ask for its report. Thread-safe, and
+// never waits for a driver.
 #ifndef TENSORD_SERVER_EXECUTORS_GPU_EXECUTOR_H_
 #define TENSORD_SERVER_EXECUTORS_GPU_EXECUTOR_H_
 
@@ -14,21 +18,19 @@
 
 namespace tensord {
 
-// Keeps an OpenCL device open if it can. It gives up on a worker that fails or hangs, and later
-// opens another. Thread-safe, and never waits for a driver.
 class GpuExecutor {
  public:
   struct Options {
     bool enabled = true;
     GpuDevice::Options device;
-    // For a slice of work. Opening and building get 12 times as long.
+    // The limit for one slice of work. Opening the device and building get 12 times as long.
     std::chrono::nanoseconds timeout = std::chrono::seconds(10);
     // From a failure to the next try. It doubles with each failure, up to 64 times this.
     std::chrono::nanoseconds retry = std::chrono::seconds(10);
-    // If there is a reason, the driver is not loaded until the time has passed.
+    // If `hold_off_reason` is not empty, the driver is not loaded until `hold_off` has passed.
     std::string hold_off_reason;
     std::chrono::nanoseconds hold_off{0};
-    // Told when the driver is about to be loaded.
+    // Called on the executor's thread just before the driver is loaded.
     std::function<void()> loading = [] {};
   };
   struct Callbacks {
@@ -44,7 +46,7 @@ class GpuExecutor {
     Health health = Health::kStarting;
     std::string reason;  // Why it is degraded.
     int64_t failures = 0;
-    GpuWorker::State worker;  // The last one's.
+    GpuWorker::State worker;  // Of the latest worker, even if that has been given up.
   };
 
   GpuExecutor(Options options, Callbacks callbacks);
@@ -54,7 +56,7 @@ class GpuExecutor {
   // Asks the threads to end, and returns whether they did by `until`. If not, a driver is holding
   // one, and the process must exit without destroying this.
   bool Stop(Condition::TimePoint until);
-  // Waits until it is no longer starting, or `until`.
+  // Waits while the health is kStarting, but not past `until`. With {} it does not wait.
   Report report(Condition::TimePoint until);
   // Whether it is known that this daemon will never have a device.
   bool IsAbsent();
@@ -63,7 +65,7 @@ class GpuExecutor {
 
  private:
   void Supervise();
-  // Returns why the worker must be given up, or OK at the end.
+  // Returns why the worker must be given up, or OK when the executor is stopped.
   Status Watch(GpuWorker& worker);
   void Announce(Health health, const Status& why);
   // False if the executor has been stopped.

@@ -1,3 +1,6 @@
+// A flight is one batch of runs of a partition, on its way through a GpuWorker. It owns all that
+// the driver may touch, so it can outlive its jobs if the driver hangs. The scheduler makes it
+// (scheduler_gpu.cc), and only the worker's work thread may advance or destroy it.
 #ifndef TENSORD_SERVER_EXECUTORS_GPU_FLIGHT_H_
 #define TENSORD_SERVER_EXECUTORS_GPU_FLIGHT_H_
 
@@ -13,23 +16,22 @@
 
 namespace tensord {
 
-// Whose quota a run's device memory comes from.
+// The quota that a run's device memory comes from. The scheduler's GpuAllowance implements it.
 class GpuBudget {
  public:
   virtual ~GpuBudget() = default;
-  // Unavailable if there will be room later.
+  // Fails with Unavailable if there is no room now, but will be later.
   virtual Status Reserve(int64_t bytes) = 0;
 };
 
-// A batch on its way through a GpuWorker. It holds all that the driver may touch, so it can outlive
-// the runs that it was made for. Only the work thread may advance or destroy it.
 class GpuFlight {
  public:
   struct Member {
     absl::InlinedVector<HostTensor, 4> tensors;
     std::shared_ptr<GpuBudget> budget;  // May be null.
-    Status refusal;                     // If it is left out.
+    Status refusal;                     // Why it is left out of the batch, if it is.
   };
+  // kUnbuilt: nothing ran, because the partition needs GpuWorker::Build first.
   enum class Progress : uint8_t { kMore, kDone, kUnbuilt };
 
   GpuFlight(std::shared_ptr<const Partition> partition, std::vector<Member> members)
@@ -38,7 +40,7 @@ class GpuFlight {
   // Works for about `slice`. Adds the time that counts as the runs' cost to `spent`.
   StatusOr<Progress> Advance(GpuWorker& worker, std::chrono::nanoseconds slice,
                              std::chrono::nanoseconds& spent);
-  // When the device has finished with them: lets go of the members' memory.
+  // Releases the members' tensors. Call it when the device has finished with them.
   void Land();
 
   const Status& refusal(size_t member) const { return members_[member].refusal; }
@@ -47,6 +49,7 @@ class GpuFlight {
   OutputGate& gate() { return gate_; }
 
  private:
+  // Reserves each member's device memory, and makes a GpuRun of those that got it.
   void Board(GpuWorker& worker);
 
   const std::shared_ptr<const Partition> partition_;

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <sstream>
 
+#include "core/dcheck.h"
 #include "core/errors.h"
 #include "core/files.h"
 #include "core/spin.h"
@@ -19,7 +20,8 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr int64_t kPreparedNodes = 8192;
-// Finding that there is no room for a model's weights costs packing most of them.
+// After a build finds no room for a model's weights, the next waits this many times `build_retry`,
+// because finding that out costs packing most of them.
 constexpr int kRetriesPerShortage = 30;
 constexpr std::chrono::seconds kTrimPeriod{1};
 constexpr std::chrono::milliseconds kSweepPeriod{250};  // While there is work.
@@ -79,7 +81,8 @@ void GpuWorker::Stop() {
 
 void GpuWorker::Wake() {
   if (woken_.exchange(true)) return;
-  { const MutexLock lock(mutex_); }  // The work thread is now either waiting, or yet to look.
+  // Taking the lock ensures that the work thread is either waiting, or has yet to read `woken_`.
+  { const MutexLock lock(mutex_); }
   work_changed_.NotifyOne();
 }
 
@@ -95,6 +98,7 @@ void GpuWorker::Build(std::shared_ptr<const Partition> partition, bool urgent) {
 
 void GpuWorker::Bury(std::shared_ptr<void> remains) {
   const MutexLock lock(mutex_);
+  TD_DCHECK(!stopping_);
   buried_.push_back(std::move(remains));
 }
 
@@ -239,7 +243,7 @@ void GpuWorker::Compile(Heartbeat& heartbeat) {
     if (need == Weights::Need::kSpeculative && status.code() == StatusCode::kResourceExhausted) {
       LogSparingly(Severity::kWarning, "a model stays on the CPU: " + status.message());
       partition->gpu_retry_at = Clock::now() + kRetriesPerShortage * options_.build_retry;
-      status = {};  // A run that has come to wait for this build asks for one of its own.
+      status = {};  // A run that has begun to wait for this build will ask for an urgent one.
     } else if (!status.ok()) {
       partition->gpu_retry_at = Clock::now() + options_.build_retry;
       LogSparingly(Severity::kWarning, "an OpenCL build failed: " + status.message());
@@ -249,7 +253,7 @@ void GpuWorker::Compile(Heartbeat& heartbeat) {
       building_.erase(partition.get());
     }
     callbacks_.built(*this, *partition, status);
-    Wake();  // To sweep it some day.
+    Wake();  // So that the work thread will collect `built_`, and free it once it is unused.
   }
 }
 
@@ -258,7 +262,7 @@ StatusOr<std::shared_ptr<GpuWorker::Prepared>> GpuWorker::Make(
   const int64_t group_size = group_size_;
   GpuLimits limits = device_->limits();
   limits.tuned_group_size = partition->gpu_group_size != 0 ? partition->gpu_group_size : group_size;
-  // A network has many programs and weights, and each has the watchdog's whole patience.
+  // A network has many programs and weights, so the watchdog's timeout starts anew for each.
   const auto progress = [heartbeat] {
     if (heartbeat != nullptr) heartbeat->MoveOn();
   };
@@ -275,7 +279,7 @@ StatusOr<std::shared_ptr<GpuWorker::Prepared>> GpuWorker::Make(
 
 std::shared_ptr<GpuWorker::Prepared> GpuWorker::Keep(const Partition* key,
                                                      std::shared_ptr<Prepared> prepared) {
-  constexpr int64_t kOverhead = 16;  // As many nodes, for the entry itself.
+  constexpr int64_t kOverhead = 16;  // The cost of the entry itself, in nodes.
   const int64_t weight = kOverhead + prepared->nodes;
   return prepared_.Insert(key, nullptr, weight) = std::move(prepared);
 }
@@ -294,7 +298,7 @@ bool GpuWorker::SweepPrepared() {
 
 StatusOr<std::shared_ptr<GpuWorker::Prepared>> GpuWorker::Prepare(
     const std::shared_ptr<const Partition>& partition) {
-  // The address may have been another partition's.
+  // The key is an address, so an entry may be that of a dead partition that lay there before.
   const auto serves = [this](const std::shared_ptr<Prepared>& prepared) {
     return prepared != nullptr && !prepared->partition.expired() &&
            prepared->group_size == group_size_;

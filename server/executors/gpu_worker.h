@@ -1,3 +1,7 @@
+// One opening of the OpenCL device, with every thread that calls its driver: the work thread, which
+// opens the device and runs batches, and two that compile. No other thread ever waits for them, so
+// a worker whose driver hangs can be left behind. GpuExecutor creates and watches it, and the
+// scheduler feeds it through callbacks. Each group of methods says which thread may call it.
 #ifndef TENSORD_SERVER_EXECUTORS_GPU_WORKER_H_
 #define TENSORD_SERVER_EXECUTORS_GPU_WORKER_H_
 
@@ -24,9 +28,6 @@
 
 namespace tensord {
 
-// One opening of the OpenCL device, with every thread that calls its driver: one that runs work,
-// and two that compile. No other thread ever waits for them, so a worker whose driver hangs can be
-// left behind.
 class GpuWorker {
  public:
   struct Options {
@@ -55,7 +56,7 @@ class GpuWorker {
     int64_t group_size = 0;
     KernelCache::Stats programs;
   };
-  // It may be run only while the partition is held.
+  // A partition's executable for this device. Whoever runs it must keep the partition alive.
   struct Prepared {
     std::weak_ptr<const Partition> partition;
     std::unique_ptr<GpuExecutable> graph;
@@ -65,7 +66,7 @@ class GpuWorker {
     bool has_weights = false;
   };
 
-  // The group size that a tuning file holds, if it is sound and at most `most`.
+  // The work-group size in the text of a tuning file, if it is valid and at most `most`.
   static std::optional<int64_t> ParseTuning(const std::string& text, int64_t most);
 
   // Opens the device, in the background.
@@ -78,16 +79,16 @@ class GpuWorker {
   // Asks the threads to close the device and end.
   void Stop();
   void Wake();
-  // Compiles the partition's programs and uploads its weights, in the background. Work that is
-  // waiting for it is `urgent`; only that makes other weights give way.
+  // Compiles the partition's programs and uploads its weights, in the background. The build is
+  // `urgent` if a run is waiting for it; only then may other weights be evicted to make room.
   void Build(std::shared_ptr<const Partition> partition, bool urgent);
   // Changes the tuned work-group size of an open device, and stores it for the next start.
   void SetGroupSize(int64_t size);
   // Leaves something that holds OpenCL objects for the work thread to destroy. Not after Stop.
   void Bury(std::shared_ptr<void> remains);
 
-  // For one watcher: how many earlier looks found a slice of work under way that still is, and the
-  // same for opening and building, which take longer.
+  // For GpuExecutor's thread alone: Heartbeat::Look for the current slice of work, and the same for
+  // opening and building, which take longer.
   int LookAtWork() { return work_heartbeat_.Look(); }
   int LookAtBuilds();
 
@@ -101,11 +102,13 @@ class GpuWorker {
  private:
   static constexpr int kCompilers = 2;
 
+  // The body of the work thread.
   void Live();
   Status Open();
   Status Serve();
   void Compile(Heartbeat& heartbeat);
-  // Null if it would take long and there is no `heartbeat`, which a compiling thread gives.
+  // Prepares the executable. Compiling threads pass their `heartbeat`. Without one, the result is
+  // null if preparing would take long.
   StatusOr<std::shared_ptr<Prepared>> Make(const std::shared_ptr<const Partition>& partition,
                                            Weights::Need need, Heartbeat* heartbeat);
   // These two are for the work thread.
@@ -132,8 +135,9 @@ class GpuWorker {
   State state_ ABSL_GUARDED_BY(mutex_);
   std::deque<std::pair<std::shared_ptr<const Partition>, Weights::Need>> to_build_
       ABSL_GUARDED_BY(mutex_);
-  std::unordered_set<const Partition*> building_ ABSL_GUARDED_BY(mutex_);  // Those too.
-  // Segments with weights, on their way from a compiling thread to `prepared_`.
+  // Queued in `to_build_`, or being built.
+  std::unordered_set<const Partition*> building_ ABSL_GUARDED_BY(mutex_);
+  // Built partitions that have weights, on their way from a compiling thread to `prepared_`.
   std::unordered_map<const Partition*, std::shared_ptr<Prepared>> built_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::shared_ptr<void>> buried_ ABSL_GUARDED_BY(mutex_);
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;

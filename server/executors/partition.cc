@@ -8,7 +8,7 @@ namespace tensord {
 namespace {
 
 constexpr double kMultiplyAddsPerByte = 4;
-// A call may be validated that could never run.
+// Keeps `bytes` from overflowing: a client may validate a call that is too large ever to run.
 constexpr int64_t kMostBytes = int64_t{1} << 50;
 
 uint64_t ShortDigest(const std::string& bytes) {

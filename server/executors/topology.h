@@ -1,4 +1,6 @@
-// Which cores this process may use, how much of them, and how much memory.
+// Which cores this process may use, how fast they are relative to each other, and how much CPU time
+// and memory its cgroup allows. options.cc detects it at start-up, for the default limits, and
+// CpuPool pins its workers by it. A plain value, for any thread.
 #ifndef TENSORD_SERVER_EXECUTORS_TOPOLOGY_H_
 #define TENSORD_SERVER_EXECUTORS_TOPOLOGY_H_
 
@@ -20,7 +22,7 @@ struct Topology {
 
   // Cores of about equal speed, fastest group first.
   std::vector<std::vector<int>> groups;
-  // How many workers they can keep busy.
+  // How many workers the cores can keep busy, within the cgroup's CPU limit.
   int threads = 1;
   // In bytes: the machine's, and what the cgroup allows of it.
   int64_t machine_memory = 0;
