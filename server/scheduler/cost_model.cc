@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t kCapacity = 4096;
 constexpr std::string_view kHeader = "tensord-costs-1";
-constexpr int kSettled = 100;  // Samples beyond it are not counted.
+constexpr int kSettled = 100;  // The count of samples stops here.
 constexpr double kLongest = 1e14;
 constexpr double kLongestPenalty = 1e9;
 
@@ -20,7 +20,7 @@ constexpr double kCpuPerByte = 0.25;
 constexpr double kGpuPerRun = 50'000;
 constexpr double kGpuPerStage = 5'000;
 constexpr double kGpuPerByte = 0.1;
-// Smaller work says more of the fixed costs than of the rate.
+// The time of smaller work is mostly fixed cost, and says little of the cost for each byte.
 constexpr int64_t kLeastBytesForRate = int64_t{256} << 10;
 
 // Work of so many stages is a network, whose small layers cannot each fill a GPU.
@@ -86,7 +86,8 @@ void CostModel::LearnGpu(const Workload& work, Duration spent, int members, bool
     // An estimate that is too high stops the batches that would correct it, so it fades.
     costs.gpu_extra.value -= std::max(costs.gpu_extra.value - guess, 0.0) / 32;
   } else {
-    // One figure cannot say which of the two costs has changed, so both move towards it.
+    // A batch's time does not say whether the cost of a lone run or that of a further member has
+    // changed, so both are adjusted.
     const double expected = costs.gpu.value + costs.gpu_extra.value * (members - 1);
     const double lone = costs.gpu.value * sample / std::max(expected, 1.0);
     costs.gpu_extra.Learn(std::max(sample - costs.gpu.value, sample / 32) / (members - 1), fresh);

@@ -1,3 +1,7 @@
+// Estimates of what a piece of work costs on each device, learned from runs and weighted towards
+// the recent ones. Work that has not been seen is estimated from other shapes of it (its family),
+// or else from its size. Policy owns it, and the scheduler stores it in a file across restarts. Not
+// thread-safe: the scheduler's mutex guards it.
 #ifndef TENSORD_SERVER_SCHEDULER_COST_MODEL_H_
 #define TENSORD_SERVER_SCHEDULER_COST_MODEL_H_
 
@@ -10,14 +14,12 @@
 
 namespace tensord {
 
-// What work costs on each device, learned from runs and always following the recent ones. Work that
-// has not been seen is judged by others of its family, or else by its size.
 class CostModel {
  public:
   // A running mean, in nanoseconds.
   struct Estimate {
-    // An outlier can raise it only a little at a time. With `fresh`, the old value is stale, and
-    // counts only as that bound.
+    // A sample counts as at most about twice the current value, so an outlier does little harm.
+    // With `fresh`, the value is stale: the sample replaces it, within that bound.
     void Learn(double sample, bool fresh);
 
     double value = 0;
@@ -41,7 +43,7 @@ class CostModel {
   void PenalizeGpu(const Workload& work);
 
   std::string Serialize() const;
-  // Takes the lines of `text` that are sound.
+  // Reads what Serialize wrote, skipping damaged lines.
   void Parse(std::string_view text);
 
  private:

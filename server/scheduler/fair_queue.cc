@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "core/dcheck.h"
+
 namespace tensord {
 namespace {
 
-// How much device time one who has been idle may claim back. It lets urgent work in at once, and
-// covers the gaps of a client that has one call in flight.
+// How much device time a priority, user or process that has been idle may claim back. That lets
+// urgent work in at once, and covers the gaps between the calls of a client with one in flight.
 constexpr double kCreditNanoseconds = 2e6;
 
 // How far the search for followers looks, for each place in the batch.
@@ -42,7 +44,7 @@ ShareNode& FairQueue::Child(ShareNode& parent, uint64_t id) {
   }
   ShareNode& child = *(parent.children[id] = std::make_unique<ShareNode>());
   child.parent = &parent;
-  child.virtual_time = parent.floor;  // A new name brings no credit.
+  child.virtual_time = parent.floor;  // So that a client gains no credit by changing its id.
   return child;
 }
 
@@ -60,6 +62,7 @@ void FairQueue::Leave(Task& task) {
 }
 
 void FairQueue::Push(Task& task, bool front) {
+  TD_DCHECK(task.books.share != nullptr);
   ShareNode& process = *task.books.share;
   for (ShareNode* node = &process; node->parent != nullptr; node = node->parent) {
     if (node == &process ? IsWaiting(process) : node->waiting.size() > 1) break;

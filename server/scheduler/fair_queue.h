@@ -1,3 +1,9 @@
+// The queue of tasks that wait for one device: weighted fair queuing over a tree of priorities,
+// users and processes. Priorities share the device 400 : 20 : 1, so urgent work goes first and none
+// starves. Users, and then their processes, share equally. A process's tasks go in order, except
+// for LetShortTasksPass. Every operation takes logarithmic time.
+//
+// Policy has one for each device. Not thread-safe: the scheduler's mutex guards it.
 #ifndef TENSORD_SERVER_SCHEDULER_FAIR_QUEUE_H_
 #define TENSORD_SERVER_SCHEDULER_FAIR_QUEUE_H_
 
@@ -12,8 +18,8 @@
 
 namespace tensord {
 
-// A priority, a user or a process. Each has a virtual time: the device time that it has had,
-// divided by its weight. The sibling with the least goes next.
+// A node of the tree: a priority, a user or a process. Each has a virtual time: the device time
+// that it has had, divided by its weight. The sibling with the least goes next.
 struct ShareNode {
   struct Earlier {
     bool operator()(const ShareNode* a, const ShareNode* b) const {
@@ -26,22 +32,22 @@ struct ShareNode {
   ShareNode* parent = nullptr;
   double cost = 1;  // The inverse of its weight.
   double virtual_time = 0;
-  uint64_t turn = 0;         // Breaks ties in order of arrival.
-  int members = 0;           // Tasks below it, queued or not.
-  Waiting::node_type spare;  // Its entry for the parent's `waiting`, while it is not there.
+  uint64_t turn = 0;  // Breaks ties in order of arrival.
+  int members = 0;    // Tasks below it, queued or not.
+  // Its std::set node while it is out of the parent's `waiting`, kept to save an allocation.
+  Waiting::node_type spare;
 
   std::unordered_map<uint64_t, std::unique_ptr<ShareNode>> children;
+  // When there are this many children, those with no members are erased.
   size_t sweep_at = 0;
-  Waiting waiting;   // The children that have queued tasks.
-  double floor = 0;  // How far the children's virtual time has come.
+  Waiting waiting;  // The children that have queued tasks.
+  // The highest virtual time at which a child was chosen. New children start here.
+  double floor = 0;
 
   Task* first = nullptr;  // A process's queued tasks.
   Task* last = nullptr;
 };
 
-// The tasks that wait for one device. Priorities share it by weight, 400 : 20 : 1, so urgent work
-// goes first and none starves; users, and then their processes, share equally; and a process's
-// tasks go in order, but for LetShortTasksPass. Every operation takes logarithmic time.
 class FairQueue {
  public:
   FairQueue();
@@ -58,8 +64,9 @@ class FairQueue {
   // The queued task that should go next, or null; of one urgency, if that is given.
   Task* Next();
   Task* Next(int urgency);
-  // Queued tasks that have not started and could share a batch with `leader`, at most `most`. They
-  // come in turns from the processes that are no more than `lead` ahead of their share.
+  // Appends to `followers` at most `most` queued tasks that have not started and could share a
+  // batch with `leader`. They are taken round-robin from the processes that are no more than `lead`
+  // ahead of their fair share.
   void FindFollowers(const Task& leader, size_t most, Duration lead, std::vector<Task*>& followers);
 
  private:

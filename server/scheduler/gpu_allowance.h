@@ -1,3 +1,6 @@
+// One job's claim on the quota of GPU memory. How much a job needs is known only on the GPU's work
+// thread, which calls Reserve and must not wait. So a job that finds no room is sent back to the
+// queue, and the scheduler asks IsReady before starting it again. Thread-safe.
 #ifndef TENSORD_SERVER_SCHEDULER_GPU_ALLOWANCE_H_
 #define TENSORD_SERVER_SCHEDULER_GPU_ALLOWANCE_H_
 
@@ -11,18 +14,16 @@
 
 namespace tensord {
 
-// One job's part of the quota of GPU memory. How much it needs is known only on the GPU's thread,
-// which must not wait: a job that finds no room is turned back, and waits for it in the queue.
-// Thread-safe.
 class GpuAllowance final : public GpuBudget {
  public:
   GpuAllowance(std::shared_ptr<MemoryQuota> quota, ClientId client, Priority priority)
       : quota_(std::move(quota)), client_(client), priority_(priority) {}
 
   Status Reserve(int64_t bytes) override;
-  // Whether it has what the last Reserve lacked, if any. If not, `granted` is called when it does.
+  // True unless the last Reserve failed for lack of room and those bytes have yet to be granted. In
+  // that case `granted` is called when they are.
   bool IsReady(std::function<void()> granted);
-  // The memory goes back to the quota with the result.
+  // Hands over the claim. The memory goes back to the quota when the result is destroyed.
   std::shared_ptr<void> Surrender();
 
  private:

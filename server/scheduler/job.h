@@ -1,4 +1,6 @@
-// One run of a program, as the scheduler carries it out.
+// A Job is one run of an execution plan on given tensors. MakeJob (server/session/admission.h)
+// creates it on the thread that received the call, and from Scheduler::Submit on only the scheduler
+// touches it. The policy sees it as a Task, which is queued anew for each partition.
 #ifndef TENSORD_SERVER_SCHEDULER_JOB_H_
 #define TENSORD_SERVER_SCHEDULER_JOB_H_
 
@@ -46,8 +48,9 @@ class Job : private Task {
       const RunOptions& options, Done done);
 
   // These may be set before it is submitted.
-  bool in_place = false;  // An output is an input too, so what has begun cannot be repeated.
-  // What it waits for before it starts; null for no limit. The arena must fit its quota alone.
+  bool in_place = false;  // An output is also an input, so a run that has begun cannot be repeated.
+  // The quotas in which it waits for room before it starts; null for no limit. The arena must pass
+  // CheckFitsAlone of its quota.
   std::shared_ptr<MemoryQuota> arena_quota;
   std::shared_ptr<MemoryQuota> gpu_quota;
 
@@ -82,7 +85,7 @@ class Job : private Task {
   Done done_;
   const Time received_;
 
-  std::shared_ptr<Job> self_;  // While the scheduler has it.
+  std::shared_ptr<Job> self_;  // Keeps it alive while the scheduler has it.
   bool cancelled_ = false;
   size_t partition_index_ = 0;
   Time started_ = Time::max();
@@ -96,7 +99,7 @@ class Job : private Task {
   std::string gpu_kernel_;
   bool may_retry_ = true;
   std::shared_ptr<GpuAllowance> gpu_allowance_;
-  bool turned_back_ = false;  // For want of the GPU's memory.
+  bool turned_back_ = false;  // It found no room in the GPU's quota, and is to be queued again.
   std::shared_ptr<GpuFlight> flight_;
 };
 

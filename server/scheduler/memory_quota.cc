@@ -47,8 +47,9 @@ bool MemoryQuota::HasRoomFor(const Request& request) {
          HeldBy(request.client.user).HaveRoomFor(request, limit_.for_user);
 }
 
-// A claim that has no room keeps those behind it from taking what comes free, or a large one would
-// never have its turn. It does not keep more urgent ones, nor any while it waits for a client.
+// A claim that does not fit blocks those behind it, or a large one would never have its turn. It
+// does not block more urgent claims, and it blocks none if the memory that it needs is held at a
+// client's pace, which may take any time.
 MemoryQuota::Claim* MemoryQuota::Next() {
   int kept_from = kUrgencies;
   std::unordered_map<uint64_t, int> users_kept_from;

@@ -1,3 +1,7 @@
+// A limit on memory that work holds only while it lasts, so that other work can wait for room
+// instead of failing. There is one for the daemon's own memory, one for the GPU's, and one for
+// programs being loaded. The scheduler asks without blocking, and gRPC threads block in Take.
+// Thread-safe.
 #ifndef TENSORD_SERVER_SCHEDULER_MEMORY_QUOTA_H_
 #define TENSORD_SERVER_SCHEDULER_MEMORY_QUOTA_H_
 
@@ -23,21 +27,21 @@ struct Limit {
   int64_t in_all = 0;
 };
 
-// Memory that work holds only while it lasts, so that other work can wait for it instead of
-// failing. Room is kept for urgent work: background claims together get half of a limit, normal and
+// Room is kept for urgent work: background claims together get half of a limit, and normal and
 // background ones three quarters, though one claim of each priority may take all that is free.
-// Realtime claims get a quarter even when the others hold everything. Thread-safe.
+// Realtime claims get a quarter even when the others hold everything.
 class MemoryQuota : public std::enable_shared_from_this<MemoryQuota> {
  public:
   struct Request {
     ClientId client;
     Priority priority = Priority::kNormal;
     int64_t bytes = 0;
-    // It is held while a client sends or reads, which may take any time.
+    // The memory is held while a client sends or reads, which may take any time.
     bool paced_by_client = false;
   };
 
-  // Gives its bytes back when destroyed, or leaves the line. That may call the `granted` of others.
+  // Bytes that are held or waited for. Destroying it gives them back, or gives up its place in the
+  // line, and may call other claims' `granted` callbacks.
   class Claim {
    public:
     Claim(std::shared_ptr<MemoryQuota> quota, const Request& request)
@@ -54,21 +58,24 @@ class MemoryQuota : public std::enable_shared_from_this<MemoryQuota> {
     const std::shared_ptr<MemoryQuota> quota_;
     const Request request_;
     std::atomic<bool> granted_ = false;
-    std::pair<int64_t, int64_t> place_;  // In the line: its round, and when it came.
+    // Its key in `line_`: its round, then its order of arrival. A process's nth waiting claim is n
+    // rounds away, so processes take turns.
+    std::pair<int64_t, int64_t> place_;
     std::function<void()> on_granted_;
   };
 
   // Its settings are max-NAME and max-NAME-per-user.
   MemoryQuota(std::string name, Limit limit) : name_(std::move(name)), limit_(limit) {}
 
-  // ResourceExhausted, naming the setting, if no waiting would help.
+  // ResourceExhausted, naming the setting, if `bytes` would not fit even with nothing else held.
   Status CheckFitsAlone(int64_t bytes);
-  // The request must fit alone. Unless the claim is granted at once, `granted` is called when it
-  // is, on the thread that made room. Waiting processes take turns.
+  // The request must pass CheckFitsAlone. Unless the claim is granted at once, `granted` is called
+  // when it is, on the thread that made room. Waiting processes take turns.
   std::shared_ptr<Claim> Ask(const Request& request, std::function<void()> granted);
   // Null if it would have to wait.
   std::shared_ptr<Claim> TryTake(const Request& request);
-  // Blocks. `give_up` is asked now and then, and ends the wait with its error.
+  // Blocks until the claim is granted. `give_up` is polled meanwhile, and an error from it ends the
+  // wait.
   StatusOr<std::shared_ptr<Claim>> Take(const Request& request,
                                         const std::function<Status()>& give_up);
 
@@ -101,7 +108,7 @@ class MemoryQuota : public std::enable_shared_from_this<MemoryQuota> {
   Holdings all_ ABSL_GUARDED_BY(mutex_);
   std::unordered_map<uint64_t, Holdings> by_user_ ABSL_GUARDED_BY(mutex_);
   std::map<std::pair<int64_t, int64_t>, Claim*> line_ ABSL_GUARDED_BY(mutex_);
-  // By user and process.
+  // How many claims are waiting, by user and process.
   std::map<std::pair<uint64_t, uint64_t>, int64_t> in_line_ ABSL_GUARDED_BY(mutex_);
   int64_t round_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t arrivals_ ABSL_GUARDED_BY(mutex_) = 0;

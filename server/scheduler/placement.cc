@@ -36,7 +36,9 @@ Placement Place(const Task& task, const Load& load, CostModel::Costs& costs) {
   bool exploring = false;
   const int samples = (gpu_wins ? costs.cpu : costs.gpu).samples;
   if (task.priority != Priority::kRealtime && task.deadline == Time::max()) {
-    // The first samples are worth more, and a near tie must not be explored on every run.
+    // Each run earns credit, and the slower device is tried when the credit reaches a price. The
+    // price is low for the first samples, which are worth more. Later it has a floor, so that a
+    // near tie is not explored on every run.
     const bool early = samples == 1 || (samples == 0 && worst < kHopeless * best);
     const double price = early ? best / 16 : std::max(worst - best, best / 2);
     costs.credit = std::min(costs.credit + best * kExplorationShare, price);

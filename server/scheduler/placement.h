@@ -1,4 +1,6 @@
-// Choosing a device for `auto` work.
+// Chooses the CPU or the GPU for a task whose client asked for the device `auto`, from the cost
+// model's estimates and each device's backlog. Policy calls it as it queues the task, under the
+// scheduler's mutex.
 #ifndef TENSORD_SERVER_SCHEDULER_PLACEMENT_H_
 #define TENSORD_SERVER_SCHEDULER_PLACEMENT_H_
 
@@ -7,7 +9,7 @@
 
 namespace tensord {
 
-// What a new task would find, in nanoseconds of device time at its priority or above.
+// The work ahead of a new task, in nanoseconds of device time at its priority or above.
 struct Load {
   double cpu_backlog = 0;
   double gpu_backlog = 0;
@@ -17,7 +19,7 @@ struct Load {
 
 struct Placement {
   Device device = Device::kCpu;
-  bool exploring = false;  // It is there to keep an estimate current, not because it is faster.
+  bool exploring = false;  // The device was chosen to refresh its estimate, not for speed.
   bool wants_gpu_build = false;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/dcheck.h"
 #include "core/errors.h"
 #include "server/scheduler/placement.h"
 
@@ -50,6 +51,7 @@ Status Policy::Count(const Task& task) {
 }
 
 Status Policy::Admit(Task& task, Time now) {
+  TD_DCHECK(task.books.state == State::kOutside);
   TD_RETURN_IF_ERROR(Count(task));
   now_ = now;
   task.books = {};
@@ -145,7 +147,8 @@ void Policy::Stop(Task& task, Task::Outcome outcome) {
     return End(task);
   }
   if (task.device == Device::kGpu && task.books.started) {
-    // A batch goes on for its other members. A lone run goes first in its line, to be put away.
+    // A batch goes on for its other members. A lone run moves to the front of its process's queue,
+    // so that the GPU's thread soon cleans it up.
     if (task.books.state == State::kQueued && task.followers.empty()) {
       Dequeue(task);
       Enqueue(task, true);
@@ -259,8 +262,9 @@ void Policy::FinishCpu(const CpuWork& work, Duration spent) {
   End(task);
 }
 
-// How long the followers may take together. A long batch goes in slices like any long run, so it
-// delays only its own members. It grows until the cost that they share is a small part of it.
+// How much time the followers may add to a batch. A long batch runs in slices like any long run, so
+// it delays only its own members. It may grow until the fixed cost that they share is a small part
+// of its time.
 Duration Policy::GpuBatchBudget(const Task& leader, const CostModel::Costs& costs) const {
   constexpr double kTimesSharedCost = 32;
   constexpr Duration kLongest = std::chrono::milliseconds(100);
@@ -268,7 +272,7 @@ Duration Policy::GpuBatchBudget(const Task& leader, const CostModel::Costs& cost
   if (leader.batch_window > Duration::zero()) return Duration::max();
   Duration budget =
       std::min(ToDuration(kTimesSharedCost * (costs.gpu.value - costs.gpu_extra.value)), kLongest);
-  // Company must not be what makes a task late, so half of its time to spare is kept.
+  // Batching must not make a task late, so it gets only half of the earliest deadline's slack.
   if (!deadlines_.empty())
     budget = std::min(budget, (deadlines_.begin()->first - now_ - ToDuration(costs.gpu.value)) / 2);
   return std::max(budget, kGpuSlice);
@@ -277,7 +281,8 @@ Duration Policy::GpuBatchBudget(const Task& leader, const CostModel::Costs& cost
 Task* Policy::TakeGpu() {
   Task* leader = NextToStart(gpu_);
   if (leader == nullptr) return nullptr;
-  // Two batches of the same work that took turns would both end later, and be smaller.
+  // Finish a paused batch before starting another of the same work. If the two took turns, both
+  // would end later, and the second would be smaller.
   Task*& paused = paused_[UrgencyOf(leader->priority)];
   if (paused != nullptr && !leader->books.started && leader->deadline == Time::max() &&
       paused->work.batch_key == leader->work.batch_key) {
@@ -318,6 +323,7 @@ void Policy::FinishGpu(Task& leader, Duration spent, GpuProgress progress) {
 }
 
 void Policy::Resume(Task& task) {
+  TD_DCHECK(task.books.state == State::kAside);
   task.books.spent = {};
   Enqueue(task, false);
 }

@@ -1,3 +1,8 @@
+// The scheduling policy: it decides what runs on which device, when, and in which batch. It has no
+// threads, locks or clock, so the same code serves Scheduler, which calls it under its mutex from
+// many threads, and the simulator in tests/server.
+//
+// A task must stay alive from Admit until it appears in ended(). No thread is working on it then.
 #ifndef TENSORD_SERVER_SCHEDULER_POLICY_H_
 #define TENSORD_SERVER_SCHEDULER_POLICY_H_
 
@@ -18,10 +23,6 @@
 
 namespace tensord {
 
-// Decides what runs where and when. It has no threads, locks or clock, so the daemon and a
-// simulator drive the same object.
-//
-// A task must stay alive from Admit until it appears in ended(). No thread is working on it then.
 class Policy {
  public:
   // Work expected to take less is done whole by one thread, and by the one that received it if
@@ -62,7 +63,7 @@ class Policy {
     kUnbuilt,  // Nothing ran. The batch is set aside until Resume.
   };
 
-  // Asked when a task's turn has come. If it lacks memory, it is set aside until Resume.
+  // Called when a task is about to start. If it returns false, the task is set aside until Resume.
   using HasMemory = std::function<bool(Task&)>;
 
   explicit Policy(const Options& options, HasMemory has_memory = {})
@@ -71,10 +72,11 @@ class Policy {
   // Whether `auto` may use a GPU: there is one, and it is not the CPU under another name.
   void SetSeparateGpu(bool separate) { separate_gpu_ = separate; }
 
-  // Places and queues a task. ResourceExhausted if a queue is full.
+  // Chooses a device for a task, and queues it. ResourceExhausted if a queue is full.
   Status Admit(Task& task, Time now);
-  // Queues a thread from outside the pool for one turn on the CPU, after charging its share for the
-  // time that it has `used` since its last. The policy has done with it once TakeCpu returns it.
+  // Queues a thread from outside the pool (see Scheduler::Guest) for one turn on the CPU, and
+  // charges its client for the time that it has `used` since its last turn. The policy forgets the
+  // task once TakeCpu has returned it.
   void AdmitGuest(Task& task, Duration used);
   // Drops a task that waits, and stops one that runs when its windows or its slice have ended.
   void Stop(Task& task, Task::Outcome outcome);
@@ -82,7 +84,7 @@ class Policy {
   void Advance(Time now);
   Time NextEvent() const;
 
-  // The caller adds the time that the work takes to `turn`.
+  // The next work for a pool thread, if any. The caller adds the time that it takes to `turn`.
   std::optional<CpuWork> TakeCpu(Turn& turn);
   // Whole work for the thread that has just admitted a task of `priority`, if it should do any.
   std::optional<CpuWork> TakeInline(Priority priority);
@@ -90,15 +92,16 @@ class Policy {
   // How many threads the queued work could keep busy, up to all of them.
   int cpu_demand() const;
 
-  // A batch, as its leader, for one slice. The policy gives a started batch that was stopped once
-  // more, with its outcome set, so that the GPU's thread can put it away.
+  // The leader of the batch that gets the GPU's next slice, or null. A batch that was stopped after
+  // it started is returned once more, with its outcome set, so that the GPU's thread can clean it
+  // up.
   Task* TakeGpu();
   void FinishGpu(Task& leader, Duration spent, GpuProgress progress);
   // Queues a task that was set aside.
   void Resume(Task& task);
   bool has_gpu_work() const { return gpu_.queued > 0; }
 
-  // The caller takes these away.
+  // The tasks that have ended. The caller empties it.
   std::vector<Task*>& ended() { return ended_; }
   int queued(Device device) const { return (device == Device::kGpu ? gpu_ : cpu_).queued; }
   int size() const { return in_all_; }
@@ -106,11 +109,13 @@ class Policy {
 
  private:
   using State = Task::Books::State;
+  // One device's queue, and the time that its tasks are expected to take.
   struct Lane {
     FairQueue queue;
     int queued = 0;
     std::array<Duration, kUrgencies> backlog = {};
   };
+  // Tasks with one batch key that are held back until their batch window ends or the batch is full.
   struct Gathering {
     Time until;
     std::vector<Task*> tasks;
@@ -127,7 +132,7 @@ class Policy {
   void Dispatch(Task& task);
   void Enqueue(Task& task, bool front);
   void Dequeue(Task& task);
-  // Sets the task aside if not.
+  // Whether the task has its memory. If not, sets it aside.
   bool MayStart(Task& task);
   Task* NextToStart(Lane& lane);
   void StartBatch(Task& leader, Duration budget, Duration each);
@@ -149,7 +154,7 @@ class Policy {
   const void* last_gpu_key_ = nullptr;
   // For each urgency: the leader of the batch of several that last gave up the GPU unfinished.
   std::array<Task*, kUrgencies> paused_ = {};
-  Time now_;  // As last told.
+  Time now_;  // From the last Admit or Advance.
 
   int in_all_ = 0;
   std::unordered_map<uint64_t, int> for_user_;

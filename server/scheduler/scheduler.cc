@@ -68,7 +68,8 @@ void Scheduler::Submit(std::span<const std::shared_ptr<Job>> jobs) {
       if (UrgencyOf(job->priority) < urgency) urgency = UrgencyOf(priority = job->priority);
     }
     Collect(actions);
-    // The bound keeps other threads' submissions from holding this one for ever.
+    // Small work runs here, with no hand-off. The bound keeps other threads' submissions from
+    // occupying this thread for ever.
     for (size_t done = 0; done < jobs.size();) {
       const std::optional<Policy::CpuWork> work = policy_.TakeInline(priority);
       if (!work) break;
@@ -189,7 +190,7 @@ void Scheduler::Collect(Actions& actions) {
         continue;
       }
     } else if (job.result_.status.code() == StatusCode::kDataLoss) {
-      // However else it was stopped, its owner must hear that.
+      // Keep this status, whatever else stopped the job: the client must not reuse the outputs.
     } else if (job.outcome == Outcome::kCancelled) {
       // UNAVAILABLE tells a client that it may try again.
       const bool half_done = job.in_place && job.started_ != Time::max();
@@ -271,7 +272,7 @@ Duration Scheduler::RunCpu(const Policy::CpuWork& work, Actions& actions) {
   const bool woke_a_client = !actions.complete.empty();
   Perform(actions);
   CpuPool::SetUrgent(realtime);
-  // The pool may hold every core, and Linux would let it for milliseconds.
+  // The pool may occupy every core, and Linux would leave other threads waiting for milliseconds.
   if (!work.whole && (background || woke_a_client)) sched_yield();
   const Time start = Now();
   if (work.whole) {
@@ -354,7 +355,7 @@ void Scheduler::KeepTime() {
   }
 }
 
-// Failing to store them costs only some learning after a restart.
+// Errors are ignored: without the file, the costs are learned again after a restart.
 void Scheduler::SaveCosts() {
   if (options_.costs_file.empty()) return;
   std::string text;

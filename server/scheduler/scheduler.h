@@ -1,3 +1,7 @@
+// The scheduler runs jobs: it carries out Policy's decisions on the CPU pool and the OpenCL device,
+// and owns both. gRPC threads and the ring thread submit and cancel jobs; the CPU workers and the
+// GPU's work thread call back into it for work; and its own timer thread enforces deadlines and
+// batch windows. Thread-safe, with one mutex that is never held while a kernel runs.
 #ifndef TENSORD_SERVER_SCHEDULER_SCHEDULER_H_
 #define TENSORD_SERVER_SCHEDULER_SCHEDULER_H_
 
@@ -23,7 +27,6 @@
 
 namespace tensord {
 
-// Carries out the policy's decisions on the CPU pool and the GPU. Thread-safe.
 class Scheduler {
  public:
   struct Options {
@@ -34,8 +37,9 @@ class Scheduler {
     int64_t most_idle_bytes = INT64_MAX;  // As in ArenaPool.
   };
 
-  // While it lives, its thread's loading and planning count against a client's share of the CPU.
-  // The thread pauses at preemption points, until a worker stands still for it.
+  // Makes a thread outside the pool, which loads or plans a program, count against a client's share
+  // of the CPU. While the Guest lives, the thread queues for a turn at its PreemptionPoint calls. A
+  // pool worker, its host, then sleeps for that turn to leave it a core.
   class Guest : private Task {
    public:
     Guest(Scheduler& scheduler, ClientId id, Priority guests_priority);
@@ -48,12 +52,12 @@ class Scheduler {
     void AtPreemptionPoint();
 
     Scheduler& scheduler_;
-    std::optional<Time> turn_ends_;  // Absent until the first point.
-    Duration thread_time_{0};        // When its turn began.
+    std::optional<Time> turn_ends_;  // Absent until the first preemption point.
+    Duration thread_time_{0};        // The thread's CPU time when its turn began.
     // These are guarded by the scheduler's mutex.
     Answer answer_ = Answer::kNone;
     Condition answered_;
-    std::shared_ptr<Condition> host_;  // The worker that stands still waits on it.
+    std::shared_ptr<Condition> host_;  // The hosting worker sleeps on it.
     const PreemptionScope scope_;
   };
 
@@ -75,7 +79,8 @@ class Scheduler {
   // Why the execution plan could not run on the GPU alone, as far as is known yet.
   Status CheckGpu(const ExecutionPlan& execution) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // For one watcher: whether the CPU has no work, or has finished some since the last call.
+  // For the watchdog's thread alone: whether the CPU is idle, or has finished some work since the
+  // last call.
   bool Progressing() ABSL_LOCKS_EXCLUDED(mutex_);
 
   int threads() const { return options_.policy.threads; }
@@ -111,9 +116,10 @@ class Scheduler {
   // called.
   bool HasMemory(Task& task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void OnMemory(Job& job) ABSL_LOCKS_EXCLUDED(mutex_);
-  // Moves on the jobs whose partitions have ended.
+  // Takes each job that the policy has ended, and queues its next partition, retries it or retires
+  // it.
   void Collect(Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Finds threads for what is queued.
+  // Decides which threads to wake for the queued work, and resets the timer.
   void Staff(Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Perform(Actions& actions) ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -128,7 +134,7 @@ class Scheduler {
   void AwaitTurn(Guest& guest, Duration used) ABSL_LOCKS_EXCLUDED(mutex_);
   void EndTurn(Guest& guest) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool MustSpareRealtime(const Guest& guest) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Releases the lock while it performs `actions` and stands still.
+  // Gives the guest its turn. Releases the lock while it performs `actions` and sleeps.
   void Host(Guest& guest, Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   // These are in scheduler_gpu.cc.
@@ -153,13 +159,14 @@ class Scheduler {
   int realtime_jobs_ ABSL_GUARDED_BY(mutex_) = 0;
   Time next_guest_beside_realtime_ ABSL_GUARDED_BY(mutex_);
   std::vector<bool> worker_awake_ ABSL_GUARDED_BY(mutex_);
+  // Woken, but not yet in WorkOnCpu.
   int workers_on_their_way_ ABSL_GUARDED_BY(mutex_) = 0;
   int workers_asleep_ ABSL_GUARDED_BY(mutex_);
-  int stages_to_follow_ ABSL_GUARDED_BY(mutex_) = 0;  // Windows running before a last stage.
+  int stages_to_follow_ ABSL_GUARDED_BY(mutex_) = 0;  // Running windows that another stage follows.
   int cpu_steps_running_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t cpu_steps_seen_ ABSL_GUARDED_BY(mutex_) = 0;
   GpuWorker* gpu_worker_ ABSL_GUARDED_BY(mutex_) = nullptr;  // Any other has been given up.
-  Task* on_gpu_ ABSL_GUARDED_BY(mutex_) = nullptr;           // The batch that it is working on.
+  Task* on_gpu_ ABSL_GUARDED_BY(mutex_) = nullptr;  // The leader of the batch that is running.
   Status gpu_absence_ ABSL_GUARDED_BY(mutex_);
   bool draining_ ABSL_GUARDED_BY(mutex_) = false;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;

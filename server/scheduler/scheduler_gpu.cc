@@ -21,8 +21,8 @@ std::shared_ptr<GpuFlight> Scheduler::MakeFlight(Job& leader) {
   return std::make_shared<GpuFlight>(leader.partition(), std::move(members));
 }
 
-// While the lock is released, the batch may be taken away and its jobs destroyed. Only the flight
-// is touched then.
+// Runs one slice, on the worker's work thread. While the lock is released, OnGpuClosed may take the
+// batch away and its jobs may be destroyed, so only the flight is touched then.
 bool Scheduler::WorkOnGpu(GpuWorker& worker) {
   std::shared_ptr<GpuFlight> flight;
   std::shared_ptr<const Partition> partition;
@@ -126,7 +126,7 @@ void Scheduler::OnGpuClosed(const Status& why) {
     if (on_gpu_ != nullptr) Evacuate(JobOf(std::exchange(on_gpu_, nullptr)), why);
     while (Task* task = policy_.TakeGpu()) Evacuate(JobOf(task), why);
     gpu_worker_ = nullptr;
-    // What is left waits for a build, for memory, or for company.
+    // The GPU's remaining jobs wait for a build, for memory, or in a batch window.
     for (Job* job : jobs_) {
       const bool ended = job->books.state == Task::Books::State::kOutside;
       const bool aside =

@@ -7,7 +7,8 @@ namespace tensord {
 namespace {
 
 constexpr Duration kTurn = std::chrono::microseconds(200);
-// A guest that has not come back by then is waiting for something, or is in a long library call.
+// How long a worker sleeps for a guest. One that has reached no preemption point by then is waiting
+// for something, or is in a long library call.
 constexpr Duration kLongestTurn = 5 * kTurn;
 // While realtime work is in flight, all other guests together get one turn in this time.
 constexpr Duration kPeriodBesideRealtime = 20 * kTurn;
@@ -49,7 +50,8 @@ void Scheduler::EndTurn(Guest& guest) {
   if (const std::shared_ptr<Condition> host = std::move(guest.host_)) host->NotifyOne();
 }
 
-// A realtime run has many stages, and a worker that is idle between two is not spare.
+// Whether the guest must wait for the sake of realtime runs. Such a run has many stages, and a
+// worker that is idle between two of them is about to be needed.
 bool Scheduler::MustSpareRealtime(const Guest& guest) const {
   return realtime_jobs_ > 0 && guest.priority != Priority::kRealtime &&
          Now() < next_guest_beside_realtime_;
@@ -87,7 +89,7 @@ void Scheduler::Host(Guest& guest, Actions& actions) {
   mutex_.Unlock();
   Perform(actions);
   mutex_.Lock();
-  // The guest lets go of it, under the lock, when its turn ends.
+  // The guest drops its reference to `host`, under the lock, when its turn ends.
   for (const Time until = Now() + kLongestTurn; host.use_count() > 1;) {
     if (!host->Wait(mutex_, until)) break;
   }

@@ -1,4 +1,6 @@
-// What the scheduling policy knows of a piece of work.
+// A Task is what the scheduling policy knows of a piece of work: whose it is, how urgent and how
+// large, but not its tensors or kernels. Job, Scheduler::Guest and the tests' simulator derive from
+// it. Once it is admitted, the scheduler's mutex guards it.
 #ifndef TENSORD_SERVER_SCHEDULER_TASK_H_
 #define TENSORD_SERVER_SCHEDULER_TASK_H_
 
@@ -15,13 +17,13 @@ using Duration = std::chrono::nanoseconds;
 // The policy never reads a clock: its callers say what time it is.
 using Time = std::chrono::time_point<std::chrono::steady_clock, Duration>;
 
-// Shares go by user, then by process.
+// Whose work it is. Devices are shared fairly among users, then among each user's processes.
 struct ClientId {
   uint64_t user = 0;
   uint64_t process = 0;
 };
 
-// 0 is the most urgent.
+// An urgency is a priority as an array index, with 0 the most urgent.
 inline constexpr int kUrgencies = 3;
 constexpr int UrgencyOf(Priority priority) {
   return priority == Priority::kRealtime ? 0 : priority == Priority::kNormal ? 1 : 2;
@@ -30,9 +32,10 @@ constexpr int UrgencyOf(Priority priority) {
 struct Workload {
   const void* batch_key = nullptr;  // Tasks with the same one can share a batch.
   uint64_t key = 0;                 // Names this work to the cost model.
-  uint64_t family = 0;              // The same, for any shape of it.
+  uint64_t family = 0;              // The same, but shared by all shapes of this work.
   int64_t bytes = 0;
-  // On the CPU it is stages, each of this many windows.
+  // On the CPU the work is a series of stages, each with this many windows that can run in
+  // parallel.
   std::span<const int64_t> stage_windows;
 };
 
@@ -59,8 +62,9 @@ struct Task {
   int batch_size = 1;
   std::vector<Task*> followers;  // The rest of the batch that this leads.
 
-  // The policy's own.
+  // Bookkeeping, which only the policy and its queues write.
   struct Books {
+    // kHeld: in a batch window. kAside: out of the queue, because it is running or awaits Resume.
     enum class State : uint8_t { kOutside, kHeld, kQueued, kAside };
     State state = State::kOutside;
     bool started = false;
