@@ -11,7 +11,8 @@ namespace tensord {
 namespace {
 
 constexpr size_t kLongestName = 64;
-// With the limit on nodes, this keeps the list of all models within one reply.
+// A description counts as one node for this many bytes. With the limit on nodes, that keeps the
+// list of all models within one reply.
 constexpr int64_t kTextBytesPerNode = 24;
 
 Status CheckSpelling(const std::string& name) {

@@ -1,3 +1,6 @@
+// The table of models: programs that have been published under a name, which any client may then
+// run. ProgramCache owns it. gRPC threads look models up and publish them, and ModelStore's thread
+// fills it after a restart. Thread-safe.
 #ifndef TENSORD_SERVER_PROGRAM_MODEL_REGISTRY_H_
 #define TENSORD_SERVER_PROGRAM_MODEL_REGISTRY_H_
 
@@ -12,7 +15,6 @@
 
 namespace tensord {
 
-// The programs that have been published under a name. Thread-safe.
 class ModelRegistry {
  public:
   // The limits are in nodes.
@@ -31,14 +33,14 @@ class ModelRegistry {
 
   // Keeps a name for its owner while its model is being restored. Find and List wait for that.
   void Reserve(uint64_t owner, const std::string& name);
-  // The name stays its owner's, and Find gives the reason.
+  // Ends the wait for a reserved name. The name stays its owner's, and Find fails with `why`.
   void GiveUpRestoring(const std::string& name, const Status& why);
 
   StatusOr<ProgramPtr> Find(const std::string& name);
   // Whether a program is published, under any name.
   bool Has(const std::string& program);
   std::vector<ModelDescription> List();
-  // Of the models that could not be restored.
+  // The errors of the models that could not be restored.
   std::vector<Status> Failures();
   std::vector<std::pair<uint64_t, ProgramPtr>> OwnersAndPrograms();
 

@@ -24,7 +24,8 @@ StatusOr<Plan> Plan::Make(std::shared_ptr<const CheckedProgram> program,
                    CpuExecutable::kMaxLoops);
     }
     work_bytes = std::max(work_bytes, partition.cpu.work_bytes());
-    // A node's own weight covers a few loops.
+    // The program cache adds one for each node, which covers four loops. Only the excess counts
+    // here.
     plan.weight +=
         std::max<int64_t>(partition.cpu.num_loops() / 4 - std::ssize(partition.graph.nodes), 0);
   }

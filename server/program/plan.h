@@ -1,3 +1,6 @@
+// A Plan is a program compiled for the shapes and strides of its tensors, with kernels chosen and
+// memory laid out. ProgramCache makes one on the thread of the first call that needs it. It holds
+// no addresses and is immutable once cached, so any clients' runs can share it, on any threads.
 #ifndef TENSORD_SERVER_PROGRAM_PLAN_H_
 #define TENSORD_SERVER_PROGRAM_PLAN_H_
 
@@ -15,14 +18,14 @@
 
 namespace tensord {
 
-// When a plan last ran. Thread-safe.
+// When a plan last ran, for choosing which to evict. Thread-safe.
 class PlanUsage {
  public:
   void Note(Priority priority) {
     last_ = std::chrono::steady_clock::now();
     if (priority == Priority::kRealtime) last_realtime_ = last_.load();
   }
-  // Or when it was made.
+  // The time of the last run, or of the plan's making if there has been none.
   Time last() const { return last_; }
   bool ran_realtime_since(Time time) const { return last_realtime_.load() >= time; }
 
@@ -31,10 +34,8 @@ class PlanUsage {
   std::atomic<Time> last_realtime_ = Time::min();
 };
 
-// A program bound to the shapes and strides of its tensors, with kernels chosen and memory laid
-// out. It holds no addresses, so any client's runs can share it. Immutable.
 struct Plan {
-  // With no `outputs`, they are dense.
+  // If `outputs` is empty, the plan's outputs are dense.
   static StatusOr<Plan> Make(std::shared_ptr<const CheckedProgram> program,
                              std::span<const TensorInfo> inputs,
                              std::span<const TensorInfo> outputs, const CompileOptions& options);

@@ -1,3 +1,6 @@
+// A revocable reference to a plan, held by a session's ring slot. It keeps the plan alive after the
+// LRU cache has dropped it, but ProgramCache ends the hold when the plan's weights must make room
+// or its model is replaced. The ring thread reads it for each run. Thread-safe.
 #ifndef TENSORD_SERVER_PROGRAM_PLAN_HOLD_H_
 #define TENSORD_SERVER_PROGRAM_PLAN_HOLD_H_
 
@@ -9,8 +12,6 @@
 
 namespace tensord {
 
-// A ring slot's hold on a plan. It outlasts the cache of plans, but the program cache ends it when
-// the plan's weights must make room, or its model is replaced. Thread-safe.
 class PlanHold {
  public:
   explicit PlanHold(std::shared_ptr<const Plan> plan) : plan_(std::move(plan)) {}

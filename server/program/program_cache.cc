@@ -43,7 +43,8 @@ StatusOr<ProgramPtr> ProgramCache::Prepare(uint64_t user, const Graph& graph, co
     bytes += std::min(constant.info.dense_size(), most_bytes - bytes);
   std::shared_ptr<MemoryQuota::Claim> place;
   if (bytes > kSmallLoadBytes) {
-    // It must not hold a place while it waits for a model that needs one to be restored.
+    // Wait first for any model that the graph calls. Restoring that model needs room in `loading_`
+    // too, so waiting with a claim held could deadlock.
     for (const Graph::Node& node : graph.nodes) {
       if (node.op.starts_with(kModelPrefix))
         (void)models_.Find(node.op.substr(kModelPrefix.size()));
@@ -53,7 +54,8 @@ StatusOr<ProgramPtr> ProgramCache::Prepare(uint64_t user, const Graph& graph, co
   }
   const Weights weights = WeightsOf(std::make_shared<Demand>(Demand{user}));
   const auto load = [&](const Graph::Constant& constant) -> StatusOr<ConstantPtr> {
-    // A constant is paid for when it proves new, but one that can never fit is not waited for.
+    // A constant is charged only once it is read and proves not to be a duplicate. One that could
+    // never fit is refused before it is read.
     if (const int64_t size = constant.info.dense_size(); !limits_.HaveRoomFor(size))
       return quota_->Take(user, size).status();
     const auto copy = [&constant](std::span<std::byte> bytes) {
@@ -88,7 +90,7 @@ StatusOr<ProgramPtr> ProgramCache::Prepare(uint64_t user, const Graph& graph, co
   if (declared.size() == held->inputs.size())
     TD_RETURN_IF_ERROR(PlanFor(user, held, declared, {}).status());
   const MutexLock lock(mutex_);
-  // It may hold a model that has been replaced meanwhile.
+  // The program is not cached if a model that it includes has been replaced meanwhile.
   if (!std::ranges::all_of(models, std::bind_front(&ModelRegistry::Has, &models_))) return held;
   programs_.try_emplace(user, limits_.programs_for_user).first->second.Insert(name, held, weight);
   while (ProgramNodes() > limits_.programs_in_all) {
@@ -162,7 +164,8 @@ StatusOr<ProgramCache::PlanPtr> ProgramCache::MakePlan(uint64_t user, const Prog
     for (size_t i = 0; made.ok() && i < made->execution.partitions.size(); ++i) {
       for (const Constant* constant : made->execution.partitions[i]->cpu.constants_read()) {
         if (!constant->is_in_file()) continue;
-        // Without room it still runs, from the file, and the demand has the refusal.
+        // Without room the plan still runs, reading from the file, and `demand` records the
+        // refusal.
         (void)WithRoom(*demand, constant->size(), Weights::Need::kRequired,
                        [&] { return quota_->PageIn(constant->lease(), user); });
       }
@@ -214,14 +217,16 @@ Status ProgramCache::Publish(uint64_t user, const ModelDescription& description,
                                                 ? models_.Publish(user, description, program)
                                                 : models_.Withdraw(user, description.name));
   if (old == nullptr || old->name == description.program) return {};
-  // Or a user could publish another's model, and leave it on the other's quota for good.
+  // Charge the weights of published models to users who still publish them. Otherwise a user could
+  // publish another's model, and leave it on the other's quota for good.
   std::map<void*, std::set<uint64_t>> publishers;
   for (const auto& [owner, other] : models_.OwnersAndPrograms()) {
     for (const auto& weight : other->weights) publishers[weight.constant->lease()].insert(owner);
   }
   for (const auto& [lease, users] : publishers) quota_->PassOn(lease, users);
 
-  // Its callers ask by name again, and its memory comes back.
+  // Drop all that includes the old program, so that its memory is freed and its callers look the
+  // name up again.
   const auto holds_it = [&old](const ProgramPtr& other) {
     return other->name == old->name || other->models.contains(old->name);
   };

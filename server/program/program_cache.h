@@ -1,3 +1,9 @@
+// Holds the programs that clients have prepared, and their plans for each set of shapes. Equal ones
+// are held once. Both caches are bounded and drop the least recently used; a client then prepares
+// its program again. One user's programs push out another's only if the other holds more.
+//
+// Engine owns it. gRPC threads and ModelStore's thread call it, and do the loading and planning
+// themselves, so a call may block for long. Thread-safe.
 #ifndef TENSORD_SERVER_PROGRAM_PROGRAM_CACHE_H_
 #define TENSORD_SERVER_PROGRAM_PROGRAM_CACHE_H_
 
@@ -23,9 +29,6 @@
 
 namespace tensord {
 
-// Prepared programs, and their plans for each set of shapes. Equal ones are held once. Both caches
-// are bounded, and drop the least recently used: a client prepares such a program again. One user's
-// programs push out another's only if the other holds more. Thread-safe.
 class ProgramCache {
  public:
   // In nodes, with each program or plan counting a few more for itself.
@@ -65,13 +68,14 @@ class ProgramCache {
                                Priority priority = Priority::kNormal);
   // NotFound unless this user has prepared it, and it is still held.
   StatusOr<ProgramPtr> Find(uint64_t user, const std::string& name);
-  // With no `outputs`, they are dense.
+  // Finds or makes the plan for these tensors. If `outputs` is empty, the plan's outputs are dense.
   StatusOr<std::shared_ptr<const Plan>> PlanFor(uint64_t user, const ProgramPtr& program,
                                                 std::span<const TensorInfo> inputs,
                                                 std::span<const TensorInfo> outputs,
                                                 Priority priority = Priority::kNormal);
 
-  // For a ring. It has ended already if the program was dropped while it was being planned.
+  // A hold on the plan, for a ring slot. The hold has already ended if the program was dropped
+  // while it was being planned.
   std::shared_ptr<PlanHold> Hold(uint64_t user, std::shared_ptr<const Plan> plan);
 
   // Publishes a program that this user has prepared; or, if none is named, withdraws the name.
@@ -85,8 +89,8 @@ class ProgramCache {
   void AddCounters(std::map<std::string, int64_t>& counters);
   // Why models are slower than they would be with more room, if any have been lately.
   std::string WeightShortage();
-  // Drops plans that were made with no room to pack, so that their next call tries again. Each
-  // waits twice as long as the last time. To be called about once a second.
+  // Drops plans that had no room for their packed weights, so that their next call plans again. The
+  // delay before a plan is dropped doubles each time. The main thread calls it about once a second.
   void RetryShortPlans();
 
  private:
@@ -94,18 +98,19 @@ class ProgramCache {
 
   using PlanPtr = std::shared_ptr<const Plan>;
 
-  // One load of a program, or one making of a plan, as it takes weights. The plan keeps it, for its
-  // weights on the GPU. Guarded by the program cache's mutex.
+  // The state of one load of a program, or one making of a plan, while it takes quota for weights.
+  // A plan keeps its Demand, to pay for its weights on the GPU later. Guarded by `mutex_`.
   struct Demand {
     uint64_t user;
-    std::string program = {};  // The one being planned, which must stay.
+    std::string program = {};  // The program being planned, which must not be evicted.
     bool is_planning = false;
     bool is_realtime = false;
-    int64_t ticket = 0;  // From its first taking, while it is planning.
+    int64_t ticket = 0;  // Its rank among the planners, given when it first takes quota.
     std::weak_ptr<const Plan> plan = {};
-    Status refusal = {};    // The first.
+    Status refusal = {};    // The first refusal of quota while planning.
     bool gave_way = false;  // It was refused for the sake of an earlier planner.
   };
+  // What an eviction gained: room now, room once runs or the GPU let go of the weights, or none.
   enum class Room : uint8_t { kMade, kComing, kNone };
 
   StatusOr<PlanPtr> MakePlan(uint64_t user, const ProgramPtr& program, const std::string& key,
@@ -115,7 +120,7 @@ class ProgramCache {
   void DropPlans(const std::function<bool(const Plan&)>& doomed)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  // These are in catalog_weights.cc.
+  // These are in program_cache_weights.cc.
   Weights WeightsOf(const std::shared_ptr<Demand>& demand);
   // Calls `take` until it succeeds, making room for `bytes` meanwhile.
   Status WithRoom(Demand& demand, int64_t bytes, Weights::Need need,
@@ -138,7 +143,7 @@ class ProgramCache {
   const std::filesystem::path page_directory_;
   const std::function<bool()> lacks_gpu_;
   const std::shared_ptr<WeightQuota> quota_;
-  const std::shared_ptr<MemoryQuota> loading_;  // The constants of the loads in progress.
+  const std::shared_ptr<MemoryQuota> loading_;  // Limits the bytes being loaded at once.
   WeightStore store_;
   ModelRegistry models_;
   Mutex paging_;  // So that two threads do not write the same constant.
@@ -149,10 +154,10 @@ class ProgramCache {
   size_t sweep_holds_at_ ABSL_GUARDED_BY(mutex_) = 0;
 
   std::set<int64_t> planners_ ABSL_GUARDED_BY(mutex_);  // The tickets of demands.
-  int planning_ ABSL_GUARDED_BY(mutex_) = 0;            // With a ticket or without.
+  int planning_ ABSL_GUARDED_BY(mutex_) = 0;            // Planners, with a ticket or without.
   int64_t tickets_ ABSL_GUARDED_BY(mutex_) = 0;
-  // Plans that were evicted: those that runs may still hold, and the times of the last, by a hash
-  // of the key.
+  // Evicted plans that runs may still hold; and when recent evictions happened, by a hash of the
+  // plan's key.
   std::vector<std::weak_ptr<const Plan>> leaving_ ABSL_GUARDED_BY(mutex_);
   LruCache<size_t, Time> evicted_ ABSL_GUARDED_BY(mutex_){256};
   struct Retry {
@@ -162,7 +167,7 @@ class ProgramCache {
   LruCache<size_t, Retry> retries_ ABSL_GUARDED_BY(mutex_){256};  // Of plans with a shortage.
   int64_t evictions_ ABSL_GUARDED_BY(mutex_) = 0;
   Time last_eviction_ ABSL_GUARDED_BY(mutex_) = Time::min();
-  Status last_pressure_ ABSL_GUARDED_BY(mutex_);  // The refusal that led to it.
+  Status last_pressure_ ABSL_GUARDED_BY(mutex_);  // The refusal behind the last eviction.
   std::string shortage_ ABSL_GUARDED_BY(mutex_);
   Time shortage_at_ ABSL_GUARDED_BY(mutex_) = Time::min();
   Time shortage_logged_at_ ABSL_GUARDED_BY(mutex_) = Time::min();

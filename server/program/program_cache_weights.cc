@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 
 // How long a short run, or the OpenCL device, may hold weights that have been dropped.
 constexpr Duration kReleaseWait = 1500ms;
-// For long runs and other planners, when there is nothing else to drop.
+// How long to wait for long runs and other planners, when there is nothing else to drop.
 constexpr Duration kLongestWait = 60s;
 constexpr Duration kPollPeriod = 2ms;
 // How long a realtime run protects its plan, and an eviction or a shortage is remembered.
@@ -181,7 +181,7 @@ bool ProgramCache::EvictProgram(uint64_t user, const std::set<std::string>& spar
       name = entry.key;
   }
   if (name.empty()) return false;
-  // Its weights stay charged to this user for as long as any other has it.
+  // Drop it for all users: its weights stay charged to this one for as long as any other has it.
   for (auto& [other, programs] : programs_)
     programs.DropIf([&](const Programs::Entry& entry) { return entry.key == name; });
   std::erase_if(programs_, [](const auto& entry) { return entry.second.entries().empty(); });

@@ -8,7 +8,7 @@
 namespace tensord {
 namespace {
 
-constexpr int kRounds = 9;  // After one that compiles.
+constexpr int kRounds = 9;  // Timed rounds, after an untimed one that compiles.
 constexpr int64_t kSmallestGroup = 16;
 
 // Its input is one broadcast value and its output is small, so the time is the kernels' and not the

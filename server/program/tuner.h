@@ -1,3 +1,5 @@
+// Finds the OpenCL work-group size that is fastest on this device. The Tune RPC calls it, on a gRPC
+// thread, which blocks until the trial runs have ended.
 #ifndef TENSORD_SERVER_PROGRAM_TUNER_H_
 #define TENSORD_SERVER_PROGRAM_TUNER_H_
 

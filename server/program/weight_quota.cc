@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/dcheck.h"
 #include "core/errors.h"
 
 namespace tensord {
@@ -51,6 +52,7 @@ StatusOr<std::shared_ptr<void>> WeightQuota::Take(uint64_t user, int64_t bytes) 
 }
 
 void WeightQuota::PassOn(void* lease, const std::set<uint64_t>& users) {
+  TD_DCHECK(!users.empty());
   Charge& charge = *static_cast<Charge*>(lease);
   const MutexLock lock(mutex_);
   if (!users.contains(charge.user))

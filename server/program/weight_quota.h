@@ -1,3 +1,6 @@
+// Accounts for the weights that the daemon holds, in memory or paged out to files, and charges each
+// to the user whose call made it. It only counts: ProgramCache decides what to evict, and calls it
+// from any thread that loads, plans or builds. A `lease` is a live pointer from Take. Thread-safe.
 #ifndef TENSORD_SERVER_PROGRAM_WEIGHT_QUOTA_H_
 #define TENSORD_SERVER_PROGRAM_WEIGHT_QUOTA_H_
 
@@ -12,8 +15,6 @@
 
 namespace tensord {
 
-// Who pays for the weights that the daemon holds: the user whose call made them. A `lease` is a
-// live pointer from Take. Thread-safe.
 class WeightQuota : public std::enable_shared_from_this<WeightQuota> {
  public:
   // Weights that have been paged out may take this many times the limits, in files. A model may
@@ -24,7 +25,8 @@ class WeightQuota : public std::enable_shared_from_this<WeightQuota> {
 
   // The bytes are given back with the pointer. ResourceExhausted names the setting.
   StatusOr<std::shared_ptr<void>> Take(uint64_t user, int64_t bytes);
-  // Has one of `users` pay for a lease, even past its limit, unless one does already.
+  // Unless one of `users` pays for the lease already, moves it to one of them, even past that
+  // user's limit. `users` must not be empty.
   void PassOn(void* lease, const std::set<uint64_t>& users);
 
   // Whether the lease counts against the user's memory.
@@ -34,8 +36,8 @@ class WeightQuota : public std::enable_shared_from_this<WeightQuota> {
   // Counts a lease that was paged out as memory again, and as this user's. Fails as Take does.
   Status PageIn(void* lease, uint64_t user);
 
-  // Whose weights should make room for `bytes` more of `user`, in order: its own alone if it would
-  // pass its limit, or else everybody's from the heaviest down.
+  // The users whose weights should be evicted, in order, so that `user` can take `bytes` more: that
+  // user alone if its own limit is in the way, or else everybody from the heaviest down.
   std::vector<uint64_t> WhoShouldYield(uint64_t user, int64_t bytes);
   int64_t held();
   int64_t paged_out();
