@@ -1,4 +1,5 @@
-// The checks that every run passes, whether it came by gRPC or by ring.
+// The checks that every run passes before it becomes a Job for the scheduler. RunCall calls MakeJob
+// on a gRPC thread, and Ring on the ring thread.
 #ifndef TENSORD_SERVER_SESSION_ADMISSION_H_
 #define TENSORD_SERVER_SESSION_ADMISSION_H_
 

@@ -1,3 +1,6 @@
+// A Buffer is memory that tensors can lie in: usually a client's memfd, mapped into the daemon. It
+// stays mapped, and counted against the client's quota, while any copy lives. Session makes it on
+// LocalServer's thread, and runs share it on any thread.
 #ifndef TENSORD_SERVER_SESSION_BUFFER_H_
 #define TENSORD_SERVER_SESSION_BUFFER_H_
 
@@ -10,7 +13,6 @@
 
 namespace tensord {
 
-// Memory that tensors can lie in. It stays mapped, and counted, while any copy lives.
 struct Buffer {
   // One buffer's share of the quotas.
   struct Reservation {
@@ -24,7 +26,7 @@ struct Buffer {
   static StatusOr<Buffer> FromMemfd(int fd, Account& account);
 
   std::shared_ptr<const Mapping> memory;
-  // Equal for two mappings of one file; 0 for the daemon's own memory.
+  // The inode, which is equal for two mappings of one file; 0 for the daemon's own memory.
   uint64_t file = 0;
 };
 

@@ -1,3 +1,6 @@
+// Who is making a call. The transport finds an Identity for each connection or call (see Access),
+// and Engine turns it into the Caller that goes with the request. Both are plain values, for any
+// thread.
 #ifndef TENSORD_SERVER_SESSION_CALLER_H_
 #define TENSORD_SERVER_SESSION_CALLER_H_
 
@@ -12,12 +15,13 @@ namespace tensord {
 class Activity;
 class Session;
 
-// Who a client is, by the word of the kernel or of its credentials.
+// Who a client is, according to the Linux kernel if it is local, or else its credentials or
+// address.
 struct Identity {
   bool is_remote() const { return client.user >= kAnonymousUser; }
 
   ClientId client;
-  std::string name;  // The client's own text: of its process, certificate or token.
+  std::string name;  // The name of its process, certificate or token. A client can choose it.
   bool may_use_realtime = false;
 };
 

@@ -65,7 +65,7 @@ std::map<std::string, int64_t> Engine::counters() {
   return counters;
 }
 
-// It only asks, since any client can have this called, and writing would wear a board's flash.
+// Writes no test file, since any client can have this called, and that would wear a board's flash.
 Status Engine::CheckCache() const {
   const char* path = options_.cache_directory.c_str();
   struct statvfs system = {};

@@ -1,3 +1,6 @@
+// All of the daemon that lies behind its transports: the sessions, quotas, monitor, program cache,
+// scheduler and model store. main.cc makes one, and the threads of every transport call it.
+// Thread-safe.
 #ifndef TENSORD_SERVER_SESSION_ENGINE_H_
 #define TENSORD_SERVER_SESSION_ENGINE_H_
 
@@ -18,7 +21,6 @@
 
 namespace tensord {
 
-// All of the daemon that lies behind its transports. Thread-safe.
 class Engine {
  public:
   struct Options {
@@ -38,9 +40,9 @@ class Engine {
         model_store_(options.model_directory, program_cache_, scheduler_) {}
 
   Caller CallerOf(const Identity& identity);
-  // `lease` is for its connection.
+  // `lease` counts the session's connection against its owner's quota.
   std::shared_ptr<Session> OpenSession(Caller owner, Account::Lease lease);
-  // Cancels its runs, and frees all that it holds.
+  // Cancels the session's runs, and frees all that it holds.
   void CloseSession(Session& session);
   StatusOr<Caller> CallerWithToken(const std::string& token);
 

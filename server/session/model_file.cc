@@ -15,7 +15,7 @@ namespace tensord {
 namespace {
 
 constexpr std::string_view kFirstLine = "tensord-model-1\n";
-// Its models written out, a program may be larger than the message that it came in.
+// With the models that it calls inlined, a program may be larger than the message that it came in.
 constexpr uint64_t kLargestSection = uint64_t{64} << 20;
 
 struct CloseFile {

@@ -1,5 +1,8 @@
-// A published model as a file. Format 1 is the line "tensord-model-1", four sections, and the bytes
-// of each constant in turn. A section is its size, in 8 little-endian bytes, and its content:
+// Writes and reads the file that holds a published model. ModelStore calls it: on a gRPC thread to
+// publish, and on its own thread to restore.
+//
+// Format 1 is the line "tensord-model-1", four sections, and the bytes of each constant in turn.
+// A section is its size, in 8 little-endian bytes, and its content:
 //   1. a tensord.v1.ModelDescription
 //   2. a tensord.v1.Program, without the constants' data
 //   3. each constant's digest, joined

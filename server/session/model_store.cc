@@ -26,7 +26,7 @@ std::string Serialized(const ModelDescription& description) {
   return message.SerializeAsString();
 }
 
-// Makes changes to its names outlast a loss of power.
+// Makes changes to the directory's entries outlast a loss of power.
 void SyncDirectory(const std::filesystem::path& path) {
   const UniqueFd directory(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (directory.valid()) fsync(directory.get());
@@ -76,7 +76,7 @@ void ModelStore::Scan() {
           Quoted(file->path().native()) + " is not named as a stored model is, and is left alone");
       continue;
     }
-    // There are two if a daemon died while root took the name over.
+    // A name has two files if a daemon died while root was taking it over. The lower uid wins.
     const auto [entry, is_new] = entries_.try_emplace(parts[0], Entry{owner});
     if (is_new) continue;
     unlink(PathOf(parts[0], std::max(owner, entry->second.owner)).c_str());
@@ -93,7 +93,7 @@ void ModelStore::RestoreAll() {
   const MutexLock lock(mutex_);
   for (auto& [name, entry] : entries_) {
     Status status = Restore(name, entry);
-    // Clients that came back first may hold the room for a while.
+    // Clients that reconnected first may hold the weight quota for a while.
     for (int tries = 1; tries < kMostTries && status.code() == StatusCode::kResourceExhausted;
          ++tries) {
       std::this_thread::sleep_for(kRetryPeriod);

@@ -1,3 +1,7 @@
+// Keeps published models on disk from one daemon to the next, each as the file NAME.UID.model. The
+// owner is in the file's name so that a damaged model's name stays its owner's. Engine owns it; the
+// Publish RPC calls it on a gRPC thread, and a thread of its own restores the models at start-up.
+// Thread-safe.
 #ifndef TENSORD_SERVER_SESSION_MODEL_STORE_H_
 #define TENSORD_SERVER_SESSION_MODEL_STORE_H_
 
@@ -14,8 +18,6 @@
 
 namespace tensord {
 
-// Keeps published models from one daemon to the next, each as the file NAME.UID.model. The owner is
-// in the file's name so that a damaged model's name stays its owner's. Thread-safe.
 class ModelStore {
  public:
   // Reserves the stored names at once, and restores their models in the background. With no
@@ -31,7 +33,8 @@ class ModelStore {
  private:
   struct Entry {
     uint64_t owner = 0;
-    std::string description = {};  // Serialized, with its program's name; empty unless it is sound.
+    // Serialized, with its program's name. Empty until the file has been restored or written.
+    std::string description = {};
   };
 
   std::filesystem::path PathOf(const std::string& name, uint64_t owner) const;

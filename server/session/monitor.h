@@ -1,3 +1,6 @@
+// Counts the runs that end, by client and in total, for `tensorctl top`, traces and metrics. Each
+// job records itself on the thread that completes it, and the gRPC and metrics threads read the
+// results. Engine owns the Monitor, which is thread-safe.
 #ifndef TENSORD_SERVER_SESSION_MONITOR_H_
 #define TENSORD_SERVER_SESSION_MONITOR_H_
 
@@ -26,7 +29,7 @@ struct Histogram {
   Duration sum{0};
 };
 
-// What some runs have come to.
+// Totals over a set of runs.
 struct Counters {
   void Add(const JobResult& result);
 
@@ -53,7 +56,6 @@ class Activity {
   Time last_seen_;
 };
 
-// Counts the runs that end, for `tensorctl top`, traces and metrics. Thread-safe.
 class Monitor {
  public:
   struct ClientRow {
@@ -70,7 +72,7 @@ class Monitor {
     Priority priority;
     JobResult result;
   };
-  // Gathers events while anybody holds it.
+  // One trace in progress. The monitor adds events for as long as anybody holds it.
   struct TraceSubscriber {
     std::vector<Event> events;
     int64_t dropped = 0;
@@ -83,9 +85,9 @@ class Monitor {
 
   std::vector<ClientRow> Clients();
   Totals totals();
-  // ResourceExhausted if there are several already.
+  // ResourceExhausted if too many traces are being taken already.
   StatusOr<std::shared_ptr<TraceSubscriber>> Subscribe();
-  // Empties it.
+  // Returns what the subscriber has gathered, and empties it.
   TraceSubscriber Read(TraceSubscriber& subscriber);
 
  private:

@@ -12,7 +12,7 @@ std::string KeyOf(int resource) {
   return absl::StrReplaceAll(kResourceNames[resource].name, {{"-", "_"}});
 }
 
-// Leaves in `before` what was held.
+// Adds `amount` unless that would pass `limit`. Sets `before` to what was held.
 bool TryAdd(std::atomic<int64_t>& held, int64_t amount, int64_t limit, int64_t& before) {
   before = held;
   while (amount <= limit - before) {

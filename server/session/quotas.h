@@ -1,3 +1,6 @@
+// The limits on what clients may hold, such as connections, buffers and memory, for each user and
+// in all. Quotas, which Engine owns, gives each user an Account. Sessions and transports take
+// Leases from it on their own threads. Weights have a separate quota, in server/program.
 #ifndef TENSORD_SERVER_SESSION_QUOTAS_H_
 #define TENSORD_SERVER_SESSION_QUOTAS_H_
 
@@ -79,8 +82,9 @@ class Account : public std::enable_shared_from_this<Account> {
 
   explicit Account(std::shared_ptr<Totals> totals) : totals_(std::move(totals)) {}
 
-  // ResourceExhausted, naming the setting, if a limit would be passed. Runs wait for the two
-  // kinds of memory below instead; here kDaemonBytes counts only the messages of those that wait.
+  // Never waits: ResourceExhausted, naming the setting, if a limit would be passed. Runs get their
+  // memory from daemon_bytes() and gpu_bytes() instead, where they can wait. Here kDaemonBytes
+  // counts only the request messages of the calls that are waiting there.
   StatusOr<Lease> Take(Resource resource, int64_t amount);
   // Whether taking one more would be refused.
   bool IsFull(Resource resource) const;
@@ -92,7 +96,7 @@ class Account : public std::enable_shared_from_this<Account> {
   Amounts held_ = {};
 };
 
-// Thread-safe.
+// All users' accounts. Thread-safe.
 class Quotas {
  public:
   explicit Quotas(const Limits& limits);

@@ -1,3 +1,7 @@
+// A Session is what one local client holds through its connection to the session socket: shared
+// buffers, the plans bound to its ring's slots, and its runs in flight. LocalServer's thread opens
+// and closes it, the ring thread looks things up for each run, and gRPC calls find it by its token.
+// Thread-safe.
 #ifndef TENSORD_SERVER_SESSION_SESSION_H_
 #define TENSORD_SERVER_SESSION_SESSION_H_
 
@@ -16,29 +20,29 @@
 
 namespace tensord {
 
-// What one connection of a local client holds. Thread-safe.
 class Session : public std::enable_shared_from_this<Session> {
  public:
   Session(Caller owner, Account::Lease lease);
 
-  // Its owner, calling through it.
+  // The session's owner, with `session` pointing to this.
   Caller caller();
-  // Unguessable.
+  // The secret by which gRPC calls name the session.
   const std::string& token() const { return token_; }
 
   // Ids are random, so one from another session or an earlier daemon is not found.
   StatusOr<uint64_t> ReserveBuffer(uint64_t size);
-  // Ends the reservation, if there is one of that id.
+  // Maps a memfd, and returns the buffer's id. First ends `reservation`, if there is one of that
+  // id.
   StatusOr<uint64_t> AddBuffer(int fd, uint64_t reservation = 0);
   StatusOr<Buffer> FindBuffer(uint64_t id);
-  // Or a reservation.
+  // `id` may name a buffer or a reservation.
   Status ReleaseBuffer(uint64_t id);
 
-  // The plans that ring entries name.
+  // Validate binds a plan to a slot, and ring entries then name the slot.
   Status Bind(uint32_t slot, const Plan& plan, std::shared_ptr<PlanHold> hold);
   StatusOr<std::shared_ptr<const Plan>> FindPlan(uint32_t slot);
 
-  // The runs in flight. Tag 0 is refused.
+  // The runs in flight, by the tags with which the client can cancel them. Tag 0 is refused.
   Status Track(uint64_t tag, std::shared_ptr<Job> job);
   void Untrack(uint64_t tag);
   std::shared_ptr<Job> FindJob(uint64_t tag);
