@@ -1,4 +1,6 @@
-// Who a caller is, and whether it may call.
+// Authentication: who a caller is, and whether it may call. A local caller is known by its socket's
+// peer credentials, and a remote one by a TLS certificate or a token. options.cc loads it at
+// start-up. It is immutable from then on, and LocalServer's thread and the gRPC threads share it.
 #ifndef TENSORD_SERVER_TRANSPORT_ACCESS_H_
 #define TENSORD_SERVER_TRANSPORT_ACCESS_H_
 
@@ -13,10 +15,9 @@
 
 namespace tensord {
 
-// Immutable.
 class Access {
  public:
-  // Each may be empty. All but the first name files.
+  // Each may be empty. All but `realtime_group` are paths of files.
   struct Options {
     std::string realtime_group;
     std::string tls_cert;
@@ -39,8 +40,8 @@ class Access {
 
   // The process at the other end of a Unix socket, as it was when it connected.
   StatusOr<Identity> Local(int socket) const;
-  // `certificate` is the name in one that has been verified, and `authorization` is that header.
-  // Unauthenticated if credentials are needed and neither is good.
+  // `certificate` is the name in the client's verified certificate, if any, and `authorization` is
+  // the HTTP header of that name. Unauthenticated if credentials are needed and neither is good.
   StatusOr<Identity> Remote(std::string_view address, const std::optional<std::string>& certificate,
                             std::string_view authorization) const;
 

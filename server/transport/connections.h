@@ -1,3 +1,7 @@
+// The table of the connections that gRPC serves, by descriptor: who is behind each, and the quota
+// that it holds. gRPC does not say when it closes one, so Prune finds out by checking the
+// descriptors. LocalServer's thread adds connections, gRPC threads look them up, and the main
+// thread closes silent ones. Thread-safe.
 #ifndef TENSORD_SERVER_TRANSPORT_CONNECTIONS_H_
 #define TENSORD_SERVER_TRANSPORT_CONNECTIONS_H_
 
@@ -14,21 +18,20 @@
 
 namespace tensord {
 
-// The connections that gRPC serves, by descriptor. gRPC does not say when it closes one, so that is
-// found by looking. Thread-safe.
 class Connections {
  public:
   // `caller` is given for a local connection.
   void Add(int fd, std::optional<Caller> caller, Account::Lease lease);
-  // For a descriptor that a call in progress came by.
+  // The local caller on `fd`, which must be the connection of a call in progress.
   std::optional<Caller> LocalCaller(int fd);
   // Forgets those that have been closed.
   void Prune();
 
-  // Before a remote connection is added. If its address has half of `limit`, or the quota
-  // `is_full`, an idle connection is closed for it. Fails if the address has its half in use.
+  // Call it before adding a remote connection. If the peer's address already has half of `limit`
+  // connections, or the quota `is_full`, an idle connection is closed to make room. Fails if the
+  // address has its half and none of them is idle.
   Status MakeRoomFor(int fd, int64_t limit, const std::function<bool()>& is_full);
-  // A remote caller has been admitted on the connection from there.
+  // Notes that the remote connection from this address and port has made an authorized call.
   void NoteCall(const std::string& address, const std::string& port);
   // Closes the remote connections that have had no such call, and sent nothing for `timeout`.
   void CloseSilent(std::chrono::nanoseconds timeout);
@@ -40,13 +43,15 @@ class Connections {
     Account::Lease lease;
     // These are for a remote connection.
     std::string endpoint = {};  // Its address and port.
-    std::string network = {};   // Its address; of an IPv6 one, the part that a host cannot choose.
+    // Its IPv4 address, or its IPv6 /64 prefix, which a host cannot choose.
+    std::string network = {};
     bool has_called = false;
   };
   using Entries = std::unordered_map<int, Entry>;
 
   Entries::iterator Forget(Entries::iterator entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Of one network, or of any if that is empty.
+  // Closes the most silent remote connection of `network`, or of any if that is empty. Those that
+  // never called go first. False if none is idle.
   bool CloseMostSilent(const std::string& network) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Mutex mutex_;

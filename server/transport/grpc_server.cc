@@ -46,8 +46,8 @@ std::optional<int> LocalDescriptor(const std::string& peer) {
                                                                           : std::nullopt;
 }
 
-// From "ipv4:1.2.3.4:5" or "ipv6:%5B::1%5D:5". The port is left out, so that more connections do
-// not make more shares.
+// The address in "ipv4:1.2.3.4:5" or "ipv6:%5B::1%5D:5". The port is left out, so that a client
+// cannot get a larger share of the devices by opening more connections.
 std::string AddressOf(const std::string& peer) {
   const size_t begin = peer.find(':') + 1;
   return absl::StrReplaceAll(peer.substr(begin, peer.rfind(':') - begin),
@@ -116,7 +116,7 @@ class Service final : public v1::Tensord::Service {
   grpc::Status PrepareStream(ServerContext* context,
                              grpc::ServerReader<v1::PrepareStreamRequest>* reader,
                              v1::PrepareReply* reply) override {
-    std::optional<LeanHeap> lean;  // It outlives the message.
+    std::optional<LeanHeap> lean;  // Declared first, so that it outlives `message`.
     v1::PrepareStreamRequest message;
     if (grpc::Status read = ReadFirst(*context, *reader, message); !read.ok()) return read;
     lean.emplace();
@@ -202,7 +202,8 @@ class Service final : public v1::Tensord::Service {
   }
 
  private:
-  // A stream holds a thread and memory while it waits for its client.
+  // Does a blocking read or write, which DropSilentPeers cancels if it stalls: a stream holds a
+  // thread and memory while it waits for its client.
   bool Patiently(ServerContext& context, const std::function<bool()>& transfer) {
     return stalls_.Guard(transfer, [&context] { context.TryCancel(); });
   }
@@ -231,7 +232,8 @@ class Service final : public v1::Tensord::Service {
                   "a session cannot be used over TCP; send tensors inline");
   }
 
-  // Waiting for it holds a thread, before the caller's session is known.
+  // Reads a stream's first message. The wait holds a thread, so it is charged to the connection's
+  // user: the session is not known yet.
   template <typename Reader, typename Message>
   grpc::Status ReadFirst(ServerContext& context, Reader& reader, Message& first) {
     return As(context, "", [&](const Caller& /*caller*/) {
@@ -248,8 +250,8 @@ class Service final : public v1::Tensord::Service {
                             "this is for local callers; use the daemon's Unix socket"});
   }
 
-  // For calls that do not wait. They take nothing from the quota, so that a user whose runs have
-  // used it up can still cancel them, and use rings.
+  // For calls that do not wait for a run. They take nothing from the quota of calls, so that a user
+  // whose runs have used it up can still cancel them, and use rings.
   template <typename Answer, typename Request, typename Reply>
   grpc::Status Query(ServerContext& context, const std::string& token, Answer answer,
                      const Request& request, Reply& reply) {
@@ -258,6 +260,7 @@ class Service final : public v1::Tensord::Service {
                   caller.ok() ? answer(engine_, *caller, request, reply) : caller.status());
   }
 
+  // Identifies the caller and runs `body` for it, counting the call against its quota.
   template <typename Body>
   grpc::Status As(ServerContext& context, const std::string& token, Body body) {
     const StatusOr<Caller> caller = Identify(context, token);
@@ -326,7 +329,7 @@ class ReflectionGuard final : public grpc::experimental::ServerInterceptorFactor
    private:
     static constexpr int kMostStreams = 16;
 
-    const std::shared_ptr<int> open_;  // Its owners count the streams.
+    const std::shared_ptr<int> open_;  // Its use_count counts the open streams.
     grpc::ServerContextBase& context_;
     bool refused_;
   };
@@ -359,7 +362,8 @@ class Server final : public GrpcServer {
     builder.SetSyncServerOption(grpc::ServerBuilder::CQ_TIMEOUT_MSEC, 60'000);
     builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(4096).Resize(memory));
     // A stream that waits for memory must not buffer its input meanwhile: past its quota, gRPC
-    // cancels calls. So each has a fixed window, which the probe would widen to megabytes.
+    // cancels calls. So each has a fixed flow-control window, which the BDP probe would widen to
+    // megabytes.
     builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kStreamWindowBytes);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kStreamWindowBytes);

@@ -110,7 +110,7 @@ StatusOr<int> Listeners::ListenTcp(const std::string& address) {
       setsockopt(fd.get(), level, option, &on, sizeof(on));
     };
     turn_on(SOL_SOCKET, SO_REUSEADDR);
-    // Connections inherit these. The second finds an idle peer that has lost power.
+    // Connections inherit these two. Keep-alive finds an idle peer that has lost power.
     turn_on(IPPROTO_TCP, TCP_NODELAY);
     turn_on(SOL_SOCKET, SO_KEEPALIVE);
     if (!fd.valid() || bind(fd.get(), found->ai_addr, found->ai_addrlen) != 0 ||

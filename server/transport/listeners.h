@@ -1,3 +1,6 @@
+// The listening sockets, all non-blocking: the two Unix ones, for gRPC and for sessions, and any
+// TCP ones. It also holds the file lock that keeps a second daemon off them. main.cc opens them, or
+// inherits them from systemd, and LocalServer's thread then accepts on them.
 #ifndef TENSORD_SERVER_TRANSPORT_LISTENERS_H_
 #define TENSORD_SERVER_TRANSPORT_LISTENERS_H_
 
@@ -10,8 +13,6 @@
 
 namespace tensord {
 
-// The daemon's two Unix sockets, the lock that keeps a second daemon off them, and any TCP sockets.
-// All are non-blocking.
 class Listeners {
  public:
   // Replaces sockets that a dead daemon left. AlreadyExists if a live one has them. Their owner and

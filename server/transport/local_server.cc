@@ -75,7 +75,8 @@ LocalServer::~LocalServer() {
   stopping_ = true;
   poller_.Interrupt();
   thread_.join();
-  // First, so that a client whose session is not found knows that the daemon is going.
+  // Shut the sockets before closing the sessions, so that a client whose session is not found can
+  // tell that the daemon is going.
   for (const auto& [fd, connection] : connections_) shutdown(fd, SHUT_RDWR);
   for (auto& [fd, connection] : connections_) Close(connection);
 }

@@ -1,3 +1,6 @@
+// The thread that accepts connections on every socket, TCP included. It hands gRPC connections to
+// GrpcServer, and itself speaks the session protocol (proto/session_protocol.h), never blocking on
+// a client. It owns the RingServer. The main thread starts, watches and stops it.
 #ifndef TENSORD_SERVER_TRANSPORT_LOCAL_SERVER_H_
 #define TENSORD_SERVER_TRANSPORT_LOCAL_SERVER_H_
 
@@ -19,8 +22,6 @@
 
 namespace tensord {
 
-// The thread that accepts on every socket, and speaks the session protocol. It never blocks on
-// a client.
 class LocalServer {
  public:
   struct Context {
@@ -36,9 +37,10 @@ class LocalServer {
   // Ends every session.
   ~LocalServer();
 
-  // Leaves local newcomers waiting, for the next daemon.
+  // Stops accepting on the Unix sockets, so that new local clients wait for the next daemon.
   void StopAccepting();
-  // For one watcher: whether this thread and the rings' have moved on since the last call.
+  // For the watchdog's thread alone: whether this thread and the ring thread have moved on since
+  // the last call.
   bool Responsive();
 
  private:

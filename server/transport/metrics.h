@@ -1,3 +1,5 @@
+// Serves the engine's counters to Prometheus, at /metrics over HTTP, on threads of its own. main.cc
+// starts it if --metrics is set. No label holds text that a client chose.
 #ifndef TENSORD_SERVER_TRANSPORT_METRICS_H_
 #define TENSORD_SERVER_TRANSPORT_METRICS_H_
 
@@ -10,7 +12,6 @@
 
 namespace tensord {
 
-// Serves /metrics to Prometheus, over HTTP. No label holds a client's text.
 class MetricsServer {
  public:
   static StatusOr<std::unique_ptr<MetricsServer>> Start(Engine& engine, Connections& connections,

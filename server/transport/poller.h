@@ -1,3 +1,6 @@
+// A thin wrapper of epoll, which waits for descriptors to become readable. Closing a descriptor
+// removes it. LocalServer and RingServer have one each. Only the owner's thread calls Wait; any
+// thread may call the rest.
 #ifndef TENSORD_SERVER_TRANSPORT_POLLER_H_
 #define TENSORD_SERVER_TRANSPORT_POLLER_H_
 
@@ -9,14 +12,13 @@
 
 namespace tensord {
 
-// Waits for descriptors to become readable. Closing one removes it.
 class Poller {
  public:
   static StatusOr<Poller> Create();
 
   Status Add(int fd) const;
   void Remove(int fd) const;
-  // Makes Wait return. Any thread may call it.
+  // Makes Wait return.
   void Interrupt() const;
   // The descriptors that are ready, valid until the next call.
   std::span<const int> Wait(bool block);

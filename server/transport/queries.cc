@@ -87,7 +87,7 @@ Status AnswerPrepareStream(Engine& engine, const Caller& caller, v1::PrepareStre
     return abandoned() ? Status(StatusCode::kCancelled, "the caller has gone") : Status();
   };
   const auto fill = [&](std::span<std::byte> room) -> Status {
-    // A constant counts here until it has arrived, and then as a weight.
+    // A constant counts as daemon memory until it has arrived, and then as a weight.
     TD_ASSIGN_OR_RETURN(const auto arriving,
                         caller.account->daemon_bytes()->Take(
                             {caller.client, Priority::kNormal, std::ssize(room), true}, give_up));

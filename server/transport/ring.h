@@ -1,3 +1,7 @@
+// The daemon's side of one client's ring (proto/ring_layout.h). RingServer's thread turns its
+// entries into jobs, and whichever thread ends a job writes the completion. The client can write
+// anything to the shared memory at any time, so this keeps its own counters, checks a copy of each
+// entry, and never waits for the client.
 #ifndef TENSORD_SERVER_TRANSPORT_RING_H_
 #define TENSORD_SERVER_TRANSPORT_RING_H_
 
@@ -13,8 +17,6 @@
 
 namespace tensord {
 
-// The daemon's side of one client's ring. The client can write anything there at any time, so this
-// keeps its own counters, checks a copy of each entry, and never waits for the client.
 class Ring : public std::enable_shared_from_this<Ring> {
  public:
   // Whether `buffer` holds a ring of a version that this daemon knows.
@@ -31,6 +33,7 @@ class Ring : public std::enable_shared_from_this<Ring> {
   void Read(Engine& engine, std::vector<std::shared_ptr<Job>>& jobs);
   // Asks the client to ring the doorbell for its next entry. False if one has come already.
   bool Sleep();
+  // Whether RingServer is polling it.
   bool active = false;
 
  private:
@@ -42,8 +45,8 @@ class Ring : public std::enable_shared_from_this<Ring> {
   ring::Layout& layout_;
   const UniqueFd doorbell_;
   std::atomic<bool> closed_ = false;
-  uint32_t read_ = 0;      // Entries.
-  uint32_t admitted_ = 0;  // Those of them that are owed a completion.
+  uint32_t read_ = 0;      // How many entries have been read.
+  uint32_t admitted_ = 0;  // How many of those get a completion: all but cancellations.
 
   Mutex mutex_;
   uint32_t completed_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -13,7 +13,8 @@
 namespace tensord {
 namespace {
 
-// Asking the kernel about doorbells costs as much as a small run, so busy spells do it this often.
+// Checking the doorbells is a system call that costs as much as a small run, so a busy thread does
+// it only this often.
 constexpr std::chrono::microseconds kDoorbellPeriod{10};
 // A ring that was empty while others were served this many times stops being polled.
 constexpr int kQuietSweeps = 256;

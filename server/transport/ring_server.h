@@ -1,3 +1,6 @@
+// The one thread that reads every client's ring and submits the runs to the scheduler. It polls the
+// rings that have been busy lately, and sleeps on the doorbells of the rest. LocalServer owns it,
+// and attaches and detaches rings from its own thread.
 #ifndef TENSORD_SERVER_TRANSPORT_RING_SERVER_H_
 #define TENSORD_SERVER_TRANSPORT_RING_SERVER_H_
 
@@ -16,7 +19,6 @@
 
 namespace tensord {
 
-// The one thread that reads every ring.
 class RingServer {
  public:
   RingServer(Engine& engine, Poller poller);
@@ -29,7 +31,7 @@ class RingServer {
   // Both are thread-safe.
   StatusOr<Attached> Attach(const std::shared_ptr<Session>& session, const Buffer& buffer);
   void Detach(Ring& ring);
-  // As LocalServer's.
+  // See LocalServer::Responsive.
   bool Responsive() { return NudgeIfStuck(heartbeat_, thread_); }
 
  private:
@@ -38,7 +40,8 @@ class RingServer {
   void AnswerDoorbells(bool block);
   // Submits what the active rings hold.
   void Sweep();
-  // Asks the clients of active rings to ring from now on; with `all` false, only long-quiet ones.
+  // Stops polling the active rings, whose clients must then use the doorbell. With `all` false,
+  // only those that have long been quiet.
   void Retire(bool all);
 
   Engine& engine_;

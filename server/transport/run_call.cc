@@ -51,8 +51,8 @@ RunCall::~RunCall() {
   if (block_ != nullptr) engine_.scheduler().arenas().Return(std::move(block_));
 }
 
-// For the tensors and the temporaries at once: calls that held one part and waited for the other
-// could wait for each other.
+// Claims the memory for the inline tensors and the arena at once: calls that held one part and
+// waited for the other could deadlock.
 Status RunCall::AwaitMemory(const v1::Call& call) {
   using std::chrono::microseconds;
   const auto start = std::chrono::steady_clock::now();
@@ -195,7 +195,7 @@ Status RunCall::Run(v1::RunReply& reply) {
     if (result) break;
     if (abandoned_()) engine_.scheduler().Cancel(*job);
   }
-  // A device that may yet write there must not find another caller's tensors.
+  // The device may yet write to the block, so it must not go back to the pool for another caller.
   if (result->status.code() == StatusCode::kDataLoss) block_.reset();
   TD_RETURN_IF_ERROR(result->status);
 

@@ -1,3 +1,6 @@
+// One Run or RunStream RPC, from its request to its reply: it gets the plan, finds memory for the
+// tensors, submits a job and waits for it. GrpcServer makes one on the call's thread, and no other
+// thread uses it. A tensor is "inline" if its bytes travel in the messages, not in a shared buffer.
 #ifndef TENSORD_SERVER_TRANSPORT_RUN_CALL_H_
 #define TENSORD_SERVER_TRANSPORT_RUN_CALL_H_
 
@@ -16,10 +19,9 @@ namespace tensord {
 // The most bytes of inline tensors in one streamed call, inputs and outputs together.
 int64_t MaxInlineBytes(const Quotas& quotas);
 
-// One Run or RunStream, from its request to its reply.
 class RunCall {
  public:
-  // `abandoned` is asked now and then while the call waits, and cancels it.
+  // `abandoned` is polled while the call waits. If it returns true, the call is cancelled.
   RunCall(Engine& engine, Caller caller, std::function<bool()> abandoned)
       : engine_(engine), caller_(std::move(caller)), abandoned_(std::move(abandoned)) {}
   RunCall(const RunCall&) = delete;
@@ -58,7 +60,8 @@ class RunCall {
   int64_t inline_bytes_ = 0;
   int64_t output_bytes_ = 0;
 
-  std::vector<std::span<std::byte>> unfilled_;  // Last first.
+  // The parts of the inputs that the stream has yet to fill, with the next at the back.
+  std::vector<std::span<std::byte>> unfilled_;
   int64_t missing_ = 0;
 };
 

@@ -1,3 +1,5 @@
+// Cancels blocking reads and writes of gRPC streams whose peer has stalled. A gRPC thread wraps
+// each in Guard, and the main thread calls CancelOlderThan about once a second. Thread-safe.
 #ifndef TENSORD_SERVER_TRANSPORT_STALL_WATCH_H_
 #define TENSORD_SERVER_TRANSPORT_STALL_WATCH_H_
 
@@ -10,10 +12,10 @@
 
 namespace tensord {
 
-// Ends waits for a peer that have gone on too long. Thread-safe.
 class StallWatch {
  public:
-  // Returns wait(). `cancel` must make it return.
+  // Calls `wait` and returns its result. `cancel`, called on another thread, must make `wait`
+  // return.
   bool Guard(const std::function<bool()>& wait, std::function<void()> cancel) {
     std::list<Wait>::iterator own;
     {

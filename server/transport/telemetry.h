@@ -1,4 +1,5 @@
-// The RPCs that tell what clients are doing.
+// The Stats and Trace RPCs, which report what the Monitor knows of clients' runs. GrpcServer calls
+// them on the call's thread, for local callers only.
 #ifndef TENSORD_SERVER_TRANSPORT_TELEMETRY_H_
 #define TENSORD_SERVER_TRANSPORT_TELEMETRY_H_
 
