@@ -1,5 +1,6 @@
-// What kernel_bench can time, besides a run through the daemon. Each is a function that does the
-// work once.
+// What kernel_bench and neon_bench can time without a daemon: an operator's kernels alone, and
+// plain reads or copies of as many bytes to compare them with. Each contender is a function that
+// does the work once, called on the benchmark's main thread.
 #ifndef TENSORD_TESTS_BENCH_CONTENDERS_H_
 #define TENSORD_TESTS_BENCH_CONTENDERS_H_
 

@@ -1,3 +1,5 @@
+// Marks the part of an arm64 benchmark whose cycles cycle_model.py estimates, from the instructions
+// that qemu lists. neon_bench, gemm_bench and acl_bench use it, on their main thread.
 #ifndef TENSORD_TESTS_BENCH_MARKS_H_
 #define TENSORD_TESTS_BENCH_MARKS_H_
 

@@ -1,3 +1,5 @@
+// Starts a real tensord as a child process, and connects clients to it. Every end-to-end test uses
+// it, starting and stopping the daemon from the test's own thread.
 #ifndef TENSORD_TESTS_E2E_DAEMON_H_
 #define TENSORD_TESTS_E2E_DAEMON_H_
 
@@ -75,7 +77,8 @@ class Daemon {
 Tensor Filled(const Client& client, const TensorInfo& info, const std::vector<double>& values);
 std::vector<double> ValuesOf(const Tensor& tensor);
 
-// Zero strides make a few bytes into seconds of work, for `prod`.
+// An input that takes `prod` seconds to reduce, though with its zero strides it has only a few
+// bytes.
 Tensor SlowInput(const Client& client);
 
 }  // namespace tensord

@@ -1,4 +1,5 @@
-// For tests of a daemon with an OpenCL device.
+// Helpers for the end-to-end tests of a daemon with an OpenCL device, and a fixture that injects
+// driver faults. opencl_test.cc and opencl_fault_test.cc use them, on the test's own thread.
 #ifndef TENSORD_TESTS_E2E_OPENCL_H_
 #define TENSORD_TESTS_E2E_OPENCL_H_
 
@@ -37,7 +38,8 @@ inline void ExpectRightOnGpu(const Client& client) {
             (std::vector<double>{100, 100}));
 }
 
-// A daemon with the test layer between it and PoCL.
+// A daemon whose OpenCL calls pass through libopencl_layer.so on their way to PoCL. That layer
+// imitates other drivers, as `modes` says, and injects the fault that Suffer names.
 class OpenClLayerTest : public testing::Test {
  protected:
   Status Start(const std::string& modes, Strings flags = {}) {

@@ -1,4 +1,6 @@
-// The fuzz targets. Each aborts on a finding.
+// The fuzz targets, and the class with which they turn a fuzzer's bytes into decisions. fuzz.cc
+// calls the one that $TENSORD_FUZZ_TARGET names, once for each input, on the main thread. Each
+// aborts on a finding.
 #ifndef TENSORD_TESTS_FUZZ_FUZZ_H_
 #define TENSORD_TESTS_FUZZ_FUZZ_H_
 

@@ -1,3 +1,5 @@
+// A daemon inside the fuzzer's own process, which the request, session and ring targets drive from
+// the main thread. It has no gRPC and small limits, and lasts as long as the process.
 #ifndef TENSORD_TESTS_FUZZ_RIG_H_
 #define TENSORD_TESTS_FUZZ_RIG_H_
 
@@ -11,16 +13,15 @@ namespace tensord::fuzz {
 // A new folder, removed at exit.
 const std::filesystem::path& ScratchFolder();
 
-// Sealed and allocated.
+// A memfd that the daemon accepts: sealed, and with its pages allocated.
 UniqueFd SoundMemfd(int64_t size);
 
-// A daemon without gRPC, with small limits, that lasts as long as the process.
 struct Rig {
   static Rig& Get();
 
   // A session that no socket is behind.
   std::shared_ptr<Session> OpenSession();
-  // Aborts unless, soon, nothing is held any more.
+  // Aborts unless the daemon soon holds nothing for any client.
   void RequireEmpty();
 
   Engine engine;

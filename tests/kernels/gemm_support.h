@@ -1,4 +1,5 @@
-// Random operands and epilogues for the tests of conv, conv_transpose and matmul.
+// Random operands and epilogues, and a tolerance for long sums. The tests of conv, conv_transpose
+// and matmul use them, on the test's own thread.
 #ifndef TENSORD_TESTS_KERNELS_GEMM_SUPPORT_H_
 #define TENSORD_TESTS_KERNELS_GEMM_SUPPORT_H_
 
@@ -15,12 +16,12 @@ inline GuardedTensor Filled(Random& random, const TensorInfo& info) {
   return tensor;
 }
 
-// An f32 [N, C, H, W] that lies as a network's temporaries do.
+// An f32 [N, C, H, W] that is NHWC in memory, as a network's temporaries are.
 inline TensorInfo ChannelsLast(const Shape& shape) {
   return Dense(DType::kF32, {shape[0], shape[2], shape[3], shape[1]}).Permute({0, 3, 1, 2}).value();
 }
 
-// Placed in any way, or a constant.
+// A random tensor with random strides, which is sometimes a constant.
 inline GuardedTensor AnyOperand(Random& random, DType dtype, const Shape& shape) {
   const GuardedTensor tensor = RandomTensor(random, Dense(dtype, shape), Random::Values::kModerate);
   return random.Chance(0.4) ? tensor.AsConstant() : tensor;

@@ -1,4 +1,6 @@
-// Runs an operator on any backend, in memory that faults on a stray access.
+// The harness of the kernel tests. It runs an operator or a graph on any backend, with no daemon
+// and on the test's own thread, in memory that faults on a stray access, and compares the results
+// with the reference's.
 #ifndef TENSORD_TESTS_KERNELS_HARNESS_H_
 #define TENSORD_TESTS_KERNELS_HARNESS_H_
 
@@ -48,7 +50,7 @@ class GuardedTensor {
 
 using GuardedTensors = std::vector<GuardedTensor>;
 
-// A random placement of `info`, holding `values`.
+// A tensor of `info`'s type and shape with a random layout in memory, holding `values`.
 GuardedTensor RandomTensor(Random& random, const TensorInfo& info, Random::Values values);
 
 // "reference"; "simd" (all of this CPU); "baseline" (without Arm's extensions); "opencl"; or
@@ -81,7 +83,7 @@ class Backend {
   // Runs a graph into new dense outputs, with or without Optimize. Throws on failure.
   struct GraphResult {
     GuardedTensors outputs;
-    std::vector<std::string> ops;  // Of the steps that ran.
+    std::vector<std::string> ops;  // Of the nodes that ran.
     std::string kernels;
   };
   GraphResult RunGraph(const Graph& graph, const GuardedTensors& inputs, bool optimize) const;
@@ -139,7 +141,8 @@ class BackendTest : public testing::TestWithParam<std::string> {
   // The types for random cases. Building OpenCL programs is slow, so the staged backend takes few,
   // unless $TENSORD_TEST_MATRIX is 1.
   std::vector<DType> Types() const;
-  // Runs the backend into a randomly placed output, whose padding must survive, and the reference.
+  // Runs the backend and the reference. The backend's output has a random layout in memory, and its
+  // padding must survive.
   Comparison RunBoth(Random& random, const std::string& op, const Attributes& attributes,
                      const GuardedTensor& input) const;
   // The same for any number of inputs, with a comparison for each output.

@@ -1,4 +1,5 @@
-// What the examples that use Arm Compute Library take for granted.
+// The includes and helpers that the manual's Arm Compute Library examples take for granted.
+// from_acl_test.py puts this in front of the examples when it compiles them.
 #include <algorithm>
 #include <cassert>
 #include <cmath>

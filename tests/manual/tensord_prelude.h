@@ -1,4 +1,5 @@
-// What the examples that use tensord take for granted.
+// The includes and helpers that the tensord examples in the manual's page on Arm Compute Library
+// take for granted. from_acl_test.py puts this in front of the examples when it compiles them.
 #include <tensord/tensord.h>
 
 #include <algorithm>

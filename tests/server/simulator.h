@@ -1,4 +1,6 @@
-// Drives the real Policy with a simulated clock, on a model of a board.
+// Drives the real scheduling Policy with a simulated clock, clients and board, so that
+// simulation_test.cc can check fairness and latency on hardware that it does not have. Everything
+// happens on the test's own thread, and no kernel runs.
 #ifndef TENSORD_TESTS_SERVER_SIMULATOR_H_
 #define TENSORD_TESTS_SERVER_SIMULATOR_H_
 

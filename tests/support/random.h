@@ -1,4 +1,5 @@
-// Seeded shapes, layouts and values for property tests.
+// Seeded shapes, layouts and values for the property tests in any folder of tests/. A Random is not
+// thread-safe, so each thread needs its own.
 #ifndef TENSORD_TESTS_SUPPORT_RANDOM_H_
 #define TENSORD_TESTS_SUPPORT_RANDOM_H_
 

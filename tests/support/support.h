@@ -1,4 +1,6 @@
-// Small things that all tests share.
+// Small things that the C++ tests share: assertions on a Status and on values, polling, temporary
+// folders, and skipping a test that needs absent hardware. They keep no shared state, so any thread
+// may use them.
 #ifndef TENSORD_TESTS_SUPPORT_SUPPORT_H_
 #define TENSORD_TESTS_SUPPORT_SUPPORT_H_
 
