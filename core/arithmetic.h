@@ -1,4 +1,6 @@
-// Integer arithmetic on sizes.
+// Integer arithmetic on sizes: overflow checking, and division that rounds up. Shape rules use
+// Checked for numbers that come from a client or a model file; every layer uses the rounding
+// functions. There is no shared state, so any thread may call them.
 #ifndef TENSORD_CORE_ARITHMETIC_H_
 #define TENSORD_CORE_ARITHMETIC_H_
 

@@ -6,6 +6,7 @@
 
 #include <random>
 
+#include "core/dcheck.h"
 #include "core/errors.h"
 #include "core/files.h"
 #include "core/text.h"
@@ -32,8 +33,10 @@ AtomicFile::~AtomicFile() {
 
 Status AtomicFile::Write(const std::filesystem::path& path,
                          std::initializer_list<std::string_view> parts) {
+  TD_DCHECK(temporary_.empty());
   const std::string name = Quoted(path.native());
-  // The shell may have pointed it at a regular file, to be added to.
+  // The shell may have redirected stdout to a regular file, which must be appended to and not
+  // replaced.
   if (path == "/dev/stdout") return WriteAll(STDOUT_FILENO, parts).In(name);
   struct stat existing = {};
   const bool exists = stat(path.c_str(), &existing) == 0;

@@ -1,3 +1,7 @@
+// AtomicFile replaces a file whole or not at all: Write puts the new content in a temporary file
+// beside the target, and Commit renames it into place. A device or a pipe cannot be replaced, so
+// Write sends the content to it at once. WriteFile (files.h) and `tensorctl run` use it. An
+// instance is for one thread at a time.
 #ifndef TENSORD_CORE_ATOMIC_FILE_H_
 #define TENSORD_CORE_ATOMIC_FILE_H_
 
@@ -9,8 +13,6 @@
 
 namespace tensord {
 
-// A file's new content, which takes its place only at Commit. A device or a pipe is written to at
-// once.
 class AtomicFile {
  public:
   AtomicFile() = default;

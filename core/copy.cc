@@ -28,7 +28,7 @@ void CopyWindow(const Window& window, int64_t size, const std::byte* from, std::
   if (runs.inner().strides[0] == size && runs.inner().strides[1] == size) {
     size *= runs.Remove(runs.rank() - 1).extent;
   }
-  constexpr int64_t kShortRow = 8;  // Costs more to start than to copy.
+  constexpr int64_t kShortRow = 8;  // A shorter row costs more to start than to copy.
   if (runs.rank() > 1 && runs.inner().extent < kShortRow && runs.inner(1).extent >= kShortRow) {
     runs.Append(runs.Remove(runs.rank() - 2));
   }

@@ -1,4 +1,6 @@
-// Element types.
+// The element types of tensors: the DType enum, its mapping to C++ types, and each type's size and
+// limits. Every layer uses it, and it is one of the client library's public headers. The functions
+// are pure, so any thread may call them.
 #ifndef TENSORD_CORE_DTYPE_H_
 #define TENSORD_CORE_DTYPE_H_
 

@@ -1,4 +1,6 @@
-// Single elements, at any alignment.
+// Loads, stores and converts single tensor elements, at any alignment. This is for code whose speed
+// matters little or whose type is known only at run time: reference kernels, the compiler when it
+// reads a constant, and the ONNX importer. Any thread may call these.
 #ifndef TENSORD_CORE_ELEMENT_H_
 #define TENSORD_CORE_ELEMENT_H_
 
@@ -28,8 +30,8 @@ void StoreElement(T value, std::byte* to) {
   std::memcpy(to, &value, sizeof(T));
 }
 
-// Between element types. To an integer, floats truncate and saturate, and NaN gives 0; integers
-// wrap. A complex number gives its real part.
+// Converts between element types. To an integer, floats truncate and saturate, and NaN gives 0;
+// integers wrap. A complex number gives its real part.
 template <typename To, typename From>
 To ConvertElement(From value) {
   if constexpr (std::is_same_v<From, std::complex<float>>) {
@@ -52,7 +54,7 @@ To ConvertElement(From value) {
   }
 }
 
-// Both convert as above.
+// Load and store an element of type `dtype`, converting as ConvertElement does.
 template <typename Number>
 Number LoadAs(DType dtype, const std::byte* from) {
   return VisitDType(dtype, [from]<typename T>(T /*tag*/) {

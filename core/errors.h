@@ -1,4 +1,6 @@
-// Making and passing on errors, inside the project. Not part of the client's public headers.
+// Helpers that make a Status from a format string or from errno, and macros that return an error to
+// the caller. Every layer uses them, from any thread. They are apart from status.h because they
+// need abseil, which the client library's public headers must not include.
 #ifndef TENSORD_CORE_ERRORS_H_
 #define TENSORD_CORE_ERRORS_H_
 

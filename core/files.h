@@ -1,4 +1,6 @@
-// Descriptors, mappings and whole files, each with one owner.
+// RAII owners of file descriptors and memory mappings, and functions that read or write a whole
+// file. The daemon, the client and the importers all use them. The functions may be called from any
+// thread, and may block on I/O; a UniqueFd or a Mapping has no lock of its own.
 #ifndef TENSORD_CORE_FILES_H_
 #define TENSORD_CORE_FILES_H_
 
@@ -27,7 +29,7 @@ class UniqueFd {
 
   int get() const { return fd_; }
   bool valid() const { return fd_ >= 0; }
-  // The caller now owns it.
+  // Gives the descriptor to the caller, who must close it.
   int release() { return std::exchange(fd_, -1); }
 
  private:

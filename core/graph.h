@@ -1,3 +1,7 @@
+// Graph is a program as its author writes it: operators joined by named values. A user of the
+// client library or an importer builds one, the client sends it to the daemon, and the daemon
+// checks it when it is prepared (compiler/program.h). It is a plain value with no lock of its own,
+// and one of the client library's public headers.
 #ifndef TENSORD_CORE_GRAPH_H_
 #define TENSORD_CORE_GRAPH_H_
 
@@ -20,8 +24,7 @@ namespace tensord {
 // A node whose operator is this, followed by a name, runs the model published under that name.
 inline constexpr std::string_view kModelPrefix = "model:";
 
-// A program as its author writes it: operators joined by named values. The daemon checks it when it
-// is prepared.
+// For example:
 //
 //   Graph graph;
 //   const auto x = graph.AddInput();
@@ -38,10 +41,10 @@ struct Graph {
     std::vector<std::string> inputs;  // Program inputs, constants, or outputs of earlier nodes.
     std::vector<std::string> outputs;
     Attributes attributes;
-    // Attributes that take the numbers of a value: from an attribute's name to the value's. The
-    // value must follow from constants and from the results of `shape` alone.
+    // Attributes whose numbers are the content of a tensor, as a map from the attribute's name to
+    // the value's name. The value must follow from constants and from the results of `shape` alone.
     std::map<std::string, std::string> computed = {};
-    // What errors call it. Without one, they give its place in `nodes`.
+    // The node's name in error messages. Without one, they give its index in `nodes`.
     std::string name = {};
     // Values, and the type, shape and channels that each must have, as for an Input.
     std::vector<std::pair<std::string, TensorInfo>> declared = {};

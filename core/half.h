@@ -1,4 +1,6 @@
-// The two 16-bit float formats, as storage. Arithmetic goes through float.
+// The two 16-bit float formats, f16 and bf16, as storage types: arithmetic goes through float. They
+// are the C++ element types of those DTypes, in kernels and in the client library's public headers.
+// The conversions are portable scalar code, which any thread may call.
 #ifndef TENSORD_CORE_HALF_H_
 #define TENSORD_CORE_HALF_H_
 

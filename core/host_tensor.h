@@ -1,4 +1,6 @@
-// A tensor of one run, as the scheduler hands it to a backend.
+// HostTensor says where in host memory one input or output of a run starts. The scheduler hands a
+// list of them to a backend, on the thread that does the work; shapes and strides are in the
+// executable, not here. Holding a HostTensor keeps its memory mapped.
 #ifndef TENSORD_CORE_HOST_TENSOR_H_
 #define TENSORD_CORE_HOST_TENSOR_H_
 
@@ -10,7 +12,6 @@
 
 namespace tensord {
 
-// Where the memory of an input or output starts. Holding it keeps the memory mapped.
 struct HostTensor {
   std::byte* data() const { return memory->data() + offset; }
 

@@ -1,4 +1,6 @@
-// TensorInfos for images and HOG descriptors.
+// Makes the TensorInfos that describe an image of a given pixel format, or the output of a HOG
+// descriptor. It is one of the client library's public headers, and the image operators use it too.
+// The functions are pure, so any thread may call them.
 #ifndef TENSORD_CORE_IMAGE_INFO_H_
 #define TENSORD_CORE_IMAGE_INFO_H_
 

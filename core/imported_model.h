@@ -1,5 +1,6 @@
-// What an importer makes of a model file, and the client's Model runs. It is plain data, so that
-// neither of the two depends on the other.
+// The result of importing a model file: a graph, and a description of its inputs and outputs. An
+// importer makes it and the client's Model runs it. It is plain data with no lock of its own, and
+// is here so that neither of the two depends on the other.
 #ifndef TENSORD_CORE_IMPORTED_MODEL_H_
 #define TENSORD_CORE_IMPORTED_MODEL_H_
 
@@ -20,13 +21,14 @@ inline constexpr int64_t kMaxBoundValues = 256;
 struct Imported {
   Graph graph;
   ModelDescription description;
-  // The inputs that must be made constants before the graph is prepared.
+  // The inputs whose content decides a shape. They must be made constants before the graph is
+  // prepared.
   std::vector<int> bound = {};
   // The files into which constants point.
   std::vector<std::shared_ptr<const Mapping>> mappings = {};
 };
 
-// Empty unless every input of the graph is declared in full.
+// The descriptions of the graph's inputs, or nothing if one is undeclared or has a dynamic extent.
 inline std::optional<std::vector<TensorInfo>> StaticInputs(const Graph& graph) {
   std::vector<TensorInfo> inputs;
   for (const Graph::Input& input : graph.inputs) {

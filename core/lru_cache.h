@@ -1,3 +1,6 @@
+// LruCache is a map that drops the least recently used entries to keep their total weight within a
+// capacity. The newest entry always stays. The daemon keeps programs, plans and timings in it, and
+// the client library uses it too. It is not thread-safe, and even Find changes it.
 #ifndef TENSORD_CORE_LRU_CACHE_H_
 #define TENSORD_CORE_LRU_CACHE_H_
 
@@ -8,8 +11,6 @@
 
 namespace tensord {
 
-// A map that drops the least recently used entries to keep their total weight within a capacity.
-// The newest entry always stays. Not thread-safe.
 template <typename Key, typename Value>
 class LruCache {
  public:
@@ -38,7 +39,7 @@ class LruCache {
     return entries_.back().value;
   }
 
-  // False if there is none.
+  // Returns false if the cache is empty.
   bool DropOldest() {
     if (entries_.empty()) return false;
     weight_ -= entries_.front().weight;
@@ -47,7 +48,7 @@ class LruCache {
     return true;
   }
 
-  // Drops the entries that `doomed` accepts, oldest first and at most `most`. Returns how many.
+  // Drops up to `most` entries for which doomed(entry) is true, oldest first. Returns how many.
   template <typename Doomed>
   int64_t DropIf(Doomed doomed, int64_t most = INT64_MAX) {
     int64_t dropped = 0;

@@ -1,4 +1,7 @@
-// What a caller must know of a model to run it.
+// What a caller must know of a model to run it: the names, types and shapes of its inputs and
+// outputs, and the file's metadata. An importer fills it in, the daemon keeps it for a published
+// model, and clients and tensorctl read it. It is plain data with no lock of its own, and one of
+// the client library's public headers.
 #ifndef TENSORD_CORE_MODEL_DESCRIPTION_H_
 #define TENSORD_CORE_MODEL_DESCRIPTION_H_
 
@@ -22,8 +25,8 @@ struct ModelDescription {
     std::optional<Shape> shape = {};
     // Empty, or for each axis what the author calls its extent, such as "batch", or "".
     std::vector<std::string> extent_names = {};
-    // For an output whose first extent is only a bound: which of the program's outputs says how
-    // many rows hold results. Those counts come after the outputs that have ports.
+    // Set if the output's first extent is only an upper bound: the index of the program output that
+    // says how many rows hold results. Such counts come after the outputs that have ports.
     std::optional<int> count_output = {};
   };
 

@@ -1,5 +1,6 @@
-// std::mutex with the annotations that Clang's -Wthread-safety checks. ThreadSanitizer cannot see
-// inside a distribution's absl::Mutex, which is why this is not that.
+// The mutex, scoped lock and condition variable that the daemon's and the client's threads use.
+// They wrap the standard ones with the annotations that Clang's -Wthread-safety checks. absl::Mutex
+// has those too, but ThreadSanitizer cannot see inside a distribution's build of it.
 #ifndef TENSORD_CORE_MUTEX_H_
 #define TENSORD_CORE_MUTEX_H_
 
@@ -22,7 +23,7 @@ inline void CpuRelax() {
 
 class ABSL_LOCKABLE Mutex {
  public:
-  // Locks are held for less time than a sleep takes, so this tries a few times first.
+  // Locks are held for less time than it takes to sleep and wake, so this spins briefly first.
   void Lock() ABSL_EXCLUSIVE_LOCK_FUNCTION() {
     for (int attempt = 0; attempt < 64; ++attempt) {
       if (mutex_.try_lock()) return;

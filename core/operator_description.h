@@ -1,4 +1,7 @@
-// How an operator is named, given its settings, and describes itself.
+// Attributes, which are the settings of one use of an operator, and OperatorDescription, which
+// lists an operator's inputs, outputs, types and attributes. Each operator in kernels/ supplies a
+// description; the daemon validates calls against it and sends it to clients that ask. These are
+// plain values with no lock of their own, in one of the client library's public headers.
 #ifndef TENSORD_CORE_OPERATOR_DESCRIPTION_H_
 #define TENSORD_CORE_OPERATOR_DESCRIPTION_H_
 
@@ -32,7 +35,7 @@ const char* AttributeTypeName(AttributeType type);
 // As a user would type it, safe to print.
 std::string AttributeToString(const Attribute& value);
 
-// Bytes that are equal just when the attributes are.
+// A byte string for cache keys. Two are equal if and only if the attributes are.
 std::string Signature(const Attributes& attributes);
 
 struct AttributeDescription {
@@ -55,7 +58,7 @@ struct OperatorDescription {
   std::vector<AttributeDescription> attributes = {};
   // The types that the first input may have. Empty if there is no input.
   std::vector<DType> types = {};
-  // Whether the output may be exactly the first input.
+  // Whether the operator may run in place, with the output in the same bytes as the first input.
   bool in_place = false;
   // How many of the last inputs may be left out.
   int optional_inputs = 0;

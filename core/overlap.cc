@@ -62,7 +62,8 @@ class Sums {
 
 bool OverlapsItself(const TensorInfo& tensor) {
   if (tensor.is_dense()) return false;
-  // Two values differ first along some dimension: by 1 or more there, and by anything further in.
+  // Take the outermost dimension in which the indices of two values differ. They differ by 1 or
+  // more there, and by any amount, of either sign, in the dimensions inside it.
   const Window window = Window::Over(tensor).InMemoryOrder(0);
   for (int first = 0; first < window.rank(); ++first) {
     Sums sums;
@@ -81,7 +82,8 @@ bool OverlapsItself(const TensorInfo& tensor) {
 bool Overlap(const TensorInfo& a, const TensorInfo& b, int64_t distance) {
   const ByteRange other = {b.extent().begin + distance, b.extent().end + distance};
   if (std::max(a.extent().begin, other.begin) >= std::min(a.extent().end, other.end)) return false;
-  // Counting a's elements up from its lowest and b's down from its highest makes each term add.
+  // Counting a's elements up from its lowest and b's down from its highest gives every term of the
+  // sum a positive sign.
   Sums sums;
   for (const TensorInfo* tensor : {&a, &b}) {
     for (int i = 0; i < tensor->rank(); ++i) sums.Add(tensor->strides()[i], tensor->shape()[i] - 1);

@@ -1,5 +1,9 @@
-// Whether tensors share bytes. The general problem is NP-hard, so after a bounded search these
-// answer true; crops, slices and permutations of ordinary tensors get the exact answer.
+// Tests of whether strided tensors share bytes. The client and the daemon use them before a run, to
+// find outputs that overlap themselves or other tensors. They are pure, so any thread may call
+// them.
+//
+// The general problem is NP-hard, so after a bounded search these answer true; crops, slices and
+// permutations of ordinary tensors get the exact answer.
 #ifndef TENSORD_CORE_OVERLAP_H_
 #define TENSORD_CORE_OVERLAP_H_
 

@@ -1,4 +1,6 @@
-// Where and how urgently work runs.
+// The options of one run: its device, priority and timeout. A client sets them, the protocol
+// carries them, and the daemon's scheduler acts on them. They are plain values, in one of the
+// client library's public headers.
 #ifndef TENSORD_CORE_RUN_OPTIONS_H_
 #define TENSORD_CORE_RUN_OPTIONS_H_
 

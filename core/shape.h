@@ -1,4 +1,6 @@
-// Shapes and axes, in NumPy's order: axis 0 is outermost.
+// Shapes and axis numbers, in NumPy's order: axis 0 is outermost. Every layer uses them, mostly
+// through TensorInfo, and this is one of the client library's public headers. The functions are
+// pure, so any thread may call them.
 #ifndef TENSORD_CORE_SHAPE_H_
 #define TENSORD_CORE_SHAPE_H_
 

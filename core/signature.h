@@ -1,4 +1,6 @@
-// Building byte strings that identify values, as keys and as input to hashes.
+// AppendBytes serializes values into a byte string that identifies them, to be a cache key or the
+// input of a hash. The compiler, the kernels that pack weights, the daemon's caches and the client
+// build their keys with it. It has no state, so any thread may call it.
 #ifndef TENSORD_CORE_SIGNATURE_H_
 #define TENSORD_CORE_SIGNATURE_H_
 

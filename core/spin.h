@@ -1,4 +1,6 @@
-// Waiting without sleeping, for as long as that pays.
+// Busy-waiting, for waits so short that sleeping and waking would cost more. The daemon's CPU
+// workers and GPU work thread use it between pieces of work, and both ends of a shared-memory ring
+// use it to wait for each other. A SpinPolicy is for one thread at a time.
 #ifndef TENSORD_CORE_SPIN_H_
 #define TENSORD_CORE_SPIN_H_
 
@@ -10,8 +12,8 @@
 
 namespace tensord {
 
-// Polls until `ready` holds, or for about `limit`. After the first microseconds it offers the core
-// at each turn, since the thread that it waits for may need it.
+// Polls until ready() is true, or for about `limit`, and returns whether it became true. After the
+// first microseconds it yields at each turn, since the thread that it waits for may need the core.
 template <typename Ready>
 bool SpinUntil(std::chrono::nanoseconds limit, Ready ready) {
   const auto start = std::chrono::steady_clock::now();
@@ -38,7 +40,8 @@ class SpinPolicy {
     const auto start = std::chrono::steady_clock::now();
     if (fast_ && SpinUntil(kLimit, ready)) return;
     sleep();
-    // A sleep includes the wake-ups of both sides, which a spin would have spared.
+    // The time of a sleep includes the wake-ups of both sides, which a spin would have spared, so
+    // the threshold is above kLimit.
     fast_ = std::chrono::steady_clock::now() - start < (fast_ ? 2 : 3) * kLimit;
   }
 

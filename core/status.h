@@ -1,5 +1,7 @@
-// Errors as values. These mirror absl::Status and absl::StatusOr, which the public headers cannot
-// use: a client must be able to share a process with a different abseil.
+// Status and StatusOr, which functions in every layer return in place of throwing. They mirror
+// absl::Status and absl::StatusOr, which the public headers cannot use: a client must be able to
+// share a process with a different abseil. Several threads may call the const methods of one
+// instance.
 #ifndef TENSORD_CORE_STATUS_H_
 #define TENSORD_CORE_STATUS_H_
 

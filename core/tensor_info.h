@@ -1,4 +1,7 @@
-// The description of a tensor, apart from its memory.
+// TensorInfo describes a tensor apart from its memory: type, shape, strides, offset and
+// quantization. Clients describe their buffers with it, shape rules return it, and kernels are
+// planned from it. It is one of the client library's public headers. Several threads may call the
+// const methods of one instance.
 #ifndef TENSORD_CORE_TENSOR_INFO_H_
 #define TENSORD_CORE_TENSOR_INFO_H_
 
@@ -108,7 +111,8 @@ class TensorInfo {
   Status SetValidRegion(Region region);
   void ResetValidRegion() { valid_region_.reset(); }
 
-  // The next group lays the tensor out anew, row-major. Each fails once it is locked.
+  // The methods from ExtendPadding to Bind lay the tensor out anew, row-major. Each fails once the
+  // tensor is locked.
   const Padding& padding() const { return padding_; }
   // Each side becomes at least as wide as in `padding`. Sides that the rank lacks stay 0.
   Status ExtendPadding(const Padding& padding);
@@ -141,7 +145,8 @@ class TensorInfo {
 
   // "u8[480,640]x3": type, shape, and channels if several.
   std::string ToString() const;
-  // Bytes that are equal just when an operator cannot tell two tensors apart but by their offsets.
+  // A byte string for cache keys. Two are equal if and only if an operator can tell the tensors
+  // apart by nothing but their offsets.
   std::string Signature() const;
   bool operator==(const TensorInfo&) const = default;
 

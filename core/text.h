@@ -1,4 +1,6 @@
-// Text from users, made safe for messages, logs and terminals.
+// Escapes and quotes text that came from a user or a model file, so that it is safe in error
+// messages, logs, terminals and JSON. The daemon, the client, the importers and tensorctl all use
+// it. The functions are pure, so any thread may call them.
 #ifndef TENSORD_CORE_TEXT_H_
 #define TENSORD_CORE_TEXT_H_
 
@@ -14,7 +16,7 @@ std::string Printable(std::string_view text);
 // Printable(text) in single quotes, cut short when it is very long.
 std::string Quoted(std::string_view text);
 
-// `text` less the mark that Windows editors put before UTF-8.
+// `text` without the byte order mark that Windows editors put before UTF-8.
 std::string_view WithoutByteOrderMark(std::string_view text);
 
 // `bytes` as lowercase hexadecimal.

@@ -1,4 +1,9 @@
-// A range of positions over one or more tensors: the unit in which work is described and shared.
+// A Window is a nest of strided loops over up to four operands, outermost first. At each position,
+// every operand has an offset: its origin plus its strides times the loop counters.
+//
+// It is the unit in which work is described and shared. An operator's planner makes one for a whole
+// tensor, and the CPU backend cuts it into tiles, themselves Windows, which worker threads run. It
+// is a value type that never allocates, and several threads may call its const methods.
 #ifndef TENSORD_CORE_WINDOW_H_
 #define TENSORD_CORE_WINDOW_H_
 
@@ -9,8 +14,6 @@
 
 namespace tensord {
 
-// A nest of loops, outermost first. At each position, every operand has an offset: its origin plus
-// its strides times the loop counters. A value type that never allocates.
 class Window {
  public:
   // A tensor's axes, its channels, and room for an operator to split some of them.
@@ -23,7 +26,7 @@ class Window {
     Offsets strides = {};
   };
 
-  // One position.
+  // A window of rank 0, which has one position.
   explicit Window(const Offsets& origin = {}) : origin_(origin) {}
   Window(const Window& other) { *this = other; }
   Window& operator=(const Window& other) {
@@ -39,7 +42,7 @@ class Window {
   // The same for two tensors of equal shape and channels, as operands 0 and 1.
   static Window Over(const TensorInfo& first, const TensorInfo& second);
 
-  // The numbers below `count`, as operand 0.
+  // One dimension, along which the offset of operand 0 counts from 0 to count - 1.
   static Window Counting(int64_t count) {
     Window numbers;
     numbers.Append({count, {1}});
@@ -49,7 +52,7 @@ class Window {
   int rank() const { return rank_; }
   const Dim& dim(int index) const { return dims_[index]; }
   Dim& dim(int index) { return dims_[index]; }
-  // The innermost dimension but `skip`, or one of extent 1 if there is none.
+  // The dimension `skip` places out from the innermost, or one of extent 1 if there is none.
   Dim inner(int skip = 0) const { return skip < rank_ ? dims_[rank_ - 1 - skip] : Dim{}; }
   const Offsets& origin() const { return origin_; }
   Offsets& origin() { return origin_; }
@@ -60,13 +63,13 @@ class Window {
 
   // Adds an innermost dimension.
   void Append(const Dim& dim) { dims_[rank_++] = dim; }
-  // Takes a dimension out, and returns it. What is left covers its first index.
+  // Takes a dimension out, and returns it. The window that is left is the slice at its index 0.
   Dim Remove(int index);
   // Gives `operand` origin 0 and the strides of a dense row-major array over this window.
   void MakeDense(int operand, int64_t element_size);
 
-  // The same offsets in the same order, in the fewest dimensions: those of extent 1 go, and
-  // neighbours merge where every operand runs on from one into the other.
+  // The same offsets in the same order, in the fewest dimensions: those of extent 1 go, and two
+  // neighbours merge if, for every operand, the outer stride is the inner stride times its extent.
   Window Collapsed() const;
   // The same offsets, collapsed, in the order in which `operand` lies in memory. Dimensions along
   // which it does not move come outermost.
@@ -103,7 +106,8 @@ class Window {
   }
 
  private:
-  // Tiles take one index of the dimensions outside `dim`, and all of those inside it.
+  // How to tile: `dim` is cut into `parts`. A tile takes one index of each dimension outside `dim`,
+  // and the whole of each dimension inside it.
   struct Cut {
     int dim;
     int64_t parts;
