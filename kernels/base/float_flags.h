@@ -1,4 +1,7 @@
-// Tells, at no cost to a kernel's loops, whether its float arithmetic went out of range.
+// Detects overflow and invalid operations from the CPU's floating-point status flags, at no cost to
+// a kernel's loops. The convolution, GEMM and pooling kernels use it to learn whether a fast path's
+// results need checking. The flags are per thread, so it is called on the thread that runs the
+// tile.
 #ifndef TENSORD_KERNELS_BASE_FLOAT_FLAGS_H_
 #define TENSORD_KERNELS_BASE_FLOAT_FLAGS_H_
 
@@ -7,8 +10,9 @@
 namespace tensord {
 
 // Calls run(), and returns whether it overflowed or did something invalid, such as 0 times infinity
-// or x86's minimum of a NaN. Spare lanes count too, so a true answer calls only for a closer look.
-// The arithmetic must be in another file, or the compiler may move it past the test.
+// or x86's minimum of a NaN. Unused vector lanes raise the flags too, so true means only that the
+// results need a closer look. The arithmetic must be in another source file, or the compiler may
+// move it past the test.
 template <typename Run>
 bool RaisesFloatFlags(const Run& run) {
   constexpr int kFlags = FE_INVALID | FE_OVERFLOW;

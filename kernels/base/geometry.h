@@ -1,4 +1,6 @@
-// Coordinates, axes and strides, for shape rules and planners.
+// Helpers for coordinates, axes and strides. Operators use them in their shape rules, planners and
+// reference kernels, and layout assignment and the OpenCL backend use them to order a tensor's axes
+// in memory. They are pure, so any thread may call them.
 #ifndef TENSORD_KERNELS_BASE_GEOMETRY_H_
 #define TENSORD_KERNELS_BASE_GEOMETRY_H_
 
@@ -25,15 +27,15 @@ StatusOr<int> AxisOf(const OpContext& context);
 
 // A dense tensor for elements of `input`, with its type, channels and quantization.
 StatusOr<TensorInfo> WithShape(const TensorInfo& input, Shape shape);
-// The same as a shape rule's answer.
+// WithShape, as the one output of a shape rule.
 Outputs OneOutput(const TensorInfo& input, Shape shape);
-// `like`, placed by `strides` and `offset`, which must be sound.
+// `like` with other strides and another offset, which must be valid for TensorInfo::Strided.
 TensorInfo WithStrides(const TensorInfo& like, std::vector<int64_t> strides, int64_t offset);
 // Without gaps, and with `axes` in memory from the outermost to the innermost.
 TensorInfo PackedInOrder(const TensorInfo& info, const Ints& axes);
 
-// The strides of `info` as a tensor of rank `rank`, with 0 for each axis that it lacks or has one
-// of.
+// The strides of `info` broadcast to rank `rank`: 0 for each axis that it lacks or whose extent is
+// 1.
 std::vector<int64_t> BroadcastStrides(const TensorInfo& info, int rank);
 // Whether every stride is a multiple of the element type's size.
 bool HasAlignedStrides(const TensorInfo& info);

@@ -60,7 +60,7 @@ GpuWindow::GpuWindow(const Window& window)
       origin{window.origin()[0], window.origin()[1]} {
   for (int i = 0; i < rank; ++i) {
     const Window::Dim dim = window.inner(i);
-    // The kernels divide so only in windows below 2^31.
+    // Kernels use the magic multiplier only in windows of fewer than 2^31 positions.
     const Divisor by(std::min(dim.extent, int64_t{1} << 31));
     dims[i] = {dim.extent, {dim.strides[0], dim.strides[1]}, by.magic, by.shift};
   }

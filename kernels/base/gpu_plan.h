@@ -1,4 +1,7 @@
-// A call made ready for an OpenCL device, as plain data.
+// GpuPlan is one operator call made ready for an OpenCL device: kernel sources, launch sizes and
+// parameters. It is plain data, and making it calls no OpenCL, so any thread may do so. An
+// operator's `plan_gpu` returns it. Partitioning asks for one to learn whether a node has a kernel,
+// and backends/opencl builds and launches it.
 #ifndef TENSORD_KERNELS_BASE_GPU_PLAN_H_
 #define TENSORD_KERNELS_BASE_GPU_PLAN_H_
 
@@ -24,7 +27,7 @@ struct GpuLimits {
   int64_t max_group_size = 256;
   // The group size to use where it cannot change a result: a power of two, at most the above.
   int64_t tuned_group_size = 256;
-  // Groups that it takes to give each core one.
+  // The number of work-groups needed to occupy every core of the device.
   int64_t compute_units = 1;
   // Bytes of local memory that a group may have; 0 where that is no faster than global memory.
   int64_t fast_local_bytes = 0;
@@ -44,7 +47,7 @@ struct GpuOperand {
   int index = 0;
 };
 
-// The first input, the first output, and the scratch, on either device.
+// The first input, the first output, and the scratch. CPU plans name operands so too (moves.h).
 inline constexpr GpuOperand kInputOperand = {GpuOperand::Kind::kInput};
 inline constexpr GpuOperand kOutputOperand = {GpuOperand::Kind::kOutput};
 inline constexpr GpuOperand kScratchOperand = {GpuOperand::Kind::kScratch};
@@ -60,13 +63,13 @@ struct GpuLaunch {
   int64_t values_per_group = 1;  // Lets a long launch be cut into short ones.
 };
 
-// Bytes that are made from constants, once, and kept on the device. As for a constant, they start
-// on a multiple of 64, and 64 more may be read.
+// Packed weights: bytes that are made from constants, once, and kept on the device. Like a
+// constant, they are aligned to 64, and 64 bytes past their end may be read.
 struct GpuPacked {
-  std::string key;  // Says all that they depend on: see OpContext::ConstantKey.
+  std::string key;  // Covers all that the bytes depend on: see OpContext::ConstantKey.
   int64_t size = 0;
-  // Writes them over zeros, if they are needed. The constants live until then, but not the
-  // OpContext.
+  // Writes the bytes into zeroed memory. It is called only if the device does not have them yet.
+  // The constants are still alive then, but the OpContext is not.
   std::function<void(std::byte*)> fill;
 };
 
@@ -77,7 +80,7 @@ struct GpuPlan {
   std::vector<GpuPacked> packed = {};  // What operands of the kind kPacked index.
 };
 
-// Divides numbers below 2^31 by multiplying. As Divisor in quads.cl.
+// Divides numbers below 2^31 by multiplying. Laid out as Divisor in kernels/conv/quads.cl.
 struct Divisor {
   Divisor() = default;
   explicit Divisor(int64_t value);

@@ -1,4 +1,6 @@
-// Instruction sets, and choosing kernels by them.
+// The CPU instruction sets that kernels are written for, and the choice of a kernel by them. The
+// daemon detects the CPU's set and passes it to each operator's `plan_cpu`; a default IsaSet
+// selects the scalar reference kernels. These are plain values, for any thread.
 #ifndef TENSORD_KERNELS_BASE_ISA_H_
 #define TENSORD_KERNELS_BASE_ISA_H_
 
@@ -28,7 +30,7 @@ inline constexpr Isa kSimdIsa = Isa::kAvx2;
 // "scalar", "avx2", "neon", "neon_fp16" or "neon_dotprod".
 const char* IsaName(Isa isa);
 
-// Always holds kScalar.
+// A set of instruction sets. It always holds kScalar.
 class IsaSet {
  public:
   // What this CPU has.

@@ -15,8 +15,8 @@ namespace {
 constexpr int64_t kBufferBytes = 8192;
 constexpr int64_t kCacheLine = 64;
 
-// A larger output would not stay in the last cache beside its input. Writing past the cache then
-// saves reading each line first.
+// A larger output would not stay in the last-level cache beside its input. Non-temporal stores then
+// save reading each line before it is written.
 constexpr int64_t kStreamBytes = int64_t{10} << 20;
 
 // Runs the kernel on `count` values in a buffer, which has room to round them up.
@@ -41,7 +41,8 @@ void MapRows(const MapKernel& kernel, bool stream, const Window& window, const s
       MapBuffer(kernel, buffer.data(), count);
       std::memcpy(target + begin * size, buffer.data(), count * size);
     };
-    // Long rows are written in whole cache lines. In place, the lines are in the cache anyway.
+    // Long rows are written in whole cache lines. In place there is no use in non-temporal stores,
+    // since the lines are in the cache anyway.
     const int64_t gap = -reinterpret_cast<intptr_t>(target) & (kCacheLine - 1);
     const bool align = length * size >= kBufferBytes && gap % size == 0;
     const int64_t head = align ? gap / size : 0;

@@ -1,14 +1,15 @@
 // y = apply(x) for each value. y may be x.
 
-// As MapParams in plan.cc. A work-item takes one position of the window, and up to STEPS - 1 more
-// that lie whole windows further along the outermost dimension; so it divides only once.
+// As MapParams in gpu_plan.cc. A work-item takes one position of the window, and up to STEPS - 1
+// more that lie whole windows further along the outermost dimension; so it divides only once.
 typedef struct {
   Window window;
   long extent;  // Of the outermost dimension, in all.
   long width;   // The values at a position: 1, or WIDTH adjacent ones.
 } Params;
 
-// Both ends of all steps are aligned for one load and one store.
+// Requires that `from`, `to` and both steps are multiples of 16, so that each vector is one load
+// and one store.
 void map_vectors(global const uchar* from, long from_step, global uchar* to, long to_step,
                  int steps) {
   Vector vectors[STEPS];

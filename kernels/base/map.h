@@ -1,4 +1,7 @@
-// Element-wise operators of one input, whose output has the input's type.
+// Turns a micro-kernel for contiguous values into a CPU plan for tensors of any strides. It serves
+// element-wise operators of one input whose output has the input's type, and that have kernels of
+// their own, as floor does. PlanMap is called when a graph is compiled, and the kernel runs on the
+// CPU worker threads.
 #ifndef TENSORD_KERNELS_BASE_MAP_H_
 #define TENSORD_KERNELS_BASE_MAP_H_
 
@@ -19,7 +22,8 @@ struct MapKernel {
   // `run` takes any multiple of this many contiguous values. `to` may be `from`.
   int64_t step;
   void (*run)(const std::byte* from, std::byte* to, int64_t count);
-  // Optional: the same, past the caches. `to` is aligned to a cache line.
+  // Optional: `run` with non-temporal stores, which bypass the caches. `to` is aligned to a cache
+  // line.
   void (*stream)(const std::byte* from, std::byte* to, int64_t count) = nullptr;
 };
 

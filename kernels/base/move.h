@@ -1,4 +1,6 @@
-// Moving elements from one layout to another. The kernels go by element size alone.
+// The vectorized strided copy, for transposes and other changes of layout. It goes by element size
+// alone, not by type. Kernels of most families call it on the CPU worker threads, to gather a tile
+// into a buffer or scatter one back; moves.h makes whole plans of it.
 #ifndef TENSORD_KERNELS_BASE_MOVE_H_
 #define TENSORD_KERNELS_BASE_MOVE_H_
 

@@ -1,3 +1,6 @@
+// MoveSimd (move.h), and the vector kernels among which it chooses: transposes, interleaving, short
+// rows, every second element, and broadcasts.
+
 #include <cstring>
 
 #include "core/arithmetic.h"
@@ -169,7 +172,8 @@ void Transpose(const Matrix matrix, const std::byte* from, std::byte* to) {
   if (matrix.rows >= kLanes<T> && matrix.columns > std::max<int64_t>(kBlock<T>, 8) &&
       matrix.to_stride % 512 == 0)
     return TransposeStrips<T>(matrix, from, to);
-  // Loading a short row runs on into the next ones, so the last rows must go one by one.
+  // A 16-byte load of a short row runs on into the next rows, so the last rows must be copied
+  // element by element.
   Matrix body = matrix;
   if (const int64_t overrun = 16 - matrix.columns * kSize; overrun > 0) {
     body.rows = matrix.from_stride > 0 ? matrix.rows - CeilDiv(overrun, matrix.from_stride) : 0;
@@ -217,7 +221,8 @@ void Decimate(const Matrix matrix, const std::byte* from, std::byte* to) {
       StoreBytes(hn::ConcatEven(d, LoadBytes(d, pairs + kVectorBytes), LoadBytes(d, pairs)),
                  target + i);
     }
-    // The row ends with an element that is wanted, so the last pairs start one earlier.
+    // The row ends with an element that is wanted, so the last load starts one element earlier and
+    // takes the odd lanes. It then reads nothing past the row.
     const std::byte* pairs = source + 2 * last - sizeof(T);
     StoreBytes(hn::ConcatOdd(d, LoadBytes(d, pairs + kVectorBytes), LoadBytes(d, pairs)),
                target + last);

@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "core/arithmetic.h"
 #include "core/copy.h"
+#include "core/dcheck.h"
 #include "kernels/base/move.h"
 
 namespace tensord {
@@ -16,7 +17,7 @@ namespace {
 
 using Kind = GpuOperand::Kind;
 
-// Cuts a window into boxes whose runs are about as long in the source as in the target.
+// Cuts a window into boxes whose contiguous runs are about as long in the source as in the target.
 class Blocks {
  public:
   Blocks(const Window& window, int64_t most) : window_(window.InMemoryOrder(1)) {
@@ -136,6 +137,7 @@ ParallelLoop MoveLoop(const std::vector<Move>& moves, int64_t size, IsaSet isa) 
 
 void AddMoveLaunches(const Move& move, int64_t size, const GpuLimits& limits,
                      std::vector<GpuLaunch>& launches) {
+  TD_DCHECK(size == 1 || size == 2 || size == 4 || size == 8);
   const DType bits = size == 1   ? DType::kU8
                      : size == 2 ? DType::kU16
                      : size == 4 ? DType::kU32

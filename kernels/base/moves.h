@@ -1,8 +1,9 @@
-// Copies from one layout to another, as parts of any operator's plans. For example, to give a
-// kernel a dense input:
+// Plans strided copies from one layout to another, on either device. Most shape operators are made
+// of these alone, and other operators add them to their own plans. The functions are pure, and are
+// called by planners. For example, to give a kernel a dense input:
 //
 //   const Move move = {Window::Over(input, input.Packed()), kInputOperand, kScratchOperand};
-//   cpu_plan.passes.push_back(MoveLoop({move}, SizeOf(input.dtype()), isa));
+//   cpu_plan.loops.push_back(MoveLoop({move}, SizeOf(input.dtype()), isa));
 //   AddMoveLaunches(move, SizeOf(input.dtype()), limits, gpu_plan.launches);
 #ifndef TENSORD_KERNELS_BASE_MOVES_H_
 #define TENSORD_KERNELS_BASE_MOVES_H_
@@ -32,8 +33,8 @@ struct Move {
   GpuOperand to = kOutputOperand;
 };
 
-// One pass for moves that do not depend on each other, of values of `size` bytes. Its windows are
-// compact on both sides, so transposes are fast.
+// One parallel loop for moves that do not depend on each other, of values of `size` bytes. Each
+// tile is compact in both the source and the target, so transposes are fast.
 ParallelLoop MoveLoop(const std::vector<Move>& moves, int64_t size, IsaSet isa);
 
 // `size` is 1, 2, 4 or 8, and divides every offset and stride.

@@ -1,4 +1,7 @@
-// What an operator gives to the rest of the system.
+// Operator is the interface between an operator and the rest of the system: its description, its
+// shape rule, and a planner for each device. Each family in kernels/ fills these in, and
+// kernels/registry lists them. The compiler and the backends call the functions with an OpContext,
+// from several threads at once: those of requests, and those of the OpenCL worker.
 #ifndef TENSORD_KERNELS_BASE_OPERATOR_H_
 #define TENSORD_KERNELS_BASE_OPERATOR_H_
 
@@ -47,8 +50,9 @@ struct OpContext {
   bool is_private(size_t input) const {
     return input < sources.size() && sources[input].is_private;
   }
-  // Names a constant input's values and their order, for a key of `weights`. The input then counts
-  // as packed: the plan reads what it has made from it, and seldom or never the input itself.
+  // Identifies a constant input's values and their order, for a key of `weights`. Calling it marks
+  // the input as packed: the plan promises to read its own packed copy and seldom or never the
+  // input itself, which may then be paged out.
   std::string ConstantKey(size_t input) const;
 
   struct Source {
@@ -81,11 +85,11 @@ using Outputs = StatusOr<std::vector<TensorInfo>>;
 // All the functions are pure. The planners get only calls that `infer` accepted, with outputs that
 // match its answer in all but placement. Inputs and outputs may have any strides.
 struct Operator {
-  // How a program lays out the outputs that are its temporaries.
+  // How layout assignment orders the axes of the outputs that are temporaries.
   enum class Order : uint8_t {
     kAny,           // Row-major, unless a reader wants otherwise.
     kAsInput,       // The axes lie in memory as those of its largest input of the same rank.
-    kChannelsLast,  // Axis 1 is innermost. It wants its first input so too.
+    kChannelsLast,  // Axis 1 is innermost, and the first input should be so too.
   };
 
   OperatorDescription description;
@@ -100,13 +104,14 @@ struct Operator {
     return Status(StatusCode::kUnimplemented, "it runs only on the CPU");
   };
   Order order = Order::kAny;
-  // Optional: an output as a description of the first input's memory, if strides can say that. A
-  // program then runs no kernel for the step.
+  // Optional: describes an output as a strided view of the first input's memory, if it can be one.
+  // The compiler may then drop the node, so that no kernel runs.
   std::function<std::optional<TensorInfo>(const OpContext&, int output)> view = {};
-  // False if the outputs follow from the inputs' descriptions. They are then made while planning,
-  // by the CPU plan, with null inputs.
+  // False if the outputs follow from the inputs' types and shapes alone. The compiler then folds
+  // them into constants, by running the CPU plan with null inputs.
   bool reads_inputs = true;
-  // Set by an element-wise operator, so that chains of them can be fused.
+  // Set by an element-wise operator: what it computes, so that element-wise fusion can join it to
+  // its neighbours.
   std::function<expr::Expr(const OpContext&)> expr = {};
 };
 

@@ -1,4 +1,7 @@
-// Places where loading and planning can pause, so that a scheduler can share the CPU with them.
+// Cooperative preemption for loading and compiling, which run on the thread of a request and not on
+// the scheduler's workers. Long loops that copy, hash, pack or plan call PreemptionPoint. The
+// scheduler puts a PreemptionScope on such a thread, and its hook pauses the thread while other
+// work should have the CPU. The hook is per thread.
 #ifndef TENSORD_KERNELS_BASE_PREEMPTION_H_
 #define TENSORD_KERNELS_BASE_PREEMPTION_H_
 
@@ -13,7 +16,7 @@ inline constexpr int64_t kBytesBetweenPoints = int64_t{64} << 10;
 // May block, if the thread has a PreemptionScope. Call it with no lock held that a run needs.
 void PreemptionPoint();
 
-// While it lives, this thread's points call `hook`.
+// While it lives, PreemptionPoint on this thread calls `hook`.
 class PreemptionScope {
  public:
   explicit PreemptionScope(std::function<void()> hook);

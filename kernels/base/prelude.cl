@@ -1,11 +1,11 @@
-// Goes before every program. OpenCL C 1.2 with no extensions.
+// The backend puts this before the source of every OpenCL program. OpenCL C 1.2 with no extensions.
 //
 // Build options give the input's type: T is an integer type that holds its bits, BITS its width,
 // IS_SIGNED says whether T is, and FRACTION_BITS is 0 unless the bits are a float's. GROUP_SIZE is
 // the number of work-items in a group.
 
-// One operand: a buffer, where the tensor's memory starts in it, and how far on that of the next
-// member of a batch starts.
+// The kernel arguments for one operand: a buffer, the byte at which the tensor's memory starts in
+// it, and the bytes from one member of a batch to the next.
 #define TENSOR(name) global uchar *name##_buffer, long name##_start, long name##_pitch
 #define MEMORY(name) (name##_buffer + name##_start + (long)get_group_id(2) * name##_pitch)
 
@@ -37,7 +37,7 @@ typedef struct {
   uint shift;
 } Dim;
 
-// A nest of loops over two operands, as GpuWindow in plan.h.
+// A nest of loops over two operands, as GpuWindow in gpu_plan.h.
 typedef struct {
   long size;
   long rank;
@@ -50,7 +50,7 @@ long quotient(long a, long b) { return ((a | b) >> 32) == 0 ? (uint)a / (uint)b 
 
 // A position in a window.
 typedef struct {
-  long innermost;  // Its index in those two dimensions.
+  long innermost;  // Its indices in the innermost and the outermost dimension.
   long outermost;
   long offsets[2];
 } Cursor;

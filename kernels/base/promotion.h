@@ -1,4 +1,6 @@
-// The types that arithmetic gives, by the rules of NumPy 2. None of these takes complex64.
+// Type promotion: the types that arithmetic gives, by the rules of NumPy 2. Shape rules use these
+// to choose an output's type, and the compiler to insert casts. They are pure, so any thread may
+// call them. None of them takes complex64.
 #ifndef TENSORD_KERNELS_BASE_PROMOTION_H_
 #define TENSORD_KERNELS_BASE_PROMOTION_H_
 

@@ -1,4 +1,5 @@
-// Values of the input's type as floats, which hold them exactly: f32, f16, bf16, i8 or u8.
+// Loads and stores values of the input's type (see prelude.cl) as floats. The type is f32, f16,
+// bf16, i8 or u8, all of which a float holds exactly.
 
 float load_real(global const uchar* from) {
 #if FRACTION_BITS == 23
@@ -32,7 +33,7 @@ void store_real(float value, global uchar* to) {
 #endif
 }
 
-// Four adjacent ones, aligned as one is.
+// Four adjacent values, which need only the alignment of one.
 float4 load_reals(global const uchar* from) {
 #if FRACTION_BITS == 23
   return vload4(0, (global const float*)from);

@@ -1,4 +1,5 @@
-// Highway, fixed to NEON or AVX2, and the loads and stores that the kernels share.
+// The Highway SIMD library, fixed to NEON or AVX2, and the loads and stores that kernels share. The
+// vector kernels of most families include it; they run on the CPU worker threads.
 //
 // Put vector code between HWY_BEFORE_NAMESPACE() and HWY_AFTER_NAMESPACE().
 // Only that code is compiled for AVX2, so a CPU without it still runs the rest.
@@ -69,10 +70,11 @@ HWY_API hn::Vec<D> LoadBytes(D d, const std::byte* from) {
   return hn::BitCast(d, hn::LoadU(bytes, reinterpret_cast<const uint8_t*>(from)));
 }
 
-// Arm cores notice a stream of stores, and pass the caches by themselves.
+// Whether large outputs need non-temporal stores. Arm cores notice a stream of stores, and bypass
+// the caches by themselves.
 inline constexpr bool kNeedsStreaming = kSimdIsa == Isa::kAvx2;
 
-// With kStream, the store passes the caches, and `to` must be aligned.
+// With kStream, the store is non-temporal, and `to` must be aligned.
 template <bool kStream = false, class V>
 HWY_API void StoreBytes(V v, std::byte* to) {
   const hn::Repartition<uint8_t, hn::DFromV<V>> bytes;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "core/dcheck.h"
 #include "core/errors.h"
 #include "core/overlap.h"
 #include "core/signature.h"
@@ -85,6 +86,7 @@ std::string ToString(const std::optional<Quantization>& quantization) {
 }  // namespace
 
 std::string OpContext::ConstantKey(size_t input) const {
+  TD_DCHECK(constant(input) != nullptr);
   sources[input].packed = true;
   std::string key;
   AppendBytes(key, constant(input)->digest(), inputs[input].Signature(), inputs[input].offset());

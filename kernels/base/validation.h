@@ -1,4 +1,6 @@
-// Checking a call before anything runs. Errors name the operator and the argument.
+// Checks a call of an operator before anything runs: its attributes, its inputs, and the outputs
+// that the client gave. The compiler calls these for each node, and shape rules share the last one.
+// They are pure, so any thread may call them. Errors name the operator and the argument.
 #ifndef TENSORD_KERNELS_BASE_VALIDATION_H_
 #define TENSORD_KERNELS_BASE_VALIDATION_H_
 
@@ -22,8 +24,8 @@ Status CheckInputCount(const OperatorDescription& description, size_t count);
 StatusOr<std::vector<TensorInfo>> InferOutputs(const Operator& op, const Attributes& attributes,
                                                std::span<const TensorInfo> inputs);
 
-// Whether `given` can hold an output inferred as `wanted`: the same but for its placement, which
-// must not overlap itself. It may leave the quantization out.
+// Whether `given` can hold an output inferred as `wanted`. Only its strides and offset may differ,
+// and it must not overlap itself. It may leave the quantization out.
 Status CheckOutput(const TensorInfo& given, const TensorInfo& wanted);
 
 // For shape rules: refuses quantization that is per channel.

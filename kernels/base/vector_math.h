@@ -1,7 +1,8 @@
-// Functions of a full vector of floats. NaN gives NaN. Unless a comment says otherwise, results are
-// within 4 ulp, and right for infinities, zeros and subnormals.
+// exp, log, erf and the activation functions, on a full vector of floats. The element-wise,
+// normalization and convolution kernels inline them, and run them on the CPU worker threads.
 //
-// The polynomials are minimax fits on the ranges named.
+// NaN gives NaN. Unless a comment says otherwise, results are within 4 ulp, and right for
+// infinities, zeros and subnormals. The polynomials are minimax fits on the ranges named.
 #ifndef TENSORD_KERNELS_BASE_VECTOR_MATH_H_
 #define TENSORD_KERNELS_BASE_VECTOR_MATH_H_
 
@@ -165,7 +166,8 @@ HWY_API Vec<float> Erf(Vec<float> x) {
 // The activations. Results that would be under 1e-36 may be 0. At an infinity, each gives its
 // limit.
 
-// A gate that has closed takes this to 0, where it would take -infinity to NaN.
+// Replaces -infinity with the lowest finite value, so that x * gate(x) is 0 and not NaN where the
+// gate is 0.
 HWY_API Vec<float> Gateable(Vec<float> x) {
   return AtLeast(x, SplatFloat(std::numeric_limits<float>::lowest()));
 }

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "core/arithmetic.h"
+#include "core/dcheck.h"
 #include "core/errors.h"
 #include "core/text.h"
 #include "kernels/base/digest.h"
@@ -18,7 +19,7 @@ namespace {
 using Held = WeightStore::Held;
 
 constexpr int64_t kMappedFrom = int64_t{32} << 10;
-// What the records of one weight take, so that a quota also bounds empty ones.
+// The bookkeeping for one weight, which is charged too, so that a quota also bounds empty ones.
 constexpr int64_t kOverheadBytes = 512;
 
 Held WithLease(Held held, std::shared_ptr<void> lease) {
@@ -66,6 +67,7 @@ bool Constant::is_in_file() const {
 }
 
 StatusOr<bool> Constant::PageOut(const std::filesystem::path& directory) const {
+  TD_DCHECK(size() >= kMappedFrom);
   const Mapping& pages = bytes_.pages();
   if (pinned()) return false;
   if (is_in_file()) return madvise(pages.data(), pages.size(), MADV_DONTNEED), true;

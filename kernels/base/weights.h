@@ -1,4 +1,7 @@
-// Constants in the daemon's own memory, and what is made from them. Equal ones are held once.
+// The daemon's store of constants, and of what is folded or packed from them. Equal ones are held
+// once, by digest, and each is charged to a user's quota. The program cache owns the WeightStore,
+// and gives a Weights handle to the compiler, the operators' planners and the backends. They use it
+// from several threads at once; Constant and WeightStore are thread-safe.
 #ifndef TENSORD_KERNELS_BASE_WEIGHTS_H_
 #define TENSORD_KERNELS_BASE_WEIGHTS_H_
 
@@ -18,17 +21,19 @@
 
 namespace tensord {
 
-// How many bytes may be read past the end of a constant or a temporary. Both start on a multiple.
+// How many bytes may be read past the end of a constant or a temporary. Both are also aligned to
+// this.
 inline constexpr int64_t kSlackBytes = 64;
 
-// Zeroed memory with slack. A large block goes back to the system as soon as it is destroyed.
+// Zeroed memory with kSlackBytes to spare. A large block goes back to the system as soon as it is
+// destroyed.
 class WeightBytes {
  public:
   static StatusOr<WeightBytes> Allocate(int64_t size);
 
   std::byte* data() const { return small_.empty() ? large_.data() : small_[0].bytes; }
   int64_t size() const { return size_; }
-  // Its own pages, with the slack; none if it is small.
+  // The pages of a large block, slack included. Empty for a small one, which is on the heap.
   const Mapping& pages() const { return large_; }
 
  private:
@@ -49,16 +54,17 @@ class Constant {
 
   const std::byte* data() const { return bytes_.data(); }
   int64_t size() const { return bytes_.size(); }
-  // Constants with the same one have the same bytes.
+  // Constants with the same digest have the same bytes.
   const std::string& digest() const { return digest_; }
-  // What the budget gave for it.
+  // The handle that Weights::Budget returned for these bytes, or null.
   void* lease() const { return lease_.get(); }
 
   // While the result is held, PageOut leaves the bytes where they are.
   std::shared_ptr<void> Pin() const;
   bool pinned() const { return pins_.use_count() > 1; }
-  // Moves the bytes to a nameless file in `directory`, mapped at the same address, so that they
-  // take no memory until they are read. False if it is pinned. For one of WeightStore::Sources.
+  // Moves the bytes to an unlinked file in `directory`, mapped at the same address, so that they
+  // take no memory until they are read. Returns false if the constant is pinned. It must be one of
+  // WeightStore::Sources, since only those are sure to have pages of their own.
   StatusOr<bool> PageOut(const std::filesystem::path& directory) const;
   bool is_in_file() const;
 
@@ -73,7 +79,8 @@ class Constant {
 
 using ConstantPtr = std::shared_ptr<const Constant>;
 
-// Finds things by key for as long as someone holds them. Thread-safe.
+// A map of weak references: it finds an object by its key for as long as someone else holds the
+// object. Thread-safe.
 class WeightStore {
  public:
   using Held = std::shared_ptr<const void>;
@@ -81,7 +88,8 @@ class WeightStore {
   // Callers with the same key wait for one call of `make`.
   StatusOr<Held> FindOrMake(const std::string& key, const std::function<StatusOr<Held>()>& make);
 
-  // The large constants that programs take as inputs, oldest first. A plan that reads one pins it.
+  // Sources are the large constants that nodes take as inputs, and so the candidates for paging
+  // out. They are listed oldest first. A plan that reads one pins it.
   void AddSource(const ConstantPtr& constant);
   std::vector<ConstantPtr> Sources();
 
@@ -104,7 +112,7 @@ class Weights {
     kRequired,     // Other weights may have to make room.
     kSpeculative,  // No call waits for it, so it takes only room that is spare.
   };
-  // Takes bytes from a quota. They are given back with the pointer.
+  // Takes bytes from a quota, and returns a lease. They go back when the lease is destroyed.
   using Budget = std::function<StatusOr<std::shared_ptr<void>>(int64_t bytes, Need need)>;
 
   Weights() = default;
@@ -132,7 +140,8 @@ class Weights {
   StatusOr<ConstantPtr> Derive(const std::string& key, int64_t size,
                                const std::function<void(std::byte*)>& fill) const;
 
-  // The same, for a constant that steps will take as an input.
+  // As Derive, for a folded constant that nodes will take as an input. It becomes one of the
+  // store's sources.
   StatusOr<ConstantPtr> Fold(const std::string& key, int64_t size,
                              const std::function<void(std::byte*)>& fill) const;
 

@@ -1,4 +1,7 @@
-// Values of any real type as wide numbers, and back, so that one kernel serves every type.
+// Converts values of any real type to a wide type (double or an unsigned integer) and back, so that
+// one kernel serves every type. The scans use it, as do matmul and convolution for the types that
+// have no kernels of their own. Widen and Narrow run on the CPU worker threads, and WideningProgram
+// is for OpenCL planners.
 #ifndef TENSORD_KERNELS_BASE_WIDENING_H_
 #define TENSORD_KERNELS_BASE_WIDENING_H_
 
@@ -15,8 +18,8 @@ namespace tensord {
 // The floats, the integers and bool.
 std::vector<DType> RealTypes();
 
-// `rows` runs of `length` values. Strides are in bytes, and the wide numbers have `pitch` of them
-// from the start of one row to the next.
+// `rows` runs of `length` values. The strides, in bytes, are those of the tensor. `pitch` is the
+// number of wide values from the start of one row to the next.
 struct Runs {
   DType dtype;
   int64_t rows;
@@ -32,8 +35,8 @@ void Widen(const Runs& runs, const std::byte* from, Wide* to);
 template <typename Wide>
 void Narrow(const Runs& runs, const Wide* from, std::byte* to);
 
-// `source` after widening.cl, which does the same for single values on OpenCL: with f32 for a
-// double, or with `doubles` in software, at kEmulationCost times the cost.
+// A program of `source` after widening.cl, which converts single values on OpenCL. It computes in
+// f32 in place of double; or, with `doubles`, it emulates double at kEmulationCost times the cost.
 GpuProgram WideningProgram(std::string_view source, bool doubles);
 inline constexpr int64_t kEmulationCost = 16;
 

@@ -1,3 +1,6 @@
+// The table of all operators, by name. The compiler looks up each node's operator here, and the
+// daemon lists them for clients. The table is built from list.inc at first use and never changes,
+// so any thread may read it.
 #ifndef TENSORD_KERNELS_REGISTRY_REGISTRY_H_
 #define TENSORD_KERNELS_REGISTRY_REGISTRY_H_
 
