@@ -5,7 +5,7 @@
 namespace tensord::expr {
 namespace {
 
-// Those that can fall back on scalar code count as if they did.
+// The relative time for one value. Opcodes that can fall back on scalar code count as if they did.
 int64_t CostOf(Opcode code, DType lane) {
   using enum Opcode;
   if (code == kMod || code == kFmod) return IsFloat(lane) ? 512 : 32;
@@ -27,7 +27,7 @@ Bytecode::Bytecode(const Expr& expr, int operands) : slots_(operands) {
   const int spare = operands;
   const std::vector<int> registers = AssignRegisters(expr);
   const bool bytes = StaysInBytes(expr);
-  std::vector<int> places;  // Of each node, in its lane's type.
+  std::vector<int> places;  // The slot that holds each node's value, in its lane's type.
   for (int i = 0; i <= expr.last(); ++i) {
     const ExprNode& node = expr.nodes[i];
     const DType lane = bytes ? node.dtype : LaneOf(node.dtype);
@@ -49,7 +49,8 @@ Bytecode::Bytecode(const Expr& expr, int operands) : slots_(operands) {
       places.push_back(Emit(ByteKernel(node.code, lane), node, from, last ? kOutput : own));
       continue;
     }
-    // Bools never leave their range, and nor do saturated floats.
+    // Other results are narrowed to their type and widened again, so that they round or wrap. Bools
+    // never leave their range, and nor do floats that were saturated to an integer.
     const bool in_range = node.dtype == DType::kBool || (IsFloat(reads) && IsInteger(node.dtype));
     const MicroKernel narrow = last || !in_range ? NarrowKernel(node.dtype) : nullptr;
     const int to = last && narrow == nullptr ? kOutput : own;

@@ -1,4 +1,6 @@
-// An expression as a list of calls of micro-kernels.
+// Bytecode is an Expr compiled for the CPU: a list of micro-kernel calls that read and write
+// numbered slots. cpu_plan.cc makes one while planning, and the CPU worker threads run it on each
+// block of values. It is immutable, and each caller of Run brings its own slots.
 #ifndef TENSORD_KERNELS_ELEMENTWISE_BYTECODE_H_
 #define TENSORD_KERNELS_ELEMENTWISE_BYTECODE_H_
 
@@ -13,7 +15,8 @@ namespace tensord::expr {
 
 class Bytecode {
  public:
-  // A slot is an array of values. The operands come first, as in a LoopNest and in their own types.
+  // A slot is an array of values. The operands come first, numbered as in a LoopNest and in their
+  // own types; then come a spare slot and the expression's registers.
   static constexpr int kMaxSlots = LoopNest::kMaxOperands + kMaxRegisters + 1;
   using Slots = std::array<std::byte*, kMaxSlots>;
 
@@ -26,9 +29,9 @@ class Bytecode {
   }
 
   int slots() const { return slots_; }
-  // The size of the widest value.
+  // The size of the widest value, in bytes.
   int width() const { return width_; }
-  // The time that a position takes, in additions.
+  // The estimated time for one output value, where an f32 addition is 1.
   int64_t cost() const { return cost_; }
 
  private:

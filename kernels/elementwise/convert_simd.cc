@@ -40,7 +40,7 @@ void Cast(const std::byte* from, const std::byte* /*b*/, const std::byte* /*c*/,
     for (int64_t i = 0; i < count; i += kLanes<To>)
       StoreBytes(simd::LoadAs<From>(Tag<To>(), from + i * sizeof(From)), to + i * sizeof(To));
   } else if constexpr (sizeof(To) < 4) {
-    // Demoting saturates, so the high bits go first.
+    // Demoting saturates, but integers must wrap, so the high bits are cleared first.
     const Tag<int32_t> di;
     const auto mask = hn::Set(di, std::numeric_limits<To>::max());
     for (int64_t i = 0; i < count; i += kLanes<int32_t>) {
@@ -57,8 +57,8 @@ void Cast(const std::byte* from, const std::byte* /*b*/, const std::byte* /*c*/,
   }
 }
 
-// Where bits are dropped, the last that stays is set. So a value just beside a tie of a narrower
-// type does not become that tie.
+// Converts f64 to f32, and sets the lowest bit that stays if any are dropped. A value just beside a
+// tie of a 16-bit float then does not become that tie, which would be rounded twice.
 void RoundToOdd(const std::byte* from, const std::byte* /*b*/, const std::byte* /*c*/,
                 std::byte* to, int64_t count, const Settings& /*settings*/) {
   constexpr uint64_t kDropped = (uint64_t{1} << 29) - 1;

@@ -1,6 +1,7 @@
-// Cuts a nest into blocks. An operand that is contiguous in a block is used where it lies; any
-// other goes through a buffer, which is filled again only when the block needs other values. So a
-// scalar, or a value for each channel, costs next to nothing in either layout.
+// The vectorized CPU plan for an expression. It cuts the LoopNest into blocks, and runs the
+// Bytecode on each. An operand that is contiguous in a block is used where it lies; any other goes
+// through a buffer, which is filled again only when the block needs other values. So a scalar, or a
+// value for each channel, costs next to nothing in either layout.
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -105,7 +106,7 @@ class BlockRunner {
 
   bool IsContiguous(int operand) const {
     int64_t stride = nest_.sizes[operand];
-    bool whole = true;  // Whether all inner dimensions are.
+    bool whole = true;  // Whether a block spans all of each dimension inside `d`.
     for (int d = 0; d < nest_.rank(); ++d) {
       if (tile_[d] == 1) continue;
       if (!whole || nest_.dims[d].strides[operand] != stride) return false;
@@ -164,13 +165,15 @@ class BlockRunner {
     if (!in_place_[0]) Move(block, 0, output, buffers[0]);
   }
 
-  // Fills up the last step, lest stale subnormals slow it down.
+  // Zeroes the buffer from `count` up to a multiple of kStep, since stale subnormals there would
+  // slow the kernels down.
   void ClearEnd(int operand, int64_t count, std::byte* buffer) const {
     std::memset(buffer + count * nest_.sizes[operand], 0,
                 (kStep - count % kStep) * nest_.sizes[operand]);
   }
 
-  // A part of a step always goes through the buffers.
+  // Runs the last values of a block, fewer than kStep. Micro-kernels take whole multiples of kStep,
+  // so these always go through the buffers.
   void RunTail(int64_t begin, int64_t count, const Bytecode::Slots& slots,
                const Bytecode::Slots& buffers) const {
     Bytecode::Slots tails = buffers;

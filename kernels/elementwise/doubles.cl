@@ -1,5 +1,5 @@
-// What each code does to f64 values, as in scalar.h. It needs no cl_khr_fp64, which GPUs on boards
-// lack. The costly codes need the option SERIES.
+// What each opcode does to f64 values, as in scalar.h. It uses the integer arithmetic of wide.cl,
+// and not cl_khr_fp64, which GPUs on boards lack. The costly opcodes need the build option SERIES.
 
 Wide from_double(ulong bits) { return decode_float(bits, 64, 52); }
 ulong to_double(Wide x) { return encode_float(x, 64, 52); }
@@ -9,7 +9,7 @@ ulong to_double(Wide x) { return encode_float(x, 64, 52); }
 
 bool is_nan_double(ulong bits) { return bits << 1 > 0x7ffUL << 53; }
 
-// Orders as the doubles do, and is the same for both zeros.
+// An integer that sorts as the double does, and is the same for both zeros.
 long double_key(ulong bits) { return (long)bits < 0 ? -(long)(bits << 1 >> 1) : (long)bits; }
 
 bool test_double(int code, ulong a, ulong b) {
@@ -45,7 +45,7 @@ ulong cast_double(constant Instruction* step, ulong bits) {
                                        : whole(bits);
   if (step->type == kF64) return to_double(x);
   if (step->type < kF64) {
-    // For 16 bits it is rounded again. Rounding to odd here keeps it from becoming a tie.
+    // A 16-bit result is rounded again later. Rounding to odd here keeps it from becoming a tie.
     const Wide odd = {sticky_shift(x.mantissa, 40) << 40, x.exponent, x.flags};
     return encode_float(step->type == kF32 ? x : odd, 32, 23);
   }
@@ -59,7 +59,7 @@ ulong cast_double(constant Instruction* step, ulong bits) {
 // Each series has one call, which keeps the program small.
 Wide apply_series(int code, Wide x, Wide alpha) {
   if (code == kSin || code == kCos) return sine_of(x, code == kCos);
-  // A gate that has closed takes this to 0, where it would take -infinity to NaN.
+  // A finite stand-in for -infinity, so that x * gate(x) is 0 and not NaN where the gate is 0.
   const Wide gateable = x.flags == (NEGATIVE | INFINITE) ? whole(-1) : x;
   if (code == kErf || code == kGelu) {
     const Wide y =
@@ -145,7 +145,7 @@ Wide apply_wide(int code, Wide a, Wide b, Wide alpha, Wide beta) {
   }
 }
 
-// A code with one argument gets it as `b` too.
+// An opcode with one argument gets it as `b` too.
 ulong apply_double(constant Instruction* step, ulong a, ulong b) {
   const int code = step->code;
   if (code == kCast) return cast_double(step, a);

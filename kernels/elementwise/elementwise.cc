@@ -1,5 +1,5 @@
-// The element-wise operators: descriptions, shape rules and expressions. kernels/elementwise/ has
-// the reference and the kernels, which they share.
+// The element-wise operators: descriptions, shape rules and expressions. They all share the
+// reference and the kernels that plans.h declares.
 #include "kernels/elementwise/elementwise.h"
 
 #include <algorithm>
@@ -43,7 +43,7 @@ struct Row {
   Opcode code;
   Typing typing;
   const char* help;
-  bool swaps = false;  // The code takes b, then a.
+  bool swaps = false;  // The opcode takes b, then a.
 };
 
 // clang-format off
@@ -104,7 +104,7 @@ constexpr Row kUnary[] = {
 };
 // clang-format on
 
-// The code that does the work of `code` on a type that has no such arithmetic.
+// The opcode that does the work of `code` on a type that has no such arithmetic.
 Opcode CodeFor(Opcode code, DType dtype) {
   if (dtype == kBool && code == kAdd) return kOr;
   if (dtype == kBool && code == kMultiply) return kAnd;
@@ -135,7 +135,8 @@ int CompareAcrossSigns(Expr& f, Opcode code, int a, int b) {
   return f.Add(kSelect, {if_negative, otherwise, f.Add(kLess, x, zero)});
 }
 
-// `add` takes the inputs, as they were given, and the type to compute in.
+// An operator whose types follow `typing`. add(expr, context, working) appends its nodes to an Expr
+// that holds the inputs in their own types; `working` is the type to compute in.
 template <typename Add>
 Function Typed(OperatorDescription description, Typing typing, Add add) {
   description.types = InputTypes(typing);

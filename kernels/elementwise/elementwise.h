@@ -1,4 +1,6 @@
-// The element-wise operators, each defined by an expression.
+// Function is the definition of an element-wise operator: a shape rule and an expression.
+// elementwise.cc makes an Operator of each, and quantize.cc supplies two of them. Their functions
+// are pure, and are called by the threads that compile and plan.
 #ifndef TENSORD_KERNELS_ELEMENTWISE_ELEMENTWISE_H_
 #define TENSORD_KERNELS_ELEMENTWISE_ELEMENTWISE_H_
 
@@ -10,12 +12,11 @@
 
 namespace tensord::ops::elementwise {
 
-// An operator that one expression defines.
 struct Function {
   OperatorDescription description;
   // Checks the inputs, and returns the output's shape.
   std::function<StatusOr<Shape>(const OpContext&)> check;
-  // For a call that has been checked.
+  // Returns the expression, for a call that `check` accepted.
   std::function<expr::Expr(const OpContext&)> spell;
 };
 

@@ -1,4 +1,7 @@
-// What an element-wise operator, or a chain of them, computes at each position.
+// Expr is what an element-wise operator, or several fused ones, computes at each position: a short
+// list of typed nodes in SSA form. Each operator builds one, element-wise fusion joins them, and
+// the planners of plans.h turn one into a plan for either device. It is a plain value, used by the
+// threads that compile and plan.
 #ifndef TENSORD_KERNELS_ELEMENTWISE_EXPR_H_
 #define TENSORD_KERNELS_ELEMENTWISE_EXPR_H_
 
@@ -14,7 +17,7 @@ inline constexpr int kMaxInputs = 6;
 inline constexpr int kMaxNodes = 32;
 inline constexpr int kMaxRegisters = 8;
 
-// A macro, so that the OpenCL program gets the same list. scalar.h says what each code does.
+// A macro, so that the OpenCL program gets the same list. scalar.h says what each opcode does.
 // clang-format off
 #define TENSORD_EXPR_OPCODES                                                                      \
   kInput, kCast, kSelect,                                                                          \
@@ -37,7 +40,8 @@ enum class Opcode : uint8_t { TENSORD_EXPR_OPCODES };
 
 constexpr bool IsTest(Opcode code) { return code >= Opcode::kEqual && code <= Opcode::kIsInf; }
 
-// The type in which kernels hold a value, and compute with it: f32, i32, f64, i64 or u64.
+// A type's lane: the type in which kernels hold its values and compute with them. It is f32, i32,
+// f64, i64 or u64.
 constexpr DType LaneOf(DType dtype) {
   if (dtype == DType::kU32) return DType::kI64;
   return SizeOf(dtype) == 8 ? dtype : IsFloat(dtype) ? DType::kF32 : DType::kI32;
@@ -47,18 +51,20 @@ constexpr DType LaneOf(DType dtype) {
 struct ExprNode {
   Opcode code;
   DType dtype;
-  // Earlier nodes, then -1. They have one type, but for the condition that comes last in kSelect.
+  // The indices of earlier nodes, padded with -1. They all have one type, except for the condition,
+  // which comes last in kSelect.
   std::array<int, 3> args = {-1, -1, -1};
   // The bounds of kClip, or an activation's alpha and beta.
   std::array<double, 2> numbers = {};
-  // For kInput: which one, and how many of the output's axes follow its last.
+  // For kInput: the input's number, and how many of the output's axes follow the input's last one.
+  // A shift of 0 is NumPy's broadcasting; a per-channel scale needs another.
   int input = 0;
   int shift = 0;
 };
 
-// The last node is the result, and is no input. Inputs broadcast to the output's shape.
+// The last node is the result, and is never a kInput. Inputs broadcast to the output's shape.
 struct Expr {
-  // Each returns the number of a node.
+  // Each appends a node, and returns its index.
   int Input(int input, DType dtype, int shift = 0);
   int Add(Opcode code, std::array<int, 3> args, std::array<double, 2> numbers = {});
   int Add(Opcode code, int a, int b = -1) { return Add(code, {a, b, -1}); }
@@ -78,7 +84,8 @@ struct Expr {
 // One node, applied to input 0.
 Expr OfOne(Opcode code, DType dtype, std::array<double, 2> numbers = {});
 
-// For each node, a register that it can keep until its last use. None shares with its arguments.
+// For each node, a register that it can keep until its last use. No node shares a register with its
+// arguments.
 std::vector<int> AssignRegisters(const Expr& expr);
 
 // Whether the expression keeps within the limits above, as the planners require.

@@ -1,7 +1,7 @@
 // Floor that is exact on devices that flush subnormals.
 
 #if FRACTION_BITS == 10
-// No half is a subnormal float, and these two conversions may not flush.
+// Every f16 is a normal f32, and OpenCL does not let these two conversions flush subnormals.
 T apply(T x) {
   vstore_half(floor(vload_half(0, (const private half*)&x)), 0, (private half*)&x);
   return x;

@@ -1,5 +1,5 @@
-// What each code does to four values, as in scalar.h. A value lies in the low bits of a T: a float
-// as its 32 bits, and an integer extended as its sign demands.
+// What each opcode does to four values, as in scalar.h. A value lies in the low bits of a T: a
+// float as its 32 bits, and an integer extended as its sign demands.
 
 #if BITS == 64
 typedef ulong4 Bits;
@@ -33,7 +33,7 @@ typedef struct {
 float4 to_real(Bits bits) { return as_float4(convert_uint4(bits)); }
 Bits from_real(float4 x) { return TO_BITS(as_uint4(x)); }
 
-// From the bits of a stored value, whatever lies above them.
+// Converts a stored value to its lane. Any bits above those of the stored type are ignored.
 Bits widen(int type, Bits bits) {
   switch (type) {
     case kF16: {
@@ -72,8 +72,8 @@ Bits narrow(int type, Bits bits) {
   return TO_BITS(select((x + 0x7fff + (x >> 16 & 1)) >> 16, (uint4)0x7fc0, isnan(as_float4(x))));
 }
 
-// OpenCL allows 2.5 ulp. A step of Newton's makes whole quotients and ties exact, as floor and
-// quantize need.
+// OpenCL allows a division an error of 2.5 ulp. One Newton step makes whole quotients and ties
+// exact, as floor and quantize need.
 float4 divide(float4 a, float4 b) {
   const float4 rough = a / b;
   const float4 better = rough + fma(-rough, b, a) / b;
@@ -85,12 +85,12 @@ float4 power(float4 a, float4 b) {
   const float4 product = a * a * select((float4)1, a, b == 3);
   if (all(plain)) return product;
   const float4 result = select(pow(a, b), product, plain);
-  // Squares keep their whole roots.
+  // The square root of a perfect square must be exact.
   const float4 root = rint(result);
   return select(result, root, b == 0.5f & root * root == a & a > 0 & a < 0x1p24f);
 }
 
-// Right also where a subnormal counts as zero.
+// floor(x), which is right even on a device that treats a negative subnormal as zero.
 float4 round_down(float4 x) {
   return select(floor(x), (float4)-1, as_uint4(x) - 0x80000001 < 0x7fffff);
 }
@@ -100,7 +100,8 @@ float4 clip(float4 x, float low, float high) {
   return select(x, (float4)high, x > high);
 }
 
-// A gate that has closed takes this to 0, where it would take -infinity to NaN.
+// Replaces -infinity with the lowest finite value, so that x * gate(x) is 0 and not NaN where the
+// gate is 0.
 float4 gateable(float4 x) { return select(x, (float4)-FLT_MAX, x < -FLT_MAX); }
 
 float4 modulo(int code, float4 a, float4 b) {
@@ -116,7 +117,7 @@ float4 sine(int code, float4 x) {
   return x;
 }
 
-// Those that rest on exp. They share one call of it, which keeps the program small.
+// The opcodes that are built on exp. They share one call of it, which keeps the program small.
 float4 exponential(int code, float4 x) {
   float4 exponent = x;
   if (code == kSigmoid || code == kSilu) exponent = -x;
@@ -255,7 +256,7 @@ Whole test_whole(int code, bool is_signed, Bits a, Bits b) {
   }
 }
 
-// On magnitudes, which cannot overflow.
+// kDivide, kMod or kFmod. It divides the magnitudes, which cannot overflow.
 Bits divide_whole(int code, bool is_signed, Bits a, Bits b) {
   const Whole a_negative = below(is_signed, a, 0);
   const Whole b_negative = below(is_signed, b, 0);

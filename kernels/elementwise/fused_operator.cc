@@ -1,5 +1,6 @@
 #include "kernels/elementwise/fused_operator.h"
 
+#include "core/dcheck.h"
 #include "core/errors.h"
 #include "kernels/elementwise/plans.h"
 
@@ -59,6 +60,7 @@ const Operator& FusedOperator() {
 }
 
 Attributes FusedAttributes(const Expr& expr, const TensorInfo& output) {
+  TD_DCHECK(Fits(expr));
   Ints ints;
   Floats numbers;
   for (const ExprNode& node : expr.nodes) {

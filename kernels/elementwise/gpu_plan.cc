@@ -1,3 +1,6 @@
+// The OpenCL plan for an expression: it encodes the nodes and the loops as the parameters of
+// interpreter.cl.
+
 #include <algorithm>
 #include <bit>
 
@@ -32,7 +35,8 @@ constexpr std::string_view kInterpreter =
 
 constexpr int64_t kValuesPerItem = 4;
 
-// The time that a node takes, in nodes of other types, when it is of f64 and so is emulated.
+// f64 is emulated. These are the times of an f64 node, plain or with a series, where a node of
+// another type is 1.
 constexpr int64_t kDoubleCost = 64;
 constexpr int64_t kSeriesCost = 4096;
 
@@ -136,7 +140,8 @@ StatusOr<GpuPlan> PlanGpu(std::string_view name, const Expr& expr, const OpConte
   SetLoops(LoopNest(expr, context), params);
   SetInstructions(expr, params);
 
-  // The output stands in for the inputs that are not there.
+  // The kernel always takes kMaxInputs inputs, so the output stands in for those that are not
+  // there.
   std::vector<GpuOperand> operands(LoopNest::kMaxOperands, kOutputOperand);
   for (int i = 0; i < std::ssize(context.inputs); ++i)
     operands[1 + i] = {GpuOperand::Kind::kInput, i};

@@ -1,5 +1,6 @@
-// The loops over an expression's output and its broadcast inputs, which may be more than a Window
-// holds.
+// LoopNest holds the strided loops over an expression's output and its broadcast inputs. It is like
+// a Window, but has room for more operands. The reference, CPU and OpenCL planners each make one;
+// it is a plain value, which the CPU worker threads then only read.
 #ifndef TENSORD_KERNELS_ELEMENTWISE_LOOP_NEST_H_
 #define TENSORD_KERNELS_ELEMENTWISE_LOOP_NEST_H_
 

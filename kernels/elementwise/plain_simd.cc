@@ -22,7 +22,7 @@ HWY_INLINE void Put(T value, std::byte* values, int64_t index) {
   std::memcpy(values + index * sizeof(T), &value, sizeof(T));
 }
 
-// kFloor stands for itself and all later codes, which would gain little from loops of their own.
+// kFloor stands for itself and all later opcodes, which would gain little from loops of their own.
 template <typename T, Opcode kCode>
 void Loop(const std::byte* a, const std::byte* b, const std::byte* c, std::byte* to, int64_t count,
           const Settings& given) {

@@ -1,5 +1,9 @@
-// Plans for an expression that Fits, and that has one node for each of the call's inputs. The
-// output may be exactly one of the inputs. `name` goes into the kernel's name.
+// The three planners that all element-wise operators share, fused or not: the scalar reference, the
+// vectorized CPU plan, and the OpenCL plan. The operators' `plan_cpu` and `plan_gpu` call them,
+// from any thread.
+//
+// Fits(expr) must hold, and `expr` must have one kInput node for each of the call's inputs. The
+// output may be in the same bytes as one of the inputs. `name` goes into the kernel's name.
 #ifndef TENSORD_KERNELS_ELEMENTWISE_PLANS_H_
 #define TENSORD_KERNELS_ELEMENTWISE_PLANS_H_
 

@@ -34,7 +34,8 @@ HWY_NOINLINE V ByLane(Opcode code, V a, V b) {
   return hn::Load(d, x);
 }
 
-// A lane's result never depends on its neighbours: they differ with the tensor's layout.
+// Keeps `result` in the lanes that are `served`, and asks the C library for the others. A lane's
+// result must not depend on its neighbours, which differ with the tensor's layout.
 template <class Mask>
 HWY_INLINE V OrByLane(Mask served, V result, Opcode code, V a, V b) {
   if (hn::AllTrue(Tag<float>(), served)) return result;

@@ -1,3 +1,6 @@
+// The scalar reference for expressions. It evaluates one output value at a time, and runs where the
+// CPU has no vector instructions.
+
 #include <cstring>
 
 #include "absl/strings/str_format.h"

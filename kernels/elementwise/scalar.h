@@ -1,4 +1,6 @@
-// What each code does to one value. No argument has undefined behaviour.
+// The definition of each Opcode on one value. The reference evaluates expressions with these, and
+// the integer and f64 micro-kernels are loops over them; functions.cl and doubles.cl must agree.
+// They are pure, and run on the CPU worker threads. No argument causes undefined behaviour.
 #ifndef TENSORD_KERNELS_ELEMENTWISE_SCALAR_H_
 #define TENSORD_KERNELS_ELEMENTWISE_SCALAR_H_
 
@@ -26,7 +28,7 @@ To Convert(From value, const Settings& settings) {
   return static_cast<To>(value);
 }
 
-// These are always inlined, so that a loop with a fixed code loses the switch.
+// These are always inlined, so that a loop with a fixed opcode loses the switch.
 template <typename T>
 [[gnu::always_inline]] inline bool Test(Opcode code, T a, T b) {
   using enum Opcode;
@@ -109,7 +111,8 @@ inline double Mod(double a, double b) {
   return (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-// A gate that has closed takes this to 0, where it would take -infinity to NaN.
+// Replaces -infinity with the lowest finite value, so that x * gate(x) is 0 and not NaN where the
+// gate is 0.
 inline double Gateable(double a) { return std::max(a, std::numeric_limits<double>::lowest()); }
 
 inline double Softplus(double a) { return std::max(a, 0.0) + std::log1p(std::exp(-std::abs(a))); }

@@ -70,7 +70,8 @@ CpuPlan PlanCpu(const OpContext& context, IsaSet /*isa*/) {
   const TensorInfo& output = context.outputs[0];
   std::vector<std::byte> bytes(SizeOf(output.dtype()));
   Number number = *NumberOf(context);
-  // Rounding could make it equal to an integer that it is compared with.
+  // A whole number too large for 64 bits becomes an infinity, since rounding could make it equal to
+  // an integer that it is compared with.
   if (std::holds_alternative<double>(number) && context.Find<std::string>("digits") != nullptr &&
       !IsFloat(context.inputs[0].dtype()) && context.Get<std::string>("overflow") == "compare") {
     number = std::copysign(HUGE_VAL, std::get<double>(number));
@@ -83,7 +84,7 @@ CpuPlan PlanCpu(const OpContext& context, IsaSet /*isa*/) {
           .loops = {{.window = Window::Over(output, output), .run = run}}};
 }
 
-StatusOr<GpuPlan> PlanGpu(const OpContext& /*call*/, const GpuLimits& /*limits*/) {
+StatusOr<GpuPlan> PlanGpu(const OpContext& /*context*/, const GpuLimits& /*limits*/) {
   return Status(StatusCode::kUnimplemented, "scalar_like is made while planning");
 }
 

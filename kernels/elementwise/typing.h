@@ -1,4 +1,6 @@
-// The types in which element-wise operators compute and answer, as NumPy's functions do.
+// Chooses the type in which an element-wise operator computes and the type of its result, as
+// NumPy's ufuncs do. elementwise.cc calls these in its shape rules and when it builds an
+// expression. They are pure, so any thread may call them.
 #ifndef TENSORD_KERNELS_ELEMENTWISE_TYPING_H_
 #define TENSORD_KERNELS_ELEMENTWISE_TYPING_H_
 
@@ -18,7 +20,7 @@ enum class Typing : uint8_t {
   kReal,         // Turns all but floats into the narrowest float that holds them.
   kBitwise,      // Refuses floats.
   kShift,        // Refuses floats, and turns bool into i8.
-  // These take no dtype.
+  // Operators of these two kinds have no `dtype` attribute.
   kTest,     // Keeps it, and gives bool.
   kLogical,  // Turns all into bool.
 };
@@ -28,16 +30,18 @@ struct Types {
   DType result;
 };
 
-// Each kind holds the values of those below it, or is taken to.
+// Ranks bool below the integers, and those below the floats. As in NumPy's "same_kind" casting, a
+// kind is taken to hold the values of those below it.
 constexpr int KindOf(DType dtype) { return IsFloat(dtype) ? 2 : IsInteger(dtype) ? 1 : 0; }
 
-// Those that the first input may have.
+// The types that the first input may have.
 std::vector<DType> InputTypes(Typing typing);
 
 constexpr bool TakesDType(Typing typing) { return typing < Typing::kTest; }
 AttributeDescription DTypeAttribute(Typing typing, bool required);
 
-// For a call with no complex input. A dtype is the working type, but for a truncated quotient.
+// For a call with no complex input. A `dtype` attribute is also the working type, except in a
+// division of integers that truncates.
 StatusOr<Types> ChooseTypes(Typing typing, const OpContext& context);
 
 }  // namespace tensord::ops::elementwise
