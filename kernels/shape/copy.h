@@ -1,4 +1,6 @@
-// The copy operator, for operators of other families whose work is a copy of some view.
+// Exposes the copy operator, whose planners copy a tensor from any strides to any others. Operators
+// of other families use it when their work is a copy of some view, as in kernels/image. The
+// Operator is immutable and lives as long as the process, so any thread may use it.
 #ifndef TENSORD_KERNELS_SHAPE_COPY_H_
 #define TENSORD_KERNELS_SHAPE_COPY_H_
 

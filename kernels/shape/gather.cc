@@ -1,6 +1,7 @@
 // gather and gather_elements: descriptions, shape rules, definitions and plans. They differ only in
-// the strides of one window, so they share their kernels. Those give zeros for an index out of
-// range; a plan adds the steps that find one, and reports it. check_indices has only those.
+// the strides of one window, so they share their kernels. The kernels give zeros for an index out
+// of range; the compiler adds the nodes that detect one (compiler/passes/index_bounds.h), and the
+// run then fails. check_indices is a copy that exists only to get that check.
 #include <algorithm>
 #include <cstring>
 
@@ -86,8 +87,8 @@ Origin Define(Kind kind, const OpContext& context) {
   };
 }
 
-// Every value of the output, as operand 1, in its memory order. Operand 2 is the value's index, and
-// operand 0 its source if that index were 0.
+// A window over every value of the output, in its memory order. Operand 1 is the value, operand 2
+// is its index, and operand 0 is where its source would be if that index were 0.
 Window MakeWindow(Kind kind, const OpContext& context) {
   const TensorInfo& input = context.inputs[0];
   const TensorInfo& indices = context.inputs[1];

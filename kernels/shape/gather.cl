@@ -16,7 +16,7 @@ kernel void gather(TENSOR(x), TENSOR(indices), TENSOR(y), LAUNCH(Params)) {
   if (GROUP >= end_group || position >= params->values.size) return;
   const Cursor at = cursor_at(&params->values, position);
   global const uchar* index_at = MEMORY(indices) + cursor_at(&params->indices, position).offsets[0];
-  // A client can change it, so it must be loaded just once.
+  // A client can change the index at any time, so it must be loaded just once.
   long index = params->index_size == 4 ? *(volatile global const int*)index_at
                                        : *(volatile global const long*)index_at;
   if (index < 0) index += params->extent;

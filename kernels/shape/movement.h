@@ -1,4 +1,7 @@
-// What the operators that only move elements share.
+// What the operators that only move elements share, such as transpose, concat and reshape. Each
+// gives a shape rule, a mapping of coordinates for the scalar reference, and a view or a list of
+// strided copies; MakeOperator supplies the planners for both devices. The files of this folder
+// call it while the registry is built, and the planners may be called from any thread.
 #ifndef TENSORD_KERNELS_SHAPE_MOVEMENT_H_
 #define TENSORD_KERNELS_SHAPE_MOVEMENT_H_
 
@@ -14,8 +17,9 @@
 
 namespace tensord {
 
-// An operator's definition. It turns the coordinate of an output's element into that of the input
-// element that goes there, and returns the input's number; or -1, where there is none.
+// An operator's definition, for the scalar reference. It changes `at` from the coordinate of an
+// output element to that of the input element that goes there, and returns the input's number; or
+// -1 if the element comes from no input.
 using Origin = std::function<int(const CpuOperands& operands, int output, Coordinate& at)>;
 
 // The scalar reference. Each value of an element with no origin gets the low bytes of `fill`.

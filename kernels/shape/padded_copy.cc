@@ -82,7 +82,7 @@ struct Segment {
 
 int64_t Modulo(int64_t value, int64_t period) { return (value % period + period) % period; }
 
-// The longest one that starts at `index`, and may pass the axis's end.
+// The longest segment that starts at `index`. It may pass the end of the axis.
 Segment SegmentAt(Mode mode, const Params::Axis& axis, int64_t index) {
   const int64_t i = index - axis.before;
   const int64_t count = axis.count;

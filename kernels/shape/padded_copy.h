@@ -1,4 +1,6 @@
-// Copying a box of one tensor into a larger one, and filling the rest.
+// The CPU and OpenCL planners of pad and tile: they copy a box of one tensor into a larger one, and
+// fill the rest with a constant or with repeated elements. pad.cc calls them. They are pure, so any
+// thread may do so.
 #ifndef TENSORD_KERNELS_SHAPE_PADDED_COPY_H_
 #define TENSORD_KERNELS_SHAPE_PADDED_COPY_H_
 

@@ -1,5 +1,5 @@
-// range and shape: the operators that read no memory. A program nearly always works them out while
-// it is planned, so their CPU kernels are plain loops.
+// range and shape: the operators that read no memory. The compiler nearly always folds them into
+// constants, so their CPU kernels are plain loops.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -38,7 +38,8 @@ struct Ramp {
 uint64_t ValueAt(const Ramp& ramp, int64_t index) {
   if (ramp.fraction_bits == 0) return ramp.start + index * ramp.delta;
   if (ramp.size == sizeof(double)) {
-    // The product is rounded, as in NumPy. The compiler cannot fuse this one with the sum.
+    // The product is rounded, as in NumPy. Writing it as an fma keeps the C++ compiler from fusing
+    // it with the sum below.
     const double step =
         std::fma(static_cast<double>(index), std::bit_cast<double>(ramp.delta), 0.0);
     return std::bit_cast<uint64_t>(std::bit_cast<double>(ramp.start) + step);

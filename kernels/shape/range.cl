@@ -1,4 +1,4 @@
-// y[i] = start + i * delta. It follows wide.cl.
+// y[i] = start + i * delta. The program has wide.cl and values.cl before this file.
 
 // As Ramp in range.cc.
 typedef struct {

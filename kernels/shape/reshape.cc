@@ -99,7 +99,8 @@ Outputs InferExpandDims(const OpContext& context) {
   return OneOutput(input, shape);
 }
 
-// The memory of `tensor` in the shape of `like`, if each new axis lies within one run of strides.
+// A view of `tensor` in the shape of `like`. There is one only if each new axis lies within a group
+// of old axes that are contiguous with each other.
 std::optional<TensorInfo> InShape(const TensorInfo& tensor, const TensorInfo& like) {
   if (tensor.shape() == like.shape()) return WithStrides(like, tensor.strides(), tensor.offset());
   if (tensor.num_elements() == 0) return like.Packed();

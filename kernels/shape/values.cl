@@ -19,8 +19,8 @@ void store_value(ulong bits, global uchar* to, long size) {
   }
 }
 
-// Copies `bytes`, which are one value or 16 bytes of them. If `from` is not `real`, it is not read,
-// and each value is `fill`.
+// Copies `bytes` bytes, which are one value or 16 bytes of values. If `real` is false, `from` is
+// not read, and each value is set to `fill`.
 void move_values(bool real, global const uchar* from, ulong fill, global uchar* to, long size,
                  long bytes) {
   if (real && bytes == 16 && ((size_t)from | (size_t)to) % 16 == 0) {

@@ -1,4 +1,5 @@
-// transpose, slice, split and expand: the operators whose outputs strides can always describe.
+// transpose, slice, split and expand: the operators whose outputs can always be described as
+// strided views of their input.
 #include <algorithm>
 #include <numeric>
 
