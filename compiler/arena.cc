@@ -1,6 +1,7 @@
 #include "compiler/arena.h"
 
 #include "core/arithmetic.h"
+#include "core/dcheck.h"
 
 namespace tensord {
 
@@ -26,6 +27,7 @@ int64_t ArenaLayout::Allocate(int64_t bytes) {
 }
 
 void ArenaLayout::Free(int64_t offset, int64_t bytes) {
+  TD_DCHECK(bytes == 0 || (offset >= 0 && offset + bytes <= size_));
   if (bytes == 0) return;
   bytes = RoundUp(bytes, kAlignment);
   if (const auto after = gaps_.find(offset + bytes); after != gaps_.end()) {

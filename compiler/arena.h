@@ -1,4 +1,7 @@
-// Laying out temporary tensors in one block of memory, by lifetime.
+// ArenaLayout lays out buffers in one block of memory, and reuses the space of those that have been
+// freed. It hands out offsets, not memory, by best fit in logarithmic time. Memory planning uses it
+// for a graph's temporaries, and partitioning for the values that pass between partitions. An
+// instance is for one thread.
 #ifndef TENSORD_COMPILER_ARENA_H_
 #define TENSORD_COMPILER_ARENA_H_
 
@@ -9,7 +12,6 @@
 
 namespace tensord {
 
-// Hands out offsets, not memory. Best fit, in logarithmic time.
 class ArenaLayout {
  public:
   static constexpr int64_t kAlignment = 128;

@@ -27,7 +27,8 @@ std::vector<DType> RequiredInputTypes(const Operator& op, const OpContext& conte
   } else if (IsFloat(dtype) && (name == "sum" || name == "prod" || name == "sum_square")) {
     const auto* wanted = context.Find<std::string>("dtype");
     if (wanted == nullptr || !IsInteger(*ParseDType(*wanted))) return {};
-    // The total wraps, so a term must not saturate sooner than it has to.
+    // The integer total wraps, so each float is converted to the widest integer, where it saturates
+    // as late as possible.
     dtype = DType::kI64;
   } else {
     return {};
@@ -36,7 +37,7 @@ std::vector<DType> RequiredInputTypes(const Operator& op, const OpContext& conte
 }
 
 std::vector<DType> PromotedInputTypes(const Operator& op, const OpContext& context) {
-  // The expressions of these two convert for reasons of their own.
+  // quantize and dequantize convert their inputs as part of their arithmetic, and not by promotion.
   if (!op.expr || op.description.name.ends_with("quantize")) return {};
   const auto is_usual = [&](const TensorInfo& input) {
     return IsFloat(input.dtype()) && input.dtype() == context.inputs[0].dtype();

@@ -1,4 +1,9 @@
-// The conversions that an operator's rules imply, for a program to make as nodes of their own.
+// Finds the type conversions that an operator's rules imply, so that GraphBuilder can insert them
+// as cast nodes before it adds the node. The functions are pure, and run on the thread that
+// compiles.
+//
+// Each returns a type for each input, or nothing if all stay as they are. The call need not be
+// valid, but its attributes must have been resolved.
 #ifndef TENSORD_COMPILER_CASTS_H_
 #define TENSORD_COMPILER_CASTS_H_
 
@@ -8,15 +13,12 @@
 
 namespace tensord {
 
-// Each returns a type for each input, or nothing if all stay as they are. The call need not be
-// sound, but its attributes have been resolved.
-
-// Those without which the operator cannot run: concat only moves bytes, and a reduction of floats
-// to an integer type converts each term.
+// The types without which the operator cannot run: concat only moves bytes, and a reduction of
+// floats to an integer type converts each value first.
 std::vector<DType> RequiredInputTypes(const Operator& op, const OpContext& context);
 
-// Those that an element-wise operator would convert its inputs to. With the casts apart, the passes
-// see arithmetic in one type; and a constant is converted only once.
+// The types that an element-wise operator would convert its inputs to. With the casts as nodes of
+// their own, the passes see arithmetic in one type, and a constant is converted only once.
 std::vector<DType> PromotedInputTypes(const Operator& op, const OpContext& context);
 
 }  // namespace tensord

@@ -12,7 +12,7 @@ namespace {
 
 // Zero strides let a few bytes describe endless work.
 constexpr int64_t kMaxBroadcastBytes = int64_t{4} << 30;
-// Of a value that an attribute takes.
+// The most numbers in a value that is used as a computed attribute.
 constexpr int64_t kMaxComputedNumbers = 256;
 
 Status CheckDeclared(const TensorInfo& info, const TensorInfo& declared, const char* whose) {
@@ -63,7 +63,8 @@ StatusOr<Attribute> Compute(const GraphBuilder& builder, AttributeType type, int
   return list ? Attribute(ints) : Attribute(ints[0]);
 }
 
-// The checks that must wait for a run, and the builder's two values for each.
+// The index checks that must wait for a run, and for each the builder's two values that hold the
+// least and the greatest index.
 struct RunChecks {
   std::vector<IndexCheck> checks;
   std::vector<int> values;
@@ -88,7 +89,7 @@ Status AddCheck(const GraphBuilder& builder, const IndexBounds& bounds, std::str
   return {};
 }
 
-// `values` leads from the program's numbers to the builder's.
+// `values` maps the program's value numbers to the builder's.
 StatusOr<std::optional<IndexBounds>> AddNode(const ProgramNode& node, GraphBuilder& builder,
                                              std::vector<int>& values) {
   const std::string& op = node.op->description.name;

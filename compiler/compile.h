@@ -34,8 +34,8 @@ StatusOr<CompiledProgram> Compile(const CheckedProgram& program, std::span<const
                                   std::span<const TensorInfo> outputs,
                                   const CompileOptions& options);
 
-// Whether the `given` outputs have the number, types and shapes of those `wanted`. None will do
-// too.
+// Whether the `given` outputs have the number, types and shapes of those `wanted`. An empty `given`
+// passes too.
 Status CheckOutputs(const CheckedProgram& program, std::span<const TensorInfo> given,
                     std::span<const TensorInfo> wanted);
 

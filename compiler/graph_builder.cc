@@ -8,6 +8,7 @@
 #include "compiler/casts.h"
 #include "core/arithmetic.h"
 #include "core/copy.h"
+#include "core/dcheck.h"
 #include "core/element.h"
 #include "core/errors.h"
 #include "core/signature.h"
@@ -20,9 +21,10 @@ namespace {
 
 // Keeps the sum of a program's temporaries from overflowing.
 constexpr int64_t kMaxValueBytes = int64_t{1} << 46;
-// For each byte of the program's own constants.
+// The folding budget grows by this much for each byte of the program's own constants.
 constexpr int64_t kFoldBytesPerByte = 32;
-// A result may be this large, or else 4 times its inputs: as floats that were stored in 8 bits.
+// A folded result may be this large, or else 4 times its inputs, which allows for floats that were
+// stored in 8 bits.
 constexpr int64_t kSmallFoldBytes = int64_t{1} << 20;
 
 Status TooCostly() { return {StatusCode::kResourceExhausted, "it is too costly to fold"}; }
@@ -30,6 +32,7 @@ Status TooCostly() { return {StatusCode::kResourceExhausted, "it is too costly t
 }  // namespace
 
 int GraphBuilder::AddInput(const TensorInfo& info) {
+  TD_DCHECK(std::ssize(values_) == num_inputs_);
   values_.push_back({info});
   return num_inputs_++;
 }
@@ -115,7 +118,8 @@ StatusOr<std::vector<GraphBuilder::Value>> GraphBuilder::Evaluate(
     offsets.push_back(size);
     size += RoundUp(output.dense_size(), kSlackBytes);
   }
-  // What follows from descriptions alone is small, and cannot be left to a run.
+  // An operator that reads no input, such as shape, has no budget: its result is small, and cannot
+  // be left to a run.
   const int64_t budget = op.reads_inputs ? fold_bytes_left_ : INT64_MAX;
   if (size > std::max(4 * input_bytes + 1024, kSmallFoldBytes) || input_bytes + size > budget)
     return TooCostly();
@@ -125,7 +129,7 @@ StatusOr<std::vector<GraphBuilder::Value>> GraphBuilder::Evaluate(
     const int64_t more = std::clamp<int64_t>(loop.window.CountTiles(loop.grain) - 1, 0, 1 << 30);
     cost += more * kWindowBytes;
   }
-  // Planning took time too.
+  // A fold that is refused is still charged a little, since planning it took time.
   fold_bytes_left_ -= cost > budget ? input_bytes + size : cost;
   if (cost > budget) return TooCostly();
   TD_ASSIGN_OR_RETURN(const WeightBytes scratch, WeightBytes::Allocate(plan.scratch_bytes));
@@ -202,6 +206,7 @@ StatusOr<int> GraphBuilder::Fold(std::string_view op, const Attributes& attribut
 
 Status GraphBuilder::SetOutputs(const std::vector<int>& values,
                                 const std::vector<TensorInfo>& placed) {
+  TD_DCHECK(values.size() == placed.size());
   node_name_.clear();
   for (size_t i = 0; i < values.size(); ++i) {
     int value = values[i];

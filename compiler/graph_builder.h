@@ -1,4 +1,6 @@
-// A program with known shapes, while it is being improved.
+// GraphBuilder holds a program whose shapes are known, while the compiler builds and rewrites it.
+// Compile adds the nodes, the fusion passes replace them, and Lower gives the LoweredGraph. An
+// instance belongs to the one thread that compiles.
 #ifndef TENSORD_COMPILER_GRAPH_BUILDER_H_
 #define TENSORD_COMPILER_GRAPH_BUILDER_H_
 
@@ -14,13 +16,14 @@
 namespace tensord {
 
 // Values are numbered as they are added, and each is written once. A node whose inputs are all
-// constants runs when it is added, within a budget, and leaves constants.
+// constants is folded when it is added, as far as a budget allows: it runs at once, and its outputs
+// are constants.
 class GraphBuilder {
  public:
   explicit GraphBuilder(IsaSet isa, Weights weights = {})
       : isa_(isa), weights_(std::move(weights)) {}
 
-  // Building. Inputs come first and start at byte 0, and outputs come last.
+  // Building. Add all the inputs first, each with its lowest byte at 0, and call SetOutputs last.
   int AddInput(const TensorInfo& info);
   int AddConstant(const TensorInfo& info, ConstantPtr constant);
   // Names the nodes that are added from now on.
@@ -28,7 +31,8 @@ class GraphBuilder {
   // Checks the call, and returns its outputs.
   StatusOr<std::vector<int>> Add(const Operator& op, const Attributes& attributes,
                                  const std::vector<int>& inputs);
-  // Also drops the nodes that no output needs. `placed` says where the outputs' elements lie.
+  // Makes `values` the graph's outputs, with the strides of `placed`, and drops the nodes that no
+  // output needs.
   Status SetOutputs(const std::vector<int>& values, const std::vector<TensorInfo>& placed);
 
   const TensorInfo& info(int value) const { return values_[value].info; }
@@ -36,27 +40,30 @@ class GraphBuilder {
   // The values of a constant in row-major order, unless it has more than `most`.
   template <typename Number = double>
   std::optional<std::vector<Number>> Numbers(int value, int64_t most) const;
-  // How many inputs of nodes it is. An output of the program counts one more.
+  // How many times nodes read the value. Being an output of the program counts as one more.
   int uses(int value) const { return values_[value].uses; }
   // Null for an input or a constant.
   const Node* Producer(int value) const;
   // The producer, if it is a call of `op` and the value has one use; or else null.
   const Node* Absorbable(int value, std::string_view op) const;
 
-  // Rewriting. A pass replaces the last node of a pattern, and the nodes that only fed it go.
-  // Pointers to nodes stay valid, but a node that has gone has a null `op`.
+  // Rewriting. A pass replaces the last node of a pattern, and the nodes that fed only that one are
+  // removed. Pointers to nodes stay valid, but a removed node has a null `op`.
   std::vector<const Node*> nodes() const;
-  // Returns false, and changes nothing, unless the call is sound and gives the outputs of `last`.
-  // Its inputs must be constants, or have been made before `last`.
+  // Puts a call of `op` in the place of `last`. Returns false, and changes nothing, unless the call
+  // is valid and gives outputs like those of `last`. Its inputs must be constants, or have been
+  // made before `last`.
   bool Replace(const Node& last, const Operator& op, const Attributes& attributes,
                const std::vector<int>& inputs);
   bool Replace(const Node& last, std::string_view op, const Attributes& attributes,
                const std::vector<int>& inputs);
-  // New constants. Each fails if the budget or the quota is spent; a pass then changes nothing.
+  // New constants. Each fails if the folding budget or the user's weight quota is spent; the pass
+  // must then leave the graph as it is.
   StatusOr<int> Fold(std::string_view op, const Attributes& attributes,
                      const std::vector<int>& constants);
   StatusOr<int> AddFloats(const Shape& shape, const std::vector<float>& values);
-  // Takes a pass's own work on this many bytes from the budget. False if that is spent.
+  // Charges the folding budget for a pass's own work on this many bytes. False if too little is
+  // left.
   bool Spend(int64_t bytes);
 
   // The nodes as they stand. Temporaries are row-major, and there are no views.
@@ -73,10 +80,10 @@ class GraphBuilder {
   StatusOr<std::vector<TensorInfo>> Infer(Node& node) const;
   // Puts before a node the casts that its operator implies.
   Status CastInputs(Node& node);
-  // The outputs of a node as constants, if they can be had now.
+  // Folds a node: returns its outputs as constants, or an error if it must be left to a run.
   StatusOr<std::vector<Value>> Evaluate(const Node& node, const std::vector<TensorInfo>& outputs);
   std::vector<int> AddCheckedNode(Node node, const std::vector<TensorInfo>& outputs);
-  // Drops a use of each, and the nodes that are left with no purpose.
+  // Drops one use of each value, and removes the nodes whose outputs are then unused.
   void Release(std::vector<int> values);
 
   const IsaSet isa_;

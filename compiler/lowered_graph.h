@@ -1,4 +1,7 @@
-// Validated calls that run one after another on one device.
+// LoweredGraph is what the compiler hands to a backend: validated nodes in the order in which they
+// run, and values with known types, shapes and strides. GraphBuilder makes it, layout assignment
+// and partitioning rewrite it, and each backend makes an executable of it. From then on it is only
+// read, by several threads at once.
 #ifndef TENSORD_COMPILER_LOWERED_GRAPH_H_
 #define TENSORD_COMPILER_LOWERED_GRAPH_H_
 
@@ -19,8 +22,8 @@ struct Node {
   Attributes attributes;    // Resolved.
   std::vector<int> inputs;  // Indices of values.
   std::vector<int> outputs;
-  // Empty, or for each input another description of its memory, which the node sees instead. Only
-  // a value with no gaps between its elements has views.
+  // Empty, or for each input an optional strided view of the value's memory, which the node sees in
+  // place of the value. Only a value with no gaps between its elements has views.
   std::vector<std::optional<TensorInfo>> views = {};
   // For messages, and printable: the name that the client or the model's file gave it. Once shapes
   // are known it is a NodeLabel, which a fused node takes from the last of those that it replaces.
@@ -65,7 +68,8 @@ class NodeContext {
   std::vector<OpContext::Source> sources_;
 };
 
-// Why a node has no OpenCL kernel, if so. It plans for a typical device, and calls no OpenCL.
+// OK if the node has an OpenCL kernel, or else the reason why not. It plans for a typical device,
+// and calls no OpenCL.
 Status CheckGpuSupport(const LoweredGraph& graph, const Node& node);
 
 }  // namespace tensord

@@ -1,11 +1,13 @@
 #include "compiler/memory_plan.h"
 
 #include "compiler/arena.h"
+#include "core/dcheck.h"
 
 namespace tensord {
 
 MemoryPlan::MemoryPlan(const LoweredGraph& graph, const std::vector<int64_t>& scratch_bytes)
     : values(graph.values.size()) {
+  TD_DCHECK(scratch_bytes.size() == graph.nodes.size());
   std::vector<int> uses(graph.values.size());
   for (const Node& node : graph.nodes) {
     for (const int value : node.inputs) ++uses[value];

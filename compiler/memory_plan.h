@@ -1,5 +1,6 @@
-// Memory planning. Each backend calls it when it makes an executable, once it knows how much
-// scratch its kernels need.
+// Memory planning: gives a graph's temporaries and its nodes' scratch their offsets in one block,
+// where those that are not live at the same time share space. Each backend calls it on the thread
+// that makes an executable, once it knows how much scratch its kernels need.
 #ifndef TENSORD_COMPILER_MEMORY_PLAN_H_
 #define TENSORD_COMPILER_MEMORY_PLAN_H_
 
@@ -10,7 +11,6 @@
 
 namespace tensord {
 
-// Offsets in one block for a graph's temporaries and its nodes' scratch, shared by lifetime.
 struct MemoryPlan {
   MemoryPlan() = default;
   MemoryPlan(const LoweredGraph& graph, const std::vector<int64_t>& scratch_bytes);

@@ -21,11 +21,11 @@ constexpr int64_t kMaxOperands = 16 * kMaxNodes;
 
 std::string KeptName(const Graph::Node& node) {
   constexpr size_t kLongest = 240;
-  // Cutting may split a character, and the second pass escapes what is left of it.
+  // Cutting may split a UTF-8 character, and the outer Printable escapes what is left of it.
   return Printable(Printable(node.name.substr(0, kLongest)).substr(0, kLongest - 12));
 }
 
-// Null if a computed attribute decides it.
+// The number of the node's outputs, or nothing if a computed attribute decides it.
 StatusOr<std::optional<size_t>> CountOutputs(const ProgramNode& node) {
   const OperatorDescription& description = node.op->description;
   if (description.outputs_from.empty()) return std::optional(description.outputs.size());
@@ -52,7 +52,8 @@ std::string NameOf(const CheckedProgram& program) {
     for (const auto& [attribute, value] : node.computed) AppendBytes(form, attribute->name, value);
     for (const auto& [value, info] : node.declared) AppendBytes(form, value, info.Signature());
   }
-  // An operator's name never leaves the daemon, and is made for every call.
+  // The name of a single operator's program never leaves the daemon, and is made for every call, so
+  // it is not hashed.
   return program.is_operator ? form : Digest({"tensord program 2", form});
 }
 
@@ -205,7 +206,8 @@ class Checker {
     for (size_t i = 0; i < inputs.size(); ++i) {
       const std::optional<TensorInfo>& declared = model->inputs[i];
       if (!declared) continue;
-      // So a graph of one model is that model, and shares its batches.
+      // An undeclared input of the graph takes the model's declaration. A graph that only calls a
+      // model is then the same program as the model, and shares its batches.
       if (inputs[i] < std::ssize(program_.inputs) && !program_.inputs[inputs[i]]) {
         program_.inputs[inputs[i]] = declared;
       } else {

@@ -1,3 +1,7 @@
+// CheckedProgram is the compiler's input: a client's Graph, or a single operator call, checked as
+// far as it can be without shapes, and with published models inlined. The daemon makes one on the
+// thread of the request. It then never changes, so the program cache and the model registry share
+// it between threads, and Compile reads it for each new set of shapes.
 #ifndef TENSORD_COMPILER_PROGRAM_H_
 #define TENSORD_COMPILER_PROGRAM_H_
 
@@ -19,15 +23,15 @@ namespace tensord {
 
 // A Node, with what can be settled only once shapes are known.
 struct ProgramNode : Node {
-  // Attributes that take the numbers of a value.
+  // Attributes whose numbers are the content of a value, each with the number of that value.
   std::vector<std::pair<const AttributeDescription*, int>> computed = {};
-  // On a model's first node: what the model declares of the values that it was given.
+  // Values, and the type and shape that each must have. An inlined model's first node carries the
+  // model's declarations of its inputs.
   std::vector<std::pair<int, TensorInfo>> declared = {};
 };
 
-// A graph, checked as far as it can be without shapes, with published models written out in it. It
-// keeps no names of values, so users can share it. Values are numbered as they are defined,
-// from the inputs on.
+// It keeps no names of values, so users can share it. Values are numbered as they are defined, from
+// the inputs on.
 struct CheckedProgram {
   static constexpr int kMaxNodes = 16384;
 
@@ -53,7 +57,7 @@ struct CheckedProgram {
   // For messages: "sum: input x" for one operator, "input 0" for a graph.
   std::string InputName(size_t index) const;
   std::string OutputName(size_t index) const;
-  // Whether the output may be exactly an input.
+  // Whether the program may run in place, with the output in the same bytes as an input.
   bool allows_in_place() const { return nodes.size() == 1 && nodes[0].op->description.in_place; }
   // About how much memory it takes without its constants, in nodes.
   int64_t CountNodes() const;

@@ -28,13 +28,14 @@ Chain ChainOf(const GraphBuilder& builder, const Node& node) {
   return {node.op->expr({node.attributes, inputs}), node.inputs};
 }
 
-// Puts one chain after another. Each input is loaded once, just before it is first needed, which
-// spares registers.
+// Joins expressions, each of which may read the result of the one before. Each input is loaded
+// once, just before it is first needed, which spares registers.
 class Joiner {
  public:
-  // `value` is what the part computes. Fails if it needs the one before along another axis.
+  // `value` is the builder's value that `part` computes. Fails if `part` reads the result of the
+  // part before with a shift, that is, broadcast along other axes.
   bool Append(const Chain& part, int value) {
-    std::vector<int> places;  // Of the part's terms.
+    std::vector<int> places;  // For each of the part's nodes, its index in the joined Expr.
     for (ExprNode expr_node : part.expr.nodes) {
       if (expr_node.code == Opcode::kInput) {
         if (expr_node.shift != 0 && part.inputs[expr_node.input] == computed_) return false;
@@ -77,17 +78,19 @@ class Joiner {
   }
 
   Chain chain_;
-  int computed_ = -1;  // By the part before.
+  int computed_ = -1;  // The value that the part before computes.
   std::vector<Known> known_;
 };
 
-// Grows a chain backward from `last`. Its size is bounded, and so is the time that this takes.
+// Fuses producers into `last`, working backward. An expression's size is bounded, and so is the
+// time that this takes.
 void FuseInto(GraphBuilder& builder, const Node& last) {
   Chain best = ChainOf(builder, last);
   const TensorInfo& output = builder.info(last.outputs[0]);
-  std::vector<int> reads = last.inputs;  // By the nodes taken, once for each use.
+  std::vector<int> reads = last.inputs;  // What the fused nodes read, once for each use.
   bool grew = false;
-  // The latest value comes first, so all its readers have been decided.
+  // Values are visited latest first, so it is known by then whether all of a value's readers are
+  // fused.
   for (int value = last.outputs[0];;) {
     int next = -1;
     for (const int input : best.inputs) next = input < value ? std::max(next, input) : next;

@@ -40,7 +40,7 @@ class Gemm {
     return std::nullopt;
   }
 
-  // Each returns whether the product has replaced `last`.
+  // Each tries to fuse `last`, the reader, into the GEMM, and returns whether it did.
   bool TakeActivation(const Node& last) {
     const std::string name = NameOf(last);
     if (name == "gelu" && AttributeOf<bool>(last, "approximate")) return false;
@@ -196,7 +196,7 @@ class Gemm {
   bool is_matmul_;
   DType dtype_;
   int rank_;
-  int axis_ = -1;  // That of the channels. A product with a vector has none.
+  int axis_ = -1;  // The output's channel axis. A matmul with a vector has none.
   int64_t channels_ = 0;
 };
 
@@ -251,7 +251,8 @@ bool IsOneOf(std::string_view name, std::initializer_list<std::string_view> name
 }  // namespace
 
 void FuseEpilogues(GraphBuilder& builder) {
-  // A replacement stands where its last node stood, so a later node finds it and the chain grows.
+  // A fused node takes the place of the last node that it replaced, so the next reader finds it and
+  // can be fused in turn.
   for (const Node* node : builder.nodes()) {
     if (node->op == nullptr) continue;
     const std::string& name = NameOf(*node);

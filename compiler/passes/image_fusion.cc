@@ -159,7 +159,8 @@ class Chain {
     std::ranges::reverse(bias_);
   }
 
-  // Each axis that moves must stay whole, and is known by its stride.
+  // Takes in a node that only reorders axes or reverses the channels. Each axis longer than 1 must
+  // stay whole, and is recognized in the view by its stride.
   bool TakeView(const Node& node) {
     const TensorInfo& input = builder_.info(value_);
     const std::optional<TensorInfo> view =
@@ -212,7 +213,7 @@ class Chain {
       const double expr_node = name == "add" ? number : name == "subtract" ? -factor * number : 0;
       gain[c] *= factor;
       bias[c] = bias[c] * factor + expr_node;
-      // Where the nodes might overflow, they must do so as they stand.
+      // If the arithmetic might overflow, it stays unfused, so that it overflows just as written.
       if (!(std::abs(gain[c]) + std::abs(bias[c]) < 1e30)) return false;
     }
     gain_ = std::move(gain);

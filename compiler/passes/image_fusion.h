@@ -1,3 +1,7 @@
+// Image fusion. It makes one node, named preprocess, of convert_color, crop and resize or
+// letterbox, or some of them, and of what follows: a cast to f32, arithmetic with a constant for
+// each channel, and nodes that only reorder axes or reverse the channels. Optimize calls it first,
+// on the thread that compiles.
 #ifndef TENSORD_COMPILER_PASSES_IMAGE_FUSION_H_
 #define TENSORD_COMPILER_PASSES_IMAGE_FUSION_H_
 
@@ -5,9 +9,6 @@
 
 namespace tensord {
 
-// Makes one node, named preprocess, of convert_color, crop and resize or letterbox, or some of
-// them, and of what follows: a cast to f32, arithmetic with a constant for each channel, and nodes
-// that only reorder axes or reverse the channels.
 void FuseImageNodes(GraphBuilder& builder);
 
 }  // namespace tensord

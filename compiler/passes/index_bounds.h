@@ -1,3 +1,6 @@
+// Adds the min and max reductions that let a run find an index out of range, or a negative integer
+// exponent, although kernels cannot fail. Compile calls these for each node as it builds the graph,
+// on its own thread, and makes an IndexCheck (compiler/index_check.h) of each result.
 #ifndef TENSORD_COMPILER_PASSES_INDEX_BOUNDS_H_
 #define TENSORD_COMPILER_PASSES_INDEX_BOUNDS_H_
 
@@ -8,7 +11,7 @@
 
 namespace tensord {
 
-// Values of a builder, each with a number for each of `extents`.
+// `least` and `greatest` are values of a GraphBuilder. Each holds one number for each of `extents`.
 struct IndexBounds {
   int least;
   int greatest;
@@ -22,8 +25,8 @@ StatusOr<std::optional<IndexBounds>> AddIndexBounds(GraphBuilder& builder, const
                                                     const Attributes& attributes,
                                                     const std::vector<int>& inputs);
 
-// The same for the exponents of a power of integers, which must not be negative. It comes before
-// the call is added, since that may overwrite them.
+// The same for the exponents of a power of integers, which must not be negative. Call it before the
+// power is added, since a power that runs in place may overwrite its exponents.
 StatusOr<std::optional<IndexBounds>> AddExponentBounds(GraphBuilder& builder, const Operator& op,
                                                        const Attributes& attributes,
                                                        const std::vector<int>& inputs);

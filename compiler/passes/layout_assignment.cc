@@ -14,12 +14,13 @@ using Order = Operator::Order;
 // Zero strides let a few bytes describe endless work, which no quota on memory would stop.
 constexpr int64_t kMaxViewBytes = int64_t{1} << 30;
 
-// Every device keeps the strides of such a value.
+// A view is valid only if no backend repacks the value, and none repacks one that is aligned and
+// has no gaps.
 bool MayHaveViews(const TensorInfo& info) {
   return info.extent().size() == info.dense_size() && HasAlignedStrides(info);
 }
 
-// Both give axes, outermost in memory first.
+// ChannelsLast and OrderOf both return a list of axes, outermost in memory first.
 Ints ChannelsLast(int rank) {
   Ints axes(rank);
   std::iota(axes.begin(), axes.end(), 0);
@@ -30,7 +31,7 @@ Ints ChannelsLast(int rank) {
 Ints OrderOf(const TensorInfo& info) {
   Ints axes(info.rank());
   std::iota(axes.begin(), axes.end(), 0);
-  // An axis that does not move says nothing, and keeps its place.
+  // An axis of extent 1 or stride 0 says nothing about the order, and keeps its place.
   Ints moving;
   for (const int64_t axis : axes) {
     if (info.shape()[axis] > 1 && info.strides()[axis] != 0) moving.push_back(axis);

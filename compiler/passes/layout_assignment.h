@@ -1,3 +1,6 @@
+// Layout assignment. It chooses the order of each temporary's axes in memory, so that tensors stay
+// channels-last from one convolution to the next, and drops the nodes whose results can be strided
+// views of their inputs. Optimize calls it after the fusions, on the thread that compiles.
 #ifndef TENSORD_COMPILER_PASSES_LAYOUT_ASSIGNMENT_H_
 #define TENSORD_COMPILER_PASSES_LAYOUT_ASSIGNMENT_H_
 
@@ -5,8 +8,6 @@
 
 namespace tensord {
 
-// Chooses the order of each temporary's axes in memory, so that none is converted between
-// convolutions, and drops the nodes whose results can be views of their inputs.
 LoweredGraph AssignLayouts(LoweredGraph graph);
 
 }  // namespace tensord

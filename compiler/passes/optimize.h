@@ -1,3 +1,6 @@
+// The order of the optimization passes: image, pattern, epilogue and element-wise fusion, then
+// layout assignment. Compile calls it once the graph's outputs are set, on the thread of the
+// request.
 #ifndef TENSORD_COMPILER_PASSES_OPTIMIZE_H_
 #define TENSORD_COMPILER_PASSES_OPTIMIZE_H_
 
@@ -6,7 +9,7 @@
 
 namespace tensord {
 
-// Fuses nodes, then places the temporaries. Results differ from the builder's by rounding alone.
+// The optimized graph's results differ from those of the builder's nodes by rounding alone.
 LoweredGraph Optimize(GraphBuilder& builder);
 
 }  // namespace tensord

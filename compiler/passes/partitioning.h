@@ -1,6 +1,7 @@
-// The last pass. It cuts a graph wherever nodes that have OpenCL kernels meet nodes that have none.
-// The scheduler places each piece on a device by itself; values that stay within a piece stay on
-// its device, and the rest pass through the run's arena.
+// Partitioning, the last pass, which Compile calls on the thread of the request. It cuts a graph
+// wherever nodes that have OpenCL kernels meet nodes that have none. The scheduler places each
+// piece on a device by itself; values that stay within a piece stay on its device, and the rest
+// pass through the run's arena.
 #ifndef TENSORD_COMPILER_PASSES_PARTITIONING_H_
 #define TENSORD_COMPILER_PASSES_PARTITIONING_H_
 
@@ -31,8 +32,9 @@ struct PartitionedGraph {
   std::vector<IndexCheck> index_checks;
 };
 
-// The graph's last outputs, two for each of `checks`, are not the run's: they go to its arena.
-// Unless `for_gpu`, it stays whole and no OpenCL planner is called.
+// The graph's last outputs, two for each of `checks`, are index bounds that the client never sees:
+// they go to the run's arena. Unless `for_gpu`, the graph stays whole and no OpenCL planner is
+// called.
 PartitionedGraph PartitionByDevice(const LoweredGraph& graph, std::vector<IndexCheck> checks,
                                    bool for_gpu);
 

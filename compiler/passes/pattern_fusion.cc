@@ -17,7 +17,7 @@ bool Is(const Node* node, std::string_view op) {
 // Constants are f32, and some exporters print them with only seven digits.
 bool Near(double a, double b) { return std::abs(a - b) <= 1e-6 * std::abs(b); }
 
-// Nodes are visited in order, so the parts of an idiom have been simplified before the whole.
+// Nodes are visited in order, so the parts of a pattern have been simplified before the whole.
 class Matcher {
  public:
   explicit Matcher(GraphBuilder& builder) : builder_(builder) {}
@@ -61,7 +61,7 @@ class Matcher {
     return numbers->front();
   }
 
-  // For a commutative `op`.
+  // If `node` is the commutative `op` with a scalar constant on either side, returns both operands.
   std::optional<WithScalar> Split(const Node* node, std::string_view op) const {
     for (int side = 0; Is(node, op) && side < 2; ++side) {
       if (const auto scalar = Scalar(node->inputs[1 - side]))
@@ -134,7 +134,8 @@ class Matcher {
     return true;
   }
 
-  // It has no factors if the node is no product.
+  // The result has no factors if the node is not a multiplication, or something that Expand treats
+  // as one.
   Product ProductOf(const Node* node) const {
     Product product;
     int budget = kMaxFactors;
@@ -168,7 +169,7 @@ class Matcher {
     return range && range->low == 0 && range->high == 6 ? Less(range->x, 3) : -1;
   }
 
-  // The node gives coefficient * x * gate.
+  // `node` computes coefficient * x * gate. Replaces it if that is silu, hard_swish or gelu.
   bool Gate(const Node& node, double coefficient, int x, int gate) {
     if (Near(coefficient, 1) && Under(gate, "sigmoid") == x)
       return builder_.Replace(node, "silu", {}, {x});
@@ -198,7 +199,7 @@ class Matcher {
            builder_.Replace(node, "hard_sigmoid", {{"alpha", 1.0 / 6}, {"beta", 0.5}}, {x});
   }
 
-  // For a mean over the last axes that keeps the rank, minus their number; or else 0.
+  // For a mean over the last n axes that keeps the rank, returns -n; or else 0.
   int64_t MeanAxis(const Node* mean) const {
     if (!Is(mean, "mean")) return 0;
     const Shape& from = builder_.info(mean->inputs[0]).shape();
@@ -219,7 +220,7 @@ class Matcher {
                                                                               : -1;
   }
 
-  // The node gives top / bottom.
+  // `node` computes top / bottom. Replaces it if that is a layer or RMS normalization.
   bool Quotient(const Node& node, int top, int bottom) {
     const int radicand = Under(bottom, "sqrt");
     const auto sum = radicand < 0 ? std::nullopt : Split(builder_.Producer(radicand), "add");
@@ -274,7 +275,7 @@ class Matcher {
 
 void FusePatterns(GraphBuilder& builder) {
   Matcher matcher(builder);
-  // Matching counts uses, so all casts go first.
+  // Matching depends on how many uses a value has, so all needless casts are bypassed first.
   for (const Node* node : builder.nodes()) matcher.BypassCasts(*node);
   for (const Node* node : builder.nodes()) matcher.Simplify(*node);
 }
