@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/container/inlined_vector.h"
+#include "core/dcheck.h"
 #include "kernels/base/preemption.h"
 
 namespace tensord {
@@ -22,7 +23,7 @@ CpuExecutable::CpuExecutable(const LoweredGraph& graph, IsaSet isa, const Weight
       constants_read_.push_back(source.constant);
       pins_.push_back(source.constant->Pin());
     }
-    int64_t bytes = 256;  // Starting a pass costs about as much as reading these.
+    int64_t bytes = 256;  // Starting a loop costs about as much as reading this many.
     for (const int value : node.inputs)
       bytes += std::min(graph.values[value].dense_size(), kWindowBytes);
     for (ParallelLoop& loop : plan.loops) {
@@ -46,6 +47,7 @@ CpuExecutable::CpuExecutable(const LoweredGraph& graph, IsaSet isa, const Weight
 
 void CpuExecutable::RunWindow(int stage, int64_t window, std::span<const HostTensor> tensors,
                               std::byte* work) const {
+  TD_DCHECK(stage >= 0 && stage < num_stages() && window >= 0 && window < num_windows(stage));
   const auto [begin, end, windows] = stages_[stage];
   for (size_t i = begin; i < end; ++i) {
     const ParallelLoop& loop = loops_[i].work;

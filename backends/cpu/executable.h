@@ -1,3 +1,7 @@
+// CpuExecutable is a LoweredGraph planned for the CPU, as a list of stages. A stage has windows
+// (tiles of a parallel loop) that may run at once, and starts when the stage before has ended. Each
+// partition makes one on the thread of the request. It is then immutable, and serves many runs at
+// once: the CPU workers call RunWindow, or for a small job the thread that submits it.
 #ifndef TENSORD_BACKENDS_CPU_EXECUTABLE_H_
 #define TENSORD_BACKENDS_CPU_EXECUTABLE_H_
 
@@ -16,17 +20,15 @@
 
 namespace tensord {
 
-// A LoweredGraph planned for the CPU, as stages. Each stage has windows that may run at once, and
-// starts when the one before has ended. Immutable.
 class CpuExecutable {
  public:
-  // A pass takes under 1 KB, and an operator may plan thousands.
+  // A parallel loop takes under 1 KB, and an operator may plan thousands.
   static constexpr int64_t kMaxLoops = int64_t{1} << 16;
 
   // `graph` must outlive this.
   CpuExecutable(const LoweredGraph& graph, IsaSet isa, const Weights& weights = {});
 
-  // If there are more than kMaxLoops, they are not all kept, and it must not be run.
+  // If this is more than kMaxLoops, some loops were dropped, and the executable must not be run.
   int64_t num_loops() const { return num_loops_; }
   int num_stages() const { return static_cast<int>(stages_.size()); }
   // At least 1.
@@ -36,10 +38,11 @@ class CpuExecutable {
   double multiply_adds() const { return multiply_adds_; }
   // The kernel of each node.
   const std::vector<std::string>& kernels() const { return kernels_; }
-  // The constants that runs read as they are, not packed. This pins them.
+  // The constants that runs read directly, and not through a packed copy. The executable pins them,
+  // so that they are not paged out.
   const std::vector<const Constant*>& constants_read() const { return constants_read_; }
 
-  // `tensors` holds the inputs, then the outputs.
+  // `tensors` holds the inputs, then the outputs. `work` is the run's own block of work_bytes().
   void RunWindow(int stage, int64_t window, std::span<const HostTensor> tensors,
                  std::byte* work) const;
 
@@ -48,7 +51,7 @@ class CpuExecutable {
     int node;
     ParallelLoop work;
   };
-  // One pass, or several so small that together they make one window.
+  // One parallel loop, or several so small that together they make one window.
   struct Stage {
     size_t begin;
     size_t end;

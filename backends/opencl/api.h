@@ -1,4 +1,7 @@
-// OpenCL 1.2 through the ICD loader: owners for its objects, and its errors as statuses.
+// Thin wrappers for OpenCL 1.2, through the ICD loader: RAII owners for its objects, and its error
+// codes as a Status. The rest of this folder uses them. In the daemon, only the threads of
+// GpuWorker (server/executors) call the driver, since a driver may hang: the work thread, which
+// runs kernels, and the compiling threads.
 #ifndef TENSORD_BACKENDS_OPENCL_API_H_
 #define TENSORD_BACKENDS_OPENCL_API_H_
 

@@ -1,3 +1,7 @@
+// CommandQueue is an in-order OpenCL queue that knows whether its commands succeeded. A command can
+// fail after it has been enqueued, and only its event says so: clFinish need not. GpuDevice has one
+// for the work thread, and uploads of weights and warm-up launches make their own. An instance is
+// for one thread at a time.
 #ifndef TENSORD_BACKENDS_OPENCL_COMMAND_QUEUE_H_
 #define TENSORD_BACKENDS_OPENCL_COMMAND_QUEUE_H_
 
@@ -8,8 +12,6 @@
 
 namespace tensord {
 
-// An in-order queue that knows whether its commands succeeded. A command can fail after it has been
-// enqueued, and only its event says so: clFinish need not. Used by one thread at a time.
 class CommandQueue {
  public:
   static StatusOr<CommandQueue> Create(cl_context context, cl_device_id device);

@@ -10,9 +10,10 @@
 namespace tensord {
 namespace {
 
-// The copies of other work can go between two pieces.
+// An upload goes in pieces of this size, so that the transfers of runs can go between them.
 constexpr int64_t kPieceBytes = int64_t{4} << 20;
-// Less is not worth a queue, or an import.
+// A smaller constant is not worth a queue of its own, or using in place: it is copied when its
+// buffer is created.
 constexpr int64_t kLargeBytes = int64_t{32} << 10;
 
 std::string NewName() {

@@ -1,4 +1,7 @@
-// Constants and packed weights on an OpenCL device.
+// GpuConstants puts constants and packed weights on an OpenCL device. It keeps one buffer for each
+// distinct content, for as long as someone holds it. GpuExecutable::Prepare calls it, and it is
+// thread-safe. Uploads take long, so they use a queue of their own, and are for the compiling
+// threads and not the work thread.
 #ifndef TENSORD_BACKENDS_OPENCL_CONSTANTS_H_
 #define TENSORD_BACKENDS_OPENCL_CONSTANTS_H_
 
@@ -17,18 +20,16 @@
 namespace tensord {
 
 struct GpuConstant {
-  ConstantPtr in_place;       // The host's bytes, if the buffer is those and not a copy.
-  std::shared_ptr<void> pin;  // On those.
+  ConstantPtr in_place;       // Set if the buffer is this constant's memory, not a copy.
+  std::shared_ptr<void> pin;  // Keeps `in_place` from being paged out.
   ClMem buffer;
 };
 
 using GpuConstantPtr = std::shared_ptr<const GpuConstant>;
 
-// Keeps one buffer for each content, for as long as someone holds it. Thread-safe. Uploads take
-// long, so they use a queue of their own, and are not for the thread that runs work.
 class GpuConstants {
  public:
-  // The arguments must outlive this, and this its buffers.
+  // The arguments must outlive this object, which must outlive the buffers that it returns.
   GpuConstants(cl_context context, const ClFacts& facts, const HostAccess& access);
 
   // `payer` is charged for new memory until it is freed.

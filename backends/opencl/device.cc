@@ -14,7 +14,7 @@
 namespace tensord {
 namespace {
 
-// Two batches that take turns should not allocate each time.
+// How many large frames are kept. Two batches that take turns should not allocate each time.
 constexpr int kLargeFrames = 2;
 
 bool IsLarge(const std::unique_ptr<GpuFrame>& frame) {
@@ -123,8 +123,9 @@ Status GpuDevice::Probe() {
                               : Status(StatusCode::kInternal, "a test kernel gave a wrong result");
 }
 
-// A driver may accept host memory and work on a hidden copy. So, twice, with no map or unmap: the
-// host writes a number in a memfd, and a kernel must answer beside it.
+// Tests that the device really uses host memory in place, since a driver may accept it and work on
+// a hidden copy. Twice, with no map or unmap, the host writes a number in a memfd, and a kernel
+// must write its answer beside it.
 Status GpuDevice::CheckInPlace(HostAccess& access) {
   const UniqueFd file(memfd_create("tensord-probe", MFD_CLOEXEC));
   if (!file.valid() || ftruncate(file.get(), PageSize()) != 0)

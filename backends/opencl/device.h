@@ -1,3 +1,6 @@
+// GpuDevice is one open OpenCL device: its context, queue, built programs, weights and staging
+// buffers. GpuWorker (server/executors) opens it on its work thread, and GpuExecutable and GpuRun
+// use it. Some methods are for any thread and the rest for the work thread alone, as marked below.
 #ifndef TENSORD_BACKENDS_OPENCL_DEVICE_H_
 #define TENSORD_BACKENDS_OPENCL_DEVICE_H_
 
@@ -26,7 +29,6 @@ struct GpuFrame {
   Staging work;
 };
 
-// One OpenCL context, with its queue, programs and memory.
 class GpuDevice {
  public:
   struct Options {
@@ -58,8 +60,8 @@ class GpuDevice {
   void ReturnFrame(std::unique_ptr<GpuFrame> frame);
   // Whether a small kernel builds, runs and gives the right answer.
   Status Probe();
-  // Lets go of large staging buffers, and of client memory that has been released. Returns whether
-  // it is worth calling again later.
+  // Frees large staging buffers, and imports of client memory that has been released. Returns
+  // whether any imports are left, in which case it is worth calling again later.
   bool Trim();
 
  private:

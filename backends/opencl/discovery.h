@@ -1,4 +1,6 @@
-// Finding the OpenCL devices, and choosing one.
+// Lists the OpenCL devices with their properties, ranks them, and records why any was passed over,
+// so that a user can be told why there is no GPU. GpuDevice::Open and GpuWorker call these on the
+// work thread, since listing loads the drivers. The structs are plain data.
 #ifndef TENSORD_BACKENDS_OPENCL_DISCOVERY_H_
 #define TENSORD_BACKENDS_OPENCL_DISCOVERY_H_
 
@@ -41,11 +43,11 @@ struct PassedOver {
 // A GPU's device file that this process cannot open.
 struct ClosedNode {
   std::string path;
-  int64_t group = 0;  // That owns it.
+  int64_t group = 0;  // The id of the group that owns the file.
   std::string error;
 };
 
-// Among the nodes that OpenCL drivers for boards use.
+// Tries to open the device files that OpenCL drivers for boards use, and returns those that fail.
 std::vector<ClosedNode> FindClosedNodes();
 
 // Every device of every platform. Platforms that offer none, and a missing driver, go to `passed`.

@@ -13,7 +13,8 @@
 namespace tensord {
 namespace {
 
-// What a slice starts at, before any run has been timed: about a millisecond on a small GPU.
+// The values that are taken to fill a time slice before any run has been timed: about a millisecond
+// on a small GPU.
 constexpr double kFirstSliceValues = 1 << 21;
 
 // Without gaps, and with the axes in the same order in memory, so that a copy transposes nothing.
@@ -43,7 +44,8 @@ Status Instantiate(const GpuDevice& device, cl_program program, GpuExecutable::L
   return {};
 }
 
-// Launches a group that has nothing to do, on a queue of its own.
+// Launches one work-group that has nothing to do, on a queue of its own, so that the driver
+// finishes compiling the kernel now and not during a run.
 Status Warm(const GpuDevice& device, const GpuLaunch& plan, cl_program program) {
   GpuExecutable::Launch launch = {.plan = plan};
   TD_RETURN_IF_ERROR(Instantiate(device, program, launch));
@@ -95,7 +97,8 @@ Status GpuExecutable::Launch::Enqueue(CommandQueue& queue, std::span<const GpuBi
 GpuExecutable::GpuExecutable(const GpuDevice& device, const LoweredGraph& graph) : graph_(graph) {
   for (int i = 0; i < std::ssize(graph.values); ++i) {
     const TensorInfo& host = graph.values[i];
-    // An input that will be copied anyway takes its gaps along, unless they are most of it.
+    // A value keeps the host's strides, or is packed. An input that will be copied anyway is copied
+    // with its gaps, as one block, unless they are most of it.
     const bool worth_keeping = device.zero_copy() || host.extent().size() == host.dense_size() ||
                                graph.constant(i) != nullptr ||
                                (graph.is_input(i) && host.extent().size() / 2 <= host.dense_size());
@@ -115,7 +118,8 @@ class GpuExecutable::Builder {
         payer_(payer),
         progress_(progress) {}
 
-  // The node's scratch bytes; or nothing, if it would take long and may not.
+  // Prepares one node, and returns its scratch bytes; or nothing, if a program needs building and
+  // `may_take_long_` is false.
   StatusOr<std::optional<int64_t>> Add(int index, GpuLimits limits) {
     const Node& node = graph_.nodes[index];
     TD_ASSIGN_OR_RETURN(GpuPlan plan, PlanNode(graph_, node, prepared_.values_, limits));
@@ -143,7 +147,7 @@ class GpuExecutable::Builder {
 
  private:
   StatusOr<cl_program> ProgramOf(GpuLaunch& plan) {
-    // A driver may compile anew for each group size, so that is part of a program's name.
+    // A driver may compile anew for each group size, so that is part of a program's cache key.
     absl::StrAppendFormat(&plan.program.options, " -DGROUP_SIZE=%d", plan.group_size);
     cl_program program = device_.programs().Find(plan.program);
     if (program != nullptr || !may_take_long_) return program;

@@ -1,3 +1,7 @@
+// GpuExecutable is a LoweredGraph planned for one OpenCL device, with its kernels built and its
+// weights in place. GpuWorker (server/executors) prepares one for a partition: on a compiling
+// thread, or on the work thread if nothing needs building or uploading. Once made, it belongs to
+// the work thread, where GpuRun launches it.
 #ifndef TENSORD_BACKENDS_OPENCL_EXECUTABLE_H_
 #define TENSORD_BACKENDS_OPENCL_EXECUTABLE_H_
 
@@ -26,11 +30,10 @@ struct GpuBinding {
   int64_t pitch = 0;
 };
 
-// A LoweredGraph planned for one OpenCL device, with its kernels built and its weights in place.
-// Once made, it belongs to the thread that runs work.
 class GpuExecutable {
  public:
-  // No dimension of a grid counts past 16 bits.
+  // Some drivers count work-groups in 16 bits, so a launch is a grid of at most this width, and of
+  // fewer than 2^16 rows.
   static constexpr int64_t kGridWidth = 128;
   static constexpr int64_t kMaxGroupsPerLaunch = kGridWidth * 65000;
 
@@ -46,12 +49,13 @@ class GpuExecutable {
     // For each operand: its buffer, if it is a constant or packed.
     std::vector<GpuConstantPtr> constants;
     bool uses_tensors = false;    // An operand is an input or an output of the graph.
-    double groups_per_slice = 1;  // Learned from runs.
+    double groups_per_slice = 1;  // How many fill a time slice of GpuRun. Learned from runs.
   };
 
-  // Unless it `may_take_long`, returns null if a program is not in memory yet or there are weights.
-  // `payer` is charged for new copies of those, and `progress` is called after each launch has been
-  // made ready. `device` must outlive the result, and `graph` its runs. Thread-safe.
+  // Unless `may_take_long`, returns null if an OpenCL program is not in memory yet or the graph has
+  // weights. `payer` is charged for new copies of weights, and `progress` is called after each
+  // launch has been made ready. `device` must outlive the result, and `graph` its runs.
+  // Thread-safe.
   static StatusOr<std::unique_ptr<GpuExecutable>> Prepare(
       GpuDevice& device, const LoweredGraph& graph, const GpuLimits& limits, bool may_take_long,
       const Weights& payer = {}, const std::function<void()>& progress = {});

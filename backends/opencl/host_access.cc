@@ -1,6 +1,7 @@
 #include "backends/opencl/host_access.h"
 
 #include "core/arithmetic.h"
+#include "core/dcheck.h"
 #include "core/errors.h"
 
 namespace tensord {
@@ -31,6 +32,7 @@ cl_mem HostAccess::Import(const std::shared_ptr<const Mapping>& memory) {
 }
 
 ClMem HostAccess::Wrap(std::byte* data, int64_t size, bool writable) const {
+  TD_DCHECK(reinterpret_cast<uintptr_t>(data) % PageSize() == 0);
   size = RoundUp(size, PageSize());  // So that no two imports share a page.
   if (way_ == Way::kNone || size > max_allocation_) return nullptr;
   const cl_mem_flags access = writable ? CL_MEM_READ_WRITE : CL_MEM_READ_ONLY;

@@ -1,4 +1,6 @@
-// Letting a device use host memory in place.
+// HostAccess lets an OpenCL device use host memory in place, with no copy, where the driver can.
+// GpuRun imports clients' buffers through it, and GpuConstants wraps weights. GpuDevice owns it.
+// The const methods may be called from any thread, and the others only from the work thread.
 #ifndef TENSORD_BACKENDS_OPENCL_HOST_ACCESS_H_
 #define TENSORD_BACKENDS_OPENCL_HOST_ACCESS_H_
 
@@ -17,7 +19,6 @@
 
 namespace tensord {
 
-// Used by one thread at a time, but for its const methods.
 class HostAccess {
  public:
   enum class Way : uint8_t {
@@ -32,17 +33,18 @@ class HostAccess {
   // "staging", "host_pointer" or "arm_import".
   const char* name() const;
 
-  // A buffer that is all of `memory`, made once; or null if the device cannot have it. It is valid
-  // while the caller holds `memory`.
+  // A buffer over all of `memory`, made at the first call and then cached; or null if the device
+  // cannot use it in place. The buffer is valid while the caller holds `memory`.
   cl_mem Import(const std::shared_ptr<const Mapping>& memory);
-  // A new buffer over the pages that hold `size` bytes from `data`, which starts one; or null.
+  // A new buffer over the pages that hold `size` bytes from `data`, which must be page-aligned; or
+  // null.
   ClMem Wrap(std::byte* data, int64_t size, bool writable) const;
-  // Enqueue what the specification asks for between the host's writes and a kernel's reads, and
-  // between a kernel's writes and the host's reads.
+  // These enqueue the map and unmap that OpenCL requires between the host's writes and a kernel's
+  // reads, and between a kernel's writes and the host's reads.
   Status BeforeKernels(CommandQueue& queue, cl_mem buffer, ByteRange range) const;
   Status AfterKernels(CommandQueue& queue, cl_mem buffer, ByteRange range) const;
 
-  // Lets go of memory that nobody else holds. Returns whether any is still held.
+  // Drops the imports of memory that nobody else holds. Returns whether any imports are left.
   bool Sweep();
 
  private:

@@ -1,3 +1,7 @@
+// KernelCache holds built OpenCL programs, in memory and on disk, keyed by source, options, device
+// and driver. Programs never depend on a shape, so their number is bounded. GpuDevice owns it, and
+// GpuExecutable::Prepare calls it from the compiling threads and the work thread. It is
+// thread-safe.
 #ifndef TENSORD_BACKENDS_OPENCL_KERNEL_CACHE_H_
 #define TENSORD_BACKENDS_OPENCL_KERNEL_CACHE_H_
 
@@ -17,8 +21,6 @@
 
 namespace tensord {
 
-// Built OpenCL programs, in memory and on disk, keyed by source, options, device and driver.
-// Programs never depend on a shape, so their number is bounded. Thread-safe.
 class KernelCache {
  public:
   struct Stats {
@@ -40,7 +42,8 @@ class KernelCache {
   // wait for each other.
   StatusOr<cl_program> Get(const GpuProgram& program, const Warm& warm);
 
-  // A binary as a file, and back. A driver must never see a damaged binary: some crash on one.
+  // Seal puts a header and a digest before a binary, to make a file's content; Unseal checks and
+  // removes them. A driver must never see a damaged binary: some crash on one.
   static std::string Seal(std::string_view key, std::string_view binary);
   static StatusOr<std::string_view> Unseal(std::string_view key, std::string_view file);
 

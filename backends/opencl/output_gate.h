@@ -1,3 +1,7 @@
+// OutputGate records who may be writing a run's outputs: nobody, the device or the host. GpuRun
+// asks it before each write, on the work thread. When a driver hangs, the scheduler abandons the
+// run from another thread, and learns whether the device may still write to the client's memory. It
+// is thread-safe.
 #ifndef TENSORD_BACKENDS_OPENCL_OUTPUT_GATE_H_
 #define TENSORD_BACKENDS_OPENCL_OUTPUT_GATE_H_
 
@@ -7,13 +11,12 @@
 
 namespace tensord {
 
-// Says who may be writing a run's outputs, so that another thread can give up on a driver that does
-// not return, and know what it has left behind. Thread-safe.
 class OutputGate {
  public:
   enum class Writer : uint8_t { kNobody, kDevice, kHost };
 
-  // For the running thread. False once the run has been abandoned: it must then write nothing.
+  // For the work thread: records that `writer` is about to write. Returns false once the run has
+  // been abandoned; nothing may be written then.
   bool Admit(Writer writer) {
     for (auto state = state_.load(); state != kAbandoned;) {
       if (!state_.compare_exchange_weak(state, static_cast<uint8_t>(writer))) continue;
@@ -27,7 +30,8 @@ class OutputGate {
   bool Abandon() {
     while (true) {
       uint8_t state = state_;
-      // The host writes for one slice at a time, and never waits for the driver meanwhile.
+      // This waits while the host is writing. That lasts one time slice at most, during which the
+      // host never waits for the driver.
       if (state != static_cast<uint8_t>(Writer::kHost) &&
           state_.compare_exchange_weak(state, kAbandoned)) {
         return state == static_cast<uint8_t>(Writer::kDevice);

@@ -16,7 +16,8 @@ namespace {
 constexpr int64_t kPieceBytes = int64_t{1} << 20;
 // Smaller tensors wait, and are sent together.
 constexpr int64_t kSendBytes = int64_t{256} << 10;
-// From this size, and in pieces of it, plain bytes go straight from the client's memory.
+// A contiguous input of at least this size skips the staging buffer's host side: the driver copies
+// it from the client's memory, in pieces of this size.
 constexpr int64_t kDirectBytes = int64_t{16} << 20;
 // Up to this size, copying a member costs less than a launch of its own.
 constexpr int64_t kGatherBytes = int64_t{64} << 10;
@@ -25,7 +26,8 @@ constexpr int64_t kGatherBytes = int64_t{64} << 10;
 // expected to be at least this full.
 constexpr double kWorthTiming = 0.25;
 
-// Of a slice, for a launch however small: it bounds the time spent on enqueuing.
+// The fraction of a slice that even the smallest launch counts as. It bounds the time spent on
+// enqueuing.
 constexpr double kLeastShare = 1.0 / 1024;
 constexpr size_t kLaunchesPerFlush = 16;
 
@@ -33,12 +35,12 @@ double Ratio(std::chrono::nanoseconds a, std::chrono::nanoseconds b) {
   return std::chrono::duration<double>(a) / std::max(b, std::chrono::nanoseconds(1));
 }
 
-// Corrects the rates of launches that were `expected` to fill a share of a slice together, and
-// filled `taken`.
+// Corrects `groups_per_slice` of launches that were together `expected` to fill some fraction of a
+// slice, and filled the fraction `taken`.
 void Learn(std::span<GpuExecutable::Launch> launches, double expected, double taken) {
   // A little work that took little time shows only the cost of waiting for it.
   if (expected < kWorthTiming && taken < 1) return;
-  // Nodes of at most 4 keep one odd timing from mattering.
+  // Steps of at most a factor of 4 keep one odd timing from mattering.
   const double scale = std::clamp(expected / std::max(taken, 1e-6), 0.25, 4.0);
   for (GpuExecutable::Launch& launch : launches) {
     launch.groups_per_slice =
@@ -266,8 +268,8 @@ StatusOr<bool> GpuRun::Launch(std::chrono::nanoseconds slice, double room) {
   // Fewer groups would leave cores idle, and take just as long.
   const int64_t least = CeilDiv(device_.limits().compute_units, std::ssize(members_));
   const size_t first = item_;
-  size_t used = 0;    // Launches.
-  double filled = 0;  // Of the slice.
+  size_t used = 0;    // Launches enqueued in this slice.
+  double filled = 0;  // The fraction of the slice that they should take.
   while (item_ < launches.size()) {
     const GpuExecutable::Launch& launch = launches[item_];
     const double each = static_cast<double>(members_.size()) / launch.groups_per_slice;

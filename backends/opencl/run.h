@@ -1,3 +1,7 @@
+// GpuRun runs one GpuExecutable for a batch of requests, called its members: it binds their
+// tensors, uploads the inputs, launches the kernels and downloads the outputs. It works in time
+// slices, so that other work can go between them; a small batch is one slice, with one submission
+// and one wait. GpuFlight (server/executors) drives it, on the work thread alone.
 #ifndef TENSORD_BACKENDS_OPENCL_RUN_H_
 #define TENSORD_BACKENDS_OPENCL_RUN_H_
 
@@ -15,8 +19,6 @@
 
 namespace tensord {
 
-// A batch of runs of one GpuExecutable, done in slices so that other work can go between them. A
-// small batch is one slice: one submission and one wait. Belongs to the thread that runs work.
 class GpuRun {
  public:
   // A member's inputs, then its outputs. They must outlive the run.
@@ -39,20 +41,21 @@ class GpuRun {
   using Clock = std::chrono::steady_clock;
   enum class Phase : uint8_t { kBind, kUpload, kLaunch, kDownload };
 
-  // Between a member's tensor and its place in staging.
+  // A copy between a member's tensor and its place in a staging buffer.
   struct Copy {
     Window window;  // From operand 0 to operand 1.
     int64_t size;
     std::byte* host;
     int64_t staged_at;
-    bool is_span = false;  // Plain bytes.
+    bool is_span = false;  // One contiguous range of bytes.
   };
 
   StatusOr<bool> Work(std::chrono::nanoseconds slice);
   Status Admit(OutputGate::Writer writer) const;
   Status Bind();
   StatusOr<bool> Upload(Clock::time_point until);
-  // Enqueues what should take the share `room` of a slice.
+  // Enqueues as many work-groups as should fill the fraction `room` of a slice. Returns whether all
+  // the launches have been enqueued.
   StatusOr<bool> Launch(std::chrono::nanoseconds slice, double room);
   StatusOr<bool> Download(Clock::time_point until);
   Status Enqueue(const GpuExecutable::Launch& launch, int64_t end);

@@ -1,3 +1,7 @@
+// Staging is a device buffer that only grows, and that the host can fill or read. Where memory is
+// unified the host maps the buffer itself; elsewhere it works on a second buffer in pinned host
+// memory, the twin, which the device reads at full speed. GpuRun uses it, on the work thread alone,
+// for temporaries and for tensors that the device cannot use in place.
 #ifndef TENSORD_BACKENDS_OPENCL_STAGING_H_
 #define TENSORD_BACKENDS_OPENCL_STAGING_H_
 
@@ -10,9 +14,7 @@
 
 namespace tensord {
 
-// A device buffer that only grows, and that the host can fill or read. Where memory is unified the
-// host maps the buffer itself; elsewhere it works on a pinned twin, which the device reads at full
-// speed. No method waits for the queue, except Reserve when it grows.
+// No method waits for the queue, except Reserve when it grows.
 class Staging {
  public:
   enum class Kind : uint8_t { kDeviceOnly, kMapped, kPinnedTwin };
@@ -30,9 +32,10 @@ class Staging {
   cl_mem buffer() const { return device_.get(); }
   std::byte* host() const { return host_; }
 
-  // The host has finished with bytes [0, end), which may start on their way.
+  // Says that the host has filled bytes [0, end), so that their transfer to the device may start.
   Status Send(int64_t end);
-  // Whether Write is faster than filling host(), for large pieces. The driver's own copy is.
+  // Whether Write is faster than filling host(), for large pieces. With a twin, the driver's own
+  // copy is the faster.
   bool prefers_write() const { return kind_ == Kind::kPinnedTwin; }
   // Sends bytes [offset, offset + size) straight from `from`, and all before them as Send does.
   Status Write(int64_t offset, const std::byte* from, int64_t size);

@@ -10,8 +10,8 @@ namespace tensord {
 
 #ifdef __SSE2__
 
-// Stores that go past the caches need not first read their lines, and several streams keep more
-// reads under way than one.
+// Non-temporal stores need not first read their cache lines, and copying several streams at once
+// keeps more reads in flight than one.
 void StreamCopy(const std::byte* from, int64_t size, std::byte* to) {
   constexpr int64_t kLine = 64;
   constexpr int64_t kStreams = 4;

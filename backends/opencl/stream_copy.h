@@ -1,3 +1,5 @@
+// A memcpy that bypasses the CPU's caches, for many bytes that a device will read next, and not
+// this core. GpuRun fills staging buffers with it, on the work thread. It has no state.
 #ifndef TENSORD_BACKENDS_OPENCL_STREAM_COPY_H_
 #define TENSORD_BACKENDS_OPENCL_STREAM_COPY_H_
 
@@ -6,7 +8,6 @@
 
 namespace tensord {
 
-// As memcpy, for many bytes that a device will read next, and not this core.
 void StreamCopy(const std::byte* from, int64_t size, std::byte* to);
 
 }  // namespace tensord
