@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/arithmetic.h"
+#include "core/dcheck.h"
 #include "kernels/conv/builder.h"
 
 namespace tensord::gemm {
@@ -19,6 +20,7 @@ constexpr int64_t kGoodRows = 60;
 }  // namespace
 
 Range PartOf(int64_t total, int64_t unit, int64_t index, int64_t parts) {
+  TD_DCHECK(index >= 0 && index < parts);
   const int64_t units = CeilDiv(total, unit);
   const int64_t least = units / parts;
   const int64_t longer = units % parts;
@@ -28,6 +30,7 @@ Range PartOf(int64_t total, int64_t unit, int64_t index, int64_t parts) {
 
 Blocking::Blocking(int64_t matrices, int64_t m, int64_t n, int64_t k, int64_t most_rows)
     : matrices_(matrices), m_(m), n_(n) {
+  TD_DCHECK(most_rows >= kTileRows);
   const int64_t cost = k + kStoreCost;
   const int64_t width = RoundUp(n, kPanel);
   const int64_t height = RoundUp(m, kTileRows);

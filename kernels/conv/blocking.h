@@ -1,4 +1,6 @@
-// Cutting a matrix product into windows.
+// Cuts a batch of GEMMs into blocks of the output, sized so that a block or a few make one window
+// (the unit of work that a CPU worker claims). The CPU strategies build a Blocking on the thread
+// that plans the program; it is immutable, and the workers index it.
 #ifndef TENSORD_KERNELS_CONV_BLOCKING_H_
 #define TENSORD_KERNELS_CONV_BLOCKING_H_
 
@@ -14,7 +16,8 @@ struct Range {
 // Part `index` of `parts` nearly equal ones of [0, total), cut at multiples of `unit`.
 Range PartOf(int64_t total, int64_t unit, int64_t index, int64_t parts);
 
-// Blocks of `matrices` products of [m, k] by [k, n], cut at whole tiles and panels.
+// The output blocks of `matrices` GEMMs of [m, k] by [k, n]. Rows are cut at multiples of
+// kTileRows, and columns at multiples of kPanel.
 class Blocking {
  public:
   struct Piece {
@@ -23,7 +26,7 @@ class Blocking {
     Range columns;
   };
 
-  // No block has more than `most_rows`, which is at least kTileRows.
+  // No block has more rows than `most_rows`, which is at least kTileRows.
   Blocking(int64_t matrices, int64_t m, int64_t n, int64_t k, int64_t most_rows);
 
   int64_t count() const { return matrices_ * row_parts_ * column_parts_; }

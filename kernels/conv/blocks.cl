@@ -1,4 +1,5 @@
-// What the kernels that read quads share. Positions in x count quads, and wrap.
+// What direct.cl, tiled.cl and depthwise.cl share. They read packed quads (four floats). Positions
+// in x count quads, in unsigned arithmetic that may wrap.
 
 // The input pixel under a row's first tap, or the distance from there to another tap.
 typedef struct {
@@ -12,7 +13,7 @@ Spot make_spot(constant Params* params, int h, int w, uint at) {
   return spot;
 }
 
-// A row past the last stands for the last.
+// The input under a row's first tap. A row past the last is clamped to the last.
 Spot corner_of(constant Params* params, uint row) {
   const Pixel pixel = pixel_of(params, min(row, params->rows.extent - 1));
   return make_spot(params, pixel.h * params->height.stride - params->height.pad,
@@ -70,8 +71,8 @@ typedef struct {
 
 // Finishes one quad in each of the rows that start at `row`, and are `row_step` apart.
 //
-// In the loops that are not unrolled, which keeps the program short, the sums move up in turn: an
-// index would put them in memory.
+// Some loops are not unrolled, to keep the program short. They work on sums[0] and rotate the
+// array, because a variable index would move it from registers to memory.
 void finish_column(constant Params* params, const Factors* factors, const Ends* ends, float4* sums,
                    uint matrix, uint row, uint row_step, uint quad) {
   const uint rows = params->rows.extent;

@@ -12,7 +12,8 @@ namespace {
 
 constexpr int64_t kValuesPerCopy = kWindowBytes / 16;
 
-// The move from where `axes` lie to a dense array, which they then describe. Returns its size.
+// Sets `move` to the copy from the operand that `offset` and `axes` describe to a dense array of
+// f32, and changes them to describe that array. Returns the array's size in bytes.
 int64_t MakeDense(int64_t& offset, const PlanBuilder::Axes& axes, bool keep_broadcast,
                   Window& move) {
   move = Window({offset});

@@ -1,5 +1,7 @@
-// Assembles a CPU plan around kernels that want f32 with adjacent channels. An operand that lies
-// otherwise goes through scratch, in a pass of its own.
+// PlanBuilder assembles the CpuPlan of a convolution or a matmul. The micro-kernels want f32 with
+// adjacent channels, so an operand of another type or layout is copied through scratch, in a
+// parallel loop of its own. The CPU strategies use the builder on the thread that plans the
+// program; the Places that it returns are resolved to addresses by the CPU workers.
 #ifndef TENSORD_KERNELS_CONV_BUILDER_H_
 #define TENSORD_KERNELS_CONV_BUILDER_H_
 
@@ -15,11 +17,12 @@
 
 namespace tensord::gemm {
 
-// Says where some memory starts in any run.
+// Where an operand's memory starts, without an address, so that a plan can serve any run. kHeld is
+// packed weights, which the plan keeps alive.
 struct Place {
   enum class Kind : uint8_t { kAbsent, kInput, kOutput, kScratch, kHeld };
 
-  // The address of a byte of it, or null if it is absent.
+  // The address of byte `offset` in this run, or null if the operand is absent.
   std::byte* At(const CpuOperands& operands, int64_t offset) const;
 
   Kind kind = Kind::kAbsent;
@@ -39,8 +42,9 @@ struct Places {
 // evenly, and enough to hide the cost of claiming it.
 int64_t WorkPerWindow(int64_t total);
 
-// Whether an input is a constant that may be packed while planning. That runs outside the
-// scheduler, so one whose strides repeat its elements may not.
+// Whether an input is a constant that may be packed while planning. Planning runs outside the
+// scheduler, so a constant that its strides broadcast to more bytes than it occupies is not packed
+// then.
 bool IsPackable(const OpContext& context, int input);
 
 class PlanBuilder {
@@ -58,20 +62,21 @@ class PlanBuilder {
 
   const OpContext& context() const { return context_; }
 
-  // Each gives the operand as the kernels want it. If that takes a copy, they change `offset` and
-  // the strides to describe it. With `dense`, it is copied in any case, and has no zero strides.
-  // An input that the call lacks is absent.
+  // Read and Write return the operand as f32 with a contiguous last axis. If that takes a copy,
+  // they change `offset` and the strides in `axes` to describe the copy. With `dense`, there is
+  // always a copy, and it has no zero strides. An optional input that was not given is kAbsent.
   Place Read(int input, int64_t& offset, const Axes& axes, bool dense = false);
   Place Write(int64_t& offset, const Axes& axes, bool dense = false);
 
-  // Input 1 as `bytes` of f32, which `moves` copy from operand 0 to operand 1. A constant is packed
-  // once and shared, if the quota allows; anything else, in each run.
+  // Packs the weights (input 1) into `bytes` of f32, by copying operand 0 of each of `moves` to its
+  // operand 1. A constant is packed once and shared, if the quota allows; anything else is packed
+  // in each run.
   Place Pack(int64_t bytes, const std::vector<Window>& moves);
 
   Place Allocate(int64_t bytes);
-  // Adds a pass that copies operand 0 of `move` in an input to operand 1, as f32.
+  // Adds a parallel loop that copies operand 0 of `move` in an input to operand 1, as f32.
   void AddCopy(int input, const Window& move, const Place& to);
-  // Adds a pass that does tasks [0, count), `grain` of them to a window.
+  // Adds a parallel loop that does tasks [0, count), `grain` of them to a window.
   void Add(int64_t count, int64_t grain, Task task);
   void Add(ParallelLoop loop) { plan_.loops.push_back(std::move(loop)); }
 
@@ -89,8 +94,9 @@ class PlanBuilder {
 // The bytes of `columns` columns of `rows` values, as panels.
 int64_t PanelBytes(int64_t rows, int64_t columns);
 
-// The moves that put weights in panels. `matrices` and `rows` have the source's strides as operand
-// 0, and the rows are outermost first. The panels of each matrix follow those of the one before.
+// The copies that pack weights into panels (see kPanel), for PlanBuilder::Pack. `matrices` and
+// `rows` have the source's strides as operand 0, and the rows are outermost first. The panels of
+// each matrix follow those of the one before.
 std::vector<Window> PanelMoves(int64_t offset, const std::vector<Window::Dim>& matrices,
                                const std::vector<Window::Dim>& rows, const Window::Dim& columns);
 

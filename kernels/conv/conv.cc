@@ -1,4 +1,4 @@
-// conv and conv_transpose: their descriptions. The rest is shared with matmul, in kernels/conv.
+// conv and conv_transpose: their descriptions. The planners and kernels are shared with matmul.
 #include "kernels/conv/cpu_plan.h"
 #include "kernels/conv/epilogue.h"
 #include "kernels/conv/gpu_plan.h"

@@ -11,7 +11,8 @@
 namespace tensord::gemm {
 namespace {
 
-// For an attribute, an extent or a kernel's reach. A sum of four still fits in 30 bits.
+// The limit on an attribute, an extent or a dilated kernel's span. A sum of four still fits in 30
+// bits.
 constexpr int64_t kMaxSpan = int64_t{1} << 27;
 
 // An attribute of `count` numbers from `least` to kMaxSpan, each `least` if it is absent.
@@ -29,7 +30,8 @@ StatusOr<Ints> ListOf(const OpContext& context, const char* name, int count, int
 
 int64_t ReachOf(const ConvAxis& axis) { return (axis.kernel - 1) * axis.dilation + 1; }
 
-// Both complete an axis whose `pad` is the explicit one.
+// This and ResolveTransposed set the axis's `out` and final `pad`. On entry, `pad` is the one from
+// the attribute `pads`.
 Status ResolveForward(const std::string& padding, int64_t pad_end, ConvAxis& axis) {
   if (padding != "explicit") {
     axis.out = CeilDiv(axis.in, axis.stride);
@@ -123,7 +125,7 @@ Status ResolveChannels(const OpContext& context, ConvProblem& problem) {
   return {};
 }
 
-// All but the strides and the epilogue.
+// Validates the operator, and fills in all of the problem but its strides and epilogue.
 StatusOr<ConvProblem> Resolve(const OpContext& context, bool transposed) {
   const TensorInfo& x = context.inputs[0];
   if (x.rank() != 3 && x.rank() != 4) {

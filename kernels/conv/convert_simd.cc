@@ -1,4 +1,4 @@
-// Copies between a tensor as it lies and the f32 that the kernels work on.
+// Copies between a tensor, in its own type and strides, and the f32 that the kernels work on.
 #include <cstring>
 
 #include "kernels/base/move.h"

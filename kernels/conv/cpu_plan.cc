@@ -13,9 +13,9 @@
 namespace tensord::gemm {
 namespace {
 
-// tests/bench/gemm_bench.cc decides this. XNNPACK's product beats ours where it has one scheduled
-// for each Arm core, or AVX-512, and not with AVX2 alone. It never beats our Winograd, which
-// multiplies less, nor our depthwise, which loads less.
+// Measured with tests/bench/gemm_bench.cc. XNNPACK's GEMM beats ours on Arm, where it has a
+// micro-kernel scheduled for each core, and with AVX-512, but not with AVX2 alone. It never beats
+// our Winograd, which multiplies less, nor our depthwise, which loads less.
 bool XnnpackIsFaster() {
 #if defined(__x86_64__)
   return __builtin_cpu_supports("avx512f") != 0;
@@ -36,7 +36,7 @@ bool SuitsVectors(const OpContext& context, IsaSet isa) {
          std::ranges::all_of(context.inputs, has_fair_size);
 }
 
-// One matrix product with a bias for each column, as a convolution of a batch of single pixels.
+// A single GEMM with a bias for each column, as a convolution of a batch of single pixels.
 std::optional<ConvProblem> AsConv(const MatMulProblem& p) {
   if (!p.batch.empty() || p.bias.row != 0) return std::nullopt;
   return AsPixels(p, 0);

@@ -1,4 +1,6 @@
-// The CPU planners of conv, conv_transpose and matmul: they choose a strategy.
+// The CPU planners of conv, conv_transpose and matmul. They choose among our own strategies
+// (strategies.h), XNNPACK, the wide types (wide.h) and the reference. conv.cc and matmul.cc give
+// them as Operator::plan_cpu, so they run on the thread that plans the program.
 #ifndef TENSORD_KERNELS_CONV_CPU_PLAN_H_
 #define TENSORD_KERNELS_CONV_CPU_PLAN_H_
 
@@ -6,7 +8,8 @@
 
 namespace tensord::gemm {
 
-// Tests and benchmarks can ask for one side. Where XNNPACK does not serve, our own kernels run.
+// Tests and benchmarks can force our own kernels or XNNPACK's. Where XNNPACK cannot take the
+// problem, our own kernels run.
 enum class Kernels : uint8_t { kFastest, kOwn, kXnnpack };
 
 CpuPlan PlanConvCpu(const OpContext& context, IsaSet isa, bool transposed,

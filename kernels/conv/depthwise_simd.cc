@@ -10,7 +10,7 @@ namespace {
 using gemm::kFloat;
 using V = Vec<float>;
 
-// Loads each input once, for all the pixels that it is a tap of.
+// Adds one row of three taps. Each input is loaded once, for all the output pixels that read it.
 template <int kStep, int kPixels, int kVectors>
 HWY_INLINE void AddThreeTaps(const std::byte* x, const std::byte* weights,
                              const gemm::DepthwiseRun::Taps& across, V (&sums)[kPixels][kVectors]) {
@@ -77,7 +77,7 @@ HWY_INLINE void SumTaps(const gemm::DepthwiseRun& run, const gemm::Target& targe
                INLINE_LAMBDA { StoreBytes(AtMost(AtLeast(sum, min), max), y + i * stride + j); });
 }
 
-// The arguments are copies, so that no store can change them.
+// The arguments are passed by value, so that the compiler knows that no store changes them.
 template <int kPixels, int kVectors, int kStep>
 HWY_NOINLINE void SumPixels(const gemm::DepthwiseRun run, gemm::Target target, int64_t begin,
                             int64_t end) {

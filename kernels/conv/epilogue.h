@@ -1,4 +1,7 @@
-// What conv, conv_transpose and matmul have in common: their types, and what follows the sum.
+// What conv, conv_transpose and matmul have in common: the checks of their input types, and the
+// epilogue that follows each sum (bias, residual and activation). Their shape rules and planners
+// use it, as does the compiler's epilogue fusion. The functions are pure, so any thread may call
+// them.
 #ifndef TENSORD_KERNELS_CONV_EPILOGUE_H_
 #define TENSORD_KERNELS_CONV_EPILOGUE_H_
 
@@ -12,14 +15,16 @@ namespace tensord::gemm {
 inline constexpr int kBiasInput = 2;
 inline constexpr int kResidualInput = 3;
 
-// Whether the first two inputs have one type, f32, f16 or bf16. Only those take an activation.
+// Whether the first two inputs have one type, f32, f16 or bf16. Such inputs are summed in f32, and
+// only they may have an activation.
 bool SumsInF32(std::span<const TensorInfo> inputs);
 
 // Adds the optional inputs and the activation's attributes.
 OperatorDescription WithEpilogue(OperatorDescription description);
 
-// Checks that the inputs are plain tensors, that those from `typed` on have the type `dtype`, and
-// the activation's attributes.
+// Checks that no input is quantized or has several channels in an element, that the inputs from
+// number `typed` on have the type `dtype`, and that the activation's attributes are valid. `first`
+// and `second` name inputs 0 and 1 in errors.
 Status CheckOperands(const OpContext& context, const char* first, const char* second, size_t typed,
                      DType dtype);
 
@@ -28,7 +33,7 @@ Status CheckAddend(const OpContext& context, int index, const Shape& shape);
 
 Epilogue EpilogueOf(const OpContext& context);
 
-// The definition of each activation.
+// The reference implementation of the activations.
 double Activate(const Epilogue& epilogue, double x);
 
 }  // namespace tensord::gemm

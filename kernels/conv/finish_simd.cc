@@ -1,4 +1,5 @@
-// What follows a sum that has already been stored, while it is still in the cache.
+// The parts of the epilogue that run on sums that have already been stored, while they are still in
+// the cache: the activations, and the residual after XNNPACK.
 #include <cstring>
 
 #include "kernels/base/vector_math.h"
@@ -12,7 +13,7 @@ using gemm::Activation;
 using gemm::kFloat;
 using V = Vec<float>;
 
-// Replaces each vector of y by apply(it, the same vector of `other`).
+// Replaces each vector v of y by apply(v, the vector at the same place in `other`).
 template <typename Apply>
 HWY_INLINE void MapRows(gemm::RowsOf<std::byte> y, gemm::Rows other, int64_t rows, int64_t columns,
                         Apply apply) {

@@ -1,4 +1,4 @@
-// matmul, and convolution as a matrix product.
+// The CPU strategies that are one batch of GEMMs: matmul, and convolution as an indirect GEMM.
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -19,11 +19,12 @@ namespace {
 // With fewer channels than these, a row of taps is worth joining into one run.
 constexpr int64_t kFewChannels = 8;
 
-// Row r of a is the patch of output pixel r.
+// The left operand of an indirect GEMM: row r is the patch of inputs that output pixel r reads.
 struct Patches {
   int64_t taps() const { return height.kernel * width.kernel; }
 
-  // Lists where each row starts for each tap, one line of pixels at a time.
+  // Fills the indirection buffer `runs` with where each row starts for each tap, one line of pixels
+  // at a time.
   void List(const std::byte* image, Range rows, const std::byte** runs) const {
     const std::byte* zeros = Zeros();
     const ConvAxis across = width;  // A copy, which the stores cannot change.
@@ -63,11 +64,14 @@ bool AreFinite(Rows sums, const Block& block) {
   return true;
 }
 
-// The strides of `problem` describe `places`. Those of b are for its panels, and k is for one tap.
+// The state that a plan's windows share. `given` is the original problem, for Repair. The strides
+// of `problem` describe the memory in `places`: those of b are for its packed panels, and k is the
+// depth of one tap.
 struct Gemm {
   int64_t taps() const { return patches ? patches->taps() : 1; }
 
-  // Adds the terms `depth` of each tap to a block. The sums so far are in y.
+  // Adds the slice `depth` of each tap's terms to one block of the output. The sums so far are in
+  // y.
   void Run(const CpuOperands& operands, const Blocking::Piece& piece, Range depth) const {
     const MatMulProblem& p = problem;
     const auto rows_of = [&](const Place& place, const MatrixStrides& strides) {
@@ -102,7 +106,8 @@ struct Gemm {
       block.a = a.From(piece.rows.begin, 0);
     }
     target = target.From(piece.rows.begin, piece.columns.begin);
-    // An earlier pass's flags are gone, but what it overflowed is still not finite.
+    // The floating-point flags of earlier slices are gone, but a sum that overflowed in one is
+    // still not finite.
     const bool was_spoilt = is_last && depth.begin > 0 && !AreFinite(target.residual, block);
     const bool raised = RaisesFloatFlags([&] { Multiply(block, target); });
     if (is_last && (raised || was_spoilt || (patches && HasNan(target.y.start, block.columns))))
@@ -126,7 +131,8 @@ struct Gemm {
   std::optional<Patches> patches;
 };
 
-// A long sum takes several passes, so that no window runs long.
+// A long sum is cut into slices of the depth, with a parallel loop for each, so that no window runs
+// long.
 void AddLoops(PlanBuilder& builder, Gemm whole) {
   const auto product = std::make_shared<const Gemm>(std::move(whole));
   const MatMulProblem& p = product->problem;

@@ -1,7 +1,8 @@
-// What the kernels of a Product (gpu_product.h) share: parameters, places and the epilogue.
+// What the kernels of a Gemm (gpu_gemm.h) share: parameters, addressing and the epilogue.
 //
-// An output's terms come in steps: by tap, then along the depth. A group takes a chunk of them. If
-// there are several parts, it leaves its sums in scratch, as [part][matrix][row][quad], for merge.
+// An output's terms come in steps: by tap, then along the depth. A work-group takes one part of
+// them, `chunk` steps long. If there are several parts (split-K), it leaves its sums in scratch, as
+// [part][matrix][row][quad], for merge.cl.
 
 // As Activation in problem.h.
 #define CLAMP 1
@@ -115,7 +116,7 @@ typedef struct {
   global const uchar* bias;
   global const uchar* residual;
   global uchar* y;
-  bool plain;  // And aligned.
+  bool plain;  // Params::plain holds, and all three are aligned.
 } Ends;
 
 Ends ends_of(constant Params* params, uint matrix, global const uchar* bias,

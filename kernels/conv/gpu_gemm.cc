@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/arithmetic.h"
+#include "core/dcheck.h"
 
 namespace tensord::gemm {
 namespace {
@@ -79,6 +80,7 @@ Gemm GemmOf(const MatMulProblem& p) {
 }
 
 Gemm AsDepthwise(Gemm product) {
+  TD_DCHECK(product.matrices.size() == 1 && product.depth == 1 && product.columns == 1);
   product.depthwise = true;
   product.columns = product.matrices[0];
   product.matrices.clear();

@@ -1,4 +1,6 @@
-// The one form in which OpenCL kernels see convolutions and matrix products.
+// Gemm, the one form in which the OpenCL kernels see conv, conv_transpose and matmul: a batch of
+// implicit GEMMs, given by sizes and strides. gpu_plan.cc builds one, on the thread that plans the
+// program, and passes it to gpu_pack.h and gpu_launch.h.
 #ifndef TENSORD_KERNELS_CONV_GPU_GEMM_H_
 #define TENSORD_KERNELS_CONV_GPU_GEMM_H_
 
@@ -12,7 +14,7 @@ namespace tensord::gemm {
 
 inline constexpr int kMaxMatrixAxes = kMaxRank - 2;
 
-// Where an operand's elements lie, in bytes. As Place in product.cl.
+// Where an operand's elements lie, in bytes. Must match Place in gemm.cl.
 struct Place {
   int64_t offset = 0;
   std::array<int64_t, kMaxMatrixAxes> matrix = {};
@@ -22,8 +24,9 @@ struct Place {
   int64_t c = 0;  // Along the depth in x and b; from column to column in the others.
 };
 
-// Several matrix products: a convolution's groups, or a matmul's batch. A row is a pixel of an
-// image, and its terms are `depth` channels at each tap. A matmul's rows are one line of pixels.
+// A batch of GEMMs: a convolution's groups, or a matmul's batch. x is the data and b the weights. A
+// row is an output pixel, which sums `depth` channels at each tap of the filter. A matmul is an
+// image of height 1, with a pixel for each row.
 struct Gemm {
   int64_t num_matrices() const;
   int64_t rows() const { return images * height.out * width.out; }
@@ -50,12 +53,13 @@ struct Gemm {
 Gemm GemmOf(const ConvProblem& problem);
 Gemm GemmOf(const MatMulProblem& problem);
 
-// For a product of one matrix axis, whose depth and columns are 1.
+// Rewrites a batch of GEMMs as one depthwise Gemm, with a column for each matrix. The batch must
+// have one axis, and its depth and columns must be 1.
 Gemm AsDepthwise(Gemm product);
 
-// A transposed product as plain ones, each for the outputs that have the same remainders by the
-// strides, and so the same taps. Their dilations and pads may be negative, and their kernels empty.
-// Nothing, if there would be more than `most`.
+// Splits a transposed convolution into plain ones, its phases. Each makes the outputs that have the
+// same remainders by the strides, and so use the same taps. Their dilations and pads may be
+// negative, and their kernels empty. Returns none if there would be more than `most`.
 std::vector<Gemm> Phases(const Gemm& product, int64_t most);
 
 }  // namespace tensord::gemm

@@ -45,10 +45,10 @@ constexpr int64_t kTiledGroupSize = 128;
 constexpr int64_t kTiledLanes = 8;
 constexpr int64_t kTiledSteps = 4;
 constexpr int64_t kTiledLocalBytes = int64_t{32} << 10;
-// Shorter parts would cost more to merge than to sum.
+// Where a sum is split, shorter parts would cost more to merge than to sum.
 constexpr int64_t kLeastChunkTerms = 128;
 
-// As Axis and Params in product.cl.
+// These two must match Axis and Params in gemm.cl.
 struct AxisParams {
   explicit AxisParams(const ConvAxis& axis)
       : out(axis.out),
@@ -148,11 +148,12 @@ Tiling TilingOf(const Gemm& p, GpuMethod method, const GpuLimits& limits) {
   return t;
 }
 
-// The steps that a group takes. Too few groups to fill the device share their terms out. That
-// changes the sums' last bits, so the size of a batch has no say in it.
+// How many steps one work-group takes. If there are too few groups to fill the device, the sums are
+// split among more of them (split-K). That changes the sums' last bits, so the size of a batch has
+// no say in it.
 int64_t ChunkOf(int64_t steps, const Tiling& tiling, GpuMethod method, const GpuLimits& limits) {
   if (method == GpuMethod::kDepthwise || steps == 0) return std::max<int64_t>(steps, 1);
-  // Tiles hide their own waits for memory; the others need more work-items to.
+  // The tiled kernel hides memory latency by prefetching; the others need more work-items for that.
   const int64_t items_per_core = method == GpuMethod::kTiled ? 128 : 256;
   const int64_t terms = steps * tiling.step_terms;
   const int64_t wanted = limits.compute_units * items_per_core / tiling.group_size / tiling.groups;
@@ -237,7 +238,8 @@ bool AddLaunches(const Gemm& product, GpuMethod method, GpuOperand x, GpuOperand
   using enum GpuOperand::Kind;
   const Tiling tiling = TilingOf(product, method, limits);
   const Params params = ParamsOf(product, tiling, method, limits, scratch_at);
-  // Scratch stands for what a launch does not use, so that a whole batch can go in one.
+  // Scratch stands in for the operands that a launch does not use, so that a whole batch can go in
+  // one launch.
   const GpuOperand scratch = {kScratch};
   const GpuOperand bias = product.epilogue.has_bias ? GpuOperand{kInput, kBiasInput} : scratch;
   const GpuOperand residual =

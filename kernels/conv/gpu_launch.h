@@ -1,4 +1,6 @@
-// The launches that compute a Gemm, once its operands lie as the kernel wants them.
+// Chooses the OpenCL kernel for a Gemm, divides the work among work-groups, and describes the
+// launches. The operands must already be laid out as that kernel wants (gpu_pack.h). gpu_plan.cc
+// calls it on the thread that plans the program; nothing here touches the device.
 #ifndef TENSORD_KERNELS_CONV_GPU_LAUNCH_H_
 #define TENSORD_KERNELS_CONV_GPU_LAUNCH_H_
 
@@ -16,11 +18,12 @@ inline constexpr int64_t kMaxChunkTerms = int64_t{1} << 14;
 enum class GpuMethod : uint8_t { kStrided, kDepthwise, kDirect, kTiled };
 
 const char* MethodName(GpuMethod method);
-// The best that reads packed operands. It depends on the shapes and the device alone.
+// The best of the methods that read packed operands. It depends on the shapes and the device alone.
 GpuMethod FastMethod(const Gemm& product, const GpuLimits& limits);
 
-// Appends the launches to `plan`. If the terms are cut into parts, their sums lie in scratch from
-// byte `scratch_at`, and the plan's scratch grows to hold them. Returns whether they are.
+// Appends the launches to `plan`. Returns true if the sums are split along the depth (split-K). The
+// partial sums then lie in scratch from byte `scratch_at`, and the plan's scratch grows to hold
+// them.
 bool AddLaunches(const Gemm& product, GpuMethod method, GpuOperand x, GpuOperand b,
                  int64_t scratch_at, const GpuLimits& limits, GpuPlan& plan);
 

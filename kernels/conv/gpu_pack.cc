@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/copy.h"
+#include "core/dcheck.h"
 #include "core/element.h"
 #include "core/half.h"
 #include "core/signature.h"
@@ -24,7 +25,7 @@ constexpr int64_t kMaxBytes = (int64_t{1} << 31) * kQuadBytes - 1;
 // As Params in pack.cl.
 struct PackParams {
   struct Axis {
-    Divisor padded;  // Quads, in the first.
+    Divisor padded;  // The padded extent; for the first axis, in quads.
     int64_t extent = 0;
     int64_t stride = 0;
   };
@@ -97,6 +98,7 @@ bool Packing::is_needless() const {
 }
 
 GpuLaunch Packing::OnDevice(int input, int64_t at, const GpuLimits& limits) const {
+  TD_DCHECK(fits());
   PackParams params = {offset_, at, bytes() / kQuadBytes, std::ssize(axes_)};
   for (size_t i = 0; i < axes_.size(); ++i) {
     const Axis& axis = axes_[i];

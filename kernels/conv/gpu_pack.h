@@ -1,5 +1,7 @@
-// Laying an operand out as the fast OpenCL kernels read it: as aligned quads of four f32, along the
-// depth in x and along the columns in b, with zeros to fill the last.
+// Packs the operands of a Gemm as the fast OpenCL kernels read them: in aligned quads (four f32),
+// along the depth in the data x and along the columns in the weights b, with zeros to fill the last
+// quad. Constants are packed once on the host, and anything else by a launch in each run.
+// gpu_plan.cc calls it on the thread that plans the program.
 #ifndef TENSORD_KERNELS_CONV_GPU_PACK_H_
 #define TENSORD_KERNELS_CONV_GPU_PACK_H_
 
@@ -21,15 +23,15 @@ class Packing {
   // The rows of packed weights go by tap, then by depth, which is padded unless it is depthwise.
   static Packing OfWeights(const Gemm& product);
 
-  // Whether the kernels can count its quads. If not, nothing else may be asked.
+  // Whether the number of quads fits the kernels' 31-bit indices. If not, call no other method.
   bool fits() const;
-  // Whether they could read the operand as it is, in aligned memory.
+  // Whether the kernels could read the operand unpacked, provided that its memory is aligned.
   bool is_needless() const;
   int64_t bytes() const { return bytes_.value(); }
   // Where the packed elements lie, from byte 0.
   const Place& place() const { return place_; }
 
-  // Packs input `input` of a step into its scratch, from byte `at`.
+  // The launch that packs a node's input `input` into its scratch, from byte `at`.
   GpuLaunch OnDevice(int input, int64_t at, const GpuLimits& limits) const;
   // Packs a constant.
   GpuPacked OnHost(const Constant& constant) const;
@@ -42,8 +44,8 @@ class Packing {
   };
 
   Packing(DType dtype, int64_t offset) : dtype_(dtype), offset_(offset) {}
-  // Each adds an axis outside the others, and returns its packed stride. The second keeps one
-  // index of an axis along which the operand does not move.
+  // Both add an axis outside the others, and return its packed stride. AddShared stores a broadcast
+  // axis (stride 0) only once.
   int64_t Add(int64_t extent, int64_t padded, int64_t stride);
   int64_t AddShared(int64_t extent, int64_t stride);
   void AddMatrices(const Gemm& product, const Place& operand);

@@ -19,7 +19,7 @@ constexpr int64_t kMaxPhases = 64;
 // The kernels count outputs, and the parts of their sums, in 31 bits.
 constexpr int64_t kMaxSums = int64_t{1} << 30;
 
-// Whether packing would cost about as much as the product, or be mostly zeros.
+// Whether packing would cost about as much as the GEMM, or be mostly zeros.
 bool IsThin(const Gemm& p, const OpContext& context, const Packing& x) {
   if (p.depthwise) return p.taps() > kMaxChunkTerms;
   const bool packs_x = !context.is_private(0) || !x.is_needless();
@@ -27,7 +27,7 @@ bool IsThin(const Gemm& p, const OpContext& context, const Packing& x) {
          (p.columns == 1 && p.taps() == 1 && packs_x);
 }
 
-// The plan of the kernels that read quads, if they suit the product.
+// The plan of the kernels that read quads, if they suit the GEMM.
 std::optional<GpuPlan> PlanPacked(Gemm whole, const OpContext& context, const GpuLimits& limits) {
   if (context.inputs[0].num_elements() == 0) return std::nullopt;
   if (whole.depth == 1 && whole.columns == 1 && whole.matrices.size() == 1)

@@ -1,4 +1,6 @@
-// The OpenCL planners of conv, conv_transpose and matmul.
+// The OpenCL planners of conv, conv_transpose and matmul. They decide what to pack and which kernel
+// to launch. conv.cc and matmul.cc give them as Operator::plan_gpu, so they run on the thread that
+// plans the program.
 #ifndef TENSORD_KERNELS_CONV_GPU_PLAN_H_
 #define TENSORD_KERNELS_CONV_GPU_PLAN_H_
 

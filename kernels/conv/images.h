@@ -1,5 +1,7 @@
-// The steps that the strategies for convolution share. Each changes the problem's strides to
-// describe the memory that it returns.
+// Helpers that the CPU strategies for convolution share, to address and pack NHWC images. Those
+// that take a PlanBuilder run on the thread that plans the program, and if they take a mutable
+// ConvProblem they change its strides to describe the memory that they return. OffsetOf and
+// TargetAt run on the CPU workers.
 #ifndef TENSORD_KERNELS_CONV_IMAGES_H_
 #define TENSORD_KERNELS_CONV_IMAGES_H_
 
@@ -23,10 +25,10 @@ std::optional<int64_t> PixelStride(const ImageStrides& image, int64_t batch, int
 bool IsPointwise(const ConvProblem& p);
 bool IsDepthwise(const ConvProblem& p);
 
-// x with adjacent channels. With `dense`, a copy with no gaps.
+// Returns the input x as f32 with adjacent channels. With `dense`, it is a copy with no gaps.
 Place ReadImage(PlanBuilder& builder, ConvProblem& p, bool dense = false);
 
-// Sets the residual and y. With `flat`, both have a PixelStride.
+// Sets the residual and y in `places`. With `flat`, both have a PixelStride.
 void PlaceSums(PlanBuilder& builder, ConvProblem& p, bool flat, Places& places);
 // The same, and the bias.
 void PlaceOutputs(PlanBuilder& builder, ConvProblem& p, bool flat, Places& places);
@@ -34,7 +36,8 @@ void PlaceOutputs(PlanBuilder& builder, ConvProblem& p, bool flat, Places& place
 // The weights as panels, whose rows are [tap][input channel], group after group.
 Place PackFilters(PlanBuilder& builder, const ConvProblem& p);
 
-// The target whose rows are the pixels from [n, h, w] on, `step` apart along the row.
+// The Target whose rows are the output pixels from [n, h, w] on, `step` pixels apart along the
+// width.
 Target TargetAt(const ConvProblem& p, const Places& places, const CpuOperands& operands, int64_t n,
                 int64_t h, int64_t w, int64_t channel, int64_t step = 1);
 

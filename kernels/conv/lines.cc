@@ -1,4 +1,5 @@
-// The strategies that go by lines of output pixels: depthwise, and transposed convolution.
+// The CPU strategies that work on one line of output pixels at a time: depthwise convolution, and
+// transposed convolution.
 #include <algorithm>
 
 #include "kernels/base/float_flags.h"
@@ -50,7 +51,7 @@ bool HasFewTaps(const ConvProblem& p) {
   return std::max({p.height.kernel, p.width.kernel, MostTaps(p)}) <= kMaxTaps;
 }
 
-// `given` is the problem as it was before `p` came to describe `places`.
+// `given` is the original problem, and `p` the one whose strides describe the memory in `places`.
 void RepairLine(const ConvProblem& given, const ConvProblem& p, const Places& places,
                 const CpuOperands& operands, const Line& line, Range pixels, Range channels) {
   const Repair repair(given, operands, channels);
@@ -79,7 +80,7 @@ void RunDepthwise(const ConvProblem& p, const Places& places, const CpuOperands&
       const int64_t first = OffsetOf(p.x, line.n, line.down.Input(line.row, line.rows.begin),
                                      across.Input(pixel, taps.begin), channels.begin);
       const int64_t tap = line.down.Tap(line.rows.begin) * p.width.kernel + across.Tap(taps.begin);
-      // A step that is never taken could overflow.
+      // A stride that is never used is set to 0, because computing it could overflow.
       run.x = {places.x.At(operands, first), run.pixels > 1 ? across.in_step * p.x.w : 0};
       run.weights = places.weights.At(operands, tap * tap_bytes + channels.begin * kFloat);
       run.down = {line.rows.count, line.rows.count > 1 ? line.down.in_tap_step * p.x.h : 0,

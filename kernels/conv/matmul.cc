@@ -1,4 +1,4 @@
-// matmul: its description. The rest is shared with the convolutions, in kernels/conv.
+// matmul: its description. The planners and kernels are shared with the convolutions.
 #include "kernels/base/widening.h"
 #include "kernels/conv/cpu_plan.h"
 #include "kernels/conv/epilogue.h"

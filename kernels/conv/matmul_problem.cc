@@ -19,7 +19,8 @@ MatrixStrides Split(int64_t offset, std::vector<int64_t> strides) {
   return {offset, std::move(strides), row, column};
 }
 
-// Drops batch axes of extent 1, joins those that run on, and moves the last into m if it can.
+// Drops batch axes of extent 1, merges neighbours that are contiguous in every operand, and moves
+// the last into m if it can.
 void Collapse(MatMulProblem& p) {
   const std::array operands = {&p.a, &p.b, &p.bias, &p.residual, &p.y};
   const auto remove = [&](int64_t axis) {

@@ -1,4 +1,5 @@
-// Adds up the parts of a quad of outputs, in order, and finishes them.
+// The second launch of a split-K GEMM. A work-item adds up the partial sums of four neighbouring
+// outputs, in order, and applies the epilogue.
 kernel void merge(OPERANDS, TENSOR(scratch), LAUNCH(Params)) {
   if (GROUP >= end_group) return;
   uint matrix = GROUP * GROUP_SIZE + get_local_id(0);

@@ -1,4 +1,6 @@
-// The vector kernels under conv, conv_transpose and matmul. All need kSimdIsa.
+// The vector micro-kernels of conv, conv_transpose and matmul: GEMM, depthwise, activations, type
+// conversion and Winograd's transforms. The *_simd.cc files define them, and all need kSimdIsa. The
+// strategies call them on the CPU workers, and call Convert while planning too, to pack weights.
 //
 // They work on f32 at any alignment, with channels or columns adjacent. Strides are in bytes.
 #ifndef TENSORD_KERNELS_CONV_MICRO_H_
@@ -15,14 +17,14 @@ namespace tensord::gemm {
 
 inline constexpr int64_t kFloat = sizeof(float);
 
-// Packed weights are panels of this many columns, each row after row. The last is as wide as the
-// rest, and its spare columns may hold anything.
+// Packed weights are a series of panels. A panel has this many columns (XNNPACK's NR), stored row
+// after row. The last panel is as wide as the others, and its spare columns may hold anything.
 inline constexpr int64_t kPanel = 16;
 inline constexpr int64_t kPanelRowBytes = kPanel * kFloat;
-// The rows of a panel's product that fit in the registers.
+// The rows of a tile of sums, one panel wide, that fit in the registers (XNNPACK's MR).
 inline constexpr int kTileRows = kSimdIsa == Isa::kNeon ? 5 : 6;
 
-// kMaxDepth zeros, which stand for padding.
+// Zeros() points to kMaxDepth float zeros, which stand for padding.
 inline constexpr int64_t kMaxDepth = 16384;
 const std::byte* Zeros();
 
@@ -50,7 +52,8 @@ struct Target {
   Epilogue epilogue = {};  // Only its activation counts.
 };
 
-// A block of a matrix product. Each sum runs over `taps` runs of `depth` values.
+// A block of a GEMM. Each sum runs over `taps` runs of `depth` adjacent values. The left operand is
+// either a plain matrix, `a`, or an indirection buffer, `runs`.
 struct Block {
   int64_t rows = 0;
   int64_t columns = 0;
@@ -83,7 +86,8 @@ struct DepthwiseRun {
 
 void Depthwise(const DepthwiseRun& run, const Target& target);
 
-// Applies the activation to y in place, unless it is a clamp: kernels do that in their registers.
+// Applies the activation to y in place. It does nothing for a clamp, which the kernels apply in
+// their registers.
 void ActivateRows(const Target& target, int64_t rows, int64_t columns);
 // Adds the residual to y in place, and applies the activation if it is a clamp.
 void AddResidualRows(const Target& target, int64_t rows, int64_t columns);
@@ -92,24 +96,27 @@ void AddResidualRows(const Target& target, int64_t rows, int64_t columns);
 void Convert(const Window& window, DType from_type, const std::byte* from, DType to_type,
              std::byte* to);
 
-// Winograd's F(side x side, 3 x 3), for a side of 2 or 4. A tile has (side + 2)^2 points, and there
-// are at least 8 channels.
+// Winograd's F(side x side, 3 x 3), for a side of 2 or 4. A transformed tile has (side + 2)^2
+// points. There must be at least 8 channels.
 //
 // `pixels` has the tile's inputs, row by row; point i is written at points + i * stride.
 void WinogradInput(int side, const std::byte* const* pixels, int64_t channels,
                    RowsOf<std::byte> points);
 
-// The greatest magnitude in `count` runs of `channels` values, at least 8; or NaN, if there is one.
+// The greatest magnitude in `count` runs of `channels` values each, or NaN if one of them is.
+// `channels` must be at least 8.
 float GreatestMagnitude(const std::byte* const* runs, int64_t count, int64_t channels);
 
-// The part of a tile that lies in the output. `target` is its first row, whose rows are pixels.
+// The part of a tile that lies within the output. The Target that goes with it describes the tile's
+// top line of pixels, with a row for each pixel.
 struct WinogradTile {
   int64_t height = 0;
   int64_t width = 0;
   int64_t y_line = 0;  // From one row of pixels to the next.
   int64_t residual_line = 0;
 };
-// `channels` is a multiple of 8.
+// Transforms a tile's points back to output pixels, and applies the epilogue. `channels` must be a
+// multiple of 8.
 void WinogradOutput(int side, Rows points, int64_t channels, const WinogradTile& tile,
                     const Target& target);
 

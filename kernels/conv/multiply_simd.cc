@@ -1,4 +1,4 @@
-// The matrix product: a tile of sums stays in registers while a panel of weights streams by.
+// The GEMM micro-kernel: a tile of sums stays in registers while a panel of weights streams by.
 #include <array>
 #include <utility>
 
@@ -20,8 +20,8 @@ using V = Vec<float>;
 constexpr int kPanelVectors = kPanel / kLanes<float>;
 constexpr int kUnroll = 4;
 
-// The tiles of one panel each fetch a share of the next, so that memory is never idle or waited
-// for.
+// The tiles of one panel each prefetch a share of the next panel, so that memory is never idle or
+// waited for.
 struct Lookahead {
   uintptr_t at;
   int64_t step;  // For each kUnroll rows of the panel.
@@ -108,7 +108,7 @@ struct Sums {
 #pragma GCC unroll 4
       for (int j = 0; j < kVectors; ++j) visit(v[i][j], rows.start + j * kVectorBytes);
       rows.start += rows.stride;
-      // Else GCC keeps a pointer for each row, on the stack.
+      // Without this, GCC keeps a pointer for each row, on the stack.
       asm("" : "+r"(rows.start));
     }
   }
@@ -176,7 +176,7 @@ void MultiplyStrip(const gemm::Block& block, const gemm::Target& target, const S
 
 using StripFunction = decltype(&MultiplyStrip<1, 1, false>);
 
-// By rows less one.
+// Indexed by the tile's rows, less one.
 template <int kVectors, bool kListed>
 constexpr auto kStrips = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
   return std::array<StripFunction, kTileRows>{MultiplyStrip<kIndex + 1, kVectors, kListed>...};
@@ -219,7 +219,8 @@ void MultiplyRagged(const gemm::Block& block, const gemm::Target& target, const 
 // Rows [row, row + count), a panel at a time.
 void MultiplyBand(const gemm::Block& block, const gemm::Target& target, int64_t row,
                   int64_t count) {
-  // Tiles are nearly equal, as one of few rows would wait on its own sums.
+  // The tiles have nearly equal heights, because one with few rows has too few independent sums to
+  // hide the latency of a multiply-add.
   const int64_t tiles = CeilDiv(count, kTileRows);
   const int64_t least = count / tiles;
   const int64_t taller = count % tiles;
@@ -245,13 +246,14 @@ HWY_AFTER_NAMESPACE();
 namespace tensord::gemm {
 
 const std::byte* Zeros() {
-  // Not const, so that it takes no room in the program's file.
+  // Not const, so that it takes no room in the executable file.
   alignas(64) static std::byte zeros[kMaxDepth * kFloat];
   return zeros;
 }
 
 void Multiply(const Block& block, const Target& target) {
-  // While the weights fit in the first-level cache, bands of the data go through it beside them.
+  // If all the weights fit in the first-level cache, the rows are taken in bands, so that a band of
+  // the data fits there too.
   constexpr int64_t kCachedValues = 4096;
   constexpr int64_t kBandRows = int64_t{8} * kTileRows;
   const int64_t terms = block.taps * block.depth;

@@ -2,7 +2,7 @@
 
 // As PackParams in gpu_pack.cc.
 typedef struct {
-  Divisor padded;  // Quads, in the first.
+  Divisor padded;  // The padded extent; for the first axis, in quads.
   long extent;
   long stride;
 } PackAxis;

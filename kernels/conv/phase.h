@@ -1,5 +1,7 @@
-// One description for an axis of both kinds of convolution. The outputs of a transposed one fall
-// into `stride` phases, each of which is a plain convolution by some of the taps.
+// Phase describes one spatial axis of conv or conv_transpose in the same way. The outputs of a
+// transposed convolution fall into `stride` phases, by their remainders, and each phase is a plain
+// convolution by some of the taps; a plain convolution has one phase. lines.cc uses it, both while
+// planning and on the CPU workers.
 #ifndef TENSORD_KERNELS_CONV_PHASE_H_
 #define TENSORD_KERNELS_CONV_PHASE_H_
 
@@ -62,7 +64,7 @@ struct Phase {
     return {begin, std::max<int64_t>(end - begin, 0)};
   }
 
-  // The output after the last that has all its taps, given that some output has.
+  // One past the last output whose taps all miss the padding. There must be such an output.
   int64_t InteriorEnd() const { return (inputs - 1 - Input(0, taps - 1)) / in_step + 1; }
 
   int64_t inputs;

@@ -1,7 +1,9 @@
-// Convolutions and matrix products as plain numbers, from which both devices plan.
+// ConvProblem and MatMulProblem describe a convolution or a matmul as plain sizes and strides. The
+// CPU and OpenCL planners both start from them, on the thread that plans the program, and CPU plans
+// keep copies for the workers to read. The operators' shape rules are declared here too.
 //
 // The inputs of all three operators are: 0 the data, 1 the weights, then optionally 2 the bias and
-// 3 the residual. All have one type, but in the products of wide.h. Offsets and strides are in
+// 3 the residual. All have one type, except in the matmuls of wide.h. Offsets and strides are in
 // bytes, and an axis of extent 1 has stride 0.
 #ifndef TENSORD_KERNELS_CONV_PROBLEM_H_
 #define TENSORD_KERNELS_CONV_PROBLEM_H_
@@ -17,7 +19,7 @@ namespace tensord::gemm {
 // The most products that one output may sum.
 inline constexpr int64_t kMaxTerms = int64_t{1} << 22;
 
-// Each keeps NaN. kGelu is the exact one, by erf.
+// All of them propagate NaN. kGelu is the exact one, by erf.
 enum class Activation : uint8_t { kNone, kClamp, kLeakyRelu, kSilu, kHardSwish, kSigmoid, kGelu };
 
 // y = activation(sum + bias + residual).
@@ -80,11 +82,11 @@ struct ConvProblem {
   ConvAxis width;
   ImageStrides x;
   FilterStrides weights;
-  ImageStrides bias;  // Only `c` moves.
+  ImageStrides bias;  // Only the stride `c` can be nonzero.
   ImageStrides residual;
   ImageStrides y;
   Epilogue epilogue;
-  bool may_transform = true;  // If not, sums of whole numbers are exact while f32 holds them.
+  bool may_transform = true;  // Allows Winograd. If false, whole sums that fit f32 are exact.
 };
 
 // Where element [batch..., row, column] lies.
@@ -120,7 +122,7 @@ struct MatMulProblem {
 StatusOr<std::vector<TensorInfo>> InferConv(const OpContext& context, bool transposed);
 StatusOr<std::vector<TensorInfo>> InferMatMul(const OpContext& context);
 
-// For a planner's call.
+// For the planners: the shape rule must have accepted `context`, which must have its outputs.
 ConvProblem ConvOf(const OpContext& context, bool transposed);
 MatMulProblem MatMulOf(const OpContext& context);
 

@@ -1,6 +1,6 @@
 // Values of type T as f32, four at a time, and division by a constant.
 
-// As Divisor in opencl/plan.h.
+// As Divisor in kernels/base/gpu_plan.h.
 typedef struct {
   uint extent;
   uint magic;

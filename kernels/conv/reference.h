@@ -1,4 +1,6 @@
-// The definitions of conv, conv_transpose and matmul, summed in f64.
+// The scalar references of conv, conv_transpose and matmul, which sum in f64. They define the
+// results, and run whatever no vector strategy takes. cpu_plan.cc calls the planners on the thread
+// that plans the program; repair.cc also uses SourceOf, on the CPU workers.
 #ifndef TENSORD_KERNELS_CONV_REFERENCE_H_
 #define TENSORD_KERNELS_CONV_REFERENCE_H_
 
@@ -7,7 +9,7 @@
 
 namespace tensord::gemm {
 
-// The input that a tap joins to an output, or a negative number if there is none.
+// The input index that output `out` reads at `tap`, or a negative number if it reads none.
 int64_t SourceOf(const ConvAxis& axis, bool transposed, int64_t out, int64_t tap);
 
 // Padding takes no part in the sums.

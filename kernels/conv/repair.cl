@@ -1,9 +1,10 @@
-// Makes a sum again if it is not finite. A kernel's own may be wrong: it takes padding as zeros,
-// which an infinite weight turns to NaN, and a partial sum may overflow where the whole does not.
+// Recomputes a sum that is not finite. A kernel's own result may be wrong: the kernel takes padding
+// as zeros, which an infinite weight turns to NaN, and a partial sum may overflow where the whole
+// does not.
 
 // One work-item takes all the terms, so this bounds its time.
 #define MOST_REPAIRED_TERMS 65536
-// Twice this keeps any sum of products of floats finite.
+// Scaling both factors by 2^-SHRINK_BITS keeps any sum of products of floats finite.
 #define SHRINK_BITS 76
 
 // Where the operands' memory starts.

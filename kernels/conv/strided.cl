@@ -1,4 +1,5 @@
-// Any product in any strides: a work-item for each output and part.
+// The fallback for any Gemm, with unpacked operands of any strides: a work-item for each output and
+// each part of its sum.
 
 kernel void strided(OPERANDS, LAUNCH(Params)) {
   if (GROUP >= end_group) return;

@@ -1,3 +1,4 @@
+// The CPU plan of matmul for the types of wide.h.
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
@@ -22,7 +23,7 @@ struct WideGemm {
     return p.OffsetOf(s, matrix) + row * s.row + column * s.column;
   }
 
-  // The definition.
+  // The scalar reference, for one output.
   template <typename Wide>
   void RunOne(const CpuOperands& operands, int64_t index) const {
     using Signed = std::conditional_t<std::is_integral_v<Wide>, int64_t, Wide>;

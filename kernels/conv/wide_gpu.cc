@@ -1,3 +1,4 @@
+// The OpenCL plan of matmul for the types of wide.h. The kernel is in wide.cl.
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
@@ -27,7 +28,7 @@ struct Params {
   int32_t num_addends;
 };
 
-// Every output, as it lies in two operands.
+// A position for each output element, with its offsets in the operands `first` and `second`.
 GpuWindow WindowOf(const MatMulProblem& p, const MatrixStrides& first,
                    const MatrixStrides& second) {
   Window window({first.offset, second.offset});
@@ -59,7 +60,8 @@ StatusOr<GpuPlan> PlanWideGpu(const OpContext& context, const GpuLimits& limits)
       .types = {static_cast<int32_t>(context.inputs[0].dtype()),
                 static_cast<int32_t>(context.inputs[1].dtype()), static_cast<int32_t>(dtype)},
       .num_addends = static_cast<int32_t>(context.inputs.size()) - kBiasInput};
-  // Scratch stands for what is absent, and holds the sums between the launches of a long product.
+  // Scratch stands in for absent operands, and holds the partial sums between the launches of a
+  // deep GEMM.
   if (p.k > kMaxChunkTerms) plan.scratch_bytes = outputs * int64_t{sizeof(uint64_t)};
   const auto addend = [&](int input) {
     return input < std::ssize(context.inputs) ? GpuOperand{kInput, input} : kScratchOperand;

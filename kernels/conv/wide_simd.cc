@@ -1,4 +1,5 @@
-// These are the compiler's own vectors, since Highway 1.0.3 cannot multiply 64-bit integers.
+// The micro-kernel of wide.h. It uses the compiler's own vectors, since Highway 1.0.3 cannot
+// multiply 64-bit integers.
 #include <cstring>
 
 #include "kernels/base/simd.h"

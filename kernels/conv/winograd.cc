@@ -1,9 +1,9 @@
 // 3 x 3 convolution by Winograd's minimal filtering. Each tile of the input becomes (side + 2)^2
-// points, each point is a matrix product over the channels, and the products become side^2 outputs.
+// points, each point is a GEMM over the channels, and the results become side^2 outputs.
 //
 // Every output of a tile is made from all of its inputs, most of which cancel. An infinity or a NaN
 // does not cancel, and a huge value leaves its rounding error. So tiles are screened for those, and
-// the outputs that they would spoil are made again directly.
+// the outputs that they would spoil are recomputed by direct convolution.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -26,14 +26,14 @@ constexpr int64_t kMaxChannels = 1024;
 // The weights grow by 4 times for a side of 4, and 1.8 for 2. With fewer tiles than these to use
 // them, fetching them costs what the arithmetic saves.
 constexpr int64_t kFewestTiles = 32;
-// With fewer channels than these, the transforms cost what the products save. On Arm the rival is
-// XNNPACK, whose products are faster than ours.
+// With fewer channels than these, the transforms cost what the GEMMs save. On Arm the alternative
+// is XNNPACK, whose GEMMs are faster than ours.
 constexpr int64_t FewestChannels(int side) {
   return side == 4 ? 16 : kSimdIsa == Isa::kNeon ? 64 : 32;
 }
 // The most tiles that are multiplied at once.
 constexpr int64_t kMaxBlockTiles = 30;
-// A window keeps the points of this many tiles to itself, if they fit and that gives enough
+// A window keeps the points of this many tiles on its stack, if they fit and that gives enough
 // windows.
 constexpr int64_t kLocalTiles = int64_t{2} * kTileRows;
 constexpr int64_t kLocalChannels = 128;
@@ -43,16 +43,17 @@ constexpr int64_t kRoundBytes = int64_t{4} << 20;
 constexpr int64_t kMaxRounds = 64;
 // Keeps the points of one tile out of each other's cache sets.
 constexpr int64_t kSkewBytes = 64;
-// An output's error is about 1e-6 of its tile's greatest input. That may be this many times the
-// greatest that the output sees.
+// An output's error is about 1e-6 of the greatest input in its whole tile. The result is accepted
+// if that input is at most this many times the greatest in the output's own 3 x 3 patch.
 constexpr float kMostContrast = 512;
 // No step of the transforms makes a value greater than this times an input, a weight and the depth.
 constexpr float kMostGrowth = 0x1p17F;
 
-// Outputs of a tile that Winograd's result does not serve: bit side * row + column of each.
+// The outputs of a tile for which Winograd's result cannot be used, as masks with bit side * row +
+// column for each. The `spoilt` ones must be recomputed.
 struct Doubts {
   uint16_t spoilt;
-  uint16_t blank;  // They see only zeros, so they have no sum.
+  uint16_t blank;  // Their patches are all zeros, so they need only the epilogue.
 };
 
 // The values of a filter of three taps at each point, with the scale that interpolation needs.
@@ -103,7 +104,8 @@ int64_t CountTiles(const ConvProblem& p, int side) {
   return p.batch * CeilDiv(p.height.out, side) * CeilDiv(p.width.out, side);
 }
 
-// The side that does the fewest multiplications, of those that gain; or 0.
+// The tile side that does the fewest multiplications, or 0 if neither is expected to beat a plain
+// GEMM.
 int ChooseSide(const ConvProblem& p) {
   const auto is_plain = [](const ConvAxis& axis) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
@@ -113,7 +115,7 @@ int ChooseSide(const ConvProblem& p) {
     return 0;
   }
   int best = 0;
-  int64_t least = p.batch * p.height.out * p.width.out * 6;  // Of 9, for the transforms' sake.
+  int64_t least = p.batch * p.height.out * p.width.out * 6;  // Not 9: the transforms cost too.
   for (const int side : {2, 4}) {
     const int64_t products = CountTiles(p, side) * (side + 2) * (side + 2);
     if (CountTiles(p, side) < kFewestTiles || products >= least ||
@@ -161,8 +163,9 @@ struct Winograd {
                  to + DoubtsAt(block.count, index));
   }
 
-  // A quick test that passes most tiles. Points 0, 1 and the last, along both axes, together hold
-  // every input, and no edge or spike cancels in all of them. Every output sees a middle pixel.
+  // A quick test that clears most tiles of all doubt, so that DoubtsOf is seldom needed. Points 0,
+  // 1 and the last, along both axes, together hold every input, and no edge or spike cancels in all
+  // of them. Every output sees a middle pixel.
   bool IsEven(const std::byte* const* pixels, RowsOf<std::byte> points) const {
     const int span = side + 2;
     const std::byte* runs[9];
@@ -199,6 +202,7 @@ struct Winograd {
     return doubts;
   }
 
+  // Replaces the outputs of a tile that are in `doubts`.
   void Settle(const CpuOperands& operands, Pixel corner, Doubts doubts, Range columns) const {
     for (int i = 0; i < side * side; ++i) {
       const auto [n, h, w] = Pixel{corner.n, corner.h + i / side, corner.w + i % side};
@@ -214,7 +218,8 @@ struct Winograd {
     }
   }
 
-  // Makes the output channels `columns` of a block.
+  // Multiplies a block's points by the weights, and transforms the results to the output channels
+  // `columns`.
   void Gather(const CpuOperands& operands, Range block, Range columns,
               const std::byte* from) const {
     constexpr int64_t kSumsBytes = (kMaxPoints + 1) * kPanelRowBytes;

@@ -9,7 +9,8 @@ namespace {
 using gemm::kFloat;
 using V = Vec<float>;
 
-// Each takes one line of a tile from in(i), and gives out(i, value).
+// ToPoints and FromPoints are the one-dimensional transforms. They read a row or a column of a tile
+// from in(i), and call out(i, value) with the results.
 template <int kSide, typename In, typename Out>
 HWY_INLINE void ToPoints(In in, Out out) {
   const V x0 = in(0);
@@ -79,7 +80,7 @@ void Input(const std::byte* const* pixels, int64_t channels, gemm::RowsOf<std::b
   }
 }
 
-// The arguments are copies, so that no store can change them.
+// The arguments are passed by value, so that the compiler knows that no store changes them.
 template <int kSide>
 void Output(const gemm::Rows points, int64_t channels, const gemm::WinogradTile tile,
             const gemm::Target target) {

@@ -31,7 +31,7 @@ namespace {
 constexpr int64_t kMaxTableBytes = int64_t{16} << 20;
 // A depthwise job cannot be cut finer than a row.
 constexpr int64_t kMaxRowWork = int64_t{2} << 20;
-// No memory lies at these.
+// The made-up addresses of the input and the output. Nothing is ever mapped there.
 constexpr uintptr_t kMadeUpX = uintptr_t{1} << 62;
 constexpr uintptr_t kMadeUpY = uintptr_t{1} << 61;
 constexpr size_t kMaxContextWords = 256;
@@ -73,7 +73,8 @@ bool Serves(const OpContext& context, const ConvProblem& p) {
       p.epilogue.min == p.epilogue.max) {
     return false;
   }
-  // It has depthwise kernels for two sizes. Their table grows with a stride that skips pixels.
+  // XNNPACK has depthwise kernels for 9 and 25 taps. Their table of addresses grows with a stride
+  // that skips pixels.
   return p.group_in * p.group_out > 1 ||
          ((p.taps() == 9 || p.taps() == 25) && p.width.stride <= p.width.kernel &&
           p.width.out * p.groups * p.taps() <= kMaxRowWork);
@@ -109,7 +110,8 @@ StatusOr<ConvolutionPtr> Create(const OpContext& context, const ConvProblem& p, 
   return ConvolutionPtr(convolution);
 }
 
-// The table is for one size of image, so only a pointwise operator is shared between sizes.
+// The table of addresses depends on the image's size, so only a pointwise operator, which has none,
+// is shared between sizes.
 StatusOr<ConvolutionPtr> Share(const OpContext& context, const ConvProblem& p, Pitches pitches) {
   const Epilogue clamp = p.epilogue.has_residual ? Epilogue() : p.epilogue;
   std::string key = "xnnpack";
@@ -157,7 +159,8 @@ std::optional<Recording> RecordAt(xnn_operator_t op, const ConvProblem& p, uintp
   return Recording{*std::move(job), std::move(words), job_state - begin};
 }
 
-// Finds the addresses in the context by moving them. Gives up if anything else changes.
+// Finds which words of the context hold addresses, by recording the job twice with different ones.
+// Gives up if anything else changes.
 std::optional<Recording> Record(const Convolution& convolution, const ConvProblem& p) {
   constexpr uintptr_t kMoveX = uintptr_t{1} << 50;
   constexpr uintptr_t kMoveY = uintptr_t{1} << 51;
@@ -226,7 +229,8 @@ void AddLoop(PlanBuilder& builder, const std::shared_ptr<const Runner>& runner) 
                 });
     return;
   }
-  // Blocks must start at multiples of the job's own tile, which stands for one of ours.
+  // Blocks must start at multiples of the job's own tile height. Blocking cuts at multiples of
+  // kTileRows, so each of the job's tiles is counted as kTileRows rows.
   const int64_t height = CeilDiv(job.rows, job.tile_rows) * kTileRows;
   const Blocking blocks(job.matrices, height, job.columns, p.taps() * p.group_in, height);
   builder.Add(blocks.count(), blocks.grain(),
@@ -278,7 +282,7 @@ namespace tensord::gemm {
 
 bool HasXnnpack() { return false; }
 
-std::optional<CpuPlan> PlanXnnpack(const OpContext& /*call*/, const ConvProblem& /*problem*/,
+std::optional<CpuPlan> PlanXnnpack(const OpContext& /*context*/, const ConvProblem& /*problem*/,
                                    std::string_view /*op*/) {
   return std::nullopt;
 }
