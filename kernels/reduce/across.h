@@ -1,4 +1,6 @@
-// The vector loops that fold across rows: each lane takes one column. fold.h describes F.
+// The vector loops that reduce across the rows of a matrix: each lane accumulates one column. They
+// are templates over a reducer F, which reducer.h describes. strategies.h and arg_reducer.h make
+// them a ReduceKernel's `across`, which TileReducer calls on the CPU workers.
 #ifndef TENSORD_KERNELS_REDUCE_ACROSS_H_
 #define TENSORD_KERNELS_REDUCE_ACROSS_H_
 
@@ -11,7 +13,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {
 
-// The chains of a long run of rows. More would not fit the registers.
+// How many independent accumulators (chains) AcrossWide uses. More would not fit the registers.
 template <class F>
 inline constexpr int kWideChains = sizeof(typename F::Acc) == kVectorBytes&& kLoadBytes<F> <= 16
                                        ? 2 * kChains
@@ -46,7 +48,8 @@ HWY_INLINE void ReduceRows(const F& reducer, const std::byte* at, int64_t gap, i
   }
 }
 
-// Rows [begin, end) of kVectors vectors of columns. Accumulators wait in `saved` between passes.
+// Rows [begin, end) of kVectors vectors of columns. The accumulators are kept in `saved` from one
+// range of rows to the next.
 template <class F, int kVectors>
 HWY_INLINE void AcrossColumns(const F& reducer, const Block& block, int64_t column, int64_t begin,
                               int64_t end, Lookahead& ahead, typename F::Acc* saved,
@@ -63,8 +66,8 @@ HWY_INLINE void AcrossColumns(const F& reducer, const Block& block, int64_t colu
   }
 }
 
-// One plane of few rows and at least kChains vectors, in one pass. Each row is prefetched along its
-// length.
+// One plane of few rows and at least kChains vectors, with all the rows taken at once. Each row is
+// prefetched along its length.
 template <class F>
 HWY_NOINLINE void AcrossFewRows(const Block block, const ReduceArgs& args, Totals totals) {
   const F reducer(args);
@@ -91,7 +94,7 @@ HWY_NOINLINE void AcrossWide(const Block block, const ReduceArgs& args, Totals t
       std::max(kRowsAtOnce, kPrefetchBytes / 2 / std::max<int64_t>(std::abs(block.stride), 1));
   const int64_t rows_per_pass = CeilDiv(block.rows, CeilDiv(block.rows, most));
   // Near rows are prefetched straight through memory. Far-apart ones are prefetched along their
-  // length, and then from the start of the next pass's.
+  // length, and then from the start of the next range of rows.
   const int64_t length = block.columns * kSize;
   const bool near =
       block.stride > 0 && block.stride < kPrefetchBytes / 2 && block.stride <= 2 * length;

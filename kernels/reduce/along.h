@@ -1,4 +1,6 @@
-// The vector loops that fold along rows: one total for each row. fold.h describes F.
+// The vector loops that reduce along the rows of a matrix, giving one total for each row. They are
+// templates over a reducer F, which reducer.h describes. strategies.h makes them a ReduceKernel's
+// `along`, which TileReducer calls on the CPU workers; argmin and argmax build on their parts.
 #ifndef TENSORD_KERNELS_REDUCE_ALONG_H_
 #define TENSORD_KERNELS_REDUCE_ALONG_H_
 
@@ -78,7 +80,7 @@ HWY_INLINE V OneRowEachLane(ReduceRows reduce_rows) {
   return ZipAll<Op, kSize * kGroup, kRows / kGroup>(groups);
 }
 
-// Folds as many short rows as a vector has lanes, each into one lane.
+// Reduces as many short rows as a vector has lanes, each into one lane.
 template <class F>
 class ShortRows {
  public:
@@ -117,7 +119,7 @@ class ShortRows {
   const F reducer_;
   const int64_t stride_;
   const int64_t whole_;  // Values in the vectors before the last.
-  const int64_t last_;   // Where the last vector starts: it may overlap them.
+  const int64_t last_;   // Where the last vector starts: it may overlap the others.
   const hn::Mask<D> fresh_;
 };
 

@@ -1,4 +1,4 @@
-// The fold of argmin and argmax.
+// The reducer of argmin and argmax. reduction.cl describes what a reducer defines.
 
 typedef struct {
   Key key;
@@ -9,8 +9,8 @@ bool later_wins_tie(constant Params* params, Key key) {
   return params->last_index && !IS_NAN_KEY(key);
 }
 
-// A run keeps the key above a number that settles ties, so that one maximum finds both. A run's
-// indices are below 2^16.
+// A Run holds the key in its upper half, and in its lower half a number that settles ties, so that
+// one maximum finds both. A run's indices are below 2^16.
 #if BITS < 64
 #if BITS <= 16
 typedef uint Run;

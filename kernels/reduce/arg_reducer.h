@@ -1,4 +1,6 @@
-// The fold of argmin and argmax.
+// The vector reducer (see reducer.h) of argmin and argmax. O is an Order from extreme.h.
+// arg_simd.cc and arg_fp16.cc instantiate it for their kernel tables, and the kernels run on the
+// CPU workers.
 #ifndef TENSORD_KERNELS_REDUCE_ARG_REDUCER_H_
 #define TENSORD_KERNELS_REDUCE_ARG_REDUCER_H_
 
@@ -14,7 +16,7 @@ class ArgReducer {
   using Scalar = typename O::Scalar;
   using D = typename O::D;
   using V = typename O::V;
-  // As narrow as the data, so a call takes only as many rows as it can number.
+  // A row number, as narrow as the data. So one call takes only as many rows as this can count.
   using Index = hwy::UnsignedFromSize<sizeof(Scalar)>;
 
  public:
@@ -47,7 +49,7 @@ class ArgReducer {
   static HWY_INLINE Acc Identity() { return {Extreme::Identity(), hn::Zero(Tag<Index>())}; }
   static HWY_INLINE V Load(const std::byte* from) { return O::Load(from); }
   static HWY_INLINE Acc First(V x) { return {x, hn::Zero(Tag<Index>())}; }
-  // A NaN takes over `best` and leaves any `row`, which AcrossRows mends afterwards.
+  // A NaN takes over `best` and leaves any `row`, which AcrossRows corrects afterwards.
   static HWY_INLINE Acc Step(Acc acc, V x, int64_t row) {
     V best = Extreme::Combine(acc.best, x);  // If it is const, GCC 12 keeps it in memory.
     return {best, hn::IfThenElse(hn::RebindMask(Tag<Index>(), O::Equal(best, acc.best)), acc.row,
@@ -109,7 +111,8 @@ class ArgReducer {
     }
   }
 
-  // May also be true for a NaN in the rest of the first vector.
+  // Whether any of `count` totals is NaN. With less than a vector of them, it may also be true for
+  // a NaN in the spare lanes.
   static HWY_INLINE bool AnyNan(Totals totals, int64_t count) {
     if constexpr (!O::kHasNan) return false;
     const int64_t last = std::max<int64_t>(count - kCount, 0);
@@ -133,8 +136,9 @@ class ArgReducer {
     }
   }
 
-  // The first or last of values [begin, end) of a row that is `target`. A client may have rewritten
-  // the row since `target` was found, so there may be none; the answer is then still in range.
+  // The index of the first, or last, of a row's values [begin, end) that equals `target`. A client
+  // may have rewritten the row since `target` was found, so there may be none; the answer is then
+  // still in range.
   template <bool kNan>
   static HWY_INLINE int64_t Find(const std::byte* row, int64_t begin, int64_t end, V target,
                                  bool last) {

@@ -33,7 +33,8 @@ Strategy ChooseStrategy(const Reduction& reduction, const ReduceKernel& kernel) 
   if (outputs.strides[0] == size) {
     if (outputs.extent < 4 * kernel.lanes && row.strides[0] == outputs.extent * size) {
       const int64_t group = InterleavedTerms(kernel, outputs.extent);
-      // Folding the wide row back costs as much as reading several kilobytes.
+      // Merging the wide row's totals into one for each output costs as much as reading several
+      // kilobytes.
       const bool long_enough =
           reduction.terms.size() >= std::max(4 * group, few_outputs ? 0 : 8192 / row.strides[0]);
       if (group * outputs.extent <= kMaxTotals && row.extent >= group && long_enough) {
@@ -70,7 +71,7 @@ class Schedule {
       PutLongestInnermost(reduction_.terms, reduction.terms.rank());
     }
 
-    // `together` outputs lie side by side in memory, so a window should not part them.
+    // `together` outputs lie side by side in memory, so they should be in the same window.
     int64_t together = 1;
     tile_ = std::min(kMaxTotals, 8192 / size);
     if (strategy_ == Strategy::kAcross) {
@@ -137,8 +138,8 @@ class Schedule {
             first + stored_outputs() * format.first_size() + position * format.second_size()};
   }
 
-  // Floats are added in blocks of f32, which may overflow though the result fits. The CPU's flag
-  // tells of that at no cost for each value.
+  // Floats are added in blocks of f32, which may overflow though the result fits. The CPU's
+  // overflow flag detects that at no cost for each value.
   void Reducer(const CpuOperands& operands, const Window& window) const {
     const Window terms = reduction_.terms.Tile(window.origin()[kSplit], split_terms_);
     const bool watches = reduction_.reducer == tensord::Reducer::kSum &&

@@ -1,3 +1,5 @@
+// The CPU planner of every reduction: it picks a micro-kernel and a strategy for the layout, and
+// cuts the work into windows. reduce.cc and arg.cc call it on the thread that plans the program.
 #ifndef TENSORD_KERNELS_REDUCE_CPU_PLAN_H_
 #define TENSORD_KERNELS_REDUCE_CPU_PLAN_H_
 

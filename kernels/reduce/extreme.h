@@ -1,4 +1,6 @@
-// The fold of min and max, on which argmin and argmax build too.
+// The vector reducer (see reducer.h) of min and max, and the comparisons for each type, on which
+// argmin and argmax build too. extreme_simd.cc and extreme_fp16.cc instantiate it for their kernel
+// tables, and the kernels run on the CPU workers.
 #ifndef TENSORD_KERNELS_REDUCE_EXTREME_H_
 #define TENSORD_KERNELS_REDUCE_EXTREME_H_
 
@@ -57,7 +59,7 @@ struct Order {
 };
 
 #if defined(__ARM_FEATURE_FP16_VECTOR_ARITHMETIC)
-// f16 without widening: twice the lanes. Highway holds the bits.
+// f16 without widening: twice the lanes. Highway sees the values as 16-bit integers.
 struct NativeHalfOrder {
   using Input = Float16;
   using Scalar = __fp16;

@@ -1,4 +1,5 @@
-// The last step, for an array of totals at a time.
+// Applies a reduction's LastStep (division, scaling and conversion to the output type) to a whole
+// array of totals, with vector instructions. TileReducer calls it on the CPU workers.
 #ifndef TENSORD_KERNELS_REDUCE_FINISH_H_
 #define TENSORD_KERNELS_REDUCE_FINISH_H_
 
@@ -10,11 +11,12 @@
 
 namespace tensord {
 
-// The array of totals that holds output elements as it is, or null.
+// Which array of Totals already holds the output elements, so that the last step has nothing to do;
+// null if neither does.
 std::byte* Totals::*FinishedArray(const LastStep& last, TotalsFormat format);
 
 // For totals with no finished array: writes `count` dense elements to `to`, which is aligned for
-// their type, and spoils the totals. Needs kSimdIsa.
+// their type, and may overwrite the totals. Needs kSimdIsa.
 void FinishSimd(const LastStep& last, TotalsFormat format, Totals totals, int64_t count,
                 std::byte* to);
 

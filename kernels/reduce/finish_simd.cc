@@ -1,5 +1,5 @@
-// The common conversions are plain loops that the compiler vectorizes. The rest go one element at a
-// time through LastStep.
+// Implements finish.h. The common conversions are plain loops that the compiler vectorizes. The
+// rest go one element at a time through LastStep.
 #include <cmath>
 #include <cstring>
 
@@ -105,7 +105,7 @@ struct ToWideReal {
   double divisor;
 };
 
-// Going through float also snaps a tie that the factor's rounding has moved.
+// Rounding to float on the way also restores an exact tie that the factor's own rounding has moved.
 struct Requantized {
   template <typename In>
   HWY_INLINE int32_t operator()(In x) const {
@@ -158,7 +158,7 @@ void ToIntegers(const LastStep& last, const In* from, int64_t count, std::byte* 
   StoreIntegers(last.output, from, count, TruncatedMean{1 / static_cast<double>(last.divisor)}, to);
 }
 
-// For the same totals. False if no loop here serves.
+// For the same totals as ToIntegers. False if no loop here serves.
 template <typename In>
 bool FromExact(const LastStep& last, Totals totals, int64_t count, std::byte* to) {
   const In* from = totals.First<In>();

@@ -80,12 +80,13 @@ GpuParams MakeParams(const Reduction& reduction) {
   return params;
 }
 
-// The exponent of the greatest power of two that is at most `wanted` and `most`, and at least 1.
+// The log2 of `wanted`, rounded down, after clamping it to [1, most].
 int64_t LaneBits(int64_t wanted, int64_t most) {
   return std::bit_width(static_cast<uint64_t>(std::clamp<int64_t>(wanted, 1, most))) - 1;
 }
 
-// Loading one byte at a time costs more than the memory does.
+// Whether to use reduce_quads, which loads four bytes at once. Loading one byte at a time costs
+// more than the memory does.
 bool TakesQuads(const Reduction& reduction) {
   constexpr int64_t kLongestRun = 64;  // RUN in reduction.cl.
   const Window::Dim row = reduction.kept.inner();

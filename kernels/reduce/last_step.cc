@@ -12,7 +12,7 @@ void StoreInteger(DType dtype, Int128 value, std::byte* to) {
   std::memcpy(to, &value, SizeOf(dtype));
 }
 
-// `centred` has had the offset taken off.
+// `centred` is the total less LastStep::offset.
 void StoreCentred(const LastStep& step, Scaled centred, std::byte* to) {
   const double real =
       Scaled{centred.mantissa * step.gain.mantissa / static_cast<double>(step.divisor),

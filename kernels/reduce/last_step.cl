@@ -1,5 +1,5 @@
-// What every reduction shares on OpenCL: its parameters, the order of values, and the last step.
-// It follows wide.cl.
+// What every reduction shares on OpenCL: its parameters, the order of values, and the last step. It
+// needs kernels/base/wide.cl before it.
 
 #define MODE_INTEGER 0
 #define MODE_REAL 1

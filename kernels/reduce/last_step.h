@@ -1,4 +1,7 @@
-// The last step of every reduction: from a total to an output element.
+// The last step of every reduction, which turns a total into an output element: the division of a
+// mean, the scales and zero points of quantized tensors, and the rounding to the output type. A
+// Reduction sets it up while planning, and the CPU workers apply it. last_step.cl does the same on
+// OpenCL.
 #ifndef TENSORD_KERNELS_REDUCE_LAST_STEP_H_
 #define TENSORD_KERNELS_REDUCE_LAST_STEP_H_
 

@@ -112,7 +112,7 @@ constexpr ReduceKernel ScaledRow() {
   return MakeRow<ScaledReducer<T>>(Reducer::kProd, kDTypeOf<T>);
 }
 
-// A scaled row serves any output that no wrapping row before it took.
+// The first row that matches is used, so a ScaledRow takes any output that no WrappingRow did.
 constexpr ReduceKernel kKernels[] = {
     WrappingRow<int8_t, uint32_t>(),
     WrappingRow<uint8_t, uint32_t>(),

@@ -129,7 +129,7 @@ CpuPlan PlanCpu(const Kind& kind, const OpContext& context, IsaSet isa) {
       isa);
 }
 
-// Which fold of reduce.cl serves.
+// The build options that choose the reducer in reduce.cl.
 const char* GpuReducer(const Reduction& reduction) {
   const bool real = IsFloat(reduction.dtype);
   const bool wide = reduction.dtype == DType::kF64 || reduction.last.output == DType::kF64;

@@ -1,4 +1,5 @@
-// The folds of sum, mean, prod, sum_square, min and max. A build option chooses one.
+// The reducers of sum, mean, prod, sum_square, min and max. A build option chooses one.
+// reduction.cl describes what a reducer defines.
 
 #if defined(FLOAT_SUM)
 // Fusing a multiplication in one loop and not in another would make alignment change the bits.
@@ -47,7 +48,7 @@ float2 add_pairs(float2 a, float2 b) {
   return (float2)(total, isfinite(total) ? error - (total - sum) : 0.0f);
 }
 
-// Halves cannot overflow a float, and nor can squares whose sum fits one.
+// Sums of f16 cannot overflow a float, and nor can squares whose sum fits one.
 #if FRACTION_BITS != 10 && !defined(SQUARE)
 #define RUNS_OVERFLOW
 bool has_overflowed(State state) { return !isfinite(state.x); }
@@ -199,7 +200,7 @@ void finish(constant Params* params, State state, global uchar* to) {
 }
 #endif
 
-// For the folds that have nothing cheaper than their state.
+// For the reducers that have nothing cheaper than their state.
 #if defined(RUN_IS_STATE)
 typedef State Run;
 

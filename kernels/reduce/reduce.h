@@ -1,4 +1,5 @@
-// The reductions along axes, for operators of other families whose work is one of them.
+// Gives the reduction operators to other families whose work is one of them: pool.cc runs a global
+// pool as a mean or a max. Any thread may call it.
 #ifndef TENSORD_KERNELS_REDUCE_REDUCE_H_
 #define TENSORD_KERNELS_REDUCE_REDUCE_H_
 

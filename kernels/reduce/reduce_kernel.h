@@ -1,4 +1,7 @@
-// The micro-kernels of a reduction: one fold on one input type, over a plain matrix.
+// The interface of a reduction's micro-kernels. A ReduceKernel applies one reducer to a plain
+// matrix of one input type, along or across its rows. The planner picks one from a table
+// (tables.h), and TileReducer calls it on the CPU workers. A "term" is an input value, and a
+// "total" is the running result for one output.
 #ifndef TENSORD_KERNELS_REDUCE_REDUCE_KERNEL_H_
 #define TENSORD_KERNELS_REDUCE_REDUCE_KERNEL_H_
 
@@ -13,7 +16,7 @@
 
 namespace tensord {
 
-// The room in each array of totals, and how many that is of the widest type.
+// The size of each array of totals, and how many totals of the widest type it holds.
 inline constexpr int64_t kTotalsBytes = 16384;
 inline constexpr int64_t kMaxTotals = kTotalsBytes / 8;
 

@@ -1,6 +1,8 @@
-// What a fold is, to the vector loops of across.h and along.h, and parts to build one from.
+// What the vector loops of across.h and along.h require of a reducer (sum, max and so on), and
+// parts to build one from. Only files that are built for vector instructions include it, and its
+// code runs on the CPU workers.
 //
-// A fold F is a class made from ReduceArgs, with:
+// A reducer F is a class made from ReduceArgs, with:
 //   Input, kCount           the input's type, and how many values a vector takes
 //   kMaxRows                how many steps an accumulator can take and stay accurate
 //   Acc                     an accumulator: one running state for each lane
@@ -24,7 +26,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {
 
-// Independent accumulators, to hide the latency of a step.
+// The number of chains: independent accumulators, which hide the latency of a step.
 inline constexpr int kChains = 4;
 
 template <class F>
@@ -46,7 +48,7 @@ HWY_INLINE typename F::Acc Start(const F& reducer, V terms) {
   }
 }
 
-// Put and Merge for a fold F whose total is one number.
+// Put and Merge for a reducer F whose total is one number.
 template <class F, typename Number>
 struct PlainTotal {
   using Total = Number;

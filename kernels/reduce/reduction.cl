@@ -1,5 +1,5 @@
-// The kernels of every reduction. A build option chooses one. The source before this defines a
-// fold:
+// The kernels of every reduction. A build option chooses one. The source before this (reduce.cl or
+// arg.cl) defines a reducer:
 //   Run                               a cheap total of up to RUN terms
 //   begin_run(params)                 that of no terms
 //   extend(params, run, x, index)     adds a term; indices rise, and count from the run's start
@@ -7,7 +7,7 @@
 //   end_run(params, run, first)       the state of a run that had terms, and started at `first`
 //   identity(), merge(params, a, b)
 //   finish(params, state, to)         writes the output
-// A fold whose runs can overflow defines RUNS_OVERFLOW, and also:
+// A reducer whose runs can overflow defines RUNS_OVERFLOW, and also:
 //   has_overflowed(state)
 //   shrunk_term(x)                    the state of one term, on a scale that cannot overflow
 

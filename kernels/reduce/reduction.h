@@ -1,4 +1,7 @@
-// A validated reduction, in the terms that every backend shares.
+// Reduction describes a validated sum, mean, prod, sum_square, min, max, argmin or argmax as two
+// loop nests: one over the outputs, and one over the terms (input values) of each. reduce.cc and
+// arg.cc build it on the thread that plans the program, and the CPU and OpenCL planners start from
+// it.
 #ifndef TENSORD_KERNELS_REDUCE_REDUCTION_H_
 #define TENSORD_KERNELS_REDUCE_REDUCTION_H_
 
@@ -50,13 +53,14 @@ struct Reduction {
   Reducer reducer;
   bool last_index;
   DType dtype;
-  // Comes off each term of a product or a sum of squares. Other folds leave it to the last step.
+  // Is subtracted from each term of a product or a sum of squares. The other reducers leave the
+  // input's zero point to the last step.
   int64_t zero_point = 0;
   // One position for each output value: operand 0 is the input, operand 1 the output. In the
   // input's memory order.
   Window kept;
   // One position for each term: operand 0 is its offset from the kept position, and operand 1 its
-  // index. For the arg folds it is in index order; for the rest, in memory order with index 0.
+  // index. For argmin and argmax it is in index order; for the rest, in memory order with index 0.
   Window terms;
   LastStep last;
 };

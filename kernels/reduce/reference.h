@@ -1,3 +1,5 @@
+// The scalar reference of the reductions. It defines their results, and runs whatever no vector
+// kernel takes. cpu_plan.cc calls it on the thread that plans the program.
 #ifndef TENSORD_KERNELS_REDUCE_REFERENCE_H_
 #define TENSORD_KERNELS_REDUCE_REFERENCE_H_
 

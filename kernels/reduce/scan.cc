@@ -26,8 +26,8 @@ Outputs Infer(const OpContext& context) {
   return std::vector{output};
 }
 
-// A tensor that is scanned as a whole, as a vector. Where strides cannot say that, it describes a
-// dense copy at the start of the scratch, and sets `copy`.
+// Describes a tensor that is scanned as a whole, as a vector. If no single stride reaches all its
+// elements, the result describes a dense copy at the start of the scratch, and `copy` is set.
 TensorInfo Flattened(const TensorInfo& input, std::optional<Move>& copy) {
   Window elements = Window::Over(input);
   elements.Remove(input.rank());

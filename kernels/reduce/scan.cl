@@ -1,10 +1,10 @@
-// A work-item for each chunk of each line. Where a line has several, their totals are found and
-// scanned first, so that each chunk knows what to start from.
+// cumsum and cumprod, with a work-item for each chunk of each line. Where a line has several
+// chunks, their totals are found and scanned first, so that each chunk knows what to start from.
 
 // The steps that recover a rounding error must stay as they are written.
 #pragma OPENCL FP_CONTRACT OFF
 
-// As in gpu_plan.cc.
+// As in scan_gpu.cc.
 typedef struct {
   Window lines;
   long terms;

@@ -1,4 +1,5 @@
-// A validated cumsum or cumprod, in the terms that both devices share.
+// Scan describes a validated cumsum or cumprod. scan.cc builds it and calls the CPU or the OpenCL
+// planner declared here, on the thread that plans the program.
 #ifndef TENSORD_KERNELS_REDUCE_SCAN_H_
 #define TENSORD_KERNELS_REDUCE_SCAN_H_
 
@@ -10,7 +11,8 @@
 
 namespace tensord::ops::scan {
 
-// Each line of terms is scanned by itself. Operand 0 is the input, and 1 the output.
+// A line is the values along the scanned axis, its terms. Each line is scanned independently.
+// Operand 0 is the input, and 1 the output.
 struct Scan {
   // For example "cumsum_f32".
   std::string name() const {
@@ -24,7 +26,7 @@ struct Scan {
   DType to;
   Window lines;       // Where each starts, in the input's memory order. Operand 2 numbers them.
   Window::Dim terms;  // In the order in which they are taken.
-  std::optional<Move> copy;  // If set, it goes first, and the input is the scratch.
+  std::optional<Move> copy;  // If set, a copy to scratch, which is then the scan's input.
   int64_t copy_bytes;
 };
 

@@ -1,10 +1,12 @@
-// Terms are taken strictly in order, in f64 or in 64-bit integers. Threads share the lines. Long
-// lines take several passes, so that no window runs long, and keep their totals in the scratch.
+// The CPU plan of cumsum and cumprod. Terms are taken strictly in order, in f64 or in 64-bit
+// integers, and the lines are divided among the threads. Long lines take several parallel loops, so
+// that no window runs long, and keep their totals in the scratch in between.
 #include <algorithm>
 #include <cstdlib>
 #include <functional>
 
 #include "core/arithmetic.h"
+#include "core/dcheck.h"
 #include "core/element.h"
 #include "kernels/base/widening.h"
 #include "kernels/reduce/scan.h"
@@ -14,7 +16,7 @@ namespace {
 
 constexpr int64_t kWindowValues = int64_t{1} << 16;
 constexpr int64_t kBufferValues = 2048;
-constexpr int64_t kMostLines = 512;  // That go side by side.
+constexpr int64_t kMostLines = 512;  // That are scanned side by side.
 constexpr int64_t kMostPasses = 4096;
 constexpr int64_t kShortLine = 16;
 
@@ -113,6 +115,7 @@ void ScanTile(const Scan& scan, const Stretch& stretch, const CpuOperands& opera
 }  // namespace
 
 CpuPlan PlanCpu(const Scan& scan, IsaSet isa) {
+  TD_DCHECK(scan.terms.extent > 0);
   CpuPlan plan = {.kernel = "scalar/" + scan.name(), .scratch_bytes = scan.copy_bytes};
   if (scan.copy) plan.loops.push_back(MoveLoop({*scan.copy}, SizeOf(scan.from), isa));
   if (!isa.Has(kSimdIsa)) {

@@ -1,3 +1,4 @@
+// The OpenCL plan of cumsum and cumprod. The kernels are in scan.cl.
 #include <algorithm>
 #include <cmath>
 
@@ -54,7 +55,7 @@ StatusOr<GpuPlan> PlanGpu(const Scan& scan, const GpuLimits& limits) {
     plan.launches.push_back(
         {.program = WideningProgram(kSource, doubles),
          .kernel = kernel,
-         // An operand that is not used must still be something.
+         // Every kernel argument needs a buffer, even one that is not used.
          .operands = {scan.source(), is_cut ? kScratchOperand : scan.source(), kOutputOperand},
          .params = ParamBytes(params),
          .group_size = limits.tuned_group_size,

@@ -1,4 +1,5 @@
-// argmin and argmax along rows of at most 255 values, with no branch on their content.
+// argmin and argmax along rows of at most 255 values, a vector's worth of rows at a time, with no
+// branch on their content. arg_reducer.h calls it, on the CPU workers.
 #ifndef TENSORD_KERNELS_REDUCE_SHORT_ROWS_H_
 #define TENSORD_KERNELS_REDUCE_SHORT_ROWS_H_
 
@@ -7,8 +8,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {
 
-// Each position of a row has a rank, which settles ties: the length at the wanted end, and 1 at the
-// other. Lanes past the row have rank 0.
+// Each position of a row has a rank, and the highest rank wins a tie. Ranks run from the row's
+// length, at the preferred end, down to 1 at the other. Lanes past the row have rank 0.
 template <class O, bool kGreatest>
 class ShortRowSearch {
   using Extreme = ExtremeReducer<O, kGreatest>;
@@ -86,7 +87,8 @@ class ShortRowSearch {
     });
   }
 
-  // For bytes: a value above its rank makes a 16-bit key, and one maximum finds both.
+  // For bytes: the value and its rank are the high and low bytes of a 16-bit key, so one maximum
+  // finds both.
   HWY_INLINE void RankByKeys(const std::byte* row, V& best, Ranks& rank) const {
     using Keys = Vec<uint16_t>;
     const Tag<uint8_t> d;

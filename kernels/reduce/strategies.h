@@ -1,4 +1,5 @@
-// Makes a fold, with the loops that all folds share, into a row of a kernel table.
+// Combines a reducer with the loops of along.h and across.h into a ReduceKernel, one row of a
+// kernel table. The files that define the tables (tables.h) use it at compile time.
 #ifndef TENSORD_KERNELS_REDUCE_STRATEGIES_H_
 #define TENSORD_KERNELS_REDUCE_STRATEGIES_H_
 
@@ -8,11 +9,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {
 
-// Shorter rows are one block of a transpose, which is faster.
+// ReduceKernel::shortest_row. Shorter rows fit one block of a transpose, and transposing them and
+// going across is faster.
 template <class F>
 inline constexpr int64_t kShortestRow = 16 / sizeof(typename F::Input) + 1;
 
-// The table row of fold F, for input type `dtype`.
+// The table row of reducer F, for input type `dtype`.
 template <class F>
 constexpr ReduceKernel MakeRow(Reducer reducer, DType dtype, int wrap_bits = 0,
                                Isa needs = kSimdIsa) {

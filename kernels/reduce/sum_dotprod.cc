@@ -50,8 +50,8 @@ class DotReducer : public PlainTotal<DotReducer<T, kSquare>, double> {
   Vec<T> zero_point_;
 };
 
-// A type of this file's own, so that the linker cannot give the baseline table this file's copy of
-// a loop.
+// A type of this file's own, so that its loops have their own symbols. Otherwise the linker could
+// give the baseline table this file's copy, which may need the dot product.
 template <class F>
 struct Local : F {
   using F::F;

@@ -1,4 +1,6 @@
-// The fold of sums and sums of squares.
+// The vector reducer (see reducer.h) of sums and sums of squares, for input type T and accumulator
+// lanes of type Lane. The sum_*.cc files instantiate it for their kernel tables, and the kernels
+// run on the CPU workers.
 #ifndef TENSORD_KERNELS_REDUCE_SUM_REDUCER_H_
 #define TENSORD_KERNELS_REDUCE_SUM_REDUCER_H_
 
@@ -7,8 +9,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {
 
-// Unsigned lanes wrap, and are their own totals. The others hold a block of terms, which then
-// moves to a double: exactly, for integers.
+// The type of a total. Unsigned lanes wrap, and are their own totals. Other lanes accumulate a
+// block of terms, whose sum is then converted to a double: exactly, for integers.
 template <typename Lane>
 using SumTotal = std::conditional_t<std::is_unsigned_v<Lane>, Lane, double>;
 
@@ -19,8 +21,8 @@ class SumReducer : public PlainTotal<SumReducer<T, Lane, kSquare, Number>, Numbe
   using Total = Number;
   using Acc = Vec<Lane>;
   static constexpr int64_t kCount = kLanes<Lane>;
-  // 128 float additions err by at most 7.7e-6, and 128 bytes fit 16 bits. 1,024 terms below 2^16
-  // leave room in 32 bits to add up all lanes of all chains.
+  // 128 float additions err by at most 7.7e-6, and the sum of 128 bytes fits 16 bits. 1,024 terms
+  // below 2^16 leave room in 32 bits to add up all lanes of all chains.
   static constexpr int64_t kMaxRows = std::is_same_v<Lane, float> || std::is_same_v<Lane, int16_t>
                                           ? 128
                                       : std::is_same_v<Lane, int32_t> ? 1024

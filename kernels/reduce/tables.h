@@ -1,4 +1,6 @@
-// The vector kernels of the six reductions. Tables for Arm extensions are empty on x86.
+// The tables of vector kernels for sum, mean, prod, sum_square, min and max, each defined in a file
+// that is built for its instruction set. reduce.cc searches them on the thread that plans the
+// program. The tables for Arm extensions are empty on x86.
 #ifndef TENSORD_KERNELS_REDUCE_TABLES_H_
 #define TENSORD_KERNELS_REDUCE_TABLES_H_
 

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/arithmetic.h"
+#include "core/dcheck.h"
 #include "kernels/base/move.h"
 #include "kernels/reduce/finish.h"
 
@@ -32,7 +33,7 @@ int64_t MostOutputs(const Reduction& reduction, const ReduceKernel& kernel) {
   return std::min(kernel.format.capacity(), kTotalsBytes / widest);
 }
 
-// The buffers start with any content: clearing them would cost more than a tile.
+// The buffers are left uninitialized: clearing them would cost more than a tile.
 TileReducer::TileReducer(const Reduction& reduction, const ReduceKernel& kernel,
                          const std::byte* input)
     : reduction_(reduction),
@@ -87,7 +88,8 @@ std::byte* TileReducer::DenseTile(const Window& kept, std::byte* output) const {
 void TileReducer::ReduceInto(Strategy strategy, const Window& kept, const Window& terms,
                              std::byte* output) {
   if (kept.size() > 2 * kernel_.lanes && Safe(strategy, kept, terms) != strategy) {
-    // Only the last outputs need the slower way.
+    // Only the last outputs need to be packed, so the tile is halved until they are apart from the
+    // rest.
     int outer = 0;
     while (kept.dim(outer).extent == 1) ++outer;
     for (const int half : {0, 1}) ReduceInto(strategy, kept.Split(outer, half, 2), terms, output);
@@ -105,6 +107,7 @@ void TileReducer::ReduceInto(Strategy strategy, const Window& kept, const Window
 }
 
 void TileReducer::Reducer(Strategy strategy, const Window& kept, const Window& terms) {
+  TD_DCHECK(kept.size() <= MostOutputs(reduction_, kernel_));
   started_ = false;
   switch (Safe(strategy, kept, terms)) {
     case Strategy::kAlong:

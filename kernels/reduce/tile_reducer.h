@@ -1,4 +1,6 @@
-// Folds the terms of a tile of outputs, in any layout, by calls to a ReduceKernel.
+// TileReducer computes a tile of a reduction's outputs, in any layout, by presenting their terms to
+// a ReduceKernel as plain matrices. The parallel loops of cpu_plan.cc make one for each window, on
+// the stack of a CPU worker; it is never shared.
 #ifndef TENSORD_KERNELS_REDUCE_TILE_REDUCER_H_
 #define TENSORD_KERNELS_REDUCE_TILE_REDUCER_H_
 
@@ -31,7 +33,7 @@ int64_t InterleavedTerms(const ReduceKernel& kernel, int64_t outputs);
 // How many outputs fit a TileReducer, as totals and on their way through the last step.
 int64_t MostOutputs(const Reduction& reduction, const ReduceKernel& kernel);
 
-// Lives on a worker's stack.
+// In the methods, `kept` and `terms` are parts of the Reduction's windows of those names.
 class TileReducer {
  public:
   TileReducer(const Reduction& reduction, const ReduceKernel& kernel, const std::byte* input);
@@ -39,9 +41,11 @@ class TileReducer {
   // Replaces the totals with one for each position of `kept`, over `terms`. The tile
   // holds at most MostOutputs() positions.
   void Reducer(Strategy strategy, const Window& kept, const Window& terms);
-  // Fold, then Finish. Totals that need no last step are made in the output itself.
+  // Computes the totals as above, then calls Finish. Totals that need no last step are made in the
+  // output itself.
   void ReduceInto(Strategy strategy, const Window& kept, const Window& terms, std::byte* output);
-  // Starts from, then adds, totals that another TileReducer made.
+  // For terms that are split between windows: Save stores the totals, Load starts from those that
+  // another TileReducer saved, and Merge adds more of them.
   void Load(Totals from, int64_t count);
   void Merge(Totals from, int64_t count);
   void Save(Totals to, int64_t count);
@@ -63,7 +67,8 @@ class TileReducer {
   std::byte* DenseTile(const Window& kept, std::byte* output) const;
   Totals At(Totals totals, int64_t position) const { return kernel_.format.At(totals, position); }
   ReduceArgs Args(int64_t first_index, int64_t index_step = 1) const;
-  // Where the next call should write, and then what to do with its `count` totals.
+  // Next gives where the next call of the kernel should write. Absorb then merges the `count`
+  // totals that it wrote into the running ones.
   Totals Next();
   void Absorb(int64_t count);
 
