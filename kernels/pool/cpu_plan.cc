@@ -1,5 +1,6 @@
-// A row of the output is made in two steps. The input rows of its windows are combined into one,
-// in a buffer with room for the pads; then neighbours in that buffer are combined.
+// The CPU plan of max_pool and average_pool. A row of the output is made in two steps. The input
+// rows that it covers are combined into one, in a buffer with room for the pads; then neighbours in
+// that buffer are combined.
 #include <cmath>
 #include <limits>
 #include <utility>
@@ -22,8 +23,9 @@ constexpr int64_t kTapsPerWindow = int64_t{1} << 20;
 // The operands of the window of outputs.
 enum Operand : uint8_t { kImage, kOutput, kRow, kColumn };
 
-// Images, channels, depth, height and width, with the channels innermost if asked. kImage is the
-// input's offset but for the spatial axes; kRow is depth * height's extent + height.
+// The loop nest over the outputs: images, channels, depth, height and width, with the channels
+// innermost if asked. kImage is the input's offset without the spatial axes; kRow is the depth
+// index * the output's height + the height index.
 Window OutputWindow(const Pooling& pooling, const TensorInfo& input, const TensorInfo& output,
                     bool channels_last) {
   const auto& [z, y, x] = pooling.axes;
@@ -103,7 +105,8 @@ class RowPooler {
     const Window::Dim channels =
         channels_last_ ? tile.Remove(tile.rank() - 1) : Window::Dim{1, {size_, size_}};
     const int64_t width = tile.inner().extent;
-    // Fewer channels at a time leave room for a few windows, which then share their columns.
+    // Fewer channels at a time leave room in the buffer for a few pooling windows, which then share
+    // their columns.
     const int64_t lanes = kBufferBytes / kernel_.lane_size;
     const int64_t room = lanes / (x.span() + 7 * std::min(x.stride, x.span()));
     const int64_t depth = channels.extent <= room
@@ -194,7 +197,8 @@ class RowPooler {
                     .to_stride = x.to_stride,
                     .inner = {x.kernel, x.dilation * pixel},
                     .divisor = divisor};
-    // Thin pixels fill vectors only if the windows between the wanted ones are made too.
+    // Pixels of few channels fill vectors only if the pooling is done at stride 1, and the unwanted
+    // results are dropped.
     const bool thin = pixel < 16 && x.stride <= 4;
     const bool whole = x.stride == 1 && x.to_stride == out_pixel;
     if (thin || whole) {
@@ -255,7 +259,7 @@ CpuPlan PlanCpuPooling(const Pooling& pooling, const TensorInfo& input, const Te
   const int64_t size = SizeOf(input.dtype());
   const int64_t channels = input.shape()[1];
   const bool channels_last = channels > 1 && input.strides()[1] == size;
-  // Short rows fill vectors so badly that it pays to put the channels last first.
+  // Short rows fill vectors so badly that it pays to transpose to channels-last beforehand.
   if (!channels_last && channels >= 16 && x.in < kLongRow && input.num_elements() > 0)
     return PlanTransposed(pooling, input, output, isa);
   // A narrow tile shares no columns between windows, and wide windows leave room for few channels.

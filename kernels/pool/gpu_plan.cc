@@ -1,3 +1,4 @@
+// The OpenCL plan of max_pool and average_pool. The kernel is in pooling.cl.
 #include "absl/strings/str_format.h"
 #include "kernels/base/moves.h"
 #include "kernels/pool/pooling.h"

@@ -10,7 +10,8 @@ namespace tensord::ops::pool {
 namespace {
 
 constexpr int64_t kMaxSetting = int64_t{1} << 20;
-// One output is never cut between windows, so this bounds their length.
+// The most inputs that one output may cover. An output is never split between CPU workers, so this
+// bounds the time for which one cannot be interrupted.
 constexpr int64_t kMaxCovered = int64_t{1} << 18;
 
 Status CheckInput(const TensorInfo& input, bool is_max, int most_rank) {
@@ -147,7 +148,8 @@ Operator Local(bool is_max, const char* name, const char* help) {
           Operator::Order::kChannelsLast};
 }
 
-// Calls use(op, call) for the reduction that a global pool is.
+// A global pool is a max or a mean over the spatial axes. Calls use(op, context) with that
+// operator.
 template <typename Use>
 auto AsReduction(bool is_max, const OpContext& context, Use use) {
   const Operator& op = reduce::ReductionOperator(is_max ? "max" : "mean");

@@ -1,4 +1,4 @@
-// A work-item for each output, or for four adjacent channels of one.
+// max_pool and average_pool: a work-item for each output, or for four adjacent channels of one.
 
 enum { MAX_POOL, AVERAGE_POOL, AVERAGE_POOL_WITH_PADS };
 

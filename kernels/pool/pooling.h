@@ -1,4 +1,6 @@
-// A validated pooling, in the terms that every backend shares.
+// Pooling describes a validated max_pool or average_pool. pool.cc builds it and calls the CPU or
+// the OpenCL planner declared here, on the thread that plans the program; CPU plans keep a copy for
+// the workers to read. Here a "window" is the inputs of one output, and a "tap" is one of them.
 #ifndef TENSORD_KERNELS_POOL_POOLING_H_
 #define TENSORD_KERNELS_POOL_POOLING_H_
 
@@ -24,7 +26,7 @@ struct PoolAxis {
 
   // From a window's first tap to its last.
   int64_t span() const { return (kernel - 1) * dilation + 1; }
-  // Those of an output index that lie within [low, high).
+  // The taps of output `index` that lie within [low, high).
   Taps TapsWithin(int64_t index, int64_t low, int64_t high) const {
     const int64_t start = index * stride - before;
     const int64_t skipped = start < low ? CeilDiv(low - start, dilation) : 0;
@@ -56,7 +58,8 @@ struct Pooling {
   const char* name() const { return kind == Kind::kMax ? "max_pool" : "average_pool"; }
 
   Kind kind;
-  // Depth, height and width. With fewer spatial axes, the first ones are left as they are.
+  // Depth, height and width. With fewer spatial axes, the first ones keep their defaults, which
+  // change nothing.
   std::array<PoolAxis, 3> axes = {};
 };
 

@@ -1,4 +1,6 @@
-// The vector loops of pooling.
+// The vector micro-kernels of pooling, which take the maximum or the sum of several rows of values
+// (taps), element by element. tap_simd.cc defines them. cpu_plan.cc picks one while planning, and
+// calls it on the CPU workers.
 #ifndef TENSORD_KERNELS_POOL_TAP_KERNEL_H_
 #define TENSORD_KERNELS_POOL_TAP_KERNEL_H_
 
@@ -28,7 +30,8 @@ struct TapRows {
   float divisor = 1;
 };
 
-// Partial results are kept in lanes: floats, or bytes for bytes.
+// Partial results are kept as "lanes": floats for the float types, and bytes for i8 and u8.
+// `to_lanes` combines input values into lanes, and `from_lanes` combines lanes into output values.
 struct TapKernel {
   using Combine = void (*)(const TapRows& rows, const std::byte* from, std::byte* to);
 
@@ -37,7 +40,7 @@ struct TapKernel {
   bool is_max;
   int64_t lane_size;
   Combine to_lanes;
-  Combine from_lanes;                           // A sum is divided.
+  Combine from_lanes;                           // Divides a sum by TapRows::divisor.
   void (*clear)(std::byte* to, int64_t lanes);  // Writes the value that changes no result.
 };
 

@@ -1,3 +1,4 @@
+// The table of pooling micro-kernels that tap_kernel.h declares.
 #include <limits>
 
 #include "kernels/base/simd.h"
@@ -58,7 +59,7 @@ void Combine(const TapRows& given, const std::byte* from, std::byte* to) {
   if constexpr (kStep > 1) {
     if (given.length < kStep) return Combine<kTap, In, Out, (kStep > 4 ? 4 : 1)>(given, from, to);
   }
-  const TapRows rows = given;  // Stores cannot change a copy.
+  const TapRows rows = given;  // A copy that stores cannot alias.
   const hn::CappedTag<LaneFor<In>, kStep> d;
   for (int64_t row = 0; row < rows.rows; ++row) {
     const std::byte* source = from + row * rows.from_stride;
