@@ -1,4 +1,6 @@
-// The vector loops of normalization, over blocks of a few groups.
+// The vector micro-kernels of softmax and the norms. Some measure the statistics of a block of a
+// few groups (see normalization.h), and others rescale the block by them. block_simd.cc defines
+// them. cpu_plan.cc picks a set while planning, and calls it on the CPU workers.
 #ifndef TENSORD_KERNELS_NORM_BLOCK_KERNEL_H_
 #define TENSORD_KERNELS_NORM_BLOCK_KERNEL_H_
 
@@ -13,8 +15,9 @@ namespace tensord {
 
 inline constexpr int64_t kLeastRow = 16;
 
-// Rows of contiguous values, at least kLeastRow in each. `Along`, a row holds one group's terms;
-// `across`, it holds one term of each group. Strides are between rows, in bytes.
+// Rows of contiguous values, at least kLeastRow in each. If BlockKernel::across is false, a row
+// holds one group's terms; if true, it holds one term of each group. Strides are between rows, in
+// bytes.
 struct NormalizationBlock {
   int64_t rows;
   int64_t length;
@@ -24,8 +27,8 @@ struct NormalizationBlock {
   int64_t y_stride;
 };
 
-// For each group. The centre is its greatest value or its mean. The spread is the sum of
-// exp(x - centre), or of (x - centre)^2.
+// Arrays with an entry for each group. The centre is the group's greatest value or its mean. The
+// spread is the sum of exp(x - centre), or of (x - centre)^2.
 struct Statistics {
   float* centres;
   float* spreads;
@@ -49,7 +52,7 @@ struct BlockKernel {
   DType dtype;
   bool across;
   Measure exponentials;
-  Measure excesses;  // The same less 1, without losing the terms that are far below the greatest.
+  Measure excesses;  // For log_softmax: that sum less 1, which keeps the smallest terms.
   Measure moments;
   Measure squares;  // The centre is 0.
   Apply linear;

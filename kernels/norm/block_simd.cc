@@ -1,3 +1,4 @@
+// The micro-kernels of softmax and the norms that block_kernel.h declares.
 #include <cstring>
 #include <limits>
 
@@ -13,7 +14,8 @@ constexpr Tag<float> kD;
 constexpr int64_t kStep = kLanes<float>;
 constexpr int kStrip = kLeastRow / kStep;  // Vectors that are worked on together.
 
-// A centre of minus infinity would turn the exponentials of such terms from 0 to NaN.
+// A centre of minus infinity would make exp(x - centre) NaN, and not 0, for terms of minus
+// infinity.
 constexpr float kLeastCentre = std::numeric_limits<float>::lowest();
 
 template <typename T>
@@ -79,7 +81,8 @@ HWY_INLINE V Spread(const std::byte* x, std::byte* y, int64_t index, V centre) {
   return power;
 }
 
-// 1 for a value that an excess leaves out of the spread, to count it apart.
+// 1 for a value that equals the centre. kExcesses leaves those out of the spread, and counts them
+// apart.
 template <typename T>
 HWY_INLINE V Tie(const std::byte* x, int64_t index, V centre) {
   return hn::IfThenElseZero(hn::Eq(LoadAt<T>(x, index), centre), SplatFloat(1));
@@ -87,8 +90,8 @@ HWY_INLINE V Tie(const std::byte* x, int64_t index, V centre) {
 
 template <typename T, Measured kWhat>
 void MeasureAlong(const NormalizationBlock& given, Statistics statistics) {
-  const NormalizationBlock block = given;  // Stores cannot change a copy.
-  // Each step goes through a few rows, so that one's last sums need not be waited for.
+  const NormalizationBlock block = given;  // A copy that stores cannot alias.
+  // Each step goes through a few rows, to overlap the latency of each row's last sums.
   constexpr int64_t kRows = 4;
   for (int64_t first = 0; first < block.rows; first += kRows) {
     const int64_t count = std::min(kRows, block.rows - first);
@@ -99,7 +102,7 @@ void MeasureAlong(const NormalizationBlock& given, Statistics statistics) {
       if constexpr (IsExponential(kWhat)) {
         found[r] = ReduceRow<Greatest>(block.length, SplatFloat(kLeastCentre), value);
       } else if constexpr (kWhat == Measured::kMoments) {
-        // Measured from one of them, equal values have exactly their own mean.
+        // Summing the distances from one of the values makes the mean of equal values exact.
         const V pivot = hn::Set(kD, hn::GetLane(value(0)));
         const V total = ReduceRow<Total>(block.length, hn::Zero(kD), [&](int64_t i) INLINE_LAMBDA {
           return hn::Sub(value(i), pivot);
@@ -140,7 +143,7 @@ void MeasureAcross(const NormalizationBlock& given, Statistics statistics) {
   const NormalizationBlock block = given;
   for (int64_t next = 0; next < block.length; next += kLeastRow) {
     const int64_t first = std::min(next, block.length - kLeastRow);
-    // Rows far apart are more streams than a CPU follows by itself.
+    // Rows far apart are more streams than a CPU prefetches by itself.
     for (int64_t r = 0; block.x_stride > kPrefetchBytes && r < block.rows; ++r) {
       const int64_t ahead = (first + 8 * kLeastRow) * sizeof(T);
       Prefetch(Ahead(block.x + r * block.x_stride, ahead), 1);

@@ -14,7 +14,8 @@ namespace {
 using enum NormalizationLayout::Operand;
 
 constexpr int64_t kMostValues = 8192;  // In a block.
-// With the output, this many stay in the first-level cache between the steps.
+// This many values, and their outputs, stay in the first-level cache between measuring and
+// rescaling.
 constexpr int64_t kCachedValues = 4096;
 
 Window::Offsets OffsetsAt(const Window& window, int64_t position) {
@@ -91,7 +92,8 @@ void BlockWalker::Walk(const CpuOperands& operands, const Window& tile, bool wri
 
     const int64_t length = std::max(row.extent, kLeastRow);
     const auto is_direct = [&](int operand) {
-      // Such rows would push each other out of one set of the cache between the steps.
+      // Rows that are a multiple of 4096 bytes apart share a cache set, and would evict each other
+      // between the steps of a softmax.
       const bool collides =
           is_softmax_ && across_ && rows.extent > 8 && rows.strides[operand] % 4096 == 0;
       return row.strides[operand] == size_ && row.extent == length && !collides;

@@ -1,4 +1,6 @@
-// Presents groups of any strides to the vector loops, as blocks.
+// BlockWalker presents a normalization's groups, whatever their strides, to the micro-kernels of
+// block_kernel.h as contiguous blocks. cpu_plan.cc builds one on the thread that plans the program.
+// It is then immutable, and the CPU workers call Walk concurrently.
 #ifndef TENSORD_KERNELS_NORM_BLOCK_WALKER_H_
 #define TENSORD_KERNELS_NORM_BLOCK_WALKER_H_
 
@@ -11,8 +13,8 @@
 namespace tensord {
 
 // Terms are cut into nearly equal chunks, and the groups' innermost dimension into bundles. A piece
-// is one chunk of one bundle. Where its rows are not contiguous or too short, it is copied to and
-// from buffers; spare values there are zero, and stand for groups that do not exist.
+// is one chunk of one bundle. Where a piece's rows are not contiguous or too short, it is copied to
+// and from buffers; spare values there are zero, and stand for groups that do not exist.
 class BlockWalker {
  public:
   static constexpr int64_t kMostGroups = 512;  // In a bundle.

@@ -1,6 +1,7 @@
-// Groups that fit in the cache are measured and rescaled in one pass. Longer ones are cut into
-// chunks, whose statistics a second pass merges for a third. A mean or a variance that overflows
-// f32 is found again in f64.
+// The CPU plan of softmax and the norms. Groups that fit in the cache are measured and rescaled in
+// one parallel loop. Longer ones are cut into chunks, and take three: to measure the chunks, to
+// merge their statistics, and to rescale. A mean or a variance that overflows f32 is recomputed in
+// f64.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -216,7 +217,7 @@ class Normalizer {
                    floats(term_floats_[1])});
   }
 
-  // The rest are passes.
+  // The remaining methods are the bodies of the parallel loops.
   void Convert(const CpuOperands& operands, const Window& tile) const {
     for (size_t i = 0; i < term_floats_.size(); ++i) {
       if (!term_floats_[i].converted) continue;
@@ -281,8 +282,8 @@ class Normalizer {
       int64_t ties = 0;
       for_each([&](double centre, double spread, double count) {
         const double distance = centre - total;
-        // The first chunk with the greatest value gives its excess, and the others their whole
-        // sums.
+        // For log_softmax a spread is the sum less 1. That 1 is added back for every chunk but the
+        // first that holds the greatest value.
         if (kind_ == Kind::kLogSoftmax && (distance != 0 || ++ties > 1)) spread += 1;
         sum += exponential ? spread * std::exp(distance) : spread + count * distance * distance;
       });

@@ -1,3 +1,4 @@
+// The OpenCL plan of softmax and the norms. The kernels are in normalization.cl.
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
@@ -80,7 +81,7 @@ GpuPlan PlanGpuNormalization(const Normalization& normalization, const GpuLimits
                    .team_bits = std::countr_zero<uint64_t>(team),
                    .across = across ? 1 : 0,
                    .epsilon = std::bit_cast<uint32_t>(static_cast<float>(normalization.epsilon))};
-  // Operands that the kernel will not use must still be something.
+  // Every kernel argument needs a buffer, even one that is not used.
   std::vector<GpuOperand> operands(7, layout.x);
   operands[1] = layout.y;
   for (size_t i = 0; i < layout.parameters.size(); ++i) {

@@ -1,6 +1,7 @@
 #include "kernels/norm/normalization.h"
 
 #include "core/arithmetic.h"
+#include "core/dcheck.h"
 #include "kernels/base/weights.h"
 
 namespace tensord {
@@ -33,6 +34,7 @@ TensorInfo BroadcastOverTerms(const Normalization& normalization, const TensorIn
 
 NormalizationLayout::NormalizationLayout(const Normalization& normalization)
     : is_softmax(normalization.is_softmax()) {
+  TD_DCHECK(normalization.output.num_elements() > 0);
   const bool by_batch = normalization.kind == Normalization::Kind::kBatch;
   const int first = by_batch ? 0 : normalization.first_axis;
   const int end = by_batch ? 0 : normalization.end_axis;

@@ -1,5 +1,6 @@
-// A team of work-items for each chunk of each group of values. With one chunk, one launch does all.
-// Otherwise a first launch saves each chunk's statistics, and each team of a second merges them.
+// softmax and the norms, with a team of work-items for each chunk of each group of values. With one
+// chunk, one launch does everything. Otherwise a first launch saves each chunk's statistics, and
+// each team of a second launch merges them.
 
 enum { SOFTMAX, LOG_SOFTMAX, LAYER, RMS, INSTANCE, BATCH };
 enum { ALL_AT_ONCE, SAVE, MERGE };
@@ -105,9 +106,10 @@ kernel void normalize_groups(TENSORS, LAUNCH(Params)) {
 #define WEIGHT(i) \
   (merges ? (float)min(params->chunk_length, params->terms - (i)*params->chunk_length) : 1.0f)
 
-  // A centre of minus infinity would turn the exponentials of such terms from 0 to NaN.
+  // A centre of minus infinity would make exp(x - centre) NaN, and not 0, for terms of minus
+  // infinity.
   float2 total = exponential ? -FLT_MAX : 0;
-  // Measured from one of them, equal values have exactly their own mean.
+  // Summing the distances from one of the values makes the mean of equal values exact.
   const float2 pivot = (share.real && params->kind != RMS ? VALUE(first - share.member) : 0) * BOTH;
   for (long i = first; params->kind != RMS && i < end; i += team)
     total = exponential ? fmax(total, VALUE(i)) : total + (VALUE(i) * BOTH - pivot) * WEIGHT(i);
@@ -117,8 +119,8 @@ kernel void normalize_groups(TENSORS, LAUNCH(Params)) {
   const float centre =
       exponential || isfinite(total.x) || !isfinite(total.y) ? total.x : total.y * (1 / SHRINK);
 
-  // For a logarithm the spread is the sum less 1, and the ones of the greatest terms are counted
-  // apart, in y, so that small terms are not lost.
+  // For log_softmax the spread is the sum less 1. The greatest terms, which add exactly 1 each, are
+  // counted apart, in y, so that small terms are not lost.
   const bool logarithm = params->kind == LOG_SOFTMAX;
   float2 spreads = 0;
   for (long i = first; i < end; i += team) {

@@ -1,5 +1,7 @@
-// The operators that rescale each group of values by two statistics of it, in the terms that every
-// backend shares.
+// Describes softmax, log_softmax and the layer, RMS, instance and batch norms in one form. Each
+// splits its input into groups of values (the group's "terms"), and rescales a group by two
+// statistics of it, such as its mean and variance. normalize.cc builds a Normalization and calls
+// the planners declared here, on the thread that plans the program.
 #ifndef TENSORD_KERNELS_NORM_NORMALIZATION_H_
 #define TENSORD_KERNELS_NORM_NORMALIZATION_H_
 
@@ -16,7 +18,8 @@
 
 namespace tensord {
 
-// A validated call. The inputs are x, then any of scale, bias, mean and variance, in that order.
+// A validated use of one of the operators. The inputs are x, then any of scale, bias, mean and
+// variance, in that order.
 struct Normalization {
   // As in normalization.cl.
   enum class Kind : uint8_t { kSoftmax, kLogSoftmax, kLayer, kRms, kInstance, kBatch };
@@ -24,7 +27,7 @@ struct Normalization {
   bool is_softmax() const { return kind <= Kind::kLogSoftmax; }
   // Whether parameters broadcast over a group. Otherwise there is one for each index of axis 1.
   bool has_term_parameters() const { return kind == Kind::kLayer || kind == Kind::kRms; }
-  // Only the reference serves those.
+  // Only the scalar reference takes f64.
   bool has_f64() const { return std::ranges::count(inputs, DType::kF64, &TensorInfo::dtype) > 0; }
   // For example "softmax_f32".
   std::string name() const;
@@ -37,14 +40,14 @@ struct Normalization {
   const TensorInfo& output;
 };
 
-// The same with every group's terms evenly spaced. Tensors in which they are not go by way of the
-// scratch. The output must not be empty.
+// A Normalization in which one stride leads through the terms of a group. A tensor that has no such
+// stride is copied through the scratch, by `before` or `after`. The output must not be empty.
 struct NormalizationLayout {
-  // The operands of `groups` and `terms`. kChannel indexes parameters that are not the terms', and
-  // kNumber counts the groups.
+  // The operands of `groups` and `terms`. kChannel indexes the parameters that have a value for
+  // each channel, and kNumber counts the groups.
   enum Operand : uint8_t { kX, kY, kChannel, kNumber };
 
-  // A list of values.
+  // Where the values of the scale, bias, mean or variance lie.
   struct Parameter {
     GpuOperand memory;
     DType dtype;
@@ -81,7 +84,7 @@ CpuPlan PlanReferenceNormalization(const Normalization& normalization);
 CpuPlan PlanCpuNormalization(const Normalization& normalization, IsaSet isa);
 GpuPlan PlanGpuNormalization(const Normalization& normalization, const GpuLimits& limits);
 
-// A parameter of the terms, with the shape of a group.
+// A view of a layer norm's scale or bias, broadcast to the shape of a group.
 TensorInfo BroadcastOverTerms(const Normalization& normalization, const TensorInfo& parameter);
 
 }  // namespace tensord

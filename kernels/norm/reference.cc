@@ -1,4 +1,4 @@
-// The definitions, in doubles.
+// The scalar reference of softmax and the norms, in doubles. It defines their results.
 #include <algorithm>
 #include <cmath>
 #include <limits>
