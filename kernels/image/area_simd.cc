@@ -1,5 +1,6 @@
-// Shrinking by area. The rows that a row of the target covers are summed as they lie, and then the
-// pixels of that sum, with a lane for each channel.
+// Shrinks an image by area, as OpenCV's INTER_AREA. The source rows that a target row covers are
+// summed first, with their channels still interleaved. Then the pixels of that sum are, with a lane
+// for each channel.
 #include <algorithm>
 #include <cstring>
 
@@ -49,7 +50,7 @@ void SumRow(const std::byte* row, float share, int64_t count, float* sums) {
   }
 }
 
-// Writes four values for each pixel, of which the next overwrites those that it does not have.
+// Stores four values for each pixel. With fewer channels, the next pixel overwrites the spare ones.
 template <typename T>
 void SumColumns(const float* sums, std::span<const image::Cover> covers, float share,
                 int64_t channels, std::byte* to) {
@@ -129,13 +130,14 @@ void RunStrip(const Job& job, const CpuOperands& operands, const Window::Offsets
 }  // namespace
 
 std::optional<ParallelLoop> AreaSimd(Job job) {
-  // As in a view that turns BGR into RGB.
+  // The channels may be in reverse order in memory, as in a view that turns BGR into RGB.
   if (job.from[0].offset > job.from[job.channels - 1].offset) {
     std::reverse(job.from, job.from + job.channels);
     std::reverse(job.to, job.to + job.channels);
   }
   if (!HasDensePixels(job.from, job.channels, job.from_size)) return std::nullopt;
-  // A strip's sources must fit the sums, and a row of it a window.
+  // A strip's source values must fit the buffer of sums, and one row of a strip must not be too
+  // long for a window.
   const int64_t tall = job.y.in / job.y.out + 1;
   const int64_t room = std::min(kSumValues, 4 * kWindowBytes / tall) / job.channels - 2;
   const int64_t strip = std::clamp<int64_t>(room * job.x.out / job.x.in, 1, kMaxPixels);

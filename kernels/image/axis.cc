@@ -5,10 +5,12 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/dcheck.h"
+
 namespace tensord::image {
 
 Axis Axis::Of(Kind kind, int64_t in, int64_t out, int64_t step, int64_t start, int64_t unit) {
-  // A floor depends only on the multiples of this in `start`.
+  // For kNearest only the floor matters, so `start` can be rounded down to a multiple of `common`.
   if (const int64_t common = std::gcd(step, unit); kind == kNearest)
     start -= (start % common + common) % common;
   const int64_t common = std::gcd(std::gcd(step, start), unit);
@@ -17,6 +19,7 @@ Axis Axis::Of(Kind kind, int64_t in, int64_t out, int64_t step, int64_t start, i
 }
 
 Axis Axis::OfImage(Kind kind, int64_t in, int64_t out) {
+  TD_DCHECK(in >= 1 && out >= 1);
   if (kind == kArea) return {kind, in, out};
   if (in == out) return Identity(in);
   if (kind == kLinear) return Of(kind, in, out, 2 * in, in - out, 2 * out);
@@ -30,7 +33,8 @@ Tap Axis::At(int64_t x) const {
   const int64_t position = std::max<int64_t>(x * step + start, 0);
   int64_t index = unit == 1 ? position : position / unit;
   const int64_t rest = position - index * unit;
-  // Whether the product lacks more than half of the gap to the double below `index`.
+  // Imitates OpenCV's rounding (see `lag`): its x * ratio falls below the whole number `index` if
+  // it lacks more than half of the gap to the next lower double.
   if (lag > 0 && rest == 0 && index > 0 &&
       x * lag > out << (std::bit_width<uint64_t>(2 * index - 1) + 14)) {
     --index;

@@ -1,5 +1,7 @@
-// Where the positions of a resampled axis lie in its source. The arithmetic is in integers, so that
-// every device picks the same neighbours.
+// Axis maps each position of a resized axis to the source positions that it reads (its taps) and
+// their weights. The arithmetic is in integers, so that every device picks the same neighbours.
+// Jobs (job.h) and grids (grid.h) hold Axes, which are read both while planning and on the CPU
+// workers.
 #ifndef TENSORD_KERNELS_IMAGE_AXIS_H_
 #define TENSORD_KERNELS_IMAGE_AXIS_H_
 
@@ -27,7 +29,8 @@ struct Axis {
   };
 
   static Axis Identity(int64_t extent) { return {kNearest, extent, extent}; }
-  // In lowest terms. A linear axis whose positions are all whole becomes a nearest one.
+  // Reduces the fraction to lowest terms. A linear axis whose positions are all whole becomes a
+  // nearest one.
   static Axis Of(Kind kind, int64_t in, int64_t out, int64_t step, int64_t start, int64_t unit);
   // As cv::resize. Both extents are from 1 to 2^15.
   static Axis OfImage(Kind kind, int64_t in, int64_t out);

@@ -1,3 +1,4 @@
+// Implements Gather (gather.h).
 #include <algorithm>
 #include <cstring>
 

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "core/dcheck.h"
+
 namespace tensord::image {
 namespace {
 
@@ -78,6 +80,7 @@ bool Grid::blends() const {
 }
 
 ParallelLoop GridReference(const Grid& grid) {
+  TD_DCHECK(!grid.dims.empty());
   const auto run = [grid, blend = grid.blends() ? BlenderFor(grid.dtype) : nullptr](
                        const CpuOperands& operands, const Window& tile) {
     tile.ForEach(0, [&](const Window::Offsets& position) {

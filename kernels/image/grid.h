@@ -1,4 +1,6 @@
-// Nearest and linear resampling of a tensor along any of its axes.
+// Grid describes nearest or linear resampling of a tensor along any of its axes. It is the CPU
+// implementation of interpolate, and job.cc uses it for image jobs that convert no colours. Both
+// call it on the thread that plans the program, to get a parallel loop for the CPU workers.
 #ifndef TENSORD_KERNELS_IMAGE_GRID_H_
 #define TENSORD_KERNELS_IMAGE_GRID_H_
 
@@ -14,7 +16,7 @@
 
 namespace tensord::image {
 
-// From input 0 to output 0.
+// It reads the node's input 0, and writes its output 0.
 struct Grid {
   // The most axes that may have two taps.
   static constexpr int kMaxBlended = 3;
@@ -45,8 +47,8 @@ struct Grid {
 
 // Both take a simplified grid that is not empty.
 ParallelLoop GridReference(const Grid& grid);
-// Needs kSimdIsa. Absent if it blends a type other than f32, f16 and bf16, or if its tables would
-// be too large.
+// Needs kSimdIsa. Returns nullopt if the grid blends a type other than f32, f16 and bf16, or if its
+// tables would be too large.
 std::optional<ParallelLoop> GridSimd(const Grid& grid, const Weights& weights);
 
 }  // namespace tensord::image

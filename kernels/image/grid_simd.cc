@@ -1,6 +1,6 @@
-// A grid is made a row at a time, as a weighted sum of rows of the source. A row is either a long
-// run that is only copied, as channels are, or is first resampled along its length and kept for the
-// next rows.
+// The vector plan of a Grid. The output is made a row at a time, as a weighted sum of rows of the
+// source. A source row is either a long contiguous run that needs no resampling, as channels are,
+// or is first resampled along its length and cached for the next output rows.
 #include <algorithm>
 #include <cstring>
 #include <memory>
@@ -17,7 +17,7 @@ namespace {
 constexpr int64_t kChunk = 1024;  // The values in a piece of a row.
 constexpr int64_t kLongRun = 48;
 constexpr int64_t kMaxTableValues = 1 << 16;
-constexpr int64_t kPairBlock = 16;  // So many first taps alternate with so many second ones.
+constexpr int64_t kPairBlock = 16;  // First and second taps alternate in blocks this long.
 constexpr int kMaxRows = 1 << Grid::kMaxBlended;
 
 // The rows of the source that make one of the output.
@@ -41,7 +41,7 @@ using image::Rows;
 template <typename From, typename To, int kRows>
 void SumFixed(const Rows& given, int64_t count, std::byte* to) {
   const Tag<float> d;
-  const Rows rows = given;  // No store can change a copy.
+  const Rows rows = given;  // A copy that stores cannot alias.
   const auto sum_at = [&](int64_t i) INLINE_LAMBDA {
     auto sum = hn::Mul(LoadAs<From>(d, rows.at[0] + i * sizeof(From)), hn::Set(d, rows.weights[0]));
     for (int r = 1; r < (kRows == 0 ? rows.count : kRows); ++r) {
@@ -108,7 +108,8 @@ struct Table {
   std::vector<float> weights;  // Empty if there is one tap.
 };
 
-// A row is `along`, with `inside` within each of its positions.
+// The gather and the weights for a row that has two dimensions: the resampled one, `along`, and
+// within each of its positions `inside` (a few channels, say).
 Table MakeTable(const Grid::Dim& along, const Grid::Dim& inside, int64_t size) {
   const bool pairs = along.axis.kind != Axis::kNearest;
   const int64_t count = along.axis.out * inside.axis.out;
@@ -191,7 +192,7 @@ class RowMaker {
     const std::byte* sources[kMaxRows] = {};
   };
 
-  // Bytes are never blended, so they have the room of a lone row.
+  // Bytes are never blended, so only one row is cached, and it may fill the whole Cache.
   int64_t chunk() const { return size_ == 1 ? 8 * kChunk : kChunk; }
 
   static std::string ParamsOf(const Grid::Dim& dim) {
@@ -268,7 +269,8 @@ class RowMaker {
     const int64_t ahead = last.from_stride * (last.axis.in / last.axis.out + 1);
     const Rows sources = rows;
     const std::span wanted(sources.at, sources.count);
-    // A lone row has the room of several, which values of 8 bytes need.
+    // Without blending there is one row, which may fill the whole Cache. Values of 8 bytes need
+    // that.
     auto* const room = reinterpret_cast<std::byte*>(cache.values);
     for (int r = 0; r < rows.count; ++r) {
       auto* slot = std::ranges::find(cache.sources, wanted[r]);

@@ -1,4 +1,4 @@
-// The image operators: descriptions and shape rules. All but crop are jobs of kernels/image.
+// The image operators: descriptions and shape rules. All but crop run as Jobs (job.h).
 #include "core/errors.h"
 #include "kernels/image/steps.h"
 #include "kernels/shape/copy.h"
@@ -32,7 +32,8 @@ std::vector<Job> ConversionJobs(const OpContext& context) {
   return {job};
 }
 
-// The input, as large as the job's target.
+// The output of a resize or a crop: like the input, but with the height and width of the job's
+// target.
 Outputs Resized(const TensorInfo& input, const Job& job) {
   Shape shape = input.shape();
   const int rows = ReadPicture(input)->is_batch ? 1 : 0;
@@ -41,7 +42,7 @@ Outputs Resized(const TensorInfo& input, const Job& job) {
   return OneOutput(input.dtype(), shape, input.channels());
 }
 
-// Only letterbox has a fill.
+// For both resize and letterbox, which is the one with the attribute `fill`.
 StatusOr<Job> ResizeJob(const OpContext& context) {
   TD_ASSIGN_OR_RETURN(const Picture source, ReadPicture(context.inputs[0]));
   Job job = Job::Over(source);
@@ -79,7 +80,8 @@ TensorInfo CropView(const OpContext& context) {
   return *input.Crop(region);
 }
 
-// Where it cannot stay a view, it is a copy of one.
+// A crop is a view of its input. Where the output needs memory of its own, the plans copy that
+// view.
 Operator CropOperator(OperatorDescription description) {
   return {.description = std::move(description),
           .infer = InferCrop,

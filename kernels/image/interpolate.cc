@@ -26,11 +26,12 @@ constexpr std::string_view kSource =
 #include "kernels/image/interpolate.cl.inc"
     ;
 
-// With these two, positions fit in 64 bits.
+// With these two limits, positions fit in 64 bits.
 constexpr int64_t kMaxExtent = int64_t{1} << 24;
 constexpr double kLeastScale = 0x1p-24;
 
-// In the order of Coordinates and of Rounding. The last rounding stands for one of the others.
+// In the order of Coordinates and of Rounding. The last rounding has no enumerator: RoundingOf
+// makes it kCeil or kFloor.
 constexpr std::array kCoordinates = {"half_pixel",         "half_pixel_symmetric",
                                      "pytorch_half_pixel", "align_corners",
                                      "asymmetric",         "tf_half_pixel_for_nn"};
@@ -238,8 +239,9 @@ struct Params {
   GridDim dims[kMaxRank + 1] = {};
 };
 
-// Describes the dimensions in `params`, and lists the sources of the nearest ones. A device's own
-// division need not be correctly rounded, so it could choose other neighbours.
+// Describes the dimensions in `params`, and returns a table of the source indices along the
+// nearest-neighbour ones. The host computes it because a device's own division need not be
+// correctly rounded, so it could choose other neighbours.
 GpuPacked ListSources(const Grid& grid, Params& params) {
   std::string key = "nearest";
   int64_t count = 0;
@@ -275,7 +277,7 @@ StatusOr<GpuPlan> PlanGpu(const OpContext& context, const GpuLimits& limits) {
   const int64_t width = CeilDiv(inner.out, steps);
   Params params = {context.outputs[0].dense_size() / SizeOf(dtype) / inner.out * width, grid.from,
                    grid.to, std::ssize(grid.dims), width};
-  GpuOperand sources = kInputOperand;  // An operand that is not read must still be something.
+  GpuOperand sources = kInputOperand;  // An unused argument still needs a buffer.
   if (GpuPacked list = ListSources(grid, params); list.size > 0) {
     plan.packed = {std::move(list)};
     sources = {GpuOperand::Kind::kPacked};

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/arithmetic.h"
+#include "core/dcheck.h"
 #include "kernels/image/grid.h"
 
 namespace tensord::image {
@@ -27,7 +28,7 @@ std::optional<int64_t> ChannelStride(std::span<const Plane> planes) {
   return stride;
 }
 
-// A job on floats as a grid, less its border; or one that only moves bytes.
+// The job as a Grid, without its border, if it works on floats or only moves bytes.
 std::optional<Grid> GridOf(const Job& job) {
   const bool moves_bytes = job.to_size == 1 && job.colour == Job::kSame && !job.has_border() &&
                            job.sources == job.channels && job.x.kind == Axis::kNearest &&
@@ -78,7 +79,8 @@ ParallelLoop BorderLoop(const Job& job) {
   return {rows, CeilDiv(kWindowBytes, job.width * job.channels), run};
 }
 
-// Adds the passes of a vector kernel and returns its strategy, or returns null if none serves.
+// Adds the parallel loops of a vector kernel and returns its strategy, or returns null if none
+// serves.
 const char* AddSimdLoops(const Job& job, const Weights& weights, std::vector<ParallelLoop>& loops) {
   const auto add = [&](std::optional<ParallelLoop> loop, bool makes_border) {
     if (!loop) return false;
@@ -121,6 +123,7 @@ Job Job::Over(const Picture& source) {
 }
 
 void Job::SetSources(std::span<const Plane> planes) {
+  TD_DCHECK(std::ssize(planes) <= kMaxChannels);
   sources = std::ssize(planes);
   std::ranges::copy(planes, from);
 }

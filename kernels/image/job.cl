@@ -1,4 +1,4 @@
-// A Job of job.h. A work-item makes one pixel.
+// Runs a Job (job.h), with a work-item for each pixel of the target. It needs axis.cl before it.
 
 enum { SAME, FROM_YUV, MATRIX };
 
@@ -45,7 +45,7 @@ long offset_of(constant Plane* plane, int y, int x) {
 
 float4 level(float4 value) { return clamp(floor(value + 0.5f), 0.0f, 255.0f); }
 
-// `planes` points to the start of each in this image.
+// `planes` holds the address of each source plane, for this image of the batch.
 float4 convert(constant Job* job, global const uchar** planes, int y, int x) {
   float values[4] = {0, 0, 0, 255};
 #pragma unroll

@@ -1,6 +1,11 @@
-// The one computation behind the image operators. Each pixel of the source is converted to whole
-// levels; those are resampled and rounded again; a border is added; and the result is scaled. So
-// one job gives what the same steps give one after another.
+// Job describes the one fused computation behind the image operators. Each source pixel is
+// converted to the target's colours and rounded to whole levels (0 to 255); those are resampled and
+// rounded again; a border is added; and the result is scaled. So one job gives what the separate
+// operators give one after another.
+//
+// image.cc and the compiler's image fusion build jobs, with the help of steps.h, on the thread that
+// plans the program. The loops returned here run on the CPU workers, and job.cl runs a job on
+// OpenCL.
 #ifndef TENSORD_KERNELS_IMAGE_JOB_H_
 #define TENSORD_KERNELS_IMAGE_JOB_H_
 
@@ -15,7 +20,8 @@
 
 namespace tensord::image {
 
-// From planes of the inputs to planes of output 0. Laid out as Job in job.cl.
+// It reads planes of the node's inputs, and writes planes of its output 0. Laid out as Job in
+// job.cl.
 struct Job {
   enum Colour : int64_t {
     kSame,     // Channel i is source i.
@@ -24,7 +30,7 @@ struct Job {
     kMatrix,   // The matrix gives one or two channels.
   };
 
-  // Takes all the planes of `source` as they are. It lacks only its target.
+  // A job that copies all the planes of `source` unchanged. The caller must still call SetTarget.
   static Job Over(const Picture& source);
   void SetSources(std::span<const Plane> planes);
   void SetTarget(DType dtype, std::span<const Plane> planes);
@@ -52,24 +58,24 @@ struct Job {
   int64_t inner_left = 0;
   int64_t inner_top = 0;
 
-  float matrix[3][4] = {};  // Three factors and a term.
-  // An f32 target gets level * gain + bias. With an f32 source they stay as they are.
+  float matrix[3][4] = {};  // Each row is three factors and a constant.
+  // An f32 target gets level * gain + bias. With an f32 source, these must keep their defaults.
   float gain[kMaxChannels] = {1, 1, 1, 1};
   float bias[kMaxChannels] = {};
   float black = 0;  // For kFromYuv: a lower Y counts as this.
   float fill = 0;
 };
 
-// An operator that runs the jobs that `jobs` gives for a call.
+// An operator that runs the jobs that `jobs` gives for each of its uses.
 Operator JobOperator(OperatorDescription description, decltype(Operator::infer) infer,
                      std::vector<Job> (*jobs)(const OpContext&));
 
 // The kernels, for jobs that are not empty. All but the first need kSimdIsa.
 ParallelLoop JobReference(const Job& job);
-// For a u8 source, and axes that have taps. Absent if its tables would pass the quota.
+// For a u8 source, and axes that have taps. Returns nullopt if its tables would exceed the quota.
 std::optional<ParallelLoop> PixelsSimd(const Job& job, const Weights& weights);
-// For kArea and kSame, with one type, leaving out the border. Absent unless the source's pixels are
-// dense within a row.
+// For kArea axes and kSame colour, with one type for the source and the target. It does not write
+// the border. Returns nullopt unless the source's pixels are dense within a row.
 std::optional<ParallelLoop> AreaSimd(Job job);
 
 }  // namespace tensord::image

@@ -1,3 +1,4 @@
+// The scalar reference of a Job, in doubles. It defines the results of the image operators.
 #include <algorithm>
 #include <array>
 #include <cmath>

@@ -1,5 +1,6 @@
-// The vector kernels of a u8 job. Each works on a line: a piece of a row, with a plane of 16-bit
-// levels for each channel. They need kSimdIsa.
+// The vector micro-kernels of a Job whose source is u8. Each works on a line: a piece of a row,
+// with a plane of 16-bit fixed-point levels for each channel. lines_simd.cc defines them, and
+// pixels.cc calls them on the CPU workers. They need kSimdIsa.
 #ifndef TENSORD_KERNELS_IMAGE_LINES_H_
 #define TENSORD_KERNELS_IMAGE_LINES_H_
 
@@ -12,20 +13,20 @@ namespace tensord::image {
 
 inline constexpr int64_t kLinePixels = 1024;
 inline constexpr int64_t kLineBlock = 32;  // The pixels in the widest vector of bytes.
-inline constexpr int kLevelBits = 5;       // The fraction of a level.
-// Scale takes at least this many values, and its factors repeat after as many.
+inline constexpr int kLevelBits = 5;       // The fraction bits of a level.
+// Scale() takes at least this many values, and its factors repeat after as many.
 inline constexpr int64_t kScaleBlock = 48;
 
 struct Line {
   alignas(64) int16_t levels[kMaxChannels][kLinePixels];
 };
 
-// For each source, a byte for each pixel; or two, which are its taps.
+// The gathered bytes of each source plane: one for each pixel, or two if a pixel blends two taps.
 struct Samples {
   alignas(64) std::byte bytes[kMaxChannels][2 * kLinePixels];
 };
 
-// A job's colour in fixed point.
+// A job's colour conversion, in fixed point.
 struct Mixer {
   explicit Mixer(const Job& job);
 

@@ -1,3 +1,4 @@
+// The micro-kernels that lines.h declares.
 #include <cmath>
 
 #include "kernels/base/simd.h"
@@ -189,7 +190,7 @@ Mixer::Mixer(const Job& job)
   for (int c = 0; c < 3; ++c) {
     for (int s = 0; s < 3; ++s)
       matrix[c][s] = std::lround(std::ldexp(job.matrix[c][s], 15 - simd::kSampleBits + kLevelBits));
-    // With the half, dropping the fraction rounds.
+    // Adding a half here makes the kernel round when it drops the fraction.
     matrix[c][3] = std::lround(std::ldexp(job.matrix[c][3] + 0.5, kLevelBits) - 0.5);
   }
 }

@@ -1,6 +1,7 @@
-// The neighbours that ONNX Runtime's Resize takes. It works out positions in f32, so near a tie its
-// choice is not that of exact arithmetic: by the f32 nearest to 1/3, position 1 lies just short of
-// 3, and it takes 3.
+// Picks the same nearest neighbours as ONNX Runtime's Resize. That works out positions in f32, so
+// near a tie its choice is not that of exact arithmetic: at a scale of the f32 nearest to 1/3,
+// position 1 lies just short of 3, yet it takes 3. interpolate.cc puts a Nearest in a Grid, which
+// reads it while planning and on the CPU workers.
 #ifndef TENSORD_KERNELS_IMAGE_NEAREST_H_
 #define TENSORD_KERNELS_IMAGE_NEAREST_H_
 

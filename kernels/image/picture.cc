@@ -30,7 +30,8 @@ const Format& FormatOf(std::string_view name) {
   return *std::ranges::find(kFormats, name, &Format::name);
 }
 
-// Rows are not yet limited, since they may hold several planes.
+// Reads a tensor as interleaved channels. The height is not checked yet, since the rows may hold
+// several planes.
 StatusOr<Picture> ReadChannels(const TensorInfo& tensor) {
   if (tensor.quantization())
     return InvalidArgument("the image %s is quantized; it must not be", tensor.ToString());
@@ -50,7 +51,7 @@ StatusOr<Picture> ReadChannels(const TensorInfo& tensor) {
     shape.insert(shape.begin(), 1);
     strides.insert(strides.begin(), 0);
   }
-  // A stride that is never taken may be any number.
+  // The stride of an axis of extent 1, or of an empty tensor, may be any number, so it is cleared.
   for (size_t i = 0; i < shape.size(); ++i) {
     if (shape[i] == 1 || tensor.num_elements() == 0) strides[i] = 0;
   }

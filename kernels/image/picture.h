@@ -1,4 +1,7 @@
-// Where the samples of an image lie in tensors, for each pixel format.
+// Picture describes where the samples of an image lie in tensors, as a strided Plane for each
+// component, so that one kernel serves every pixel format (RGB, NV12, YUYV and so on). The image
+// operators' shape rules and planners, and the compiler's image fusion, call these functions on the
+// thread that plans the program.
 #ifndef TENSORD_KERNELS_IMAGE_PICTURE_H_
 #define TENSORD_KERNELS_IMAGE_PICTURE_H_
 
@@ -28,8 +31,9 @@ struct Plane {
   int64_t operand = 0;  // Which tensor.
   int64_t offset = 0;
   int64_t image_stride = 0;
-  // From an even row to the next even one, and to the next row. The second is not half the first
-  // where two rows of chroma share a row of the tensor.
+  // pair_stride leads from an even row to the next even one, and row_stride from an even row to the
+  // odd one after it. row_stride is not half of pair_stride where two rows of chroma share a row of
+  // the tensor.
   int64_t pair_stride = 0;
   int64_t row_stride = 0;
   int64_t pixel_stride = 0;

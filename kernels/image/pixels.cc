@@ -1,6 +1,7 @@
-// A u8 job, a line at a time: gather the samples that the columns need from a row of the source,
-// convert and blend those, keep the last two such lines, and blend them into a row of the target.
-// Nothing leaves the first-level cache between the source and the target.
+// The vector plan of a Job whose source is u8. It works a line at a time: gather the samples that
+// the columns need from a row of the source, convert and blend those, keep the last two such lines,
+// and blend them into a row of the target. Nothing leaves the first-level cache between the source
+// and the target.
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -22,7 +23,8 @@ bool AreInterleaved(const Plane& a, const Plane& b) {
   return a.operand == b.operand && std::abs(a.offset - b.offset) < kMaxChannels;
 }
 
-// For each column of the target. Those of the border repeat their neighbour's.
+// The taps and weights of each column of the target. Columns of the border repeat their
+// neighbour's.
 struct Columns {
   Gather gather;
   std::vector<int16_t> weights;  // Empty if there is one tap.
@@ -34,7 +36,7 @@ StatusOr<std::shared_ptr<const Columns>> ShareColumns(const Job& job, const Plan
   const int64_t count = RoundUp(job.width, kLineBlock);
   std::string key = "columns" + ParamBytes(job.x);
   AppendBytes(key, job.left, job.inner_left, count, plane.pixel_stride, plane.shift_x);
-  // A border has as many loads as the rest.
+  // Columns of the border take as much room in the tables as the others.
   const int64_t span =
       std::min<int64_t>(std::abs(plane.Column(job.x.in - 1)), 1 << 30) * count / job.x.out;
   return weights.Share<Columns>(key, Gather::Footprint(2 * count, span) + 2 * count, [&] {
@@ -112,7 +114,8 @@ class Strip {
   void MakeRow(int64_t y) {
     const int64_t inner = y - job_.inner_top;
     const Tap tap = inner < 0 || inner >= job_.y.out ? Tap{kBorder, 0} : job_.y.At(inner);
-    // Far enough on for its rows to arrive, even if they share their chroma with these.
+    // The rows to prefetch: far enough ahead to arrive in time, even if the next row shares its
+    // chroma with this one.
     const Tap later = job_.y.At(std::clamp<int64_t>(inner + 2, 0, job_.y.out - 1));
     const Line& first = LineOf(tap.index, tap.next(), later.index);
     const Line& second = LineOf(tap.next(), tap.index, later.next());
@@ -192,7 +195,7 @@ class Strip {
   const int64_t begin_;
   const int64_t count_;
   const int64_t padded_;
-  // The rows that the samples and the lines are of. Two rows of luma share one of chroma.
+  // Which source rows `samples_` and `lines_` hold. Two rows of luma share one of chroma.
   const std::byte* gathered_[kMaxChannels] = {};
   int64_t rows_[2] = {kNone, kNone};
   Samples samples_;

@@ -10,7 +10,7 @@
 namespace tensord::image {
 namespace {
 
-// One pixel of the output may not take long.
+// Bounds the time that one pixel of the output takes.
 constexpr int64_t kMaxAreaRatio = 512;
 
 struct Encoding {
@@ -179,7 +179,7 @@ Status Fit(const OpContext& context, std::string_view fit, Size2D size, Job& job
 StatusOr<double> WhiteOf(const Attributes& attributes) {
   const auto& units = std::get<std::string>(attributes.at("units"));
   if (units != "auto") return units == "levels" ? 255.0 : 1.0;
-  // No photographs have a mean or a deviation of fewer levels.
+  // No set of photographs has a mean or a deviation below this, on the scale of 0 to 255.
   constexpr double kLeastLevel = 8;
   bool fractions = true;
   bool levels = true;

@@ -1,4 +1,6 @@
-// The parts of a Job that the image operators share, with their attributes.
+// Sets up the steps of a Job (colour conversion, crop, resize and normalization) from an operator's
+// attributes, and validates them. The operators in image.cc and the compiler's image fusion call
+// these functions on the thread that plans the program.
 #ifndef TENSORD_KERNELS_IMAGE_STEPS_H_
 #define TENSORD_KERNELS_IMAGE_STEPS_H_
 
@@ -13,7 +15,8 @@ namespace tensord::image {
 
 // A job that makes `channels` of grey, RGB or RGBA. Reads the attributes `matrix` and `range`.
 Job ToRgb(const OpContext& context, const Picture& source, int64_t channels);
-// Jobs, with their targets, that make the luma and the chroma of `target`. Reads the same.
+// Jobs, with their targets, that make the luma and the chroma of `target`. Reads the same
+// attributes as ToRgb.
 std::vector<Job> ToYuv(const OpContext& context, const Picture& source, const Picture& target);
 
 // Narrows a job that does not resample yet to a region: left, top, width and height.
@@ -22,14 +25,14 @@ Status Crop(const Ints& region, Job& job);
 // "letterbox", which reads the attribute `fill`.
 Status Fit(const OpContext& context, std::string_view fit, Size2D size, Job& job);
 
-// What a level of 255 is to preprocess, before `mean` and `deviation` apply: 1 or 255. Reads those
-// attributes and `units`.
+// The value that preprocess gives a level of 255 before `mean` and `deviation` apply: 1 or 255.
+// Reads those attributes and `units`.
 StatusOr<double> WhiteOf(const Attributes& attributes);
 
-// The whole of preprocess, but for its target.
+// The job of the operator preprocess, complete but for its target.
 StatusOr<Job> Preprocess(const OpContext& context);
-// Aims such a job at the call's output. `axes` gives the axis of the images, the rows, the columns
-// and the channels, or -1 for each that it lacks.
+// Makes output 0 the target of a job from Preprocess. `axes` gives the output's axes for the
+// images, the rows, the columns and the channels, or -1 for each that it lacks.
 void AimAt(const OpContext& context, const Ints& axes, Job& job);
 
 }  // namespace tensord::image
