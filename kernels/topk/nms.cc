@@ -26,7 +26,7 @@ Box Nms::ReadBox(const CpuOperands& operands, int64_t batch, int64_t box) const 
 
 namespace {
 
-// These keep the plan's passes few and its windows short.
+// These limits keep the plan's parallel loops few and its windows short.
 constexpr int64_t kMaxLists = int64_t{1} << 17;
 constexpr int64_t kMaxBoxes = int64_t{1} << 19;
 constexpr int64_t kMaxPairs = int64_t{1} << 31;

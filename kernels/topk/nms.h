@@ -1,4 +1,6 @@
-// A validated nms.
+// Nms describes a validated non-maximum suppression, and reads and writes its tensors for both the
+// reference (nms.cc) and the tuned plan (nms_rounds.cc). nms.cc builds it on the thread that plans
+// the program, and the CPU workers read the plan's copy.
 #ifndef TENSORD_KERNELS_TOPK_NMS_H_
 #define TENSORD_KERNELS_TOPK_NMS_H_
 
@@ -14,7 +16,8 @@
 
 namespace tensord::ops::nms {
 
-// Each class of each batch member is a list, which is worked on by itself.
+// A "list" is the boxes of one batch member with their scores for one class (`kind`). Each list is
+// suppressed independently.
 struct Nms {
   int64_t classes() const { return scores.shape()[1]; }
   int64_t lists() const { return scores.shape()[0] * classes(); }
@@ -43,9 +46,9 @@ struct Nms {
 
   TensorInfo boxes;
   TensorInfo scores;
-  int64_t limit;  // For each list.
-  int64_t bound;  // For all.
-  bool by_score;  // Whether the lists are merged, or else follow one another.
+  int64_t limit;  // The most boxes to keep from each list.
+  int64_t bound;  // The most to keep in all: the rows of the output.
+  bool by_score;  // Whether the output is sorted by score, or else goes list by list.
   bool centers;
   float iou_threshold;
   std::optional<float> score_threshold;

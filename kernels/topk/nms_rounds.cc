@@ -1,12 +1,13 @@
 // nms's tuned plan. A scan makes a heap of candidates for each chunk of each list. Suppression then
-// goes in rounds of bounded work, as many as the worst input needs; most inputs finish in the
-// first.
+// goes in rounds, each a parallel loop of bounded work, as many as the worst input needs; most
+// inputs finish in the first.
 #include <algorithm>
 #include <bit>
 #include <limits>
 #include <memory>
 
 #include "core/arithmetic.h"
+#include "core/dcheck.h"
 #include "core/element.h"
 #include "kernels/base/isa.h"
 #include "kernels/topk/nms.h"
@@ -17,7 +18,7 @@ namespace {
 constexpr int64_t kChunk = 2048;
 constexpr int64_t kScanValues = int64_t{1} << 15;
 constexpr int64_t kRowsPerWindow = 4096;
-// In comparisons of two boxes.
+// The work of a round, and of taking one candidate, counted in comparisons of two boxes.
 constexpr int64_t kRoundWork = int64_t{1} << 21;
 constexpr int64_t kCandidateWork = 512;
 
@@ -113,7 +114,7 @@ class Suppressor {
     }
   }
 
-  // The rest are passes.
+  // The plan's parallel loops are Scan, Suppress, Count, Merge and Write.
   void Scan(const CpuOperands& operands, const Window& tile) const {
     const int64_t kinds = tile.inner().extent;
     const std::vector<int64_t>& strides = nms_.scores.strides();
@@ -141,7 +142,7 @@ class Suppressor {
     });
   }
 
-  // Takes a list's best candidate. No key is 0, which means that there is none.
+  // Takes a list's best candidate. Returns 0, which is never a key, if none is left.
   Key Pop(const CpuOperands& operands, int64_t list) const {
     int64_t* sizes = heap_sizes_(operands) + list * chunks_;
     Key best = 0;
@@ -216,7 +217,7 @@ class Suppressor {
     }
   }
 
-  // Every row that Merge did not write.
+  // Writes every output row that Merge did not write.
   void Write(const CpuOperands& operands, const Window& tile) const {
     const int64_t* starts = rows_(operands);
     const int64_t total = starts[nms_.lists()];
@@ -249,6 +250,7 @@ class Suppressor {
 }  // namespace
 
 CpuPlan PlanRounds(const Nms& nms) {
+  TD_DCHECK(nms.bound > 0);
   return Suppressor::Plan(std::make_shared<const Suppressor>(nms));
 }
 

@@ -1,4 +1,6 @@
-// The vector loops of top_k and nms. Both need kSimdIsa.
+// The vector loops of top_k and nms: a search for values above a threshold, and a test of one box
+// against many. scan_simd.cc defines them, and selection.cc and nms_rounds.cc call them on the CPU
+// workers. Both loops need kSimdIsa.
 #ifndef TENSORD_KERNELS_TOPK_SCAN_H_
 #define TENSORD_KERNELS_TOPK_SCAN_H_
 
@@ -7,18 +9,19 @@
 
 namespace tensord {
 
-// Lists, in order, the indices of those of `count` contiguous floats for which x * sign <= bar is
-// false; so a NaN on either side is a hit. Returns how many there are. `hits` has room for all.
+// Writes to `hits`, in order, the index of each x among `count` contiguous floats for which x *
+// sign <= bar is false; so a NaN on either side is a hit. Returns the number of hits. `hits` must
+// have room for `count`.
 int64_t FindAbove(const std::byte* floats, int64_t count, float sign, float bar, uint16_t* hits);
 
-// Along two axes.
+// A box's bounds along its two axes.
 struct Box {
   float low[2];
   float high[2];
   float area;
 };
 
-// Boxes side by side. One that is all zeros overlaps nothing.
+// Several boxes as a struct of arrays, for vector loads. A box that is all zeros overlaps nothing.
 struct BoxBlock {
   static constexpr int kSize = 8;
 

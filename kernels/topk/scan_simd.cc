@@ -1,3 +1,4 @@
+// The vector loops of top_k and nms that scan.h declares.
 #include <cstring>
 
 #include "kernels/base/simd.h"
@@ -51,7 +52,8 @@ bool Overlaps(const Box& box, const BoxBlock* blocks, int64_t count, float bar) 
       const auto both = hn::Mul(side(0), side(1));
       const auto either =
           hn::Sub(hn::Add(hn::Set(kD, box.area), hn::LoadU(kD, block->area + i)), both);
-      // Rounding keeps order, so this never passes over a box for which the division would not.
+      // A cheap test that avoids the division. Rounding is monotonic, so it never skips a box that
+      // the division would find.
       if (hn::AllFalse(kD, hn::Ge(both, hn::Mul(either, hn::Set(kD, bar))))) continue;
       if (!hn::AllFalse(kD, hn::Gt(hn::Div(both, either), hn::Set(kD, bar)))) return true;
     }

@@ -1,11 +1,13 @@
 // top_k's tuned plan. A scan keeps only the terms that beat the k-th best so far. Long rows are cut
-// into chunks, whose sorted lists are merged in pairs, pass by pass.
+// into chunks, whose sorted lists are merged in pairs, with a parallel loop for each level of
+// merging.
 #include <algorithm>
 #include <array>
 #include <limits>
 
 #include "absl/strings/str_format.h"
 #include "core/arithmetic.h"
+#include "core/dcheck.h"
 #include "kernels/base/isa.h"
 #include "kernels/topk/scan.h"
 #include "kernels/topk/top_k.h"
@@ -64,7 +66,7 @@ void Select(const TopK& top, const std::byte* row, int64_t begin, int64_t end,
     count += best[count] < bar ? 1 : 0;
   };
   for (int64_t i = begin; i < end;) {
-    // The bar rises quickly at first, so the steps start short.
+    // The bar (the k-th best so far) rises quickly at first, so the steps start short.
     const int64_t step = std::min({std::max<int64_t>(i - begin, 16), kLongestStep, end - i});
     if (vectors && count >= top.k) {
       std::array<uint16_t, kLongestStep> hits;
@@ -161,6 +163,7 @@ Window EachRowTimes(const TopK& top, int64_t count) {
 }  // namespace
 
 CpuPlan PlanSelection(const TopK& top) {
+  TD_DCHECK(top.k > 0);
   const int64_t chunk = top.k <= kSmallK ? kLongChunk : kRoom;
   Level level(top, chunk, 0);
   CpuPlan plan = {.kernel =

@@ -1,4 +1,6 @@
-// A validated top_k.
+// TopK describes a validated top_k, as rows of values ("terms") along the searched axis. top_k.cc
+// builds it on the thread that plans the program, for the reference or for the tuned plan of
+// selection.cc. The CPU workers read the plan's copy.
 #ifndef TENSORD_KERNELS_TOPK_TOP_K_H_
 #define TENSORD_KERNELS_TOPK_TOP_K_H_
 
@@ -15,7 +17,7 @@ struct TopK {
   // The operands of `rows` and `terms`. kNumber counts the rows.
   enum Operand : uint8_t { kX, kValues, kIndices, kNumber };
 
-  // Gives term `index` of a row its place in the outputs.
+  // Writes the value and the index of a row's term `index` to position `place` of the outputs.
   void Write(const CpuOperands& operands, const Window::Offsets& row, int64_t place,
              int64_t index) const {
     std::memcpy(operands.outputs[0] + row[kValues] + place * terms.strides[kValues],
