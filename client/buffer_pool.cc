@@ -27,7 +27,7 @@ int64_t Page() {
 }
 
 int64_t MostIdleBytes() {
-  static const int64_t kBytes = sysconf(_SC_PHYS_PAGES) * Page() / 16;
+  static const int64_t kBytes = PhysicalMemory() / 16;
   return kBytes;
 }
 

@@ -61,9 +61,9 @@ StatusOr<std::shared_ptr<Connection>> Connection::Open(const std::string& name,
   return connection;
 }
 
-StatusOr<std::shared_ptr<Channel>> Connection::OpenChannel(std::chrono::nanoseconds backoff) {
+StatusOr<std::shared_ptr<Channel>> Connection::OpenChannel(std::chrono::nanoseconds timeout) {
   return Channel::Open(
-      target_, options_.use_ring, [this] { AnnounceCompletion(); }, backoff);
+      target_, options_.use_ring, [this] { AnnounceCompletion(); }, timeout);
 }
 
 std::shared_ptr<Channel> Connection::channel() {

@@ -82,7 +82,7 @@ class Connection {
 
  private:
   Connection(Target target, ClientOptions options);
-  StatusOr<std::shared_ptr<Channel>> OpenChannel(std::chrono::nanoseconds backoff = Rpc::kTimeout);
+  StatusOr<std::shared_ptr<Channel>> OpenChannel(std::chrono::nanoseconds timeout = Rpc::kTimeout);
   void WatchRing() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Target target_;

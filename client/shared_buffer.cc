@@ -19,13 +19,11 @@ namespace {
 
 std::atomic<uint64_t> buffers_made = 0;
 
-int64_t MachineMemory() { return sysconf(_SC_PHYS_PAGES) * PageSize(); }
-
 // Without this check tmpfs would try to allocate it all, and wake the OOM killer.
 Status CheckFitsMachine(int64_t size) {
-  if (size <= MachineMemory()) return {};
+  if (size <= PhysicalMemory()) return {};
   return Error(StatusCode::kResourceExhausted, "cannot allocate %d bytes; this machine has %d",
-               size, MachineMemory());
+               size, PhysicalMemory());
 }
 
 // Evicted buffers count against no quota, so a process that has some is checked against the
@@ -39,7 +37,7 @@ Status CheckAvailable(int64_t size) {
     if (name == "MemAvailable:" || name == "SwapFree:") available += kilobytes << 10;
     lines.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
   }
-  if (size <= available - MachineMemory() / 16) return {};
+  if (size <= available - PhysicalMemory() / 16) return {};
   return Error(StatusCode::kResourceExhausted,
                "cannot allocate %d bytes; this machine has only %d left, so keep fewer results",
                size, available);

@@ -47,6 +47,8 @@ Mapping::~Mapping() {
 
 int64_t PageSize() { return sysconf(_SC_PAGESIZE); }
 
+int64_t PhysicalMemory() { return sysconf(_SC_PHYS_PAGES) * PageSize(); }
+
 StatusOr<std::string> ReadFile(const std::filesystem::path& path, int64_t most) {
   const std::string name = Quoted(path.native());
   const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -66,9 +68,9 @@ StatusOr<std::string> ReadFile(const std::filesystem::path& path, int64_t most) 
 }
 
 Status WriteFile(const std::filesystem::path& path, std::initializer_list<std::string_view> parts) {
-  AtomicFile draft;
-  TD_RETURN_IF_ERROR(draft.Write(path, parts));
-  return draft.Commit();
+  AtomicFile file;
+  TD_RETURN_IF_ERROR(file.Write(path, parts));
+  return file.Commit();
 }
 
 }  // namespace tensord

@@ -70,6 +70,8 @@ class Mapping {
 };
 
 int64_t PageSize();
+// In bytes, whatever limit this process has.
+int64_t PhysicalMemory();
 
 // Reads a file or a pipe to its end. OutOfRange if it holds more than `most` bytes.
 StatusOr<std::string> ReadFile(const std::filesystem::path& path, int64_t most = INT64_MAX);

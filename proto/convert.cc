@@ -190,8 +190,11 @@ StatusOr<Graph> FromProto(const v1::Program& message, bool with_data) {
   }
   for (const v1::Program::Node& node : message.nodes()) {
     StatusOr<Graph::Node> converted = NodeFrom(node);
-    if (!converted.ok())
-      return converted.status().In(absl::StrFormat("node %d", graph.nodes.size()));
+    if (!converted.ok()) {
+      return converted.status().In("node " + (node.name().empty()
+                                                  ? std::to_string(graph.nodes.size())
+                                                  : Quoted(node.name())));
+    }
     graph.nodes.push_back(*std::move(converted));
   }
   for (const v1::Program::Constant& constant : message.constants()) {

@@ -53,12 +53,12 @@ const char* CodeName(cl_int code) {
 
 }  // namespace
 
-Status ClStatus(const char* context, cl_int code) {
+Status ClStatus(const char* call, cl_int code) {
   if (code == CL_SUCCESS) return {};
   const bool memory = code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_HOST_MEMORY ||
                       code == CL_INVALID_BUFFER_SIZE;
   return Error(memory ? StatusCode::kResourceExhausted : StatusCode::kInternal,
-               "%s failed with %s (%d)", context, CodeName(code), code);
+               "%s failed with %s (%d)", call, CodeName(code), code);
 }
 
 }  // namespace tensord

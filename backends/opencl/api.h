@@ -29,14 +29,14 @@ using ClProgram = ClOwner<cl_program, clReleaseProgram>;
 using ClKernel = ClOwner<cl_kernel, clReleaseKernel>;
 
 // Names the call and the code. Running out of memory is ResourceExhausted; the rest, Internal.
-Status ClStatus(const char* context, cl_int code);
+Status ClStatus(const char* call, cl_int code);
 
 // Calls a function that creates an object and reports through its last argument.
 template <typename Owner, typename Create, typename... Args>
-StatusOr<Owner> ClCreate(const char* context, Create create, Args... args) {
+StatusOr<Owner> ClCreate(const char* call, Create create, Args... args) {
   cl_int code = CL_SUCCESS;
   Owner owner(create(args..., &code));
-  if (code != CL_SUCCESS) return ClStatus(context, code);
+  if (code != CL_SUCCESS) return ClStatus(call, code);
   return owner;
 }
 
@@ -59,7 +59,7 @@ T ClInfo(Get get, Args... args) {
 }  // namespace tensord
 
 // Makes an OpenCL call, and returns its error if it fails.
-#define TD_CL(context, ...) TD_RETURN_IF_ERROR(::tensord::ClStatus(#context, context(__VA_ARGS__)))
-#define TD_CL_CREATE(Owner, context, ...) ::tensord::ClCreate<Owner>(#context, context, __VA_ARGS__)
+#define TD_CL(call, ...) TD_RETURN_IF_ERROR(::tensord::ClStatus(#call, call(__VA_ARGS__)))
+#define TD_CL_CREATE(Owner, call, ...) ::tensord::ClCreate<Owner>(#call, call, __VA_ARGS__)
 
 #endif  // TENSORD_BACKENDS_OPENCL_API_H_

@@ -13,7 +13,7 @@ using expr::ExprNode;
 using expr::Opcode;
 
 // An expression, and the values that are its inputs.
-struct Chain {
+struct FusedExpr {
   Expr expr;
   std::vector<int> inputs;
 };
@@ -22,7 +22,7 @@ bool IsElementwise(const Node* node) {
   return node != nullptr && node->op != nullptr && node->op->expr;
 }
 
-Chain ChainOf(const GraphBuilder& builder, const Node& node) {
+FusedExpr FusedExprOf(const GraphBuilder& builder, const Node& node) {
   std::vector<TensorInfo> inputs;
   for (const int value : node.inputs) inputs.push_back(builder.info(value));
   return {node.op->expr({node.attributes, inputs}), node.inputs};
@@ -34,7 +34,7 @@ class Joiner {
  public:
   // `value` is the builder's value that `part` computes. Fails if `part` reads the result of the
   // part before with a shift, that is, broadcast along other axes.
-  bool Append(const Chain& part, int value) {
+  bool Append(const FusedExpr& part, int value) {
     std::vector<int> places;  // For each of the part's nodes, its index in the joined Expr.
     for (ExprNode expr_node : part.expr.nodes) {
       if (expr_node.code == Opcode::kInput) {
@@ -45,15 +45,15 @@ class Joiner {
       for (int& arg : expr_node.args) {
         if (arg >= 0) arg = places[arg] >= 0 ? places[arg] : Load(part, part.expr.nodes[arg]);
       }
-      chain_.expr.nodes.push_back(expr_node);
-      places.push_back(chain_.expr.last());
+      fused_.expr.nodes.push_back(expr_node);
+      places.push_back(fused_.expr.last());
     }
     computed_ = value;
-    known_.push_back({value, 0, chain_.expr.last()});
+    known_.push_back({value, 0, fused_.expr.last()});
     return true;
   }
 
-  Chain Finish() && { return std::move(chain_); }
+  FusedExpr Finish() && { return std::move(fused_); }
 
  private:
   struct Known {
@@ -68,16 +68,16 @@ class Joiner {
     return found == known_.end() ? -1 : found->expr_node;
   }
 
-  int Load(const Chain& part, const ExprNode& input) {
+  int Load(const FusedExpr& part, const ExprNode& input) {
     const int value = part.inputs[input.input];
     if (const int expr_node = Find(value, input.shift); expr_node >= 0) return expr_node;
-    const int number = static_cast<int>(chain_.inputs.size());
-    chain_.inputs.push_back(value);
-    known_.push_back({value, input.shift, chain_.expr.Input(number, input.dtype, input.shift)});
+    const int number = static_cast<int>(fused_.inputs.size());
+    fused_.inputs.push_back(value);
+    known_.push_back({value, input.shift, fused_.expr.Input(number, input.dtype, input.shift)});
     return known_.back().expr_node;
   }
 
-  Chain chain_;
+  FusedExpr fused_;
   int computed_ = -1;  // The value that the part before computes.
   std::vector<Known> known_;
 };
@@ -85,7 +85,7 @@ class Joiner {
 // Fuses producers into `last`, working backward. An expression's size is bounded, and so is the
 // time that this takes.
 void FuseInto(GraphBuilder& builder, const Node& last) {
-  Chain best = ChainOf(builder, last);
+  FusedExpr best = FusedExprOf(builder, last);
   const TensorInfo& output = builder.info(last.outputs[0]);
   std::vector<int> reads = last.inputs;  // What the fused nodes read, once for each use.
   bool grew = false;
@@ -102,8 +102,9 @@ void FuseInto(GraphBuilder& builder, const Node& last) {
       continue;
     }
     Joiner joiner;
-    if (!joiner.Append(ChainOf(builder, *producer), value) || !joiner.Append(best, -1)) continue;
-    Chain joined = std::move(joiner).Finish();
+    if (!joiner.Append(FusedExprOf(builder, *producer), value) || !joiner.Append(best, -1))
+      continue;
+    FusedExpr joined = std::move(joiner).Finish();
     if (!Fits(joined.expr)) continue;
     best = std::move(joined);
     reads.insert(reads.end(), producer->inputs.begin(), producer->inputs.end());

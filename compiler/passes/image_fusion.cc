@@ -48,9 +48,9 @@ const Operator& FusedOperator() {
 }
 
 // Nodes that follow one another, as the attributes of the fused operator.
-class Chain {
+class ImagePipeline {
  public:
-  explicit Chain(const GraphBuilder& builder) : builder_(builder) {}
+  explicit ImagePipeline(const GraphBuilder& builder) : builder_(builder) {}
 
   // These two return whether the node has become part of the chain.
   bool Start(const Node& node) {
@@ -210,9 +210,9 @@ class Chain {
                             : name == "divide"                ? 1 / number
                             : name == "subtract" && !is_first ? -1
                                                               : 1;
-      const double expr_node = name == "add" ? number : name == "subtract" ? -factor * number : 0;
+      const double term = name == "add" ? number : name == "subtract" ? -factor * number : 0;
       gain[c] *= factor;
-      bias[c] = bias[c] * factor + expr_node;
+      bias[c] = bias[c] * factor + term;
       // If the arithmetic might overflow, it stays unfused, so that it overflows just as written.
       if (!(std::abs(gain[c]) + std::abs(bias[c]) < 1e30)) return false;
     }
@@ -241,7 +241,7 @@ void FuseImageNodes(GraphBuilder& builder) {
     for (const int value : node->inputs) readers[value] = node;
   }
   for (const Node* first : builder.nodes()) {
-    Chain chain(builder);
+    ImagePipeline chain(builder);
     if (first->op == nullptr || !chain.Start(*first)) continue;
     const Node* last = first;
     while (builder.uses(chain.value()) == 1) {

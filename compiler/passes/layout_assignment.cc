@@ -43,9 +43,9 @@ Ints OrderOf(const TensorInfo& info) {
   return axes;
 }
 
-class Placer {
+class LayoutAssigner {
  public:
-  explicit Placer(LoweredGraph& graph)
+  explicit LayoutAssigner(LoweredGraph& graph)
       : graph_(graph), views_(graph.values.size()), wants_last_(graph.values.size()) {
     for (const Node& node : graph.nodes) {
       if (node.op->order == Order::kChannelsLast) wants_last_[node.inputs[0]] = true;
@@ -117,7 +117,7 @@ class Placer {
 }  // namespace
 
 LoweredGraph AssignLayouts(LoweredGraph graph) {
-  Placer placer(graph);
+  LayoutAssigner placer(graph);
   std::vector<Node> kept;
   for (Node& node : graph.nodes) {
     if (placer.Place(node)) kept.push_back(std::move(node));

@@ -51,7 +51,7 @@ StatusOr<Snapshot> Copy(int fd, int64_t size) {
     TD_ASSIGN_OR_RETURN(Mapping bytes, Mapping::Shared(copy.get(), size, false));
     return Snapshot{std::move(bytes), true};
   }
-  if (size > sysconf(_SC_PHYS_PAGES) * PageSize() / 2) {
+  if (size > PhysicalMemory() / 2) {
     return Error(
         StatusCode::kResourceExhausted,
         "there is no room for a copy of its %d bytes; set TMPDIR to a folder that has some", size);

@@ -198,13 +198,14 @@ Values Translator::TranslateNode(const onnx::NodeProto& node, const Scope& scope
   if (node.output().empty()) return {};
   const std::string& name = node.name().empty() ? node.output(0) : node.name();
   const size_t nodes_before = builder_.graph().nodes.size();
-  Node view(builder_, tensors_, node.op_type() + " " + Quoted(name), scope.opset, std::move(inputs),
-            node.output_size(), std::move(attributes));
+  const std::string label = node.op_type() + " " + Quoted(name);
+  Node view(builder_, tensors_, label, scope.opset, std::move(inputs), node.output_size(),
+            std::move(attributes));
   view.Ignore({"consumed_inputs"});  // A hint of the first opsets.
   Values outputs = converter->convert(view, builder_, converter->op);
   view.RefuseUnread();
   for (Graph::Node& added : std::span(builder_.graph().nodes).subspan(nodes_before))
-    added.name = node.op_type() + " " + Quoted(name);
+    added.name = label;
   Spend(kNodeWork * static_cast<int64_t>(builder_.graph().nodes.size() - nodes_before));
   return outputs;
 }
@@ -275,11 +276,8 @@ std::optional<bool> Translator::Decide(Value condition) {
   Prune(graph, true);
   FoldDeclaredExtents(graph);
   Prune(graph, true);
-  const auto is_static = [](const Graph::Input& input) {
-    return input.info && !input.info->is_dynamic();
-  };
-  if (!Spend(kNameWork * std::ssize(builder_.graph().nodes)) ||
-      !std::ranges::all_of(graph.inputs, is_static) || !FindCounts(graph).refused.empty()) {
+  if (!Spend(kNameWork * std::ssize(builder_.graph().nodes)) || !StaticInputs(graph) ||
+      !FindCounts(graph).refused.empty()) {
     return std::nullopt;
   }
   const StatusOr<std::vector<TensorInfo>> outputs = target_.infer(graph);

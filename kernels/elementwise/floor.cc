@@ -5,6 +5,7 @@
 #include "core/errors.h"
 #include "kernels/base/map.h"
 #include "kernels/base/operator.h"
+#include "kernels/base/widening.h"
 #include "kernels/elementwise/plans.h"
 
 namespace tensord::ops::floor {
@@ -73,11 +74,9 @@ StatusOr<GpuPlan> PlanGpu(const OpContext& context, const GpuLimits& limits) {
 }  // namespace
 
 std::vector<Operator> Operators() {
-  std::vector<DType> types(kAllDTypes.begin(), kAllDTypes.end());
-  std::erase(types, DType::kComplex64);
   return {{.description = {.name = "floor",
                            .help = "Rounds each value down to a whole number.",
-                           .types = std::move(types),
+                           .types = RealTypes(),
                            .in_place = true},
            .infer = Infer,
            .plan_cpu = PlanCpu,

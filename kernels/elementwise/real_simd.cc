@@ -71,8 +71,8 @@ HWY_INLINE std::pair<Half, Half> ScaledLog(Half b, Half n, Half m) {
   const auto one = hn::Set(d, 1);
   const auto s = hn::Div(hn::Sub(hn::PromoteTo(d, m), one), hn::Add(hn::PromoteTo(d, m), one));
   auto series = hn::Set(d, 2.0 / 13);
-  for (const double node : {2.0 / 11, 2.0 / 9, 2.0 / 7, 2.0 / 5, 2.0 / 3, 2.0})
-    series = hn::MulAdd(series, hn::Mul(s, s), hn::Set(d, node));
+  for (const double term : {2.0 / 11, 2.0 / 9, 2.0 / 7, 2.0 / 5, 2.0 / 3, 2.0})
+    series = hn::MulAdd(series, hn::Mul(s, s), hn::Set(d, term));
   const auto log =
       hn::MulAdd(hn::PromoteTo(d, n), hn::Set(d, std::numbers::ln2), hn::Mul(series, s));
   const auto y = hn::Clamp(hn::Mul(log, hn::PromoteTo(d, b)), hn::Set(d, -200), hn::Set(d, 200));

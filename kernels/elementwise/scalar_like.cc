@@ -13,6 +13,7 @@
 #include "core/text.h"
 #include "kernels/base/operator.h"
 #include "kernels/base/promotion.h"
+#include "kernels/base/widening.h"
 
 namespace tensord::ops::scalar_like {
 namespace {
@@ -91,8 +92,6 @@ StatusOr<GpuPlan> PlanGpu(const OpContext& /*context*/, const GpuLimits& /*limit
 }  // namespace
 
 std::vector<Operator> Operators() {
-  std::vector<DType> types(kAllDTypes.begin(), kAllDTypes.end());
-  std::erase(types, DType::kComplex64);
   return {
       {.description =
            {.name = "scalar_like",
@@ -111,7 +110,7 @@ std::vector<Operator> Operators() {
                                     "an i64, u64 or f64; or the same with infinity for f64.",
                             .default_value = "refuse",
                             .choices = {"refuse", "widen", "compare"}}},
-            .types = std::move(types)},
+            .types = RealTypes()},
        .infer = Infer,
        .plan_cpu = PlanCpu,
        .plan_gpu = PlanGpu,

@@ -12,20 +12,20 @@ StatusOr<ArenaPool::Block> ArenaPool::Take(int64_t bytes) {
   // Eight size classes for each power of two, so that a block is little larger than what its user's
   // quota is charged.
   constexpr int64_t kLeast = int64_t{64} << 10;
-  const auto node = static_cast<int64_t>(std::bit_floor<uint64_t>(bytes / 8));
-  const int64_t size = RoundUp(std::max(bytes, kLeast), std::max(node, kLeast));
+  const auto step = static_cast<int64_t>(std::bit_floor<uint64_t>(bytes / 8));
+  const int64_t size = RoundUp(std::max(bytes, kLeast), std::max(step, kLeast));
   {
-    std::map<int64_t, Shelf> dropped;  // Unmapped after the lock is released.
+    std::map<int64_t, FreeList> dropped;  // Unmapped after the lock is released.
     const MutexLock lock(mutex_);
-    if (Shelf& shelf = shelves_[size]; !shelf.blocks.empty()) {
-      Block block = std::move(shelf.blocks.back());
-      shelf.blocks.pop_back();
-      shelf.unused = std::min(shelf.unused, shelf.blocks.size());
+    if (FreeList& list = free_lists_[size]; !list.blocks.empty()) {
+      Block block = std::move(list.blocks.back());
+      list.blocks.pop_back();
+      list.unused = std::min(list.unused, list.blocks.size());
       idle_bytes_ -= size;
       return block;
     }
     if (idle_bytes_ > most_idle_bytes_) {
-      dropped.swap(shelves_);
+      dropped.swap(free_lists_);
       idle_bytes_ = 0;
     }
   }
@@ -37,18 +37,18 @@ StatusOr<ArenaPool::Block> ArenaPool::Take(int64_t bytes) {
 void ArenaPool::Return(Block block) {
   const MutexLock lock(mutex_);
   idle_bytes_ += block->size();
-  shelves_[block->size()].blocks.push_back(std::move(block));
+  free_lists_[block->size()].blocks.push_back(std::move(block));
 }
 
 void ArenaPool::Trim() {
   std::vector<Block> unused;  // Unmapped after the lock is released.
   const MutexLock lock(mutex_);
-  for (auto& [size, shelf] : shelves_) {
-    const auto end = shelf.blocks.begin() + static_cast<ptrdiff_t>(shelf.unused);
-    std::move(shelf.blocks.begin(), end, std::back_inserter(unused));
-    idle_bytes_ -= size * static_cast<int64_t>(shelf.unused);
-    shelf.blocks.erase(shelf.blocks.begin(), end);
-    shelf.unused = shelf.blocks.size();
+  for (auto& [size, list] : free_lists_) {
+    const auto end = list.blocks.begin() + static_cast<ptrdiff_t>(list.unused);
+    std::move(list.blocks.begin(), end, std::back_inserter(unused));
+    idle_bytes_ -= size * static_cast<int64_t>(list.unused);
+    list.blocks.erase(list.blocks.begin(), end);
+    list.unused = list.blocks.size();
   }
 }
 

@@ -34,7 +34,7 @@ class ArenaPool {
   int64_t mapped() const { return mapped_; }
 
  private:
-  struct Shelf {
+  struct FreeList {
     std::vector<Block> blocks;  // The most recently used last.
     size_t unused = 0;  // How many blocks at the front have not been taken since the last Trim.
   };
@@ -42,7 +42,7 @@ class ArenaPool {
   const int64_t most_idle_bytes_;
   std::atomic<int64_t> mapped_ = 0;
   Mutex mutex_;
-  std::map<int64_t, Shelf> shelves_ ABSL_GUARDED_BY(mutex_);  // By size.
+  std::map<int64_t, FreeList> free_lists_ ABSL_GUARDED_BY(mutex_);  // By size.
   int64_t idle_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 

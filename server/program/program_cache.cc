@@ -29,6 +29,10 @@ ProgramCache::ProgramCache(IsaSet isa, const Limits& limits, std::filesystem::pa
 
 void ProgramCache::DropPlans(const std::function<bool(const Plan&)>& doomed) {
   plans_.DropIf([&](const auto& entry) { return doomed(*entry.value); });
+  EndHolds(doomed);
+}
+
+void ProgramCache::EndHolds(const std::function<bool(const Plan&)>& doomed) {
   for (const std::weak_ptr<PlanHold>& weak : holds_) {
     if (const std::shared_ptr<PlanHold> hold = weak.lock()) hold->EndIf(doomed);
   }
@@ -237,9 +241,10 @@ Status ProgramCache::Publish(uint64_t user, const ModelDescription& description,
   DropPlans([](const Plan& plan) { return !plan.shortage.ok(); });
   shortage_at_ = Time::min();
   const auto doomed = [&](const Plan& plan) { return holds_it(plan.program); };
-  if (!models_.Has(old->name)) return DropPlans(doomed), Status();
-  for (const std::weak_ptr<PlanHold>& weak : holds_) {
-    if (const std::shared_ptr<PlanHold> hold = weak.lock()) hold->EndIf(doomed);
+  if (models_.Has(old->name)) {
+    EndHolds(doomed);
+  } else {
+    DropPlans(doomed);
   }
   return {};
 }

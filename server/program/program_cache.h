@@ -120,6 +120,10 @@ class ProgramCache {
   void DropPlans(const std::function<bool(const Plan&)>& doomed)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  // The same, from rings alone.
+  void EndHolds(const std::function<bool(const Plan&)>& doomed)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
   // These are in program_cache_weights.cc.
   Weights WeightsOf(const std::shared_ptr<Demand>& demand);
   // Calls `take` until it succeeds, making room for `bytes` meanwhile.

@@ -29,7 +29,7 @@ bool MemoryQuota::Holdings::HaveRoomFor(const Request& request, int64_t limit) c
 }
 
 Status MemoryQuota::CheckFitsAlone(int64_t bytes) {
-  if (bytes <= std::min(limit_.for_user, limit_.in_all)) return {};
+  if (bytes <= limit_.alone()) return {};
   ++refusals_;
   const bool for_user = bytes > limit_.for_user;
   return Error(StatusCode::kResourceExhausted, "the setting max-%s%s is %d, and this asks for %d",

@@ -5,6 +5,7 @@
 #ifndef TENSORD_SERVER_SCHEDULER_MEMORY_QUOTA_H_
 #define TENSORD_SERVER_SCHEDULER_MEMORY_QUOTA_H_
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -23,6 +24,9 @@
 namespace tensord {
 
 struct Limit {
+  // The most that one user could hold.
+  int64_t alone() const { return std::min(for_user, in_all); }
+
   int64_t for_user = 0;
   int64_t in_all = 0;
 };

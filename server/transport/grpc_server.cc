@@ -120,7 +120,9 @@ class Service final : public v1::Tensord::Service {
     v1::PrepareStreamRequest message;
     if (grpc::Status read = ReadFirst(*context, *reader, message); !read.ok()) return read;
     lean.emplace();
-    const auto next = [&] { return Patiently(*context, [&] { return reader->Read(&message); }); };
+    const auto next = [&] {
+      return WatchingForStall(*context, [&] { return reader->Read(&message); });
+    };
     return As(*context, message.request().session(), [&](const Caller& caller) {
       return AnswerPrepareStream(
           engine_, caller, message, next, [context] { return context->IsCancelled(); }, *reply);
@@ -204,7 +206,7 @@ class Service final : public v1::Tensord::Service {
  private:
   // Does a blocking read or write, which DropSilentPeers cancels if it stalls: a stream holds a
   // thread and memory while it waits for its client.
-  bool Patiently(ServerContext& context, const std::function<bool()>& transfer) {
+  bool WatchingForStall(ServerContext& context, const std::function<bool()>& transfer) {
     return stalls_.Guard(transfer, [&context] { context.TryCancel(); });
   }
 
@@ -237,7 +239,7 @@ class Service final : public v1::Tensord::Service {
   template <typename Reader, typename Message>
   grpc::Status ReadFirst(ServerContext& context, Reader& reader, Message& first) {
     return As(context, "", [&](const Caller& /*caller*/) {
-      return Patiently(context, [&] { return reader.Read(&first); }) && first.has_request()
+      return WatchingForStall(context, [&] { return reader.Read(&first); }) && first.has_request()
                  ? Status()
                  : InvalidArgument("the stream's first message must have a request");
     });
@@ -275,14 +277,15 @@ class Service final : public v1::Tensord::Service {
     TD_RETURN_IF_ERROR(call.Open(message.request(), true));
     do {
       TD_RETURN_IF_ERROR(call.Receive(message.data()));
-    } while (call.missing_bytes() > 0 && Patiently(context, [&] { return stream.Read(&message); }));
+    } while (call.missing_bytes() > 0 &&
+             WatchingForStall(context, [&] { return stream.Read(&message); }));
 
     v1::RunStreamReply reply;
     TD_RETURN_IF_ERROR(call.Run(*reply.mutable_reply()));
     for (std::string_view output : call.InlineOutputs()) {
       while (!output.empty()) {
         if (std::ssize(reply.data()) == kChunkBytes) {
-          if (!Patiently(context, [&] { return stream.Write(reply); }))
+          if (!WatchingForStall(context, [&] { return stream.Write(reply); }))
             return {StatusCode::kCancelled, "the caller has gone"};
           reply.Clear();
         }

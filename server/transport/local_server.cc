@@ -149,8 +149,7 @@ void LocalServer::OpenGrpcConnection(int listener) {
   if (remote) {
     const Limit limit = engine_.quotas().limits().of(Resource::kConnections);
     const Status room = context_.grpc_connections.MakeRoomFor(
-        socket.get(), std::min(limit.for_user, limit.in_all),
-        [&] { return account->IsFull(Resource::kConnections); });
+        socket.get(), limit.alone(), [&] { return account->IsFull(Resource::kConnections); });
     if (!room.ok())
       return LogSparingly(Severity::kWarning, "refused a connection: " + room.message());
   }
@@ -200,8 +199,7 @@ StatusOr<LocalServer::Answer> LocalServer::Handle(Connection& connection,
     case protocol::Kind::kHello: {
       connection.greeted = true;
       const Limit quota = engine_.quotas().limits().of(Resource::kMappedBytes);
-      return Answer{.value = static_cast<uint64_t>(std::min(quota.for_user, quota.in_all)),
-                    .text = session.token()};
+      return Answer{.value = static_cast<uint64_t>(quota.alone()), .text = session.token()};
     }
     case protocol::Kind::kReserveBuffer: {
       TD_ASSIGN_OR_RETURN(const uint64_t id, session.ReserveBuffer(request.value));

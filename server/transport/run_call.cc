@@ -23,7 +23,7 @@ struct Outcome {
 
 int64_t MaxInlineBytes(const Quotas& quotas) {
   const Limit limit = quotas.limits().of(Resource::kDaemonBytes);
-  return std::min(limit.for_user, limit.in_all);
+  return limit.alone();
 }
 
 Status RunCall::Open(const v1::RunRequest& request, bool streamed) {

@@ -89,8 +89,8 @@ class Backend {
   GraphResult RunGraph(const Graph& graph, const GuardedTensors& inputs, bool optimize) const;
 
  private:
-  StatusOr<std::string> RunSequence(const LoweredGraph& lowered,
-                                    const std::vector<HostTensor>& tensors, uint64_t order) const;
+  StatusOr<std::string> RunGraph(const LoweredGraph& lowered,
+                                 const std::vector<HostTensor>& tensors, uint64_t order) const;
 
   std::string name_;
 };
@@ -100,7 +100,7 @@ StatusOr<TensorInfo> Infer(const std::string& op, const Attributes& attributes,
 StatusOr<std::vector<TensorInfo>> InferAll(const std::string& op, const Attributes& attributes,
                                            const std::vector<TensorInfo>& inputs);
 
-LoweredGraph OneStep(const std::string& op, const Attributes& attributes, const TensorInfo& input,
+LoweredGraph OneNode(const std::string& op, const Attributes& attributes, const TensorInfo& input,
                      const TensorInfo& output);
 // Runs a batch to its end in short slices. Returns how many it took.
 StatusOr<int> RunOnGpu(GpuDevice& device, const LoweredGraph& lowered,

@@ -216,7 +216,7 @@ INSTANTIATE_FOR_BACKENDS(ImageTest);
 TEST(ImagePlanTest, TablesCountAgainstTheQuota) {
   SKIP_UNLESS_OK(Backend("simd").Available());
   const LoweredGraph lowered =
-      OneStep("resize", {{"width", 9}, {"height", 9}}, Dense(kU8, {4, 4}), Dense(kU8, {9, 9}));
+      OneNode("resize", {{"width", 9}, {"height", 9}}, Dense(kU8, {4, 4}), Dense(kU8, {9, 9}));
   const Weights spent(nullptr, [](int64_t, Weights::Need) {
     return Status(StatusCode::kResourceExhausted, "spent");
   });

@@ -145,7 +145,7 @@ TEST_P(OpenClRunTest, LargeTestOfWorkCutIntoSlices) {
   const GuardedTensor input(Dense(kF32, {3000, 2001}));
   const GuardedTensor output(TensorInfo::Strided(kF32, {3000, 2001}, {8008, 4}).value());
   input.Write(Random(1).Fill(input.info(), Random::Values::kModerate));
-  const LoweredGraph lowered = OneStep("floor", {}, input.info(), output.info());
+  const LoweredGraph lowered = OneNode("floor", {}, input.info(), output.info());
   EXPECT_GT(RunOnGpu(device(), lowered, {{input.host(), output.host()}}).value(), 1);
   EXPECT_TRUE(output.Read() == Backend("reference").Run("floor", {}, input).Read());
   EXPECT_TRUE(output.PaddingIsIntact());

@@ -159,7 +159,7 @@ TEST_P(RewriteTest, RandomNetworksKeepTheirResults) {
 
 INSTANTIATE_FOR_BACKENDS(RewriteTest);
 
-class DraftTest : public testing::Test {
+class GraphBuilderTest : public testing::Test {
  protected:
   int Add(const char* op, const std::vector<int>& inputs, const Attributes& attributes = {}) {
     return builder_.Add(*FindOperator(op).value(), attributes, inputs).value()[0];
@@ -181,7 +181,7 @@ class DraftTest : public testing::Test {
   LoweredGraph lowered_;
 };
 
-TEST_F(DraftTest, NothingIsConvertedBetweenConvolutions) {
+TEST_F(GraphBuilderTest, NothingIsConvertedBetweenConvolutions) {
   int x = builder_.AddInput(Dense(kF32, {1, 8, 6, 6}));
   x = Add("conv", {x, Ones({16, 8, 1, 1})});
   const int half = Add("slice", {x}, {{"starts", 8}, {"ends", 16}, {"axes", 1}});
@@ -195,7 +195,7 @@ TEST_F(DraftTest, NothingIsConvertedBetweenConvolutions) {
   }
 }
 
-TEST_F(DraftTest, ConstantsFoldAndUnusedStepsGo) {
+TEST_F(GraphBuilderTest, ConstantsFoldAndUnusedStepsGo) {
   const int x = builder_.AddInput(Dense(kF32, {3}));
   Add("sum", {Add("exp", {x})});
   const int three = Add("sum", {Add("transpose", {Ones({3, 2})})}, {{"axis", 1}});
@@ -203,7 +203,7 @@ TEST_F(DraftTest, ConstantsFoldAndUnusedStepsGo) {
   EXPECT_EQ(Finish(Add("concat", {x, three})), Names{"concat"});
 }
 
-TEST_F(DraftTest, FoldingNeverMakesMuchFromLittle) {
+TEST_F(GraphBuilderTest, FoldingNeverMakesMuchFromLittle) {
   const int large = Add("expand", {Ones({1})}, {{"shape", 1 << 28}});
   EXPECT_EQ(builder_.constant(large), nullptr);
   int costly = Ones({400, 400});

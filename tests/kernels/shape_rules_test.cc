@@ -108,7 +108,7 @@ TEST(KernelTableTest, ReductionsHaveVectorKernelsAndUseExtensionsWhereTheyExist)
       if (name == "reorg") attributes["stride"] = 2;
       const TensorInfo input = Dense(dtype, {1, 2, 2, 100});
       const LoweredGraph lowered =
-          OneStep(name, attributes, input, Infer(name, attributes, input).value());
+          OneNode(name, attributes, input, Infer(name, attributes, input).value());
 
       const bool sums = name.starts_with("sum") || name == "mean";
       Isa wanted = kSimdIsa;
