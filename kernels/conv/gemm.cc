@@ -134,16 +134,16 @@ struct Gemm {
 // A long sum is cut into slices of the depth, with a parallel loop for each, so that no window runs
 // long.
 void AddLoops(PlanBuilder& builder, Gemm whole) {
-  const auto product = std::make_shared<const Gemm>(std::move(whole));
-  const MatMulProblem& p = product->problem;
-  const int64_t taps = product->taps();
+  const auto gemm = std::make_shared<const Gemm>(std::move(whole));
+  const MatMulProblem& p = gemm->problem;
+  const int64_t taps = gemm->taps();
   const int64_t slices = CeilDiv(p.k, kMaxDepth / taps);
   for (int64_t slice = 0; slice < slices; ++slice) {
     const Range depth = PartOf(p.k, 1, slice, slices);
     const Blocking blocks(p.num_matrices(), p.m, p.n, taps * depth.count, kMaxRunsPerWindow / taps);
     builder.Add(blocks.count(), blocks.grain(),
-                [product, blocks, depth](const CpuOperands& operands, int64_t index) {
-                  product->Run(operands, blocks[index], depth);
+                [gemm, blocks, depth](const CpuOperands& operands, int64_t index) {
+                  gemm->Run(operands, blocks[index], depth);
                 });
   }
 }
@@ -222,10 +222,10 @@ std::optional<CpuPlan> PlanPatches(const OpContext& context, const ConvProblem& 
   const bool joined = ShouldJoinTaps(p);
   if (p.transposed || (joined ? p.height.kernel : p.taps()) > kMaxTaps) return std::nullopt;
   PlanBuilder builder(context);
-  Gemm product = {.given = problem};
-  product.places.weights = PackFilters(builder, p);
-  product.places.x = joined ? JoinTaps(builder, p) : ReadImage(builder, p);
-  PlaceOutputs(builder, p, true, product.places);
+  Gemm gemm = {.given = problem};
+  gemm.places.weights = PackFilters(builder, p);
+  gemm.places.x = joined ? JoinTaps(builder, p) : ReadImage(builder, p);
+  PlaceOutputs(builder, p, true, gemm.places);
 
   const auto as_matrix = [&](const ImageStrides& image) -> MatrixStrides {
     return {image.offset,
@@ -233,19 +233,19 @@ std::optional<CpuPlan> PlanPatches(const OpContext& context, const ConvProblem& 
             PixelStride(image, p.batch, p.height.out, p.width.out).value_or(0)};
   };
   const std::optional<int64_t> pixel = PixelStride(p.x, p.batch, p.height.in, p.width.in);
-  if (!pixel || !IsPointwise(p)) product.patches = {p.height, p.width, p.x};
-  product.problem = {.batch = {p.groups},
-                     .m = p.batch * p.height.out * p.width.out,
-                     .n = p.group_out,
-                     .k = p.group_in,
-                     .a = {p.x.offset, {p.group_in * kFloat}, pixel.value_or(0)},
-                     .b = {0, {PanelBytes(p.taps() * p.group_in, p.group_out)}},
-                     .bias = as_matrix(p.bias),
-                     .residual = as_matrix(p.residual),
-                     .y = as_matrix(p.y),
-                     .epilogue = p.epilogue};
-  const char* strategy = joined ? "joined_patches" : product.patches ? "patches" : "pointwise";
-  AddLoops(builder, std::move(product));
+  if (!pixel || !IsPointwise(p)) gemm.patches = {p.height, p.width, p.x};
+  gemm.problem = {.batch = {p.groups},
+                  .m = p.batch * p.height.out * p.width.out,
+                  .n = p.group_out,
+                  .k = p.group_in,
+                  .a = {p.x.offset, {p.group_in * kFloat}, pixel.value_or(0)},
+                  .b = {0, {PanelBytes(p.taps() * p.group_in, p.group_out)}},
+                  .bias = as_matrix(p.bias),
+                  .residual = as_matrix(p.residual),
+                  .y = as_matrix(p.y),
+                  .epilogue = p.epilogue};
+  const char* strategy = joined ? "joined_patches" : gemm.patches ? "patches" : "pointwise";
+  AddLoops(builder, std::move(gemm));
   return std::move(builder).Finish("conv", strategy);
 }
 

@@ -41,7 +41,7 @@ int64_t Gemm::num_matrices() const {
 
 Gemm GemmOf(const ConvProblem& p) {
   const auto image = [&](const ImageStrides& at, int64_t group_channels) {
-    return Place{at.offset, {p.groups > 1 ? at.c * group_channels : 0}, at.n, at.h, at.w, at.c};
+    return GpuPlace{at.offset, {p.groups > 1 ? at.c * group_channels : 0}, at.n, at.h, at.w, at.c};
   };
   const FilterStrides& b = p.weights;
   return {.dtype = p.dtype,
@@ -62,7 +62,7 @@ Gemm GemmOf(const ConvProblem& p) {
 
 Gemm GemmOf(const MatMulProblem& p) {
   const auto place = [](const MatrixStrides& at) {
-    Place result = {.offset = at.offset, .w = at.row, .c = at.column};
+    GpuPlace result = {.offset = at.offset, .w = at.row, .c = at.column};
     std::ranges::reverse_copy(at.batch, result.matrix.begin());
     return result;
   };
@@ -79,34 +79,34 @@ Gemm GemmOf(const MatMulProblem& p) {
           .epilogue = p.epilogue};
 }
 
-Gemm AsDepthwise(Gemm product) {
-  TD_DCHECK(product.matrices.size() == 1 && product.depth == 1 && product.columns == 1);
-  product.depthwise = true;
-  product.columns = product.matrices[0];
-  product.matrices.clear();
-  product.b.n = std::exchange(product.b.matrix[0], 0);
-  for (Place* place : {&product.x, &product.bias, &product.residual, &product.y})
+Gemm AsDepthwise(Gemm gemm) {
+  TD_DCHECK(gemm.matrices.size() == 1 && gemm.depth == 1 && gemm.columns == 1);
+  gemm.depthwise = true;
+  gemm.columns = gemm.matrices[0];
+  gemm.matrices.clear();
+  gemm.b.n = std::exchange(gemm.b.matrix[0], 0);
+  for (GpuPlace* place : {&gemm.x, &gemm.bias, &gemm.residual, &gemm.y})
     place->c = std::exchange(place->matrix[0], 0);
-  return product;
+  return gemm;
 }
 
-std::vector<Gemm> Phases(const Gemm& product, int64_t most) {
-  const ConvAxis& height = product.height;
-  const ConvAxis& width = product.width;
+std::vector<Gemm> Phases(const Gemm& gemm, int64_t most) {
+  const ConvAxis& height = gemm.height;
+  const ConvAxis& width = gemm.width;
   std::vector<Gemm> phases;
   if (height.stride * width.stride > most) return phases;
   for (int64_t h = 0; h < std::min(height.stride, height.out); ++h) {
     for (int64_t w = 0; w < std::min(width.stride, width.out); ++w) {
       const AxisPhase down = PhaseOf(height, h);
       const AxisPhase across = PhaseOf(width, w);
-      Gemm& phase = phases.emplace_back(product);
+      Gemm& phase = phases.emplace_back(gemm);
       phase.transposed = false;
       phase.height = down.axis;
       phase.width = across.axis;
       phase.b.offset += down.first_tap * phase.b.h + across.first_tap * phase.b.w;
       phase.b.h *= down.tap_step;
       phase.b.w *= across.tap_step;
-      for (Place* place : {&phase.bias, &phase.residual, &phase.y}) {
+      for (GpuPlace* place : {&phase.bias, &phase.residual, &phase.y}) {
         place->offset += h * place->h + w * place->w;
         place->h *= height.stride;
         place->w *= width.stride;

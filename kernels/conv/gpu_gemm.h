@@ -14,8 +14,8 @@ namespace tensord::gemm {
 
 inline constexpr int kMaxMatrixAxes = kMaxRank - 2;
 
-// Where an operand's elements lie, in bytes. Must match Place in gemm.cl.
-struct Place {
+// Where an operand's elements lie, in bytes. Must match GpuPlace in gemm.cl.
+struct GpuPlace {
   int64_t offset = 0;
   std::array<int64_t, kMaxMatrixAxes> matrix = {};
   int64_t n = 0;  // From image to image; in b, from column to column.
@@ -42,11 +42,11 @@ struct Gemm {
   int64_t columns = 0;
   ConvAxis height;
   ConvAxis width;
-  Place x;
-  Place b;
-  Place bias;
-  Place residual;
-  Place y;
+  GpuPlace x;
+  GpuPlace b;
+  GpuPlace bias;
+  GpuPlace residual;
+  GpuPlace y;
   Epilogue epilogue;
 };
 
@@ -55,12 +55,12 @@ Gemm GemmOf(const MatMulProblem& problem);
 
 // Rewrites a batch of GEMMs as one depthwise Gemm, with a column for each matrix. The batch must
 // have one axis, and its depth and columns must be 1.
-Gemm AsDepthwise(Gemm product);
+Gemm AsDepthwise(Gemm gemm);
 
 // Splits a transposed convolution into plain ones, its phases. Each makes the outputs that have the
 // same remainders by the strides, and so use the same taps. Their dilations and pads may be
 // negative, and their kernels empty. Returns none if there would be more than `most`.
-std::vector<Gemm> Phases(const Gemm& product, int64_t most);
+std::vector<Gemm> Phases(const Gemm& gemm, int64_t most);
 
 }  // namespace tensord::gemm
 

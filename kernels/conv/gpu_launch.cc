@@ -67,11 +67,11 @@ struct AxisParams {
 };
 
 struct Params {
-  Place x;
-  Place b;
-  Place bias;
-  Place residual;
-  Place y;
+  GpuPlace x;
+  GpuPlace b;
+  GpuPlace bias;
+  GpuPlace residual;
+  GpuPlace y;
   int64_t partial_at;
   Divisor matrix_axes[kMaxMatrixAxes];
   AxisParams height;
@@ -164,7 +164,7 @@ int64_t ChunkOf(int64_t steps, const Tiling& tiling, GpuMethod method, const Gpu
 
 // Whether the operands of the epilogue are whole quads of f32, in rows that are evenly apart.
 bool HasPlainEnds(const Gemm& p) {
-  const auto is_plain = [&](const Place& at) {
+  const auto is_plain = [&](const GpuPlace& at) {
     return at.c == sizeof(float) && at.w % kQuadBytes == 0 &&
            (p.height.out == 1 || at.h == at.w * p.width.out) &&
            (p.images == 1 || at.n == at.w * p.width.out * p.height.out);
@@ -224,29 +224,29 @@ GpuProgram ProgramOf(DType dtype, std::string_view source) {
 
 const char* MethodName(GpuMethod method) { return kNames[static_cast<int>(method)]; }
 
-GpuMethod FastMethod(const Gemm& product, const GpuLimits& limits) {
-  if (product.depthwise) return GpuMethod::kDepthwise;
+GpuMethod FastMethod(const Gemm& gemm, const GpuLimits& limits) {
+  if (gemm.depthwise) return GpuMethod::kDepthwise;
   // A tile is 64 by 64, and is worth it if more than half of each side is used.
   const bool tiled = limits.fast_local_bytes >= kTiledLocalBytes &&
-                     limits.max_group_size >= kTiledGroupSize && product.rows() > 32 &&
-                     product.columns > 32;
+                     limits.max_group_size >= kTiledGroupSize && gemm.rows() > 32 &&
+                     gemm.columns > 32;
   return tiled ? GpuMethod::kTiled : GpuMethod::kDirect;
 }
 
-bool AddLaunches(const Gemm& product, GpuMethod method, GpuOperand x, GpuOperand b,
-                 int64_t scratch_at, const GpuLimits& limits, GpuPlan& plan) {
+bool AddLaunches(const Gemm& gemm, GpuMethod method, GpuOperand x, GpuOperand b, int64_t scratch_at,
+                 const GpuLimits& limits, GpuPlan& plan) {
   using enum GpuOperand::Kind;
-  const Tiling tiling = TilingOf(product, method, limits);
-  const Params params = ParamsOf(product, tiling, method, limits, scratch_at);
+  const Tiling tiling = TilingOf(gemm, method, limits);
+  const Params params = ParamsOf(gemm, tiling, method, limits, scratch_at);
   // Scratch stands in for the operands that a launch does not use, so that a whole batch can go in
   // one launch.
   const GpuOperand scratch = {kScratch};
-  const GpuOperand bias = product.epilogue.has_bias ? GpuOperand{kInput, kBiasInput} : scratch;
+  const GpuOperand bias = gemm.epilogue.has_bias ? GpuOperand{kInput, kBiasInput} : scratch;
   const GpuOperand residual =
-      product.epilogue.has_residual ? GpuOperand{kInput, kResidualInput} : scratch;
+      gemm.epilogue.has_residual ? GpuOperand{kInput, kResidualInput} : scratch;
   const bool reuses = method == GpuMethod::kDirect || method == GpuMethod::kTiled;
   const int64_t terms = params.chunk * tiling.step_terms;
-  plan.launches.push_back({.program = ProgramOf(product.dtype, kSources[static_cast<int>(method)]),
+  plan.launches.push_back({.program = ProgramOf(gemm.dtype, kSources[static_cast<int>(method)]),
                            .kernel = MethodName(method),
                            .operands = {x, b, bias, residual, {kOutput}},
                            .params = ParamBytes(params),
@@ -256,9 +256,9 @@ bool AddLaunches(const Gemm& product, GpuMethod method, GpuOperand x, GpuOperand
   if (params.parts == 1) return false;
 
   plan.launches.back().operands = {x, b, scratch, scratch, scratch};
-  const int64_t quads = product.num_matrices() * product.rows() * params.quads.extent;
+  const int64_t quads = gemm.num_matrices() * gemm.rows() * params.quads.extent;
   plan.scratch_bytes = std::max(plan.scratch_bytes, scratch_at + params.parts * quads * kQuadBytes);
-  plan.launches.push_back({.program = ProgramOf(product.dtype, kMergeSource),
+  plan.launches.push_back({.program = ProgramOf(gemm.dtype, kMergeSource),
                            .kernel = "merge",
                            .operands = {x, b, bias, residual, {kOutput}, scratch},
                            .params = ParamBytes(params),

@@ -19,13 +19,13 @@ enum class GpuMethod : uint8_t { kStrided, kDepthwise, kDirect, kTiled };
 
 const char* MethodName(GpuMethod method);
 // The best of the methods that read packed operands. It depends on the shapes and the device alone.
-GpuMethod FastMethod(const Gemm& product, const GpuLimits& limits);
+GpuMethod FastMethod(const Gemm& gemm, const GpuLimits& limits);
 
 // Appends the launches to `plan`. Returns true if the sums are split along the depth (split-K). The
 // partial sums then lie in scratch from byte `scratch_at`, and the plan's scratch grows to hold
 // them.
-bool AddLaunches(const Gemm& product, GpuMethod method, GpuOperand x, GpuOperand b,
-                 int64_t scratch_at, const GpuLimits& limits, GpuPlan& plan);
+bool AddLaunches(const Gemm& gemm, GpuMethod method, GpuOperand x, GpuOperand b, int64_t scratch_at,
+                 const GpuLimits& limits, GpuPlan& plan);
 
 }  // namespace tensord::gemm
 

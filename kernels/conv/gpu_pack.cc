@@ -78,9 +78,9 @@ int64_t Packing::AddShared(int64_t extent, int64_t stride) {
   return stride == 0 ? 0 : Add(extent, extent, stride);
 }
 
-void Packing::AddMatrices(const Gemm& product, const Place& operand) {
-  for (size_t i = 0; i < product.matrices.size(); ++i)
-    place_.matrix[i] = AddShared(product.matrices[i], operand.matrix[i]);
+void Packing::AddMatrices(const Gemm& gemm, const GpuPlace& operand) {
+  for (size_t i = 0; i < gemm.matrices.size(); ++i)
+    place_.matrix[i] = AddShared(gemm.matrices[i], operand.matrix[i]);
 }
 
 bool Packing::fits() const { return bytes_.ok() && bytes() <= kMaxBytes; }

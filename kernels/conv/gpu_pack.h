@@ -19,9 +19,9 @@ inline constexpr int64_t kQuadBytes = 16;
 
 class Packing {
  public:
-  static Packing OfData(const Gemm& product);
+  static Packing OfData(const Gemm& gemm);
   // The rows of packed weights go by tap, then by depth, which is padded unless it is depthwise.
-  static Packing OfWeights(const Gemm& product);
+  static Packing OfWeights(const Gemm& gemm);
 
   // Whether the number of quads fits the kernels' 31-bit indices. If not, call no other method.
   bool fits() const;
@@ -29,7 +29,7 @@ class Packing {
   bool is_needless() const;
   int64_t bytes() const { return bytes_.value(); }
   // Where the packed elements lie, from byte 0.
-  const Place& place() const { return place_; }
+  const GpuPlace& place() const { return place_; }
 
   // The launch that packs a node's input `input` into its scratch, from byte `at`.
   GpuLaunch OnDevice(int input, int64_t at, const GpuLimits& limits) const;
@@ -48,14 +48,14 @@ class Packing {
   // axis (stride 0) only once.
   int64_t Add(int64_t extent, int64_t padded, int64_t stride);
   int64_t AddShared(int64_t extent, int64_t stride);
-  void AddMatrices(const Gemm& product, const Place& operand);
+  void AddMatrices(const Gemm& gemm, const GpuPlace& operand);
   void Fill(const std::byte* from, std::byte* to) const;
 
   DType dtype_;
   int64_t offset_;
   std::vector<Axis> axes_;  // Innermost first.
   Checked bytes_ = sizeof(float);
-  Place place_;
+  GpuPlace place_;
   bool must_be_dense_ = false;
 };
 

@@ -77,20 +77,20 @@ std::optional<GpuPlan> PlanPacked(Gemm whole, const OpContext& context, const Gp
   return plan;
 }
 
-GpuPlan PlanStrided(const Gemm& product, const GpuLimits& limits) {
+GpuPlan PlanStrided(const Gemm& gemm, const GpuLimits& limits) {
   GpuPlan plan;
-  const bool merges = AddLaunches(product, GpuMethod::kStrided, {Kind::kInput, 0},
-                                  {Kind::kInput, 1}, 0, limits, plan);
+  const bool merges =
+      AddLaunches(gemm, GpuMethod::kStrided, {Kind::kInput, 0}, {Kind::kInput, 1}, 0, limits, plan);
   plan.kernel = merges ? "strided+merge" : "strided";
   return plan;
 }
 
-StatusOr<GpuPlan> Plan(const char* op, const Gemm& product, const OpContext& context,
+StatusOr<GpuPlan> Plan(const char* op, const Gemm& gemm, const OpContext& context,
                        const GpuLimits& limits) {
-  if (product.dtype == DType::kF64)
+  if (gemm.dtype == DType::kF64)
     return Error(StatusCode::kUnimplemented, "OpenCL has no arithmetic in f64");
   const int64_t outputs = context.outputs[0].num_elements();
-  const int64_t terms = product.depth * product.taps();
+  const int64_t terms = gemm.depth * gemm.taps();
   GpuPlan plan = {.kernel = "empty"};
   if (outputs > 0) {
     const int64_t most = kMaxSums / (terms / kMaxChunkTerms + 1);
@@ -99,10 +99,10 @@ StatusOr<GpuPlan> Plan(const char* op, const Gemm& product, const OpContext& con
                    "it has %d outputs of %d terms each; OpenCL takes at most %d", outputs, terms,
                    most);
     }
-    std::optional<GpuPlan> packed = PlanPacked(product, context, limits);
-    plan = packed ? *std::move(packed) : PlanStrided(product, limits);
+    std::optional<GpuPlan> packed = PlanPacked(gemm, context, limits);
+    plan = packed ? *std::move(packed) : PlanStrided(gemm, limits);
   }
-  plan.kernel = absl::StrFormat("opencl/%s_%s/%s", op, DTypeName(product.dtype), plan.kernel);
+  plan.kernel = absl::StrFormat("opencl/%s_%s/%s", op, DTypeName(gemm.dtype), plan.kernel);
   return plan;
 }
 

@@ -87,41 +87,41 @@ struct WideGemm {
 };
 
 // The largest block that does not make a window long.
-void ChooseBlock(WideGemm& product) {
+void ChooseBlock(WideGemm& gemm) {
   int64_t rows = kMostRows;
   int64_t columns = kMostColumns;
-  while (rows > 1 && std::min(rows, product.p.m) * columns * product.p.k > kWindowTerms) {
+  while (rows > 1 && std::min(rows, gemm.p.m) * columns * gemm.p.k > kWindowTerms) {
     (columns > std::max(rows, kWideTileColumns) ? columns : rows) /= 2;
   }
-  product.block_rows = std::min(rows, product.p.m);
-  product.block_columns = std::min(columns, product.p.n);
+  gemm.block_rows = std::min(rows, gemm.p.m);
+  gemm.block_columns = std::min(columns, gemm.p.n);
 }
 
 }  // namespace
 
 CpuPlan PlanWideCpu(const OpContext& context, IsaSet isa) {
-  WideGemm product = {MatMulOf(context), context.inputs[0].dtype(), context.inputs[1].dtype(),
-                      context.outputs[0].dtype()};
-  const MatMulProblem& p = product.p;
-  const DType dtype = product.y_type;
+  WideGemm gemm = {MatMulOf(context), context.inputs[0].dtype(), context.inputs[1].dtype(),
+                   context.outputs[0].dtype()};
+  const MatMulProblem& p = gemm.p;
+  const DType dtype = gemm.y_type;
   CpuPlan plan = {.kernel = "scalar/matmul"};
   if (p.num_outputs() == 0) return plan;
   auto run = IsFloat(dtype) ? &WideGemm::RunOne<double> : &WideGemm::RunOne<uint64_t>;
   int64_t cost = 64 * (p.k + 16);
   if (isa.Has(kSimdIsa)) {
-    ChooseBlock(product);
+    ChooseBlock(gemm);
     plan.kernel = absl::StrFormat("%s/matmul_%s/wide", IsaName(kSimdIsa), DTypeName(dtype));
     run = IsFloat(dtype)       ? &WideGemm::RunBlock<double>
           : SizeOf(dtype) == 8 ? &WideGemm::RunBlock<uint64_t>
                                : &WideGemm::RunBlock<uint32_t>;
-    cost = (product.block_rows + 8) * (product.block_columns + 16) * (p.k + 16);
+    cost = (gemm.block_rows + 8) * (gemm.block_columns + 16) * (p.k + 16);
   }
   const int64_t blocks =
-      p.num_matrices() * CeilDiv(p.m, product.block_rows) * CeilDiv(p.n, product.block_columns);
+      p.num_matrices() * CeilDiv(p.m, gemm.block_rows) * CeilDiv(p.n, gemm.block_columns);
   plan.loops = {{Window::Counting(blocks), CeilDiv(kWindowTerms / 4, cost),
-                 [product, run](const CpuOperands& operands, const Window& tile) {
-                   tile.ForEach(
-                       0, [&](const Window::Offsets& at) { (product.*run)(operands, at[0]); });
+                 [gemm, run](const CpuOperands& operands, const Window& tile) {
+                   tile.ForEach(0,
+                                [&](const Window::Offsets& at) { (gemm.*run)(operands, at[0]); });
                  }}};
   return plan;
 }

@@ -94,7 +94,7 @@ class ShortRows {
         fresh_(
             hn::AndNot(hn::FirstN(D(), whole_ - last_), hn::FirstN(D(), block.columns - last_))) {}
 
-  HWY_INLINE Acc Reducer(const std::byte* row) const {
+  HWY_INLINE Acc Reduce(const std::byte* row) const {
     constexpr int64_t kSize = sizeof(typename F::Input);
     return OneRowEachLane<F, Acc>([&]<int kRows>(int /*first*/, Acc(&acc)[kRows]) INLINE_LAMBDA {
       constexpr int64_t kBytes = kRows * kLoadBytes<F>;
@@ -137,7 +137,7 @@ void Along(const Block& given, const ReduceArgs& args, Totals totals) {
       const ShortRows<F> rows(reducer, block);
       for (int64_t next = 0; next < block.rows; next += F::kCount) {
         const int64_t r = std::min(next, block.rows - F::kCount);
-        reducer.Store(rows.Reducer(block.data + r * block.stride), totals, r);
+        reducer.Store(rows.Reduce(block.data + r * block.stride), totals, r);
       }
       return;
     }

@@ -104,7 +104,7 @@ class Schedule {
                                               kNames[static_cast<int>(self->strategy_)])};
     const Window& kept = self->reduction_.kept;
     const auto reducer = [self](const CpuOperands& operands, const Window& window) {
-      self->Reducer(operands, window);
+      self->Reduce(operands, window);
     };
     if (self->splits_ == 1) {
       plan.loops = {{kept, self->grain_, reducer}};
@@ -140,7 +140,7 @@ class Schedule {
 
   // Floats are added in blocks of f32, which may overflow though the result fits. The CPU's
   // overflow flag detects that at no cost for each value.
-  void Reducer(const CpuOperands& operands, const Window& window) const {
+  void Reduce(const CpuOperands& operands, const Window& window) const {
     const Window terms = reduction_.terms.Tile(window.origin()[kSplit], split_terms_);
     const bool watches = reduction_.reducer == tensord::Reducer::kSum &&
                          (reduction_.dtype == DType::kF32 || reduction_.dtype == DType::kBF16);
@@ -178,7 +178,7 @@ class Schedule {
       if (splits_ == 1) {
         tile_reducer.ReduceInto(strategy_, tile, terms, operands.outputs[0]);
       } else {
-        tile_reducer.Reducer(strategy_, tile, terms);
+        tile_reducer.Reduce(strategy_, tile, terms);
         tile_reducer.Save(Stored(operands.scratch, split, tile.origin()[kPosition]), tile.size());
       }
     }

@@ -38,7 +38,7 @@ class ShortRowSearch {
     if constexpr (kSize == 1) {
       RankByKeys(row, best, rank);
     } else {
-      best = extremes_.Reducer(row);
+      best = extremes_.Reduce(row);
       rank = hn::Max(RankByMatches(row, best), All(1));
     }
     index = last_index_ ? hn::Sub(rank, All(1)) : hn::Sub(All(columns_), rank);

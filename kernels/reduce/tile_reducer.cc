@@ -101,12 +101,12 @@ void TileReducer::ReduceInto(Strategy strategy, const Window& kept, const Window
       (strategy == Strategy::kPackedAcross && kept.size() >= kernel_.lanes);
   std::byte* tile = finished_ != nullptr && stores_exactly ? DenseTile(kept, output) : nullptr;
   if (tile != nullptr) std::swap(totals_.*finished_, tile);
-  Reducer(strategy, kept, terms);
+  Reduce(strategy, kept, terms);
   if (tile == nullptr) return Finish(kept, output);
   totals_.*finished_ = tile;
 }
 
-void TileReducer::Reducer(Strategy strategy, const Window& kept, const Window& terms) {
+void TileReducer::Reduce(Strategy strategy, const Window& kept, const Window& terms) {
   TD_DCHECK(kept.size() <= MostOutputs(reduction_, kernel_));
   started_ = false;
   switch (Safe(strategy, kept, terms)) {

@@ -40,7 +40,7 @@ class TileReducer {
 
   // Replaces the totals with one for each position of `kept`, over `terms`. The tile
   // holds at most MostOutputs() positions.
-  void Reducer(Strategy strategy, const Window& kept, const Window& terms);
+  void Reduce(Strategy strategy, const Window& kept, const Window& terms);
   // Computes the totals as above, then calls Finish. Totals that need no last step are made in the
   // output itself.
   void ReduceInto(Strategy strategy, const Window& kept, const Window& terms, std::byte* output);

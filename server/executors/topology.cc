@@ -8,6 +8,7 @@
 #include <string>
 
 #include "core/arithmetic.h"
+#include "core/files.h"
 
 namespace tensord {
 namespace {
@@ -92,7 +93,7 @@ Topology Topology::Read(const std::vector<int>& allowed, const fs::path& root) {
   }
   topology.threads =
       static_cast<int>(std::max<int64_t>(CgroupLimit(root, CpuLimitOf, std::ssize(allowed)), 1));
-  topology.machine_memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  topology.machine_memory = PhysicalMemory();
   topology.memory = CgroupLimit(root, MemoryLimitOf, topology.machine_memory);
   return topology;
 }

@@ -226,7 +226,7 @@ StatusOr<std::string> Backend::RunInto(const std::string& op, const Attributes& 
   }
   tensors.resize(lowered.first_constant());
   lowered.nodes = {step};
-  return RunGraph(lowered, tensors, order);
+  return RunLowered(lowered, tensors, order);
 }
 
 GuardedTensors Backend::RunAll(const std::string& op, const Attributes& attributes,
@@ -265,13 +265,13 @@ Backend::GraphResult Backend::RunGraph(const Graph& graph, const GuardedTensors&
   builder.SetOutputs(outputs, InfosOf(result.outputs)).OrThrow();
   const LoweredGraph lowered = optimize ? Optimize(builder) : builder.Lower();
   for (const Node& step : lowered.nodes) result.ops.push_back(step.op->description.name);
-  result.kernels = RunGraph(lowered, tensors, 0).value();
+  result.kernels = RunLowered(lowered, tensors, 0).value();
   return result;
 }
 
-StatusOr<std::string> Backend::RunGraph(const LoweredGraph& lowered,
-                                        const std::vector<HostTensor>& tensors,
-                                        uint64_t order) const {
+StatusOr<std::string> Backend::RunLowered(const LoweredGraph& lowered,
+                                          const std::vector<HostTensor>& tensors,
+                                          uint64_t order) const {
   if (!is_opencl()) {
     const IsaSet isa = name_ == "reference"  ? IsaSet()
                        : name_ == "baseline" ? IsaSet{kSimdIsa}

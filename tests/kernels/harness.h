@@ -89,8 +89,8 @@ class Backend {
   GraphResult RunGraph(const Graph& graph, const GuardedTensors& inputs, bool optimize) const;
 
  private:
-  StatusOr<std::string> RunGraph(const LoweredGraph& lowered,
-                                 const std::vector<HostTensor>& tensors, uint64_t order) const;
+  StatusOr<std::string> RunLowered(const LoweredGraph& lowered,
+                                   const std::vector<HostTensor>& tensors, uint64_t order) const;
 
   std::string name_;
 };
