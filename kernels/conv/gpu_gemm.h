@@ -14,7 +14,7 @@ namespace tensord::gemm {
 
 inline constexpr int kMaxMatrixAxes = kMaxRank - 2;
 
-// Where an operand's elements lie, in bytes. Must match GpuPlace in gemm.cl.
+// Where an operand's elements lie, in bytes. Must match Place in gemm.cl.
 struct GpuPlace {
   int64_t offset = 0;
   std::array<int64_t, kMaxMatrixAxes> matrix = {};
