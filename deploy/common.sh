@@ -81,17 +81,38 @@ build() {
   cmake --build "$folder" -j "$(build_jobs)" --target "${@:-all}" | sed -u '/^\[[0-9]*\/[0-9]*\] /d'
 }
 
+# make_root RELEASE ARCHITECTURE FOLDER [MMDEBSTRAP_FLAG]...
+make_root() {
+  local release=$1 architecture=$2 folder=$3 sources=()
+  shift 3
+  install_packages mmdebstrap
+  # Ubuntu keeps gRPC and most of the rest in universe, and arm64 on another server.
+  if [[ $release == noble ]]; then
+    local mirror=http://ports.ubuntu.com/ubuntu-ports keyring=/usr/share/keyrings/ubuntu-archive-keyring.gpg
+    [[ $architecture != amd64 ]] || mirror=http://archive.ubuntu.com/ubuntu
+    # Debian 12 has no package of Ubuntu's keys, but Debian 13 does.
+    if [[ ! -f $keyring ]]; then
+      keyring=$TENSORD_CACHE/ubuntu-keys$keyring
+      [[ -f $keyring ]] ||
+        mmdebstrap --quiet --variant=extract --include=ubuntu-archive-keyring trixie "$TENSORD_CACHE/ubuntu-keys"
+    fi
+    sources=("deb $mirror $release"{,-updates}" main universe")
+    # apt's own user may not be able to read the keys there.
+    set -- --keyring="$keyring" --aptopt='APT::Sandbox::User "root"' "$@"
+  fi
+  mmdebstrap --quiet --arch="$architecture" "$@" "$release" "$folder" "${sources[@]}"
+}
+
 # unpack_arm64 RELEASE FOLDER PACKAGE... makes a sysroot, unless it is there already.
 unpack_arm64() {
   local release=$1 sysroot=$2 link
   shift 2
   [[ $(cat "$sysroot/.packages" 2>/dev/null) != "$*" ]] || return 0
   [[ ! -e $sysroot || -e $sysroot/.packages ]] || die "$sysroot exists, and this script did not make it"
-  install_packages mmdebstrap
   say "Unpacking arm64 libraries into $sysroot"
   rm -rf "$sysroot" "$sysroot.new"
   mkdir -p "$(dirname "$sysroot")"
-  mmdebstrap --quiet --variant=extract --arch=arm64 --include="$*" "$release" "$sysroot.new"
+  make_root "$release" arm64 "$sysroot.new" --variant=extract --include="$*"
   # An absolute link would lead to the host's files.
   find "$sysroot.new" -type l -lname '/*' -not -path '*/dev/*' | while read -r link; do
     ln -sfrn "$sysroot.new$(readlink "$link")" "$link"

@@ -47,6 +47,17 @@ stage() {
   mkdir "$root/DEBIAN"
 }
 
+# notices PACKAGE BUILD_PACKAGE... writes the licences of tensord and of the code that is compiled in.
+notices() {
+  local file=$root/usr/share/doc/$1/copyright package
+  shift
+  install -Dm644 LICENSE "$file"
+  for package in "$@"; do
+    printf '\n\n==== This package holds code of %s, whose terms follow. ====\n\n' "$package"
+    cat "/usr/share/doc/$package/copyright"
+  done >>"$file"
+}
+
 # pack PACKAGE SECTION DEPENDS SUMMARY [FIELD]...
 pack() {
   printf '%s\n' "Package: $1" "Version: $version" "Architecture: $architecture" "Section: $2" \
@@ -62,6 +73,7 @@ stage tensord daemon
 install -Dm644 deploy/tensord.conf "$root/etc/tensord/tensord.conf"
 echo /etc/tensord/tensord.conf >"$root/DEBIAN/conffiles"
 for script in postinst prerm postrm; do install "deploy/debian/$script.sh" "$root/DEBIAN/$script"; done
+notices tensord libcli11-dev libhwy-dev nlohmann-json3-dev libonnx-dev
 gzip -9n "$root"/usr/share/man/*/*
 depends=$(depends_of "$root"/usr/bin/{tensord,tensorctl})
 pack tensord science \
@@ -69,10 +81,12 @@ pack tensord science \
   "compute daemon for ARM boards" "Suggests: mesa-opencl-icd | opencl-icd, bash-completion"
 
 stage libtensord0 library
+notices libtensord0 libgrpc-dev libprotobuf-dev libabsl-dev libre2-dev libonnx-dev
 echo "activate-noawait ldconfig" >"$root/DEBIAN/triggers"
 echo "libtensord 0 libtensord0 (>= $version)" >"$root/DEBIAN/shlibs"
 depends=$(depends_of "$root/usr/lib/$triplet/libtensord.so.0")
 pack libtensord0 libs "$depends" "client library of tensord" "Multi-Arch: same"
 
 stage libtensord-dev development
+notices libtensord-dev
 pack libtensord-dev libdevel "libtensord0 (= $version)" "headers of tensord's client library"

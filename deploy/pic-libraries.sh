@@ -51,7 +51,7 @@ compile() {
   say "Compiling protobuf, abseil and RE2 for $architecture"
   cd "$folder/source"
   abseil=$(echo abseil-*/) protobuf=$(echo protobuf-*/src) re2=$(echo re2-*/)
-  mapfile -t libraries < <(pkg-config --static --libs grpc++ | grep -o 'absl_[a-z0-9_]*' | sort -u)
+  mapfile -t libraries < <(pkg-config --static --libs grpc++ re2 | grep -o 'absl_[a-z0-9_]*' | sort -u)
   rm -rf "$objects" && mkdir "$objects"
   # shellcheck disable=SC2016
   {

@@ -9,6 +9,7 @@
 #   arm64             the kernels and a real daemon, cross-built, in qemu as Cortex-A53 and A76
 #   package           the .deb in a clean root and under systemd; the library in other projects
 #   package-arm64     the arm64 .deb in a clean root, in qemu
+#   systems           the quick start and the packages in bare Debian 12, Debian 13 and Ubuntu 24.04
 #   wheel             pip installs from a git URL; the Python tests, with NumPy 2 and other libraries
 #   manual            the manual's C++ and grpcurl examples; Arm Compute Library's against the real one
 #   soak              a million checked requests, with clients and daemons killed
@@ -189,8 +190,9 @@ for stage in "$@"; do
   say "$stage, at $SECONDS s"
   case $stage in
     native | onnx | oclgrind | arm64 | package | package-arm64 | wheel | manual | soak | fuzz | matrix | tsan | lint) "stage_$stage" ;;
+    systems) as_root tests/package/systems.sh ;;
     asan | ubsan) sanitize "$stage" ;;
-    *) sed -n '4,19s/^# \?//p' "$0" >&2 && exit 2 ;;
+    *) sed -n '4,20s/^# \?//p' "$0" >&2 && exit 2 ;;
   esac
 done
 say "Passed in $SECONDS s: $*"

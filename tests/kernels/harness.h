@@ -13,6 +13,7 @@
 #include "backends/opencl/device.h"
 #include "compiler/lowered_graph.h"
 #include "core/graph.h"
+#include "core/host_tensor.h"
 #include "core/operator_description.h"
 #include "tests/support/random.h"
 #include "tests/support/support.h"

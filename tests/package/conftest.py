@@ -29,15 +29,9 @@ class Debian:
         debs = sorted((ROOT / "build/packages").glob(f"*_{architecture}.deb"))
         assert len(debs) == 3, f"deploy/package.sh {architecture} must run first"
         release = re.search("VERSION_CODENAME=(.*)", Path("/etc/os-release").read_text())[1]
-        run(
-            "mmdebstrap",
-            "--quiet",
-            "--variant=apt",
-            f"--arch={architecture}",
-            "--skip=cleanup/apt/lists",
-            release,
-            path,
-        )
+        flags = ["--variant=apt", "--skip=cleanup/apt/lists"]
+        script = 'source deploy/common.sh; make_root "$@"'
+        run("bash", "-ec", script, "-", release, architecture, path, *flags, cwd=ROOT)
         run("cp", *debs, path / "root")
         np.save(path / "x.npy", np.full((100, 100), 1.5, "f4"))
         self.debs = [f"/root/{deb.name}" for deb in debs]

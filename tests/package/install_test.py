@@ -26,6 +26,8 @@ def test_an_operator_runs_in_a_clean_root(request, root):
         "man/man1/tensorctl.1.gz",
         "man/man8/tensord.8.gz",
         "bash-completion/completions/tensorctl",
+        "doc/tensord/copyright",
+        "doc/libtensord0/copyright",
     ):
         assert (debian.path / "usr/share" / path).is_file()
 
@@ -88,7 +90,7 @@ def test_fetch_content_builds_no_server(prefix, tmp_path):
     assert not [
         path
         for path in tmp_path.rglob("*.o")
-        if {"server", "kernels", "tensorctl"} & set(path.parts)
+        if {"server", "kernels", "compiler", "tensorctl"} & set(path.parts)
     ]
 
 
