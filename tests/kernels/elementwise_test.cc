@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "harness.h"
+#include "kernels/elementwise/expr.h"
 #include "kernels/registry/registry.h"
 
 namespace tensord {
