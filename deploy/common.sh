@@ -61,6 +61,12 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# changed_since COMMIT PATHSPEC... lists the files that are new or have changed, committed or not.
+changed_since() {
+  git diff --name-only --diff-filter=d "$1" -- "${@:2}"
+  git ls-files --others --exclude-standard -- "${@:2}"
+}
+
 # A job for each core, but no more than one for each gigabyte: a board has little memory.
 build_jobs() {
   local gigabytes

@@ -53,13 +53,15 @@ stage_onnx() {
 stage_oclgrind() {
   install_packages oclgrind
   build release kernels_test
-  local log=build/oclgrind.log
-  rm -f "$log"
-  # Oclgrind cannot run the alias hints that LLVM leaves when it inlines.
-  TENSORD_TEST_PERCENT=5 oclgrind --data-races --uniform-writes --check-api --log "$log" \
+  local logs=build/oclgrind
+  rm -rf "$logs" && mkdir "$logs"
+  # Oclgrind cannot run the alias hints that LLVM leaves when it inlines. The slowest suites are not
+  # repeated through staging buffers, which launches the same kernels.
+  seq 0 7 | TENSORD_TEST_PERCENT=5 GTEST_TOTAL_SHARDS=8 xargs -P "$(build_jobs)" -I{} \
+    env GTEST_SHARD_INDEX={} oclgrind --data-races --uniform-writes --check-api --log "$logs/{}.log" \
     --build-options -fno-inline \
-    build/tests/kernels_test --gtest_brief=1 --gtest_filter='*opencl*:-*LargeTest*'
-  [[ ! -s $log ]] || { head -n 60 "$log" && die "Oclgrind found errors; see $log"; }
+    build/tests/kernels_test --gtest_brief=1 --gtest_filter='*opencl*:-*LargeTest*:*ElementwiseTest*staged:*ReduceTest*staged:*MatMulTest*staged'
+  ! grep -m 60 -h . "$logs"/*.log || die "Oclgrind found errors; see $logs"
 }
 
 stage_arm64() {
@@ -169,6 +171,22 @@ stage_tsan() {
   build/tsan/tests/server_test --gtest_brief=1
 }
 
+# The C++ files to lint: all; or those that differ from $TENSORD_BASE, and one that includes each
+# header that does.
+files_to_tidy() {
+  local header
+  if [[ -z ${TENSORD_BASE:-} ]] || ! git diff --quiet "$TENSORD_BASE" -- .clang-tidy; then
+    git ls-files --cached --others --exclude-standard -- '*.cc'
+    return
+  fi
+  {
+    changed_since "$TENSORD_BASE" '*.cc'
+    changed_since "$TENSORD_BASE" '*.h' | while read -r header; do
+      git grep -l --untracked -e "#include \"$header\"" -e "#include \"${header##*/}\"" -- '*.cc' | sed -n 1p
+    done || true
+  } | sort -u
+}
+
 stage_lint() {
   install_packages git clang-format clang-tidy-22 shellcheck python3-venv
   [[ -x build/lint/bin/mypy ]] ||
@@ -182,7 +200,7 @@ stage_lint() {
   # With a folder of its own, it can run beside the other stages. Unlike older versions, this
   # clang-tidy skips system headers, which halves its time.
   TENSORD_PRECOMPILE=OFF build tidy tensord_generated
-  sources '*.cc' | xargs -P "$(build_jobs)" -n 1 clang-tidy-22 -p build/tidy --quiet 2> >(grep -v ' generated\.$' >&2)
+  files_to_tidy | xargs -r -P "$(build_jobs)" -n 1 clang-tidy-22 -p build/tidy --quiet 2> >(grep -v ' generated\.$' >&2)
 }
 
 (($# > 0)) || set -- native onnx oclgrind arm64 package

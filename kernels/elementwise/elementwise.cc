@@ -138,7 +138,7 @@ int CompareAcrossSigns(Expr& f, Opcode code, int a, int b) {
 // An operator whose types follow `typing`. add(expr, context, working) appends its nodes to an Expr
 // that holds the inputs in their own types; `working` is the type to compute in.
 template <typename Add>
-Function Typed(OperatorDescription description, Typing typing, Add add) {
+Function Typed(OperatorDescription description, Typing typing, const Add& add) {
   description.types = InputTypes(typing);
   if (TakesDType(typing)) description.attributes.push_back(DTypeAttribute(typing, false));
   const auto check = [typing](const OpContext& context) -> StatusOr<Shape> {

@@ -94,7 +94,7 @@ std::vector<uint64_t> WeightQuota::WhoShouldYield(uint64_t user, int64_t bytes) 
   for (const auto& [other, held] : memory_.by_user) {
     if (other != user) users.push_back(other);
   }
-  const Books& memory = memory_;
+  const Books memory = memory_;  // A lambda may not read what the mutex guards.
   std::ranges::stable_sort(users, std::greater(), [&](uint64_t one) { return memory.Of(one); });
   return users;
 }
