@@ -9,6 +9,7 @@
 #include <string>
 
 #include "compiler/lowered_graph.h"
+#include "core/host_tensor.h"
 
 namespace tensord {
 
