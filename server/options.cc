@@ -126,7 +126,7 @@ void AddSettings(CLI::App& app, Settings& settings) {
          "--state-dir", [&settings](const std::string& path) { settings.state_dir = path; },
          "Where published models are kept. Default: $STATE_DIRECTORY, or else a folder for the "
          "socket in ~/.local/state/tensord.")
-      ->type_name("DIR");
+      ->type_name("DIR|none");
   AddAmount(app, "--threads", scheduler.policy.threads, "CPU workers.", 1024);
   AddAmount(app, "--max-batch", scheduler.policy.max_batch, "The most runs in a batch.", 1024);
   add("--realtime-group", settings.access.realtime_group, "GROUP",
@@ -240,7 +240,7 @@ Status Resolve(const Settings& settings) {
   const std::filesystem::path state = settings.state_dir
                                           ? std::filesystem::path(*settings.state_dir)
                                           : DefaultStateDirectory(settings.options.socket);
-  if (!state.empty()) engine.model_directory = state / "models";
+  if (!state.empty() && state != "none") engine.model_directory = state / "models";
   TD_ASSIGN_OR_RETURN(settings.options.access, Access::Load(settings.access));
   return CheckNetwork(settings);
 }

@@ -32,7 +32,7 @@ class Bench:
     @contextmanager
     def daemon(self, *flags: str) -> Iterator[int]:
         self.folder.mkdir(exist_ok=True)
-        command = [f"{self.build}/bin/tensord", f"--socket={self.folder}/s", "--state-dir="]
+        command = [f"{self.build}/bin/tensord", f"--socket={self.folder}/s", "--state-dir=none"]
         with subprocess.Popen(
             [*command, f"--cache-dir={self.folder}/cache", *flags], stderr=subprocess.PIPE
         ) as process:

@@ -104,11 +104,11 @@ def test_a_model_that_cannot_be_stored_is_not_published(site):
     assert factor_of(site, "a") == 2
 
 
-def test_an_empty_state_dir_keeps_nothing(site):
-    daemon = site.daemon("--state-dir=")
+def test_no_state_dir_keeps_nothing(site):
+    daemon = site.daemon("--state-dir=none")
     publish(site, "a", 2)
-    restart(site, daemon)
-    assert names(site) == []
+    restart(site, daemon, "--state-dir=none")
+    assert names(site) == [] and not list(site.folder.rglob("*.model"))
 
 
 def test_format_1_is_read(site):
