@@ -71,7 +71,8 @@ pack() {
     echo '.data; .globl tensord_pic_libraries; tensord_pic_libraries: .byte 0'
     nm -u "$(g++ -print-file-name=libgrpc.a)" "$objects"/*.o 2>/dev/null | grep -o '_ZTH.*' | sort -u |
       sed 's/.*/.weak &; .hidden &; .quad &/'
-  } | "$compiler" -Wa,--noexecstack -x assembler -c - -o "$objects/hidden.o"
+  } >"$objects/hidden.s"
+  "$compiler" -Wa,--noexecstack -c "$objects/hidden.s" -o "$objects/hidden.o"
   rm -f "$archive.new"
   "${compiler%g++}ar" rcs "$archive.new" "$objects"/*.o
   mv "$archive.new" "$archive"
