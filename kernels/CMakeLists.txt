@@ -18,6 +18,10 @@ function(tensord_kernel_library folder)
       list(APPEND flags -march=armv8.2-a+${CMAKE_MATCH_1})
     endif()
     set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS ${flags})
+    # GCC accepts a header that was precompiled at -O2, and then makes loops 1.5 times as slow.
+    if(flags)
+      set_property(SOURCE ${source} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+    endif()
   endforeach()
 
   set(target tensord_kernels_${folder})
