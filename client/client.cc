@@ -133,6 +133,14 @@ StatusOr<DaemonInfo> Client::Info() const {
   return info;
 }
 
+StatusOr<std::vector<std::string>> Client::ListInstructionSets() const {
+  TD_ASSIGN_OR_RETURN(const v1::InfoReply reply, connection_->Retry([](const Channel& channel) {
+    return channel.rpc().Info();
+  }));
+  const auto& sets = reply.cpu().instruction_sets();
+  return std::vector<std::string>(sets.begin(), sets.end());
+}
+
 StatusOr<std::vector<OperatorDescription>> Client::ListOperators() const {
   TD_ASSIGN_OR_RETURN(
       const v1::ListOperatorsReply reply,

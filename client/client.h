@@ -159,6 +159,8 @@ class Client {
   // Unlike other calls, this is not retried while the daemon is away.
   Status Ping() const;
   StatusOr<DaemonInfo> Info() const;
+  // Those of the daemon's CPU that its kernels use, such as "neon_fp16".
+  StatusOr<std::vector<std::string>> ListInstructionSets() const;
   StatusOr<std::vector<OperatorDescription>> ListOperators() const;
 
  private:

@@ -6,6 +6,7 @@
 #ifndef TENSORD_CLIENT_MODEL_H_
 #define TENSORD_CLIENT_MODEL_H_
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -27,6 +28,10 @@ namespace importer {
 struct Imported;
 }
 
+// The arithmetic of a model's convolutions and matrix products of f32. With kF16, a CPU that has
+// half precision uses it; inputs and outputs stay f32. On any other, the description has a note.
+enum class Precision : uint8_t { kF32, kF16 };
+
 // An ONNX model, prepared in the daemon. Copyable and thread-safe.
 //
 // Inputs and outputs are in the order of description(). An input whose values decide a shape, such
@@ -38,8 +43,11 @@ class Model {
   // model does not change when its files do: large ones are copied to $TMPDIR or /var/tmp, for as
   // long as it is in use.
   static StatusOr<Model> Load(const Client& client, const std::filesystem::path& path);
+  static StatusOr<Model> Load(const Client& client, const std::filesystem::path& path,
+                              Precision precision);
   // The same for the bytes of a file, which are copied. It cannot have external data.
   static StatusOr<Model> Parse(const Client& client, std::string_view bytes);
+  static StatusOr<Model> Parse(const Client& client, std::string_view bytes, Precision precision);
   // The model that was published under `name`, or NotFound.
   static StatusOr<Model> Find(const Client& client, const std::string& name);
 

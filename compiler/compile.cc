@@ -43,7 +43,8 @@ StatusOr<TensorInfo> BindInput(const TensorInfo& given, const std::optional<Tens
   return info;
 }
 
-StatusOr<Attribute> Compute(const GraphBuilder& builder, AttributeType type, int value) {
+StatusOr<Attribute> Compute(GraphBuilder& builder, AttributeType type, int value) {
+  if (builder.constant(value) == nullptr) builder.FoldDeferred();
   const TensorInfo& info = builder.info(value);
   if (builder.constant(value) == nullptr) {
     return InvalidArgument(
@@ -187,7 +188,7 @@ StatusOr<CompiledProgram> Compile(const CheckedProgram& program, std::span<const
     results.push_back(value);
     placed.push_back(builder.info(value).Packed());
   }
-  TD_RETURN_IF_ERROR(builder.SetOutputs(results, placed));
+  builder.SetOutputs(results, placed);
   compiled.graph = PartitionByDevice(Optimize(builder), std::move(later.checks), options.for_gpu);
   return compiled;
 }

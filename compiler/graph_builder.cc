@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numeric>
+#include <unordered_set>
 
 #include "compiler/casts.h"
 #include "core/arithmetic.h"
@@ -49,14 +51,15 @@ bool GraphBuilder::Spend(int64_t bytes) {
   return true;
 }
 
-StatusOr<int> GraphBuilder::AddFloats(const Shape& shape, const std::vector<float>& values) {
-  TD_ASSIGN_OR_RETURN(const TensorInfo info, TensorInfo::Dense(DType::kF32, shape));
+StatusOr<int> GraphBuilder::AddNumbers(DType dtype, const Shape& shape, const Floats& values) {
+  TD_ASSIGN_OR_RETURN(const TensorInfo info, TensorInfo::Dense(dtype, shape));
   if (info.num_elements() != std::ssize(values))
     return Error(StatusCode::kInternal, "%s was given %d values", info.ToString(), values.size());
   if (!Spend(info.dense_size())) return TooCostly();
   TD_ASSIGN_OR_RETURN(ConstantPtr constant,
                       weights_.Load(info.dense_size(), [&](std::span<std::byte> bytes) {
-                        std::ranges::copy(std::as_bytes(std::span(values)), bytes.begin());
+                        for (size_t i = 0; i < values.size(); ++i)
+                          StoreAs(dtype, values[i], &bytes[i * SizeOf(dtype)]);
                         return Status();
                       }));
   values_.push_back({info, std::move(constant)});
@@ -184,6 +187,11 @@ StatusOr<std::vector<int>> GraphBuilder::Add(const Operator& op, const Attribute
   Node node = {&op, attributes, inputs};
   TD_RETURN_IF_ERROR(CastInputs(node));
   TD_ASSIGN_OR_RETURN(const std::vector<TensorInfo> outputs, Infer(node));
+  if (node.is("dequantize") && constant(inputs[0]) != nullptr &&
+      SizeOf(info(inputs[0]).dtype()) == 1 && outputs[0].num_elements() > 1) {
+    first_deferred_ = first_deferred_.value_or(nodes_.size());
+    return AddCheckedNode(std::move(node), outputs);
+  }
   StatusOr<std::vector<Value>> folded = Evaluate(node, outputs);
   if (!folded.ok() && !op.reads_inputs) return folded.status().In(op.description.name);
   if (!folded.ok()) return AddCheckedNode(std::move(node), outputs);
@@ -192,6 +200,68 @@ StatusOr<std::vector<int>> GraphBuilder::Add(const Operator& op, const Attribute
     values_.push_back(std::move(value));
   }
   return node.outputs;
+}
+
+StatusOr<int> GraphBuilder::AddOne(std::string_view op, const Attributes& attributes,
+                                   const std::vector<int>& inputs) {
+  TD_ASSIGN_OR_RETURN(const Operator* found, FindOperator(op));
+  TD_ASSIGN_OR_RETURN(const std::vector<int> outputs, Add(*found, attributes, inputs));
+  return outputs[0];
+}
+
+void GraphBuilder::FoldDeferred() {
+  std::vector<bool> is_output(values_.size());
+  for (const int value : outputs_) is_output[value] = true;
+  for (size_t i = first_deferred_.value_or(nodes_.size()); i < nodes_.size(); ++i) {
+    Node& node = nodes_[i];
+    if (node.op == nullptr ||
+        std::ranges::any_of(node.outputs, [&](int v) { return is_output[v]; }))
+      continue;
+    std::vector<TensorInfo> outputs;
+    for (const int value : node.outputs) outputs.push_back(info(value));
+    StatusOr<std::vector<Value>> folded = Evaluate(node, outputs);
+    if (!folded.ok()) continue;
+    for (size_t j = 0; j < outputs.size(); ++j) {
+      (*folded)[j].uses = uses(node.outputs[j]);
+      values_[node.outputs[j]] = std::move((*folded)[j]);
+    }
+    node.op = nullptr;
+    Release(node.inputs);
+  }
+  first_deferred_.reset();
+}
+
+void GraphBuilder::Rebuild(const std::function<StatusOr<std::vector<int>>(const Node&)>& rule) {
+  std::vector<int> renamed(values_.size());
+  std::iota(renamed.begin(), renamed.end(), 0);
+  for (Value& value : values_) value.uses = value.producer < 0 ? 0 : value.uses;
+  const auto is_like = [this](int made, int old) {
+    return CheckOutput(info(old), info(made)).ok() && info(made).layout() == info(old).layout() &&
+           info(made).quantization() == info(old).quantization();
+  };
+  for (size_t i = 0, end = nodes_.size(); i < end; ++i) {
+    if (nodes_[i].op == nullptr) continue;
+    PreemptionPoint();
+    Node node = std::exchange(nodes_[i], {});
+    for (int& value : node.inputs) value = renamed[value];
+    node_name_ = node.name;
+    const std::vector<int> old = node.outputs;
+    StatusOr<std::vector<int>> made = rule(node);
+    if (!made.ok() || !std::ranges::equal(*made, old, is_like)) {
+      std::vector<TensorInfo> outputs;
+      for (const int value : std::exchange(node.outputs, {}))
+        outputs.push_back(info(value).Packed());
+      made = AddCheckedNode(std::move(node), outputs);
+    }
+    for (size_t j = 0; j < old.size(); ++j) renamed[old[j]] = (*made)[j];
+  }
+  std::vector<int> results;
+  std::vector<TensorInfo> placed;
+  for (const int value : std::exchange(outputs_, {})) {
+    results.push_back(renamed[value]);
+    placed.push_back(info(value));
+  }
+  SetOutputs(results, placed);
 }
 
 StatusOr<int> GraphBuilder::Fold(std::string_view op, const Attributes& attributes,
@@ -204,28 +274,26 @@ StatusOr<int> GraphBuilder::Fold(std::string_view op, const Attributes& attribut
   return static_cast<int>(values_.size()) - 1;
 }
 
-Status GraphBuilder::SetOutputs(const std::vector<int>& values,
-                                const std::vector<TensorInfo>& placed) {
+void GraphBuilder::SetOutputs(const std::vector<int>& values,
+                              const std::vector<TensorInfo>& placed) {
   TD_DCHECK(values.size() == placed.size());
   node_name_.clear();
+  std::unordered_set<int> taken;
   for (size_t i = 0; i < values.size(); ++i) {
     int value = values[i];
-    if (constant(value) != nullptr) {
-      TD_ASSIGN_OR_RETURN(const Operator* copy, FindOperator("copy"));
-      value = AddCheckedNode({copy, {}, {value}}, {placed[i]})[0];
-    }
+    if (Producer(value) == nullptr || !taken.insert(value).second)
+      value = AddCheckedNode({*FindOperator("copy"), {}, {value}}, {placed[i]})[0];
     values_[value].info = placed[i];
     ++values_[value].uses;
     outputs_.push_back(value);
   }
   std::vector<int> unused;
   for (const Node& node : nodes_) {
-    if (uses(node.outputs[0]) > 0) continue;
+    if (node.op == nullptr || uses(node.outputs[0]) > 0) continue;
     unused.push_back(node.outputs[0]);
     ++values_[node.outputs[0]].uses;
   }
   Release(std::move(unused));
-  return {};
 }
 
 void GraphBuilder::Release(std::vector<int> values) {
@@ -262,7 +330,7 @@ const Node* GraphBuilder::Producer(int value) const {
 
 const Node* GraphBuilder::Absorbable(int value, std::string_view op) const {
   const Node* node = Producer(value);
-  return node != nullptr && uses(value) == 1 && node->op->description.name == op ? node : nullptr;
+  return node != nullptr && uses(value) == 1 && node->is(op) ? node : nullptr;
 }
 
 std::vector<const Node*> GraphBuilder::nodes() const {

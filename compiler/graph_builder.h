@@ -5,6 +5,7 @@
 #define TENSORD_COMPILER_GRAPH_BUILDER_H_
 
 #include <deque>
+#include <functional>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -17,7 +18,8 @@ namespace tensord {
 
 // Values are numbered as they are added, and each is written once. A node whose inputs are all
 // constants is folded when it is added, as far as a budget allows: it runs at once, and its outputs
-// are constants.
+// are constants. But a dequantize of 8-bit weights waits for FoldDeferred, so that quantization
+// fusion can use the weights as they are.
 class GraphBuilder {
  public:
   explicit GraphBuilder(IsaSet isa, Weights weights = {})
@@ -31,10 +33,16 @@ class GraphBuilder {
   // Checks the call, and returns its outputs.
   StatusOr<std::vector<int>> Add(const Operator& op, const Attributes& attributes,
                                  const std::vector<int>& inputs);
+  // The same, for an operator of one output.
+  StatusOr<int> AddOne(std::string_view op, const Attributes& attributes,
+                       const std::vector<int>& inputs);
+  // Folds the nodes that have waited, and those that follow from them.
+  void FoldDeferred();
   // Makes `values` the graph's outputs, with the strides of `placed`, and drops the nodes that no
   // output needs.
-  Status SetOutputs(const std::vector<int>& values, const std::vector<TensorInfo>& placed);
+  void SetOutputs(const std::vector<int>& values, const std::vector<TensorInfo>& placed);
 
+  IsaSet isa() const { return isa_; }
   const TensorInfo& info(int value) const { return values_[value].info; }
   const Constant* constant(int value) const { return values_[value].constant.get(); }
   // The values of a constant in row-major order, unless it has more than `most`.
@@ -57,11 +65,16 @@ class GraphBuilder {
                const std::vector<int>& inputs);
   bool Replace(const Node& last, std::string_view op, const Attributes& attributes,
                const std::vector<int>& inputs);
+  // For a pass that adds nodes or changes types: builds the graph anew, with a call of `rule` for
+  // each node. The node's inputs are values of the new graph, and its outputs are the old ones. The
+  // rule adds what takes its place, and returns the new outputs. If it fails, or those are not like
+  // the old ones, the node is kept. Nodes that nothing reads are dropped at the end.
+  void Rebuild(const std::function<StatusOr<std::vector<int>>(const Node&)>& rule);
   // New constants. Each fails if the folding budget or the user's weight quota is spent; the pass
   // must then leave the graph as it is.
   StatusOr<int> Fold(std::string_view op, const Attributes& attributes,
                      const std::vector<int>& constants);
-  StatusOr<int> AddFloats(const Shape& shape, const std::vector<float>& values);
+  StatusOr<int> AddNumbers(DType dtype, const Shape& shape, const Floats& values);
   // Charges the folding budget for a pass's own work on this many bytes. False if too little is
   // left.
   bool Spend(int64_t bytes);
@@ -93,6 +106,7 @@ class GraphBuilder {
   std::string node_name_;
   int num_inputs_ = 0;
   std::vector<int> outputs_;
+  std::optional<size_t> first_deferred_;  // An index of nodes_.
   // Folding uses one thread and cannot be cancelled, so it may take only about as long as loading
   // the weights.
   int64_t fold_bytes_left_ = int64_t{64} << 20;

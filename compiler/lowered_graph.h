@@ -18,6 +18,13 @@
 namespace tensord {
 
 struct Node {
+  bool is(std::string_view operator_name) const { return op->description.name == operator_name; }
+  // For an attribute that is required or has a default.
+  template <typename T>
+  const T& attribute(std::string_view key) const {
+    return std::get<T>(attributes.find(key)->second);
+  }
+
   const Operator* op;
   Attributes attributes;    // Resolved.
   std::vector<int> inputs;  // Indices of values.

@@ -44,7 +44,7 @@ struct ModelDescription {
   std::string name;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
-  // What a user should be told, such as that a quantized model runs in float.
+  // What a user should be told, such as that the CPU cannot compute in f16.
   std::vector<std::string> notes = {};
   // The daemon sets these for a published model.
   int64_t weight_bytes = 0;

@@ -23,6 +23,7 @@ _tensord_complete() {
   case $previous in
     --device) words="auto cpu gpu" ;;
     --priority) words="realtime normal background" ;;
+    --precision) words="f32 f16" ;;
     --transport) words="auto grpc" ;;
     --layout) words="nchw nhwc" ;;
     --opencl-device) words=none ;;

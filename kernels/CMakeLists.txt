@@ -1,25 +1,38 @@
 pkg_check_modules(HIGHWAY REQUIRED IMPORTED_TARGET libhwy)
 
+# A file's ending gives its instruction set. Every other file is built for the baseline CPU.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  enable_language(ASM)
+  set(endings *.cc *.S)
+  # Cores that run in order need the loads scheduled early, and the others do not mind.
+  set(vector_flags -mtune=cortex-a55)
+  set(fp16_flags -march=armv8.2-a+fp16)
+  set(dotprod_flags -march=armv8.2-a+dotprod)
+else()
+  set(endings *.cc)
+  set(avx2_flags -mavx2 -mfma)
+  set(avxvnni_flags -mavx2 -mavxvnni)
+  set(avx512_flags -mavx512f)
+  set(avx512vnni_flags -mavx512f -mavx512vnni)
+endif()
+if(CMAKE_BUILD_TYPE STREQUAL Release)
+  list(APPEND vector_flags -O3)
+endif()
+
 # tensord_kernel_library(FOLDER USES target...) defines tensord_kernels_FOLDER from all of its files.
 function(tensord_kernel_library folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  list(TRANSFORM endings PREPEND ${folder}/)
+  file(GLOB sources CONFIGURE_DEPENDS ${endings})
   file(GLOB opencl_sources CONFIGURE_DEPENDS ${folder}/*.cl)
-  # A file's ending gives its instruction set. Every other file is built for the baseline CPU.
   foreach(source IN LISTS sources)
-    set(flags)
-    if(source MATCHES "_(simd|fp16|dotprod)\\.cc$" AND CMAKE_BUILD_TYPE STREQUAL Release)
-      list(APPEND flags -O3)
-    endif()
-    # Cores that run in order need the loads scheduled early, and the others do not mind.
-    if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64 AND source MATCHES "_(simd|fp16|dotprod)\\.cc$")
-      list(APPEND flags -mtune=cortex-a55)
-    endif()
-    if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64 AND source MATCHES "_(fp16|dotprod)\\.cc$")
-      list(APPEND flags -march=armv8.2-a+${CMAKE_MATCH_1})
-    endif()
-    set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS ${flags})
-    # GCC accepts a header that was precompiled at -O2, and then makes loops 1.5 times as slow.
-    if(flags)
+    if(source MATCHES "_(simd|fp16|dotprod|avx[a-z0-9]+)\\.cc$")
+      set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS ${vector_flags} ${${CMAKE_MATCH_1}_flags})
+      # These fill the registers, and GCC spills them if it moves their loads any earlier.
+      if(source MATCHES "/conv/f(16|32)_")
+        set_property(SOURCE ${source} APPEND PROPERTY
+          COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns$<SEMICOLON>-frename-registers>)
+      endif()
+      # GCC accepts a header that was precompiled at -O2, and then makes loops 1.5 times as slow.
       set_property(SOURCE ${source} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
     endif()
   endforeach()
@@ -36,14 +49,13 @@ function(tensord_kernel_library folder)
 endfunction()
 
 tensord_kernel_library(base USES tensord_core absl::inlined_vector PkgConfig::CRYPTO Threads::Threads)
-foreach(family conv elementwise norm reduce shape topk)
+foreach(family conv norm reduce shape topk)
   tensord_kernel_library(${family} USES tensord_kernels_base)
 endforeach()
 tensord_kernel_library(image USES tensord_kernels_shape)  # A crop is a copy.
 tensord_kernel_library(pool USES tensord_kernels_reduce)  # A global pool is a reduction.
-set(families conv elementwise image norm pool reduce shape topk)
+tensord_kernel_library(quantized USES tensord_kernels_conv)
+tensord_kernel_library(elementwise USES tensord_kernels_quantized)  # For quantize and dequantize.
+set(families conv elementwise image norm pool quantized reduce shape topk)
 list(TRANSFORM families PREPEND tensord_kernels_)
 tensord_kernel_library(registry USES ${families})
-
-include(${PROJECT_SOURCE_DIR}/cmake/xnnpack.cmake)
-tensord_use_xnnpack(tensord_kernels_conv conv/xnnpack.cc conv/recorded_job.cc)

@@ -43,9 +43,18 @@ py::tuple Describe(const ModelDescription& model) {
                         Texts(model.notes), model.weight_bytes, Describe(model.metadata));
 }
 
-template <auto kMake>
-ModelHandle Make(const ClientHandle& client, const std::string& source) {
-  return ModelHandle(client.Use([&](const Client& held) { return kMake(held, source); }).value());
+// `source` is the bytes of a file if `parse`, and otherwise its path.
+ModelHandle Load(const ClientHandle& client, const std::string& source, bool parse, bool half) {
+  const Precision precision = half ? Precision::kF16 : Precision::kF32;
+  const auto load = [&](const Client& held) {
+    return parse ? Model::Parse(held, source, precision) : Model::Load(held, source, precision);
+  };
+  return ModelHandle(client.Use(load).value());
+}
+
+ModelHandle Find(const ClientHandle& client, const std::string& name) {
+  return ModelHandle(
+      client.Use([&](const Client& held) { return Model::Find(held, name); }).value());
 }
 
 ProgramHandle ProgramFor(const ModelHandle& self, const py::tuple& inputs) {
@@ -74,9 +83,8 @@ void BindModels(py::module_& module) {
       .def("publish", [](const ModelHandle& self, const std::string& name) {
         self.Use([&](const Model& model) { return model.Publish(name); }).OrThrow();
       });
-  module.def("load_model", Make<Model::Load>);
-  module.def("parse_model", Make<Model::Parse>);
-  module.def("find_model", Make<Model::Find>);
+  module.def("load_model", Load);
+  module.def("find_model", Find);
   module.def("unpublish", [](const ClientHandle& client, const std::string& name) {
     client.Use([&](const Client& held) { return held.Unpublish(name); }).OrThrow();
   });

@@ -16,11 +16,6 @@ constexpr int64_t kMaxChannels = int64_t{1} << 18;
 
 const std::string& NameOf(const Node& node) { return node.op->description.name; }
 
-template <typename T>
-const T& AttributeOf(const Node& node, const char* name) {
-  return std::get<T>(node.attributes.at(name));
-}
-
 // y = x * scale + shift, for each channel.
 struct Affine {
   Floats scale;
@@ -33,7 +28,7 @@ class Gemm {
   static std::optional<Gemm> Of(GraphBuilder& builder, int value) {
     for (const char* name : {"conv", "conv_transpose", "matmul"}) {
       const Node* node = builder.Absorbable(value, name);
-      if (node == nullptr || AttributeOf<std::string>(*node, "activation") != "none") continue;
+      if (node == nullptr || node->attribute<std::string>("activation") != "none") continue;
       if (gemm::SumsInF32({{builder.info(node->inputs[0]), builder.info(node->inputs[1])}}))
         return Gemm(builder, *node);
     }
@@ -43,7 +38,7 @@ class Gemm {
   // Each tries to fuse `last`, the reader, into the GEMM, and returns whether it did.
   bool TakeActivation(const Node& last) {
     const std::string name = NameOf(last);
-    if (name == "gelu" && AttributeOf<bool>(last, "approximate")) return false;
+    if (name == "gelu" && last.attribute<bool>("approximate")) return false;
     node_.attributes["activation"] = name;
     for (const char* setting : {"min", "max", "alpha"}) {
       node_.attributes.erase(setting);
@@ -62,7 +57,7 @@ class Gemm {
     }
     Affine affine = {given[0], given[1]};
     for (int64_t i = 0; i < channels_; ++i) {
-      affine.scale[i] /= std::sqrt(given[3][i] + AttributeOf<double>(last, "epsilon"));
+      affine.scale[i] /= std::sqrt(given[3][i] + last.attribute<double>("epsilon"));
       affine.shift[i] -= given[2][i] * affine.scale[i];
     }
     return TakeAffine(last, affine);
@@ -139,19 +134,17 @@ class Gemm {
   }
 
   StatusOr<int> AddBias(const Floats& values) {
-    TD_ASSIGN_OR_RETURN(const int bias,
-                        builder_.AddFloats({channels_}, {values.begin(), values.end()}));
-    return Cast(bias, dtype_);
+    return builder_.AddNumbers(dtype_, {channels_}, values);
   }
 
   StatusOr<int> ScaleWeights(const Floats& scale) {
     const Shape given = builder_.info(node_.inputs[1]).shape();
     Shape shape(given.size(), 1);
-    std::vector<float> factors(scale.begin(), scale.end());
+    Floats factors = scale;
     if (NameOf(node_) == "conv_transpose") {
       // The weights are [input channel, output channel of its group, ...].
       std::copy_n(given.begin(), 2, shape.begin());
-      const int64_t group_in = given[0] / AttributeOf<int64_t>(node_, "groups");
+      const int64_t group_in = given[0] / node_.attribute<int64_t>("groups");
       factors.clear();
       for (int64_t in = 0; in < given[0]; ++in) {
         const auto first = scale.begin() + in / group_in * given[1];
@@ -160,7 +153,7 @@ class Gemm {
     } else {
       (is_matmul_ ? shape.back() : shape.front()) = channels_;
     }
-    TD_ASSIGN_OR_RETURN(const int factor, builder_.AddFloats(shape, factors));
+    TD_ASSIGN_OR_RETURN(const int factor, builder_.AddNumbers(DType::kF32, shape, factors));
     TD_ASSIGN_OR_RETURN(const int weights, Cast(node_.inputs[1], DType::kF32));
     TD_ASSIGN_OR_RETURN(const int scaled, builder_.Fold("multiply", {}, {weights, factor}));
     return Cast(scaled, dtype_);
@@ -202,22 +195,21 @@ class Gemm {
 
 void AbsorbPad(GraphBuilder& builder, const Node& conv) {
   const Node* pad = builder.Absorbable(conv.inputs[0], "pad");
-  if (pad == nullptr || AttributeOf<std::string>(*pad, "mode") != "constant" ||
-      AttributeOf<double>(*pad, "value") != 0 ||
-      AttributeOf<std::string>(conv, "padding") != "explicit") {
+  if (pad == nullptr || pad->attribute<std::string>("mode") != "constant" ||
+      pad->attribute<double>("value") != 0 ||
+      conv.attribute<std::string>("padding") != "explicit") {
     return;
   }
   const int rank = builder.info(conv.inputs[0]).rank();
   Attributes attributes = conv.attributes;
   Ints& pads = std::get<Ints>(attributes.try_emplace("pads", Ints()).first->second);
   pads.resize(int64_t{2} * (rank - 2));
-  const Ints& more = AttributeOf<Ints>(*pad, "pads");
+  const Ints& more = pad->attribute<Ints>("pads");
   const int64_t count = std::ssize(more) / 2;
   for (int64_t i = 0; i < std::ssize(more); ++i) {
     if (more[i] == 0) continue;
     int64_t axis = i % count;
-    if (pad->attributes.contains("axes"))
-      axis = (AttributeOf<Ints>(*pad, "axes")[axis] + rank) % rank;
+    if (pad->attributes.contains("axes")) axis = (pad->attribute<Ints>("axes")[axis] + rank) % rank;
     if (more[i] < 0 || axis < 2) return;
     pads[i / count * (rank - 2) + axis - 2] += more[i];
   }

@@ -235,6 +235,21 @@ class ImagePipeline {
 
 }  // namespace
 
+StatusOr<ImageLevels> AddImageLevels(GraphBuilder& builder, const Node& preprocess) {
+  ImagePipeline plain(builder);
+  Attributes attributes = plain.Start(preprocess) ? plain.attributes() : preprocess.attributes;
+  ImageLevels levels = {.channel_axis = std::get<Ints>(attributes["axes"])[kChannelRole],
+                        .gain = std::get<Floats>(attributes["gain"]),
+                        .bias = std::get<Floats>(attributes["bias"])};
+  attributes["floats"] = false;
+  attributes["gain"] = Floats(levels.gain.size(), 1);
+  attributes["bias"] = Floats(levels.gain.size(), 0);
+  TD_ASSIGN_OR_RETURN(const std::vector<int> outputs,
+                      builder.Add(FusedOperator(), attributes, preprocess.inputs));
+  levels.value = outputs[0];
+  return levels;
+}
+
 void FuseImageNodes(GraphBuilder& builder) {
   std::unordered_map<int, const Node*> readers;
   for (const Node* node : builder.nodes()) {

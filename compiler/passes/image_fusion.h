@@ -11,6 +11,17 @@ namespace tensord {
 
 void FuseImageNodes(GraphBuilder& builder);
 
+// The u8 levels from which a preprocess node makes its floats, as level * gain + bias.
+struct ImageLevels {
+  int value;
+  int64_t channel_axis;
+  Floats gain;  // For each channel.
+  Floats bias;
+};
+
+// Adds a node that gives them, in the shape of the floats. `preprocess` may be a fused one.
+StatusOr<ImageLevels> AddImageLevels(GraphBuilder& builder, const Node& preprocess);
+
 }  // namespace tensord
 
 #endif  // TENSORD_COMPILER_PASSES_IMAGE_FUSION_H_

@@ -14,6 +14,9 @@ using Order = Operator::Order;
 // Zero strides let a few bytes describe endless work, which no quota on memory would stop.
 constexpr int64_t kMaxViewBytes = int64_t{1} << 30;
 
+// A convolution copies an image that has fewer channels anyway, so its layout does not matter.
+constexpr int64_t kFewestChannels = 4;
+
 // A view is valid only if no backend repacks the value, and none repacks one that is aligned and
 // has no gaps.
 bool MayHaveViews(const TensorInfo& info) {
@@ -48,7 +51,9 @@ class LayoutAssigner {
   explicit LayoutAssigner(LoweredGraph& graph)
       : graph_(graph), views_(graph.values.size()), wants_last_(graph.values.size()) {
     for (const Node& node : graph.nodes) {
-      if (node.op->order == Order::kChannelsLast) wants_last_[node.inputs[0]] = true;
+      if (node.op->order != Order::kChannelsLast) continue;
+      if (graph.values[node.inputs[0]].shape()[1] >= kFewestChannels)
+        wants_last_[node.inputs[0]] = true;
     }
   }
 

@@ -5,13 +5,18 @@
 #include "compiler/passes/image_fusion.h"
 #include "compiler/passes/layout_assignment.h"
 #include "compiler/passes/pattern_fusion.h"
+#include "compiler/passes/precision_lowering.h"
+#include "compiler/passes/quantization_fusion.h"
 
 namespace tensord {
 
 LoweredGraph Optimize(GraphBuilder& builder) {
   FuseImageNodes(builder);
+  FuseQuantized(builder);
+  builder.FoldDeferred();
   FusePatterns(builder);
   FuseEpilogues(builder);
+  if (builder.isa().Has(Isa::kNeonFp16)) LowerPrecision(builder);
   FuseElementwise(builder);
   return AssignLayouts(builder.Lower());
 }

@@ -10,9 +10,7 @@ namespace {
 // The most operands that a product is taken apart into, which bounds the time for a node.
 constexpr int kMaxFactors = 6;
 
-bool Is(const Node* node, std::string_view op) {
-  return node != nullptr && node->op->description.name == op;
-}
+bool Is(const Node* node, std::string_view op) { return node != nullptr && node->is(op); }
 
 // Constants are f32, and some exporters print them with only seven digits.
 bool Near(double a, double b) { return std::abs(a - b) <= 1e-6 * std::abs(b); }

@@ -82,7 +82,8 @@ std::optional<Ints> IntsOf(Value value) {
 
 std::optional<Floats> FloatsOf(Value value) { return NumbersOf<double>(value); }
 
-Builder::Builder(const std::vector<OperatorDescription>& operators) {
+Builder::Builder(const std::vector<OperatorDescription>& operators, bool allows_half)
+    : allows_half_(allows_half) {
   for (const OperatorDescription& description : operators)
     operators_[description.name] = &description;
 }
@@ -181,6 +182,10 @@ Values Builder::Ops(const std::string& op, Values inputs, Attributes attributes,
   if (!inputs.empty() && !IsFloat(inputs[0]->dtype) && !is_unknown &&
       FindAttribute(description, "dtype") != nullptr) {
     node.attributes.emplace("dtype", DTypeName(inputs[0]->dtype));
+  }
+  if (FindAttribute(description, "precision") != nullptr &&
+      (inputs[0]->dtype == DType::kF16 || (allows_half_ && inputs[0]->dtype == DType::kF32))) {
+    node.attributes["precision"] = "f16";
   }
   for (const Value input : inputs) node.inputs.push_back(input->name);
   for (const auto& [name, value] : computed) {

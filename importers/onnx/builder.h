@@ -52,8 +52,9 @@ std::optional<Floats> FloatsOf(Value value);
 
 class Builder {
  public:
-  // `operators` must outlive this.
-  explicit Builder(const std::vector<OperatorDescription>& operators);
+  // `operators` must outlive this. Products of f16 may be computed in that type, and with
+  // `allows_half` so may those of f32.
+  Builder(const std::vector<OperatorDescription>& operators, bool allows_half);
 
   // The "origin" is the ONNX operator that is being translated. It goes into names and messages.
   void set_origin(std::string origin) { origin_ = std::move(origin); }
@@ -97,6 +98,7 @@ class Builder {
   void CheckAttributes(const OperatorDescription& description, const Graph::Node& node);
 
   std::map<std::string_view, const OperatorDescription*> operators_;
+  const bool allows_half_;
   std::string origin_;
   Graph graph_;
   std::deque<ValueInfo> values_;

@@ -23,8 +23,8 @@ struct Converter {
   int since = 1;
 };
 
-// Null if there is none.
-const Converter* FindConverter(std::string_view name);
+// Null if there is none. The empty domain is ONNX's own.
+const Converter* FindConverter(std::string_view name, std::string_view domain = "");
 
 // The families.
 std::span<const Converter> ElementwiseConverters();
@@ -35,9 +35,11 @@ std::span<const Converter> NetworkConverters();
 std::span<const Converter> NormalizationConverters();
 std::span<const Converter> QuantizedConverters();
 std::span<const Converter> EinsumConverters();
+// ONNX Runtime's operators, of the domain com.microsoft.
+std::span<const Converter> MicrosoftConverters();
 
-// A convolution with the node's attributes, and any others. `bias` may be null.
-Value Convolve(Node& n, Builder& b, const char* op, Value x, Value weights, Value bias,
+// A convolution with the node's attributes, and any others. The second input is the weights.
+Value Convolve(Node& n, Builder& b, const char* op, const Values& inputs,
                Attributes attributes = {});
 
 }  // namespace tensord::importer

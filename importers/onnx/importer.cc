@@ -111,7 +111,7 @@ ModelDescription::Metadata MetadataOf(const onnx::ModelProto& model) {
 
 StatusOr<Imported> Import(ModelFile& file, const Target& target) {
   const onnx::GraphProto& graph = file.model().graph();
-  Builder builder(target.operators);
+  Builder builder(target.operators, target.allows_half);
   Translator translator(file, target, builder);
   Scope scope = translator.MainScope();
   ModelDescription description = {.inputs = AddInputs(graph, builder, scope)};

@@ -24,6 +24,8 @@ struct Target {
   // Infers the output shapes of a graph whose inputs are all declared and static. The importer uses
   // it to find out which branch an If takes.
   std::function<StatusOr<std::vector<TensorInfo>>(const Graph&)> infer;
+  // Whether the layers of f32 may be computed in f16.
+  bool allows_half = false;
 };
 
 // Both fail with Unimplemented, listing all that is unsupported, or with InvalidArgument for a

@@ -27,7 +27,7 @@ Attributes WindowAttributes(Node& n) {
 }
 
 Values Conv(Node& n, Builder& b, const char* op) {
-  return {Convolve(n, b, op, n.Input(0), n.Input(1), n.Optional(2))};
+  return {Convolve(n, b, op, {n.Input(0), n.Input(1), n.Optional(2)})};
 }
 
 Attributes PoolAttributes(Node& n, Builder& b) {
@@ -168,8 +168,8 @@ constexpr Converter kConverters[] = {
 
 }  // namespace
 
-Value Convolve(Node& n, Builder& b, const char* op, Value x, Value weights, Value bias,
-               Attributes attributes) {
+Value Convolve(Node& n, Builder& b, const char* op, const Values& inputs, Attributes attributes) {
+  const Value weights = inputs[1];
   attributes.merge(WindowAttributes(n));
   attributes["groups"] = n.Int("group", 1);
   size_t spatial_axes = n.List("kernel_shape").value_or(Ints{}).size();
@@ -186,7 +186,7 @@ Value Convolve(Node& n, Builder& b, const char* op, Value x, Value weights, Valu
       attributes.erase("pads");
     }
   }
-  return b.Op(op, {x, weights, bias}, attributes);
+  return b.Op(op, inputs, attributes);
 }
 
 std::span<const Converter> NetworkConverters() { return kConverters; }

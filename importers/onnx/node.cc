@@ -126,6 +126,16 @@ void Node::Ignore(std::initializer_list<std::string_view> names) {
   }
 }
 
+void Node::IgnoreAll() {
+  for (const auto& [name, attribute] : attributes_) read_.insert(attribute);
+}
+
+Node Node::WithInput(Value input, int64_t opset) const {
+  AttributeMap unread = attributes_;
+  std::erase_if(unread, [this](const auto& entry) { return read_.contains(entry.second); });
+  return {builder_, tensors_, label_, opset, {input}, 1, std::move(unread)};
+}
+
 Value Node::Invalid(const std::string& what) {
   builder_.Report(InvalidArgument("%s: %s", label_, what));
   return builder_.Unknown();

@@ -58,6 +58,10 @@ class Node {
   Value Constant(std::string_view name);
   // For attributes that cannot change the result.
   void Ignore(std::initializer_list<std::string_view> names);
+  void IgnoreAll();
+
+  // A node of another opset with just this input, and the attributes that have not been read.
+  Node WithInput(Value input, int64_t opset) const;
 
   // Reports a mistake in the model, and returns a stand-in.
   Value Invalid(const std::string& what);

@@ -1,21 +1,13 @@
-// Converters for the quantized operators. Their matmuls and convolutions run in f32, and a note in
-// the model's description says so. "Steps" here are quantized values less their zero point: real
-// values in units of the scale.
+// Converters for the quantized operators, ONNX's and ONNX Runtime's. One that takes and gives
+// levels is written as its float operator between dequantize and quantize, which the daemon fuses.
 #include <algorithm>
-#include <cmath>
-#include <optional>
 #include <vector>
 
-#include "core/element.h"
 #include "importers/onnx/compose.h"
 #include "importers/onnx/converters.h"
 
 namespace tensord::importer {
 namespace {
-
-void NoteFloat(Builder& b) {
-  b.Note("this quantized model runs in float, so it is no faster or smaller than a float one");
-}
 
 Value AsF32(Builder& b, Value x) { return b.Cast(x, DType::kF32); }
 
@@ -33,7 +25,6 @@ Value OverBlocks(Node& n, Builder& b, Value parameter, Value x) {
 }
 
 Values QuantizeLinear(Node& n, Builder& b, const char* op) {
-  NoteFloat(b);
   n.Ignore({"saturate"});  // For 8-bit floats alone.
   Value zero = n.Optional(2);
   const DType dtype = n.Type("output_dtype", zero != nullptr ? zero->dtype : DType::kU8);
@@ -54,7 +45,6 @@ Values QuantizeLinear(Node& n, Builder& b, const char* op) {
 }
 
 Values DequantizeLinear(Node& n, Builder& b, const char* op) {
-  NoteFloat(b);
   const Value x = n.Input(0);
   const Value scale = AsF32(b, n.Input(1));
   const Value zero = n.Optional(2);
@@ -67,153 +57,201 @@ Values DequantizeLinear(Node& n, Builder& b, const char* op) {
   return {b.Cast(b.Op("multiply", {steps, OverBlocks(n, b, scale, x)}), dtype)};
 }
 
-Values DynamicQuantizeLinear(Node& n, Builder& b, const char* op) {
-  NoteFloat(b);
-  const Value x = n.Input(0);
+// The levels, the scale and the zero point.
+Values QuantizeDynamically(Builder& b, Value x) {
   const Value low = b.With("minimum", b.Op("min", {x}), 0);
   const Value span = b.Op("subtract", {b.With("maximum", b.Op("max", {x}), 0), low});
   const Value scale = b.Op(
       "select", {b.With("equal", span, 0), b.Scalar(1, x->dtype), b.With("divide", span, 255)});
-  const Value zero = b.Op(op, {b.Op("negative", {low}), scale, b.Scalar(0, DType::kU8)});
-  return {b.Op(op, {x, scale, zero}), scale, zero};
+  const Value zero = b.Op("quantize", {b.Op("negative", {low}), scale, b.Scalar(0, DType::kU8)});
+  return {b.Op("quantize", {x, scale, zero}), scale, zero};
 }
 
-// `x` less its zero point, which is null, or has one value, or one for each index of `axis`.
-Value Steps(Builder& b, Value x, Value zero, int64_t axis) {
-  x = AsF32(b, x);
-  return zero == nullptr ? x : b.Op("subtract", {x, AlongAxis(b, AsF32(b, zero), axis, x)});
+Values DynamicQuantizeLinear(Node& n, Builder& b, const char* /*op*/) {
+  return QuantizeDynamically(b, n.Input(0));
+}
+
+// Whether a parameter is sure to have at most `rank` axes, or one value.
+bool HasRank(Value parameter, size_t rank) {
+  if (parameter == nullptr) return true;
+  if (parameter->shape) return parameter->shape->size() <= rank || parameter->shape == Shape{1};
+  // DynamicQuantizeLinear and DynamicQuantizeMatMul make scalars.
+  return parameter->name.starts_with("DynamicQuantize");
 }
 
 // Shapes a scale or zero point of a matmul's left operand so that it broadcasts. A vector has a
 // value for each row, and becomes a column; anything else is left as it is.
 Value ForRows(Builder& b, Value parameter) {
-  if (parameter == nullptr || parameter->shape == Shape{} || parameter->shape == Shape{1})
-    return parameter;
+  if (HasRank(parameter, 0)) return parameter;
   const Value is_vector = b.With("equal", RankOf(b, parameter), 1);
   return AppendAxes(b, parameter, b.Cast(is_vector, DType::kI64));
 }
 
-// The greatest magnitude of an 8-bit value less its zero point, and the limit up to which f32 holds
-// every integer.
-constexpr double kGreatestStep = 255;
-constexpr double kExactInF32 = 0x1p24;
-
-// An upper bound on the sum of |weight - zero point| over any one filter, that is, over the weights
-// that go into one output value. `axis` indexes the filters, and is 0 or -1. Nullopt if the
-// weights' shape is not known.
-std::optional<double> FilterBound(Value weights, Value zero, int64_t axis) {
-  if (!weights->shape || weights->shape->size() < 2) return std::nullopt;
-  const Shape& shape = *weights->shape;
-  const auto begin = axis == 0 ? shape.begin() + 1 : shape.end() - 2;
-  double terms = 1;
-  for (auto extent = begin; extent != (axis == 0 ? shape.end() : begin + 1); ++extent) {
-    if (*extent == kDynamic) return std::nullopt;
-    terms *= static_cast<double>(*extent);
-  }
-  const int64_t filters = axis == 0 ? shape.front() : shape.back();
-  const bool knows_zero =
-      zero == nullptr ||
-      (zero->is_constant && (zero->num_elements == 1 || zero->shape == Shape{filters}));
-  const double worst = terms * kGreatestStep;
-  if (!weights->is_constant || !knows_zero || weights->num_elements == 0 ||
-      worst * kGreatestStep <= kExactInF32)
-    return worst;
-
-  const auto number = [](Value value, int64_t i) {
-    return LoadAs<double>(value->dtype, value->data.get() + i * SizeOf(value->dtype));
-  };
-  std::vector<double> zeros(filters);
-  for (int64_t i = 0; zero != nullptr && i < filters; ++i)
-    zeros[i] = number(zero, i % zero->num_elements);
-  std::vector<double> sums(filters);
-  const int64_t run = axis == 0 ? weights->num_elements / filters : 1;
-  for (int64_t i = 0; i < weights->num_elements;) {
-    for (int64_t filter = 0; filter < filters; ++filter) {
-      for (const int64_t end = i + run; i < end; ++i)
-        sums[filter] += std::abs(number(weights, i) - zeros[filter]);
-    }
-  }
-  return std::ranges::max(sums);
+Value ZeroFor(Builder& b, Value x, Value zero) {
+  return zero != nullptr ? zero : b.Scalar(0, x->dtype);
 }
 
-// Returns multiply(steps) as exact i32, where `multiply` is a matmul or convolution in f32 whose
-// weights have the FilterBound `bound`. If a sum could exceed 2^24, the steps are cut into digits
-// of fewer bits, each digit is multiplied separately, and the results are added in i32. With no
-// bound each digit is one bit, which is exact for sums of up to 65,793 terms.
-template <typename Multiply>
-Value ExactProduct(Builder& b, Value steps, std::optional<double> bound, Multiply multiply) {
-  int bits = 8;
-  while (bits > 1 && !(bound && *bound * ((1 << bits) - 1) <= kExactInF32)) bits /= 2;
-  Value total = nullptr;
-  for (int shift = 0; shift < 8; shift += bits) {
-    const Value digit = shift + bits < 8 ? b.With("fmod", steps, 1 << bits) : steps;
-    const Value sums = b.Cast(multiply(digit), DType::kI32);
-    total = total == nullptr ? sums : b.Op("add", {total, b.With("multiply", sums, 1 << shift)});
-    if (digit != steps)
-      steps = b.With("multiply", b.Op("subtract", {steps, digit}), 1.0 / (1 << bits));
+// `x` less its zero point, which may be null, in the type `dtype`.
+Value Steps(Builder& b, Value x, Value zero, DType dtype) {
+  return b.Op("subtract", {b.Cast(x, dtype), b.Cast(ZeroFor(b, x, zero), dtype)});
+}
+
+// The exact product, in i32.
+Value MultiplyLevels(Builder& b, Value left, Value right, Value left_zero, Value right_zero) {
+  if (HasRank(left_zero, 0) && HasRank(right_zero, 1)) {
+    return b.Op("quantized_matmul",
+                {left, right, ZeroFor(b, left, left_zero), ZeroFor(b, right, right_zero)},
+                {{"dtype", "i32"}});
   }
-  return total;
+  return b.Op("matmul", {Steps(b, left, ForRows(b, left_zero), DType::kI32),
+                         Steps(b, right, right_zero, DType::kI32)});
 }
 
-Values MatMulInteger(Node& n, Builder& b, const char* op) {
-  NoteFloat(b);
-  const Value left = Steps(b, n.Input(0), ForRows(b, n.Optional(2)), -1);
-  const Value right = Steps(b, n.Input(1), n.Optional(3), -1);
-  const std::optional<double> bound = FilterBound(n.Input(1), n.Optional(3), -1);
-  // If ExactProduct would need more than two digits, a matmul in i32 is faster.
-  if (!bound || *bound * 15 > kExactInF32)
-    return {b.Op(op, {b.Cast(left, DType::kI32), b.Cast(right, DType::kI32)})};
-  return {ExactProduct(b, left, bound, [&](Value digit) { return b.Op(op, {digit, right}); })};
-}
-
-// The steps of a convolution's weights.
-Value FilterSteps(Builder& b, Value weights, Value zero) {
-  NoteFloat(b);
-  if (weights->shape && weights->shape->size() > 4) b.Refuse("over more than 2 spatial axes");
-  return Steps(b, weights, zero, 0);
+Values MatMulInteger(Node& n, Builder& b, const char* /*op*/) {
+  return {MultiplyLevels(b, n.Input(0), n.Input(1), n.Optional(2), n.Optional(3))};
 }
 
 Values ConvInteger(Node& n, Builder& b, const char* op) {
-  const Value weights = FilterSteps(b, n.Input(1), n.Optional(3));
-  const std::optional<double> bound = FilterBound(n.Input(1), n.Optional(3), 0);
-  if (bound > kExactInF32) b.Refuse("with filters whose magnitudes may add up to over 2^24");
-  return {ExactProduct(b, Steps(b, n.Input(0), n.Optional(2), -1), bound, [&](Value digit) {
-    return Convolve(n, b, op, digit, weights, nullptr, {{"winograd", false}});
-  })};
+  const Value x = n.Input(0);
+  const Value weights = n.Input(1);
+  return {Convolve(n, b, op,
+                   {x, weights, ZeroFor(b, x, n.Optional(2)), ZeroFor(b, weights, n.Optional(3))},
+                   {{"dtype", "i32"}})};
 }
 
-// Inputs 6 and 7 are the output's scale and zero point.
-Value Requantize(Node& n, Builder& b, Value sums, Value x_scale, Value weights_scale) {
-  const Value scale = b.Op("multiply", {AsF32(b, x_scale), AsF32(b, weights_scale)});
-  const Value steps = b.Op("multiply", {sums, b.Op("divide", {scale, AsF32(b, n.Input(6))})});
-  return b.Op("quantize", {steps, b.Scalar(1, DType::kF32), n.Input(7)});
+// `bias` may be null.
+Value ScaleSums(Builder& b, Value sums, Value left_scale, Value right_scale, Value bias) {
+  const Value scaled =
+      b.Op("multiply", {AsF32(b, sums), b.Op("multiply", {ForRows(b, left_scale), right_scale})});
+  return bias != nullptr ? b.Op("add", {scaled, bias}) : scaled;
+}
+
+Values MatMulIntegerToFloat(Node& n, Builder& b, const char* /*op*/) {
+  const Value sums = MultiplyLevels(b, n.Input(0), n.Input(1), n.Optional(4), n.Optional(5));
+  const Value y =
+      ScaleSums(b, sums, AsF32(b, n.Input(2)), AsF32(b, n.Input(3)), AsF32(b, n.Optional(6)));
+  return {b.Cast(y, n.Input(2)->dtype)};
+}
+
+Values DynamicQuantizeMatMul(Node& n, Builder& b, const char* /*op*/) {
+  const Values left = QuantizeDynamically(b, n.Input(0));
+  const Value sums = MultiplyLevels(b, left[0], n.Input(1), left[2], n.Optional(3));
+  return {ScaleSums(b, sums, left[1], n.Input(2), n.Optional(4))};
+}
+
+// The real values of the levels `x`. The scale and the zero point are the inputs from `parameters`
+// on. If they are vectors they go along `axis`, and otherwise they broadcast.
+Value Real(Node& n, Builder& b, Value x, int parameters, int64_t axis = 1) {
+  const Value scale = AsF32(b, n.Input(parameters));
+  const Value zero = n.Optional(parameters + 1);
+  const auto is_matrix = [](Value value) {
+    return value != nullptr && value->shape && value->shape->size() > 1;
+  };
+  if (!is_matrix(n.Input(parameters)) && !is_matrix(zero))
+    return b.Op("dequantize", {x, scale, zero}, {{"axis", axis}});
+  return b.Op("multiply", {Steps(b, x, zero, DType::kF32), scale});
+}
+
+// The same, for the three inputs from `first` on.
+Value RealInput(Node& n, Builder& b, int first, int64_t axis = 1) {
+  return Real(n, b, n.Input(first), first + 1, axis);
+}
+
+// With no zero point, the levels have the type of `like`.
+Value Levels(Node& n, Builder& b, Value real, int parameters, Value like) {
+  return b.Op("quantize",
+              {real, AsF32(b, n.Input(parameters)), ZeroFor(b, like, n.Optional(parameters + 1))});
+}
+
+// A bias of i32, in the units of the products of inputs 0 and 3. It may be null.
+Value RealBias(Node& n, Builder& b, Value bias, int64_t axis) {
+  if (bias == nullptr) return nullptr;
+  const Value scale = b.Op("multiply", {AsF32(b, n.Input(1)), AsF32(b, n.Input(4))});
+  return b.Op("dequantize", {bias, scale}, {{"axis", axis}});
 }
 
 Values QLinearMatMul(Node& n, Builder& b, const char* op) {
-  NoteFloat(b);
-  const Value sums = b.Op(
-      op, {Steps(b, n.Input(0), ForRows(b, n.Input(2)), -1), Steps(b, n.Input(3), n.Input(5), -1)});
-  return {Requantize(n, b, sums, ForRows(b, n.Input(1)), n.Input(4))};
+  const Value real = b.Op(op, {RealInput(n, b, 0, -2), RealInput(n, b, 3, -1)});
+  return {Levels(n, b, real, 6, n.Input(0))};
 }
 
 Values QLinearConv(Node& n, Builder& b, const char* op) {
-  const Value sums = Convolve(n, b, op, Steps(b, n.Input(0), n.Input(2), -1),
-                              FilterSteps(b, n.Input(3), n.Input(5)), AsF32(b, n.Optional(8)));
-  return {Requantize(n, b, sums, n.Input(1), AlongAxis(b, n.Input(4), 1, sums))};
+  if (n.Input(3)->shape.value_or(Shape()).size() > 4) b.Refuse("over more than 2 spatial axes");
+  const Value real = Convolve(
+      n, b, op, {RealInput(n, b, 0), RealInput(n, b, 3, 0), RealBias(n, b, n.Optional(8), 0)});
+  return {Levels(n, b, real, 6, n.Input(0))};
+}
+
+Values QGemm(Node& n, Builder& b, const char* op) {
+  const auto operand = [&](int first, const char* transposed) {
+    const bool is_transposed = n.Flag(transposed);
+    const Value real = RealInput(n, b, first, is_transposed ? 0 : 1);
+    return is_transposed ? b.Op("transpose", {real}) : real;
+  };
+  Value real =
+      b.Op(op, {operand(0, "transA"), operand(3, "transB"), RealBias(n, b, n.Optional(6), -1)});
+  if (const double alpha = n.Float("alpha", 1); alpha != 1) real = b.With("multiply", real, alpha);
+  return {n.Optional(7) != nullptr ? Levels(n, b, real, 7, n.Input(0)) : real};
+}
+
+Values QLinearBinary(Node& n, Builder& b, const char* op) {
+  return {Levels(n, b, b.Op(op, {RealInput(n, b, 0), RealInput(n, b, 3)}), 6, n.Input(0))};
+}
+
+Values QLinearWhere(Node& n, Builder& b, const char* op) {
+  const Value real = b.Op(op, {n.Input(0), RealInput(n, b, 1), RealInput(n, b, 4)});
+  return {Levels(n, b, real, 7, n.Input(1))};
+}
+
+Values QLinearConcat(Node& n, Builder& b, const char* op) {
+  Values parts = {RealInput(n, b, 2)};
+  for (int first = 5; n.Optional(first) != nullptr; first += 3)
+    parts.push_back(RealInput(n, b, first));
+  return {Levels(n, b, b.Op(op, parts, {{"axis", n.Int("axis")}}), 0, n.Input(2))};
+}
+
+// `op` is the ONNX operator of one input that it quantizes, and whose attributes it has.
+Values QLinearUnary(Node& n, Builder& b, const char* op) {
+  if (n.Flag("channels_last")) b.Refuse("with channels_last");
+  const Value like = n.Input(0);
+  Node real = n.WithInput(RealInput(n, b, 0), n.Int("opset", n.opset()));
+  const Converter& converter = *FindConverter(op);
+  const Value result = converter.convert(real, b, converter.op)[0];
+  real.RefuseUnread();
+  n.IgnoreAll();
+  return {Levels(n, b, result, 3, like)};
 }
 
 constexpr Converter kConverters[] = {
-    {"ConvInteger", ConvInteger, "conv"},
+    {"ConvInteger", ConvInteger, "quantized_conv"},
     {"DequantizeLinear", DequantizeLinear, "dequantize"},
-    {"DynamicQuantizeLinear", DynamicQuantizeLinear, "quantize"},
-    {"MatMulInteger", MatMulInteger, "matmul"},
+    {"DynamicQuantizeLinear", DynamicQuantizeLinear},
+    {"MatMulInteger", MatMulInteger},
     {"QLinearConv", QLinearConv, "conv"},
     {"QLinearMatMul", QLinearMatMul, "matmul"},
+    {"QuantizeLinear", QuantizeLinear, "quantize"},
+};
+
+constexpr Converter kMicrosoftConverters[] = {
+    {"DequantizeLinear", DequantizeLinear, "dequantize"},
+    {"DynamicQuantizeMatMul", DynamicQuantizeMatMul},
+    {"MatMulIntegerToFloat", MatMulIntegerToFloat},
+    {"QGemm", QGemm, "matmul"},
+    {"QLinearAdd", QLinearBinary, "add"},
+    {"QLinearAveragePool", QLinearUnary, "AveragePool"},
+    {"QLinearConcat", QLinearConcat, "concat"},
+    {"QLinearGlobalAveragePool", QLinearUnary, "GlobalAveragePool"},
+    {"QLinearLeakyRelu", QLinearUnary, "LeakyRelu"},
+    {"QLinearMul", QLinearBinary, "multiply"},
+    {"QLinearSigmoid", QLinearUnary, "Sigmoid"},
+    {"QLinearSoftmax", QLinearUnary, "Softmax"},
+    {"QLinearWhere", QLinearWhere, "select"},
     {"QuantizeLinear", QuantizeLinear, "quantize"},
 };
 
 }  // namespace
 
 std::span<const Converter> QuantizedConverters() { return kConverters; }
+std::span<const Converter> MicrosoftConverters() { return kMicrosoftConverters; }
 
 }  // namespace tensord::importer

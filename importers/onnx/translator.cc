@@ -64,7 +64,7 @@ bool IsIf(const onnx::NodeProto& node) {
 }
 
 const Converter* ConverterOf(const onnx::NodeProto& node) {
-  return IsStandard(node.domain()) ? FindConverter(node.op_type()) : nullptr;
+  return FindConverter(node.op_type(), IsStandard(node.domain()) ? "" : node.domain());
 }
 
 }  // namespace

@@ -62,6 +62,24 @@ TensorInfo WithStrides(const TensorInfo& like, std::vector<int64_t> strides, int
   return placed;
 }
 
+StatusOr<Shape> BroadcastShape(std::span<const TensorInfo> inputs) {
+  Shape shape;
+  for (const TensorInfo& input : inputs) {
+    const Shape before = shape;
+    shape.insert(shape.begin(), std::max<int64_t>(input.rank() - std::ssize(shape), 0), 1);
+    for (int i = 1; i <= input.rank(); ++i) {
+      const int64_t given = input.shape().end()[-i];
+      int64_t& extent = shape.end()[-i];
+      if (extent == 1) extent = given;
+      if (given == extent || given == 1) continue;
+      return InvalidArgument(
+          "the shapes %s and %s have extents %d and %d on axis %d; they must match, or one be 1",
+          ShapeToString(before), ShapeToString(input.shape()), extent, given, -i);
+    }
+  }
+  return shape;
+}
+
 std::vector<int64_t> BroadcastStrides(const TensorInfo& info, int rank) {
   std::vector<int64_t> strides(rank);
   for (int i = 0; i < info.rank(); ++i)

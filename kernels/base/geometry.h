@@ -34,6 +34,8 @@ TensorInfo WithStrides(const TensorInfo& like, std::vector<int64_t> strides, int
 // Without gaps, and with `axes` in memory from the outermost to the innermost.
 TensorInfo PackedInOrder(const TensorInfo& info, const Ints& axes);
 
+// The shape to which all of `inputs` broadcast, as in NumPy.
+StatusOr<Shape> BroadcastShape(std::span<const TensorInfo> inputs);
 // The strides of `info` broadcast to rank `rank`: 0 for each axis that it lacks or whose extent is
 // 1.
 std::vector<int64_t> BroadcastStrides(const TensorInfo& info, int rank);

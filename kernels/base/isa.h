@@ -15,9 +15,13 @@ namespace tensord {
 enum class Isa : uint8_t {
   kScalar,
   kAvx2,  // With FMA, F16C and BMI2.
+  kAvxVnni,
+  kAvx512,
+  kAvx512Vnni,
   kNeon,
   kNeonFp16,
   kNeonDotProd,
+  kNeonI8mm,
 };
 
 // The vector instructions that the *_simd.cc files are built for.
@@ -27,7 +31,7 @@ inline constexpr Isa kSimdIsa = Isa::kNeon;
 inline constexpr Isa kSimdIsa = Isa::kAvx2;
 #endif
 
-// "scalar", "avx2", "neon", "neon_fp16" or "neon_dotprod".
+// For example "scalar", "avx2" or "neon_dotprod".
 const char* IsaName(Isa isa);
 
 // A set of instruction sets. It always holds kScalar.

@@ -59,14 +59,6 @@ void Interleave(const Matrix matrix, const std::byte* from, std::byte* to) {
 template <typename T>
 constexpr int64_t kBlock = 16 / sizeof(T);
 
-// Steps a pointer where the compiler cannot see it. Otherwise it keeps every multiple of the
-// stride, and on x86 has to fetch them from the stack.
-template <typename Byte>
-HWY_INLINE void StepOn(Byte*& at, int64_t stride) {
-  at += stride;
-  asm("" : "+r"(at));
-}
-
 // Transposes 16 bytes of each of kLanes rows, and stores columns [kBegin, min(kEnd, columns)).
 // The compiler drops the shuffles that only other columns need.
 template <typename T, int kBegin = 0, int kEnd = kBlock<T>>

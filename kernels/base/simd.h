@@ -63,6 +63,13 @@ HWY_API void Prefetch([[maybe_unused]] uintptr_t at, [[maybe_unused]] int64_t si
 #endif
 }
 
+// Steps a pointer where the compiler cannot see it. Otherwise it keeps every multiple of the
+// stride, and has to fetch them from the stack.
+template <typename Byte>
+HWY_API void StepOn(Byte*& at, int64_t stride) {
+  asm("" : "=r"(at) : "0"(reinterpret_cast<uintptr_t>(at) + stride));
+}
+
 // Loads and stores at any alignment.
 template <class D>
 HWY_API hn::Vec<D> LoadBytes(D d, const std::byte* from) {

@@ -111,6 +111,7 @@ class Weights {
   enum class Need : uint8_t {
     kRequired,     // Other weights may have to make room.
     kSpeculative,  // No call waits for it, so it takes only room that is spare.
+    kOptional,     // The planner has a way that is nearly as good and needs less.
   };
   // Takes bytes from a quota, and returns a lease. They go back when the lease is destroyed.
   using Budget = std::function<StatusOr<std::shared_ptr<void>>(int64_t bytes, Need need)>;

@@ -10,8 +10,8 @@
 namespace tensord::gemm {
 namespace {
 
-// Storing an output costs about as much as this many multiply-adds.
-constexpr int64_t kStoreCost = 16;
+// Storing an output costs about as much as this many multiply-adds of f32.
+constexpr int64_t kStoreCost = 12;
 // Weights this small stay in a core's cache from one window to the next.
 constexpr int64_t kCachedWeights = 16 << 10;
 // With fewer rows than these, a block cannot hide the fetching of its weights.
@@ -28,27 +28,28 @@ Range PartOf(int64_t total, int64_t unit, int64_t index, int64_t parts) {
   return {begin, std::min((least + (index < longer ? 1 : 0)) * unit, total - begin)};
 }
 
-Blocking::Blocking(int64_t matrices, int64_t m, int64_t n, int64_t k, int64_t most_rows)
-    : matrices_(matrices), m_(m), n_(n) {
-  TD_DCHECK(most_rows >= kTileRows);
-  const int64_t cost = k + kStoreCost;
-  const int64_t width = RoundUp(n, kPanel);
-  const int64_t height = RoundUp(m, kTileRows);
+Blocking::Blocking(const GemmKernel& kernel, int64_t matrices, int64_t m, int64_t n, int64_t k,
+                   int64_t most_rows)
+    : tile_(kernel.rows), panel_(kernel.panel()), matrices_(matrices), m_(m), n_(n) {
+  TD_DCHECK(most_rows >= tile_);
+  const int64_t cost = k / kernel.speed + kStoreCost;
+  const int64_t width = RoundUp(n, panel_);
+  const int64_t height = RoundUp(m, tile_);
   const int64_t work = WorkPerWindow(matrices * height * width * cost);
-  const int64_t outputs = std::max(work / cost, kTileRows * kPanel);
+  const int64_t outputs = std::max(work / cost, tile_ * panel_);
 
   // A square block reads the least for its work.
   int64_t rows = outputs / width;
-  if (width * k > kCachedWeights || rows < kTileRows) {
+  if (width * k > kCachedWeights || rows < tile_) {
     const auto side = static_cast<int64_t>(std::sqrt(outputs));
-    const int64_t allowed = 2 * WorkPerWindow(kMaxTerms << 10) / (cost * kPanel);
+    const int64_t allowed = 2 * WorkPerWindow(kMaxTerms << 10) / (cost * panel_);
     rows = std::max({rows, side, std::min(kGoodRows, allowed)});
   }
-  const int64_t tiles = std::clamp<int64_t>(rows / kTileRows, 1, most_rows / kTileRows);
-  row_parts_ = CeilDiv(height / kTileRows, tiles);
+  const int64_t tiles = std::clamp<int64_t>(rows / tile_, 1, most_rows / tile_);
+  row_parts_ = CeilDiv(height / tile_, tiles);
   rows = CeilDiv(height, row_parts_);
-  const int64_t panels = std::max<int64_t>((outputs / rows + kPanel / 2) / kPanel, 1);
-  column_parts_ = CeilDiv(width / kPanel, panels);
+  const int64_t panels = std::max<int64_t>((outputs / rows + panel_ / 2) / panel_, 1);
+  column_parts_ = CeilDiv(width / panel_, panels);
   grain_ = std::max<int64_t>(outputs / (rows * CeilDiv(width, column_parts_)), 1);
 }
 
@@ -58,8 +59,8 @@ Blocking::Piece Blocking::operator[](int64_t index) const {
   // Neighbouring blocks share their part of the larger operand.
   const int64_t row = m_ > n_ ? part / column_parts_ : part % row_parts_;
   const int64_t column = m_ > n_ ? part % column_parts_ : part / row_parts_;
-  return {index / parts, PartOf(m_, kTileRows, row, row_parts_),
-          PartOf(n_, kPanel, column, column_parts_)};
+  return {index / parts, PartOf(m_, tile_, row, row_parts_),
+          PartOf(n_, panel_, column, column_parts_)};
 }
 
 }  // namespace tensord::gemm

@@ -6,6 +6,8 @@
 
 #include <cstdint>
 
+#include "kernels/conv/gemm_kernel.h"
+
 namespace tensord::gemm {
 
 struct Range {
@@ -16,8 +18,8 @@ struct Range {
 // Part `index` of `parts` nearly equal ones of [0, total), cut at multiples of `unit`.
 Range PartOf(int64_t total, int64_t unit, int64_t index, int64_t parts);
 
-// The output blocks of `matrices` GEMMs of [m, k] by [k, n]. Rows are cut at multiples of
-// kTileRows, and columns at multiples of kPanel.
+// The output blocks of `matrices` GEMMs of [m, k] by [k, n]. They are made of the kernel's
+// whole tiles and panels.
 class Blocking {
  public:
   struct Piece {
@@ -26,8 +28,9 @@ class Blocking {
     Range columns;
   };
 
-  // No block has more rows than `most_rows`, which is at least kTileRows.
-  Blocking(int64_t matrices, int64_t m, int64_t n, int64_t k, int64_t most_rows);
+  // No block has more rows than `most_rows`, which is at least kMaxTileRows.
+  Blocking(const GemmKernel& kernel, int64_t matrices, int64_t m, int64_t n, int64_t k,
+           int64_t most_rows);
 
   int64_t count() const { return matrices_ * row_parts_ * column_parts_; }
   // How many blocks make a window.
@@ -35,6 +38,8 @@ class Blocking {
   Piece operator[](int64_t index) const;
 
  private:
+  int64_t tile_;
+  int64_t panel_;
   int64_t matrices_;
   int64_t m_;
   int64_t n_;

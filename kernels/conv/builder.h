@@ -1,5 +1,5 @@
-// PlanBuilder assembles the CpuPlan of a convolution or a matmul. The micro-kernels want f32 with
-// adjacent channels, so an operand of another type or layout is copied through scratch, in a
+// PlanBuilder assembles the CpuPlan of a convolution or a matmul. The micro-kernels want one type,
+// with adjacent channels, so an operand of another type or layout is copied through scratch, in a
 // parallel loop of its own. The CPU strategies use the builder on the thread that plans the
 // program; the Places that it returns are resolved to addresses by the CPU workers.
 #ifndef TENSORD_KERNELS_CONV_BUILDER_H_
@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "kernels/base/operator.h"
-#include "kernels/conv/micro.h"
+#include "kernels/conv/float_kernels.h"
 
 namespace tensord::gemm {
 
@@ -38,8 +38,8 @@ struct Places {
   Place y;
 };
 
-// How many multiply-adds a window should do, of `total`: few enough that 16 threads share the work
-// evenly, and enough to hide the cost of claiming it.
+// How many multiply-adds of f32 a window should do, of `total`: few enough that 16 threads share
+// the work evenly, and enough to hide the cost of claiming it.
 int64_t WorkPerWindow(int64_t total);
 
 // Whether an input is a constant that may be packed while planning. Planning runs outside the
@@ -57,47 +57,52 @@ class PlanBuilder {
   using Axes = std::vector<Axis>;
   using Task = std::function<void(const CpuOperands&, int64_t index)>;
 
-  // `context` must outlive this.
-  explicit PlanBuilder(const OpContext& context) : context_(context) {}
+  // `context` must outlive this. `working` is the type that the kernels read and write.
+  PlanBuilder(const OpContext& context, DType working) : context_(context), working_(working) {}
 
   const OpContext& context() const { return context_; }
+  int64_t size() const { return SizeOf(working_); }
 
-  // Read and Write return the operand as f32 with a contiguous last axis. If that takes a copy,
-  // they change `offset` and the strides in `axes` to describe the copy. With `dense`, there is
-  // always a copy, and it has no zero strides. An optional input that was not given is kAbsent.
+  // Read and Write return the operand in the working type, with a contiguous last axis. If that
+  // takes a copy, they change `offset` and the strides in `axes` to describe the copy. With
+  // `dense`, there is always a copy, and it has no zero strides. An optional input that was not
+  // given is kAbsent.
   Place Read(int input, int64_t& offset, const Axes& axes, bool dense = false);
   Place Write(int64_t& offset, const Axes& axes, bool dense = false);
 
-  // Packs the weights (input 1) into `bytes` of f32, by copying operand 0 of each of `moves` to its
-  // operand 1. A constant is packed once and shared, if the quota allows; anything else is packed
-  // in each run.
+  // Packs the weights (input 1) into `bytes` of the working type, by copying operand 0 of each of
+  // `moves` to its operand 1. A constant is packed once and shared, if the quota allows; anything
+  // else is packed in each run.
   Place Pack(int64_t bytes, const std::vector<Window>& moves);
 
   Place Allocate(int64_t bytes);
-  // Adds a parallel loop that copies operand 0 of `move` in an input to operand 1, as f32.
+  // Adds a parallel loop that copies operand 0 of `move` in an input to operand 1, in the working
+  // type.
   void AddCopy(int input, const Window& move, const Place& to);
   // Adds a parallel loop that does tasks [0, count), `grain` of them to a window.
   void Add(int64_t count, int64_t grain, Task task);
   void Add(ParallelLoop loop) { plan_.loops.push_back(std::move(loop)); }
 
-  CpuPlan Finish(std::string_view op, std::string_view strategy) &&;
+  CpuPlan Finish(Isa isa, std::string_view op, std::string_view strategy) &&;
 
  private:
-  bool Suits(const Axes& axes) const;
+  bool Suits(DType given, const Axes& axes) const;
   DType dtype() const { return context_.inputs[0].dtype(); }
 
   const OpContext& context_;
+  const DType working_;
   CpuPlan plan_;
   std::vector<ParallelLoop> last_;
 };
 
 // The bytes of `columns` columns of `rows` values, as panels.
-int64_t PanelBytes(int64_t rows, int64_t columns);
+int64_t PanelBytes(const GemmKernel& kernel, int64_t rows, int64_t columns);
 
-// The copies that pack weights into panels (see kPanel), for PlanBuilder::Pack. `matrices` and
+// The copies that pack weights into panels of floats, for PlanBuilder::Pack. `matrices` and
 // `rows` have the source's strides as operand 0, and the rows are outermost first. The panels of
 // each matrix follow those of the one before.
-std::vector<Window> PanelMoves(int64_t offset, const std::vector<Window::Dim>& matrices,
+std::vector<Window> PanelMoves(const GemmKernel& kernel, int64_t offset,
+                               const std::vector<Window::Dim>& matrices,
                                const std::vector<Window::Dim>& rows, const Window::Dim& columns);
 
 }  // namespace tensord::gemm

@@ -15,20 +15,7 @@ Operator Make(bool transposed) {
       .name = "conv",
       .help = "Convolves x [N, C, H?, W] with weights [M, C/groups, kH?, kW], as ONNX Conv.",
       .inputs = {"x", "weights"},
-      .attributes =
-          {List("strides", "The step along each spatial axis. Default: 1."),
-           List("dilations", "The distance between taps along each spatial axis. Default: 1."),
-           List("pads",
-                "Padding at the beginning of each spatial axis, then at the end. Default: 0."),
-           {.name = "padding",
-            .type = AttributeType::kString,
-            .help = "Use pads, or pad so that only the strides change the size.",
-            .default_value = std::string("explicit"),
-            .choices = {"explicit", "same_upper", "same_lower"}},
-           {.name = "groups",
-            .type = AttributeType::kInt,
-            .help = "How many independent parts the channels form.",
-            .default_value = int64_t{1}}},
+      .attributes = gemm::GeometryAttributes(),
       .types = {DType::kF32, DType::kF16, DType::kBF16, DType::kF64}};
   if (transposed) {
     description.name = "conv_transpose";
@@ -60,3 +47,24 @@ Operator Make(bool transposed) {
 std::vector<Operator> Operators() { return {Make(false), Make(true)}; }
 
 }  // namespace tensord::ops::conv
+
+namespace tensord::gemm {
+
+std::vector<AttributeDescription> GeometryAttributes() {
+  using ops::conv::List;
+  return {
+      List("strides", "The step along each spatial axis. Default: 1."),
+      List("dilations", "The distance between taps along each spatial axis. Default: 1."),
+      List("pads", "Padding at the beginning of each spatial axis, then at the end. Default: 0."),
+      {.name = "padding",
+       .type = AttributeType::kString,
+       .help = "Use pads, or pad so that only the strides change the size.",
+       .default_value = std::string("explicit"),
+       .choices = {"explicit", "same_upper", "same_lower"}},
+      {.name = "groups",
+       .type = AttributeType::kInt,
+       .help = "How many independent parts the channels form.",
+       .default_value = int64_t{1}}};
+}
+
+}  // namespace tensord::gemm

@@ -1,9 +1,9 @@
-// Copies between a tensor, in its own type and strides, and the f32 that the kernels work on.
+// Copies between a tensor, in its own type and strides, and the type that the kernels work on.
 #include <cstring>
 
 #include "kernels/base/move.h"
 #include "kernels/base/simd.h"
-#include "kernels/conv/micro.h"
+#include "kernels/conv/float_kernels.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {
@@ -39,7 +39,7 @@ namespace tensord::gemm {
 
 void Convert(const Window& window, DType from_type, const std::byte* from, DType to_type,
              std::byte* to) {
-  if (from_type == to_type) return MoveSimd(window, kFloat, from, to);
+  if (from_type == to_type) return MoveSimd(window, SizeOf(to_type), from, to);
   const auto convert = from_type == DType::kF16    ? simd::ConvertRow<Float16, float>
                        : from_type == DType::kBF16 ? simd::ConvertRow<BFloat16, float>
                        : to_type == DType::kF16    ? simd::ConvertRow<float, Float16>

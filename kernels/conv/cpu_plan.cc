@@ -5,70 +5,57 @@
 #include "kernels/conv/epilogue.h"
 #include "kernels/conv/images.h"
 #include "kernels/conv/reference.h"
-#include "kernels/conv/repair.h"
 #include "kernels/conv/strategies.h"
 #include "kernels/conv/wide.h"
-#include "kernels/conv/xnnpack.h"
 
 namespace tensord::gemm {
 namespace {
 
-// Measured with tests/bench/gemm_bench.cc. XNNPACK's GEMM beats ours on Arm, where it has a
-// micro-kernel scheduled for each core, and with AVX-512, but not with AVX2 alone. It never beats
-// our Winograd, which multiplies less, nor our depthwise, which loads less.
-bool XnnpackIsFaster() {
-#if defined(__x86_64__)
-  return __builtin_cpu_supports("avx512f") != 0;
-#else
-  return true;
-#endif
-}
+// A sum in f16 is made in parts, whose results are then added in f16 too. With more terms than
+// these, that would drift.
+constexpr int64_t kMostHalfTerms = 5120;
+// A depthwise sum is made in one go.
+constexpr int64_t kMostHalfTaps = 128;
 
-bool WantsXnnpack(Kernels kernels) {
-  return kernels == Kernels::kXnnpack || (kernels == Kernels::kFastest && XnnpackIsFaster());
-}
-
-bool SuitsVectors(const OpContext& context, IsaSet isa) {
-  const auto has_fair_size = [](const TensorInfo& info) {
-    return info.num_elements() > 0 && info.num_elements() <= kMaxElements;
-  };
-  return isa.Has(kSimdIsa) && SumsInF32(context.inputs) && has_fair_size(context.outputs[0]) &&
-         std::ranges::all_of(context.inputs, has_fair_size);
-}
-
-// A single GEMM with a bias for each column, as a convolution of a batch of single pixels.
-std::optional<ConvProblem> AsConv(const MatMulProblem& p) {
-  if (!p.batch.empty() || p.bias.row != 0) return std::nullopt;
-  return AsPixels(p, 0);
-}
-
-CpuPlan ChooseConv(const OpContext& context, IsaSet isa, bool transposed, Kernels kernels) {
-  const ConvProblem problem = ConvOf(context, transposed);
-  if (!SuitsVectors(context, isa)) return PlanReference(problem);
-  std::optional<CpuPlan> plan;
-  if (kernels != Kernels::kXnnpack)
-    plan = IsDepthwise(problem) ? PlanDepthwise(context, problem) : PlanWinograd(context, problem);
-  if (!plan && WantsXnnpack(kernels)) plan = PlanXnnpack(context, problem, "conv");
-  if (!plan) plan = PlanDepthwise(context, problem);
-  if (!plan) plan = transposed ? PlanPhases(context, problem) : PlanPatches(context, problem);
-  return plan ? *std::move(plan) : PlanReference(problem);
-}
-
-CpuPlan ChooseMatMul(const OpContext& context, IsaSet isa, Kernels kernels) {
-  if (!SumsInF32(context.inputs)) return PlanWideCpu(context, isa);
-  const MatMulProblem problem = MatMulOf(context);
-  if (!SuitsVectors(context, isa)) return PlanReference(problem);
-  if (const std::optional<ConvProblem> conv = AsConv(problem); conv && WantsXnnpack(kernels)) {
-    if (std::optional<CpuPlan> plan = PlanXnnpack(context, *conv, "matmul"))
-      return *std::move(plan);
+// Null kernels if only the reference serves.
+Arithmetic ArithmeticFor(const OpContext& context, IsaSet isa, bool is_short) {
+  if (!SumsInF32(context.inputs) || !HasFairSizes(context)) return {};
+  if (context.inputs[0].dtype() == DType::kF16 && AllowsHalfPrecision(context.attributes) &&
+      is_short && IsPackable(context, 1)) {
+    if (const GemmKernel* half = SelectGemm(DType::kF16, isa)) return {half, &kF16Kernels};
   }
-  return PlanGemm(context, problem);
+  return {SelectGemm(DType::kF32, isa), &kF32Kernels};
+}
+
+CpuPlan ChooseConv(const OpContext& context, IsaSet isa, bool transposed) {
+  const ConvProblem p = ConvOf(context, transposed);
+  const Arithmetic arithmetic = ArithmeticFor(
+      context, isa, p.taps() * p.group_in <= kMostHalfTerms && p.taps() <= kMostHalfTaps);
+  if (arithmetic.gemm == nullptr) return PlanReference(p);
+  for (const auto strategy : {PlanDepthwise, PlanWinograd, PlanPhases, PlanPatches}) {
+    if (std::optional<CpuPlan> plan = strategy(context, p, arithmetic)) return *std::move(plan);
+  }
+  return PlanReference(p);
+}
+
+CpuPlan ChooseMatMul(const OpContext& context, IsaSet isa) {
+  if (!SumsInF32(context.inputs)) return PlanWideCpu(context, isa);
+  const MatMulProblem p = MatMulOf(context);
+  const Arithmetic arithmetic = ArithmeticFor(context, isa, p.k <= kMostHalfTerms);
+  return arithmetic.gemm == nullptr ? PlanReference(p) : PlanGemm(context, p, arithmetic);
 }
 
 }  // namespace
 
-CpuPlan PlanConvCpu(const OpContext& context, IsaSet isa, bool transposed, Kernels kernels) {
-  CpuPlan plan = ChooseConv(context, isa, transposed, kernels);
+bool HasFairSizes(const OpContext& context) {
+  const auto is_fair = [](const TensorInfo& info) {
+    return info.num_elements() > 0 && info.num_elements() <= kMaxElements;
+  };
+  return is_fair(context.outputs[0]) && std::ranges::all_of(context.inputs, is_fair);
+}
+
+CpuPlan PlanConvCpu(const OpContext& context, IsaSet isa, bool transposed) {
+  CpuPlan plan = ChooseConv(context, isa, transposed);
   // Each output meets one slice of the weights; or, when transposed, each input does.
   const TensorInfo& weights = context.inputs[1];
   const TensorInfo& each = transposed ? context.inputs[0] : context.outputs[0];
@@ -78,8 +65,8 @@ CpuPlan PlanConvCpu(const OpContext& context, IsaSet isa, bool transposed, Kerne
   return plan;
 }
 
-CpuPlan PlanMatMulCpu(const OpContext& context, IsaSet isa, Kernels kernels) {
-  CpuPlan plan = ChooseMatMul(context, isa, kernels);
+CpuPlan PlanMatMulCpu(const OpContext& context, IsaSet isa) {
+  CpuPlan plan = ChooseMatMul(context, isa);
   plan.multiply_adds = static_cast<double>(context.outputs[0].num_elements()) *
                        static_cast<double>(context.inputs[0].shape().back());
   return plan;

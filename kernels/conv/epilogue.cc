@@ -29,6 +29,11 @@ bool SumsInF32(std::span<const TensorInfo> inputs) {
   return inputs[1].dtype() == dtype && IsFloat(dtype) && dtype != DType::kF64;
 }
 
+bool AllowsHalfPrecision(const Attributes& attributes) {
+  const auto found = attributes.find("precision");
+  return found != attributes.end() && found->second == Attribute("f16");
+}
+
 OperatorDescription WithEpilogue(OperatorDescription description) {
   description.inputs.insert(description.inputs.end(), {"bias", "residual"});
   description.optional_inputs = 2;
@@ -47,7 +52,11 @@ OperatorDescription WithEpilogue(OperatorDescription description) {
        {.name = "alpha",
         .type = AttributeType::kFloat,
         .help = "For leaky_relu: the slope below zero.",
-        .default_value = 0.01}});
+        .default_value = 0.01},
+       Choice("precision",
+              "With f16 and constant weights, a CPU that has that arithmetic may use it for f32 or "
+              "f16 inputs.",
+              {"f32", "f16"})});
   return description;
 }
 

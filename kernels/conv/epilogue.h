@@ -19,7 +19,10 @@ inline constexpr int kResidualInput = 3;
 // only they may have an activation.
 bool SumsInF32(std::span<const TensorInfo> inputs);
 
-// Adds the optional inputs and the activation's attributes.
+// Whether the attribute `precision` is "f16".
+bool AllowsHalfPrecision(const Attributes& attributes);
+
+// Adds the optional inputs, the activation's attributes, and `precision`.
 OperatorDescription WithEpilogue(OperatorDescription description);
 
 // Checks that no input is quantized or has several channels in an element, that the inputs from

@@ -47,11 +47,11 @@ void PlaceOutputs(PlanBuilder& builder, ConvProblem& p, bool flat, Places& place
   PlaceSums(builder, p, flat, places);
 }
 
-Place PackFilters(PlanBuilder& builder, const ConvProblem& p) {
+Place PackFilters(PlanBuilder& builder, const GemmKernel& kernel, const ConvProblem& p) {
   const FilterStrides& w = p.weights;
   return builder.Pack(
-      p.groups * PanelBytes(p.taps() * p.group_in, p.group_out),
-      PanelMoves(w.offset, {{p.groups, {w.group}}},
+      p.groups * PanelBytes(kernel, p.taps() * p.group_in, p.group_out),
+      PanelMoves(kernel, w.offset, {{p.groups, {w.group}}},
                  {{p.height.kernel, {w.h}}, {p.width.kernel, {w.w}}, {p.group_in, {w.in}}},
                  {p.group_out, {w.out}}));
 }

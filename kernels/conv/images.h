@@ -14,7 +14,7 @@ namespace tensord::gemm {
 
 inline int64_t OffsetOf(const ImageStrides& image, int64_t n, int64_t h, int64_t w,
                         int64_t channel) {
-  return image.offset + n * image.n + h * image.h + w * image.w + channel * kFloat;
+  return image.offset + n * image.n + h * image.h + w * image.w + channel * image.c;
 }
 
 // The distance from each pixel to the next, if it is the same across rows and images.
@@ -25,7 +25,8 @@ std::optional<int64_t> PixelStride(const ImageStrides& image, int64_t batch, int
 bool IsPointwise(const ConvProblem& p);
 bool IsDepthwise(const ConvProblem& p);
 
-// Returns the input x as f32 with adjacent channels. With `dense`, it is a copy with no gaps.
+// Returns the input x in the working type, with adjacent channels. With `dense`, it is a copy with
+// no gaps.
 Place ReadImage(PlanBuilder& builder, ConvProblem& p, bool dense = false);
 
 // Sets the residual and y in `places`. With `flat`, both have a PixelStride.
@@ -34,7 +35,7 @@ void PlaceSums(PlanBuilder& builder, ConvProblem& p, bool flat, Places& places);
 void PlaceOutputs(PlanBuilder& builder, ConvProblem& p, bool flat, Places& places);
 
 // The weights as panels, whose rows are [tap][input channel], group after group.
-Place PackFilters(PlanBuilder& builder, const ConvProblem& p);
+Place PackFilters(PlanBuilder& builder, const GemmKernel& kernel, const ConvProblem& p);
 
 // The Target whose rows are the output pixels from [n, h, w] on, `step` pixels apart along the
 // width.

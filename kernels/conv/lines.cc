@@ -5,6 +5,7 @@
 #include "kernels/base/float_flags.h"
 #include "kernels/conv/blocking.h"
 #include "kernels/conv/images.h"
+#include "kernels/conv/patches.h"
 #include "kernels/conv/phase.h"
 #include "kernels/conv/repair.h"
 #include "kernels/conv/strategies.h"
@@ -51,10 +52,18 @@ bool HasFewTaps(const ConvProblem& p) {
   return std::max({p.height.kernel, p.width.kernel, MostTaps(p)}) <= kMaxTaps;
 }
 
-// `given` is the original problem, and `p` the one whose strides describe the memory in `places`.
-void RepairLine(const ConvProblem& given, const ConvProblem& p, const Places& places,
-                const CpuOperands& operands, const Line& line, Range pixels, Range channels) {
-  const Repair repair(given, operands, channels);
+// What a plan's windows share.
+struct Layer {
+  ConvProblem given;
+  ConvProblem p;  // Its strides describe `places`.
+  Places places;
+  Arithmetic arithmetic;
+};
+
+void RepairLine(const Layer& layer, const CpuOperands& operands, const Line& line, Range pixels,
+                Range channels) {
+  const auto& [given, p, places, arithmetic] = layer;
+  const Repair repair(given, operands, channels, arithmetic.dtype());
   for (int64_t i = pixels.begin; i < std::min(pixels.begin + pixels.count, line.across.outputs);
        ++i) {
     const int64_t w = line.across.Output(i);
@@ -64,11 +73,12 @@ void RepairLine(const ConvProblem& given, const ConvProblem& p, const Places& pl
 }
 
 // The weights are [tap][channel].
-void RunDepthwise(const ConvProblem& p, const Places& places, const CpuOperands& operands,
+void SumDepthwise(const Layer& layer, const Target& target, const CpuOperands& operands,
                   const Line& line, Range pixels, Range channels) {
+  const auto& [given, p, places, arithmetic] = layer;
   const Phase& across = line.across;
-  const int64_t tap_bytes = p.groups * kFloat;
-  const int64_t end = std::min(pixels.begin + pixels.count, across.outputs);
+  const int64_t tap_bytes = p.groups * arithmetic.size();
+  const int64_t end = pixels.begin + pixels.count;
   for (int64_t pixel = pixels.begin; pixel < end;) {
     const Phase::Taps taps = across.TapsOf(pixel);
     const bool interior = taps.count == across.taps && taps.count > 0;
@@ -82,20 +92,35 @@ void RunDepthwise(const ConvProblem& p, const Places& places, const CpuOperands&
       const int64_t tap = line.down.Tap(line.rows.begin) * p.width.kernel + across.Tap(taps.begin);
       // A stride that is never used is set to 0, because computing it could overflow.
       run.x = {places.x.At(operands, first), run.pixels > 1 ? across.in_step * p.x.w : 0};
-      run.weights = places.weights.At(operands, tap * tap_bytes + channels.begin * kFloat);
+      run.weights =
+          places.weights.At(operands, tap * tap_bytes + channels.begin * arithmetic.size());
       run.down = {line.rows.count, line.rows.count > 1 ? line.down.in_tap_step * p.x.h : 0,
                   line.down.tap_step * p.width.kernel * tap_bytes};
       run.across = {taps.count, taps.count > 1 ? across.in_tap_step * p.x.w : 0,
                     across.tap_step * tap_bytes};
     }
-    Depthwise(run, TargetAt(p, places, operands, line.n, line.h, across.Output(pixel),
-                            channels.begin, across.out_step));
+    arithmetic.floats->depthwise(run, target.From(pixel - pixels.begin));
     pixel += run.pixels;
   }
 }
 
-void RunPhase(const ConvProblem& given, const ConvProblem& p, const Places& places,
-              const CpuOperands& operands, const Blocking::Piece& piece) {
+void RunDepthwise(const Layer& layer, const CpuOperands& operands, const Line& line, Range pixels,
+                  Range channels) {
+  const Phase& across = line.across;
+  pixels.count = std::min(pixels.count, across.outputs - pixels.begin);
+  if (pixels.count <= 0) return;
+  const Target target = TargetAt(layer.p, layer.places, operands, line.n, line.h,
+                                 across.Output(pixels.begin), channels.begin, across.out_step);
+  const bool raised =
+      RaisesFloatFlags([&] { SumDepthwise(layer, target, operands, line, pixels, channels); });
+  layer.arithmetic.Activate(target, pixels.count, channels.count);
+  if (raised) RepairLine(layer, operands, line, pixels, channels);
+}
+
+void RunPhase(const Layer& layer, const CpuOperands& operands, const Blocking::Piece& piece) {
+  const ConvProblem& p = layer.p;
+  const Places& places = layer.places;
+  const GemmKernel& kernel = *layer.arithmetic.gemm;
   const int64_t group = piece.matrix % p.groups;
   const Line line(p, piece.matrix / p.groups);
   const Phase& across = line.across;
@@ -106,17 +131,19 @@ void RunPhase(const ConvProblem& given, const ConvProblem& p, const Places& plac
                  .depth = p.group_in,
                  .taps = line.rows.count * across.taps,
                  .runs = runs,
-                 .panel_stride = p.taps() * p.group_in * kPanelRowBytes,
+                 .panel_stride = p.taps() * p.group_in * kernel.term_bytes(),
                  .tap_offsets = tap_offsets};
   if (block.rows <= 0) return;
-  block.b = places.weights.At(operands, group * PanelBytes(p.taps() * p.group_in, p.group_out) +
-                                            piece.columns.begin / kPanel * block.panel_stride);
+  block.runs_per_tap = block.rows;
+  block.b =
+      places.weights.At(operands, group * PanelBytes(kernel, p.taps() * p.group_in, p.group_out) +
+                                      piece.columns.begin / kernel.panel() * block.panel_stride);
   const std::byte* x = places.x.At(operands, 0);
   for (int64_t tap = 0; tap < block.taps; ++tap) {
     const int64_t i = line.rows.begin + tap / across.taps;
     const int64_t j = tap % across.taps;
     tap_offsets[tap] =
-        (line.down.Tap(i) * p.width.kernel + across.Tap(j)) * p.group_in * kPanelRowBytes;
+        (line.down.Tap(i) * p.width.kernel + across.Tap(j)) * p.group_in * kernel.term_bytes();
     for (int64_t row = 0; row < block.rows; ++row) {
       const int64_t w = across.Input(piece.rows.begin + row, j);
       runs[tap * block.rows + row] =
@@ -128,23 +155,27 @@ void RunPhase(const ConvProblem& given, const ConvProblem& p, const Places& plac
   const Range channels = {group * p.group_out + piece.columns.begin, piece.columns.count};
   const Target target = TargetAt(p, places, operands, line.n, line.h,
                                  across.Output(piece.rows.begin), channels.begin, across.out_step);
-  if (RaisesFloatFlags([&] { Multiply(block, target); }) || HasNan(target.y.start, block.columns))
-    RepairLine(given, p, places, operands, line, piece.rows, channels);
+  if (block.taps == 0) return FinishEmptySums(layer.arithmetic, target, block.rows, block.columns);
+  const bool raised = RaisesFloatFlags([&] { Multiply(kernel, block, target); });
+  layer.arithmetic.Activate(target, block.rows, block.columns);
+  if (raised || HasNan(kernel.a, target.y.start, block.columns))
+    RepairLine(layer, operands, line, piece.rows, channels);
 }
 
 }  // namespace
 
-std::optional<CpuPlan> PlanDepthwise(const OpContext& context, const ConvProblem& problem) {
+std::optional<CpuPlan> PlanDepthwise(const OpContext& context, const ConvProblem& problem,
+                                     const Arithmetic& arithmetic) {
   ConvProblem p = problem;
   if (!IsDepthwise(p) || !HasFewTaps(p)) return std::nullopt;
-  PlanBuilder builder(context);
+  PlanBuilder builder(context, arithmetic.dtype());
   Window move({p.weights.offset});
   move.Append({p.height.kernel, {p.weights.h}});
   move.Append({p.width.kernel, {p.weights.w}});
   move.Append({p.groups, {p.weights.group}});
-  move.MakeDense(1, kFloat);
+  move.MakeDense(1, builder.size());
   Places places = {.x = ReadImage(builder, p),
-                   .weights = builder.Pack(move.size() * kFloat, {move})};
+                   .weights = builder.Pack(move.size() * builder.size(), {move})};
   PlaceOutputs(builder, p, false, places);
 
   const int64_t bands = CeilDiv(p.groups, kMaxDepthwiseChannels);
@@ -154,32 +185,40 @@ std::optional<CpuPlan> PlanDepthwise(const OpContext& context, const ConvProblem
   const int64_t parts = CeilDiv(longest, std::max<int64_t>(work / pixel_cost, 1));
   builder.Add(
       Line::Count(p) * parts * bands, work / (longest * pixel_cost + kMaxTaps),
-      [problem, p, places, longest, parts, bands](const CpuOperands& operands, int64_t index) {
-        const Line line(p, index / bands / parts);
-        const Range pixels = PartOf(longest, 1, index / bands % parts, parts);
-        const Range channels = PartOf(p.groups, kPanel, index % bands, bands);
-        if (RaisesFloatFlags([&] { RunDepthwise(p, places, operands, line, pixels, channels); }))
-          RepairLine(problem, p, places, operands, line, pixels, channels);
+      [layer = Layer{problem, p, places, arithmetic}, longest, parts, bands](
+          const CpuOperands& operands, int64_t index) {
+        // Most layers have one part and one band, and divisions are slow.
+        const bool whole = parts * bands == 1;
+        const Line line(layer.p, whole ? index : index / bands / parts);
+        const int64_t groups = layer.p.groups;
+        const Range pixels =
+            whole ? Range{0, longest} : PartOf(longest, 1, index / bands % parts, parts);
+        const Range channels = whole ? Range{0, groups} : PartOf(groups, 32, index % bands, bands);
+        RunDepthwise(layer, operands, line, pixels, channels);
       });
-  return std::move(builder).Finish(p.transposed ? "conv_transpose" : "conv", "depthwise");
+  return std::move(builder).Finish(arithmetic.dtype() == DType::kF16 ? Isa::kNeonFp16 : kSimdIsa,
+                                   p.transposed ? "conv_transpose" : "conv", "depthwise");
 }
 
-std::optional<CpuPlan> PlanPhases(const OpContext& context, const ConvProblem& problem) {
+std::optional<CpuPlan> PlanPhases(const OpContext& context, const ConvProblem& problem,
+                                  const Arithmetic& arithmetic) {
   ConvProblem p = problem;
-  if (!p.transposed || !HasFewTaps(p) || p.group_in > kMaxDepth ||
+  if (!p.transposed || !HasFewTaps(p) || std::max(p.group_in, p.group_out) > kMaxDepth ||
       MostTaps(p) * p.group_in > 4 * kMaxDepth) {
     return std::nullopt;
   }
-  PlanBuilder builder(context);
-  Places places = {.x = ReadImage(builder, p), .weights = PackFilters(builder, p)};
+  PlanBuilder builder(context, arithmetic.dtype());
+  Places places = {.x = ReadImage(builder, p),
+                   .weights = PackFilters(builder, *arithmetic.gemm, p)};
   PlaceOutputs(builder, p, false, places);
-  const Blocking blocks(Line::Count(p) * p.groups, Line::Longest(p), p.group_out,
-                        MostTaps(p) * p.group_in, kMaxRunsPerWindow / MostTaps(p));
+  const Blocking blocks(*arithmetic.gemm, Line::Count(p) * p.groups, Line::Longest(p), p.group_out,
+                        MostTaps(p) * p.group_in, MostListedRows(MostTaps(p)));
   builder.Add(blocks.count(), blocks.grain(),
-              [problem, p, places, blocks](const CpuOperands& operands, int64_t index) {
-                RunPhase(problem, p, places, operands, blocks[index]);
+              [layer = Layer{problem, p, places, arithmetic}, blocks](const CpuOperands& operands,
+                                                                      int64_t index) {
+                RunPhase(layer, operands, blocks[index]);
               });
-  return std::move(builder).Finish("conv_transpose", "phases");
+  return std::move(builder).Finish(arithmetic.gemm->needs, "conv_transpose", "phases");
 }
 
 }  // namespace tensord::gemm

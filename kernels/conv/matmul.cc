@@ -12,8 +12,7 @@ std::vector<Operator> Operators() {
       .help = "Multiplies matrices, batches of them or vectors, as NumPy's matmul.",
       .inputs = {"a", "b"},
       .types = RealTypes()};
-  return {{gemm::WithEpilogue(std::move(description)), gemm::InferMatMul,
-           [](const OpContext& context, IsaSet isa) { return gemm::PlanMatMulCpu(context, isa); },
+  return {{gemm::WithEpilogue(std::move(description)), gemm::InferMatMul, gemm::PlanMatMulCpu,
            gemm::PlanMatMulGpu}};
 }
 

@@ -118,6 +118,9 @@ struct MatMulProblem {
   Epilogue epilogue;
 };
 
+// The attributes that give the strides, dilations, padding and groups of a convolution.
+std::vector<AttributeDescription> GeometryAttributes();
+
 // The shape rules.
 StatusOr<std::vector<TensorInfo>> InferConv(const OpContext& context, bool transposed);
 StatusOr<std::vector<TensorInfo>> InferMatMul(const OpContext& context);

@@ -1,17 +1,15 @@
 #include "kernels/conv/repair.h"
 
+#include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "core/element.h"
 #include "kernels/conv/epilogue.h"
+#include "kernels/conv/multiply.h"
 #include "kernels/conv/reference.h"
 
 namespace tensord::gemm {
 namespace {
-
-// Terms whose magnitudes add up to less than this overflow in no order.
-constexpr double kSafeMagnitude = std::numeric_limits<float>::max() / 2;
 
 // The values of one tap, along the input channels of a group.
 struct Run {
@@ -73,9 +71,9 @@ double SumTaps(const ConvProblem& p, const CpuOperands& operands, Pixel pixel, i
 // Remakes the outputs for which wanted(channel, the magnitude of its inputs, that of its addends).
 template <typename Wanted>
 void RemakeSome(const ConvProblem& p, const CpuOperands& operands, Pixel pixel, Range channels,
-                std::byte* y, Wanted wanted) {
+                DType working, std::byte* y, Wanted wanted) {
   double inputs = 0;
-  for (int64_t c = channels.begin; c < channels.begin + channels.count; ++c, y += sizeof(float)) {
+  for (int64_t c = channels.begin; c < channels.begin + channels.count; ++c, y += SizeOf(working)) {
     const int64_t group = c / p.group_out;
     if (c == channels.begin || c % p.group_out == 0) {
       inputs = SumTaps(p, operands, pixel, group,
@@ -94,7 +92,7 @@ void RemakeSome(const ConvProblem& p, const CpuOperands& operands, Pixel pixel, 
       return SumChannels(p, [x, w](auto load, int64_t k) { return load(x, k) * load(w, k); });
     };
     const double sum = std::isnan(inputs) ? inputs : SumTaps(p, operands, pixel, group, products);
-    StoreElement(static_cast<float>(Activate(p.epilogue, sum + bias + residual)), y);
+    StoreAs(working, Activate(p.epilogue, sum + bias + residual), y);
   }
 }
 
@@ -121,20 +119,25 @@ ConvProblem AsPixels(const MatMulProblem& p, int64_t matrix) {
           .epilogue = p.epilogue};
 }
 
-bool HasNan(const std::byte* y, int64_t count) {
-  int found = 0;
-  for (int64_t i = 0; i < count; ++i)
-    found |= std::isnan(LoadElement<float>(y + i * sizeof(float))) ? 1 : 0;
-  return found != 0;
+bool HasNan(DType dtype, const std::byte* y, int64_t count, bool or_infinite) {
+  // Shifted past their sign, a float's bits are in the order of its magnitude, with NaN greatest.
+  const auto reaches = [=]<typename Bits>(Bits infinity) {
+    Bits greatest = 0;
+    for (int64_t i = 0; i < count; ++i)
+      greatest = std::max<Bits>(greatest, LoadElement<Bits>(y + i * sizeof(Bits)) << 1);
+    return or_infinite ? greatest >= infinity : greatest > infinity;
+  };
+  return dtype == DType::kF16 ? reaches(uint16_t{0xf800}) : reaches(uint32_t{0xff000000});
 }
 
 void Remake(const ConvProblem& p, const CpuOperands& operands, Pixel pixel, Range channels,
-            std::byte* y) {
-  RemakeSome(p, operands, pixel, channels, y, [](int64_t, double, double) { return true; });
+            DType working, std::byte* y) {
+  RemakeSome(p, operands, pixel, channels, working, y,
+             [](int64_t, double, double) { return true; });
 }
 
-Repair::Repair(const ConvProblem& p, const CpuOperands& operands, Range channels)
-    : p_(p), operands_(operands), channels_(channels), filters_(channels.count) {
+Repair::Repair(const ConvProblem& p, const CpuOperands& operands, Range channels, DType working)
+    : p_(p), operands_(operands), channels_(channels), working_(working), filters_(channels.count) {
   for (int64_t c = 0; c < channels.count; ++c) {
     for (int64_t i = 0; i < p.height.kernel; ++i) {
       for (int64_t j = 0; j < p.width.kernel; ++j)
@@ -144,9 +147,12 @@ Repair::Repair(const ConvProblem& p, const CpuOperands& operands, Range channels
 }
 
 void Repair::operator()(Pixel pixel, std::byte* y) const {
-  RemakeSome(p_, operands_, pixel, channels_, y, [&](int64_t c, double inputs, double addends) {
-    return !(inputs * filters_[c - channels_.begin] + addends < kSafeMagnitude);
-  });
+  // Terms whose magnitudes add up to less than this overflow in no order.
+  const double safe = HighestFloat(working_) / 2;
+  RemakeSome(p_, operands_, pixel, channels_, working_, y,
+             [&](int64_t c, double inputs, double addends) {
+               return !(inputs * filters_[c - channels_.begin] + addends < safe);
+             });
 }
 
 }  // namespace tensord::gemm

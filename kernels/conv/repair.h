@@ -29,21 +29,22 @@ Pixel PixelAt(const ConvProblem& p, int64_t index);
 // One matrix of a matmul, as a convolution of a batch of single pixels.
 ConvProblem AsPixels(const MatMulProblem& p, int64_t matrix);
 
-// Whether one of `count` adjacent floats is NaN. A NaN weight raises no flag when it meets padding,
+// Whether one of `count` adjacent values of f32 or f16 is NaN, or with `or_infinite` is not
+// finite. A NaN weight raises no flag when it meets padding,
 // but it shows in its channel of every pixel, so a look at one pixel finds it.
-bool HasNan(const std::byte* y, int64_t count);
+bool HasNan(DType dtype, const std::byte* y, int64_t count, bool or_infinite = false);
 
 // Recomputes the output channels `channels` of one pixel, and writes them to `y` as adjacent
-// floats.
+// values of the type `working`, in which the fast kernel made its sums.
 void Remake(const ConvProblem& p, const CpuOperands& operands, Pixel pixel, Range channels,
-            std::byte* y);
+            DType working, std::byte* y);
 
 // Like Remake, but for only those outputs whose terms are not finite, or large enough to overflow
-// f32. The others keep their bits, so none depends on what else was in its window.
+// the working type. The others keep their bits, so none depends on what else was in its window.
 class Repair {
  public:
   // `p` and `operands` must outlive this.
-  Repair(const ConvProblem& p, const CpuOperands& operands, Range channels);
+  Repair(const ConvProblem& p, const CpuOperands& operands, Range channels, DType working);
 
   void operator()(Pixel pixel, std::byte* y) const;
 
@@ -51,6 +52,7 @@ class Repair {
   const ConvProblem& p_;
   const CpuOperands& operands_;
   Range channels_;
+  DType working_;
   std::vector<double> filters_;  // The sum of magnitudes of each channel's weights.
 };
 

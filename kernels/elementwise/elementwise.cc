@@ -7,9 +7,11 @@
 #include <map>
 
 #include "core/errors.h"
+#include "kernels/base/geometry.h"
 #include "kernels/base/promotion.h"
 #include "kernels/elementwise/plans.h"
 #include "kernels/elementwise/typing.h"
+#include "kernels/quantized/conversion.h"
 
 namespace tensord::ops::elementwise {
 namespace {
@@ -20,23 +22,7 @@ using enum Opcode;
 using enum DType;
 using enum Typing;
 
-StatusOr<Shape> Broadcast(const OpContext& context) {
-  Shape shape;
-  for (const TensorInfo& input : context.inputs) {
-    const Shape before = shape;
-    shape.insert(shape.begin(), std::max<int64_t>(input.rank() - std::ssize(shape), 0), 1);
-    for (int i = 1; i <= input.rank(); ++i) {
-      const int64_t given = input.shape().end()[-i];
-      int64_t& extent = shape.end()[-i];
-      if (extent == 1) extent = given;
-      if (given == extent || given == 1) continue;
-      return InvalidArgument(
-          "the shapes %s and %s have extents %d and %d on axis %d; they must match, or one be 1",
-          ShapeToString(before), ShapeToString(input.shape()), extent, given, -i);
-    }
-  }
-  return shape;
-}
+StatusOr<Shape> Broadcast(const OpContext& context) { return BroadcastShape(context.inputs); }
 
 struct Row {
   const char* name;
@@ -326,7 +312,11 @@ std::vector<Operator> Operators() {
          .infer = [&f](const OpContext& context) { return Infer(f, context); },
          .plan_cpu =
              [&f](const OpContext& context, IsaSet isa) {
-               return expr::PlanCpu(f.description.name, f.spell(context), context, isa);
+               std::optional<CpuPlan> own;
+               if (f.description.name.ends_with("quantize"))
+                 own = quantized::PlanConversion(context, isa);
+               return own ? *std::move(own)
+                          : expr::PlanCpu(f.description.name, f.spell(context), context, isa);
              },
          .plan_gpu =
              [&f](const OpContext& context, const GpuLimits& limits) {

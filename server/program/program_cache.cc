@@ -149,6 +149,7 @@ StatusOr<std::shared_ptr<const Plan>> ProgramCache::PlanFor(uint64_t user,
   };
   count(1);
   StatusOr<PlanPtr> made = MakePlan(user, program, key, inputs, outputs, priority);
+  if (made.ok()) PageOutPacked(**made);
   count(-1);
   return made;
 }

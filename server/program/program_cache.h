@@ -131,6 +131,9 @@ class ProgramCache {
                   const std::function<Status()>& take);
   // `files_full` is set if there were weights to page out, but no place for them.
   bool PageOut(const std::vector<uint64_t>& users, bool& files_full);
+  bool PageOut(const Constant& source, uint64_t user, bool& files_full);
+  // Pages out the constants of a new plan that no plan reads but through a packed copy.
+  void PageOutPacked(const Plan& plan);
   Room Evict(const Demand& demand, const std::vector<uint64_t>& users, bool programs_first);
   Room EvictPlan(const PlanPtr& plan) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool EvictProgram(uint64_t user, const std::set<std::string>& spared)

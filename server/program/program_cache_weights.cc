@@ -1,5 +1,6 @@
-// The part of the program cache that finds room for weights. What costs least goes first: constants
-// that no plan reads are paged out to files, then plans are dropped, and then programs.
+// The part of the program cache that finds room for weights. A constant that has been packed is
+// paged out to a file at once. For more room, what costs least goes first: other constants that no
+// plan reads are paged out, then plans are dropped, and then programs.
 #include <thread>
 
 #include "core/errors.h"
@@ -61,11 +62,17 @@ Weights ProgramCache::WeightsOf(const std::shared_ptr<Demand>& demand) {
 Status ProgramCache::WithRoom(Demand& demand, int64_t bytes, Weights::Need need,
                               const std::function<Status()>& take) {
   const bool required = need == Weights::Need::kRequired;
+  const bool optional = need == Weights::Need::kOptional;
   {
     const MutexLock lock(mutex_);
     if (demand.gave_way) return demand.refusal;
     if (demand.is_planning && demand.ticket == 0) planners_.insert(demand.ticket = ++tickets_);
     if (!required && last_eviction_ > Now() - kLately) return last_pressure_;
+  }
+  if (optional) {
+    return quota_->CanSpare(demand.user, bytes)
+               ? take()
+               : Status(StatusCode::kResourceExhausted, "there is no room to spare");
   }
   const Time give_up = Now() + kLongestWait;
   Time released_by = Time::min();
@@ -102,21 +109,44 @@ bool ProgramCache::PageOut(const std::vector<uint64_t>& users, bool& files_full)
   const std::vector<ConstantPtr> sources = store_.Sources();
   for (const uint64_t user : users) {
     for (const ConstantPtr& source : sources) {
-      if (source->pinned() || !quota_->IsHeldBy(source->lease(), user)) continue;
-      if (page_directory_.empty() || !quota_->HasFileRoomFor(source->lease())) {
-        files_full = true;
-        continue;
-      }
-      const StatusOr<bool> moved = source->PageOut(page_directory_);
-      if (!moved.ok()) {
-        LogSparingly(Severity::kWarning, "cannot page weights out: " + moved.status().message());
-        files_full = true;
-        return false;
-      }
-      if (*moved) return quota_->NotePagedOut(source->lease()), true;
+      if (PageOut(*source, user, files_full)) return true;
     }
   }
   return false;
+}
+
+bool ProgramCache::PageOut(const Constant& source, uint64_t user, bool& files_full) {
+  if (source.pinned() || !quota_->IsHeldBy(source.lease(), user)) return false;
+  if (page_directory_.empty() || !quota_->HasFileRoomFor(source.lease())) {
+    files_full = true;
+    return false;
+  }
+  const StatusOr<bool> moved = source.PageOut(page_directory_);
+  if (!moved.ok()) {
+    LogSparingly(Severity::kWarning, "cannot page weights out: " + moved.status().message());
+    files_full = true;
+    return false;
+  }
+  if (*moved) quota_->NotePagedOut(source.lease());
+  return *moved;
+}
+
+void ProgramCache::PageOutPacked(const Plan& plan) {
+  std::set<const Constant*> own;
+  for (const CheckedProgram::Weight& weight : plan.program->weights)
+    own.insert(weight.constant.get());
+  for (const auto& partition : plan.execution.partitions) {
+    for (const ConstantPtr& constant : partition->graph.constants) own.insert(constant.get());
+  }
+  if (own.empty()) return;
+  bool files_full = false;
+  for (const ConstantPtr& source : store_.Sources()) {
+    if (files_full || !own.contains(source.get())) continue;
+    const MutexLock lock(paging_);
+    // Planning may have read one that is in its file already. This lets those pages go again.
+    if (source->is_in_file()) (void)source->PageOut(page_directory_);
+    PageOut(*source, plan.payer, files_full);
+  }
 }
 
 std::vector<ProgramCache::PlanPtr> ProgramCache::PlansWithWeights() {

@@ -51,6 +51,12 @@ StatusOr<std::shared_ptr<void>> WeightQuota::Take(uint64_t user, int64_t bytes) 
                                });
 }
 
+bool WeightQuota::CanSpare(uint64_t user, int64_t bytes) {
+  const MutexLock lock(mutex_);
+  return bytes <= for_user_ - for_user_ / 4 - memory_.Of(user) &&
+         bytes <= in_all_ - in_all_ / 4 - memory_.total;
+}
+
 void WeightQuota::PassOn(void* lease, const std::set<uint64_t>& users) {
   TD_DCHECK(!users.empty());
   Charge& charge = *static_cast<Charge*>(lease);

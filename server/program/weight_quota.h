@@ -25,6 +25,8 @@ class WeightQuota : public std::enable_shared_from_this<WeightQuota> {
 
   // The bytes are given back with the pointer. ResourceExhausted names the setting.
   StatusOr<std::shared_ptr<void>> Take(uint64_t user, int64_t bytes);
+  // Whether a quarter of each limit would still be free after taking `bytes`.
+  bool CanSpare(uint64_t user, int64_t bytes);
   // Unless one of `users` pays for the lease already, moves it to one of them, even past that
   // user's limit. `users` must not be empty.
   void PassOn(void* lease, const std::set<uint64_t>& users);

@@ -3,18 +3,16 @@
 #include "kernels/base/geometry.h"
 #include "kernels/base/validation.h"
 #include "kernels/conv/cpu_plan.h"
-#include "kernels/conv/xnnpack.h"
 #include "kernels/registry/registry.h"
 
 namespace tensord {
 namespace {
 
 using enum DType;
-using gemm::Kernels;
 
 struct Layer {
   const char* name;
-  const char* strategy;  // Of our own kernels.
+  const char* strategy;
   Shape x;
   Shape weights;
   Attributes attributes = {};
@@ -36,25 +34,31 @@ std::vector<Layer> Layers() {
       {"Depthwise5", "depthwise", {1, 16, 9, 9}, {16, 1, 5, 5}, {{"groups", 16}, *padded.begin()}},
       {"DeepDepthwise", "depthwise", {1, 2049, 3, 8}, {2049, 1, 3, 3}, {{"groups", 2049}}},
       {"WideDepthwise", "depthwise", {1, 8, 1, 3000}, {8, 1, 1, 7}, {{"groups", 8}}},
-      {"SmallTiles", "winograd_2x2", {1, 67, 11, 12}, {72, 67, 3, 3}, padded},
-      {"LargeTiles", "winograd_4x4", {2, 16, 19, 21}, {24, 16, 3, 3}},
-      {"ManyTiles", "winograd_4x4", {1, 17, 55, 58}, {16, 17, 3, 3}, padded},
+      {"SmallTiles", "winograd_2x2", {25, 43, 2, 2}, {48, 43, 3, 3}, padded},
+      {"FlatTiles", "winograd_2x4", {2, 35, 2, 47}, {40, 35, 3, 3}, padded},
+      {"StridedTiles", "winograd_strided", {1, 67, 14, 17}, {72, 67, 3, 3}, halved},
+      {"DeepTiles", "winograd_4x4", {8, 136, 7, 7}, {16, 136, 3, 3}, padded},
+      {"LargeTiles", "winograd_4x4", {2, 24, 17, 21}, {24, 24, 3, 3}},
+      {"ManyTiles", "winograd_4x4", {1, 17, 55, 59}, {16, 17, 3, 3}, padded},
   };
 }
 
 // A call with constant weights and bias, between tensors that lie channels last.
 class LayerCall {
  public:
-  LayerCall(const Layer& layer, bool has_residual, const char* activation = nullptr) : random_(1) {
+  LayerCall(const Layer& layer, bool has_residual, const char* activation = nullptr,
+            DType dtype = kF32)
+      : random_(1) {
     Attributes given = AnyActivation(random_);
     given["activation"] = activation != nullptr ? activation : has_residual ? "clip" : "leaky_relu";
     given.insert(layer.attributes.begin(), layer.attributes.end());
+    if (dtype == kF16) given["precision"] = "f16";
     attributes_ = ResolveAttributes(*FindOperator("conv").value(), given).value();
-    inputs_ = {Filled(random_, ChannelsLast(layer.x)),
-               Filled(random_, Dense(kF32, layer.weights)).AsConstant(),
-               Filled(random_, Dense(kF32, {layer.weights[0]})).AsConstant()};
+    inputs_ = {Filled(random_, ChannelsLast(layer.x, dtype)),
+               Filled(random_, Dense(dtype, layer.weights)).AsConstant(),
+               Filled(random_, Dense(dtype, {layer.weights[0]})).AsConstant()};
     output_ = ChannelsLast(
-        InferAll("conv", given, {inputs_[0].info(), inputs_[1].info()})->front().shape());
+        InferAll("conv", given, {inputs_[0].info(), inputs_[1].info()})->front().shape(), dtype);
     if (has_residual) inputs_.push_back(Filled(random_, output_));
   }
 
@@ -64,19 +68,18 @@ class LayerCall {
     std::vector<double> values = inputs_[input].Values();
     for (size_t i = 0; i < values.size(); ++i)
       values[i] = change(Unravel(static_cast<int64_t>(i), tensor.info().shape()), values[i]);
-    tensor.Write(FromDoubles(kF32, values));
+    tensor.Write(FromDoubles(tensor.info().dtype(), values));
     inputs_[input] = input == 0 ? tensor : tensor.AsConstant();
   }
 
-  CpuPlan Plan(Kernels kernels, const Weights& weights = {}) const {
+  CpuPlan Plan(const Weights& weights = {}, IsaSet isa = IsaSet::Detect()) const {
     std::vector<TensorInfo> infos;
     std::vector<OpContext::Source> sources;
     for (const GuardedTensor& input : inputs_) {
       infos.push_back(input.info());
       sources.push_back({input.constant().get(), input.constant() != nullptr});
     }
-    return gemm::PlanConvCpu({attributes_, infos, {&output_, 1}, sources, weights},
-                             IsaSet::Detect(), false, kernels);
+    return gemm::PlanConvCpu({attributes_, infos, {&output_, 1}, sources, weights}, isa, false);
   }
 
   // Each run has new addresses, and takes the windows backwards.
@@ -124,24 +127,43 @@ class StrategyTest : public testing::TestWithParam<Layer> {
 TEST_P(StrategyTest, MatchesTheReference) {
   for (const bool has_residual : {false, true}) {
     const LayerCall context(GetParam(), has_residual);
-    const CpuPlan own = context.Plan(Kernels::kOwn);
-    EXPECT_TRUE(own.kernel.ends_with(std::string("/") + GetParam().strategy)) << own.kernel;
-    EXPECT_TRUE(AreClose(context.Run(own), context.Wanted(), context.Tolerance(), 0));
+    const std::vector<double> wanted = context.Wanted();
+    const CpuPlan plain = context.Plan({}, {kSimdIsa});
+    EXPECT_TRUE(plain.kernel.ends_with(std::string("/") + GetParam().strategy)) << plain.kernel;
+    EXPECT_TRUE(AreClose(context.Run(plain), wanted, context.Tolerance(), 0));
+    const CpuPlan best = context.Plan();
+    EXPECT_TRUE(AreClose(context.Run(best), wanted, context.Tolerance(), 0)) << best.kernel;
   }
 }
 
-TEST_P(StrategyTest, XnnpackMatchesTheReference) {
-  SKIP_UNLESS_OK(gemm::HasXnnpack()
-                     ? Status()
-                     : Status(StatusCode::kUnavailable, "this build has no XNNPACK"));
-  for (const bool has_residual : {false, true}) {
-    const LayerCall context(GetParam(), has_residual);
-    const CpuPlan other = context.Plan(Kernels::kXnnpack);
-    const std::string_view name = GetParam().name;
-    EXPECT_EQ(other.kernel.ends_with("/xnnpack"), name != "LongSums" && name != "WideDepthwise");
-    EXPECT_TRUE(AreClose(context.Run(other), context.Wanted(), context.Tolerance(), 0))
-        << other.kernel;
+// Where the CPU has no such arithmetic, the sums are in f32, and only the result is rounded.
+TEST_P(StrategyTest, HalfPrecisionIsClose) {
+  const bool is_native = IsaSet::Detect().Has(Isa::kNeonFp16) && GetParam().weights[1] < 2000;
+  for (const char* activation : {"clip", "leaky_relu", "silu", "hard_swish", "sigmoid", "gelu"}) {
+    const bool is_first = activation == std::string_view("clip");
+    if (!is_first && GetParam().name != std::string_view("Pointwise")) break;
+    LayerCall context(GetParam(), is_first, is_first ? "relu" : activation, kF16);
+    // The sums are then a few units, where the activations bend.
+    context.Change(1, [](const Coordinate&, double weight) { return weight / 16; });
+    const CpuPlan plan = context.Plan();
+    EXPECT_EQ(plan.kernel.starts_with("neon_fp16/"), is_native) << plan.kernel;
+    const std::vector<double> wanted = context.Wanted();
+    EXPECT_TRUE(AreClose(context.Run(plan), wanted, 0.012 * std::ranges::max(wanted), 0))
+        << activation << " by " << plan.kernel;
   }
+}
+
+// The products of each sum cancel, and are beyond the range of f16.
+TEST_P(StrategyTest, OnlyAResultCanOverflowHalfPrecision) {
+  const Shape& filter = GetParam().weights;
+  LayerCall context(GetParam(), false, "relu", kF16);
+  context.Change(0, [](const Coordinate&, double) { return 600; });
+  context.Change(1, [&](const Coordinate& at, double) {
+    const int64_t along = filter[1] > 1 ? at[1] : at[3];
+    return along == 0 ? -200 : along == 1 ? 200 : 0;
+  });
+  const CpuPlan plan = context.Plan();
+  EXPECT_TRUE(AreClose(context.Run(plan), context.Wanted(), 0.25, 0)) << plan.kernel;
 }
 
 struct Flaw {
@@ -175,12 +197,10 @@ TEST_P(StrategyTest, AFlawReachesOnlyTheOutputsThatSeeIt) {
     LayerCall context(GetParam(), false, flaw.activation);
     context.Change(flaw.input, flaw.change);
     const std::vector<double> wanted = context.Wanted();
-    for (const Kernels kernels : {Kernels::kOwn, Kernels::kXnnpack}) {
-      const CpuPlan plan = context.Plan(kernels);
-      // Next to a huge value, Winograd errs by 1e-6 of it times the other weights.
-      EXPECT_TRUE(AreClose(context.Run(plan), wanted, context.Tolerance(), 0.05))
-          << flaw.name << " in " << plan.kernel;
-    }
+    const CpuPlan plan = context.Plan();
+    // Next to a huge value, Winograd errs by 1e-6 of it times the other weights.
+    EXPECT_TRUE(AreClose(context.Run(plan), wanted, context.Tolerance(), 0.05))
+        << flaw.name << " in " << plan.kernel;
   }
 }
 
@@ -194,46 +214,28 @@ TEST_P(StrategyTest, OnlyTheResultCanOverflow) {
     return along == 0 ? 4 : along == 1 ? -4 : 0;
   });
   const std::vector<double> wanted = context.Wanted();
-  for (const Kernels kernels : {Kernels::kOwn, Kernels::kXnnpack}) {
-    const CpuPlan plan = context.Plan(kernels);
-    EXPECT_TRUE(AreClose(context.Run(plan), wanted, 1e-6, 0)) << plan.kernel;
-  }
+  const CpuPlan plan = context.Plan();
+  EXPECT_TRUE(AreClose(context.Run(plan), wanted, 1e-6, 0)) << plan.kernel;
 }
 
 TEST_P(StrategyTest, PacksWeightsOnce) {
   const LayerCall context(GetParam(), false);
-  for (const Kernels kernels : {Kernels::kOwn, Kernels::kXnnpack}) {
-    WeightStore store;
-    int charges = 0;
-    const Weights weights(&store, [&](int64_t, Weights::Need) -> StatusOr<std::shared_ptr<void>> {
-      ++charges;
-      return std::shared_ptr<void>();
-    });
-    const CpuPlan first = context.Plan(kernels, weights);
-    const CpuPlan second = context.Plan(kernels, weights);
-    EXPECT_EQ(charges, 1);
-    EXPECT_EQ(context.Run(first), context.Run(second));
-  }
+  WeightStore store;
+  int charges = 0;
+  const Weights weights(&store, [&](int64_t, Weights::Need) -> StatusOr<std::shared_ptr<void>> {
+    ++charges;
+    return std::shared_ptr<void>();
+  });
+  const CpuPlan first = context.Plan(weights);
+  const CpuPlan second = context.Plan(weights);
+  EXPECT_EQ(charges, 1);
+  EXPECT_EQ(context.Run(first), context.Run(second));
 }
 
 TEST_P(StrategyTest, RunsWhenTheQuotaIsSpent) {
   const LayerCall context(GetParam(), false);
-  EXPECT_TRUE(AreClose(context.Run(context.Plan(Kernels::kFastest, SpentQuota())),
-                       context.Run(context.Plan(Kernels::kOwn)), context.Tolerance(), 0));
-}
-
-// The planner that the daemon uses takes each of our strategies where it should, and XNNPACK's
-// products on the CPUs where they are faster.
-TEST_P(StrategyTest, IsTheDefault) {
-  bool prefers_xnnpack = gemm::HasXnnpack();
-#if defined(__x86_64__)
-  prefers_xnnpack = prefers_xnnpack && __builtin_cpu_supports("avx512f") != 0;
-#endif
-  const std::string_view own = GetParam().strategy;
-  const bool is_product = own != "depthwise" && !own.starts_with("winograd") &&
-                          GetParam().name != std::string_view("LongSums");
-  const std::string kernel = LayerCall(GetParam(), false).Plan(Kernels::kFastest).kernel;
-  EXPECT_EQ(kernel.substr(kernel.rfind('/') + 1), is_product && prefers_xnnpack ? "xnnpack" : own);
+  EXPECT_TRUE(AreClose(context.Run(context.Plan(SpentQuota())), context.Run(context.Plan()),
+                       context.Tolerance(), 0));
 }
 
 INSTANTIATE_TEST_SUITE_P(, StrategyTest, testing::ValuesIn(Layers()),
@@ -270,14 +272,55 @@ TEST(OtherStrategiesTest, AreChosen) {
   }
 }
 
+// A long sum of equal terms would stop growing if it were made in f16 in one go.
+TEST(HalfPrecisionTest, LongSumsDoNotDrift) {
+  SKIP_UNLESS_OK(Backend("simd").Available());
+  for (const int64_t terms : {100, 1000, 5000, 40000}) {
+    const GuardedTensor a(Dense(kF16, {2, terms}), Floats(2 * terms, 0.1));
+    const GuardedTensor b(Dense(kF16, {terms, 3}), Floats(3 * terms, 1));
+    const GuardedTensors y =
+        Backend("simd").RunAll("matmul", {{"precision", "f16"}}, {a, b.AsConstant()});
+    EXPECT_TRUE(AreClose(y[0].Values(), Floats(6, 0.1 * terms), 0, 0.02)) << terms;
+  }
+}
+
+class GemmTileTest : public BackendTest {};
+
+// Every size of tile, with depths on both sides of a vector, and tensors that end at a guard page.
+TEST_P(GemmTileTest, MatchesTheReferenceExactly) {
+  Random random(1);
+  const auto small = [&](DType dtype, const Shape& shape) {
+    Floats values(Dense(dtype, shape).num_elements());
+    for (double& value : values) value = static_cast<double>(random.Int(-3, 3));
+    return GuardedTensor(Dense(dtype, shape), values);
+  };
+  const bool is_half = backend().isa().Has(Isa::kNeonFp16);
+  const DType dtype = is_half ? kF16 : kF32;
+  for (int64_t m = 1; m <= 8; ++m) {
+    for (const int64_t n : {3, 4, 8, 12, 16, 21, 24, 32, 48, 64, 67}) {
+      const auto k = random.Pick<int64_t>({1, 3, 4, 7, 8, 9, 16, 19, 131, 400});
+      const GuardedTensors inputs = {small(dtype, {m, k}), small(dtype, {k, n}).AsConstant(),
+                                     small(dtype, {n}), small(dtype, {m, n})};
+      const Attributes attributes = {
+          {"precision", "f16"}, {"activation", "clip"}, {"min", -20}, {"max", 30}};
+      ASSERT_EQ(backend().RunAll("matmul", attributes, inputs)[0].Values(),
+                Backend("reference").RunAll("matmul", attributes, inputs)[0].Values())
+          << m << " x " << k << " x " << n;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, GemmTileTest, testing::ValuesIn(VectorBackendNames()),
+                         [](const auto& instance) { return instance.param; });
+
 // This is too large for the reference, so the plain product stands in for it.
 TEST(WinogradTest, TakesLargeImagesInRounds) {
   SKIP_UNLESS_OK(Backend("simd").Available());
   const LayerCall context({.x = {1, 130, 62, 62}, .weights = {16, 130, 3, 3}}, false);
-  const CpuPlan plan = context.Plan(Kernels::kOwn);
+  const CpuPlan plan = context.Plan();
   EXPECT_GT(plan.loops.size(), 2);
-  EXPECT_TRUE(AreClose(context.Run(plan), context.Run(context.Plan(Kernels::kOwn, SpentQuota())),
-                       context.Tolerance(), 0));
+  EXPECT_TRUE(
+      AreClose(context.Run(plan), context.Run(context.Plan(SpentQuota())), context.Tolerance(), 0));
 }
 
 }  // namespace

@@ -16,9 +16,9 @@ inline GuardedTensor Filled(Random& random, const TensorInfo& info) {
   return tensor;
 }
 
-// An f32 [N, C, H, W] that is NHWC in memory, as a network's temporaries are.
-inline TensorInfo ChannelsLast(const Shape& shape) {
-  return Dense(DType::kF32, {shape[0], shape[2], shape[3], shape[1]}).Permute({0, 3, 1, 2}).value();
+// An [N, C, H, W] that is NHWC in memory, as a network's temporaries are.
+inline TensorInfo ChannelsLast(const Shape& shape, DType dtype = DType::kF32) {
+  return Dense(dtype, {shape[0], shape[2], shape[3], shape[1]}).Permute({0, 3, 1, 2}).value();
 }
 
 // A random tensor with random strides, which is sometimes a constant.

@@ -186,6 +186,15 @@ StatusOr<GpuDevice*> Backend::device() const {
   return device->get();
 }
 
+IsaSet Backend::isa() const {
+  if (name_ == "reference") return {};
+  if (name_ == "baseline") return {kSimdIsa};
+  for (const Isa extension : IsaSet::Detect().members()) {
+    if (name_ == IsaName(extension)) return {kSimdIsa, extension};
+  }
+  return IsaSet::Detect();
+}
+
 Status Backend::Available() const {
   if (is_opencl()) return device().status();
   if (name_ == "reference" || IsaSet::Detect().Has(kSimdIsa)) return {};
@@ -240,7 +249,7 @@ GuardedTensors Backend::RunAll(const std::string& op, const Attributes& attribut
 
 Backend::GraphResult Backend::RunGraph(const Graph& graph, const GuardedTensors& inputs,
                                        bool optimize) const {
-  GraphBuilder builder(IsaSet::Detect());
+  GraphBuilder builder(name_ == "reference" ? IsaSet::Detect() : isa());
   std::map<std::string, int> values;
   std::vector<HostTensor> tensors;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -262,7 +271,7 @@ Backend::GraphResult Backend::RunGraph(const Graph& graph, const GuardedTensors&
     outputs.push_back(values.at(name));
     tensors.push_back(result.outputs.emplace_back(builder.info(outputs.back()).Packed()).host());
   }
-  builder.SetOutputs(outputs, InfosOf(result.outputs)).OrThrow();
+  builder.SetOutputs(outputs, InfosOf(result.outputs));
   const LoweredGraph lowered = optimize ? Optimize(builder) : builder.Lower();
   for (const Node& step : lowered.nodes) result.ops.push_back(step.op->description.name);
   result.kernels = RunLowered(lowered, tensors, 0).value();
@@ -272,12 +281,7 @@ Backend::GraphResult Backend::RunGraph(const Graph& graph, const GuardedTensors&
 StatusOr<std::string> Backend::RunLowered(const LoweredGraph& lowered,
                                           const std::vector<HostTensor>& tensors,
                                           uint64_t order) const {
-  if (!is_opencl()) {
-    const IsaSet isa = name_ == "reference"  ? IsaSet()
-                       : name_ == "baseline" ? IsaSet{kSimdIsa}
-                                             : IsaSet::Detect();
-    return RunOnCpu(isa, lowered, tensors, order);
-  }
+  if (!is_opencl()) return RunOnCpu(isa(), lowered, tensors, order);
   std::string kernel;
   TD_RETURN_IF_ERROR(RunOnGpu(*device().value(), lowered, {tensors}, &kernel).status());
   return kernel;
@@ -351,6 +355,14 @@ void BackendTest::ExpectKnownValues(const std::vector<KnownCase>& cases) const {
 std::vector<std::string> BackendNames() {
   std::vector<std::string> names = {"reference", "simd", "opencl", "opencl_staged"};
   if (IsaSet::Detect().members().size() > 2) names.emplace_back("baseline");
+  return names;
+}
+
+std::vector<std::string> VectorBackendNames() {
+  std::vector<std::string> names = {"baseline"};
+  for (const Isa isa : IsaSet::Detect().members()) {
+    if (isa != Isa::kScalar && isa != kSimdIsa) names.emplace_back(IsaName(isa));
+  }
   return names;
 }
 

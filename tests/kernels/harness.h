@@ -54,8 +54,9 @@ using GuardedTensors = std::vector<GuardedTensor>;
 // A tensor of `info`'s type and shape with a random layout in memory, holding `values`.
 GuardedTensor RandomTensor(Random& random, const TensorInfo& info, Random::Values values);
 
-// "reference"; "simd" (all of this CPU); "baseline" (without Arm's extensions); "opencl"; or
-// "opencl_staged" (small groups, and no use of host memory in place).
+// "reference"; "simd" (all of this CPU); "baseline" (NEON or AVX2 alone); the name of one
+// extension to that, such as "neon_dotprod"; "opencl"; or "opencl_staged" (small groups, and no use
+// of host memory in place).
 class Backend {
  public:
   explicit Backend(std::string name) : name_(std::move(name)) {}
@@ -65,6 +66,7 @@ class Backend {
   // Why this machine cannot run it.
   Status Available() const;
   StatusOr<GpuDevice*> device() const;
+  IsaSet isa() const;
 
   // Returns the kernel's name. Windows run in a shuffled order, drawn from `order`.
   StatusOr<std::string> Run(const std::string& op, const Attributes& attributes,
@@ -161,6 +163,9 @@ class BackendTest : public testing::TestWithParam<std::string> {
 };
 
 std::vector<std::string> BackendNames();
+// "baseline", and each extension that this CPU has. Together they reach every kernel that it can
+// run.
+std::vector<std::string> VectorBackendNames();
 
 #define INSTANTIATE_FOR_BACKENDS(Suite)                                \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(BackendNames()), \

@@ -165,12 +165,11 @@ class GraphBuilderTest : public testing::Test {
     return builder_.Add(*FindOperator(op).value(), attributes, inputs).value()[0];
   }
   int Ones(const Shape& shape) {
-    return builder_.AddFloats(shape, std::vector<float>(Dense(kF32, shape).num_elements(), 1))
-        .value();
+    return builder_.AddNumbers(kF32, shape, Floats(Dense(kF32, shape).num_elements(), 1)).value();
   }
   // The operators that are left.
   Names Finish(int output) {
-    builder_.SetOutputs({output}, {builder_.info(output).Packed()}).OrThrow();
+    builder_.SetOutputs({output}, {builder_.info(output).Packed()});
     lowered_ = Optimize(builder_);
     Names ops;
     for (const Node& step : lowered_.nodes) ops.push_back(step.op->description.name);

@@ -4,47 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 import tensord
+from comparing import assert_matches, images, tokens
 from huggingface_hub import hf_hub_download
-from make_models import model_path
-from onnxruntime import quantization
+from make_models import model_path, quantized_path
 
 on_both_devices = pytest.mark.parametrize("device", ["cpu", "gpu"])
-
-
-def images(batch, size):
-    return np.random.default_rng(batch).random((batch, 3, size, size), np.float32)
-
-
-def tokens(batch, length):
-    ids = np.random.default_rng(length).integers(1, 1000, (batch, length))
-    mask = np.ones_like(ids)
-    mask[1:, length // 2 :] = 0
-    return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-
-
-def assert_matches(td, path, device, feeds, tolerance=1e-3):
-    """Returns the outputs for each feed."""
-    ours = tensord.InferenceSession(path, target=td.target, device=device)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    theirs = onnxruntime.InferenceSession(path, options)
-    names = [port.name for port in theirs.get_inputs()]
-    assert [port.name for port in ours.get_inputs()] == names
-    results = []
-    for feed in feeds:
-        feed = {name: feed[name] if isinstance(feed, dict) else feed for name in names}
-        results.append(ours.run(None, feed))
-        for got, wanted in zip(results[-1], theirs.run(None, feed), strict=True):
-            assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
-            # A detector's boxes would hide any error in its scores.
-            for part in [np.s_[:, :4], np.s_[:, 4:]] if got.shape[1] == 84 else [...]:
-                error = np.abs(got[part] - wanted[part]).max()
-                assert error <= tolerance * np.abs(wanted[part]).max() < np.inf
-    return results
 
 
 @on_both_devices
@@ -105,26 +71,35 @@ def test_light_models_of_onnx(td, name, tmp_path):
     assert min(first.std(), (first - second).std()) > 0.02 * np.abs(first).max()
 
 
-@pytest.mark.filterwarnings("ignore:this quantized model")
-@pytest.mark.parametrize("form", [quantization.QuantFormat.QDQ, quantization.QuantFormat.QOperator])
-def test_quantized_by_onnx_runtime(td, form, tmp_path):
-    class Samples(quantization.CalibrationDataReader):
-        feeds = iter([{"input": images(1, 64)}])
+# A value that rounds the other way is off by a whole level, and later layers spread that.
+@pytest.mark.parametrize("form", ["qdq", "qoperator"])
+@pytest.mark.parametrize(
+    "name, device",
+    [("mobilenet_v2", "cpu"), ("detector", "cpu"), ("segmenter", "cpu"), ("segmenter", "gpu")],
+)
+def test_quantized_by_onnx_runtime(td, name, form, device):
+    path = quantized_path(model_path(name, 64, batch=1), form)
+    assert_matches(td, path, device, [images(1, 64)], tolerance=0.05)
 
-        def get_next(self):
-            return next(self.feeds, None)
 
-    path = tmp_path / "quantized.onnx"
-    quantization.quantize_static(
-        model_path("segmenter", 64),
-        path,
-        Samples(),
-        quant_format=form,
-        per_channel=True,
-        op_types_to_quantize=["Conv"],
-        activation_type=quantization.QuantType.QUInt8,
-        reduce_range=True,  # Or ONNX Runtime's own sums saturate on some CPUs.
+@on_both_devices
+def test_dynamically_quantized_minilm(td, device):
+    revision = "751bff37182d3f1213fa05d7196b954e230abad9"
+    path = hf_hub_download(
+        "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx", revision=revision
     )
-    assert "runs in float" in td.load(path).description.notes[0]
-    # A value that rounds the other way is off by a whole step, of 1/255 of its range.
-    assert_matches(td, path, "cpu", [images(1, 64)], tolerance=0.03)
+    feed = tokens(1, 12)
+    (ours,) = tensord.InferenceSession(path, target=td.target, device=device).run(None, feed)
+    floats = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx", revision=revision)
+    ((exact,),) = assert_matches(td, floats, "cpu", [feed])
+    assert np.corrcoef(ours.ravel(), exact.ravel())[0, 1] > 0.98
+
+
+def test_precision_is_checked(td):
+    path = model_path("transformer")
+    with pytest.raises(tensord.InvalidArgumentError, match="precision is 'int8'"):
+        td.load(path, precision="int8")
+    td.load(path).publish("full")
+    with pytest.raises(tensord.InvalidArgumentError, match="with which it was loaded"):
+        tensord.InferenceSession("model:full", target=td.target, precision="f16")
+    td.unpublish("full")

@@ -61,7 +61,6 @@ def test_a_bad_index_is_named(td, device, node, good, bad, index):
         ("s = ReduceMax(x, i)  y = QuantizeLinear<block_size = 2>(x, s)", [1]),
     ],
 )
-@pytest.mark.filterwarnings("ignore:this quantized model")
 def test_no_other_operator_takes_a_bad_index_or_axis(td, body, i):
     with pytest.raises(tensord.InvalidArgumentError):
         td.load(model_of(body, {"x": X}, {"i": np.array(i)}))(X)
@@ -89,7 +88,6 @@ def test_no_other_operator_takes_a_bad_index_or_axis(td, body, i):
         ),
     ],
 )
-@pytest.mark.filterwarnings("ignore:this quantized model")
 def test_what_reaches_past_an_end_by_right_is_no_error(td, device, body, i):
     model = model_of(body, {"x": X}, {"i": np.array(i)})
     (wanted,) = onnx_runtime(model).run(None, {"x": X})

@@ -16,7 +16,8 @@ X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
 
 def parse(text: str, opset: int = 18) -> onnx.ModelProto:
-    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}, "my": 1]> {text}')
+    imports = f'["": {opset}, "my": 1, "com.microsoft": 1]'
+    return onnx.parser.parse_model(f"<ir_version: 10, opset_import: {imports}> {text}")
 
 
 def load(td: tensord.Connection, text: str, opset: int = 18) -> tensord.Model:

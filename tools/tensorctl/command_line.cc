@@ -134,6 +134,12 @@ void AddPhotoFlags(CLI::App& app, PhotoFlags& photo, bool parse) {
   });
 }
 
+void AddPrecision(CLI::App& app, Command& command) {
+  AddChoice(app, "--precision", command.precision,
+            {{"f32", Precision::kF32}, {"f16", Precision::kF16}},
+            "For a model's file: f16 uses half precision, if the CPU has it.");
+}
+
 void AddJobOptions(CLI::App& app, Command& command, const WorkSyntax* work) {
   app.footer("An operator's attributes are flags too; `tensorctl ops OP` lists them.");
   app.add_option("OP|MODEL|PROGRAM", command.work,
@@ -169,6 +175,7 @@ void AddJobOptions(CLI::App& app, Command& command, const WorkSyntax* work) {
          [&](const std::string& text) { command.zero_point = ParseInteger("--zero-point", text); },
          "Their zero point. Default: 0.")
       ->type_name("Z");
+  if (work != nullptr && work->is_model) AddPrecision(app, command);
   if (work == nullptr || work->is_model) AddPhotoFlags(app, command.photo, work != nullptr);
   if (work == nullptr) {
     app.allow_extras();
@@ -236,6 +243,7 @@ Command ParseCommand(std::vector<std::string> arguments, const WorkSyntax* work)
   CLI::App& load = add("load", "Publish a model, for any client to run by name.", false);
   load.add_option("NAME", command.published_name, "Letters, digits, _ and -.")->required();
   load.add_option("MODEL", command.work, "An ONNX file.")->required();
+  AddPrecision(load, command);
   add("unload", "Withdraw a published model.", false)
       .add_option("NAME", command.published_name, "As it was loaded.")
       ->required();

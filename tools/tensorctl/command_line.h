@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "client/client.h"
+#include "client/model.h"
 #include "core/operator_description.h"
 #include "core/run_options.h"
 
@@ -39,6 +40,7 @@ struct Command {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   Attributes attributes;
+  std::optional<Precision> precision;  // For a model's file.
   PhotoFlags photo;
   bool mask = false;
   RunOptions options;

@@ -135,16 +135,20 @@ SourceImage SourceOf(const Model& model, const Inputs& inputs, const PhotoFlags&
   return source;
 }
 
-StatusOr<Model> OpenModel(const Client& client, const std::string& work) {
-  if (work.starts_with(kModelPrefix)) return Model::Find(client, work.substr(kModelPrefix.size()));
-  return Model::Load(client, work);
+StatusOr<Model> OpenModel(const Client& client, const std::string& work,
+                          std::optional<Precision> precision) {
+  if (!work.starts_with(kModelPrefix))
+    return Model::Load(client, work, precision.value_or(Precision::kF32));
+  if (precision)
+    return InvalidArgument("a published model has the --precision with which it was loaded");
+  return Model::Find(client, work.substr(kModelPrefix.size()));
 }
 
 StatusOr<LoadedJob> LoadModel(const Client& client, const Command& command,
                               const std::string& source) {
   const WorkSyntax syntax = {.needs_input = false, .is_model = true};
   const Command full = ParseCommand(command.arguments, &syntax);
-  TD_ASSIGN_OR_RETURN(const Model model, OpenModel(client, source));
+  TD_ASSIGN_OR_RETURN(const Model model, OpenModel(client, source, full.precision));
   const std::vector<ModelDescription::Port>& ports = model.description().inputs;
   if (full.inputs.size() != ports.size()) {
     const auto describe = [](std::string* out, const auto& port) { *out += ToString(port); };

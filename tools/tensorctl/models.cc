@@ -67,7 +67,8 @@ void PrintNotes(const ModelDescription& model) {
 
 Status LoadCommand(const Command& command) {
   TD_ASSIGN_OR_RETURN(const Client client, Client::Connect(command.target, command.client));
-  TD_ASSIGN_OR_RETURN(const Model model, Model::Load(client, command.work));
+  TD_ASSIGN_OR_RETURN(const Model model, Model::Load(client, command.work,
+                                                     command.precision.value_or(Precision::kF32)));
   PrintNotes(model.description());
   TD_RETURN_IF_ERROR(model.Publish(command.published_name));
   TD_ASSIGN_OR_RETURN(const Model published, Model::Find(client, command.published_name));

@@ -18,8 +18,9 @@ from numpy.typing import DTypeLike
 from tensord import _core
 from tensord._clip import Clip
 from tensord._description import Attribute, Description
+from tensord._errors import from_status
 from tensord._futures import Reaper
-from tensord._model import Model, ModelDescription, describe
+from tensord._model import Model, ModelDescription, Precision, describe
 from tensord._operator import Operator
 from tensord._program import Array, Program, as_input
 from tensord._trace import record
@@ -144,12 +145,19 @@ class Connection:
             model.release_pages()
         return Program(core, self._reaper)
 
-    def load(self, source: Path | bytes) -> Model:
-        """Loads an ONNX model from a path, or from the bytes of a file. Its notes are warnings."""
+    def load(self, source: Path | bytes, *, precision: Precision = "f32") -> Model:
+        """Loads an ONNX model from a path, or from the bytes of a file. Its notes are warnings.
+
+        With the precision "f16", a CPU that has half precision uses it for the layers of f32.
+        """
+        if precision not in ("f32", "f16"):
+            message = f"precision is {precision!r}; it must be 'f32' or 'f16'"
+            raise from_status(f"INVALID_ARGUMENT: {message}".encode())
         if isinstance(source, bytes | bytearray | memoryview):
-            model = self._adopt(_core.parse_model(self._client, bytes(source)))
+            given, parse = bytes(source), True
         else:
-            model = self._adopt(_core.load_model(self._client, os.fsencode(source)))
+            given, parse = os.fsencode(source), False
+        model = self._adopt(_core.load_model(self._client, given, parse, precision == "f16"))
         for note in model.description.notes:
             warnings.warn(note, stacklevel=2)
         return model

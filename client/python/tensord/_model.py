@@ -1,7 +1,7 @@
 """Neural networks."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from tensord import _core
 from tensord._futures import Future, Reaper
 from tensord._program import Array, Device, Out, Priority, Program, as_input, as_one_or_tuple
 from tensord._trace import Symbol, Trace, refuse_run_options
+
+Precision = Literal["f32", "f16"]
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class ModelDescription:
     name: str
     inputs: list[Port]
     outputs: list[Port]
-    notes: list[str]  # What a user should be told, such as that a quantized model runs in float.
+    notes: list[str]  # What a user should be told, such as that the CPU cannot compute in f16.
     weight_bytes: int  # For a published model.
     metadata: ModelMetadata  # Empty for a published model.
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensord._connection import Path, connect
 from tensord._errors import from_status
-from tensord._model import ModelMetadata, Port
+from tensord._model import ModelMetadata, Port, Precision
 from tensord._program import Array, Device, Priority
 
 _ONNX_TYPES = {"float32": "float", "float64": "double", "None": "bfloat16"}
@@ -38,7 +38,7 @@ class InferenceSession:
     """Takes the place of onnxruntime.InferenceSession. Any thread may use it.
 
     `path_or_bytes` may also be "model:NAME", for a published model. ONNX Runtime's options and
-    providers are ignored. `target` is as for connect.
+    providers are ignored. `target` is as for connect, and `precision` as for load.
     """
 
     def __init__(
@@ -51,12 +51,16 @@ class InferenceSession:
         target: Path = "",
         device: Device = "auto",
         priority: Priority = "normal",
+        precision: Precision = "f32",
     ) -> None:
         self._connection = connect(target)
         if isinstance(path_or_bytes, str) and path_or_bytes.startswith(_PUBLISHED):
+            if precision != "f32":
+                message = "a published model has the precision with which it was loaded"
+                raise from_status(f"INVALID_ARGUMENT: {message}".encode())
             self._model = self._connection.model(path_or_bytes.removeprefix(_PUBLISHED))
         else:
-            self._model = self._connection.load(path_or_bytes)
+            self._model = self._connection.load(path_or_bytes, precision=precision)
         self._device: Device = device
         self._priority: Priority = priority
 

@@ -1,0 +1,154 @@
+// The GEMM micro-kernel for x86, as gemm_kernel.h describes it. Each gemm_avx*.cc is compiled for
+// its own instruction set, and instantiates this with a description of its arithmetic:
+//
+//   Sums                 a vector type of GCC's, of float or int32_t
+//   kVectors             in a row of the largest tile
+//   kWeightBytes         of the panel, for one vector of sums and four bytes of a row
+//   Weights(bytes)       loads those
+//   MulAdd(a, b, sums)   with the row's four bytes in each lane of `a`
+//   Clamp(x, min, max)   for floats; it keeps a NaN
+//
+// It calls no library function, since the linker might keep the copy that needs those instructions.
+#ifndef TENSORD_KERNELS_CONV_GEMM_X86_INL_H_
+#define TENSORD_KERNELS_CONV_GEMM_X86_INL_H_
+
+#if defined(__x86_64__)
+
+#include <immintrin.h>
+
+#include <type_traits>
+#include <utility>
+
+#include "kernels/conv/gemm_kernel.h"
+
+#define TD_ALWAYS_INLINE __attribute__((always_inline))
+
+namespace tensord::gemm {
+
+template <typename T>
+TD_ALWAYS_INLINE inline T LoadUnaligned(const std::byte* from) {
+  T value;
+  __builtin_memcpy(&value, from, sizeof(T));
+  return value;
+}
+
+template <class Arithmetic, int kRows, int kVectors>
+class Tile {
+ public:
+  static void Multiply(Strip& strip) {
+    const auto* a = static_cast<const std::byte*>(strip.a);
+    for (int64_t left = strip.tiles; left > 0; --left) {
+      Tile tile;
+      tile.ForEach(strip.bias, strip.bias_stride, [](V& sum, const std::byte* at) TD_ALWAYS_INLINE {
+        sum = LoadUnaligned<V>(at);
+      });
+      const std::byte* b = strip.b;
+      int64_t tap = 0;
+      do {
+        const std::byte* rows[kRows];
+#pragma GCC unroll 6
+        for (int i = 0; i < kRows; ++i) {
+          rows[i] =
+              strip.taps == 0
+                  ? a + i * strip.a_stride
+                  : LoadUnaligned<const std::byte*>(a + tap * strip.a_stride + i * sizeof(void*));
+        }
+        tile.AddRun(rows, b, strip);
+      } while (++tap < strip.taps);
+      a += kRows * (strip.taps == 0 ? strip.a_stride : sizeof(void*));
+      tile.Finish(strip);
+    }
+    strip.a = a;
+  }
+
+ private:
+  using V = typename Arithmetic::Sums;
+  using Lane = std::remove_cvref_t<decltype(V()[0])>;
+  static constexpr int64_t kStepBytes = Arithmetic::kVectors * Arithmetic::kWeightBytes;
+
+  // Subtracting zero broadcasts, and changes no value.
+  TD_ALWAYS_INLINE static V Splat(Lane value) { return value - V(); }
+
+  TD_ALWAYS_INLINE void AddStep(const std::byte* const* rows, int64_t at, const std::byte* b) {
+    V weights[kVectors];
+#pragma GCC unroll 4
+    for (int j = 0; j < kVectors; ++j)
+      weights[j] = Arithmetic::Weights(b + j * Arithmetic::kWeightBytes);
+#pragma GCC unroll 6
+    for (int i = 0; i < kRows; ++i) {
+      const V value = Splat(LoadUnaligned<Lane>(rows[i] + at));
+#pragma GCC unroll 4
+      for (int j = 0; j < kVectors; ++j) {
+        V sum = Arithmetic::MulAdd(value, weights[j], sums_[i][j]);
+        // With one register to spare, GCC spills sums unless it is held to this order.
+        asm volatile("" : "+v"(sum));
+        sums_[i][j] = sum;
+      }
+    }
+  }
+
+  TD_ALWAYS_INLINE void AddRun(const std::byte* const* rows, const std::byte*& b, Strip& strip) {
+    uintptr_t ahead = strip.ahead;
+    int64_t at = 0;
+    for (const int64_t end = strip.depth_bytes & -16; at != end; at += 16, b += 4 * kStepBytes) {
+      __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+      ahead += strip.ahead_step;
+#pragma GCC unroll 4
+      for (int64_t k = 0; k < 4; ++k) AddStep(rows, at + 4 * k, b + k * kStepBytes);
+    }
+#pragma GCC unroll 1
+    for (; at != strip.depth_bytes; at += 4, b += kStepBytes) AddStep(rows, at, b);
+    strip.ahead = ahead;
+  }
+
+  TD_ALWAYS_INLINE void Finish(Strip& strip) {
+    if constexpr (std::is_same_v<Lane, float>) {
+      if (strip.residual != nullptr) {
+        ForEach(strip.residual, strip.residual_stride,
+                [](V& sum, const std::byte* at) TD_ALWAYS_INLINE { sum += LoadUnaligned<V>(at); });
+      }
+      if (strip.clamps != 0) {
+        const V min = Splat(strip.min);
+        const V max = Splat(strip.max);
+        return ForEach(strip.y, strip.y_stride, [=](const V& sum, std::byte* at) TD_ALWAYS_INLINE {
+          const V clamped = Arithmetic::Clamp(sum, min, max);
+          __builtin_memcpy(at, &clamped, sizeof(V));
+        });
+      }
+    }
+    ForEach(strip.y, strip.y_stride,
+            [](V sum, std::byte* at) TD_ALWAYS_INLINE { __builtin_memcpy(at, &sum, sizeof(V)); });
+  }
+
+  // Calls visit(sum, its address) for each vector, and moves `start` on to the next tile.
+  template <typename Byte, typename Visit>
+  TD_ALWAYS_INLINE void ForEach(Byte*& start, int64_t stride, Visit visit) {
+    Byte* row = start;
+#pragma GCC unroll 6
+    for (int i = 0; i < kRows; ++i, row += stride) {
+#pragma GCC unroll 4
+      for (int j = 0; j < kVectors; ++j) visit(sums_[i][j], row + j * sizeof(V));
+    }
+    start = row;
+  }
+
+  V sums_[kRows][kVectors];
+};
+
+template <class Arithmetic>
+consteval StripFunctions FunctionsOf() {
+  constexpr int kVectors = Arithmetic::kVectors;
+  StripFunctions functions = {};
+  [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+    ((functions[kIndex / kVectors][kIndex % kVectors] =
+          Tile<Arithmetic, kIndex / kVectors + 1, kIndex % kVectors + 1>::Multiply),
+     ...);
+  }
+  (std::make_integer_sequence<int, kMaxTileRows * kVectors>());
+  return functions;
+}
+
+}  // namespace tensord::gemm
+
+#endif  // defined(__x86_64__)
+#endif  // TENSORD_KERNELS_CONV_GEMM_X86_INL_H_
