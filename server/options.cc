@@ -220,7 +220,9 @@ Status CheckNetwork(const Settings& settings) {
 Settings DefaultSettings(DaemonOptions& options) {
   options = {.socket = kDefaultSocket};
   const Topology& topology = options.engine.scheduler.topology = Topology::Detect();
-  options.engine.scheduler.policy.threads = topology.threads;
+  options.engine.scheduler.policy = {.threads = topology.threads,
+                                     .fast_threads = topology.fast_cores,
+                                     .slowdown = topology.slowdown};
   options.engine.limits = Limits::Default(topology.machine_memory, topology.memory);
   options.engine.program_cache = ProgramCache::Limits::Default(topology.memory);
   return {.options = options, .cache_dir = DefaultCacheDirectory()};

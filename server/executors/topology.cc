@@ -83,9 +83,15 @@ Topology Topology::Read(const std::vector<int>& allowed, const fs::path& root) {
   std::ranges::stable_sort(cores, std::greater(), &std::pair<int64_t, int>::first);
   Topology topology;
   int64_t group_capacity = 0;
-  for (const auto& [capacity, core] : cores) {
+  for (int counted = 0; counted < std::ssize(cores); ++counted) {
+    const auto [capacity, core] = cores[counted];
     // Clusters of one kind of core differ by a few percent in their top clock.
     if (topology.groups.empty() || capacity * 5 < group_capacity * 4) {
+      if (!topology.groups.empty()) {
+        topology.fast_cores = counted;
+        topology.slowdown = static_cast<double>(group_capacity) /
+                            static_cast<double>(std::max<int64_t>(capacity, 1));
+      }
       topology.groups.emplace_back();
       group_capacity = capacity;
     }

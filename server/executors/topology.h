@@ -22,6 +22,9 @@ struct Topology {
 
   // Cores of about equal speed, fastest group first.
   std::vector<std::vector<int>> groups;
+  // The cores before the last group, and how many times as long its cores take as the next fastest.
+  int fast_cores = 1;
+  double slowdown = 1;
   // How many workers the cores can keep busy, within the cgroup's CPU limit.
   int threads = 1;
   // In bytes: the machine's, and what the cgroup allows of it.

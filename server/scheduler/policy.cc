@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/arithmetic.h"
 #include "core/dcheck.h"
 #include "core/errors.h"
 #include "server/scheduler/placement.h"
@@ -215,6 +216,13 @@ Policy::CpuWork Policy::Claim(Task& task) {
   if (UnclaimedWindows(task) == 0) Dequeue(task);
   if (task.is_guest) FairQueue::Leave(task);
   return work;
+}
+
+bool Policy::Suits(int thread) const {
+  if (thread < options_.fast_threads || cpu_windows_ == 0) return true;
+  // On average, each fast thread has half of its present window still to do.
+  return static_cast<double>(CeilDiv(cpu_windows_, options_.fast_threads)) + 0.5 >=
+         options_.slowdown;
 }
 
 std::optional<Policy::CpuWork> Policy::TakeCpu(Turn& turn) {

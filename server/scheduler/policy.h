@@ -36,6 +36,9 @@ class Policy {
 
   struct Options {
     int threads = 1;
+    // The threads after these are on cores that take `slowdown` times as long.
+    int fast_threads = 1;
+    double slowdown = 1;
     int max_batch = 32;
     // The most tasks in the system.
     int max_for_process = 512;
@@ -84,6 +87,9 @@ class Policy {
   void Advance(Time now);
   Time NextEvent() const;
 
+  // Whether a thread should ask for work. One on a slow core leaves the last windows of a stage to
+  // the fast ones, which would otherwise end theirs and wait for it.
+  bool Suits(int thread) const;
   // The next work for a pool thread, if any. The caller adds the time that it takes to `turn`.
   std::optional<CpuWork> TakeCpu(Turn& turn);
   // Whole work for the thread that has just admitted a task of `priority`, if it should do any.

@@ -218,7 +218,7 @@ void Scheduler::Collect(Actions& actions) {
 
 void Scheduler::Staff(Actions& actions) {
   int wanted = workers_asleep_ > 0 ? policy_.cpu_demand() - workers_on_their_way_ : 0;
-  for (int i = 0; i < threads() && wanted > 0; ++i) {
+  for (int i = 0; i < threads() && wanted > 0 && policy_.Suits(i); ++i) {
     if (worker_awake_[i]) continue;
     worker_awake_[i] = true;
     --workers_asleep_;
@@ -303,7 +303,9 @@ bool Scheduler::WorkOnCpu(int worker) {
     const MutexLock lock(mutex_);
     --workers_on_their_way_;
     Policy::Turn turn;  // `actions` keeps a task that has ended alive.
-    while (const std::optional<Policy::CpuWork> work = policy_.TakeCpu(turn)) {
+    while (policy_.Suits(worker)) {
+      const std::optional<Policy::CpuWork> work = policy_.TakeCpu(turn);
+      if (!work) break;
       Staff(actions);
       if (work->task->is_guest) {
         turn = {};

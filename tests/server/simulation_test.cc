@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "gtest/gtest.h"
+#include "kernels/base/cpu_plan.h"
 #include "simulator.h"
 
 namespace tensord {
@@ -44,6 +45,22 @@ TEST(FairnessTest, CoresStayWithLongRunsForATurn) {
   // Four cores run about 30,000 windows, in 2,000 turns.
   EXPECT_LT(simulator.task_changes(), 6000);
   EXPECT_NEAR(ShareOf(*cameras[0], {cameras[1]}), 0.5, 0.02);
+}
+
+TEST(BigLittleTest, SlowCoresHelpLongStagesAndDoNotHoldUpShortOnes) {
+  const auto latency = [](const Board& board, int64_t windows) {
+    Simulator simulator(board);
+    const auto& network = simulator.Add(
+        {.id = {1, 1}, .bytes = 50 * windows * kWindowBytes, .device = Device::kCpu, .stages = 50});
+    simulator.Run(100ms);
+    return network.counters.Percentile(50);
+  };
+  Board big = Board::Rk3588();
+  big.cores.resize(4);
+  for (int64_t windows = 1; windows <= 24; ++windows)
+    EXPECT_LE(latency(Board::Rk3588(), windows), latency(big, windows)) << windows;
+  // The four slow cores are worth 1.74 fast ones, which gives 0.70.
+  EXPECT_LT(Ratio(latency(Board::Rk3588(), 48), latency(big, 48)), 0.77);
 }
 
 TEST(FairnessTest, MoreProcessesDoNotGiveAUserMore) {

@@ -34,7 +34,10 @@ Duration SimulatedClient::Counters::Percentile(double percent) const {
 
 Simulator::Simulator(Board board, int max_batch)
     : board_(std::move(board)),
-      policy_({.threads = static_cast<int>(board_.cores.size()), .max_batch = max_batch}),
+      policy_({.threads = static_cast<int>(board_.cores.size()),
+               .fast_threads = static_cast<int>(std::ranges::count(board_.cores, board_.cores[0])),
+               .slowdown = board_.cores[0] / board_.cores.back(),
+               .max_batch = max_batch}),
       core_busy_(board_.cores.size()) {
   policy_.SetSeparateGpu(board_.gpu && !board_.gpu->is_the_cpu);
 }
@@ -141,7 +144,7 @@ void Simulator::Run(Duration duration) {
       Collect();
     }
     for (size_t core = 0; core < core_busy_.size(); ++core) {
-      if (!core_busy_[core]) StartCpu(core);
+      if (!core_busy_[core] && policy_.Suits(static_cast<int>(core))) StartCpu(core);
     }
     if (!gpu_busy_) StartGpu();
   }

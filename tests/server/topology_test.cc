@@ -28,6 +28,8 @@ TEST_F(TopologyTest, PrefersBigCoresWithinTheAffinityMask) {
   }
   const Topology topology = Read({0, 1, 4, 6, 7});
   EXPECT_EQ(topology.threads, 5);
+  EXPECT_EQ(topology.fast_cores, 3);
+  EXPECT_DOUBLE_EQ(topology.slowdown, 1024.0 / 414);
   EXPECT_EQ(topology.CoresFor(2), (Cores{6, 7, 4}));
   EXPECT_EQ(topology.CoresFor(3), (Cores{6, 7, 4, 0, 1}));
 }
