@@ -47,8 +47,8 @@ struct Grid {
 
 // Both take a simplified grid that is not empty.
 ParallelLoop GridReference(const Grid& grid);
-// Needs kSimdIsa. Returns nullopt if the grid blends a type other than f32, f16 and bf16, or if its
-// tables would be too large.
+// Needs kSimdIsa. Returns nullopt if the grid blends f64, or if its tables would
+// be too large.
 std::optional<ParallelLoop> GridSimd(const Grid& grid, const Weights& weights);
 
 }  // namespace tensord::image

@@ -37,15 +37,34 @@ namespace {
 using image::kPairBlock;
 using image::Rows;
 
+template <typename T>
+HWY_INLINE Vec<float> LoadFloats(const std::byte* from) {
+  if constexpr (std::is_integral_v<T>) {
+    return hn::ConvertTo(Tag<float>(), LoadAs<T>(Tag<int32_t>(), from));
+  } else {
+    return LoadAs<T>(Tag<float>(), from);
+  }
+}
+
+template <typename T>
+HWY_INLINE void StoreFloats(Vec<float> v, std::byte* to) {
+  if constexpr (std::is_integral_v<T>) {
+    StoreBytes(hn::DemoteTo(hn::Rebind<T, Tag<float>>(), hn::NearestInt(v)), to);
+  } else {
+    StoreAs<T>(v, to);
+  }
+}
+
 // Needs at least a vector of values. A kRows of 0 serves any number.
 template <typename From, typename To, int kRows>
 void SumFixed(const Rows& given, int64_t count, std::byte* to) {
   const Tag<float> d;
   const Rows rows = given;  // A copy that stores cannot alias.
   const auto sum_at = [&](int64_t i) INLINE_LAMBDA {
-    auto sum = hn::Mul(LoadAs<From>(d, rows.at[0] + i * sizeof(From)), hn::Set(d, rows.weights[0]));
+    auto sum =
+        hn::Mul(LoadFloats<From>(rows.at[0] + i * sizeof(From)), hn::Set(d, rows.weights[0]));
     for (int r = 1; r < (kRows == 0 ? rows.count : kRows); ++r) {
-      sum = hn::MulAdd(LoadAs<From>(d, rows.at[r] + i * sizeof(From)), hn::Set(d, rows.weights[r]),
+      sum = hn::MulAdd(LoadFloats<From>(rows.at[r] + i * sizeof(From)), hn::Set(d, rows.weights[r]),
                        sum);
     }
     return sum;
@@ -54,12 +73,12 @@ void SumFixed(const Rows& given, int64_t count, std::byte* to) {
   for (; i + 2 * kLanes<float> <= count; i += 2 * kLanes<float>) {
     const auto first = sum_at(i);
     const auto second = sum_at(i + kLanes<float>);
-    StoreAs<To>(first, to + i * sizeof(To));
-    StoreAs<To>(second, to + (i + kLanes<float>)*sizeof(To));
+    StoreFloats<To>(first, to + i * sizeof(To));
+    StoreFloats<To>(second, to + (i + kLanes<float>)*sizeof(To));
   }
   for (; i < count; i += kLanes<float>) {
     const int64_t at = std::min(i, count - kLanes<float>);
-    StoreAs<To>(sum_at(at), to + at * sizeof(To));
+    StoreFloats<To>(sum_at(at), to + at * sizeof(To));
   }
 }
 
@@ -76,8 +95,8 @@ void BlendPairs(const std::byte* pairs, const float* weights, int64_t count, std
   const Tag<float> d;
   for (int64_t block = 0; block < count; block += kPairBlock) {
     for (int64_t i = block; i < block + kPairBlock; i += kLanes<float>) {
-      const auto first = LoadAs<T>(d, pairs + (block + i) * sizeof(T));
-      const auto second = LoadAs<T>(d, pairs + (block + i + kPairBlock) * sizeof(T));
+      const auto first = LoadFloats<T>(pairs + (block + i) * sizeof(T));
+      const auto second = LoadFloats<T>(pairs + (block + i + kPairBlock) * sizeof(T));
       const auto weight = hn::LoadU(d, weights + i);
       const auto sum = hn::MulAdd(second, weight, hn::Mul(first, hn::Sub(hn::Set(d, 1), weight)));
       StoreBytes(hn::IfThenElse(hn::Eq(weight, hn::Zero(d)), first, sum), to + i * sizeof(float));
@@ -101,7 +120,8 @@ struct Kernels {
 
 template <typename T>
 constexpr Kernels kRow = {kDTypeOf<T>, simd::Sum<T, T>, simd::Sum<float, T>, simd::BlendPairs<T>};
-constexpr Kernels kKernels[] = {kRow<float>, kRow<Float16>, kRow<BFloat16>};
+constexpr Kernels kKernels[] = {kRow<float>, kRow<Float16>, kRow<BFloat16>, kRow<int8_t>,
+                                kRow<uint8_t>};
 
 struct Table {
   Gather gather;
@@ -135,7 +155,10 @@ Table MakeTable(const Grid::Dim& along, const Grid::Dim& inside, int64_t size) {
 class RowMaker {
  public:
   RowMaker(Grid grid, const Kernels* kernels)
-      : grid_(std::move(grid)), kernels_(kernels), size_(SizeOf(grid_.dtype)) {
+      : grid_(std::move(grid)),
+        kernels_(kernels),
+        size_(SizeOf(grid_.dtype)),
+        blends_(grid_.blends()) {
     std::vector<Grid::Dim>& dims = grid_.dims;
     along_ = dims.back();
     dims.pop_back();
@@ -192,8 +215,8 @@ class RowMaker {
     const std::byte* sources[kMaxRows] = {};
   };
 
-  // Bytes are never blended, so only one row is cached, and it may fill the whole Cache.
-  int64_t chunk() const { return size_ == 1 ? 8 * kChunk : kChunk; }
+  // Without blending only one row is cached, and it may fill the whole Cache.
+  int64_t chunk() const { return size_ == 1 && !blends_ ? 8 * kChunk : kChunk; }
 
   static std::string ParamsOf(const Grid::Dim& dim) {
     return {reinterpret_cast<const char*>(&dim), sizeof(dim)};
@@ -269,8 +292,7 @@ class RowMaker {
     const int64_t ahead = last.from_stride * (last.axis.in / last.axis.out + 1);
     const Rows sources = rows;
     const std::span wanted(sources.at, sources.count);
-    // Without blending there is one row, which may fill the whole Cache. Values of 8 bytes need
-    // that.
+    // One row may fill the whole Cache, as values of 8 bytes need.
     auto* const room = reinterpret_cast<std::byte*>(cache.values);
     for (int r = 0; r < rows.count; ++r) {
       auto* slot = std::ranges::find(cache.sources, wanted[r]);
@@ -298,6 +320,7 @@ class RowMaker {
   Grid grid_;  // Without the dimensions of a row.
   const Kernels* kernels_;
   int64_t size_;
+  bool blends_;
   Grid::Dim along_;
   Grid::Dim inside_;
   int64_t length_;

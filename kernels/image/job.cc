@@ -89,7 +89,9 @@ const char* AddSimdLoops(const Job& job, const Weights& weights, std::vector<Par
     return true;
   };
   if (job.x.kind == Axis::kArea) return add(AreaSimd(job), false) ? "area" : nullptr;
-  if (const std::optional<Grid> grid = GridOf(job); grid && add(GridSimd(*grid, weights), false))
+  // Pixels of 8 bits are blended faster in fixed point.
+  const std::optional<Grid> grid = GridOf(job);
+  if (grid && (job.from_size > 1 || !grid->blends()) && add(GridSimd(*grid, weights), false))
     return "grid";
   return job.from_size == 1 && add(PixelsSimd(job, weights), true) ? "lines" : nullptr;
 }

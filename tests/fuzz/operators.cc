@@ -175,7 +175,7 @@ void FuzzOperators(Draw& draw) {
     op = &any_op();
   }
   if (last == 0) return;
-  builder.SetOutputs({last}, {builder.info(last).Packed()}).OrThrow();
+  builder.SetOutputs({last}, {builder.info(last).Packed()});
   Run(draw, Optimize(builder), isa);
 }
 
