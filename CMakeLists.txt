@@ -9,6 +9,8 @@ option(TENSORD_WERROR "Treat warnings as errors" OFF)
 set(TENSORD_PIC_LIBRARIES "" CACHE FILEPATH
     "From deploy/pic-libraries.sh. With it, libtensord.so holds its own gRPC, protobuf and abseil")
 set(TENSORD_SANITIZE "" CACHE STRING "A list for -fsanitize, such as address,undefined")
+set(TENSORD_REUSE "" CACHE STRING "A regular expression for the static libraries that are not compiled")
+set(TENSORD_REUSE_FROM "" CACHE PATH "The build folder that already has those")
 
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$" OR NOT CMAKE_SIZEOF_VOID_P EQUAL 8)
   message(FATAL_ERROR "tensord needs a 64-bit arm64 or x86-64 system, not ${CMAKE_SYSTEM_PROCESSOR}")

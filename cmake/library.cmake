@@ -4,7 +4,8 @@
 # tensord_precompile(TARGET header...), for a target with many files. The most used come too.
 function(tensord_precompile target)
   # Clang refuses a precompiled header in a file with flags of its own.
-  if(TENSORD_PRECOMPILE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  get_target_property(reused ${target} TENSORD_REUSED)
+  if(TENSORD_PRECOMPILE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT reused)
     list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/)
     target_precompile_headers(${target} PRIVATE
       <algorithm> <cmath> <numeric> <absl/strings/str_join.h> ${PROJECT_SOURCE_DIR}/core/errors.h ${ARGN})
@@ -13,7 +14,8 @@ endfunction()
 
 # tensord_precompile_as(TARGET OTHER) uses the header that was precompiled for OTHER.
 function(tensord_precompile_as target other)
-  if(TENSORD_PRECOMPILE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  get_target_property(reused ${target} TENSORD_REUSED)
+  if(TENSORD_PRECOMPILE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT reused)
     target_precompile_headers(${target} REUSE_FROM ${other})
   endif()
 endfunction()
@@ -22,7 +24,17 @@ endfunction()
 # current folder, or for one below it.
 function(tensord_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "FOLDER" "SOURCES;USES")
-  add_library(tensord_${name} STATIC ${arg_SOURCES})
+  if(TENSORD_REUSE AND name MATCHES "${TENSORD_REUSE}")
+    # An empty library, which can still be given flags, stands in front of the other build's.
+    file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.cc CONTENT "")
+    add_library(tensord_${name} STATIC ${PROJECT_BINARY_DIR}/empty.cc)
+    file(RELATIVE_PATH place ${PROJECT_BINARY_DIR} ${CMAKE_CURRENT_BINARY_DIR})
+    target_link_libraries(tensord_${name} PUBLIC ${TENSORD_REUSE_FROM}/${place}/libtensord_${name}.a)
+    set_target_properties(tensord_${name} PROPERTIES TENSORD_REUSED ON)
+  else()
+    add_library(tensord_${name} STATIC ${arg_SOURCES})
+  endif()
+  set_target_properties(tensord_${name} PROPERTIES TENSORD_SOURCES "${arg_SOURCES}")
   target_link_libraries(tensord_${name} PUBLIC ${arg_USES})
 
   set(source ${CMAKE_CURRENT_SOURCE_DIR})

@@ -19,8 +19,9 @@ function(tensord_generate folder variable)
 endfunction()
 
 tensord_generate(${PROJECT_BINARY_DIR}/generated generated)
-add_custom_target(tensord_generated DEPENDS ${generated})  # All that clang-tidy needs.
+add_custom_target(tensord_generated DEPENDS ${generated})
 tensord_library(proto
   SOURCES convert.cc host_port.cc unix_socket.cc ${generated}
   USES tensord_core PkgConfig::GRPC protobuf::libprotobuf Threads::Threads)
+add_dependencies(tensord_proto tensord_generated)
 target_include_directories(tensord_proto SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/generated)

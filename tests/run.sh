@@ -6,7 +6,7 @@
 #   native            every test, on this CPU and its OpenCL device
 #   onnx              ONNX's backend tests, and whole networks against ONNX Runtime
 #   oclgrind          the OpenCL kernels in a simulator that finds races and stray accesses
-#   arm64             the kernels and a real daemon, cross-built, in qemu as Cortex-A53 and A76
+#   arm64             the kernels, a real daemon and networks, cross-built, in qemu as Cortex-A53 and A76
 #   package           the .deb in a clean root and under systemd; the library in other projects
 #   package-arm64     the arm64 .deb in a clean root, in qemu
 #   systems           the quick start and the packages in bare Debian 12, Debian 13 and Ubuntu 24.04
@@ -17,6 +17,7 @@
 #   lint              clang-format, clang-tidy, shellcheck, ruff and mypy
 #   matrix            every OpenCL kernel for every input type
 #   asan ubsan        the tests under a sanitizer; asan includes ubsan
+#   asan-server       the tests of the server and the client alone, with the kernels of the plain build
 #   tsan              the scheduler, sessions and both ends of the ring under ThreadSanitizer
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -36,8 +37,9 @@ stage_native() {
   run_ctest build
 }
 
-stage_onnx() {
-  install_packages pocl-opencl-icd python3-venv libonnx-testdata
+# test_models PYTEST_ARGUMENT...
+test_models() {
+  install_packages python3-venv
   build release tensord tensord_python
   # The module is built for Debian's Python.
   [[ -x build/onnx/bin/pytest ]] || {
@@ -46,8 +48,12 @@ stage_onnx() {
     build/onnx/bin/pip install -q onnx==1.24.0 'onnxruntime==1.32.*' opencv-python-headless huggingface_hub \
       safetensors pytest
   }
-  PYTHONPATH=build/python build/onnx/bin/python -B -m pytest -q -p no:cacheprovider \
-    tests/onnx tests/models
+  PYTHONPATH=build/python build/onnx/bin/python -B -m pytest -q -p no:cacheprovider "$@"
+}
+
+stage_onnx() {
+  install_packages pocl-opencl-icd libonnx-testdata
+  test_models tests/onnx tests/models --ignore tests/models/emulated_test.py
 }
 
 stage_oclgrind() {
@@ -76,6 +82,8 @@ stage_arm64() {
     say "arm64 as $core"
     QEMU_CPU=$core TENSORD_TEST_PERCENT=25 run_ctest build/arm64 -L emulated
   done
+  TENSORD_EMULATED="qemu-aarch64 -L $TENSORD_SYSROOT build/arm64/bin/tensord" \
+    test_models tests/models/emulated_test.py
 }
 
 test_packages() {
@@ -103,16 +111,17 @@ stage_package-arm64() {
 }
 
 stage_wheel() {
-  install_packages "${BUILD_PACKAGES[@]}" "${LIBRARY_PACKAGES[@]}" git python3-venv python3-dev
+  install_packages git python3-venv
+  build release tensord
   local root=$PWD work
   work=$(mktemp -d)
   /usr/bin/python3 -m venv "$work"
   (
     cd "$work"
     bin/pip install -q --upgrade pip
-    # With the same relative paths as a build here, it finds that one in ccache.
-    CCACHE_BASEDIR=$work TMPDIR=$work CMAKE_BUILD_PARALLEL_LEVEL=$(build_jobs) \
-      bin/pip wheel -q --no-deps -C build-dir=build "git+file://$root"
+    # The daemon is linked from the libraries that are here. The module and its library are compiled.
+    CMAKE_BUILD_PARALLEL_LEVEL=$(build_jobs) bin/pip wheel -q --no-deps "git+file://$root" \
+      -C cmake.define.TENSORD_REUSE=. -C cmake.define.TENSORD_REUSE_FROM="$root/build"
     bin/pip install -q tensord-*.whl "numpy>=2" pytest hypothesis grpcio onnxruntime opencv-python-headless
     bin/python -B -m pytest -q -p no:cacheprovider -p grpc -p onnxruntime -p cv2 "$root/tests/python"
   )
@@ -165,8 +174,15 @@ sanitize() {
   TENSORD_TEST_PERCENT=50 run_ctest "build/$1"
 }
 
+stage_asan-server() {
+  build release tensord
+  build asan-server server_test client_test
+  run_ctest build/asan-server -R '^(server|client)\.'
+}
+
 # A distribution's gRPC is not instrumented, and would drown the run in false reports.
 stage_tsan() {
+  build release tensord
   build tsan server_test
   build/tsan/tests/server_test --gtest_brief=1
 }
@@ -207,10 +223,10 @@ stage_lint() {
 for stage in "$@"; do
   say "$stage, at $SECONDS s"
   case $stage in
-    native | onnx | oclgrind | arm64 | package | package-arm64 | wheel | manual | soak | fuzz | matrix | tsan | lint) "stage_$stage" ;;
+    native | onnx | oclgrind | arm64 | package | package-arm64 | wheel | manual | soak | fuzz | matrix | asan-server | tsan | lint) "stage_$stage" ;;
     systems) as_root tests/package/systems.sh ;;
     asan | ubsan) sanitize "$stage" ;;
-    *) sed -n '4,20s/^# \?//p' "$0" >&2 && exit 2 ;;
+    *) sed -n '4,21s/^# \?//p' "$0" >&2 && exit 2 ;;
   esac
 done
 say "Passed in $SECONDS s: $*"

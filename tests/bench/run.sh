@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the peers, builds, and prints the tables of docs/performance.md for this machine.
 #
-#   tests/bench/run.sh [kernels|sharing|pressure|python_client|vision|convolution|neon [MEASURE]...]
+#   tests/bench/run.sh [kernels|sharing|pressure|python_client|vision|neon [MEASURE]...]
 #
 # By default it runs them all.
 set -euo pipefail
@@ -15,12 +15,6 @@ if ! build/peers/bin/python -c "import cv2, matplotlib, onnx, onnxruntime" 2>/de
   build/peers/bin/pip install -q --upgrade numpy onnx onnxruntime matplotlib opencv-python-headless
 fi
 
-build_for_cycle_model() {
-  deploy/arm64-sysroot.sh
-  install_packages llvm-19
-  build arm64 "$@"
-}
-
 measure() {
   local suite=$1
   shift
@@ -28,15 +22,13 @@ measure() {
   case $suite in
     kernels | sharing) build release tensord tensorctl kernel_bench load_client ;;
     pressure | python_client | vision) build release tensorctl tensord_python ;;
-    convolution)
-      build release gemm_bench
-      [[ $(uname -m) == aarch64 ]] || build_for_cycle_model gemm_bench
-      ;;
     neon)
       unpack_acl
-      build_for_cycle_model neon_bench
+      deploy/arm64-sysroot.sh
+      install_packages llvm-19
+      build arm64 neon_bench
       ;;
-    *) die "there is no suite $suite; there are kernels, sharing, pressure, python_client, vision, convolution and neon" ;;
+    *) die "there is no suite $suite; there are kernels, sharing, pressure, python_client, vision and neon" ;;
   esac
   PYTHONPATH=build/python build/peers/bin/python -B "tests/bench/$suite.py" "$@"
 }
@@ -49,6 +41,5 @@ else
   measure pressure
   measure python_client
   measure vision
-  measure convolution
   [[ $(uname -m) == aarch64 ]] || measure neon
 fi

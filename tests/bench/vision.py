@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -58,8 +59,11 @@ def preprocess(b: Bench) -> None:
 def networks(b: Bench) -> None:
     runtime = importlib.import_module("onnxruntime")
     rows = []
-    for name in ("resnet18", "mobilenet_v2", "detector", "segmenter", "transformer"):
-        path = model_file(name, *["--size=128"] * (name == "transformer"))
+    names = ("resnet18", "mobilenet_v2", "detector", "segmenter", "transformer")
+    for name, is_int8 in product(names, (False, True)):
+        flags = ["--size=128"] * (name == "transformer")
+        flags += ["--int8=dynamic" if flags else "--int8=qoperator"] * is_int8
+        path = model_file(name, *flags)
         for threads in THREADS:
             options = runtime.SessionOptions()
             options.intra_op_num_threads = threads
@@ -68,7 +72,7 @@ def networks(b: Bench) -> None:
             session = runtime.InferenceSession(path, options, ["CPUExecutionProvider"])
             random = np.random.default_rng(b.seed)
             feed = {
-                port.name: random.standard_normal(port.shape, "f4")
+                port.name: random.random(port.shape, "f4")
                 if "float" in port.type
                 else np.ones(port.shape, "i8")
                 for port in session.get_inputs()
@@ -77,10 +81,10 @@ def networks(b: Bench) -> None:
                 call = partial(td.load(path), *map(td.array, feed.values()))
                 got, wanted = call(), session.run(None, feed)[0]
                 got = got[0] if isinstance(got, tuple) else got
-                np.testing.assert_allclose(got, wanted, atol=1e-3 * abs(wanted).max())
+                np.testing.assert_allclose(got, wanted, atol=(0.1 if is_int8 else 1e-3) * abs(wanted).max())
                 own, peer = medians(timer(call), timer(partial(session.run, None, feed)), rounds=21)
-            rows.append([name, threads, own, peer, f"{own / peer:.2f}"])
-    table(["Network", "Threads", "tensord", "ONNX Runtime", "Ratio (target 1.2)"], rows)
+            rows.append([name, "int8" if is_int8 else "f32", threads, own, peer, f"{own / peer:.2f}"])
+    table(["Network", "Type", "Threads", "tensord", "ONNX Runtime", "Ratio (target 0.9)"], rows)
 
 
 @dataclass
@@ -163,6 +167,21 @@ def second_client(b: Bench) -> None:
         report(f"new daemon memory for a second {name}", f"{share:.1%}", "5%", share < 0.05)
 
 
+def weights(b: Bench) -> None:
+    """What a model adds to the daemon and the client. A small image keeps activations out of it."""
+    x = np.ones((1, 3, 32, 32), "f4")
+    for name, flags in product(("resnet18", "mobilenet_v2"), ([], ["--int8=qdq"])):
+        path = model_file(name, "--size=32", *flags)
+        with b.daemon(NO_GPU) as pid, tensord.connect(b.target) as td:
+            td.load(model_file("segmenter", "--size=32", *flags))(x)  # Brings the code in.
+            before = megabytes(pid) + megabytes(os.getpid())
+            model = td.load(path)
+            model(x)
+            share = (megabytes(pid) + megabytes(os.getpid()) - before) * 1e6 / path.stat().st_size
+        what = f"memory for {name} in {'int8' if flags else 'f32'}, over its file's size"
+        report(what, f"{share:.2f}", "1.2", share <= 1.2)
+
+
 def gpu_batches(b: Bench) -> None:
     path, x = model_file("resnet18"), b.ones(1, 3, 224, 224)
 
@@ -182,4 +201,4 @@ def gpu_batches(b: Bench) -> None:
 
 
 if __name__ == "__main__":
-    main(__doc__, [preprocess, networks, cameras, second_client, gpu_batches])
+    main(__doc__, [preprocess, networks, cameras, second_client, weights, gpu_batches])

@@ -3,11 +3,14 @@ find_package(JPEG REQUIRED)
 find_package(nlohmann_json REQUIRED)
 pkg_check_modules(EXIF REQUIRED IMPORTED_TARGET libexif)
 
+tensord_library(formats
+  SOURCES latencies.cc npy.cc numbers.cc program_file.cc text_file.cc
+  USES tensord_client nlohmann_json::nlohmann_json)
+tensord_precompile(tensord_formats client/client.h)
 tensord_library(tensorctl
   SOURCES bench.cc classes.cc command_line.cc doctor.cc exif.cc image.cc inspect.cc job.cc labels.cc
-          latencies.cc models.cc npy.cc numbers.cc ops.cc photo.cc picture.cc program_file.cc run.cc
-          text_file.cc top.cc trace.cc
-  USES tensord_importers PNG::PNG JPEG::JPEG PkgConfig::EXIF nlohmann_json::nlohmann_json)
+          models.cc ops.cc photo.cc picture.cc run.cc top.cc trace.cc
+  USES tensord_formats tensord_importers PNG::PNG JPEG::JPEG PkgConfig::EXIF)
 target_compile_definitions(tensord_tensorctl PRIVATE TENSORD_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(command_line.cc doctor.cc inspect.cc labels.cc models.cc ops.cc top.cc
   PROPERTIES COMPILE_OPTIONS -O0)
