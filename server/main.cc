@@ -29,6 +29,7 @@ constexpr std::chrono::seconds kDrainTime{3};
 // Must come before any thread starts, since threads inherit the signal mask.
 sigset_t BlockStopSignals() {
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);  // A write past the limit on a file's size fails instead.
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGTERM);

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "compiler/passes/movement.h"
+#include "compiler/passes/winograd_limit.h"
 #include "core/errors.h"
 #include "kernels/conv/epilogue.h"
 
@@ -39,28 +40,54 @@ class Lowerer {
   StatusOr<std::vector<int>> Rewrite(const Node& node) {
     if (node.inputs.empty() || builder_.info(node.outputs[0]).dtype() != DType::kF32)
       return Stays();
+    if (IsAllowed(&node)) return LowerProduct(node);
     std::vector<int> inputs = node.inputs;
-    if (IsAllowed(&node)) {
-      if (builder_.constant(inputs[1]) == nullptr ||
-          builder_.info(inputs[1]).dtype() != DType::kF32)
-        return Stays();
-      for (size_t i = 0; i < inputs.size(); ++i) {
-        if (builder_.constant(inputs[i]) == nullptr) continue;
+    const size_t count = OnlyChoosesValues(node) ? 1 : IsMild(node) ? inputs.size() : 0;
+    if (count == 0) return Stays();
+    for (size_t i = 0; i < count; ++i) {
+      const bool is_slope = i == 1 && node.is("prelu") && builder_.constant(inputs[i]) != nullptr;
+      if (!is_slope && !widened_.contains(inputs[i])) return Stays();
+      TD_ASSIGN_OR_RETURN(inputs[i], Narrow(inputs[i]));
+    }
+    return AddInHalf(node, inputs);
+  }
+
+ private:
+  StatusOr<std::vector<int>> LowerProduct(const Node& node) {
+    std::vector<int> inputs = node.inputs;
+    if (builder_.constant(inputs[1]) == nullptr || builder_.info(inputs[1]).dtype() != DType::kF32)
+      return Stays();
+    const Shape& result = builder_.info(node.outputs[0]).shape();
+    const int64_t channels = result.empty() ? 1 : node.is("matmul") ? result.back() : result[1];
+    const int64_t terms = node.is("matmul") ? builder_.info(inputs[0]).shape().back()
+                                            : builder_.info(inputs[1]).num_elements() /
+                                                  std::max<int64_t>(channels, 1);
+    if (terms > gemm::kMostHalfTerms) return Stays();
+    // An addend that was made in f32, such as a mask of -1e9, may not fit. It is added afterward.
+    std::optional<int> addend;
+    for (size_t i = 1; i < inputs.size(); ++i) {
+      if (builder_.constant(inputs[i]) != nullptr) {
         TD_ASSIGN_OR_RETURN(const double greatest, GreatestMagnitude(inputs[i]));
         if (!(greatest <= kMostValue) || (i == 1 && greatest < kLeastWeight)) return Stays();
-      }
-      for (int& input : inputs) {
-        TD_ASSIGN_OR_RETURN(input, Narrow(input));
-      }
-    } else {
-      const size_t count = OnlyChoosesValues(node) ? 1 : IsMild(node) ? inputs.size() : 0;
-      if (count == 0) return Stays();
-      for (size_t i = 0; i < count; ++i) {
-        const bool is_slope = i == 1 && node.is("prelu") && builder_.constant(inputs[i]) != nullptr;
-        if (!is_slope && !widened_.contains(inputs[i])) return Stays();
-        TD_ASSIGN_OR_RETURN(inputs[i], Narrow(inputs[i]));
+      } else if (!widened_.contains(inputs[i])) {
+        const bool broadcasts = node.is("matmul") || i == gemm::kResidualInput;
+        if (i + 1 < inputs.size() || !broadcasts ||
+            node.attribute<std::string>("activation") != "none")
+          return Stays();
+        addend = inputs.back();
+        inputs.pop_back();
       }
     }
+    for (int& input : inputs) {
+      TD_ASSIGN_OR_RETURN(input, Narrow(input));
+    }
+    TD_ASSIGN_OR_RETURN(const std::vector<int> outputs, AddInHalf(node, inputs));
+    if (!addend) return outputs;
+    TD_ASSIGN_OR_RETURN(const int sum, builder_.AddOne("add", {}, {outputs[0], *addend}));
+    return std::vector{sum};
+  }
+
+  StatusOr<std::vector<int>> AddInHalf(const Node& node, const std::vector<int>& inputs) {
     TD_ASSIGN_OR_RETURN(std::vector<int> outputs, builder_.Add(*node.op, node.attributes, inputs));
     for (int& output : outputs) {
       const int half = output;
@@ -70,7 +97,6 @@ class Lowerer {
     return outputs;
   }
 
- private:
   // NaN if a value is.
   StatusOr<double> GreatestMagnitude(int constant) {
     double greatest = 0;
@@ -105,6 +131,7 @@ void LowerPrecision(GraphBuilder& builder) {
   if (std::ranges::none_of(builder.nodes(), IsAllowed)) return;
   Lowerer lowerer(builder);
   builder.Rebuild([&](const Node& node) { return lowerer.Rewrite(node); });
+  LimitWinogradTiles(builder);
 }
 
 }  // namespace tensord

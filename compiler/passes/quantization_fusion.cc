@@ -26,6 +26,8 @@ constexpr int64_t kMaxNumbers = int64_t{1} << 18;
 constexpr int64_t kMostTerms = 33025;
 // The most levels whose sum, and that of their zero points, a float holds exactly.
 constexpr int64_t kMostSummed = 65536;
+// With a greater factor, the rounding of an addend in f32 would be worth whole levels.
+constexpr double kMostFactor = 0x1p14;
 constexpr int kMaxDepth = 8;
 
 Status NoMatch() { return {StatusCode::kUnimplemented, "no match"}; }
@@ -280,6 +282,7 @@ class Fuser {
     const double first = a->scales[0] / rounding.scale;
     const double second = (node.is("subtract") ? -b->scales[0] : b->scales[0]) / rounding.scale;
     const bool multiplies = node.is("multiply");
+    if (!multiplies && std::max(first, std::abs(second)) > kMostFactor) return NoMatch();
     return builder_.AddOne(
         multiplies ? "quantized_multiply" : "quantized_add",
         rounding.With(

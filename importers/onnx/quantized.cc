@@ -164,10 +164,10 @@ Value Levels(Node& n, Builder& b, Value real, int parameters, Value like) {
 }
 
 // A bias of i32, in the units of the products of inputs 0 and 3. It may be null.
-Value RealBias(Node& n, Builder& b, Value bias, int64_t axis) {
+Value RealBias(Node& n, Builder& b, Value bias) {
   if (bias == nullptr) return nullptr;
   const Value scale = b.Op("multiply", {AsF32(b, n.Input(1)), AsF32(b, n.Input(4))});
-  return b.Op("dequantize", {bias, scale}, {{"axis", axis}});
+  return b.Op("multiply", {b.Op("cast", {bias}, {{"dtype", "f32"}}), scale});
 }
 
 Values QLinearMatMul(Node& n, Builder& b, const char* op) {
@@ -178,7 +178,7 @@ Values QLinearMatMul(Node& n, Builder& b, const char* op) {
 Values QLinearConv(Node& n, Builder& b, const char* op) {
   if (n.Input(3)->shape.value_or(Shape()).size() > 4) b.Refuse("over more than 2 spatial axes");
   const Value real = Convolve(
-      n, b, op, {RealInput(n, b, 0), RealInput(n, b, 3, 0), RealBias(n, b, n.Optional(8), 0)});
+      n, b, op, {RealInput(n, b, 0), RealInput(n, b, 3, 0), RealBias(n, b, n.Optional(8))});
   return {Levels(n, b, real, 6, n.Input(0))};
 }
 
@@ -189,7 +189,7 @@ Values QGemm(Node& n, Builder& b, const char* op) {
     return is_transposed ? b.Op("transpose", {real}) : real;
   };
   Value real =
-      b.Op(op, {operand(0, "transA"), operand(3, "transB"), RealBias(n, b, n.Optional(6), -1)});
+      b.Op(op, {operand(0, "transA"), operand(3, "transB"), RealBias(n, b, n.Optional(6))});
   if (const double alpha = n.Float("alpha", 1); alpha != 1) real = b.With("multiply", real, alpha);
   return {n.Optional(7) != nullptr ? Levels(n, b, real, 7, n.Input(0)) : real};
 }

@@ -27,10 +27,12 @@ Operator Make(bool transposed) {
          List("output_shape", "The output's spatial extents, from which the pads then follow.")});
   } else {
     description.attributes.push_back(
-        {.name = "winograd",
-         .type = AttributeType::kBool,
-         .help = "Allow Winograd's method, which is faster but rounds even sums of whole numbers.",
-         .default_value = true});
+        {.name = "winograd_tile",
+         .type = AttributeType::kInt,
+         .help =
+             "The most outputs in a tile of Winograd's method, where a larger one is faster and "
+             "rounds more. With 0, sums of whole numbers are exact.",
+         .default_value = int64_t{16}});
   }
   return {
       .description = gemm::WithEpilogue(std::move(description)),

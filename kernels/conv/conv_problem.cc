@@ -170,7 +170,7 @@ ConvProblem ConvOf(const OpContext& context, bool transposed) {
   ConvProblem problem = *Resolve(context, transposed);
   const int rank = context.inputs[0].rank();
   problem.epilogue = EpilogueOf(context);
-  problem.may_transform = !transposed && context.Get<bool>("winograd");
+  problem.winograd_tile = transposed ? 0 : context.Get<int64_t>("winograd_tile");
   problem.x = StridesOf(context.inputs[0], rank);
   problem.y = StridesOf(context.outputs[0], rank);
   const ImageStrides w = StridesOf(context.inputs[1], rank);

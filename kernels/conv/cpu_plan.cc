@@ -11,10 +11,7 @@
 namespace tensord::gemm {
 namespace {
 
-// A sum in f16 is made in parts, whose results are then added in f16 too. With more terms than
-// these, that would drift.
-constexpr int64_t kMostHalfTerms = 5120;
-// A depthwise sum is made in one go.
+// A depthwise sum in f16 is made in one go.
 constexpr int64_t kMostHalfTaps = 128;
 
 // Null kernels if only the reference serves.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 #include "core/errors.h"
@@ -117,6 +118,8 @@ Epilogue EpilogueOf(const OpContext& context) {
 }
 
 double Activate(const Epilogue& epilogue, double x) {
+  // A gate of 0 times this is 0, where times -infinity it would be NaN.
+  const double gated = std::max(x, std::numeric_limits<double>::lowest());
   switch (epilogue.activation) {
     case Activation::kNone:
       break;
@@ -125,13 +128,13 @@ double Activate(const Epilogue& epilogue, double x) {
     case Activation::kLeakyRelu:
       return x < 0 ? x * epilogue.alpha : x;
     case Activation::kSilu:
-      return x / (1 + std::exp(-x));
+      return gated / (1 + std::exp(-x));
     case Activation::kHardSwish:
-      return x * std::clamp(x / 6 + 0.5, 0.0, 1.0);
+      return gated * std::clamp(x / 6 + 0.5, 0.0, 1.0);
     case Activation::kSigmoid:
       return 1 / (1 + std::exp(-x));
     case Activation::kGelu:
-      return x * std::erfc(-x / std::numbers::sqrt2) / 2;
+      return gated * std::erfc(-x / std::numbers::sqrt2) / 2;
   }
   return x;
 }

@@ -19,6 +19,10 @@ inline constexpr int kResidualInput = 3;
 // only they may have an activation.
 bool SumsInF32(std::span<const TensorInfo> inputs);
 
+// A sum in f16 is made in parts, whose results are then added in f16 too. With more terms than
+// these, that would drift.
+inline constexpr int64_t kMostHalfTerms = 5120;
+
 // Whether the attribute `precision` is "f16".
 bool AllowsHalfPrecision(const Attributes& attributes);
 

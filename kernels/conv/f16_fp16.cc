@@ -4,6 +4,8 @@
 #if defined(__aarch64__)
 #include <arm_neon.h>
 
+#include <cmath>
+
 #include "kernels/base/vector_math.h"
 #include "kernels/conv/float_kernels_inl.h"
 
@@ -23,7 +25,10 @@ struct F16 {
   static HWY_INLINE void Store(V v, std::byte* to) {
     StoreBytes(Vec<uint8_t>(vreinterpretq_u8_f16(v)), to);
   }
-  static HWY_INLINE V Set(float value) { return vdupq_n_f16(static_cast<T>(value)); }
+  // A limit beyond the type's range must not raise the flag of an overflow.
+  static HWY_INLINE V Set(float value) {
+    return vdupq_n_f16(static_cast<T>(value * (std::abs(value) > 65504 ? INFINITY : 1)));
+  }
   static HWY_INLINE V MulAdd(V a, V b, V c) { return vfmaq_f16(c, a, b); }
   static HWY_INLINE V NegMulAdd(V a, V b, V c) { return vfmsq_f16(c, a, b); }
   static HWY_INLINE V AtLeast(V x, V limit) { return vmaxq_f16(x, limit); }

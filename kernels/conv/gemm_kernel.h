@@ -23,6 +23,7 @@ inline constexpr int64_t kMaxPanelBytes = 256;  // Of the sums in one row of a t
 struct Strip {
   static constexpr int64_t kRaise = 1;
   static constexpr int64_t kLower = 2;
+  static constexpr int64_t kBiasLast = 4;  // For f16 alone: the sums start from zero.
 
   int64_t tiles;  // At least 1.
   // With no taps, the first row of a matrix. Otherwise an indirection buffer, in which each tap has
@@ -42,7 +43,7 @@ struct Strip {
   // Integer kernels ignore the rest.
   const std::byte* residual;  // May be null.
   int64_t residual_stride;
-  int64_t clamps;  // kRaise to min, kLower to max, or both. A NaN stays.
+  int64_t flags;  // kRaise clamps to min, and kLower to max. A NaN stays.
   float min;
   float max;
 };

@@ -20,7 +20,7 @@
 #define Y 64
 #define AHEAD 80
 #define RESIDUAL 96
-#define CLAMPS 112
+#define FLAGS 112
 #define MIN 120
 #define MAX 124
 
@@ -205,7 +205,7 @@
 
 .macro finish_floats kind, t
         ldp x5, x6, [x0, RESIDUAL]
-        ldr x17, [x0, CLAMPS]
+        ldr x17, [x0, FLAGS]
         cbz x5, 7f
         each_row add_row, fadd, \t
         str x5, [x0, RESIDUAL]
@@ -244,13 +244,26 @@
         dup v0.8h, v0.h[0]
 .endm
 .macro f16_start
+        ldr x17, [x0, FLAGS]
+        tbnz x17, 2, 11f
         start_from_bias
+        b 12f
+11:     adrp x5, zeros
+        add x5, x5, :lo12:zeros
+        mov x6, 0
+        each_row load_row
+12:
 .endm
 .macro f16_run
         run_by_lanes f16, 8, h, 2
 .endm
 .macro f16_finish
-        finish_floats f16, 8h
+        ldr x17, [x0, FLAGS]
+        tbz x17, 2, 13f
+        ldp x5, x6, [x0, BIAS]
+        each_row add_row, fadd, 8h
+        str x5, [x0, BIAS]
+13:     finish_floats f16, 8h
 .endm
 
 .macro dot_multiply sum, b, a, lane
@@ -537,6 +550,9 @@ gemm_\kind\()_\rows\()x\vectors:
         entry \kind, \r, 4, \most_rows
   .endr
 .endm
+
+        .local zeros
+        .comm zeros, 64, 16
 
         table kGemmF32, f32, 6
         table kGemmF16, f16, 6

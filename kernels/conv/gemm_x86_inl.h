@@ -107,7 +107,7 @@ class Tile {
         ForEach(strip.residual, strip.residual_stride,
                 [](V& sum, const std::byte* at) TD_ALWAYS_INLINE { sum += LoadUnaligned<V>(at); });
       }
-      if (strip.clamps != 0) {
+      if (strip.flags != 0) {
         const V min = Splat(strip.min);
         const V max = Splat(strip.max);
         return ForEach(strip.y, strip.y_stride, [=](const V& sum, std::byte* at) TD_ALWAYS_INLINE {

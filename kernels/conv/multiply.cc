@@ -11,6 +11,8 @@ namespace {
 
 // A part of a sum starts at a multiple of this many terms, which every group divides.
 constexpr int64_t kTermsUnit = 16;
+// In f16, each small term that is added to a large bias may be lost. This many lose 1.6% of it.
+constexpr int64_t kMostTermsAfterBias = 32;
 
 // The rows of a block, as tiles of nearly equal heights: one with few rows would have too few
 // independent sums to hide the latency of a multiply-add.
@@ -72,6 +74,8 @@ void MultiplyWhole(const GemmKernel& kernel, const Block& block, const Target& t
   const bool listed = block.runs != nullptr;
   const Epilogue& epilogue = target.epilogue;
   const float most = HighestFloat(kernel.a);
+  const bool is_bias_last = kernel.a == DType::kF16 && target.bias.start != nullptr &&
+                            block.taps * block.depth > kMostTermsAfterBias;
   // The tiles of one panel each prefetch a share of the next, so that memory is never waited for.
   Strip strip = {.a_stride = listed ? block.runs_per_tap * int64_t{sizeof(void*)} : block.a.stride,
                  .depth_bytes = block.depth * kernel.a_size(),
@@ -81,8 +85,9 @@ void MultiplyWhole(const GemmKernel& kernel, const Block& block, const Target& t
                  .y_stride = target.y.stride,
                  .ahead_step = tiling.count > 8 ? 32 : 64,
                  .residual_stride = target.residual.stride,
-                 .clamps = (epilogue.min >= -most ? Strip::kRaise : 0) |
-                           (epilogue.max <= most ? Strip::kLower : 0),
+                 .flags = (is_bias_last ? Strip::kBiasLast : 0) |
+                          (epilogue.min >= -most ? Strip::kRaise : 0) |
+                          (epilogue.max <= most ? Strip::kLower : 0),
                  .min = epilogue.min,
                  .max = epilogue.max};
   if (target.bias.start == nullptr) strip.bias_stride = 0;

@@ -86,7 +86,7 @@ struct ConvProblem {
   ImageStrides residual;
   ImageStrides y;
   Epilogue epilogue;
-  bool may_transform = true;  // Allows Winograd. If false, whole sums that fit f32 are exact.
+  int64_t winograd_tile = 0;  // The most outputs that one may have.
 };
 
 // Where element [batch..., row, column] lies.

@@ -104,11 +104,12 @@ class Tiles {
 
 // The transforms that are expected to be fastest, or null if a plain GEMM is. Costs are in the time
 // of one multiply-add.
-const WinogradKernels* Choose(const ConvProblem& p, const Arithmetic& arithmetic) {
+const WinogradKernels* Choose(ConvProblem p, const Arithmetic& arithmetic) {
+  p.batch = 1;  // An image gets the same bits in any batch.
   const auto suits = [](const ConvAxis& axis, WinogradAxis algorithm) {
     return axis.kernel == 3 && axis.stride == algorithm.stride && axis.dilation == 1;
   };
-  if (!p.may_transform || p.groups != 1 || p.group_in < 8 || p.group_out % 8 != 0 ||
+  if (p.groups != 1 || p.group_in < 8 || p.group_out % 8 != 0 ||
       std::max(p.group_in, p.group_out) > kMaxChannels) {
     return nullptr;
   }
@@ -121,9 +122,12 @@ const WinogradKernels* Choose(const ConvProblem& p, const Arithmetic& arithmetic
     return pairs * static_cast<double>(std::max(products, filters * fetch));
   };
   const WinogradKernels* best = nullptr;
-  double least = 0.95 * cost(p.batch * p.height.out * p.width.out * 9, 9);
+  double least = 0.95 * cost(p.height.out * p.width.out * 9, 9);
   for (const WinogradKernels& kernels : arithmetic.floats->winograd) {
-    if (!suits(p.height, kernels.down) || !suits(p.width, kernels.across)) continue;
+    if (!suits(p.height, kernels.down) || !suits(p.width, kernels.across) ||
+        int64_t{kernels.down.outputs} * kernels.across.outputs > p.winograd_tile) {
+      continue;
+    }
     const Tiles tiles(p, kernels);
     int64_t products = 0;
     for (int i = 0; i < kernels.down.points; ++i) {

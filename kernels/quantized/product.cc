@@ -45,7 +45,7 @@ class FloatCall {
  public:
   explicit FloatCall(const OpContext& given)
       : attributes_(given.attributes), outputs_(given.outputs) {
-    attributes_.insert({{"activation", "none"}, {"alpha", 0.0}, {"winograd", false}});
+    attributes_.insert({{"activation", "none"}, {"alpha", 0.0}, {"winograd_tile", int64_t{0}}});
     inputs_ = {given.inputs[kX], given.inputs[kWeights]};
   }
 

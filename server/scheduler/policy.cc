@@ -29,9 +29,15 @@ bool Policy::IsSmall(const Task& task) {
   return !task.books.started && (task.books.expected < kSmall || task.work.stage_windows.empty());
 }
 
+Policy::Policy(const Options& options, HasMemory has_memory)
+    : options_(options), has_memory_(std::move(has_memory)) {
+  for (int i = 0; i < options.threads; ++i)
+    speeds_.push_back(i < options.fast_threads ? 1 : 1 / options.slowdown);
+}
+
 int64_t Policy::UnclaimedWindows(const Task& task) {
   if (task.device == Device::kGpu || IsSmall(task)) return 0;
-  return task.work.stage_windows[task.books.stage] - task.books.next_window;
+  return task.work.stage_windows[task.books.stage] - task.books.claimed;
 }
 
 Status Policy::Count(const Task& task) {
@@ -202,15 +208,16 @@ void Policy::StartBatch(Task& leader, Duration budget, Duration each) {
   for (Task* follower : leader.followers) start(*follower);
 }
 
-Policy::CpuWork Policy::Claim(Task& task) {
+Policy::CpuWork Policy::Claim(Task& task, int thread) {
   if (IsSmall(task)) {
     StartBatch(task, 2 * kSmall - task.books.expected, task.books.expected);
     return {.task = &task, .whole = true, .first = true};
   }
+  if (task.books.claimed == 0) task.books.windows.Deal(UnclaimedWindows(task), speeds_);
   const CpuWork work = {&task, false, !task.books.started, static_cast<int>(task.books.stage),
-                        task.books.next_window};
+                        task.books.windows.Claim(thread)};
   task.books.started = true;
-  ++task.books.next_window;
+  ++task.books.claimed;
   ++task.books.running;
   --cpu_windows_;
   if (UnclaimedWindows(task) == 0) Dequeue(task);
@@ -225,7 +232,7 @@ bool Policy::Suits(int thread) const {
          options_.slowdown;
 }
 
-std::optional<Policy::CpuWork> Policy::TakeCpu(Turn& turn) {
+std::optional<Policy::CpuWork> Policy::TakeCpu(int thread, Turn& turn) {
   Task* next = NextToStart(cpu_);
   if (next == nullptr) return std::nullopt;
   const Task* last = turn.task;
@@ -234,14 +241,14 @@ std::optional<Policy::CpuWork> Policy::TakeCpu(Turn& turn) {
                      last->priority == next->priority && last->books.share != next->books.share &&
                      next->books.spent + next->books.expected >= kCpuTurn;
   if (!stays && (next != last || turn.spent >= kCpuTurn)) turn = {next};
-  return Claim(*turn.task);
+  return Claim(*turn.task, thread);
 }
 
 std::optional<Policy::CpuWork> Policy::TakeInline(Priority priority) {
   if (Backlog(cpu_, priority) >= kSmall) return std::nullopt;
   Task* task = cpu_.queue.Next(UrgencyOf(priority));
   if (task == nullptr || !IsSmall(*task) || !MayStart(*task)) return std::nullopt;
-  return Claim(*task);
+  return Claim(*task, 0);
 }
 
 int Policy::cpu_demand() const {
@@ -264,7 +271,7 @@ void Policy::FinishCpu(const CpuWork& work, Duration spent) {
   EndTurnIfOver(task);
   if (--task.books.running > 0 || task.books.state == State::kQueued) return;
   if (task.outcome != Task::Outcome::kDone) return End(task);
-  task.books.next_window = 0;
+  task.books.claimed = 0;
   if (++task.books.stage < task.work.stage_windows.size()) return Enqueue(task, true);
   costs_.LearnCpu(task.work, task.books.spent, task.books.exploring);
   End(task);

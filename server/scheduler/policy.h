@@ -69,8 +69,7 @@ class Policy {
   // Called when a task is about to start. If it returns false, the task is set aside until Resume.
   using HasMemory = std::function<bool(Task&)>;
 
-  explicit Policy(const Options& options, HasMemory has_memory = {})
-      : options_(options), has_memory_(std::move(has_memory)) {}
+  explicit Policy(const Options& options, HasMemory has_memory = {});
 
   // Whether `auto` may use a GPU: there is one, and it is not the CPU under another name.
   void SetSeparateGpu(bool separate) { separate_gpu_ = separate; }
@@ -91,7 +90,7 @@ class Policy {
   // the fast ones, which would otherwise end theirs and wait for it.
   bool Suits(int thread) const;
   // The next work for a pool thread, if any. The caller adds the time that it takes to `turn`.
-  std::optional<CpuWork> TakeCpu(Turn& turn);
+  std::optional<CpuWork> TakeCpu(int thread, Turn& turn);
   // Whole work for the thread that has just admitted a task of `priority`, if it should do any.
   std::optional<CpuWork> TakeInline(Priority priority);
   void FinishCpu(const CpuWork& work, Duration spent);
@@ -143,7 +142,7 @@ class Policy {
   Task* NextToStart(Lane& lane);
   void StartBatch(Task& leader, Duration budget, Duration each);
   Duration GpuBatchBudget(const Task& leader, const CostModel::Costs& costs) const;
-  CpuWork Claim(Task& task);
+  CpuWork Claim(Task& task, int thread);
   void Charge(Task& task, Duration spent);
   void EndTurnIfOver(Task& task);
   void ChargeBatch(Task& leader, Duration spent);
@@ -152,6 +151,7 @@ class Policy {
 
   const Options options_;
   const HasMemory has_memory_;
+  std::vector<double> speeds_;  // Of each thread.
   bool separate_gpu_ = false;
   CostModel costs_;
   Lane cpu_;

@@ -304,7 +304,7 @@ bool Scheduler::WorkOnCpu(int worker) {
     --workers_on_their_way_;
     Policy::Turn turn;  // `actions` keeps a task that has ended alive.
     while (policy_.Suits(worker)) {
-      const std::optional<Policy::CpuWork> work = policy_.TakeCpu(turn);
+      const std::optional<Policy::CpuWork> work = policy_.TakeCpu(worker, turn);
       if (!work) break;
       Staff(actions);
       if (work->task->is_guest) {

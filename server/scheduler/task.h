@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/run_options.h"
+#include "server/scheduler/window_shares.h"
 
 namespace tensord {
 
@@ -76,7 +77,8 @@ struct Task {
     Duration spent{0};
     Duration turn{0};  // Spent since shorter tasks were last let past.
     size_t stage = 0;
-    int64_t next_window = 0;
+    int64_t claimed = 0;  // Windows of that stage.
+    WindowShares windows;
     int running = 0;  // Threads that are working on it.
   } books;
 };

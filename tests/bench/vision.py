@@ -81,9 +81,13 @@ def networks(b: Bench) -> None:
                 call = partial(td.load(path), *map(td.array, feed.values()))
                 got, wanted = call(), session.run(None, feed)[0]
                 got = got[0] if isinstance(got, tuple) else got
-                np.testing.assert_allclose(got, wanted, atol=(0.1 if is_int8 else 1e-3) * abs(wanted).max())
+                np.testing.assert_allclose(
+                    got, wanted, atol=(0.1 if is_int8 else 1e-3) * abs(wanted).max()
+                )
                 own, peer = medians(timer(call), timer(partial(session.run, None, feed)), rounds=21)
-            rows.append([name, "int8" if is_int8 else "f32", threads, own, peer, f"{own / peer:.2f}"])
+            rows.append(
+                [name, "int8" if is_int8 else "f32", threads, own, peer, f"{own / peer:.2f}"]
+            )
     table(["Network", "Type", "Threads", "tensord", "ONNX Runtime", "Ratio (target 0.9)"], rows)
 
 

@@ -217,9 +217,18 @@ def test_an_output_is_cut_to_its_count(ctl):
 )
 def test_notes_go_to_standard_error_once(ctl, command):
     np.save(ctl.folder / "x.npy", np.ones(2, "f4"))
-    name = write(ctl, small_models.quantized_scaler())
+    name = write(ctl, small_models.of_a_later_opset())
     out, err = ctl.start(*command, name, "x.npy", "--json").communicate(timeout=120)
-    assert json.loads(out) and err.count("note:") == 1 and "float" in err
+    assert json.loads(out) and err.count("note:") == 1 and "opset 99" in err
+
+
+def test_precision_is_chosen_with_the_file(ctl):
+    wanted = ctl.run("colours.onnx", "x.npy")
+    np.testing.assert_allclose(ctl.run("colours.onnx", "x.npy", "--precision=f16"), wanted, 1e-2)
+    ctl("load", "half", "colours.onnx", "--precision=f16")
+    np.testing.assert_allclose(ctl.run("half", "x.npy"), wanted, 1e-2)
+    assert "with which it was loaded" in ctl.refusal("half", "x.npy", "--precision=f32")
+    ctl("unload", "half")
 
 
 def test_a_model_is_published_run_by_name_and_withdrawn(ctl):
@@ -250,6 +259,7 @@ def test_a_model_is_published_run_by_name_and_withdrawn(ctl):
         (["colours.onnx", "x.npy", "-o", "more.npy"], 1, "has 1 outputs"),
         (["colours.onnx", "x.npy", "--mean=0.5"], 1, "for a PNG or JPEG"),
         (["colours.onnx", "x.npy", "--axis=0"], 2, "--axis"),
+        (["colours.onnx", "x.npy", "--precision=f8"], 2, "f32|f16"),
         (["colours.onnx", "photo.jpg", "--size=224"], 1, "takes only 8"),
         (["colours.onnx", "photo.jpg", "--size=0"], 2, "--size"),
         (["colours.onnx", "photo.jpg", "--top=0"], 2, "--top"),

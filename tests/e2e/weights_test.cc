@@ -1,4 +1,6 @@
 // Programs with constants, and published models, as clients see them.
+#include <sys/resource.h>
+
 #include <csignal>
 #include <numeric>
 #include <thread>
@@ -62,6 +64,14 @@ TEST_P(WeightsTest, AreHeldOnceByContent) {
 
   EXPECT_EQ(Factor(client_, client_.Prepare(Scaling(3)).value()), 3);
   EXPECT_GE(daemon_.Counter("weight_bytes") - held, kWeightBytes);
+}
+
+TEST_P(WeightsTest, StayInMemoryIfNoFileMayBeSoLarge) {
+  const Program program = client_.Prepare(Scaling(2)).value();
+  const rlimit limit = {1 << 20, 1 << 20};
+  ASSERT_EQ(prlimit(daemon_.pid(), RLIMIT_FSIZE, &limit, nullptr), 0);
+  EXPECT_EQ(Factor(client_, program), 2);
+  EXPECT_EQ(daemon_.Counter("paged_weight_bytes"), 0);
 }
 
 TEST_P(WeightsTest, AreOutOfTheClientsReach) {

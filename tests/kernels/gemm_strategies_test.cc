@@ -3,6 +3,7 @@
 #include "kernels/base/geometry.h"
 #include "kernels/base/validation.h"
 #include "kernels/conv/cpu_plan.h"
+#include "kernels/conv/epilogue.h"
 #include "kernels/registry/registry.h"
 
 namespace tensord {
@@ -34,10 +35,10 @@ std::vector<Layer> Layers() {
       {"Depthwise5", "depthwise", {1, 16, 9, 9}, {16, 1, 5, 5}, {{"groups", 16}, *padded.begin()}},
       {"DeepDepthwise", "depthwise", {1, 2049, 3, 8}, {2049, 1, 3, 3}, {{"groups", 2049}}},
       {"WideDepthwise", "depthwise", {1, 8, 1, 3000}, {8, 1, 1, 7}, {{"groups", 8}}},
-      {"SmallTiles", "winograd_2x2", {25, 43, 2, 2}, {48, 43, 3, 3}, padded},
+      {"SmallTiles", "winograd_2x2", {2, 43, 9, 11}, {48, 43, 3, 3}, {{"winograd_tile", 4}}},
       {"FlatTiles", "winograd_2x4", {2, 35, 2, 47}, {40, 35, 3, 3}, padded},
       {"StridedTiles", "winograd_strided", {1, 67, 14, 17}, {72, 67, 3, 3}, halved},
-      {"DeepTiles", "winograd_4x4", {8, 136, 7, 7}, {16, 136, 3, 3}, padded},
+      {"DeepTiles", "winograd_4x4", {2, 136, 11, 15}, {16, 136, 3, 3}, padded},
       {"LargeTiles", "winograd_4x4", {2, 24, 17, 21}, {24, 24, 3, 3}},
       {"ManyTiles", "winograd_4x4", {1, 17, 55, 59}, {16, 17, 3, 3}, padded},
   };
@@ -166,6 +167,29 @@ TEST_P(StrategyTest, OnlyAResultCanOverflowHalfPrecision) {
   EXPECT_TRUE(AreClose(context.Run(plan), context.Wanted(), 0.25, 0)) << plan.kernel;
 }
 
+TEST(HalfPrecisionTest, SmallTermsSurviveALargeBias) {
+  LayerCall context({"", "", {1, 128, 2, 7}, {36, 128, 1, 1}}, false, "none", kF16);
+  context.Change(0, [](const Coordinate&, double) { return 0.05; });
+  context.Change(1, [](const Coordinate&, double) { return 1.0 / 128; });
+  context.Change(2, [](const Coordinate&, double) { return 1; });
+  EXPECT_TRUE(AreClose(context.Run(context.Plan()), context.Wanted(), 3e-3, 0));
+}
+
+TEST(WinogradTest, TheBatchDoesNotChooseTheTiles) {
+  const auto kernel = [](int64_t batch) {
+    return LayerCall({"", "", {batch, 64, 7, 7}, {64, 64, 3, 3}, {{"pads", Ints(4, 1)}}}, false)
+        .Plan()
+        .kernel;
+  };
+  EXPECT_EQ(kernel(1), kernel(8));
+}
+
+TEST(EpilogueTest, AGateClosesOnMinusInfinity) {
+  using enum gemm::Activation;
+  for (const gemm::Activation gate : {kSilu, kHardSwish, kGelu})
+    EXPECT_EQ(gemm::Activate({.activation = gate}, -kInf), 0);
+}
+
 struct Flaw {
   const char* name;
   int input;
@@ -184,6 +208,7 @@ std::vector<Flaw> Flaws(const Shape& x) {
   };
   return {{"NaN", 0, spike(kNan), "relu"},
           {"Infinity", 0, spike(kInf)},
+          {"GatedInfinity", 0, spike(kInf), "silu"},
           {"Huge", 0, spike(1e30)},
           {"InfiniteWeight", 1, first_is(kInf), "clip"},
           {"NanWeight", 1, first_is(kNan)},

@@ -58,5 +58,37 @@ TEST_F(PrecisionLoweringTest, LeavesLayersWhoseWeightsHalfCannotHold) {
   EXPECT_EQ(Lowered(Conv(Conv(Conv(Conv(x_, 1e5), 1e-6), kNan), 1, "f32")), Names(4, "conv f32"));
 }
 
+TEST_F(PrecisionLoweringTest, AddsAMaskInFloat) {
+  const int mask = builder_.AddInput(Dense(kF32, {1, 2, 4, 1}));
+  const int weights = builder_.AddNumbers(kF32, {4, 1}, {1, 2, 3, 4}).value();
+  EXPECT_EQ(Lowered(Op("matmul", {x_, weights, mask}, {{"precision", "f16"}})),
+            (Names{"cast f16", "matmul f16", "cast f32", "add f32"}));
+}
+
+TEST_F(PrecisionLoweringTest, LeavesLongSumsInFloat) {
+  const int row = builder_.AddInput(Dense(kF32, {1, 6000}));
+  const int weights = builder_.AddNumbers(kF32, {6000, 1}, Floats(6000, 1)).value();
+  EXPECT_EQ(Lowered(Op("matmul", {row, weights}, {{"precision", "f16"}})), Names{"matmul f32"});
+}
+
+TEST(WinogradLimitTest, LongerChainsGetSmallerTilesUnlessAPoolAveragesTheirErrors) {
+  const auto tile = [](int layers, bool is_pooled) {
+    GraphBuilder builder(IsaSet::Detect());
+    int x = builder.AddInput(Dense(kF32, {1, 32, 8, 8}));
+    const int weights = builder.AddNumbers(kF32, {32, 32, 3, 3}, Floats(9216, 1)).value();
+    for (int i = 0; i < layers; ++i)
+      x = builder.AddOne("conv", {{"precision", "f16"}, {"pads", Ints(4, 1)}}, {x, weights})
+              .value();
+    if (is_pooled) x = builder.AddOne("global_average_pool", {}, {x}).value();
+    builder.SetOutputs({x}, {builder.info(x)});
+    LowerPrecision(builder);
+    return builder.nodes()[1]->attribute<int64_t>("winograd_tile");
+  };
+  EXPECT_EQ(tile(4, false), 16);
+  EXPECT_EQ(tile(16, false), 8);
+  EXPECT_EQ(tile(60, false), 4);
+  EXPECT_EQ(tile(16, true), 16);
+}
+
 }  // namespace
 }  // namespace tensord

@@ -10,9 +10,11 @@ import time
 import warnings
 
 import numpy as np
+import onnx
 import pytest
 import tensord
 from comparing import assert_matches, images, tokens
+from exporter import Exporter
 from make_models import model_path, quantized_path
 
 
@@ -62,3 +64,16 @@ def test_int8(td, name, size, form):
     feed = images(1, size) if size else tokens(2, 9)
     path = quantized_path(model_path(name, size, batch=1 if size else 0), form)
     assert_matches(td, path, "cpu", [feed], tolerance=0.05)
+
+
+@pytest.mark.parametrize("layers, channels", [(6, 32), (16, 32), (10, 96)])
+def test_a_plain_chain_does_not_drift_in_f16(td, core, tmp_path, layers, channels):
+    e, shape = Exporter(opset=17, seed=layers), [1, channels, 16, 16]
+    x = e.input("x", shape)
+    for _ in range(layers):
+        weights = e.normal((channels, channels, 3, 3), (2 / 9 / channels) ** 0.5)
+        x = e.op("Conv", e.op("Relu", x), e.weight(weights), pads=[1] * 4)
+    onnx.save(e.model(y=(x, shape)), tmp_path / "chain.onnx")
+    feed = np.random.default_rng(0).standard_normal(shape, "f4")
+    with warnings.catch_warnings(action="ignore"):
+        assert_matches(td, tmp_path / "chain.onnx", "cpu", [feed], 2e-2, precision="f16")

@@ -94,6 +94,7 @@ MS = "com.microsoft."
         f"{MS}QLinearAveragePool<kernel_shape = [2, 2], strides = [2, 2]>({A}, {Y})",
         f"{MS}QLinearAveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>({A}, {Y})",
         f"{MS}QGemm<transB = 1>(flat, as, az, g, ws, wz, bias, {Y})",
+        f"{MS}QGemm<transB = 1>(flat, as, az, g, ws, wz, row_bias, {Y})",
     ],
     ids=lambda node: node.removeprefix(MS).split("(")[0],
 )
@@ -103,6 +104,7 @@ def test_an_operator_on_levels_is_within_one_of_onnx_runtime(td, device, node, d
     numbers = {"as": 0.02, "bs": 0.03, "ys": 0.025, "ps": 1 / 256, "ws": [1e-3, 2e-3, 3e-3]}
     constants = {name: np.array(number, "f4") for name, number in numbers.items()}
     constants |= {k: np.array(v + shift, dtype) for k, v in {"az": -9, "bz": 30, "yz": -5}.items()}
+    constants["row_bias"] = np.array([[7000], [-9000]], "i4")
     # ONNX Runtime's own sums of larger weights saturate on some CPUs.
     shapes = {"w": (3, 5, 3, 3), "m": (7, 3), "g": (3, 210)}
     constants |= {name: levels("i1", shape) // 2 for name, shape in shapes.items()}
@@ -131,3 +133,11 @@ def test_dynamic_quantization(td, device, body):
     model = model_of(body, {"x": x}, constants)
     (wanted,) = onnx_runtime(model).run(None, {"x": x})
     assert_allclose(td.load(model)(x, device=device), wanted, atol=1e-4)
+
+
+def test_equal_levels_cancel_whatever_the_scales(td, device):
+    feed = {"a": np.arange(256).astype("u1"), "b": np.arange(256).astype("u1")}
+    constants = {"s": np.array(0.37, "f4"), "t": np.array(1.2e-7, "f4"), "z": np.array(128, "u1")}
+    body = "p = DequantizeLinear(a, s)  q = DequantizeLinear(b, s)  d = Sub(p, q)"
+    model = model_of(body + "  y = QuantizeLinear(d, t, z)", feed, constants)
+    assert_array_equal(td.load(model)(*feed.values(), device=device), 128)

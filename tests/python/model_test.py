@@ -129,8 +129,8 @@ def test_an_input_that_decides_a_shape(td):
 
 
 def test_notes_are_warnings_and_bad_models_are_errors(td, path):
-    with pytest.warns(UserWarning, match="float"):
-        assert td.load(small_models.quantized_scaler())(np.ones(2, "f4")).tolist() == [1, 2]
+    with pytest.warns(UserWarning, match="opset 99"):
+        assert td.load(small_models.of_a_later_opset())(np.ones(2, "f4")).tolist() == [1, 1]
     ports = {"x": ("float32", [2])}, {"z": ("float32", [2])}
     with pytest.raises(NotImplementedError, match="(?s)Det.*StringNormalizer"):
         td.load(model([node("Det", "x", "y"), node("StringNormalizer", "y", "z")], *ports))

@@ -22,7 +22,7 @@ std::array<Duration, 2> Shares(std::array<Priority, 2> priorities, std::array<Du
   }
   while (used[0] + used[1] < 2100ms) {
     Policy::Turn turn;
-    const size_t next = policy.TakeCpu(turn).value().task - guests.data();
+    const size_t next = policy.TakeCpu(0, turn).value().task - guests.data();
     used[next] += turns[next];
     policy.AdmitGuest(guests[next], turns[next]);
   }

@@ -94,7 +94,7 @@ void Simulator::Collect() {
 }
 
 void Simulator::StartCpu(size_t core) {
-  const std::optional<Policy::CpuWork> work = policy_.TakeCpu(turns_[core]);
+  const std::optional<Policy::CpuWork> work = policy_.TakeCpu(static_cast<int>(core), turns_[core]);
   if (!work) return;
   const Task& task = *work->task;
   const int64_t bytes = work->whole ? task.work.bytes * task.batch_size

@@ -80,20 +80,10 @@ def colour_classifier() -> bytes:
     )
 
 
-def quantized_scaler() -> bytes:
-    """Multiplies by [1, 2], which it holds in 8 bits."""
-    nodes = [
-        node("DequantizeLinear", "stored scale zero", "factors"),
-        node("Mul", "x factors", "y"),
-    ]
-    return model(
-        nodes,
-        {"x": ("float32", [2])},
-        {"y": ("float32", [2])},
-        stored=np.array([2, 4], "int8"),
-        scale=np.array(0.5, "float32"),
-        zero=np.array(0, "int8"),
-    )
+def of_a_later_opset() -> bytes:
+    """Copies two floats. Loading it gives a note."""
+    opsets = [message((8, message((2, version)))) for version in (13, 99)]
+    return identity("float32", [2]).removesuffix(opsets[0]) + opsets[1]
 
 
 def suppressor() -> bytes:
