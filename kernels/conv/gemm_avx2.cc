@@ -30,8 +30,25 @@ struct Shorts {
   }
 };
 
+struct Bytes {
+  using Sums = Shorts::Sums;
+  static constexpr int kVectors = 2;
+  static constexpr int64_t kWeightBytes = 32;
+
+  static Sums Weights(const std::byte* b) { return LoadUnaligned<Sums>(b); }
+  static Sums MulAdd(Sums a, Sums b, Sums sums) {
+    // The ones stay in memory, since no register is free.
+    alignas(32) static constexpr int16_t kOnes[16] = {1, 1, 1, 1, 1, 1, 1, 1,
+                                                      1, 1, 1, 1, 1, 1, 1, 1};
+    __m256i pairs = _mm256_maddubs_epi16(__m256i(a), __m256i(b));
+    asm("vpmaddwd %1, %0, %0" : "+x"(pairs) : "m"(kOnes));
+    return sums + Sums(pairs);
+  }
+};
+
 }  // namespace
 
+extern constinit const StripFunctions kGemmU8Avx2 = FunctionsOf<Bytes>();
 extern constinit const StripFunctions kGemmF32Avx2 = FunctionsOf<Floats>();
 extern constinit const StripFunctions kGemmI16Avx2 = FunctionsOf<Shorts>();
 

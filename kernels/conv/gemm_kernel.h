@@ -70,12 +70,13 @@ struct GemmKernel {
   // Longer sums are made in parts, so that a panel's part stays in the first-level cache, or so
   // that a sum in f16 does not drift.
   int64_t most_terms = 256;
-  int64_t speed = 1;         // Multiply-adds in a given time, over those of NEON or AVX2 in f32.
-  bool takes_lowest = true;  // If not, no weight may be -128.
+  int64_t speed = 1;      // Multiply-adds in a given time, over those of NEON or AVX2 in f32.
+  int most_weight = 128;  // The greatest magnitude that a weight of i8 may have.
 };
 
-// The best kernel for weights of f32, f16 or i8, or null. `has_lowest` says that one may be -128.
-const GemmKernel* SelectGemm(DType weights, IsaSet isa, bool has_lowest = true);
+// The best kernel for weights of f32, f16 or i8, or null. No weight of i8 has a magnitude over
+// `greatest`.
+const GemmKernel* SelectGemm(DType weights, IsaSet isa, int greatest = 128);
 
 }  // namespace tensord::gemm
 

@@ -7,6 +7,7 @@
 #include "core/arithmetic.h"
 #include "core/element.h"
 #include "core/signature.h"
+#include "kernels/base/preemption.h"
 #include "kernels/conv/blocking.h"
 #include "kernels/conv/images.h"
 #include "kernels/conv/patches.h"
@@ -103,12 +104,24 @@ Place PackWeights(PlanBuilder& builder, Product& product, Packing& packing) {
   return Derive(builder, weights);
 }
 
-bool MayHaveLowest(const Place& packed, const Packing& packing) {
-  if (packed.held == nullptr) return true;
-  for (int64_t at = packing.totals_at(); at < packed.held->size(); at += sizeof(Totals)) {
-    if (LoadElement<Totals>(packed.held->data() + at).has_lowest != 0) return true;
-  }
-  return false;
+// One byte: no weight, as i8, has a greater magnitude. Null if that is not known.
+ConstantPtr GreatestWeight(const OpContext& context, const Product& product) {
+  if (!gemm::IsPackable(context, kWeights)) return nullptr;
+  const Constant& weights = *context.constant(kWeights);
+  std::string key = "greatest weight";
+  AppendBytes(key, context.ConstantKey(kWeights));
+  const int zero = product.weights == DType::kU8 ? 0 : 128;
+  const StatusOr<ConstantPtr> made = context.weights.Derive(key, 1, [&](std::byte* to) {
+    int greatest = 0;
+    for (int64_t at = 0; at < weights.size(); at += kWindowBytes) {
+      PreemptionPoint();
+      const std::span part(weights.data() + at, std::min(kWindowBytes, weights.size() - at));
+      for (const std::byte level : part)
+        greatest = std::max(greatest, std::abs((std::to_integer<int>(level) ^ zero) - 128));
+    }
+    *to = static_cast<std::byte>(greatest);
+  });
+  return made.ok() ? *made : nullptr;
 }
 
 // The state that a plan's windows share. The strides of `product` describe x and y.
@@ -196,6 +209,7 @@ struct Gemm {
   int64_t x_stride;  // From one pixel to the next. For x, only if there are no patches.
   int64_t y_stride;
   std::optional<gemm::Patches> patches;
+  ConstantPtr greatest;  // Held so that the next plan finds it, and need not read the weights.
 };
 
 }  // namespace
@@ -203,7 +217,11 @@ struct Gemm {
 std::optional<CpuPlan> PlanGemm(const OpContext& context, const Product& given, IsaSet isa) {
   Product product = given;
   const gemm::ConvProblem& p = product.conv;
-  const GemmKernel* kernel = gemm::SelectGemm(DType::kI8, isa);
+  const GemmKernel* kernel = gemm::SelectGemm(DType::kI8, isa, 0);
+  const ConstantPtr greatest =
+      kernel->most_weight < 128 ? GreatestWeight(context, product) : nullptr;
+  kernel =
+      gemm::SelectGemm(DType::kI8, isa, greatest ? std::to_integer<int>(*greatest->data()) : 128);
   const bool joined = gemm::CanJoinTaps(p) && (p.group_in < kFewChannels || kernel->a != product.x);
   const int64_t depth = p.group_in * (joined ? p.width.kernel : 1);
   const std::vector<int64_t> zeros = KnownWeightsZeros(context, product);
@@ -218,8 +236,6 @@ std::optional<CpuPlan> PlanGemm(const OpContext& context, const Product& given, 
 
   PlanBuilder builder(context, context.outputs[0].dtype());
   Place weights = PackWeights(builder, product, packing);
-  // Kernels that differ only in this have the same packing.
-  packing.kernel = kernel = gemm::SelectGemm(DType::kI8, isa, MayHaveLowest(weights, packing));
   ChannelTable channels(builder, product, weights,
                         {.sets = packing.sets,
                          .columns = p.group_out,
@@ -229,11 +245,11 @@ std::optional<CpuPlan> PlanGemm(const OpContext& context, const Product& given, 
                          .is_centred = false});
   Place x = ReadInput(builder, product, kernel->a, joined);
   Place y = WriteOutput(builder, product, true);
-  const auto gemm = std::make_shared<const Gemm>(
-      Gemm{product, packing, std::move(weights), std::move(channels), std::move(x), std::move(y),
-           PixelStride(p.x, p.batch, p.height.in, p.width.in).value_or(0),
-           PixelStride(p.y, p.batch, p.height.out, p.width.out).value_or(0),
-           is_flat ? std::nullopt : std::optional(gemm::Patches{p.height, p.width, p.x})});
+  const auto gemm = std::make_shared<const Gemm>(Gemm{
+      product, packing, std::move(weights), std::move(channels), std::move(x), std::move(y),
+      PixelStride(p.x, p.batch, p.height.in, p.width.in).value_or(0),
+      PixelStride(p.y, p.batch, p.height.out, p.width.out).value_or(0),
+      is_flat ? std::nullopt : std::optional(gemm::Patches{p.height, p.width, p.x}), greatest});
   const gemm::Blocking blocks(*kernel, product.matrices.num_matrices() * p.groups,
                               p.batch * p.height.out * p.width.out, p.group_out,
                               packing.taps * packing.depth, gemm::MostListedRows(packing.taps));

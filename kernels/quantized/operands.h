@@ -52,12 +52,10 @@ struct Totals {
   void Add(int32_t weight) {
     sum += weight;
     magnitude += weight < 0 ? -weight : weight;
-    has_lowest |= weight == -128 ? 1 : 0;
   }
 
   int32_t sum = 0;
   int32_t magnitude = 0;
-  int32_t has_lowest = 0;
 };
 
 // The Channels of `sets` sets of weights, each of `columns` output channels that are padded to

@@ -48,6 +48,11 @@ class QuantizedTest : public BackendTest {
       // Symmetric weights usually leave out the lowest value, and have a kernel of their own then.
       Floats values = filters.Values();
       if (is_symmetric) std::ranges::replace(values, LowestOf(weights), LowestOf(weights) + 1);
+      // So do weights of 7 bits.
+      const double middle = LowestOf(weights) + 128;
+      if (random.Chance(0.4)) {
+        for (double& value : values) value = middle + std::trunc((value - middle) / 2);
+      }
       filters = GuardedTensor(Dense(weights, weights_shape), values).AsConstant();
     }
     // The kernels read a constant where it is, as they do a temporary.
@@ -127,10 +132,18 @@ TEST_P(QuantizedTest, GivesKnownValues) {
 }
 
 TEST_P(QuantizedTest, SumsOfExtremesAreExact) {
-  for (const auto& [dtype, value] :
-       {std::pair{kU8, 255.0}, {kI8, -128.0}, {kI8, -127.0}, {kI8, 127.0}}) {
+  for (const auto& [dtype, value] : {std::pair{kU8, 255.0},
+                                     {kI8, -128.0},
+                                     {kI8, -127.0},
+                                     {kI8, 127.0},
+                                     {kI8, 64.0},
+                                     {kI8, -64.0},
+                                     {kI8, 65.0}}) {
     const GuardedTensor zero = TensorOf(dtype, {}, {0}).AsConstant();
-    const GuardedTensor a = TensorOf(dtype, {7, 1001}, Floats(7007, value == -127 ? -128 : value));
+    const GuardedTensor a = TensorOf(dtype, {7, 1001},
+                                     Floats(7007, value == -127          ? -128
+                                                  : std::abs(value) < 99 ? 127
+                                                                         : value));
     const GuardedTensor b = TensorOf(dtype, {1001, 2}, Floats(2002, value)).AsConstant();
     EXPECT_EQ(Run("quantized_matmul", {}, {a, b, zero, zero}),
               Floats(14, 1001 * a.Values()[0] * value));

@@ -88,11 +88,7 @@ def test_dynamically_quantized_minilm(td, device):
     path = hf_hub_download(
         "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx", revision=revision
     )
-    feed = tokens(1, 12)
-    (ours,) = tensord.InferenceSession(path, target=td.target, device=device).run(None, feed)
-    floats = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx", revision=revision)
-    ((exact,),) = assert_matches(td, floats, "cpu", [feed])
-    assert np.corrcoef(ours.ravel(), exact.ravel())[0, 1] > 0.98
+    assert_matches(td, path, device, [tokens(1, 12)], tolerance=0.05)
 
 
 def test_precision_is_checked(td):
