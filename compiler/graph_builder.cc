@@ -239,6 +239,7 @@ void GraphBuilder::Rebuild(const std::function<StatusOr<std::vector<int>>(const 
     return CheckOutput(info(old), info(made)).ok() && info(made).layout() == info(old).layout() &&
            info(made).quantization() == info(old).quantization();
   };
+  // NOLINTNEXTLINE(modernize-loop-convert): the rule adds more.
   for (size_t i = 0, end = nodes_.size(); i < end; ++i) {
     if (nodes_[i].op == nullptr) continue;
     PreemptionPoint();

@@ -216,7 +216,8 @@ stage_lint() {
   # With a folder of its own, it can run beside the other stages. Unlike older versions, this
   # clang-tidy skips system headers, which halves its time.
   TENSORD_PRECOMPILE=OFF build tidy tensord_generated
-  files_to_tidy | xargs -r -P "$(build_jobs)" -n 1 clang-tidy-22 -p build/tidy --quiet 2> >(grep -v ' generated\.$' >&2)
+  files_to_tidy | xargs -r -P "$(build_jobs)" -n 1 clang-tidy-22 -p build/tidy --quiet \
+    --extra-arg=-Wno-ignored-optimization-argument 2> >(grep -v ' generated\.$' >&2)
 }
 
 (($# > 0)) || set -- native onnx oclgrind arm64 package

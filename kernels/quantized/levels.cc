@@ -19,11 +19,12 @@ int64_t Levels::Round(double number) const {
   return std::clamp(static_cast<int64_t>(steps) + zero_point, min, max);
 }
 
-OperatorDescription WithLevels(OperatorDescription description, std::vector<std::string> types) {
+OperatorDescription WithLevels(OperatorDescription description,
+                               const std::vector<std::string>& types) {
   using enum AttributeType;
   description.attributes.insert(
       description.attributes.end(),
-      {Choice("dtype", "The type of the result.", std::move(types)),
+      {Choice("dtype", "The type of the result.", types),
        {"zero_point", kInt, "Is added to a result of i8 or u8, once that is rounded.", false,
         int64_t{0}},
        {"min", kInt, "The lowest result of i8 or u8. Default: that of the type."},

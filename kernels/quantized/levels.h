@@ -30,7 +30,8 @@ struct Levels {
 };
 
 // Adds the attributes `dtype`, which has these choices, `zero_point`, `min` and `max`.
-OperatorDescription WithLevels(OperatorDescription description, std::vector<std::string> types);
+OperatorDescription WithLevels(OperatorDescription description,
+                               const std::vector<std::string>& types);
 DType ResultTypeOf(const OpContext& context);
 // Checks them. They matter only if the result is of bytes.
 StatusOr<Levels> LevelsOf(const OpContext& context);
