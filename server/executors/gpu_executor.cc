@@ -32,7 +32,21 @@ GpuExecutor::GpuExecutor(Options options, Callbacks callbacks)
 
 GpuExecutor::~GpuExecutor() { Stop(Condition::TimePoint::max()); }
 
-void GpuExecutor::Start() { thread_ = std::thread(&GpuExecutor::Supervise, this); }
+void GpuExecutor::Start() {
+  if (options_.enabled) {
+    thread_ = std::thread(&GpuExecutor::Supervise, this);
+    return;
+  }
+  // On this thread, so that even the first call is told why.
+  constexpr const char* kReason = "it is turned off by --opencl-device none";
+  {
+    const MutexLock lock(mutex_);
+    report_.worker.passed_over.push_back({"OpenCL", kReason});
+  }
+  callbacks_.closed(
+      Error(StatusCode::kFailedPrecondition, "there is no OpenCL device: %s", kReason));
+  Announce(Health::kNone, {});
+}
 
 bool GpuExecutor::Stop(Condition::TimePoint until) {
   {
@@ -58,7 +72,7 @@ GpuExecutor::Report GpuExecutor::report(Condition::TimePoint until) {
 
 bool GpuExecutor::IsAbsent() {
   const MutexLock lock(mutex_);
-  return !options_.enabled || report_.health == Health::kNone;
+  return report_.health == Health::kNone;
 }
 
 std::shared_ptr<GpuWorker> GpuExecutor::worker() {
@@ -130,16 +144,6 @@ Status GpuExecutor::Watch(GpuWorker& worker) {
 
 void GpuExecutor::Supervise() {
   pthread_setname_np(pthread_self(), "tensord-watch");
-  if (!options_.enabled) {
-    constexpr const char* kReason = "it is turned off by --opencl-device none";
-    {
-      const MutexLock lock(mutex_);
-      report_.worker.passed_over.push_back({"OpenCL", kReason});
-    }
-    callbacks_.closed(
-        Error(StatusCode::kFailedPrecondition, "there is no OpenCL device: %s", kReason));
-    return Announce(Health::kNone, {});
-  }
   const auto degrade = [this](const Status& why, std::chrono::nanoseconds pause) {
     Log(Severity::kWarning,
         absl::StrFormat("serving on the CPU alone, and trying OpenCL again in %g s: %s",
