@@ -1,6 +1,6 @@
 pkg_check_modules(OPENCL REQUIRED IMPORTED_TARGET OpenCL)
 
-tensord_library(backend_cpu FOLDER cpu SOURCES cpu/executable.cc USES tensord_compiler)
+tensord_library(backend_cpu FOLDER cpu SOURCES cpu/batch.cc cpu/executable.cc USES tensord_compiler)
 tensord_precompile_as(tensord_backend_cpu tensord_kernels_base)
 
 file(GLOB sources CONFIGURE_DEPENDS opencl/*.cc)

@@ -97,16 +97,18 @@ void Channel::Describe(const ProgramSpec& spec, v1::Call& call) const {
   if (session_ != nullptr) call.set_session(session_->token());
 }
 
-StatusOr<std::vector<TensorInfo>> Channel::Validate(const ProgramSpec& spec,
-                                                    v1::ValidateRequest request) const {
+StatusOr<CallDescription> Channel::Validate(const ProgramSpec& spec,
+                                            v1::ValidateRequest request) const {
   TD_ASSIGN_OR_RETURN(
       const v1::ValidateReply reply,
       WithProgram(spec, *request.mutable_call(), [&] { return rpc_.Validate(request); }));
-  std::vector<TensorInfo> outputs;
+  CallDescription call = {{}, reply.weight_bytes(), reply.run_bytes()};
   for (const v1::TensorInfo& output : reply.outputs()) {
-    TD_ASSIGN_OR_RETURN(outputs.emplace_back(), FromProto(output));
+    TD_ASSIGN_OR_RETURN(call.outputs.emplace_back(), FromProto(output));
   }
-  return outputs;
+  for (const v1::ValidateReply::Alias& alias : reply.aliases())
+    call.aliases.emplace_back(alias.input(), alias.output());
+  return call;
 }
 
 std::optional<uint32_t> Channel::TakeSlot() {
@@ -149,15 +151,16 @@ StatusOr<std::shared_ptr<const Binding>> Channel::Bind(const ProgramSpec& spec,
                                            if (slot) free_slots_.push_back(*slot);
                                          });
   if (slot) request.set_ring_slot(*slot);
-  StatusOr<std::vector<TensorInfo>> infos = Validate(spec, request);
-  if (slot && infos.status().code() == StatusCode::kResourceExhausted) {
+  StatusOr<CallDescription> call = Validate(spec, request);
+  if (slot && call.status().code() == StatusCode::kResourceExhausted) {
     // The daemon refuses a slot past its quota of bound plans, or if there are more outputs than a
     // ring entry holds. The call can still go by gRPC.
     request.clear_ring_slot();
     binding->slot.reset();
-    infos = Validate(spec, request);
+    call = Validate(spec, request);
   }
-  TD_ASSIGN_OR_RETURN(binding->outputs, std::move(infos));
+  TD_ASSIGN_OR_RETURN(binding->call, std::move(call));
+  if (binding->call.outputs.empty()) binding->slot.reset();
   const MutexLock lock(bindings_mutex_);
   return bindings_.Insert(key, binding);
 }

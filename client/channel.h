@@ -33,7 +33,7 @@ struct ProgramSpec {
 
 // The daemon's answer to validating one ProgramSpec with tensors of given shapes and strides.
 struct Binding {
-  std::vector<TensorInfo> outputs;
+  CallDescription call;
   std::optional<uint32_t> slot;            // Set if the call can go by the ring.
   mutable std::atomic<bool> quick = true;  // Its last run was short enough to spin for.
 };
@@ -55,8 +55,7 @@ class Channel {
   StatusOr<std::string> Prepare(const Graph& graph) const;
   // Fills in the operator or program of `call`, and its session.
   void Describe(const ProgramSpec& spec, v1::Call& call) const;
-  StatusOr<std::vector<TensorInfo>> Validate(const ProgramSpec& spec,
-                                             v1::ValidateRequest request) const;
+  StatusOr<CallDescription> Validate(const ProgramSpec& spec, v1::ValidateRequest request) const;
   // Validates the call and, if possible, gives it a ring slot. The result is cached, so only the
   // first call asks the daemon. The binding must not outlive this Channel.
   StatusOr<std::shared_ptr<const Binding>> Bind(const ProgramSpec& spec, const Tensors& inputs,

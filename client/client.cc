@@ -37,6 +37,14 @@ PendingRun Program::Submit(const Tensors& inputs, const Tensors& outputs,
 
 StatusOr<std::vector<TensorInfo>> Program::Validate(const std::vector<TensorInfo>& inputs,
                                                     Device device) const {
+  TD_ASSIGN_OR_RETURN(CallDescription call, Describe(inputs, device));
+  if (!call.outputs.empty()) return std::move(call.outputs);
+  return Status(StatusCode::kFailedPrecondition,
+                "the shapes of the outputs depend on the data, so only a run finds them");
+}
+
+StatusOr<CallDescription> Program::Describe(const std::vector<TensorInfo>& inputs,
+                                            Device device) const {
   v1::ValidateRequest request;
   v1::Call& call = *request.mutable_call();
   call.set_device(static_cast<v1::Device>(device));

@@ -14,6 +14,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "client/tensor.h"
@@ -43,6 +44,17 @@ struct RunResult {
   std::chrono::nanoseconds queued{0};
   std::chrono::nanoseconds ran{0};
   int batch_size = 1;
+  std::vector<LayerTime> layers = {};  // If RunOptions::profile was set.
+};
+
+// What the daemon knows of a call before it runs.
+struct CallDescription {
+  std::vector<TensorInfo> outputs;  // Empty if their shapes depend on the data.
+  // In the daemon: what it holds for the program, and about what each run takes besides.
+  int64_t weight_bytes = 0;
+  int64_t run_bytes = 0;
+  // Pairs of an input and an output that a run can update in place.
+  std::vector<std::pair<int, int>> aliases = {};
 };
 
 // A run in flight. Its tensors must be left alone until Wait returns. Destroying it first cancels
@@ -82,7 +94,10 @@ class Program {
   // Returns without waiting. Any error comes from Wait.
   PendingRun Submit(const Tensors& inputs, const Tensors& outputs = {},
                     const RunOptions& options = {}) const;
-  // Checks a call without running it, and describes its outputs.
+  // Checks a call without running it.
+  StatusOr<CallDescription> Describe(const std::vector<TensorInfo>& inputs,
+                                     Device device = Device::kAuto) const;
+  // The same, for the outputs alone. FailedPrecondition if their shapes depend on the data.
   StatusOr<std::vector<TensorInfo>> Validate(const std::vector<TensorInfo>& inputs,
                                              Device device = Device::kAuto) const;
 

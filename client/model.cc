@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <optional>
 
 #include "core/copy.h"
 #include "core/errors.h"
 #include "core/imported_model.h"
-#include "core/lru_cache.h"
 #include "core/mutex.h"
 #include "core/signature.h"
 #include "core/text.h"
@@ -20,8 +20,15 @@ namespace {
 using importer::Imported;
 using Port = ModelDescription::Port;
 
-// How many sets of values of a model's bound inputs keep their programs.
-constexpr int kMaxBindings = 32;
+// How many sets of values of a model's bound inputs get programs of their own. Each such program
+// sends the weights to the daemon again.
+int64_t MostBindings(const Graph& graph) {
+  constexpr int64_t kMost = 32;
+  constexpr int64_t kMostBytes = 8 << 20;
+  int64_t bytes = 1;
+  for (const Graph::Constant& constant : graph.constants) bytes += constant.info.dense_size();
+  return std::clamp<int64_t>(kMostBytes / bytes, 1, kMost);
+}
 
 }  // namespace
 
@@ -32,12 +39,13 @@ class ModelState {
   static StatusOr<std::shared_ptr<ModelState>> Create(const Client& client,
                                                       StatusOr<Imported> imported) {
     if (!imported.ok()) return imported.status();
+    imported->graph.name = imported->description.name;
     auto state = std::make_shared<ModelState>(client, *std::move(imported));
     if (!state->model_.bound.empty()) return state;
     TD_ASSIGN_OR_RETURN(const Program program, state->Prepare(state->model_.graph));
     // With all shapes known, whatever the daemon would refuse is refused now.
     if (const auto inputs = importer::StaticInputs(state->model_.graph))
-      TD_RETURN_IF_ERROR(program.Validate(*inputs, Device::kCpu).status());
+      TD_RETURN_IF_ERROR(program.Describe(*inputs, Device::kCpu).status());
     state->program_ = program;
     return state;
   }
@@ -52,36 +60,30 @@ class ModelState {
     TD_RETURN_IF_ERROR(CheckInputs(inputs));
     if (program_) return *program_;
 
-    Graph values;
-    std::string key;
-    for (const int index : model_.bound) {
-      const TensorInfo& info = inputs[index].info();
-      if (info.num_elements() > importer::kMaxBoundValues || info.channels() != 1) {
-        return InvalidArgument("input %s is %s; it decides a shape, so it may have %d values",
-                               Quoted(model_.description.inputs[index].name), info.ToString(),
-                               importer::kMaxBoundValues);
-      }
-      values.AddConstant(info, inputs[index].memory());
-      const Graph::Constant& value = values.constants.back();
+    const std::optional<Graph> values = BoundValues(inputs);
+    std::string key;  // Empty for the program that takes any values.
+    for (size_t i = 0; values && i < values->constants.size(); ++i) {
+      const Graph::Constant& value = values->constants[i];
       AppendBytes(key, value.info.Signature());
-      std::copy_n(reinterpret_cast<const char*>(value.data.get()), info.dense_size(),
+      std::copy_n(reinterpret_cast<const char*>(value.data.get()), value.info.dense_size(),
                   std::back_inserter(key));
     }
     {
       const MutexLock lock(mu_);
-      if (const Program* program = bindings_.Find(key)) return *program;
+      if (std::ssize(bindings_) >= most_bindings_ && !bindings_.contains(key)) key.clear();
+      if (const auto found = bindings_.find(key); found != bindings_.end()) return found->second;
     }
     // Each bound input's value becomes a constant under that input's name. The input stays, renamed
     // and unused, so that callers still pass every input.
     Graph graph = model_.graph;
-    for (size_t i = 0; i < model_.bound.size(); ++i) {
+    for (size_t i = 0; !key.empty() && i < model_.bound.size(); ++i) {
       std::string& name = graph.inputs[model_.bound[i]].name;
-      graph.constants.emplace_back(values.constants[i]).name = name;
+      graph.constants.emplace_back(values->constants[i]).name = name;
       name += " as given";
     }
     TD_ASSIGN_OR_RETURN(Program program, Prepare(graph));
     const MutexLock lock(mu_);
-    return bindings_.Insert(key, std::move(program));
+    return bindings_.emplace(key, std::move(program)).first->second;
   }
 
   // Once the daemon has the weights, this process need not keep the files' pages.
@@ -91,6 +93,18 @@ class ModelState {
   }
 
  private:
+  // The bound inputs as constants, unless one is too large for that.
+  std::optional<Graph> BoundValues(const Tensors& inputs) const {
+    Graph values;
+    for (const int index : model_.bound) {
+      const TensorInfo& info = inputs[index].info();
+      if (info.num_elements() > importer::kMaxBoundValues || info.channels() != 1)
+        return std::nullopt;
+      values.AddConstant(info, inputs[index].memory());
+    }
+    return values;
+  }
+
   StatusOr<Program> Prepare(const Graph& graph) const {
     StatusOr<Program> program = client_.Prepare(graph);
     ReleasePages();
@@ -122,7 +136,8 @@ class ModelState {
   const Imported model_;
   std::optional<Program> program_;  // If no input is bound.
   Mutex mu_;
-  LruCache<std::string, Program> bindings_ ABSL_GUARDED_BY(mu_){kMaxBindings};
+  const int64_t most_bindings_ = MostBindings(model_.graph);
+  std::map<std::string, Program> bindings_ ABSL_GUARDED_BY(mu_);
 };
 
 }  // namespace internal
@@ -157,6 +172,34 @@ StatusOr<Model> Model::Find(const Client& client, const std::string& name) {
 }
 
 const ModelDescription& Model::description() const { return state_->model().description; }
+
+StatusOr<Model> Model::Overriding(const std::vector<std::string>& names) const {
+  const std::vector<Port>& ports = description().overridable;
+  for (const std::string& name : names) {
+    if (std::ranges::count(ports, name, &Port::name) == 0 || std::ranges::count(names, name) > 1)
+      return InvalidArgument("%s is not an overridable constant, or is named twice", Quoted(name));
+  }
+  if (names.empty()) return *this;
+  TD_ASSIGN_OR_RETURN(Imported model, state_->model().overriding(names));
+  model.description.name = description().name;
+  return From(state_->client(), std::move(model));
+}
+
+StatusOr<Model> Model::Resizable() const {
+  Imported model = state_->model();
+  for (size_t i = 0; i < model.graph.inputs.size(); ++i) {
+    Port& port = model.description.inputs[i];
+    std::optional<TensorInfo>& declared = model.graph.inputs[i].info;
+    if (!port.shape || !declared) continue;
+    if (!port.usual_shape && !declared->is_dynamic()) port.usual_shape = port.shape;
+    std::ranges::fill(*port.shape, kDynamic);
+    TD_ASSIGN_OR_RETURN(declared, TensorInfo::Dense(port.dtype, *port.shape));
+  }
+  for (Port& port : model.description.outputs) {
+    if (port.shape) std::ranges::fill(*port.shape, kDynamic);
+  }
+  return From(state_->client(), std::move(model));
+}
 
 StatusOr<Program> Model::ProgramFor(const Tensors& inputs) const {
   return state_->ProgramFor(inputs);
@@ -222,11 +265,6 @@ void Model::ReleasePages() const { state_->ReleasePages(); }
 
 Status Model::Publish(const std::string& name) const {
   const Imported& model = state_->model();
-  if (!model.bound.empty()) {
-    return Error(StatusCode::kFailedPrecondition,
-                 "the values of input %s decide a shape, so the model cannot be published",
-                 Quoted(model.description.inputs[model.bound[0]].name));
-  }
   ModelDescription description = model.description;
   description.name = name;
   const Status status = state_->client().Publish(model.graph, description);

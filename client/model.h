@@ -32,10 +32,11 @@ struct Imported;
 // half precision uses it; inputs and outputs stay f32. On any other, the description has a note.
 enum class Precision : uint8_t { kF32, kF16 };
 
-// An ONNX model, prepared in the daemon. Copyable and thread-safe.
+// An ONNX or a TFLite model, prepared in the daemon. Copyable and thread-safe.
 //
 // Inputs and outputs are in the order of description(). An input whose values decide a shape, such
-// as the second of a Reshape, is "bound": each distinct value has a program of its own.
+// as the second of a Reshape, is "bound": each of its first few values gets a program of its own,
+// in which that shape is fixed.
 class Model {
  public:
   // Fails with Unimplemented, listing all that the daemon lacks to run the model, or with
@@ -53,6 +54,12 @@ class Model {
 
   const ModelDescription& description() const;
 
+  // The same model, with these of description().overridable as further inputs, in this order.
+  StatusOr<Model> Overriding(const std::vector<std::string>& names) const;
+  // The same model, with inputs that take any extents, whatever the file declares. A run fails if
+  // the layers cannot take them.
+  StatusOr<Model> Resizable() const;
+
   // `outputs` has a tensor for each output of description(), or is empty; they are then allocated.
   // An output whose number of rows depends on the data, as NonMaxSuppression's does, has a "count":
   // a further output of the program, which says how many rows hold results. Such an output comes
@@ -60,17 +67,16 @@ class Model {
   StatusOr<RunResult> Run(const Tensors& inputs, const Tensors& outputs = {},
                           const RunOptions& options = {}) const;
 
-  // The program that Run would use, for Submit and Validate. It takes all the inputs, but always
-  // uses the values that the bound ones have now. Its outputs are those of description(), followed
-  // by their counts.
+  // The program that Run would use, for Submit and Validate. It takes all the inputs, but may
+  // go on using the values that the bound ones have now. Its outputs are those of description(),
+  // followed by their counts.
   StatusOr<Program> ProgramFor(const Tensors& inputs) const;
   // Turns a result of that program into what Run would return: it cuts each output to its count,
   // and drops the counts.
   StatusOr<RunResult> Trim(RunResult result) const;
 
-  // Appends the model to `graph`, and returns the names of its outputs and then of their counts. A
-  // bound input must be given a value that follows from constants and shapes. Each value must have
-  // the type and the fixed extents that the model's file declares.
+  // Appends the model to `graph`, and returns the names of its outputs and then of their counts.
+  // Each value must have the type and the fixed extents that the model's file declares.
   StatusOr<std::vector<std::string>> AddTo(Graph& graph,
                                            const std::vector<std::string>& inputs) const;
 
@@ -78,7 +84,7 @@ class Model {
   // This releases those pages.
   void ReleasePages() const;
 
-  // As Client::Publish. FailedPrecondition if an input is bound.
+  // As Client::Publish.
   Status Publish(const std::string& name) const;
 
  private:

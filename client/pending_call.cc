@@ -1,5 +1,7 @@
 #include "client/pending_call.h"
 
+#include <algorithm>
+
 #include "client/tensor_state.h"
 #include "core/errors.h"
 #include "core/spin.h"
@@ -12,22 +14,24 @@ std::span<std::byte> BytesOf(const Tensor& dense) {
 }
 
 RunResult ResultOf(const v1::RunReply& reply) {
-  return {.device = static_cast<Device>(reply.device()),
-          .kernel = reply.kernel(),
-          .queued = std::chrono::nanoseconds(reply.queued_ns()),
-          .ran = std::chrono::nanoseconds(reply.ran_ns()),
-          .batch_size = reply.batch_size()};
+  RunResult result = {.device = static_cast<Device>(reply.device()),
+                      .kernel = reply.kernel(),
+                      .queued = std::chrono::nanoseconds(reply.queued_ns()),
+                      .ran = std::chrono::nanoseconds(reply.ran_ns()),
+                      .batch_size = reply.batch_size()};
+  for (const v1::LayerTime& layer : reply.layers()) result.layers.push_back(FromProto(layer));
+  return result;
 }
 
 }  // namespace
 
 Status PendingCall::Begin() {
   tag_ = connection_.NextTag();
+  given_outputs_ = work_.outputs.size();
   Session* session = channel_->session();
   if (session == nullptr) return stop_ = std::stop_source(), Status();
   TD_ASSIGN_OR_RETURN(
       binding_, channel_->Bind(*work_.spec, work_.inputs, work_.outputs, work_.options.priority));
-  given_outputs_ = work_.outputs.size();
   // Inputs first, so that an output which cannot fit beside them is never allocated.
   const auto use = [&](const Tensor& tensor, bool writes) -> Status {
     const Allocation::Use& used = uses_.emplace_back(*tensor.state().storage.allocation, writes);
@@ -35,12 +39,12 @@ Status PendingCall::Begin() {
     return {};
   };
   for (const Tensor& input : work_.inputs) TD_RETURN_IF_ERROR(use(input, false));
-  for (size_t i = given_outputs_; i < binding_->outputs.size(); ++i) {
-    TD_ASSIGN_OR_RETURN(Tensor output, connection_.Allocate(binding_->outputs[i], false));
+  for (size_t i = given_outputs_; i < binding_->call.outputs.size(); ++i) {
+    TD_ASSIGN_OR_RETURN(Tensor output, connection_.Allocate(binding_->call.outputs[i], false));
     work_.outputs.push_back(std::move(output));
   }
   for (const Tensor& output : work_.outputs) TD_RETURN_IF_ERROR(use(output, true));
-  if (!binding_->slot) return {};
+  if (!binding_->slot || work_.options.profile) return {};
   ring::Submission entry = {.kind = ring::Kind::kRun,
                             .device = static_cast<uint8_t>(work_.options.device),
                             .priority = static_cast<uint8_t>(work_.options.priority),
@@ -59,9 +63,11 @@ Status PendingCall::Begin() {
 }
 
 StatusOr<RunResult> PendingCall::End() {
-  StatusOr<RunResult> result = on_ring_              ? channel_->ring()->Wait(tag_, binding_->quick)
-                               : binding_ != nullptr ? CallShared()
-                                                     : CallStreamed();
+  // Outputs whose shapes depend on the data come by a stream from a local daemon too.
+  const bool is_streamed = binding_ == nullptr || work_.outputs.empty();
+  StatusOr<RunResult> result = on_ring_      ? channel_->ring()->Wait(tag_, binding_->quick)
+                               : is_streamed ? CallStreamed()
+                                             : CallShared();
   ended_ = true;
   uses_.clear();
   if (result.ok()) {
@@ -72,12 +78,12 @@ StatusOr<RunResult> PendingCall::End() {
   }
   const Status& status = result.status();
   if (on_ring_ && status.code() == StatusCode::kNotFound) {
-    // The slot's model may have been replaced by one with other outputs, so those that this call
-    // allocated are dropped with the binding.
     lost_slot_ = true;
     channel_->Forget(*binding_);
-    while (work_.outputs.size() > given_outputs_) work_.outputs.pop_back();
   }
+  // The next try may have other outputs: the slot's model may have been replaced, and a shape may
+  // depend on random numbers.
+  if (lost_slot_ || is_streamed) work_.outputs.resize(given_outputs_);
   const bool interrupted = status.code() == StatusCode::kAborted ||
                            (wrote_outputs_ && status.code() == StatusCode::kUnavailable);
   if (!interrupted) return result;
@@ -92,6 +98,7 @@ v1::RunRequest PendingCall::MakeRequest() const {
   request.set_priority(static_cast<v1::Priority>(work_.options.priority));
   request.set_timeout_us(work_.options.timeout.count());
   request.set_tag(tag_);
+  request.set_profile(work_.options.profile);
   v1::Call& call = *request.mutable_call();
   channel_->Describe(*work_.spec, call);
   call.set_device(static_cast<v1::Device>(work_.options.device));
@@ -138,7 +145,8 @@ StatusOr<Rpc::Pieces> PendingCall::PlaceOutputs(const v1::RunReply& reply) {
 
 StatusOr<RunResult> PendingCall::CallStreamed() {
   Rpc::Pieces pieces;
-  for (const Tensor& input : work_.inputs) pieces.push_back(BytesOf(input));
+  if (binding_ == nullptr)
+    std::ranges::transform(work_.inputs, std::back_inserter(pieces), BytesOf);
   v1::RunRequest request = MakeRequest();
   const StatusOr<v1::RunReply> reply =
       channel_->WithProgram(*work_.spec, *request.mutable_call(), [&] {

@@ -1,5 +1,7 @@
 #include "client/run.h"
 
+#include <algorithm>
+
 #include "client/tensor_state.h"
 #include "core/errors.h"
 #include "core/overlap.h"
@@ -10,6 +12,9 @@ namespace {
 
 // How often one run binds a ring slot, if the daemon keeps dropping the slot's plan.
 constexpr int kMostBindings = 64;
+// State of up to this size is copied before a run overwrites it. That takes microseconds, and lets
+// the run be repeated if the daemon restarts.
+constexpr int64_t kMostCopiedStateBytes = 64 << 10;
 
 // For a tensor that reaches the daemon as a copy. The daemon never sees the original, so cannot
 // check it.
@@ -79,17 +84,29 @@ StatusOr<Tensor> Run::StageOne(const Tensor& tensor, bool input) {
   return copy;
 }
 
-Status Run::SeparateInputs() {
+StatusOr<bool> Run::WorksInPlace(int input, int output) const {
   const ProgramSpec& spec = *work_.spec;
-  for (Tensor& input : work_.inputs) {
-    for (const Tensor& output : work_.outputs) {
+  if (!spec.graph || spec.graph->nodes.size() == 1) {
+    TD_ASSIGN_OR_RETURN(const bool in_place,
+                        connection_->WorksInPlace(spec.graph ? spec.graph->nodes[0].op : spec.op));
+    if (in_place) return true;
+  }
+  if (work_.inputs[input].info().dense_size() <= kMostCopiedStateBytes) return false;
+  // If this fails, so will the run, which reports it or tries again.
+  const auto binding =
+      connection_->channel()->Bind(spec, work_.inputs, work_.outputs, work_.options.priority);
+  return binding.ok() && std::ranges::count((*binding)->call.aliases, std::pair(input, output)) > 0;
+}
+
+Status Run::SeparateInputs() {
+  for (int i = 0; i < std::ssize(work_.inputs); ++i) {
+    Tensor& input = work_.inputs[i];
+    for (int j = 0; j < std::ssize(work_.outputs); ++j) {
+      const Tensor& output = work_.outputs[j];
       if (!input.state().storage.allocation->Aliases(*output.state().storage.allocation)) continue;
       if (!Overlap(output.info(), input.info(), 0)) continue;
-      if (input.memory() == output.memory() && SameElements(output.info(), input.info(), 0) &&
-          (!spec.graph || spec.graph->nodes.size() == 1)) {
-        TD_ASSIGN_OR_RETURN(
-            const bool in_place,
-            connection_->WorksInPlace(spec.graph ? spec.graph->nodes[0].op : spec.op));
+      if (input.memory() == output.memory() && SameElements(output.info(), input.info(), 0)) {
+        TD_ASSIGN_OR_RETURN(const bool in_place, WorksInPlace(i, j));
         if (in_place) continue;
       }
       TD_ASSIGN_OR_RETURN(Tensor copy, connection_->Allocate(input.info().Packed(), false));

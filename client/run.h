@@ -35,6 +35,8 @@ class Run {
   // local daemon, and dense for a remote one.
   Status Stage();
   StatusOr<Tensor> StageOne(const Tensor& tensor, bool input);
+  // For an input and an output that are the same elements: whether the daemon can take them so.
+  StatusOr<bool> WorksInPlace(int input, int output) const;
   // Copies each input that an output would overwrite while it is still needed.
   Status SeparateInputs();
   void StartInBackground();

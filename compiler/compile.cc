@@ -2,151 +2,153 @@
 
 #include <algorithm>
 
-#include "compiler/passes/index_bounds.h"
+#include "compiler/aliases.h"
 #include "compiler/passes/optimize.h"
+#include "core/dcheck.h"
 #include "core/errors.h"
 #include "kernels/base/validation.h"
 
 namespace tensord {
 namespace {
 
-// Zero strides let a few bytes describe endless work.
-constexpr int64_t kMaxBroadcastBytes = int64_t{4} << 30;
-// The most numbers in a value that is used as a computed attribute.
-constexpr int64_t kMaxComputedNumbers = 256;
+// One attempt at a graph, from a program or from a FusedProgram.
+class Compilation {
+ public:
+  Compilation(const CheckedProgram& program, const CompileOptions& options)
+      : program_(program), options_(options), builder_(options.isa, options.weights) {}
 
-Status CheckDeclared(const TensorInfo& info, const TensorInfo& declared, const char* whose) {
-  if (info.dtype() == declared.dtype() && info.channels() == declared.channels() &&
-      TensorInfo(declared).Bind(info.shape()).ok())
+  Status AddParameters(const std::vector<TensorInfo>& inputs) {
+    for (const TensorInfo& input : inputs) builder_.AddInput(input);
+    for (const Literal& literal : options_.bound)
+      TD_RETURN_IF_ERROR(builder_.AddBound(literal.info, literal.bytes).status());
+    interface_.num_parameters = static_cast<int>(inputs.size() + options_.bound.size());
     return {};
-  return InvalidArgument("it is %s; the %s declares %s", info.ToString(), whose,
-                         declared.ToString());
-}
-
-StatusOr<TensorInfo> BindInput(const TensorInfo& given, const std::optional<TensorInfo>& declared) {
-  TD_ASSIGN_OR_RETURN(TensorInfo info, given.PlacedAt(0));
-  if (info.dense_size() > std::max(info.total_size(), kMaxBroadcastBytes)) {
-    return InvalidArgument(
-        "%s repeats %d bytes of memory into %d; a broadcast may describe at most %d",
-        info.ToString(), info.total_size(), info.dense_size(), kMaxBroadcastBytes);
   }
-  if (!declared) return info;
-  TD_RETURN_IF_ERROR(CheckDeclared(info, *declared, "program"));
-  if (declared->quantization()) {
-    if (info.quantization() && info.quantization() != declared->quantization()) {
-      return InvalidArgument(
-          "its scale and zero point differ from those that the program declares");
+
+  bool Replay(const FusedProgram& fused) {
+    if (!fused.Suits(builder_)) return false;
+    StatusOr<std::vector<int>> results = fused.Replay(builder_, checks_);
+    if (results.ok()) results_ = *std::move(results);
+    return results.ok();
+  }
+
+  Status AddProgram() {
+    const auto num_inputs = static_cast<int>(program_.inputs.size());
+    values_.resize(program_.num_values);
+    for (int i = 0; i < interface_.num_parameters; ++i)
+      values_[i < num_inputs ? i : program_.bound[i - num_inputs]] = i;
+    for (const auto& [value, info, constant] : program_.weights)
+      values_[value] = builder_.AddConstant(info, constant);
+    for (size_t i = 0; i < program_.nodes.size();) {
+      const ProgramNode& node = program_.nodes[i];
+      const std::string label = program_.is_operator ? "" : NodeLabel(i, node.name);
+      builder_.SetNodeName(label);
+      TD_RETURN_IF_ERROR(Named(CheckDeclared(builder_, node.declared, values_), label));
+      for (const auto& [value, info] : node.declared)
+        interface_.declared.emplace_back(values_[value], info);
+      if (node.control != Control::kNone) {
+        TD_RETURN_IF_ERROR(Named(Branch(i), label));
+      } else {
+        TD_RETURN_IF_ERROR(AddNode(program_.nodes[i++], label));
+      }
     }
-    TD_RETURN_IF_ERROR(info.SetQuantization(declared->quantization()));
+    for (const int value : program_.outputs) results_.push_back(values_[value]);
+    return {};
   }
-  if (declared->layout() == Layout::kNhwc) info.set_layout(Layout::kNhwc);
-  return info;
-}
 
-StatusOr<Attribute> Compute(GraphBuilder& builder, AttributeType type, int value) {
-  if (builder.constant(value) == nullptr) builder.FoldDeferred();
-  const TensorInfo& info = builder.info(value);
-  if (builder.constant(value) == nullptr) {
-    return InvalidArgument(
-        "it depends on the content of an input; it must follow from constants and shapes");
-  }
-  const bool real = type == AttributeType::kFloat || type == AttributeType::kFloats;
-  const bool list = type == AttributeType::kInts || type == AttributeType::kFloats;
-  const std::optional<Floats> floats = builder.Numbers(value, kMaxComputedNumbers);
-  if (!floats || (!list && floats->size() != 1) || (!real && IsFloat(info.dtype()))) {
-    return InvalidArgument("it is %s; it must be %s %s", info.ToString(),
-                           list ? absl::StrFormat("up to %d", kMaxComputedNumbers) : "one",
-                           real ? "real" : "integer");
-  }
-  if (real) return list ? Attribute(*floats) : Attribute(floats->front());
-  const Ints ints = builder.Numbers<int64_t>(value, kMaxComputedNumbers).value_or(Ints{0});
-  if (type == AttributeType::kBool) return Attribute(ints[0] != 0);
-  return list ? Attribute(ints) : Attribute(ints[0]);
-}
+  // `fused` is what was replayed, or null.
+  StatusOr<CompiledProgram> Finish(std::span<const TensorInfo> outputs,
+                                   std::shared_ptr<const FusedProgram> fused) {
+    TD_ASSIGN_OR_RETURN(std::vector<TensorInfo> placed, Place(outputs));
+    CompiledProgram compiled = {.fused = std::move(fused)};
+    for (int i = 0; i < std::ssize(program_.inputs); ++i)
+      compiled.tensors.push_back(builder_.info(i));
+    compiled.tensors.insert(compiled.tensors.end(), placed.begin(), placed.end());
+    for (size_t i = 0; program_.whole != program_.name && i < results_.size(); ++i)
+      compiled.known.push_back(LiteralOf(builder_, results_[i], kMaxComputedNumbers));
 
-// The index checks that must wait for a run, and for each the builder's two values that hold the
-// least and the greatest index.
-struct RunChecks {
-  std::vector<IndexCheck> checks;
-  std::vector<int> values;
+    interface_.num_outputs = static_cast<int>(results_.size());
+    for (const int value : checks_.values) {
+      results_.push_back(value);
+      placed.push_back(builder_.info(value).Packed());
+    }
+    builder_.SetOutputs(results_, placed);
+    if (compiled.fused == nullptr) {
+      FuseLayers(builder_);
+      if (MayMeetOtherShapes()) compiled.fused = FusedProgram::Extract(builder_, interface_);
+    }
+    const LoweredGraph lowered = LowerForShapes(builder_);
+    if (!program_.is_operator) compiled.aliases = FindAliases(lowered, interface_.num_outputs);
+    compiled.graph = PartitionByDevice(lowered, std::move(checks_.checks), options_.for_gpu,
+                                       options_.isolates_nodes);
+    return compiled;
+  }
+
+ private:
+  static Status Named(const Status& status, const std::string& label) {
+    return label.empty() ? status : status.In(label);
+  }
+
+  bool MayMeetOtherShapes() const {
+    const auto is_open = [](const auto& input) { return !input || input->is_dynamic(); };
+    return !program_.is_operator &&
+           (!program_.bound.empty() || std::ranges::any_of(program_.inputs, is_open));
+  }
+
+  Status AddNode(const ProgramNode& given, const std::string& label) {
+    const StatusOr<Node> node = BindNode(builder_, given, values_);
+    TD_RETURN_IF_ERROR(Named(node.status(), label));
+    TD_RETURN_IF_ERROR(checks_.AddForExponents(builder_, *node, label));
+    const StatusOr<std::vector<int>> outputs = builder_.Add(*node);
+    TD_RETURN_IF_ERROR(Named(outputs.status(), label));
+    if (outputs->size() != given.outputs.size()) {
+      return Named(InvalidArgument("%s has %d outputs; it needs %d", given.op->description.name,
+                                   given.outputs.size(), outputs->size()),
+                   label);
+    }
+    for (size_t i = 0; i < outputs->size(); ++i) values_[given.outputs[i]] = (*outputs)[i];
+    if (!HasIndices(*node)) return {};
+    interface_.indexed.push_back(outputs->front());
+    return checks_.AddForIndices(builder_, *node, label);
+  }
+
+  // Takes the control node at `next`, and moves that on. It belongs to an `if` whose condition
+  // follows from constants and shapes, so only one branch is added.
+  Status Branch(size_t& next) {
+    const ProgramNode& node = program_.nodes[next];
+    if (node.control == Control::kIf) {
+      const int condition = values_[node.inputs[0]];
+      if (builder_.constant(condition) == nullptr) builder_.FoldDeferred();
+      if (builder_.constant(condition) == nullptr)
+        return InvalidArgument("the condition is too costly to compute while planning");
+      builder_.Guard(condition);
+      TD_ASSIGN_OR_RETURN(const bool is_taken,
+                          IsTrue(builder_.info(condition), builder_.constant(condition)->data()));
+      next += 1 + (is_taken ? 0 : node.block_length);
+      return {};
+    }
+    next += node.block_length;
+    const ProgramNode& end = program_.nodes[next++];
+    TD_DCHECK(end.control == Control::kEndIf);
+    for (size_t i = 0; i < end.outputs.size(); ++i)
+      values_[end.outputs[i]] = values_[node.inputs[i]];
+    return {};
+  }
+
+  StatusOr<std::vector<TensorInfo>> Place(std::span<const TensorInfo> outputs) const {
+    std::vector<TensorInfo> placed;
+    for (const int value : results_) placed.push_back(builder_.info(value).Packed());
+    return PlaceOutputs(program_, outputs, std::move(placed));
+  }
+
+  const CheckedProgram& program_;
+  const CompileOptions& options_;
+  GraphBuilder builder_;
+  RunChecks checks_;
+  FusedProgram::Interface interface_;
+  std::vector<int> values_;   // From the program's numbers to the builder's.
+  std::vector<int> results_;  // The builder's.
 };
-
-Status AddCheck(const GraphBuilder& builder, const IndexBounds& bounds, std::string where,
-                RunChecks& later) {
-  IndexCheck check = {std::move(where), builder.info(bounds.least).dtype(), bounds.extents,
-                      bounds.of_exponents};
-  const int64_t count = std::ssize(bounds.extents);
-  const std::optional<Ints> least = builder.Numbers<int64_t>(bounds.least, count);
-  const std::optional<Ints> greatest = builder.Numbers<int64_t>(bounds.greatest, count);
-  if (!least || !greatest) {
-    later.checks.push_back(std::move(check));
-    later.values.insert(later.values.end(), {bounds.least, bounds.greatest});
-    return {};
-  }
-  for (int64_t i = 0; i < count; ++i) {
-    TD_RETURN_IF_ERROR(check.Apply(i, (*greatest)[i]));
-    TD_RETURN_IF_ERROR(check.Apply(i, (*least)[i]));
-  }
-  return {};
-}
-
-// `values` maps the program's value numbers to the builder's.
-StatusOr<std::optional<IndexBounds>> AddNode(const ProgramNode& node, GraphBuilder& builder,
-                                             std::vector<int>& values) {
-  const std::string& op = node.op->description.name;
-  for (const auto& [value, declared] : node.declared)
-    TD_RETURN_IF_ERROR(
-        CheckDeclared(builder.info(values[value]), declared, "model").In("a model's input"));
-  Attributes attributes = node.attributes;
-  for (const auto& [attribute, value] : node.computed) {
-    StatusOr<Attribute> computed = Compute(builder, attribute->type, values[value]);
-    if (!computed.ok()) return computed.status().In(op + ": " + attribute->name);
-    attributes[attribute->name] = *std::move(computed);
-  }
-  std::vector<int> inputs;
-  for (const int value : node.inputs) inputs.push_back(values[value]);
-  TD_ASSIGN_OR_RETURN(std::optional<IndexBounds> exponents,
-                      AddExponentBounds(builder, *node.op, attributes, inputs));
-  TD_ASSIGN_OR_RETURN(const std::vector<int> outputs, builder.Add(*node.op, attributes, inputs));
-  if (outputs.size() != node.outputs.size())
-    return InvalidArgument("%s has %d outputs; it needs %d", op, node.outputs.size(),
-                           outputs.size());
-  for (size_t i = 0; i < outputs.size(); ++i) values[node.outputs[i]] = outputs[i];
-  if (exponents) return exponents;
-  return AddIndexBounds(builder, *node.op, attributes, inputs);
-}
-
-// Returns the builder's numbers of the outputs.
-StatusOr<std::vector<int>> AddProgram(const CheckedProgram& program,
-                                      std::span<const TensorInfo> inputs, GraphBuilder& builder,
-                                      RunChecks& later) {
-  if (inputs.size() != program.inputs.size()) {
-    return InvalidArgument("the program was given %d inputs; it takes %d", inputs.size(),
-                           program.inputs.size());
-  }
-  std::vector<int> values(program.num_values);
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const StatusOr<TensorInfo> bound = BindInput(inputs[i], program.inputs[i]);
-    if (!bound.ok()) return bound.status().In(program.InputName(i));
-    values[i] = builder.AddInput(*bound);
-  }
-  for (const auto& [value, info, constant] : program.weights)
-    values[value] = builder.AddConstant(info, constant);
-  for (size_t i = 0; i < program.nodes.size(); ++i) {
-    const ProgramNode& node = program.nodes[i];
-    const std::string label = program.is_operator ? "" : NodeLabel(i, node.name);
-    builder.SetNodeName(label);
-    const StatusOr<std::optional<IndexBounds>> bounds = AddNode(node, builder, values);
-    if (!bounds.ok()) return label.empty() ? bounds.status() : bounds.status().In(label);
-    if (const std::optional<IndexBounds>& found = *bounds) {
-      const std::string& op = node.op->description.name;
-      TD_RETURN_IF_ERROR(AddCheck(builder, *found, label.empty() ? op : label + ": " + op, later));
-    }
-  }
-  std::vector<int> outputs;
-  for (const int value : program.outputs) outputs.push_back(values[value]);
-  return outputs;
-}
 
 }  // namespace
 
@@ -164,33 +166,34 @@ Status CheckOutputs(const CheckedProgram& program, std::span<const TensorInfo> g
   return {};
 }
 
+StatusOr<std::vector<TensorInfo>> PlaceOutputs(const CheckedProgram& program,
+                                               std::span<const TensorInfo> given,
+                                               std::vector<TensorInfo> wanted) {
+  TD_RETURN_IF_ERROR(CheckOutputs(program, given, wanted));
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (given[i].is_dense()) continue;
+    TD_ASSIGN_OR_RETURN(TensorInfo strided, given[i].PlacedAt(0));
+    strided.set_layout(wanted[i].layout());
+    TD_RETURN_IF_ERROR(strided.SetQuantization(wanted[i].quantization()));
+    wanted[i] = std::move(strided);
+  }
+  return wanted;
+}
+
 StatusOr<CompiledProgram> Compile(const CheckedProgram& program, std::span<const TensorInfo> inputs,
                                   std::span<const TensorInfo> outputs,
                                   const CompileOptions& options) {
-  GraphBuilder builder(options.isa, options.weights);
-  RunChecks later;
-  TD_ASSIGN_OR_RETURN(std::vector<int> results, AddProgram(program, inputs, builder, later));
-  std::vector<TensorInfo> placed;
-  for (const int value : results) placed.push_back(builder.info(value).Packed());
-  TD_RETURN_IF_ERROR(CheckOutputs(program, outputs, placed));
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i].is_dense()) continue;
-    TD_ASSIGN_OR_RETURN(TensorInfo strided, outputs[i].PlacedAt(0));
-    strided.set_layout(placed[i].layout());
-    TD_RETURN_IF_ERROR(strided.SetQuantization(placed[i].quantization()));
-    placed[i] = std::move(strided);
+  TD_DCHECK(program.flow == nullptr && options.bound.size() == program.bound.size());
+  TD_ASSIGN_OR_RETURN(const std::vector<TensorInfo> bound, BindInputs(program, inputs));
+  for (const std::shared_ptr<const FusedProgram>& fused : options.fused) {
+    Compilation again(program, options);
+    TD_RETURN_IF_ERROR(again.AddParameters(bound));
+    if (again.Replay(*fused)) return again.Finish(outputs, fused);
   }
-  CompiledProgram compiled;
-  for (int i = 0; i < std::ssize(inputs); ++i) compiled.tensors.push_back(builder.info(i));
-  compiled.tensors.insert(compiled.tensors.end(), placed.begin(), placed.end());
-
-  for (const int value : later.values) {
-    results.push_back(value);
-    placed.push_back(builder.info(value).Packed());
-  }
-  builder.SetOutputs(results, placed);
-  compiled.graph = PartitionByDevice(Optimize(builder), std::move(later.checks), options.for_gpu);
-  return compiled;
+  Compilation whole(program, options);
+  TD_RETURN_IF_ERROR(whole.AddParameters(bound));
+  TD_RETURN_IF_ERROR(whole.AddProgram());
+  return whole.Finish(outputs, nullptr);
 }
 
 }  // namespace tensord

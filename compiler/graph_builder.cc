@@ -28,6 +28,9 @@ constexpr int64_t kFoldBytesPerByte = 32;
 // A folded result may be this large, or else 4 times its inputs, which allows for floats that were
 // stored in 8 bits.
 constexpr int64_t kSmallFoldBytes = int64_t{1} << 20;
+// The most that AddAgain folds. A larger result would be held for each shape, and is seldom used
+// twice.
+constexpr int64_t kMostRefoldBytes = int64_t{4} << 10;
 
 Status TooCostly() { return {StatusCode::kResourceExhausted, "it is too costly to fold"}; }
 
@@ -42,6 +45,17 @@ int GraphBuilder::AddInput(const TensorInfo& info) {
 int GraphBuilder::AddConstant(const TensorInfo& info, ConstantPtr constant) {
   fold_bytes_left_ += kFoldBytesPerByte * constant->size();
   values_.push_back({info, std::move(constant)});
+  return static_cast<int>(values_.size()) - 1;
+}
+
+StatusOr<int> GraphBuilder::AddBound(const TensorInfo& info, std::string_view bytes) {
+  TD_DCHECK(std::ssize(bytes) == info.dense_size());
+  TD_ASSIGN_OR_RETURN(ConstantPtr constant,
+                      weights_.Load(info.dense_size(), [&](std::span<std::byte> room) {
+                        std::ranges::copy(std::as_bytes(std::span(bytes)), room.begin());
+                        return Status();
+                      }));
+  values_.push_back({.info = info, .constant = std::move(constant), .varies = true});
   return static_cast<int>(values_.size()) - 1;
 }
 
@@ -67,9 +81,14 @@ StatusOr<int> GraphBuilder::AddNumbers(DType dtype, const Shape& shape, const Fl
 }
 
 StatusOr<std::vector<TensorInfo>> GraphBuilder::Infer(Node& node) const {
-  PreemptionPoint();
   TD_ASSIGN_OR_RETURN(node.attributes, ResolveAttributes(*node.op, node.attributes));
+  return InferResolved(node);
+}
+
+StatusOr<std::vector<TensorInfo>> GraphBuilder::InferResolved(const Node& node) const {
+  PreemptionPoint();
   std::vector<TensorInfo> inputs;
+  inputs.reserve(node.inputs.size());
   for (const int value : node.inputs) inputs.push_back(info(value));
   TD_ASSIGN_OR_RETURN(std::vector<TensorInfo> outputs,
                       InferOutputs(*node.op, node.attributes, inputs));
@@ -82,14 +101,16 @@ StatusOr<std::vector<TensorInfo>> GraphBuilder::Infer(Node& node) const {
 }
 
 StatusOr<std::vector<GraphBuilder::Value>> GraphBuilder::Evaluate(
-    const Node& node, const std::vector<TensorInfo>& outputs) {
+    const Node& node, const std::vector<TensorInfo>& outputs, int64_t most_bytes) {
   const Operator& op = *node.op;
+  const auto is_constant = [this](int value) { return constant(value) != nullptr; };
+  if (op.is_random || (op.reads_inputs && !std::ranges::all_of(node.inputs, is_constant)))
+    return Status(StatusCode::kInvalidArgument, "not constant");
   std::vector<TensorInfo> inputs;
   std::vector<OpContext::Source> sources;
   std::vector<std::byte*> memory;
   for (const int value : node.inputs) {
     const Constant* known = op.reads_inputs ? constant(value) : nullptr;
-    if (op.reads_inputs && known == nullptr) return InvalidArgument("an input is not a constant");
     inputs.push_back(info(value));
     sources.push_back({nullptr, true});  // Nothing is worth packing for one run.
     memory.push_back(known != nullptr ? const_cast<std::byte*>(known->data()) : nullptr);
@@ -124,8 +145,10 @@ StatusOr<std::vector<GraphBuilder::Value>> GraphBuilder::Evaluate(
   // An operator that reads no input, such as shape, has no budget: its result is small, and cannot
   // be left to a run.
   const int64_t budget = op.reads_inputs ? fold_bytes_left_ : INT64_MAX;
-  if (size > std::max(4 * input_bytes + 1024, kSmallFoldBytes) || input_bytes + size > budget)
+  if (size > std::min(std::max(4 * input_bytes + 1024, kSmallFoldBytes), most_bytes) ||
+      input_bytes + size > budget) {
     return TooCostly();
+  }
   const CpuPlan plan = op.plan_cpu(context, isa_);
   int64_t cost = input_bytes + size + plan.scratch_bytes;
   for (const ParallelLoop& loop : plan.loops) {
@@ -159,7 +182,8 @@ std::vector<int> GraphBuilder::AddCheckedNode(Node node, const std::vector<Tenso
   for (const int value : node.inputs) ++values_[value].uses;
   for (const TensorInfo& output : outputs) {
     node.outputs.push_back(static_cast<int>(values_.size()));
-    values_.push_back({.info = output, .producer = static_cast<int>(nodes_.size())});
+    const auto index = static_cast<int>(nodes_.size());
+    values_.push_back({.info = output, .producer = index, .definition = index, .op = node.op});
   }
   return nodes_.emplace_back(std::move(node)).outputs;
 }
@@ -184,22 +208,58 @@ Status GraphBuilder::CastInputs(Node& node) {
 
 StatusOr<std::vector<int>> GraphBuilder::Add(const Operator& op, const Attributes& attributes,
                                              const std::vector<int>& inputs) {
-  Node node = {&op, attributes, inputs};
+  return Add({&op, attributes, inputs});
+}
+
+StatusOr<std::vector<int>> GraphBuilder::Add(Node node) {
   TD_RETURN_IF_ERROR(CastInputs(node));
-  TD_ASSIGN_OR_RETURN(const std::vector<TensorInfo> outputs, Infer(node));
-  if (node.is("dequantize") && constant(inputs[0]) != nullptr &&
-      SizeOf(info(inputs[0]).dtype()) == 1 && outputs[0].num_elements() > 1) {
+  return AddOrFold(std::move(node), INT64_MAX);
+}
+
+StatusOr<std::vector<int>> GraphBuilder::AddAgain(Node node) {
+  return AddOrFold(std::move(node), kMostRefoldBytes);
+}
+
+StatusOr<std::vector<int>> GraphBuilder::AddOrFold(Node node, int64_t most_bytes) {
+  node.outputs.clear();
+  TD_ASSIGN_OR_RETURN(const std::vector<TensorInfo> outputs, InferResolved(node));
+  if (node.is("dequantize") && constant(node.inputs[0]) != nullptr && most_bytes == INT64_MAX &&
+      SizeOf(info(node.inputs[0]).dtype()) == 1 && outputs[0].num_elements() > 1) {
     first_deferred_ = first_deferred_.value_or(nodes_.size());
     return AddCheckedNode(std::move(node), outputs);
   }
-  StatusOr<std::vector<Value>> folded = Evaluate(node, outputs);
-  if (!folded.ok() && !op.reads_inputs) return folded.status().In(op.description.name);
-  if (!folded.ok()) return AddCheckedNode(std::move(node), outputs);
-  for (Value& value : *folded) {
-    node.outputs.push_back(static_cast<int>(values_.size()));
-    values_.push_back(std::move(value));
+  StatusOr<std::vector<Value>> folded = Evaluate(node, outputs, most_bytes);
+  if (folded.ok()) return AddFolded(std::move(node), *std::move(folded));
+  if (!node.op->reads_inputs) return folded.status().In(node.op->description.name);
+  return AddCheckedNode(std::move(node), outputs);
+}
+
+bool GraphBuilder::Varies(const Node& node) const {
+  return !node.computed.empty() || std::ranges::any_of(node.inputs, [this](int value) {
+    return constant(value) == nullptr || varies(value);
+  });
+}
+
+void GraphBuilder::NoteFolded(size_t index, std::vector<Value> folded) {
+  Node& node = nodes_[index];
+  const bool is_varying = Varies(node);
+  for (size_t i = 0; i < folded.size(); ++i) {
+    Value& value = values_[node.outputs[i]];
+    value = {std::move(folded[i].info), std::move(folded[i].constant), -1, value.uses, is_varying};
+    if (is_varying) value.definition = static_cast<int>(index), value.op = node.op;
   }
-  return node.outputs;
+  node.op = nullptr;
+}
+
+std::vector<int> GraphBuilder::AddFolded(Node node, std::vector<Value> folded) {
+  node.name = node_name_;
+  for (size_t i = 0; i < folded.size(); ++i) {
+    node.outputs.push_back(static_cast<int>(values_.size()));
+    values_.emplace_back();
+  }
+  nodes_.push_back(std::move(node));
+  NoteFolded(nodes_.size() - 1, std::move(folded));
+  return nodes_.back().outputs;
 }
 
 StatusOr<int> GraphBuilder::AddOne(std::string_view op, const Attributes& attributes,
@@ -221,11 +281,7 @@ void GraphBuilder::FoldDeferred() {
     for (const int value : node.outputs) outputs.push_back(info(value));
     StatusOr<std::vector<Value>> folded = Evaluate(node, outputs);
     if (!folded.ok()) continue;
-    for (size_t j = 0; j < outputs.size(); ++j) {
-      (*folded)[j].uses = uses(node.outputs[j]);
-      values_[node.outputs[j]] = std::move((*folded)[j]);
-    }
-    node.op = nullptr;
+    NoteFolded(i, *std::move(folded));
     Release(node.inputs);
   }
   first_deferred_.reset();
@@ -254,7 +310,7 @@ void GraphBuilder::Rebuild(const std::function<StatusOr<std::vector<int>>(const 
         outputs.push_back(info(value).Packed());
       made = AddCheckedNode(std::move(node), outputs);
     }
-    for (size_t j = 0; j < old.size(); ++j) renamed[old[j]] = (*made)[j];
+    for (size_t j = 0; j < old.size(); ++j) values_[old[j]].renamed = renamed[old[j]] = (*made)[j];
   }
   std::vector<int> results;
   std::vector<TensorInfo> placed;
@@ -271,8 +327,7 @@ StatusOr<int> GraphBuilder::Fold(std::string_view op, const Attributes& attribut
   TD_ASSIGN_OR_RETURN(node.op, FindOperator(op));
   TD_ASSIGN_OR_RETURN(const std::vector<TensorInfo> outputs, Infer(node));
   TD_ASSIGN_OR_RETURN(std::vector<Value> folded, Evaluate(node, outputs));
-  values_.push_back(std::move(folded[0]));
-  return static_cast<int>(values_.size()) - 1;
+  return AddFolded(std::move(node), std::move(folded))[0];
 }
 
 void GraphBuilder::SetOutputs(const std::vector<int>& values,
@@ -312,8 +367,15 @@ void GraphBuilder::Release(std::vector<int> values) {
 
 template <typename Number>
 std::optional<std::vector<Number>> GraphBuilder::Numbers(int value, int64_t most) const {
+  std::optional<std::vector<Number>> numbers = Peek<Number>(value, most);
+  if (numbers) Guard(value);
+  return numbers;
+}
+
+template <typename Number>
+std::optional<std::vector<Number>> GraphBuilder::Peek(int value, int64_t most) const {
+  if (constant(value) == nullptr || info(value).num_values() > most) return std::nullopt;
   const TensorInfo dense = info(value).Packed();
-  if (constant(value) == nullptr || dense.num_values() > most) return std::nullopt;
   std::vector<std::byte> bytes(dense.dense_size());
   if (!bytes.empty()) CopyTensor(info(value), constant(value)->data(), dense, bytes.data());
   std::vector<Number> numbers;
@@ -324,6 +386,28 @@ std::optional<std::vector<Number>> GraphBuilder::Numbers(int value, int64_t most
 
 template std::optional<Floats> GraphBuilder::Numbers(int, int64_t) const;
 template std::optional<Ints> GraphBuilder::Numbers(int, int64_t) const;
+template std::optional<Floats> GraphBuilder::Peek(int, int64_t) const;
+template std::optional<Ints> GraphBuilder::Peek(int, int64_t) const;
+
+void GraphBuilder::Guard(int value) const {
+  if (varies(value)) guards_.insert(value);
+}
+
+void GraphBuilder::Guard(const Node& node) const {
+  for (const auto& [attribute, value] : node.computed) Guard(value);
+}
+
+int GraphBuilder::Current(int value) const {
+  while (values_[value].renamed >= 0) value = values_[value].renamed;
+  return value;
+}
+
+std::optional<Node> GraphBuilder::Definition(int value) const {
+  if (values_[value].definition < 0) return std::nullopt;
+  Node node = nodes_[values_[value].definition];
+  node.op = values_[value].op;
+  return node;
+}
 
 const Node* GraphBuilder::Producer(int value) const {
   return values_[value].producer < 0 ? nullptr : &nodes_[values_[value].producer];
@@ -350,7 +434,13 @@ bool GraphBuilder::Replace(const Node& last, const Operator& op, const Attribute
   for (size_t i = 0; i < outputs->size(); ++i) {
     if (!CheckOutput(info(last.outputs[i]), (*outputs)[i]).ok()) return false;
   }
+  if (&op == last.op && attributes == last.attributes) {
+    node.computed = last.computed;
+  } else {
+    Guard(last);
+  }
   for (const int value : node.inputs) ++values_[value].uses;
+  for (const int value : node.outputs) values_[value].op = &op;
   Node& place = nodes_[values_[last.outputs[0]].producer];
   Release(std::exchange(place, std::move(node)).inputs);
   return true;
@@ -377,6 +467,7 @@ LoweredGraph GraphBuilder::Lower() const {
   for (const Node* node : nodes()) graph.nodes.push_back(*node);
   for (const Node& node : graph.nodes) std::ranges::for_each(node.outputs, number);
   for (Node& node : graph.nodes) {
+    node.computed.clear();
     std::ranges::for_each(node.inputs, number);
     for (int& value : node.inputs) value = numbers[value];
     for (int& value : node.outputs) value = numbers[value];

@@ -7,6 +7,7 @@
 #include <deque>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -20,6 +21,10 @@ namespace tensord {
 // constants is folded when it is added, as far as a budget allows: it runs at once, and its outputs
 // are constants. But a dequantize of 8-bit weights waits for FoldDeferred, so that quantization
 // fusion can use the weights as they are.
+//
+// A constant "varies" if it follows from shapes, so that it may be another for other inputs. The
+// builder remembers how each was made, and which of them a pass has read; from that,
+// fused_program.h makes the passes' work serve other shapes.
 class GraphBuilder {
  public:
   explicit GraphBuilder(IsaSet isa, Weights weights = {})
@@ -28,12 +33,19 @@ class GraphBuilder {
   // Building. Add all the inputs first, each with its lowest byte at 0, and call SetOutputs last.
   int AddInput(const TensorInfo& info);
   int AddConstant(const TensorInfo& info, ConstantPtr constant);
+  // A constant that varies, with a copy of these bytes.
+  StatusOr<int> AddBound(const TensorInfo& info, std::string_view bytes);
   // Names the nodes that are added from now on.
   void SetNodeName(std::string name) { node_name_ = std::move(name); }
   // Checks the call, and returns its outputs.
   StatusOr<std::vector<int>> Add(const Operator& op, const Attributes& attributes,
                                  const std::vector<int>& inputs);
-  // The same, for an operator of one output.
+  // The same, with the node's computed attributes. Its outputs are ignored.
+  StatusOr<std::vector<int>> Add(Node node);
+  // The same for a node that has been through a builder, whose attributes and types are settled.
+  // Only a small result is folded.
+  StatusOr<std::vector<int>> AddAgain(Node node);
+  // Add, for an operator of one output.
   StatusOr<int> AddOne(std::string_view op, const Attributes& attributes,
                        const std::vector<int>& inputs);
   // Folds the nodes that have waited, and those that follow from them.
@@ -48,6 +60,9 @@ class GraphBuilder {
   // The values of a constant in row-major order, unless it has more than `most`.
   template <typename Number = double>
   std::optional<std::vector<Number>> Numbers(int value, int64_t most) const;
+  // The same, for a caller that would read it anew for other shapes.
+  template <typename Number>
+  std::optional<std::vector<Number>> Peek(int value, int64_t most) const;
   // How many times nodes read the value. Being an output of the program counts as one more.
   int uses(int value) const { return values_[value].uses; }
   // Null for an input or a constant.
@@ -79,6 +94,24 @@ class GraphBuilder {
   // left.
   bool Spend(int64_t bytes);
 
+  // A pass calls these when what it makes holds only for the present numbers of a node's computed
+  // attributes, or only for the present shapes.
+  void Guard(const Node& node) const;
+  void Guard(int value) const;
+  void Specialize() { is_specialized_ = true; }
+
+  bool is_specialized() const { return is_specialized_; }
+  bool varies(int value) const { return values_[value].varies; }
+  // The constants that vary, and must not for the graph to be right.
+  const std::set<int>& guards() const { return guards_; }
+  const std::vector<int>& outputs() const { return outputs_; }
+  const ConstantPtr& shared_constant(int value) const { return values_[value].constant; }
+  // The value that has taken this one's place in a Rebuild, or else itself.
+  int Current(int value) const;
+  // The node that makes a current value, even if it has been folded or removed. Nothing for an
+  // input, a bound value or a constant that does not vary.
+  std::optional<Node> Definition(int value) const;
+
   // The nodes as they stand. Temporaries are row-major, and there are no views.
   LoweredGraph Lower() const;
 
@@ -88,13 +121,26 @@ class GraphBuilder {
     ConstantPtr constant = {};
     int producer = -1;
     int uses = 0;
+    bool varies = false;
+    // Its node, which keeps all but its operator once it is folded or removed, and that operator.
+    int definition = -1;
+    const Operator* op = nullptr;
+    int renamed = -1;
   };
 
+  // Resolves the attributes, and applies the shape rule.
   StatusOr<std::vector<TensorInfo>> Infer(Node& node) const;
+  StatusOr<std::vector<TensorInfo>> InferResolved(const Node& node) const;
+  StatusOr<std::vector<int>> AddOrFold(Node node, int64_t most_bytes);
+  // Makes the outputs of nodes_[index] the constants that it was folded to.
+  void NoteFolded(size_t index, std::vector<Value> folded);
+  std::vector<int> AddFolded(Node node, std::vector<Value> folded);
+  bool Varies(const Node& node) const;
   // Puts before a node the casts that its operator implies.
   Status CastInputs(Node& node);
   // Folds a node: returns its outputs as constants, or an error if it must be left to a run.
-  StatusOr<std::vector<Value>> Evaluate(const Node& node, const std::vector<TensorInfo>& outputs);
+  StatusOr<std::vector<Value>> Evaluate(const Node& node, const std::vector<TensorInfo>& outputs,
+                                        int64_t most_bytes = INT64_MAX);
   std::vector<int> AddCheckedNode(Node node, const std::vector<TensorInfo>& outputs);
   // Drops one use of each value, and removes the nodes whose outputs are then unused.
   void Release(std::vector<int> values);
@@ -106,6 +152,8 @@ class GraphBuilder {
   std::string node_name_;
   int num_inputs_ = 0;
   std::vector<int> outputs_;
+  mutable std::set<int> guards_;
+  bool is_specialized_ = false;
   std::optional<size_t> first_deferred_;  // An index of nodes_.
   // Folding uses one thread and cannot be cancelled, so it may take only about as long as loading
   // the weights.

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/operator_description.h"
@@ -35,6 +36,9 @@ struct Node {
   // For messages, and printable: the name that the client or the model's file gave it. Once shapes
   // are known it is a NodeLabel, which a fused node takes from the last of those that it replaces.
   std::string name = {};
+  // Attributes whose numbers are the content of a value, each with the number of that value. In a
+  // GraphBuilder, only those that may differ for other shapes; in a LoweredGraph, none.
+  std::vector<std::pair<const AttributeDescription*, int>> computed = {};
 };
 
 struct LoweredGraph {

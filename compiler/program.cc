@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "compiler/control_flow.h"
 #include "core/errors.h"
 #include "core/signature.h"
 #include "core/text.h"
@@ -19,10 +20,24 @@ constexpr int kMaxNodes = CheckedProgram::kMaxNodes;
 // Of all nodes' inputs and outputs together.
 constexpr int64_t kMaxOperands = 16 * kMaxNodes;
 
-std::string KeptName(const Graph::Node& node) {
+std::string KeptName(const std::string& name) {
   constexpr size_t kLongest = 240;
   // Cutting may split a UTF-8 character, and the outer Printable escapes what is left of it.
-  return Printable(Printable(node.name.substr(0, kLongest)).substr(0, kLongest - 12));
+  return Printable(Printable(name.substr(0, kLongest)).substr(0, kLongest - 12));
+}
+
+// In the order of Control. They have names alone, and are in no registry.
+std::span<const Operator> ControlOperators() {
+  static const auto* const kOperators =
+      new std::vector<Operator>{{}, {{"if"}}, {{"else"}}, {{"end_if"}}, {{"loop"}}, {{"end_loop"}}};
+  return *kOperators;
+}
+
+Control ControlOf(const std::string& op) {
+  for (size_t i = 1; i < ControlOperators().size(); ++i) {
+    if (ControlOperators()[i].description.name == op) return static_cast<Control>(i);
+  }
+  return Control::kNone;
 }
 
 // The number of the node's outputs, or nothing if a computed attribute decides it.
@@ -75,7 +90,11 @@ class Checker {
     for (size_t i = 0; i < graph.nodes.size(); ++i) {
       PreemptionPoint();
       if (const Status status = AddNode(graph.nodes[i]); !status.ok())
-        return status.In(NodeLabel(i, KeptName(graph.nodes[i])));
+        return status.In(NodeLabel(i, KeptName(graph.nodes[i].name)));
+    }
+    if (!open_.empty()) {
+      const ProgramNode& last = program_.nodes[open_.back().node];
+      return InvalidArgument("the block of %s is not closed", last.op->description.name);
     }
     std::unordered_set<int> listed;
     for (const std::string& name : graph.outputs) {
@@ -94,12 +113,20 @@ class Checker {
       if (!loaded.ok()) return loaded.status().In("constant " + Quoted(graph.constants[i].name));
       program_.weights[i].constant = *std::move(loaded);
     }
-    program_.name = NameOf(program_);
+    program_.whole = program_.name = NameOf(program_);
+    if (!graph.name.empty()) program_.label = KeptName(graph.name);
+    TD_ASSIGN_OR_RETURN(program_.flow, SplitIntoSegments(program_));
     return std::move(program_);
   }
 
  private:
+  struct OpenBlock {
+    size_t node;
+    std::vector<std::string> names = {};  // Those that it defines.
+  };
+
   Status Define(const std::string& name, int value) {
+    if (!open_.empty()) open_.back().names.push_back(name);
     if (numbers_.emplace(name, value).second) return {};
     return InvalidArgument("the value %s is defined twice; each needs a name of its own",
                            Quoted(name));
@@ -109,7 +136,8 @@ class Checker {
     const auto found = numbers_.find(name);
     if (found != numbers_.end()) return found->second;
     return InvalidArgument(
-        "there is no value %s; it must be an input, a constant or an earlier node's output",
+        "there is no value %s; it must be an input, a constant or an earlier node's output, and "
+        "not in a block that has ended",
         Quoted(name));
   }
 
@@ -128,9 +156,10 @@ class Checker {
     for (const std::string& name : node.inputs) {
       TD_ASSIGN_OR_RETURN(inputs.emplace_back(), Find(name));
     }
-    TD_ASSIGN_OR_RETURN(const std::vector<int> outputs, node.op.starts_with(kModelPrefix)
-                                                            ? AddModel(node, inputs)
-                                                            : AddOperator(node, inputs));
+    TD_ASSIGN_OR_RETURN(const std::vector<int> outputs,
+                        node.op.starts_with(kModelPrefix)      ? AddModel(node, inputs)
+                        : ControlOf(node.op) != Control::kNone ? AddControl(node, inputs)
+                                                               : AddOperator(node, inputs));
     for (size_t i = 0; i < outputs.size(); ++i)
       TD_RETURN_IF_ERROR(Define(node.outputs[i], outputs[i]));
     if (program_.nodes.size() <= kMaxNodes && program_.weights.size() <= kMaxNodes &&
@@ -143,13 +172,59 @@ class Checker {
         kMaxOperands);
   }
 
-  StatusOr<std::vector<int>> AddOperator(const Graph::Node& given, const std::vector<int>& inputs) {
+  // With the name, the inputs and the declarations of `given`.
+  StatusOr<ProgramNode> Begin(const Graph::Node& given, const std::vector<int>& inputs) {
     ProgramNode node = {{.inputs = inputs}};
-    node.name = KeptName(given);
+    node.name = KeptName(given.name);
     for (const auto& [name, info] : given.declared) {
       TD_ASSIGN_OR_RETURN(const int value, Find(name));
       node.declared.emplace_back(value, info.Packed());
     }
+    return node;
+  }
+
+  // Ends the innermost block, and returns the number of inputs of the node that opened it.
+  StatusOr<size_t> Close(const Graph::Node& given, Control opener) {
+    if (open_.empty() || program_.nodes[open_.back().node].control != opener) {
+      return InvalidArgument("%s must close the block of %s", given.op,
+                             ControlOperators()[static_cast<int>(opener)].description.name);
+    }
+    ProgramNode& first = program_.nodes[open_.back().node];
+    first.block_length = static_cast<int>(program_.nodes.size() - open_.back().node);
+    for (const std::string& name : open_.back().names) numbers_.erase(name);
+    open_.pop_back();
+    return first.inputs.size();
+  }
+
+  StatusOr<std::vector<int>> AddControl(const Graph::Node& given, const std::vector<int>& inputs) {
+    using enum Control;
+    TD_ASSIGN_OR_RETURN(ProgramNode node, Begin(given, inputs));
+    const Control control = node.control = ControlOf(given.op);
+    node.op = &ControlOperators()[static_cast<int>(control)];
+    size_t least = control == kLoop ? 2 : 1;
+    size_t most = control == kIf ? 1 : SIZE_MAX;
+    if (control != kIf && control != kLoop) {
+      TD_ASSIGN_OR_RETURN(const size_t opened,
+                          Close(given, static_cast<Control>(static_cast<int>(control) - 1)));
+      if (control == kEndIf) least = most = opened;
+      if (control == kEndLoop) least = std::max<size_t>(opened - 1, 2);
+    }
+    if (inputs.size() < least || inputs.size() > most) {
+      return InvalidArgument("%s has %d inputs; it needs %d%s", given.op, inputs.size(), least,
+                             most > least ? " or more" : "");
+    }
+    const size_t results = control == kEndIf  ? inputs.size()
+                           : control < kEndIf ? 0
+                                              : inputs.size() - 1;
+    if (given.outputs.size() != results || !given.attributes.empty() || !given.computed.empty())
+      return InvalidArgument("%s must have %d outputs here, and no attributes", given.op, results);
+    if (control != kEndIf && control != kEndLoop) open_.push_back({program_.nodes.size()});
+    while (node.outputs.size() < results) node.outputs.push_back(program_.num_values++);
+    return Keep(std::move(node)).outputs;
+  }
+
+  StatusOr<std::vector<int>> AddOperator(const Graph::Node& given, const std::vector<int>& inputs) {
+    TD_ASSIGN_OR_RETURN(ProgramNode node, Begin(given, inputs));
     TD_ASSIGN_OR_RETURN(node.op, FindOperator(given.op));
     const OperatorDescription& description = node.op->description;
     Attributes attributes = given.attributes;
@@ -216,6 +291,7 @@ class Checker {
     }
     program_.num_values = model->num_values + shift;
     program_.models.insert(model->name);
+    if (program_.label.empty()) program_.label = name;
     program_.batch_window = std::max(program_.batch_window, model->batch_window);
     std::vector<int> outputs = model->outputs;
     std::ranges::for_each(outputs, renumber);
@@ -231,6 +307,7 @@ class Checker {
   const CheckedProgram::Sources& sources_;
   CheckedProgram program_;
   std::unordered_map<std::string, int> numbers_;
+  std::vector<OpenBlock> open_;  // Outermost first.
   int64_t operands_ = 0;
 };
 
@@ -282,7 +359,7 @@ StatusOr<CheckedProgram> CheckedProgram::FromOperator(const std::string& op,
   while (node.inputs.size() < num_inputs) node.inputs.push_back(program.num_values++);
   while (node.outputs.size() < num_outputs) node.outputs.push_back(program.num_values++);
   program.outputs = node.outputs;
-  program.name = NameOf(program);
+  program.whole = program.name = NameOf(program);
   return program;
 }
 
@@ -293,7 +370,7 @@ Graph CheckedProgram::ToGraph() const {
     std::ranges::transform(values, names.begin(), name_of);
     return names;
   };
-  Graph graph = {.outputs = names_of(outputs), .batch_window = batch_window};
+  Graph graph = {.outputs = names_of(outputs), .batch_window = batch_window, .name = label};
   for (int i = 0; i < std::ssize(inputs); ++i) graph.inputs.push_back({name_of(i), inputs[i]});
   for (const auto& [value, info, constant] : weights)
     graph.constants.push_back({name_of(value), info, {constant, constant->data()}});
@@ -327,7 +404,7 @@ std::string CheckedProgram::OutputName(size_t index) const {
 }
 
 int64_t CheckedProgram::CountNodes() const {
-  int64_t count = 8;
+  int64_t count = 8 + (flow != nullptr ? flow->num_nodes : 0);
   for (const std::optional<TensorInfo>& input : inputs) count += input ? NodesOf(*input) : 1;
   for (const Weight& weight : weights) count += NodesOf(weight.info);
   for (const ProgramNode& node : nodes) {

@@ -21,19 +21,26 @@
 
 namespace tensord {
 
+// The nodes of control flow, which core/graph.h describes.
+enum class Control : uint8_t { kNone, kIf, kElse, kEndIf, kLoop, kEndLoop };
+
+struct Block;
+
 // A Node, with what can be settled only once shapes are known.
 struct ProgramNode : Node {
-  // Attributes whose numbers are the content of a value, each with the number of that value.
-  std::vector<std::pair<const AttributeDescription*, int>> computed = {};
   // Values, and the type and shape that each must have. An inlined model's first node carries the
   // model's declarations of its inputs.
   std::vector<std::pair<int, TensorInfo>> declared = {};
+  Control control = Control::kNone;
+  // For a node that opens a block: how many nodes later comes the one that closes it.
+  int block_length = 0;
 };
 
 // It keeps no names of values, so users can share it. Values are numbered as they are defined, from
 // the inputs on.
 struct CheckedProgram {
   static constexpr int kMaxNodes = 16384;
+  static constexpr int kMaxDepth = 32;  // Of blocks.
 
   struct Weight {
     int value;
@@ -65,6 +72,8 @@ struct CheckedProgram {
 
   std::string name;  // The SHA-256 of a versioned canonical form; for an operator, the form.
   std::vector<std::optional<TensorInfo>> inputs;
+  // For a segment (control_flow.h): the values whose numbers are given when it is planned.
+  std::vector<int> bound;
   std::vector<Weight> weights;
   std::vector<ProgramNode> nodes;
   std::vector<int> outputs;
@@ -72,6 +81,10 @@ struct CheckedProgram {
   int num_values = 0;
   std::chrono::microseconds batch_window{0};
   bool is_operator = false;
+  // Set if some of its shapes or branches depend on data. It then runs segment by segment.
+  std::shared_ptr<const Block> flow;
+  std::string whole;  // The name of the program of which it is a segment, or else its own.
+  std::string label;  // Graph::name, cut short and printable.
 };
 
 using ProgramPtr = std::shared_ptr<const CheckedProgram>;

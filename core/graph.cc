@@ -17,9 +17,9 @@ std::string Graph::Add(std::string op, std::vector<std::string> operands, Attrib
 
 std::vector<std::string> Graph::Add(std::string op, std::vector<std::string> operands,
                                     Attributes attributes, int results) {
-  const std::string name = "node" + std::to_string(nodes.size());
+  const std::string stem = "node" + std::to_string(nodes.size());
   std::vector<std::string> names;
-  for (int i = 0; i < results; ++i) names.push_back(i == 0 ? name : name + "." + std::to_string(i));
+  for (int i = 0; i < results; ++i) names.push_back(i == 0 ? stem : stem + "." + std::to_string(i));
   nodes.push_back({std::move(op), std::move(operands), names, std::move(attributes)});
   return names;
 }
@@ -52,10 +52,11 @@ StatusOr<std::vector<std::string>> Graph::Append(const Graph& other,
   std::map<std::string, std::string> bound;
   for (size_t i = 0; i < operands.size(); ++i) bound[other.inputs[i].name] = operands[i];
   const std::string prefix = absl::StrFormat("part%d.%d/", nodes.size(), constants.size());
-  const auto rename = [&](std::string& name) {
-    const auto found = bound.find(name);
-    name = found != bound.end() ? found->second : prefix + name;
+  const auto rename = [&](std::string& value) {
+    const auto found = bound.find(value);
+    value = found != bound.end() ? found->second : prefix + value;
   };
+  if (name.empty()) name = other.name;
   for (const Constant& constant : other.constants) rename(constants.emplace_back(constant).name);
   for (const Node& original : other.nodes) {
     Node& node = nodes.emplace_back(original);

@@ -29,6 +29,16 @@ inline constexpr std::string_view kModelPrefix = "model:";
 //   Graph graph;
 //   const auto x = graph.AddInput();
 //   graph.AddOutput(graph.Add("sum", {graph.Add("floor", {x})}, {{"axis", 1}}));
+//
+// Five nodes give control flow, by opening and closing blocks of the nodes between them. A block
+// may use the values before it, and its own end with it.
+//
+//   if(condition)
+//   else(results...)
+//   end_if(results...) -> the results of the branch that ran
+//
+//   loop(most_trips, condition, carried...) -> trip, carried...
+//   end_loop(condition, carried..., rows...) -> the last carried..., each row stacked by trip...
 struct Graph {
   struct Input {
     std::string name;
@@ -42,7 +52,8 @@ struct Graph {
     std::vector<std::string> outputs;
     Attributes attributes;
     // Attributes whose numbers are the content of a tensor, as a map from the attribute's name to
-    // the value's name. The value must follow from constants and from the results of `shape` alone.
+    // the value's name. One that follows from constants and the results of `shape` costs a run
+    // nothing. For any other, the daemon plans the rest of the run once it has the numbers.
     std::map<std::string, std::string> computed = {};
     // The node's name in error messages. Without one, they give its index in `nodes`.
     std::string name = {};
@@ -84,6 +95,8 @@ struct Graph {
   // How long a run may wait for others to join its batch.
   std::chrono::microseconds batch_window{0};
   std::vector<Constant> constants = {};
+  // What `tensorctl top` and `trace` call it. Programs that differ only in this are equal.
+  std::string name = {};
 
  private:
   static TensorInfo InfoOf(DType dtype, const Shape& shape, size_t count);

@@ -5,8 +5,11 @@
 #define TENSORD_CORE_IMPORTED_MODEL_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/files.h"
@@ -15,17 +18,23 @@
 
 namespace tensord::importer {
 
-// The most values that an input may have, if they decide a shape.
+// The most values that a bound input may have.
 inline constexpr int64_t kMaxBoundValues = 256;
+
+// Starts the message of a refusal, in which the causes follow, separated by "; ".
+inline constexpr std::string_view kMissingHeading = "the model needs what is not supported: ";
 
 struct Imported {
   Graph graph;
   ModelDescription description;
-  // The inputs whose content decides a shape. They must be made constants before the graph is
-  // prepared.
+  // Small inputs whose content decides a shape or a branch. With them made constants, the daemon
+  // knows more of a run before it starts.
   std::vector<int> bound = {};
   // The files into which constants point.
   std::vector<std::shared_ptr<const Mapping>> mappings = {};
+  // If the description has overridable constants: imports the model again, with those that are
+  // named as further inputs.
+  std::function<StatusOr<Imported>(const std::vector<std::string>&)> overriding = {};
 };
 
 // The descriptions of the graph's inputs, or nothing if one is undeclared or has a dynamic extent.

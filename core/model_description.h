@@ -13,6 +13,7 @@
 
 #include "core/dtype.h"
 #include "core/shape.h"
+#include "core/tensor_info.h"
 
 namespace tensord {
 
@@ -28,6 +29,12 @@ struct ModelDescription {
     // Set if the output's first extent is only an upper bound: the index of the program output that
     // says how many rows hold results. Such counts come after the outputs that have ports.
     std::optional<int> count_output = {};
+    // The numbers that its integers stand for, if the file says. Tensors need not carry it.
+    std::optional<Quantization> quantization = {};
+    // The shape that the file suggests, if that is not `shape`.
+    std::optional<Shape> usual_shape = {};
+    // Its place among the tensors of a TFLite file. The daemon does not keep this.
+    std::optional<int> index = {};
   };
 
   // What a model's file says about it. The texts may be any bytes.
@@ -51,6 +58,8 @@ struct ModelDescription {
   std::string program = {};  // Equal for equal models.
   // The daemon does not keep this, so it is empty for a published model.
   Metadata metadata = {};
+  // The constants that Model::Overriding can turn into inputs. A published model has none.
+  std::vector<Port> overridable = {};
 };
 
 }  // namespace tensord

@@ -6,6 +6,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <string>
 
 namespace tensord {
 
@@ -27,6 +28,17 @@ struct RunOptions {
   Priority priority = Priority::kNormal;
   // Counted from when the daemon receives the run. Zero is no limit.
   std::chrono::microseconds timeout{0};
+  // Whether to time each layer. The run is then on the CPU, unless `device` is kGpu.
+  bool profile = false;
+};
+
+// The time of one node in a profiled run. Nodes that were fused have the name of their last.
+struct LayerTime {
+  std::string name;
+  std::string op;
+  std::string kernel;
+  std::chrono::nanoseconds start{0};  // From the daemon's receipt of the run.
+  std::chrono::nanoseconds length{0};
 };
 
 }  // namespace tensord

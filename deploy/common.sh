@@ -1,9 +1,9 @@
 # shellcheck shell=bash
 # Shared by the scripts that install, build and test. Source it from the repository's root.
 
-# Of libonnx-dev only onnx.proto is used, so a cross build takes the host's.
+# Of libonnx-dev and libflatbuffers-dev only text is used, so a cross build takes the host's.
 BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config protobuf-compiler protobuf-compiler-grpc
-  libonnx-dev)
+  libonnx-dev flatbuffers-compiler libflatbuffers-dev)
 LIBRARY_PACKAGES=(libgrpc++-dev libprotobuf-dev libabsl-dev libhwy-dev libcli11-dev libssl-dev
   libpng-dev libjpeg-dev libexif-dev nlohmann-json3-dev ocl-icd-opencl-dev opencl-c-headers
   libsystemd-dev prometheus-cpp-dev libcivetweb-dev)

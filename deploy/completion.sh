@@ -9,7 +9,7 @@ _tensord_complete() {
   COMPREPLY=()
   for ((i = 1; i < COMP_CWORD; i++)); do
     word=${COMP_WORDS[i]}
-    if [[ -z $command && $word =~ ^(info|ops|run|bench|load|unload|models|top|trace|doctor|ping|tune)$ ]]; then
+    if [[ -z $command && $word =~ ^(info|ops|run|bench|check|load|unload|models|top|trace|doctor|ping|tune)$ ]]; then
       command=$word
       ((i + 1 >= COMP_CWORD)) || operator=${COMP_WORDS[i + 1]}
     fi
@@ -36,7 +36,7 @@ _tensord_complete() {
       words=$({ "${ask[@]}" ops && "${ask[@]}" models; } 2>/dev/null | _tensord_names)
       ;;
     --*) ;;
-    *) [[ $program != *tensorctl || -n $command ]] || words="info ops run bench load unload models top trace doctor ping tune" ;;
+    *) [[ $program != *tensorctl || -n $command ]] || words="info ops run bench check load unload models top trace doctor ping tune" ;;
   esac
   if [[ $current == -* ]]; then
     words=$({
@@ -47,7 +47,7 @@ _tensord_complete() {
   mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current")
   # Bash offers files only if nothing else matches, and a model's file may start as an operator does.
   [[ ! $previous =~ ^(run|bench)$ || ${#COMPREPLY[@]} == 0 ]] ||
-    mapfile -t -O ${#COMPREPLY[@]} COMPREPLY < <(compgen -f -X '!*.onnx' -- "$current")
+    mapfile -t -O ${#COMPREPLY[@]} COMPREPLY < <(compgen -f -- "$current" | grep -E '\.(onnx|tflite)$')
 }
 
 complete -o default -F _tensord_complete tensord tensorctl

@@ -73,7 +73,7 @@ stage tensord daemon
 install -Dm644 deploy/tensord.conf "$root/etc/tensord/tensord.conf"
 echo /etc/tensord/tensord.conf >"$root/DEBIAN/conffiles"
 for script in postinst prerm postrm; do install "deploy/debian/$script.sh" "$root/DEBIAN/$script"; done
-notices tensord libcli11-dev libhwy-dev nlohmann-json3-dev libonnx-dev
+notices tensord libcli11-dev libhwy-dev nlohmann-json3-dev libonnx-dev libflatbuffers-dev
 gzip -9n "$root"/usr/share/man/*/*
 depends=$(depends_of "$root"/usr/bin/{tensord,tensorctl})
 pack tensord science \
@@ -81,7 +81,7 @@ pack tensord science \
   "compute daemon for ARM boards" "Suggests: mesa-opencl-icd | opencl-icd, bash-completion"
 
 stage libtensord0 library
-notices libtensord0 libgrpc-dev libprotobuf-dev libabsl-dev libre2-dev libonnx-dev
+notices libtensord0 libgrpc-dev libprotobuf-dev libabsl-dev libre2-dev libonnx-dev libflatbuffers-dev
 echo "activate-noawait ldconfig" >"$root/DEBIAN/triggers"
 echo "libtensord 0 libtensord0 (>= $version)" >"$root/DEBIAN/shlibs"
 depends=$(depends_of "$root/usr/lib/$triplet/libtensord.so.0")

@@ -1,11 +1,11 @@
-// Model::Load and Model::Parse, which hand a file to its importer. They are apart from the rest of
+// Model::Load and Model::Parse, which hand a file to the importers. They are apart from the rest of
 // Model so that the client depends on no importer.
 #include <algorithm>
 
 #include "client/model.h"
 #include "core/errors.h"
 #include "core/text.h"
-#include "importers/onnx/importer.h"
+#include "importers/import.h"
 
 namespace tensord {
 namespace {

@@ -49,13 +49,15 @@ function(tensord_kernel_library folder)
 endfunction()
 
 tensord_kernel_library(base USES tensord_core absl::inlined_vector PkgConfig::CRYPTO Threads::Threads)
-foreach(family conv norm reduce shape topk)
+foreach(family conv norm reduce shape signal topk)
   tensord_kernel_library(${family} USES tensord_kernels_base)
 endforeach()
 tensord_kernel_library(image USES tensord_kernels_shape)  # A crop is a copy.
 tensord_kernel_library(pool USES tensord_kernels_reduce)  # A global pool is a reduction.
-tensord_kernel_library(quantized USES tensord_kernels_conv)
+foreach(family attention quantized recurrent)  # They share its GEMM.
+  tensord_kernel_library(${family} USES tensord_kernels_conv)
+endforeach()
 tensord_kernel_library(elementwise USES tensord_kernels_quantized)  # For quantize and dequantize.
-set(families conv elementwise image norm pool quantized reduce shape topk)
+set(families attention conv elementwise image norm pool quantized recurrent reduce shape signal topk)
 list(TRANSFORM families PREPEND tensord_kernels_)
 tensord_kernel_library(registry USES ${families})

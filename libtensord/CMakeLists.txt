@@ -16,7 +16,7 @@ foreach(target tensord_core tensord_proto tensord_client tensord_importers)
 endforeach()
 set_property(SOURCE ${hidden} APPEND PROPERTY COMPILE_OPTIONS -fvisibility=hidden)
 
-add_library(tensord_shared SHARED ${sources} $<TARGET_OBJECTS:tensord_onnx>)
+add_library(tensord_shared SHARED ${sources} $<TARGET_OBJECTS:tensord_translators>)
 add_library(tensord::client ALIAS tensord_shared)
 set_target_properties(tensord_shared PROPERTIES
   OUTPUT_NAME tensord EXPORT_NAME client VERSION ${PROJECT_VERSION} SOVERSION 0

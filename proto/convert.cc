@@ -51,6 +51,17 @@ StatusOr<DType> DTypeOf(v1::DType dtype) {
   return InvalidArgument("dtype is %d; it must be from 1 to %d", dtype, v1::DType_MAX);
 }
 
+void ToProto(const Quantization& quantization, v1::Quantization& message) {
+  Assign(quantization.scales, message.mutable_scales());
+  Assign(quantization.zero_points, message.mutable_zero_points());
+  if (quantization.axis) message.set_axis(*quantization.axis);
+}
+
+Quantization FromProto(const v1::Quantization& message) {
+  return {ToVector(message.scales()), ToVector(message.zero_points()),
+          message.has_axis() ? std::optional(message.axis()) : std::nullopt};
+}
+
 void ToProto(const ModelDescription::Port& port, v1::ModelDescription::Port& message) {
   message.set_name(Printable(port.name));
   message.set_dtype(static_cast<v1::DType>(port.dtype));
@@ -58,6 +69,8 @@ void ToProto(const ModelDescription::Port& port, v1::ModelDescription::Port& mes
   if (port.shape) Assign(*port.shape, message.mutable_shape());
   for (const std::string& name : port.extent_names) message.add_extent_names(Printable(name));
   if (port.count_output) message.set_count_output(*port.count_output);
+  if (port.quantization) ToProto(*port.quantization, *message.mutable_quantization());
+  if (port.usual_shape) Assign(*port.usual_shape, message.mutable_usual_shape());
 }
 
 StatusOr<ModelDescription::Port> FromProto(const v1::ModelDescription::Port& message) {
@@ -73,6 +86,8 @@ StatusOr<ModelDescription::Port> FromProto(const v1::ModelDescription::Port& mes
                            Quoted(port.name), message.extent_names_size(), message.shape_size());
   }
   if (message.has_count_output()) port.count_output = message.count_output();
+  if (message.has_quantization()) port.quantization = FromProto(message.quantization());
+  if (!message.usual_shape().empty()) port.usual_shape = ToVector(message.usual_shape());
   return port;
 }
 
@@ -99,12 +114,7 @@ void ToProto(const TensorInfo& info, v1::TensorInfo& message) {
   message.set_offset(info.offset());
   if (info.channels() != 1) message.set_channels(info.channels());
   message.set_layout(static_cast<v1::Layout>(info.layout()));
-  if (const std::optional<Quantization>& given = info.quantization()) {
-    v1::Quantization& quantization = *message.mutable_quantization();
-    Assign(given->scales, quantization.mutable_scales());
-    Assign(given->zero_points, quantization.mutable_zero_points());
-    if (given->axis) quantization.set_axis(*given->axis);
-  }
+  if (info.quantization()) ToProto(*info.quantization(), *message.mutable_quantization());
 }
 
 StatusOr<TensorInfo> FromProto(const v1::TensorInfo& message) {
@@ -122,12 +132,8 @@ StatusOr<TensorInfo> FromProto(const v1::TensorInfo& message) {
     TD_ASSIGN_OR_RETURN(info, info.PlacedAt(message.offset()));
   }
   info.set_layout(static_cast<Layout>(message.layout()));
-  if (message.has_quantization()) {
-    const v1::Quantization& given = message.quantization();
-    TD_RETURN_IF_ERROR(info.SetQuantization(
-        Quantization{ToVector(given.scales()), ToVector(given.zero_points()),
-                     given.has_axis() ? std::optional(given.axis()) : std::nullopt}));
-  }
+  if (message.has_quantization())
+    TD_RETURN_IF_ERROR(info.SetQuantization(FromProto(message.quantization())));
   return info;
 }
 
@@ -176,11 +182,13 @@ void ToProto(const Graph& graph, v1::Program& message, bool with_data) {
   }
   Assign(graph.outputs, message.mutable_outputs());
   message.set_batch_window_us(graph.batch_window.count());
+  message.set_name(Printable(graph.name));
 }
 
 StatusOr<Graph> FromProto(const v1::Program& message, bool with_data) {
   Graph graph = {.outputs = ToVector(message.outputs()),
-                 .batch_window = std::chrono::microseconds(message.batch_window_us())};
+                 .batch_window = std::chrono::microseconds(message.batch_window_us()),
+                 .name = message.name()};
   for (const v1::Program::Input& input : message.inputs()) {
     graph.inputs.push_back({.name = input.name()});
     if (!input.has_info()) continue;
@@ -276,6 +284,20 @@ OperatorDescription FromProto(const v1::OperatorDescription& message) {
   }
   for (const int dtype : message.types()) description.types.push_back(static_cast<DType>(dtype));
   return description;
+}
+
+void ToProto(const LayerTime& layer, v1::LayerTime& message) {
+  message.set_name(layer.name);
+  message.set_op(layer.op);
+  message.set_kernel(layer.kernel);
+  message.set_start_ns(layer.start.count());
+  message.set_length_ns(layer.length.count());
+}
+
+LayerTime FromProto(const v1::LayerTime& message) {
+  return {message.name(), message.op(), message.kernel(),
+          std::chrono::nanoseconds(message.start_ns()),
+          std::chrono::nanoseconds(message.length_ns())};
 }
 
 StatusOr<RunOptions> MakeRunOptions(int device, int priority, int64_t timeout_us) {

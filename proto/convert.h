@@ -45,6 +45,9 @@ StatusOr<ModelDescription> FromProto(const v1::ModelDescription& message);
 void ToProto(const OperatorDescription& description, v1::OperatorDescription& message);
 OperatorDescription FromProto(const v1::OperatorDescription& message);
 
+void ToProto(const LayerTime& layer, v1::LayerTime& message);
+LayerTime FromProto(const v1::LayerTime& message);
+
 // Checks and converts the raw numbers of a request or a ring entry.
 StatusOr<RunOptions> MakeRunOptions(int device, int priority, int64_t timeout_us);
 

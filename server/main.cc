@@ -129,7 +129,7 @@ Status Serve(DaemonOptions& options) {
 
   Watch(stop_signals, manager, engine, *local, [&] {
     grpc->DropSilentPeers(options.silence_timeout);
-    engine.program_cache().RetryShortPlans();
+    engine.Tidy();
   });
   Log(Severity::kInfo, "draining");
   ServiceManager::SayStopping();

@@ -5,6 +5,8 @@
 #ifndef TENSORD_BACKENDS_CPU_EXECUTABLE_H_
 #define TENSORD_BACKENDS_CPU_EXECUTABLE_H_
 
+#include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -19,6 +21,14 @@
 #include "kernels/base/isa.h"
 
 namespace tensord {
+
+// When a node's first window began and its last one ended, in a run that is profiled.
+struct NodeClock {
+  using Time = std::chrono::steady_clock::time_point;
+
+  std::atomic<Time> begin = Time::max();
+  std::atomic<Time> end = Time::min();
+};
 
 class CpuExecutable {
  public:
@@ -42,9 +52,15 @@ class CpuExecutable {
   // so that they are not paged out.
   const std::vector<const Constant*>& constants_read() const { return constants_read_; }
 
+  // If fetching weights takes much of the time: the stages that fetch them, and a number that is
+  // equal for executables that read the same weights in the same order. Otherwise empty and 0.
+  const std::vector<int>& weight_stages() const { return weight_stages_; }
+  uint64_t weights_key() const { return weights_key_; }
+
   // `tensors` holds the inputs, then the outputs. `work` is the run's own block of work_bytes().
-  void RunWindow(int stage, int64_t window, std::span<const HostTensor> tensors,
-                 std::byte* work) const;
+  // `clocks` is null, or has one for each node.
+  void RunWindow(int stage, int64_t window, std::span<const HostTensor> tensors, std::byte* work,
+                 NodeClock* clocks = nullptr) const;
 
  private:
   struct Loop {
@@ -58,6 +74,8 @@ class CpuExecutable {
     int64_t windows;
   };
 
+  // Adds a node's loops. Returns its stage with the most windows, or -1.
+  int AddLoops(int node, std::vector<ParallelLoop> loops, int64_t& stage_bytes);
   void Run(const Loop& loop, const Window& window, std::span<const HostTensor> tensors,
            std::byte* work) const;
 
@@ -66,6 +84,8 @@ class CpuExecutable {
   double multiply_adds_ = 0;
   std::vector<Loop> loops_;
   std::vector<Stage> stages_;
+  std::vector<int> weight_stages_;
+  uint64_t weights_key_ = 0;
   std::vector<std::string> kernels_;
   std::vector<const Constant*> constants_read_;
   std::vector<std::shared_ptr<void>> pins_;

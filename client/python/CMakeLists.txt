@@ -2,7 +2,7 @@
 # same files from the component `python`, with the library and a daemon for spawn().
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
-pybind11_add_module(tensord_python NO_EXTRAS arrays.cc models.cc module.cc running.cc)
+pybind11_add_module(tensord_python NO_EXTRAS arrays.cc models.cc module.cc running.cc sessions.cc)
 target_link_libraries(tensord_python PRIVATE tensord::client)
 add_dependencies(tensord_python tensord)
 set(package ${PROJECT_BINARY_DIR}/python/tensord)

@@ -1,5 +1,6 @@
 #include "arrays.h"
 
+#include <algorithm>
 #include <map>
 
 namespace tensord::python {
@@ -36,6 +37,28 @@ std::optional<DType> TypeOf(std::string_view format, int64_t size) {
 py::object BFloat16Type() {
   const auto modules = py::reinterpret_borrow<py::dict>(PyImport_GetModuleDict());
   return modules.contains("ml_dtypes") ? modules["ml_dtypes"].attr("bfloat16") : py::object();
+}
+
+// These two are never released, since Python may be gone by then.
+py::handle NdArray() {
+  static py::handle ndarray;
+  if (!ndarray) ndarray = py::object(py::module_::import("numpy").attr("ndarray")).release();
+  return ndarray;
+}
+
+py::handle NumPyType(DType of) {
+  static std::array<py::handle, kAllDTypes.size() + 1> dtypes;
+  py::handle& dtype = dtypes[static_cast<int>(of)];
+  if (dtype) return dtype;
+  const py::object type = of == DType::kBF16 ? BFloat16Type() : py::str(NumPyName(of));
+  if (!type) throw py::type_error("the result is of bf16, which NumPy lacks; import ml_dtypes");
+  return dtype = py::module_::import("numpy").attr("dtype")(type).release();
+}
+
+py::tuple ShapeOf(const TensorInfo& info) {
+  py::tuple shape(info.rank());
+  for (int i = 0; i < info.rank(); ++i) shape[i] = info.shape()[i];
+  return shape;
 }
 
 }  // namespace
@@ -94,22 +117,25 @@ Tensor ToTensor(py::handle array, bool writable, const std::optional<Quantizatio
 }
 
 py::object ToArray(Tensor dense) {
-  // Never released, since Python may be gone by then.
-  static py::handle ndarray;
-  static std::array<py::handle, kAllDTypes.size() + 1> dtypes;
-  const TensorInfo& info = dense.info();
-  py::handle& dtype = dtypes[static_cast<int>(info.dtype())];
-  if (!dtype) {
-    const py::object type =
-        info.dtype() == DType::kBF16 ? BFloat16Type() : py::str(NumPyName(info.dtype()));
-    if (!type) throw py::type_error("the result is of bf16, which NumPy lacks; import ml_dtypes");
-    const py::module_ numpy = py::module_::import("numpy");
-    ndarray = py::object(numpy.attr("ndarray")).release();
-    dtype = numpy.attr("dtype")(type).release();
-  }
-  py::tuple shape(info.rank());
-  for (int i = 0; i < info.rank(); ++i) shape[i] = info.shape()[i];
-  return ndarray(shape, dtype, py::cast(std::make_unique<Memory>(std::move(dense))));
+  const py::tuple shape = ShapeOf(dense.info());
+  const py::handle dtype = NumPyType(dense.info().dtype());
+  return NdArray()(shape, dtype, py::cast(std::make_unique<Memory>(std::move(dense))));
+}
+
+py::object CopyToArray(const Tensor& dense) {
+  py::object array = NdArray()(ShapeOf(dense.info()), NumPyType(dense.info().dtype()));
+  Py_buffer view;
+  if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_WRITABLE) != 0) throw py::error_already_set();
+  std::copy_n(dense.data<std::byte>(), view.len, static_cast<std::byte*>(view.buf));
+  PyBuffer_Release(&view);
+  return array;
+}
+
+bool IsPlainArray(py::handle array) {
+  static const py::handle kDType = PyUnicode_InternFromString("dtype");
+  static const py::handle kIsNative = PyUnicode_InternFromString("isnative");
+  return py::type::handle_of(array).is(NdArray()) &&
+         array.attr(kDType).attr(kIsNative).cast<bool>();
 }
 
 }  // namespace tensord::python

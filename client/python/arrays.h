@@ -35,6 +35,10 @@ class Memory {
 Tensor ToTensor(py::handle array, bool writable,
                 const std::optional<Quantization>& quantization = {});
 py::object ToArray(Tensor dense);
+// An array that owns its memory.
+py::object CopyToArray(const Tensor& dense);
+// Whether it is an ndarray, and of no subclass, in the machine's byte order.
+bool IsPlainArray(py::handle array);
 
 // As NumPy names it, or empty if it has no such type.
 std::string NumPyName(DType dtype);

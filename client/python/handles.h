@@ -36,6 +36,7 @@ class Closable {
 };
 using ClientHandle = Closable<Client>;
 using ProgramHandle = Closable<Program>;
+using ModelHandle = Closable<Model>;
 
 }  // namespace tensord::python
 

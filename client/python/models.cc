@@ -2,12 +2,12 @@
 
 #include <pybind11/stl.h>
 
+#include <functional>
+
 #include "handles.h"
 
 namespace tensord::python {
 namespace {
-
-using ModelHandle = Closable<Model>;
 
 // A model's names may be any bytes.
 py::object Text(const std::string& bytes) {
@@ -23,8 +23,10 @@ py::list Texts(const std::vector<std::string>& all) {
 py::list Describe(const std::vector<ModelDescription::Port>& ports) {
   py::list rows;
   for (const ModelDescription::Port& port : ports) {
+    const Quantization quantization = port.quantization.value_or(Quantization());
     rows.append(py::make_tuple(Text(port.name), NumPyName(port.dtype), port.shape,
-                               Texts(port.extent_names), port.count_output));
+                               Texts(port.extent_names), port.count_output, port.usual_shape,
+                               quantization.scales, quantization.zero_points, port.index));
   }
   return rows;
 }
@@ -40,7 +42,8 @@ py::tuple Describe(const ModelDescription::Metadata& metadata) {
 
 py::tuple Describe(const ModelDescription& model) {
   return py::make_tuple(Text(model.name), Describe(model.inputs), Describe(model.outputs),
-                        Texts(model.notes), model.weight_bytes, Describe(model.metadata));
+                        Texts(model.notes), model.weight_bytes, Describe(model.metadata),
+                        Describe(model.overridable));
 }
 
 // `source` is the bytes of a file if `parse`, and otherwise its path.
@@ -57,11 +60,42 @@ ModelHandle Find(const ClientHandle& client, const std::string& name) {
       client.Use([&](const Client& held) { return Model::Find(held, name); }).value());
 }
 
-ProgramHandle ProgramFor(const ModelHandle& self, const py::tuple& inputs) {
+Tensors ToTensors(const py::tuple& inputs) {
   Tensors tensors;
   for (const py::handle array : inputs) tensors.push_back(ToTensor(array, false));
+  return tensors;
+}
+
+ProgramHandle ProgramFor(const ModelHandle& self, const py::tuple& inputs) {
+  const Tensors tensors = ToTensors(inputs);
   return ProgramHandle(
       self.Use([&](const Model& model) { return model.ProgramFor(tensors); }).value());
+}
+
+py::object OutputShapes(const ModelHandle& self, const py::tuple& inputs) {
+  std::vector<TensorInfo> infos;
+  for (const Tensor& tensor : ToTensors(inputs)) infos.push_back(tensor.info());
+  const CallDescription call =
+      ProgramFor(self, inputs)
+          .Use([&](const Program& program) { return program.Describe(infos); })
+          .value();
+  py::list shapes;
+  for (const TensorInfo& output : call.outputs) shapes.append(output.shape());
+  return shapes;
+}
+
+py::list Profile(const ModelHandle& self, const py::tuple& inputs, const std::string& device,
+                 const std::string& priority) {
+  RunOptions options = MakeRunOptions(device, priority);
+  options.profile = true;
+  const RunResult result =
+      Running(*ProgramFor(self, inputs).get(), inputs, ToTensors(inputs), options).WaitForResult();
+  py::list rows;
+  for (const LayerTime& layer : result.layers) {
+    rows.append(py::make_tuple(Text(layer.name), Text(layer.op), Text(layer.kernel),
+                               layer.start.count(), layer.length.count()));
+  }
+  return rows;
 }
 
 }  // namespace
@@ -71,6 +105,17 @@ void BindModels(py::module_& module) {
       .def("close", &ModelHandle::Close)
       .def("describe", [](const ModelHandle& self) { return Describe(self.get()->description()); })
       .def("program_for", ProgramFor)
+      .def("output_shapes", OutputShapes)
+      .def("profile", Profile)
+      .def("overriding",
+           [](const ModelHandle& self, const std::vector<std::string>& names) {
+             return ModelHandle(
+                 self.Use([&](const Model& model) { return model.Overriding(names); }).value());
+           })
+      .def("resizable",
+           [](const ModelHandle& self) {
+             return ModelHandle(self.Use(std::mem_fn(&Model::Resizable)).value());
+           })
       .def("add_to",
            [](const ModelHandle& self, Graph& graph, const std::vector<std::string>& inputs) {
              const std::vector<std::string> added = self.get()->AddTo(graph, inputs).value();

@@ -1,38 +1,18 @@
 // tensord._core: the C++ client, for the Python package. _core.pyi describes it.
 #include <pybind11/stl.h>
 
-#include <cmath>
-
 #include "handles.h"
 #include "models.h"
+#include "sessions.h"
 
 namespace tensord::python {
 namespace {
 
-template <typename Enum>
-Enum Choose(const char* what, const std::string& name, const std::array<const char*, 3>& names) {
-  for (size_t i = 0; i < names.size(); ++i) {
-    if (name == names[i]) return static_cast<Enum>(i);
-  }
-  throw py::value_error(py::str("{} is {!r}; it must be {!r}, {!r} or {!r}")
-                            .format(what, name, names[0], names[1], names[2]));
-}
-
-std::chrono::microseconds Microseconds(const char* what, double seconds) {
-  if (!(seconds >= 0))
-    throw py::value_error(std::string(what) + " must be a number of seconds, and not negative");
-  return std::chrono::microseconds(static_cast<int64_t>(std::ceil(std::min(seconds, 1e9) * 1e6)));
-}
-
 Running Start(const ProgramHandle& program, py::tuple inputs, py::tuple outputs,
               const std::string& device, const std::string& priority, std::optional<double> timeout,
               std::optional<std::pair<double, int64_t>> quantization) {
-  const RunOptions options = {
-      Choose<Device>("device", device, {"auto", "cpu", "gpu"}),
-      Choose<Priority>("priority", priority, {"normal", "realtime", "background"}),
-      timeout ? std::max(Microseconds("timeout", *timeout), std::chrono::microseconds(1))
-              : std::chrono::microseconds(0)};
-  return {*program.get(), std::move(inputs), std::move(outputs), options,
+  return {*program.get(), std::move(inputs), std::move(outputs),
+          MakeRunOptions(device, priority, timeout),
           quantization
               ? std::optional(Quantization::PerTensor(quantization->first, quantization->second))
               : std::nullopt};
@@ -159,6 +139,7 @@ void Bind(py::module_& module) {
   BindGraph(module);
   BindClient(module);
   BindModels(module);
+  BindSessions(module);
 }
 
 }  // namespace

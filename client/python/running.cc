@@ -1,10 +1,37 @@
 #include "running.h"
 
-#include <chrono>
+#include <cmath>
 
 namespace tensord::python {
 
+namespace {
+
 using namespace std::chrono_literals;
+
+template <typename Enum>
+Enum Choose(const char* what, const std::string& name, const std::array<const char*, 3>& names) {
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (name == names[i]) return static_cast<Enum>(i);
+  }
+  throw py::value_error(py::str("{} is {!r}; it must be {!r}, {!r} or {!r}")
+                            .format(what, name, names[0], names[1], names[2]));
+}
+
+}  // namespace
+
+std::chrono::microseconds Microseconds(const char* what, double seconds) {
+  if (!(seconds >= 0))
+    throw py::value_error(std::string(what) + " must be a number of seconds, and not negative");
+  return std::chrono::microseconds(static_cast<int64_t>(std::ceil(std::min(seconds, 1e9) * 1e6)));
+}
+
+RunOptions MakeRunOptions(const std::string& device, const std::string& priority,
+                          std::optional<double> timeout) {
+  return {Choose<Device>("device", device, {"auto", "cpu", "gpu"}),
+          Choose<Priority>("priority", priority, {"normal", "realtime", "background"}),
+          timeout ? std::max(Microseconds("timeout", *timeout), std::chrono::microseconds(1))
+                  : std::chrono::microseconds(0)};
+}
 
 Running::Running(const Program& program, py::tuple inputs, py::tuple outputs,
                  const RunOptions& options, const std::optional<Quantization>& quantization)
@@ -16,11 +43,16 @@ Running::Running(const Program& program, py::tuple inputs, py::tuple outputs,
   run_ = Hold(WithoutGil([&] { return program.Submit(from, to, options); }));
 }
 
+Running::Running(const Program& program, py::tuple inputs, const Tensors& tensors,
+                 const RunOptions& options)
+    : inputs_(std::move(inputs)),
+      run_(Hold(WithoutGil([&] { return program.Submit(tensors, {}, options); }))) {}
+
 void Running::Cancel() const {
   WithoutGil([this] { run_->Cancel(); });
 }
 
-py::tuple Running::Wait() {
+RunResult Running::WaitForResult() {
   std::optional<StatusOr<RunResult>> result;
   while (true) {
     result = WithoutGil(
@@ -34,7 +66,11 @@ py::tuple Running::Wait() {
     if (!WithoutGil([this] { return run_->WaitFor(1s); })) new Running(*this);
     throw std::move(interrupt);
   }
-  const Tensors& made = result->value().outputs;
+  return std::move(*result).value();
+}
+
+py::tuple Running::Wait() {
+  const Tensors made = WaitForResult().outputs;
   if (!outputs_.empty()) return outputs_;
   py::tuple arrays(made.size());
   for (size_t i = 0; i < made.size(); ++i) arrays[i] = ToArray(made[i]);

@@ -4,6 +4,7 @@
 #ifndef TENSORD_CLIENT_PYTHON_RUNNING_H_
 #define TENSORD_CLIENT_PYTHON_RUNNING_H_
 
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <string>
@@ -25,6 +26,11 @@ std::shared_ptr<T> Hold(T value) {
   return {new T(std::move(value)), [](T* held) { WithoutGil([held] { delete held; }); }};
 }
 
+// From the arguments of a call in Python. `timeout` is in seconds.
+RunOptions MakeRunOptions(const std::string& device, const std::string& priority,
+                          std::optional<double> timeout = {});
+std::chrono::microseconds Microseconds(const char* what, double seconds);
+
 // Keeps the run's arrays alive, and releases the GIL while it waits.
 class Running {
  public:
@@ -32,9 +38,15 @@ class Running {
   Running(const Program& program, py::tuple inputs, py::tuple outputs, const RunOptions& options,
           const std::optional<Quantization>& quantization);
 
+  // For tensors that borrow from `inputs`.
+  Running(const Program& program, py::tuple inputs, const Tensors& tensors,
+          const RunOptions& options);
+
   bool Ready() const { return run_->Ready(); }
   void Cancel() const;
-  // Returns the outputs. On Ctrl-C, it stops the run first.
+  // On Ctrl-C, these stop the run first.
+  RunResult WaitForResult();
+  // Returns the outputs.
   py::tuple Wait();
 
  private:

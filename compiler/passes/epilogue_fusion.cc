@@ -215,6 +215,7 @@ void AbsorbPad(GraphBuilder& builder, const Node& conv) {
   }
   std::vector<int> inputs = conv.inputs;
   inputs[0] = pad->inputs[0];
+  builder.Guard(*pad);
   builder.Replace(conv, *conv.op, attributes, inputs);
 }
 

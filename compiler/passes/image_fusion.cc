@@ -264,7 +264,9 @@ void FuseImageNodes(GraphBuilder& builder) {
       if (reader == readers.end() || !chain.Extend(*reader->second)) break;
       last = reader->second;
     }
-    if (last != first) builder.Replace(*last, FusedOperator(), chain.attributes(), first->inputs);
+    if (last == first) continue;
+    builder.Specialize();
+    builder.Replace(*last, FusedOperator(), chain.attributes(), first->inputs);
   }
 }
 

@@ -1,35 +1,33 @@
 // Adds the min and max reductions that let a run find an index out of range, or a negative integer
-// exponent, although kernels cannot fail. Compile calls these for each node as it builds the graph,
-// on its own thread, and makes an IndexCheck (compiler/index_check.h) of each result.
+// exponent, although kernels cannot fail. Compile has a RunChecks for each graph that it builds, on
+// its own thread.
 #ifndef TENSORD_COMPILER_PASSES_INDEX_BOUNDS_H_
 #define TENSORD_COMPILER_PASSES_INDEX_BOUNDS_H_
 
-#include <optional>
+#include <string>
 #include <vector>
 
 #include "compiler/graph_builder.h"
+#include "compiler/index_check.h"
 
 namespace tensord {
 
-// `least` and `greatest` are values of a GraphBuilder. Each holds one number for each of `extents`.
-struct IndexBounds {
-  int least;
-  int greatest;
-  Ints extents;
-  bool of_exponents = false;
+// Whether the node has indices that must be in range.
+bool HasIndices(const Node& node);
+
+// Constants are checked at once, and an error names the node by `label`, which may be empty.
+struct RunChecks {
+  // For a power of integers. Call it before the node is added, since a power that runs in place may
+  // overwrite its exponents.
+  Status AddForExponents(GraphBuilder& builder, const Node& node, const std::string& label);
+  // For a node that `builder` has accepted, and that HasIndices.
+  Status AddForIndices(GraphBuilder& builder, const Node& node, const std::string& label);
+
+  // The checks that must wait for a run, and for each the builder's two values that hold the least
+  // and the greatest number.
+  std::vector<IndexCheck> checks;
+  std::vector<int> values;
 };
-
-// For a call that `builder` has accepted and whose indices must be in range, adds the nodes that
-// find their bounds. Nothing for any other call. The results are constants if the indices are.
-StatusOr<std::optional<IndexBounds>> AddIndexBounds(GraphBuilder& builder, const Operator& op,
-                                                    const Attributes& attributes,
-                                                    const std::vector<int>& inputs);
-
-// The same for the exponents of a power of integers, which must not be negative. Call it before the
-// power is added, since a power that runs in place may overwrite its exponents.
-StatusOr<std::optional<IndexBounds>> AddExponentBounds(GraphBuilder& builder, const Operator& op,
-                                                       const Attributes& attributes,
-                                                       const std::vector<int>& inputs);
 
 }  // namespace tensord
 

@@ -23,7 +23,10 @@ bool SeesImage(const Node& pool) {
 
 bool OnlyChoosesValues(const Node& node) {
   if (node.is("max_pool")) return SeesImage(node);
-  if (node.is("interpolate")) return node.attribute<std::string>("mode") == "nearest";
+  if (node.is("interpolate")) {
+    return node.attribute<std::string>("mode") == "nearest" &&
+           node.attribute<std::string>("coordinates") != "tf_crop_and_resize";
+  }
   if (node.is("gather")) return node.attribute<std::string>("mode") != "fill";
   if (node.is("pad")) return node.attribute<std::string>("mode") != "constant";
   return node.op->view || node.is("tile") || node.is("reorg") || node.is("global_max_pool");

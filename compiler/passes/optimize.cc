@@ -1,5 +1,6 @@
 #include "compiler/passes/optimize.h"
 
+#include "compiler/passes/attention_fusion.h"
 #include "compiler/passes/elementwise_fusion.h"
 #include "compiler/passes/epilogue_fusion.h"
 #include "compiler/passes/image_fusion.h"
@@ -10,12 +11,16 @@
 
 namespace tensord {
 
-LoweredGraph Optimize(GraphBuilder& builder) {
+void FuseLayers(GraphBuilder& builder) {
   FuseImageNodes(builder);
   FuseQuantized(builder);
   builder.FoldDeferred();
   FusePatterns(builder);
+  FuseAttention(builder);
   FuseEpilogues(builder);
+}
+
+LoweredGraph LowerForShapes(GraphBuilder& builder) {
   if (builder.isa().Has(Isa::kNeonFp16)) LowerPrecision(builder);
   FuseElementwise(builder);
   return AssignLayouts(builder.Lower());

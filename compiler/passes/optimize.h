@@ -1,6 +1,5 @@
-// The order of the optimization passes: image, pattern, epilogue and element-wise fusion, then
-// layout assignment. Compile calls it once the graph's outputs are set, on the thread of the
-// request.
+// The order of the passes. Compile calls these, on the thread of the request, once a graph has its
+// outputs.
 #ifndef TENSORD_COMPILER_PASSES_OPTIMIZE_H_
 #define TENSORD_COMPILER_PASSES_OPTIMIZE_H_
 
@@ -9,8 +8,15 @@
 
 namespace tensord {
 
-// The optimized graph's results differ from those of the builder's nodes by rounding alone.
-LoweredGraph Optimize(GraphBuilder& builder);
+// The passes whose work a FusedProgram keeps for other shapes.
+void FuseLayers(GraphBuilder& builder);
+// Those that run for each set of shapes.
+LoweredGraph LowerForShapes(GraphBuilder& builder);
+
+inline LoweredGraph Optimize(GraphBuilder& builder) {
+  FuseLayers(builder);
+  return LowerForShapes(builder);
+}
 
 }  // namespace tensord
 

@@ -95,7 +95,7 @@ class Partitioner {
 }  // namespace
 
 PartitionedGraph PartitionByDevice(const LoweredGraph& graph, std::vector<IndexCheck> checks,
-                                   bool for_gpu) {
+                                   bool for_gpu, bool isolates_nodes) {
   Partitioner partitioner(graph, std::move(checks));
   size_t begin = 0;
   Status support =
@@ -103,7 +103,7 @@ PartitionedGraph PartitionByDevice(const LoweredGraph& graph, std::vector<IndexC
   for (size_t i = 0; for_gpu && i < graph.nodes.size(); ++i) {
     PreemptionPoint();
     Status own = CheckGpuSupport(graph, graph.nodes[i]);
-    if (own.ok() == support.ok()) continue;
+    if (own.ok() == support.ok() && !isolates_nodes) continue;
     if (i > 0) partitioner.AddSubgraph(std::exchange(begin, i), i, support);
     support = std::move(own);
   }

@@ -102,7 +102,7 @@ class Fuser {
   Values AddLike(const Node& node, int first, const Attributes& attributes) {
     std::vector<int> inputs = node.inputs;
     inputs[0] = first;
-    return builder_.Add(*node.op, attributes, inputs);
+    return builder_.Add({node.op, attributes, inputs, {}, {}, {}, node.computed});
   }
 
   StatusOr<int> AddOneLike(const Node& node, int first) {
@@ -140,6 +140,7 @@ class Fuser {
     const int64_t outputs = builder_.info(node.outputs[0]).num_elements();
     const int64_t count = input.num_elements() / std::max<int64_t>(outputs, 1);
     if (count < 1 || count > kMostSummed) return NoMatch();
+    builder_.Specialize();
     Attributes attributes = node.attributes;
     if (!node.is("mean")) {
       Ints axes(input.rank() - 2);
@@ -229,6 +230,7 @@ class Fuser {
                                                    {is_even ? 1 / taps : 1}, {0}));
     if (is_even) return sums;
     // Each window has its own count of taps within the image.
+    builder_.Specialize();
     image[0] = image[1] = filter[0] = 1;
     TD_ASSIGN_OR_RETURN(const int plane, AddOnes(DType::kF32, image));
     TD_ASSIGN_OR_RETURN(const int window, AddOnes(DType::kF32, filter));
@@ -307,7 +309,8 @@ class Fuser {
   StatusOr<int> Interpolate(const Node& node, const Rounding& rounding) {
     const std::optional<Dequantized> x = Dequantized::PerTensor(builder_, node.inputs[0]);
     if (!x || x->dtype != rounding.dtype || x->scales[0] != rounding.scale ||
-        x->zero_points[0] != rounding.zero_point) {
+        x->zero_points[0] != rounding.zero_point ||
+        node.attribute<std::string>("coordinates") == "tf_crop_and_resize") {
       return NoMatch();
     }
     return AddOneLike(node, x->levels());
@@ -315,6 +318,7 @@ class Fuser {
 
   // A frame's floats are a function of its 256 levels, for each channel.
   StatusOr<int> Preprocess(const Node& node, const Rounding& rounding) {
+    builder_.Specialize();
     TD_ASSIGN_OR_RETURN(const ImageLevels image, AddImageLevels(builder_, node));
     Floats numbers;
     for (size_t c = 0; c < image.gain.size(); ++c) {

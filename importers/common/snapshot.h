@@ -1,6 +1,6 @@
 // A Snapshot is a private copy of a file's content, which stays the same whatever is done to the
 // file later. A model's weights point into one, so that rewriting the file cannot change a loaded
-// model. The ONNX importer's ModelFile takes them, on the thread that loads the model.
+// model. Bytes takes them, on the thread that loads the model.
 #ifndef TENSORD_IMPORTERS_COMMON_SNAPSHOT_H_
 #define TENSORD_IMPORTERS_COMMON_SNAPSHOT_H_
 

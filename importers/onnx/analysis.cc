@@ -25,18 +25,19 @@ class CountFinder {
       constants_[constant.name] = &constant.info;
   }
 
-  void Visit(const Graph::Node& node, Counts& counts) {
+  // False if the node needs the true number of rows.
+  bool Visit(const Graph::Node& node, Counts& counts) {
     const auto is_counted = [&](const std::string& name) { return rows_.contains(name); };
     const bool sets_attribute = std::ranges::any_of(
         node.computed, [&](const auto& entry) { return is_counted(entry.second); });
     if (sets_attribute || std::ranges::any_of(node.inputs, is_counted)) {
       const std::optional<Rows> rows = sets_attribute ? std::nullopt : Carry(node);
-      if (!rows) return counts.refused.push_back(node.outputs[0]);
-      for (const std::string& output : node.outputs)
-        counts.of[output] = (rows_[output] = *rows).count;
+      if (!rows) return false;
+      for (const std::string& output : node.outputs) counts[output] = (rows_[output] = *rows).count;
     } else if (node.op == "nms") {
-      counts.of[node.outputs[0]] = (rows_[node.outputs[0]] = {node.outputs[1], 2}).count;
+      counts[node.outputs[0]] = (rows_[node.outputs[0]] = {node.outputs[1], 2}).count;
     }
+    return true;
   }
 
  private:
@@ -190,48 +191,37 @@ void FoldDeclaredExtents(Graph& graph) {
   std::erase_if(graph.nodes, [&](const Graph::Node& node) { return MakesAny(node, folded); });
 }
 
-void Prune(Graph& graph, bool inputs_too) {
-  Names needed(graph.outputs.begin(), graph.outputs.end());
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (!MakesAny(*node, needed)) continue;
-    needed.insert(node->inputs.begin(), node->inputs.end());
-    for (const auto& [attribute, value] : node->computed) needed.insert(value);
-  }
-  const auto is_unused = [&](const auto& value) { return !needed.contains(value.name); };
-  std::erase_if(graph.nodes, [&](const Graph::Node& node) { return !MakesAny(node, needed); });
-  std::erase_if(graph.constants, is_unused);
-  if (inputs_too) std::erase_if(graph.inputs, is_unused);
-}
-
-std::vector<int> FindBoundInputs(const Graph& graph) {
-  Names folded;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    for (const auto& [attribute, value] : node->computed) folded.insert(value);
-    if (node->op != "shape" && MakesAny(*node, folded))
-      folded.insert(node->inputs.begin(), node->inputs.end());
-  }
-  std::vector<int> bound;
-  for (int i = 0; i < std::ssize(graph.inputs); ++i) {
-    if (folded.contains(graph.inputs[i].name)) bound.push_back(i);
-  }
-  return bound;
-}
-
-Counts FindCounts(const Graph& graph) {
+std::optional<Counts> FindCounts(const Graph& graph) {
   Counts counts;
   CountFinder finder(graph);
-  for (const Graph::Node& node : graph.nodes) finder.Visit(node, counts);
+  for (const Graph::Node& node : graph.nodes) {
+    if (!finder.Visit(node, counts)) return std::nullopt;
+  }
   return counts;
+}
+
+void CutToCounts(Graph& graph) {
+  for (Graph::Node& given : std::exchange(graph.nodes, {})) {
+    Graph::Node& node = graph.nodes.emplace_back(std::move(given));
+    if (node.op != "nms") continue;
+    const std::string rows = std::exchange(node.outputs[0], node.outputs[0] + " padded");
+    graph.nodes.push_back({"slice",
+                           {node.outputs[0]},
+                           {rows},
+                           {{"starts", Ints{0}}},
+                           {{"ends", node.outputs[1]}},
+                           node.name});
+  }
 }
 
 void MaskSpareIndices(Graph& graph, const Counts& counts) {
   for (Graph::Node& node : std::exchange(graph.nodes, {})) {
-    if (node.op == "gather" && counts.of.contains(node.inputs[1])) {
+    if (node.op == "gather" && counts.contains(node.inputs[1])) {
       std::string& indices = node.inputs[1];
       const std::string rows = graph.Add("shape", {indices}, {{"end", 1}});
       const std::string places = graph.Add("range", {}, {{"start", 0.0}, {"delta", 1.0}});
       graph.nodes.back().computed["limit"] = rows;
-      const std::string is_counted = graph.Add("less", {places, counts.of.at(indices)});
+      const std::string is_counted = graph.Add("less", {places, counts.at(indices)});
       // Transposing puts the rows last, where the mask meets them whatever the rank.
       const std::string columns = graph.Add("transpose", {indices});
       indices = graph.Add("transpose", {graph.Add("multiply", {columns, is_counted})});

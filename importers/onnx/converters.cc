@@ -3,9 +3,11 @@
 namespace tensord::importer {
 
 const Converter* FindConverter(std::string_view name, std::string_view domain) {
-  for (const auto family : {ElementwiseConverters, MovementConverters, IndexingConverters,
-                            ReductionConverters, NetworkConverters, NormalizationConverters,
-                            QuantizedConverters, EinsumConverters, MicrosoftConverters}) {
+  for (const auto family :
+       {ElementwiseConverters, MovementConverters, IndexingConverters, ReductionConverters,
+        NetworkConverters, NormalizationConverters, QuantizedConverters, EinsumConverters,
+        ControlConverters, RecurrentConverters, AttentionConverters, SignalConverters,
+        SamplingConverters, LossConverters, MicrosoftConverters}) {
     if (domain != (family == MicrosoftConverters ? "com.microsoft" : "")) continue;
     for (const Converter& converter : family()) {
       if (converter.name == name) return &converter;

@@ -8,7 +8,7 @@
 #include <span>
 #include <string_view>
 
-#include "importers/onnx/builder.h"
+#include "importers/common/builder.h"
 #include "importers/onnx/node.h"
 
 namespace tensord::importer {
@@ -35,12 +35,20 @@ std::span<const Converter> NetworkConverters();
 std::span<const Converter> NormalizationConverters();
 std::span<const Converter> QuantizedConverters();
 std::span<const Converter> EinsumConverters();
+std::span<const Converter> ControlConverters();
+std::span<const Converter> RecurrentConverters();
+std::span<const Converter> AttentionConverters();
+std::span<const Converter> SignalConverters();
+std::span<const Converter> SamplingConverters();
+std::span<const Converter> LossConverters();
 // ONNX Runtime's operators, of the domain com.microsoft.
 std::span<const Converter> MicrosoftConverters();
 
 // A convolution with the node's attributes, and any others. The second input is the weights.
 Value Convolve(Node& n, Builder& b, const char* op, const Values& inputs,
                Attributes attributes = {});
+// Rounded as ONNX's own is.
+Value SoftmaxAlong(Builder& b, Value x, int64_t axis);
 
 }  // namespace tensord::importer
 

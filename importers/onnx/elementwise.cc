@@ -1,7 +1,8 @@
 // Converters for arithmetic, comparisons, activations and casts.
 #include <cmath>
+#include <numbers>
 
-#include "importers/onnx/compose.h"
+#include "importers/common/compose.h"
 #include "importers/onnx/converters.h"
 
 namespace tensord::importer {
@@ -192,6 +193,59 @@ Value Cosh(Node& /*n*/, Builder& b, Value x) {
 }
 Value Atanh(Node& /*n*/, Builder& b, Value x) { return HalfOfPair(b, "log1p", "subtract", x); }
 
+// From a rough start, each step of Newton's method on sin(y) - t cos(y) triples the digits.
+Value Atan(Node& /*n*/, Builder& b, Value x) {
+  const Value magnitude = b.Op("abs", {x});
+  const Value t = b.Op("minimum", {magnitude, b.Op("reciprocal", {magnitude})});
+  Value y =
+      b.Op("divide", {t, b.With("add", b.With("multiply", b.Op("multiply", {t, t}), 0.28), 1)});
+  for (int step = 0; step < (x->dtype == DType::kF64 ? 2 : 1); ++step) {
+    const Value sine = b.Op("sin", {y});
+    const Value cosine = b.Op("cos", {y});
+    const Value error = b.Op("subtract", {sine, b.Op("multiply", {t, cosine})});
+    y = b.Op("subtract",
+             {y, b.Op("divide", {error, b.Op("add", {cosine, b.Op("multiply", {t, sine})})})});
+  }
+  const Value rest = b.Op("subtract", {b.Scalar(std::numbers::pi / 2, x->dtype), y});
+  return b.Op("multiply",
+              {b.Op("sign", {x}), b.Op("select", {b.With("greater", magnitude, 1), rest, y})});
+}
+
+Value OneLess(Builder& b, Value x) { return b.Op("subtract", {b.Scalar(1, x->dtype), x}); }
+
+Value Asin(Node& n, Builder& b, Value x) {
+  const Value cosine = b.Op("sqrt", {b.Op("multiply", {OneLess(b, x), b.With("add", x, 1)})});
+  return Atan(n, b, b.Op("divide", {x, cosine}));
+}
+
+Value Acos(Node& n, Builder& b, Value x) {
+  const Value half =
+      Atan(n, b, b.Op("sqrt", {b.Op("divide", {OneLess(b, x), b.With("add", x, 1)})}));
+  return b.With("multiply", half, 2);
+}
+
+// log1p(excess), or log(2 x) where x is so large that its square could overflow.
+Value LogNearOne(Builder& b, Value x, Value excess) {
+  return b.Op("select",
+              {b.With("greater", x, 0x1p28), b.With("add", b.Op("log", {x}), std::numbers::ln2),
+               b.Op("log1p", {excess})});
+}
+
+Value Asinh(Node& /*n*/, Builder& b, Value x) {
+  const Value magnitude = b.Op("abs", {x});
+  const Value square = b.Op("multiply", {x, x});
+  const Value rest =
+      b.Op("divide", {square, b.With("add", b.Op("sqrt", {b.With("add", square, 1)}), 1)});
+  return b.Op("multiply",
+              {b.Op("sign", {x}), LogNearOne(b, magnitude, b.Op("add", {magnitude, rest}))});
+}
+
+Value Acosh(Node& /*n*/, Builder& b, Value x) {
+  const Value t = b.With("subtract", x, 1);
+  const Value root = b.Op("multiply", {b.Op("sqrt", {t}), b.Op("sqrt", {b.With("add", x, 1)})});
+  return LogNearOne(b, x, b.Op("add", {t, root}));
+}
+
 // Makes a converter of a function of one input, which it computes in f32 for 16-bit floats.
 template <Value (*kFormula)(Node&, Builder&, Value)>
 Values Formula(Node& n, Builder& b, const char* /*op*/) {
@@ -214,8 +268,13 @@ Values Dropout(Node& n, Builder& b, const char* /*op*/) {
 
 constexpr Converter kConverters[] = {
     {"Abs", Unary, "abs"},
+    {"Acos", Formula<Acos>},
+    {"Acosh", Formula<Acosh>},
     {"Add", Binary, "add"},
     {"And", Binary, "logical_and"},
+    {"Asin", Formula<Asin>},
+    {"Asinh", Formula<Asinh>},
+    {"Atan", Formula<Atan>},
     {"Atanh", Formula<Atanh>},
     {"BitShift", BitShift},
     {"BitwiseAnd", Binary, "bitwise_and"},
@@ -248,7 +307,6 @@ constexpr Converter kConverters[] = {
     {"LeakyRelu", LeakyRelu, "leaky_relu"},
     {"Less", Binary, "less"},
     {"LessOrEqual", Binary, "less_equal"},
-
     {"Log1p", OfFloats, "log1p"},
     {"Max", Variadic, "maximum"},
     {"Mean", Mean},

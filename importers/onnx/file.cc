@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <google/protobuf/io/coded_stream.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,7 +10,6 @@
 #include "absl/strings/numbers.h"
 #include "core/errors.h"
 #include "core/text.h"
-#include "importers/common/snapshot.h"
 
 namespace tensord::importer {
 namespace {
@@ -24,7 +22,7 @@ constexpr int64_t kMaxMessages = int64_t{1} << 18;
 constexpr int64_t kMaxStrings = int64_t{1} << 20;
 constexpr int kMaxNesting = 100;  // Protobuf's own limit.
 
-Status NotAModel() { return InvalidArgument("it is not an ONNX model, or is damaged"); }
+Status NotAModel() { return InvalidArgument("it is not an ONNX or a TFLite model, or is damaged"); }
 
 struct Field {
   bool is_delimited() const { return tag % 8 == 2; }
@@ -149,11 +147,6 @@ StatusOr<UniqueFd> OpenBelow(const fs::path& folder, const fs::path& below) {
   return fd;
 }
 
-bool IsRegular(int fd) {
-  struct stat status = {};
-  return fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
-}
-
 bool GoesUp(const fs::path& path) {
   return std::find(path.begin(), path.end(), "..") != path.end();
 }
@@ -177,11 +170,6 @@ std::vector<fs::path> FoldersOf(const fs::path& model) {
 
 }  // namespace
 
-Bytes Bytes::Own(std::string bytes) {
-  const auto owner = std::make_shared<const std::string>(std::move(bytes));
-  return {*owner, owner};
-}
-
 StatusOr<Fields> SplitFields(std::string_view message, int number) {
   Fields fields;
   while (!message.empty()) {
@@ -197,33 +185,18 @@ StatusOr<Fields> SplitFields(std::string_view message, int number) {
   return fields;
 }
 
-StatusOr<std::unique_ptr<ModelFile>> ModelFile::Open(const fs::path& path) {
+StatusOr<std::unique_ptr<ModelFile>> ModelFile::Parse(const Bytes& bytes, const fs::path& path) {
   auto file = std::make_unique<ModelFile>();
-  const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!fd.valid()) return SystemError("opening it");
-  Bytes bytes;
-  if (IsRegular(fd.get())) {
-    TD_ASSIGN_OR_RETURN(bytes, file->Read(fd.get()));
-    std::error_code error;
+  if (bytes.mapping != nullptr) file->mappings_.push_back(bytes.mapping);
+  if (std::error_code error; fs::is_regular_file(path, error)) {
     const fs::path folder = fs::canonical(path.has_parent_path() ? path.parent_path() : ".", error);
     if (!error) file->folders_ = FoldersOf(folder / path.filename());
-  } else {
-    TD_ASSIGN_OR_RETURN(std::string piped, ReadFile(path, INT_MAX));
-    bytes = Bytes::Own(std::move(piped));
   }
   TD_RETURN_IF_ERROR(file->ParseModel(bytes));
   return file;
 }
 
-StatusOr<std::unique_ptr<ModelFile>> ModelFile::Parse(const Bytes& bytes) {
-  auto file = std::make_unique<ModelFile>();
-  TD_RETURN_IF_ERROR(file->ParseModel(bytes));
-  return file;
-}
-
 Status ModelFile::ParseModel(const Bytes& bytes) {
-  if (bytes.view.starts_with("version https://git-lfs"))
-    return InvalidArgument("it is a Git LFS pointer to the model; `git lfs pull` fetches that");
   Records records;
   TD_RETURN_IF_ERROR(CountRecords(bytes.view, Kind::kModel, 0, records));
   TD_ASSIGN_OR_RETURN(const auto graphs,
@@ -239,14 +212,6 @@ Status ModelFile::ParseModel(const Bytes& bytes) {
     if (!raw.empty()) raw_data_[&tensor] = {raw.back(), bytes.owner};
   }
   return {};
-}
-
-StatusOr<Bytes> ModelFile::Read(int fd) {
-  TD_ASSIGN_OR_RETURN(Snapshot snapshot, Snapshot::Take(fd));
-  const auto owner = std::make_shared<const Mapping>(std::move(snapshot.bytes));
-  if (snapshot.has_file) mappings_.push_back(owner);
-  return Bytes{{reinterpret_cast<const char*>(owner->data()), static_cast<size_t>(owner->size())},
-               owner};
 }
 
 StatusOr<Bytes> ModelFile::ExternalFile(const std::string& location) {
@@ -268,7 +233,8 @@ StatusOr<Bytes> ModelFile::ExternalFile(const std::string& location) {
   if (folder == folders_.end() || !fs::is_regular_file(real, error)) return outside;
   TD_ASSIGN_OR_RETURN(const UniqueFd fd, OpenBelow(*folder, real.lexically_relative(*folder)));
   if (!IsRegular(fd.get())) return outside;
-  TD_ASSIGN_OR_RETURN(const Bytes bytes, Read(fd.get()));
+  TD_ASSIGN_OR_RETURN(const Bytes bytes, Bytes::OfFile(fd.get()));
+  if (bytes.mapping != nullptr) mappings_.push_back(bytes.mapping);
   return external_[real] = bytes;
 }
 

@@ -13,19 +13,11 @@
 #include <string_view>
 #include <vector>
 
-#include "core/files.h"
 #include "core/status.h"
+#include "importers/common/bytes.h"
 #include "onnx.pb.h"
 
 namespace tensord::importer {
-
-// Bytes, and what keeps them valid.
-struct Bytes {
-  static Bytes Own(std::string bytes);
-
-  std::string_view view;
-  std::shared_ptr<const void> owner;
-};
 
 // A serialized protobuf message, split into the values of one length-delimited field (`chosen`) and
 // all other fields (`rest`). This also reaches fields that are newer than the generated classes.
@@ -37,8 +29,9 @@ StatusOr<Fields> SplitFields(std::string_view message, int number);
 
 class ModelFile {
  public:
-  static StatusOr<std::unique_ptr<ModelFile>> Open(const std::filesystem::path& path);
-  static StatusOr<std::unique_ptr<ModelFile>> Parse(const Bytes& bytes);
+  // `path` is where the bytes came from, or is empty.
+  static StatusOr<std::unique_ptr<ModelFile>> Parse(const Bytes& bytes,
+                                                    const std::filesystem::path& path);
 
   // The main graph's initializers lack their raw_data: RawData has it.
   const onnx::ModelProto& model() const { return model_; }
@@ -51,7 +44,6 @@ class ModelFile {
 
  private:
   Status ParseModel(const Bytes& bytes);
-  StatusOr<Bytes> Read(int fd);
   StatusOr<Bytes> ExternalFile(const std::string& location);
   StatusOr<Bytes> ExternalData(const onnx::TensorProto& tensor, int64_t size);
 

@@ -1,10 +1,10 @@
 #include "importers/onnx/importer.h"
 
 #include <algorithm>
-#include <set>
 
 #include "core/errors.h"
-#include "core/text.h"
+#include "core/mutex.h"
+#include "importers/common/finish.h"
 #include "importers/onnx/analysis.h"
 #include "importers/onnx/translator.h"
 
@@ -37,64 +37,44 @@ StatusOr<DType> InputType(const onnx::ValueInfoProto& input) {
   return DTypeFromOnnx(type.elem_type());
 }
 
-std::vector<Port> AddInputs(const onnx::GraphProto& graph, Builder& builder, Scope& scope) {
-  std::vector<Port> ports;
-  builder.set_origin("input");
-  for (const onnx::ValueInfoProto& input : graph.input()) {
-    if (scope.values.contains(input.name())) continue;  // An initializer stays a constant.
-    Port& port = ports.emplace_back(PortOf(input));
+using Names = std::vector<std::string>;
+
+// An initializer stays a constant, unless it is `overridden`. Those come after the other inputs.
+void AddInputs(const onnx::GraphProto& graph, const Names& overridden, Builder& builder,
+               Scope& scope, ModelDescription& description) {
+  const auto add = [&](const onnx::ValueInfoProto& input) {
+    builder.set_origin("input", input.name());
+    Port& port = description.inputs.emplace_back(PortOf(input));
     const StatusOr<DType> dtype = InputType(input);
     builder.Report(dtype.status());
     if (dtype.ok()) port.dtype = *dtype;
     scope.values[input.name()] = dtype.ok() ? builder.Input(*dtype, port.shape) : builder.Unknown();
+  };
+  for (const onnx::ValueInfoProto& input : graph.input()) {
+    const auto found = scope.values.find(input.name());
+    if (found == scope.values.end()) {
+      add(input);
+    } else if (found->second->is_constant && std::ranges::count(overridden, input.name()) == 0) {
+      description.overridable.emplace_back(PortOf(input)).dtype = found->second->dtype;
+    }
   }
-  return ports;
-}
-
-// A program's outputs must be distinct results of nodes, so one that is a constant, an input or a
-// repeat goes through a copy.
-std::vector<Port> AddOutputs(const onnx::GraphProto& graph, const Values& values,
-                             Builder& builder) {
-  std::set<std::string> taken;
-  for (const Graph::Input& input : builder.graph().inputs) taken.insert(input.name);
-  std::vector<Port> ports;
-  builder.set_origin("output");
-  for (Value value : values) {
-    if (value->is_constant || !taken.insert(value->name).second)
-      value = builder.Op("copy", {value});
-    builder.graph().AddOutput(value->name);
-    ports.push_back(PortOf(graph.output(static_cast<int>(ports.size()))));
-    ports.back().dtype = value->dtype;
-  }
-  return ports;
+  for (const std::string& name : overridden)
+    add(*std::ranges::find(graph.input(), name, &onnx::ValueInfoProto::name));
 }
 
 // Appends to the graph's outputs the count of each output that has one (see Counts in analysis.h).
-void AddCounts(Builder& builder, std::vector<Port>& outputs) {
-  Graph& graph = builder.graph();
-  const Counts counts = FindCounts(graph);
-  for (const std::string& name : counts.refused) {
-    builder.Report(Error(StatusCode::kUnimplemented,
-                         "%s that needs the number of boxes that NonMaxSuppression keeps",
-                         name.substr(0, name.find('#'))));
-  }
-  MaskSpareIndices(graph, counts);
+void AddCounts(Graph& graph, std::vector<Port>& outputs) {
+  const std::optional<Counts> counts = FindCounts(graph);
+  if (!counts) return CutToCounts(graph);
+  MaskSpareIndices(graph, *counts);
   std::map<std::string, int> places;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const auto count = counts.of.find(graph.outputs[i]);
-    if (count == counts.of.end()) continue;
+    const auto count = counts->find(graph.outputs[i]);
+    if (count == counts->end()) continue;
     const auto [place, is_new] = places.emplace(count->second, graph.outputs.size());
     if (is_new) graph.AddOutput(count->second);
     outputs[i].count_output = place->second;
   }
-}
-
-// Whether an input is small enough to be a setting, and not data that changes with each run. Each
-// distinct value of a bound input needs a program of its own.
-bool CanBeBound(const Graph::Input& input) {
-  if (!input.info) return true;
-  return input.info->is_dynamic() ? input.info->rank() == 1
-                                  : input.info->num_elements() <= kMaxBoundValues;
 }
 
 ModelDescription::Metadata MetadataOf(const onnx::ModelProto& model) {
@@ -109,45 +89,44 @@ ModelDescription::Metadata MetadataOf(const onnx::ModelProto& model) {
   return metadata;
 }
 
-StatusOr<Imported> Import(ModelFile& file, const Target& target) {
-  const onnx::GraphProto& graph = file.model().graph();
+// The names must be those of overridable constants.
+StatusOr<Imported> Import(const std::shared_ptr<ModelFile>& file, const Target& target,
+                          const Names& overridden = {}) {
+  const onnx::GraphProto& graph = file->model().graph();
   Builder builder(target.operators, target.allows_half);
-  Translator translator(file, target, builder);
+  Translator translator(*file, target, builder);
   Scope scope = translator.MainScope();
-  ModelDescription description = {.inputs = AddInputs(graph, builder, scope)};
-  const bool has_all_inputs = description.inputs.size() == builder.graph().inputs.size();
-  description.outputs = AddOutputs(graph, translator.Translate(graph, scope), builder);
-  description.notes = builder.notes();
-  description.metadata = MetadataOf(file.model());
-
-  // After a refusal the graph has gaps, so pruning could drop nodes whose problems the checks below
-  // should still report.
-  if (builder.status().ok()) Prune(builder.graph());
-  AddCounts(builder, description.outputs);
-  std::vector<int> bound = FindBoundInputs(builder.graph());
-  for (const int index : bound) {
-    if (!has_all_inputs || CanBeBound(builder.graph().inputs[index])) continue;
-    builder.Report(Error(StatusCode::kUnimplemented, "a shape that depends on the data in input %s",
-                         Quoted(description.inputs[index].name)));
-  }
+  ModelDescription description = {.metadata = MetadataOf(file->model())};
+  AddInputs(graph, overridden, builder, scope, description);
+  const Values outputs = translator.Translate(graph, scope);
+  AddOutputs(builder, outputs);
   TD_RETURN_IF_ERROR(builder.status());
-  return Imported{std::move(builder.graph()), std::move(description), std::move(bound),
-                  file.mappings()};
+  for (int i = 0; i < std::ssize(outputs); ++i)
+    description.outputs.emplace_back(PortOf(graph.output(i))).dtype = outputs[i]->dtype;
+  description.notes = builder.notes();
+
+  Imported imported = {std::move(builder.graph()), std::move(description), {}, file->mappings()};
+  Prune(imported.graph);
+  AddCounts(imported.graph, imported.description.outputs);
+  imported.bound = FindBoundInputs(imported.graph);
+  if (imported.description.overridable.empty()) return imported;
+  // An import changes the file's state, so they take turns.
+  imported.overriding = [file, target, overridden](const Names& more) {
+    static Mutex& mutex = *new Mutex;
+    const MutexLock lock(mutex);
+    Names all = overridden;
+    all.insert(all.end(), more.begin(), more.end());
+    return Import(file, target, all);
+  };
+  return imported;
 }
 
 }  // namespace
 
-StatusOr<Imported> ImportFile(const std::filesystem::path& path, const Target& target) {
-  TD_ASSIGN_OR_RETURN(const std::unique_ptr<ModelFile> file, ModelFile::Open(path));
-  TD_ASSIGN_OR_RETURN(Imported imported, Import(*file, target));
-  imported.description.name = path.stem();
-  return imported;
-}
-
-StatusOr<Imported> ImportBytes(std::string_view bytes, const Target& target) {
-  TD_ASSIGN_OR_RETURN(const std::unique_ptr<ModelFile> file,
-                      ModelFile::Parse(Bytes::Own(std::string(bytes))));
-  return Import(*file, target);
+StatusOr<Imported> ImportOnnx(const Bytes& bytes, const std::filesystem::path& path,
+                              const Target& target) {
+  TD_ASSIGN_OR_RETURN(const std::shared_ptr<ModelFile> file, ModelFile::Parse(bytes, path));
+  return Import(file, target);
 }
 
 }  // namespace tensord::importer

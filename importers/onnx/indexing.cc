@@ -1,5 +1,5 @@
 // Converters for the operators that choose elements by their positions.
-#include "importers/onnx/compose.h"
+#include "importers/common/compose.h"
 #include "importers/onnx/converters.h"
 
 namespace tensord::importer {
@@ -9,51 +9,60 @@ Values Gather(Node& n, Builder& b, const char* op) {
   return {b.Op(op, {n.Input(0), n.Input(1)}, {{"axis", n.Int("axis", 0)}})};
 }
 
-// A bool [rows, columns] whose element [i, j] is comparison(j, i + k). It broadcasts two vectors,
-// so only the result takes memory for each element.
-Value CompareWithDiagonal(Builder& b, const char* comparison, Value rows, Value columns, Value k) {
-  // The limit keeps i + k from overflowing.
-  const Value offset = b.Op("minimum", {b.Cast(k, DType::kI64), columns});
-  return b.Op(comparison,
-              {Iota(b, columns), b.Op("add", {Unsqueeze(b, Iota(b, rows), 1), offset})});
-}
-
-// Resolves negative indices, which count from the end.
-Value FromTheEnd(Builder& b, Value indices, Value extents) {
-  return b.Op("select", {b.With("less", indices, 0), b.Op("add", {indices, extents}), indices});
-}
-
-// Flattens the indexed axes of the data into one, and turns each row of indices into a position
-// along it, for a plain gather.
-Values GatherNd(Node& n, Builder& b, const char* op) {
-  const Value data = n.Input(0);
-  const Value indices = b.Cast(n.Input(1), DType::kI64);
+Values GatherNd(Node& n, Builder& b, const char* /*op*/) {
   const int64_t batch_axes = n.Int("batch_dims", 0);
   if (batch_axes < 0 || batch_axes >= kMaxRank) return {n.Invalid("batch_dims is out of range")};
-  const Value depth = Extent(b, indices, -1);
-  const Value inner = ShapeOf(b, data, batch_axes);
-  const Value extents = b.Op("slice", {inner}, {{"starts", Ints{0}}}, {{"ends", depth}});
-  const Value rest = b.Op("slice", {inner}, {{"ends", Ints{kMaxRank}}}, {{"starts", depth}});
+  return {GatherSlices(b, n.Input(0), n.Input(1), batch_axes)};
+}
 
-  const Value checked = b.Op("check_indices", {indices}, {}, {{"extents", extents}});
-  const Value later = CompareWithDiagonal(b, "greater", depth, depth, b.List({0}));
-  const Value strides =
-      b.Op("prod", {b.Op("select", {later, extents, b.List({1})})}, {{"axis", Ints{1}}});
-  Value positions = b.Op("sum", {b.Op("multiply", {FromTheEnd(b, checked, extents), strides})},
-                         {{"axis", Ints{-1}}});
-  Value rows = Product(b, extents);
-  if (batch_axes > 0) {
-    const Value batch = ShapeOf(b, data, 0, batch_axes);
-    const Value starts = Reshape(b, b.Op("multiply", {Iota(b, Product(b, batch)), rows}), batch);
-    // This reshape is a check: it fails unless the indices have the data's batch extents. Without
-    // it, the add below would broadcast.
-    positions = Reshape(b, positions, Join(b, {batch, ShapeOf(b, positions, batch_axes)}));
-    const Value more = RankOf(b, positions);
-    positions = b.Op(
-        "add", {positions, AppendAxes(b, starts, b.Op("subtract", {more, b.List({batch_axes})}))});
-    rows = b.Op("multiply", {rows, Product(b, batch)});
-  }
-  return {b.Op(op, {Reshape(b, data, Join(b, {rows, rest})), positions})};
+Values NonZero(Node& n, Builder& b, const char* /*op*/) {
+  return {NonZeroCoordinates(b, n.Input(0))};
+}
+
+Values Compress(Node& n, Builder& b, const char* op) {
+  const Value x =
+      n.Has("axis") ? n.Input(0) : Reshape(b, n.Input(0), Product(b, ShapeOf(b, n.Input(0))));
+  return {b.Op(op, {x, TruePositions(b, n.Input(1))}, {{"axis", n.Int("axis", 0)}})};
+}
+
+Values Scatter(Node& n, Builder& b, const char* op) {
+  const Value x = n.Input(0);
+  const std::string reduction = n.Choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+  Attributes attributes = {{"reduction", reduction == "mul"    ? "multiply"
+                                         : reduction == "mean" ? "add"
+                                                               : reduction}};
+  if (std::string_view(op) == "scatter_elements") attributes["axis"] = n.Int("axis", 0);
+  if (reduction != "mean") return {b.Op(op, {x, n.Input(1), n.Input(2)}, attributes)};
+  // The value that was there counts as one of the terms.
+  const DType wide = IsFloat(x->dtype) ? Widen(b, x)->dtype : DType::kI64;
+  const auto ones = [&](Value like) { return Expand(b, b.Scalar(1, wide), ShapeOf(b, like)); };
+  const Value sums = b.Op(op, {b.Cast(x, wide), n.Input(1), b.Cast(n.Input(2), wide)}, attributes);
+  return {
+      b.Cast(b.Op("divide", {sums, b.Op(op, {ones(x), n.Input(1), ones(n.Input(2))}, attributes)}),
+             x->dtype)};
+}
+
+// Writes each batch member's updates into its cache, from its own index on.
+Values TensorScatter(Node& n, Builder& b, const char* op) {
+  const Value cache = n.Input(0);
+  const Value update = n.Input(1);
+  const int64_t axis = n.Int("axis", -2);
+  Value indices = AlongAxis(b, Iota(b, Extent(b, update, axis)), axis, update);
+  if (const Value starts = n.Optional(2))
+    indices = b.Op("add", {indices, AlongAxis(b, starts, 0, update)});
+  if (n.Choice("mode", {"linear", "circular"}) == "circular")
+    indices = b.Op("mod", {indices, Extent(b, cache, axis)});
+  return {b.Op(op, {cache, Expand(b, indices, ShapeOf(b, update)), update}, {{"axis", axis}})};
+}
+
+Values ReverseSequence(Node& n, Builder& b, const char* op) {
+  const Value x = n.Input(0);
+  const int64_t axis = n.Int("time_axis", 0);
+  const Value times = AlongAxis(b, Iota(b, Extent(b, x, axis)), axis, x);
+  const Value lengths = AlongAxis(b, n.Input(1), n.Int("batch_axis", 1), x);
+  const Value mirrored = b.Op("subtract", {b.With("subtract", lengths, 1), times});
+  const Value indices = b.Op("select", {b.Op("less", {times, lengths}), mirrored, times});
+  return {b.Op(op, {x, Expand(b, indices, ShapeOf(b, x))}, {{"axis", axis}})};
 }
 
 Values OneHot(Node& n, Builder& b, const char* /*op*/) {
@@ -111,14 +120,21 @@ Values NonMaxSuppression(Node& n, Builder& b, const char* op) {
 }
 
 constexpr Converter kConverters[] = {
+    {"Compress", Compress, "gather"},
     {"CumProd", Cumulative, "cumprod"},
     {"CumSum", Cumulative, "cumsum"},
     {"EyeLike", EyeLike},
     {"Gather", Gather, "gather"},
     {"GatherElements", Gather, "gather_elements"},
-    {"GatherND", GatherNd, "gather"},
+    {"GatherND", GatherNd},
     {"NonMaxSuppression", NonMaxSuppression, "nms"},
+    {"NonZero", NonZero},
     {"OneHot", OneHot},
+    {"ReverseSequence", ReverseSequence, "gather_elements"},
+    {"Scatter", Scatter, "scatter_elements"},
+    {"ScatterElements", Scatter, "scatter_elements"},
+    {"ScatterND", Scatter, "scatter_nd"},
+    {"TensorScatter", TensorScatter, "scatter_elements"},
     {"TopK", TopK, "top_k"},
     {"Trilu", Trilu},
 };

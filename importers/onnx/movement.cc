@@ -1,7 +1,7 @@
 // Converters for constants, shapes, and the operators that rearrange a tensor.
 #include <cmath>
 
-#include "importers/onnx/compose.h"
+#include "importers/common/compose.h"
 #include "importers/onnx/converters.h"
 
 namespace tensord::importer {
@@ -60,7 +60,7 @@ Values UnsqueezeOperator(Node& n, Builder& b, const char* op) {
   return {b.Op(op, {n.Input(0)}, {}, {{"axis", axes}})};
 }
 
-Values Expand(Node& n, Builder& b, const char* op) {
+Values ExpandOperator(Node& n, Builder& b, const char* op) {
   return {b.Op(op, {n.Input(0)}, {}, {{"shape", n.Input(1)}})};
 }
 
@@ -68,7 +68,7 @@ Values Tile(Node& n, Builder& b, const char* op) {
   return {b.Op(op, {n.Input(0)}, {}, {{"repeats", n.Input(1)}})};
 }
 
-Values Transpose(Node& n, Builder& b, const char* op) {
+Values TransposeOperator(Node& n, Builder& b, const char* op) {
   return {b.Op(op, {n.Input(0)}, {}, {{"axes", n.Constant("perm")}})};
 }
 
@@ -143,22 +143,26 @@ Values Upsample(Node& n, Builder& b, const char* op) {
 
 Values Resize(Node& n, Builder& b, const char* op) {
   if (n.opset() < 11) return Upsample(n, b, op);
-  // These matter only to cubic interpolation and tf_crop_and_resize.
-  n.Ignore({"cubic_coeff_a", "exclude_outside", "extrapolation_value"});
-  n.Optional(1);
-  const std::string mode = n.Choice("mode", {"nearest", "linear"});
-  if (n.Flag("antialias")) b.Refuse("with antialias");
   const Attributes attributes = {
-      {"mode", mode},
-      {"coordinates", n.Choice("coordinate_transformation_mode",
-                               {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
-                                "align_corners", "asymmetric", "tf_half_pixel_for_nn"})},
+      {"mode", n.Choice("mode", {"nearest", "linear", "cubic"})},
+      {"coordinates",
+       n.Choice("coordinate_transformation_mode",
+                {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                 "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"})},
+      {"antialias", n.Flag("antialias")},
+      {"cubic_a", n.Float("cubic_coeff_a", -0.75)},
+      {"exclude_outside", n.Flag("exclude_outside")},
+      {"extrapolation", n.Float("extrapolation_value", 0)},
       {"rounding",
        n.Choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})},
       {"aspect", n.Choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"})}};
-  return {
-      b.Op(op, {n.Input(0)}, attributes,
-           {{"scales", n.Optional(2)}, {"sizes", n.Optional(3)}, {"axes", n.Constant("axes")}})};
+  const Value roi = n.Optional(1);
+  const bool is_cropped = attributes.at("coordinates") == Attribute("tf_crop_and_resize");
+  return {b.Op(op, {n.Input(0)}, attributes,
+               {{"roi", is_cropped ? roi : nullptr},
+                {"scales", n.Optional(2)},
+                {"sizes", n.Optional(3)},
+                {"axes", n.Constant("axes")}})};
 }
 
 constexpr Converter kConverters[] = {
@@ -167,7 +171,7 @@ constexpr Converter kConverters[] = {
     {"Constant", Constant},
     {"ConstantOfShape", ConstantOfShape, "expand"},
     {"DepthToSpace", DepthToSpace, "depth_to_space"},
-    {"Expand", Expand, "expand"},
+    {"Expand", ExpandOperator, "expand"},
     {"Flatten", Flatten, "flatten"},
     {"Identity", Identity},
     {"Pad", Pad, "pad", 2},
@@ -181,7 +185,7 @@ constexpr Converter kConverters[] = {
     {"Split", Split, "split", 2},
     {"Squeeze", Squeeze, "squeeze"},
     {"Tile", Tile, "tile", 6},
-    {"Transpose", Transpose, "transpose"},
+    {"Transpose", TransposeOperator, "transpose"},
     {"Unsqueeze", UnsqueezeOperator, "expand_dims"},
     {"Upsample", Upsample, "interpolate", 7},
 };

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "core/arithmetic.h"
-#include "importers/onnx/compose.h"
+#include "importers/common/compose.h"
 #include "importers/onnx/converters.h"
 
 namespace tensord::importer {
@@ -112,15 +112,6 @@ Values GlobalLpPool(Node& n, Builder& b, const char* op) {
 }
 
 Values MatMul(Node& n, Builder& b, const char* op) { return {b.Op(op, {n.Input(0), n.Input(1)})}; }
-
-Value SwapLastAxes(Builder& b, Value x) {
-  const Value axes = Iota(b, RankOf(b, x));
-  const auto part = [&](int64_t start, int64_t end) {
-    return b.Op("slice", {axes}, {{"starts", Ints{start}}, {"ends", Ints{end}}});
-  };
-  const Value order = Join(b, {part(0, -2), part(-1, kMaxRank), part(-2, -1)});
-  return b.Op("transpose", {x}, {}, {{"axes", order}});
-}
 
 Values Gemm(Node& n, Builder& b, const char* op) {
   n.Ignore({"broadcast"});

@@ -11,7 +11,7 @@ namespace tensord::importer {
 using onnx::AttributeProto;
 
 Node::Node(Builder& builder, TensorReader& tensors, std::string label, int64_t opset, Values inputs,
-           int num_outputs, AttributeMap attributes)
+           int num_outputs, AttributeMap attributes, Caller caller)
     : builder_(builder),
       tensors_(tensors),
       label_(std::move(label)),
@@ -19,6 +19,7 @@ Node::Node(Builder& builder, TensorReader& tensors, std::string label, int64_t o
       inputs_(std::move(inputs)),
       num_outputs_(num_outputs),
       attributes_(std::move(attributes)),
+      caller_(std::move(caller)),
       input_was_read_(inputs_.size()) {}
 
 Value Node::Optional(int index) {
@@ -79,6 +80,20 @@ std::optional<Ints> Node::List(std::string_view name) {
   const AttributeProto* attribute = Find(name, AttributeProto::INTS);
   if (attribute == nullptr) return std::nullopt;
   return Ints(attribute->ints().begin(), attribute->ints().end());
+}
+
+std::vector<std::string> Node::Strings(std::string_view name) {
+  const AttributeProto* attribute = Find(name, AttributeProto::STRINGS);
+  if (attribute == nullptr) return {};
+  return {attribute->strings().begin(), attribute->strings().end()};
+}
+
+Values Node::Call(std::string_view name, const Values& inputs) {
+  const AttributeProto* attribute = Find(name, AttributeProto::GRAPH);
+  if (attribute == nullptr || attribute->g().input_size() != std::ssize(inputs))
+    return {Invalid(
+        absl::StrFormat("%s must be a graph of %d inputs", std::string(name), inputs.size()))};
+  return caller_(attribute->g(), inputs);
 }
 
 DType Node::Type(std::string_view name, std::optional<DType> otherwise) {

@@ -4,6 +4,7 @@
 #ifndef TENSORD_IMPORTERS_ONNX_NODE_H_
 #define TENSORD_IMPORTERS_ONNX_NODE_H_
 
+#include <functional>
 #include <initializer_list>
 #include <map>
 #include <optional>
@@ -11,11 +12,12 @@
 #include <string>
 #include <string_view>
 
-#include "importers/onnx/builder.h"
+#include "importers/common/builder.h"
 
 namespace onnx {
 class AttributeProto;
-}
+class GraphProto;
+}  // namespace onnx
 
 namespace tensord::importer {
 
@@ -27,11 +29,15 @@ using AttributeMap = std::map<std::string_view, const onnx::AttributeProto*>;
 // builder, and a harmless stand-in is returned, so converters need no error handling.
 class Node {
  public:
+  // Translates a subgraph with these inputs, and returns its outputs.
+  using Caller = std::function<Values(const onnx::GraphProto&, const Values&)>;
+
   // `label` names the node in messages.
   Node(Builder& builder, TensorReader& tensors, std::string label, int64_t opset, Values inputs,
-       int num_outputs, AttributeMap attributes);
+       int num_outputs, AttributeMap attributes, Caller caller = {});
 
   int64_t opset() const { return opset_; }
+  int num_inputs() const { return static_cast<int>(inputs_.size()); }
   int num_outputs() const { return num_outputs_; }
 
   Value Input(int index);
@@ -52,6 +58,9 @@ class Node {
   // The same, refused unless it is one of `supported`. The first is the default.
   std::string Choice(std::string_view name, std::initializer_list<const char*> supported);
   std::optional<Ints> List(std::string_view name);
+  std::vector<std::string> Strings(std::string_view name);
+  // Adds the nodes of a graph, which is required, and returns its outputs.
+  Values Call(std::string_view name, const Values& inputs);
   // An element type. 0 counts as absent.
   DType Type(std::string_view name, std::optional<DType> otherwise = {});
   // A tensor, a number or a list of numbers as a constant, or null.
@@ -78,6 +87,7 @@ class Node {
   const Values inputs_;
   const int num_outputs_;
   const AttributeMap attributes_;
+  const Caller caller_;
   std::vector<bool> input_was_read_;
   std::set<const onnx::AttributeProto*> read_;
 };

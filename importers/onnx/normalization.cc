@@ -1,6 +1,6 @@
 // Converters for the normalizations. 16-bit floats are computed in f32, which also gives the
 // precision that ONNX's attribute stash_type asks for.
-#include "importers/onnx/compose.h"
+#include "importers/common/compose.h"
 #include "importers/onnx/converters.h"
 
 namespace tensord::importer {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "importers/onnx/compose.h"
+#include "importers/common/compose.h"
 #include "importers/onnx/converters.h"
 
 namespace tensord::importer {

@@ -1,6 +1,6 @@
 // Converters for the Reduce family, and for the other operators that work along an axis, such as
 // ArgMax and Softmax.
-#include "importers/onnx/compose.h"
+#include "importers/common/compose.h"
 #include "importers/onnx/converters.h"
 
 namespace tensord::importer {
@@ -134,9 +134,8 @@ Value SoftmaxOfF16(Builder& b, Value narrow, int64_t axis) {
 Values Softmax(Node& n, Builder& b, const char* op) {
   const auto along = [&](Value x, int64_t axis) {
     if (op == nullptr) return Hardmax(b, x, axis);
-    if (x->dtype == DType::kF16 && op == std::string_view("softmax"))
-      return SoftmaxOfF16(b, x, axis);
-    return b.Op(op, {x}, {{"axis", axis}});
+    return op == std::string_view("softmax") ? SoftmaxAlong(b, x, axis)
+                                             : b.Op(op, {x}, {{"axis", axis}});
   };
   const Value x = n.Input(0);
   const int64_t axis = n.Int("axis", n.opset() < 13 ? 1 : -1);
@@ -165,6 +164,11 @@ constexpr Converter kConverters[] = {
 };
 
 }  // namespace
+
+Value SoftmaxAlong(Builder& b, Value x, int64_t axis) {
+  return x->dtype == DType::kF16 ? SoftmaxOfF16(b, x, axis)
+                                 : b.Op("softmax", {x}, {{"axis", axis}});
+}
 
 std::span<const Converter> ReductionConverters() { return kConverters; }
 

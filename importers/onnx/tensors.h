@@ -6,7 +6,7 @@
 
 #include <map>
 
-#include "importers/onnx/builder.h"
+#include "importers/common/builder.h"
 #include "importers/onnx/file.h"
 
 namespace tensord::importer {

@@ -4,8 +4,9 @@
 
 #include "core/errors.h"
 #include "core/text.h"
+#include "importers/common/compose.h"
+#include "importers/common/finish.h"
 #include "importers/onnx/analysis.h"
-#include "importers/onnx/compose.h"
 #include "importers/onnx/converters.h"
 
 namespace tensord::importer {
@@ -59,8 +60,8 @@ int64_t WorkOf(const onnx::AttributeProto& attribute) {
          8 * (int64_t{attribute.ints_size()} + attribute.floats_size());
 }
 
-bool IsIf(const onnx::NodeProto& node) {
-  return IsStandard(node.domain()) && node.op_type() == "If";
+const std::string& NameOf(const onnx::NodeProto& node) {
+  return node.name().empty() && !node.output().empty() ? node.output(0) : node.name();
 }
 
 const Converter* ConverterOf(const onnx::NodeProto& node) {
@@ -169,8 +170,10 @@ Translator::Function* Translator::FindFunction(const onnx::NodeProto& node) {
 }
 
 Values Translator::TranslateNode(const onnx::NodeProto& node, const Scope& scope) {
+  const std::string& name = NameOf(node);
+  builder_.set_origin(Printable(node.op_type().substr(0, 64)), name);
   Values inputs;
-  for (const std::string& name : node.input()) inputs.push_back(Lookup(name, scope));
+  for (const std::string& input : node.input()) inputs.push_back(Lookup(input, scope));
   AttributeMap attributes;
   for (const onnx::AttributeProto& attribute : node.attribute()) {
     const onnx::AttributeProto* given = &attribute;
@@ -181,7 +184,6 @@ Values Translator::TranslateNode(const onnx::NodeProto& node, const Scope& scope
     if (!Spend(WorkOf(attribute) + (given != nullptr ? WorkOf(*given) : 0))) return {};
     if (given != nullptr) attributes[attribute.name()] = given;
   }
-  if (IsIf(node)) return Branch(node, inputs, attributes, scope);
   if (Function* function = FindFunction(node))
     return Call(*function, inputs, std::move(attributes), scope);
   const Converter* converter = ConverterOf(node);
@@ -190,23 +192,29 @@ Values Translator::TranslateNode(const onnx::NodeProto& node, const Scope& scope
     return {};
   }
 
-  builder_.set_origin(node.op_type());
   if (scope.opset < converter->since) {
     builder_.Refuse("of opset " + std::to_string(scope.opset));
     return {};
   }
   if (node.output().empty()) return {};
-  const std::string& name = node.name().empty() ? node.output(0) : node.name();
   const size_t nodes_before = builder_.graph().nodes.size();
-  const std::string label = node.op_type() + " " + Quoted(name);
-  Node view(builder_, tensors_, label, scope.opset, std::move(inputs), node.output_size(),
-            std::move(attributes));
+  bool has_graphs = false;
+  Node view(builder_, tensors_, node.op_type() + " " + Quoted(name), scope.opset, std::move(inputs),
+            node.output_size(), std::move(attributes), [&](const auto& graph, const Values& given) {
+              has_graphs = true;
+              Values results = Enter(graph, given, scope);
+              builder_.set_origin(node.op_type(), name);
+              return results;
+            });
+  if (converter->name == "If") {
+    if (const std::optional<bool> taken = Decide(view.Input(0)))
+      return view.Call(*taken ? "then_branch" : "else_branch", {});
+  }
   view.Ignore({"consumed_inputs"});  // A hint of the first opsets.
   Values outputs = converter->convert(view, builder_, converter->op);
   view.RefuseUnread();
-  for (Graph::Node& added : std::span(builder_.graph().nodes).subspan(nodes_before))
-    added.name = label;
-  Spend(kNodeWork * static_cast<int64_t>(builder_.graph().nodes.size() - nodes_before));
+  if (!has_graphs)
+    Spend(kNodeWork * static_cast<int64_t>(builder_.graph().nodes.size() - nodes_before));
   return outputs;
 }
 
@@ -241,26 +249,16 @@ Values Translator::Call(Function& function, const Values& inputs, AttributeMap a
   return outputs;
 }
 
-Values Translator::Branch(const onnx::NodeProto& node, const Values& inputs,
-                          const AttributeMap& attributes, const Scope& outer) {
-  if (inputs.size() != 1 || inputs[0] == nullptr || !attributes.contains("then_branch") ||
-      !attributes.contains("else_branch") || outer.depth >= kMaxDepth) {
-    builder_.Report(InvalidArgument(
-        "an If needs a condition and two branches, and may lie within %d calls and branches",
-        kMaxDepth));
-    return {};
+Values Translator::Enter(const onnx::GraphProto& graph, const Values& inputs, const Scope& outer) {
+  if (outer.depth >= kMaxDepth) {
+    builder_.Report(InvalidArgument("a graph lies within over %d calls and branches", kMaxDepth));
+    return {builder_.Unknown()};
   }
-  builder_.set_origin("If");
-  const std::optional<bool> taken = inputs[0]->is_unknown ? std::nullopt : Decide(inputs[0]);
-  if (!taken) {
-    if (!inputs[0]->is_unknown) builder_.Refuse("with a condition that is not known at load");
-    Survey(node, outer.depth);
-    return {};
-  }
-  if (!Spend(kNameWork * std::ssize(outer.arguments))) return {};
-  const onnx::GraphProto& graph = attributes.at(*taken ? "then_branch" : "else_branch")->g();
+  if (!Spend(kNameWork * std::ssize(outer.arguments) + 8 * kNodeWork * std::ssize(inputs)))
+    return {builder_.Unknown()};
   Scope scope = {&outer, {}, outer.arguments, outer.opset, outer.depth + 1};
   AddInitializers(graph, scope);
+  for (int i = 0; i < graph.input_size(); ++i) scope.values[graph.input(i).name()] = inputs[i];
   return Translate(graph, scope);
 }
 
@@ -269,7 +267,8 @@ Values Translator::Branch(const onnx::NodeProto& node, const Values& inputs,
 std::optional<bool> Translator::Decide(Value condition) {
   if (const std::optional<Ints> known = IntsOf(condition); known && known->size() == 1)
     return known->front() != 0;
-  if (!condition->is_fixed || !target_.infer || decisions_left_-- <= 0) return std::nullopt;
+  if (!condition->is_fixed || builder_.is_in_block() || !target_.infer || decisions_left_-- <= 0)
+    return std::nullopt;
   const Value range = Iota(builder_, builder_.Cast(condition, DType::kI64));
   Graph graph = builder_.graph();
   graph.outputs = {range->name};
@@ -277,7 +276,7 @@ std::optional<bool> Translator::Decide(Value condition) {
   FoldDeclaredExtents(graph);
   Prune(graph, true);
   if (!Spend(kNameWork * std::ssize(builder_.graph().nodes)) || !StaticInputs(graph) ||
-      !FindCounts(graph).refused.empty()) {
+      !FindCounts(graph)) {
     return std::nullopt;
   }
   const StatusOr<std::vector<TensorInfo>> outputs = target_.infer(graph);
@@ -290,7 +289,8 @@ void Translator::Survey(const onnx::NodeProto& node, int depth) {
   if (Function* function = FindFunction(node)) {
     if (std::exchange(function->was_surveyed, true)) return;
     for (const onnx::NodeProto& inner : function->proto->node()) Survey(inner, depth + 1);
-  } else if (!IsIf(node) && ConverterOf(node) == nullptr) {
+  } else if (ConverterOf(node) == nullptr) {
+    builder_.set_origin("", NameOf(node));
     builder_.Report(Error(StatusCode::kUnimplemented, "the operator %s%s", Quoted(node.op_type()),
                           IsStandard(node.domain()) ? "" : " of " + Quoted(node.domain())));
   }

@@ -1,5 +1,5 @@
 // Translator walks an ONNX graph and calls the converter of each node. It inlines the model's
-// functions, and the branch that each If takes, which must be known at load time. Problems go to
+// functions, and the branch that an If takes if that is known at load time. Problems go to
 // the Builder. importer.cc makes one for each import, on the thread that loads the model.
 #ifndef TENSORD_IMPORTERS_ONNX_TRANSLATOR_H_
 #define TENSORD_IMPORTERS_ONNX_TRANSLATOR_H_
@@ -12,7 +12,7 @@
 #include <string_view>
 #include <tuple>
 
-#include "importers/onnx/builder.h"
+#include "importers/common/builder.h"
 #include "importers/onnx/importer.h"
 #include "importers/onnx/node.h"
 #include "importers/onnx/tensors.h"
@@ -56,9 +56,10 @@ class Translator {
   Values TranslateNode(const onnx::NodeProto& node, const Scope& scope);
   Values Call(Function& function, const Values& inputs, AttributeMap arguments,
               const Scope& caller);
-  Values Branch(const onnx::NodeProto& node, const Values& inputs, const AttributeMap& attributes,
-                const Scope& outer);
-  // The value of an If's condition, if it can be known at load time.
+  // The outputs of a branch or a loop's body.
+  Values Enter(const onnx::GraphProto& graph, const Values& inputs, const Scope& outer);
+  // The value of an If's condition, if it can be known at load time. The other branch need not be
+  // supported then.
   std::optional<bool> Decide(Value condition);
   // For a node that is not translated: reports its operator if that is unsupported, and likewise
   // those in its subgraphs or its function, so that the error lists them all.

@@ -113,6 +113,11 @@ struct Operator {
   // Set by an element-wise operator: what it computes, so that element-wise fusion can join it to
   // its neighbours.
   std::function<expr::Expr(const OpContext&)> expr = {};
+  // Whether each run may give other outputs, so that the compiler must not fold it.
+  bool is_random = false;
+  // Whether the output is the first input with some elements changed. The two may then be the same
+  // memory, and the rest is not copied.
+  bool updates_input = false;
 };
 
 }  // namespace tensord

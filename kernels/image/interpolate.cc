@@ -12,6 +12,7 @@
 #include "kernels/base/geometry.h"
 #include "kernels/base/operator.h"
 #include "kernels/base/validation.h"
+#include "kernels/image/filter.h"
 #include "kernels/image/grid.h"
 
 namespace tensord::ops::interpolate {
@@ -30,11 +31,11 @@ constexpr std::string_view kSource =
 constexpr int64_t kMaxExtent = int64_t{1} << 24;
 constexpr double kLeastScale = 0x1p-24;
 
-// In the order of Coordinates and of Rounding. The last rounding has no enumerator: RoundingOf
-// makes it kCeil or kFloor.
-constexpr std::array kCoordinates = {"half_pixel",         "half_pixel_symmetric",
-                                     "pytorch_half_pixel", "align_corners",
-                                     "asymmetric",         "tf_half_pixel_for_nn"};
+// In the order of Coordinates and of Rounding. The last of each has no enumerator: it is for a
+// Filter alone, and RoundingOf makes it kCeil or kFloor.
+constexpr std::array kCoordinates = {
+    "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+    "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"};
 constexpr std::array kRoundings = {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil",
                                    "ceil_if_shrinking"};
 
@@ -129,16 +130,22 @@ Enum ChoiceOf(const OpContext& context, std::string_view name,
                            choices.begin());
 }
 
-Axis LinearAxis(Coordinates coordinates, int64_t in, const Scaling& scaling) {
+// Position x lies at (x * step + start) / unit.
+struct Placement {
+  int64_t step;
+  int64_t start;
+  int64_t unit;
+};
+
+Placement PlacementOf(Coordinates coordinates, int64_t in, const Scaling& scaling) {
   using enum Coordinates;
   const auto [unused, out, over, under] = scaling;
-  if (coordinates == kAlignCorners)
-    return Axis::Of(Axis::kLinear, in, out, in - 1, 0, std::max<int64_t>(out - 1, 1));
+  if (coordinates == kAlignCorners) return {in - 1, 0, std::max<int64_t>(out - 1, 1)};
   int64_t start = under - over;
   if (coordinates == kHalfPixelSymmetric) start += in * over - out * under;
   if (coordinates == kAsymmetric || (coordinates == kPytorchHalfPixel && out == 1)) start = 0;
   if (coordinates == kTfHalfPixelForNn) start = under;
-  return Axis::Of(Axis::kLinear, in, out, 2 * under, start, 2 * over);
+  return {2 * under, start, 2 * over};
 }
 
 Rounding RoundingOf(const OpContext& context, const Scaling& scaling) {
@@ -147,10 +154,23 @@ Rounding RoundingOf(const OpContext& context, const Scaling& scaling) {
   return scaling.over < scaling.under ? Rounding::kCeil : Rounding::kFloor;
 }
 
+bool IsCropped(const OpContext& context) {
+  return context.Get<std::string>("coordinates") == kCoordinates.back();
+}
+
+bool NeedsFilter(const OpContext& context) {
+  const auto& mode = context.Get<std::string>("mode");
+  return IsCropped(context) || mode == "cubic" ||
+         (mode == "linear" && context.Get<bool>("antialias"));
+}
+
 Grid::Dim DimOf(const OpContext& context, int64_t in, const Scaling& scaling) {
-  if (scaling.out == 0) return {Axis::Identity(0)};
+  if (scaling.out == 0 || NeedsFilter(context)) return {Axis::Identity(scaling.out)};
   const auto coordinates = ChoiceOf<Coordinates>(context, "coordinates", kCoordinates);
-  if (context.Get<std::string>("mode") == "linear") return {LinearAxis(coordinates, in, scaling)};
+  if (context.Get<std::string>("mode") == "linear") {
+    const auto [step, start, unit] = PlacementOf(coordinates, in, scaling);
+    return {Axis::Of(Axis::kLinear, in, scaling.out, step, start, unit)};
+  }
   return {.axis = {.in = in, .out = scaling.out, .step = 0},
           .nearest = {scaling.scale(), coordinates, RoundingOf(context, scaling)}};
 }
@@ -176,16 +196,58 @@ StatusOr<std::vector<Grid::Dim>> DimsOf(const OpContext& context) {
   return dims;
 }
 
+// It has no passes if the call is a copy.
+StatusOr<image::Filter> FilterOf(const OpContext& context) {
+  using image::Filter;
+  TD_ASSIGN_OR_RETURN(const std::vector<Scaling> scalings, ScalingsOf(context));
+  const auto roi = ListOf<Floats>(context, "roi");
+  const auto is_fair = [](double bound) { return std::abs(bound) <= kMaxExtent; };
+  if (IsCropped(context) &&
+      (roi.size() != 2 * scalings.size() || !std::ranges::all_of(roi, is_fair)))
+    return InvalidArgument("roi must have a start for each of %d axes, and then an end",
+                           scalings.size());
+  const auto& mode = context.Get<std::string>("mode");
+  Filter filter = {.kind = mode == "cubic"    ? Filter::Kind::kCubic
+                           : mode == "linear" ? Filter::Kind::kLinear
+                                              : Filter::Kind::kNearest,
+                   .cubic_a = context.Get<double>("cubic_a"),
+                   .excludes_outside = context.Get<bool>("exclude_outside")};
+  if (IsCropped(context)) filter.extrapolation = context.Get<double>("extrapolation");
+  for (size_t i = 0; i < scalings.size(); ++i) {
+    const Scaling& scaling = scalings[i];
+    const int64_t in = context.inputs[0].shape()[scaling.axis];
+    if (in == 0 || scaling.out == 0) continue;
+    filter.rounding = RoundingOf(context, scaling);
+    const double shrinking = static_cast<double>(scaling.under) / static_cast<double>(scaling.over);
+    Filter::Pass pass = {scaling.axis, 0, 1,
+                         context.Get<bool>("antialias") ? std::max(shrinking, 1.0) : 1};
+    if (IsCropped(context)) {
+      const double span = (roi[scalings.size() + i] - roi[i]) * static_cast<double>(in - 1);
+      pass.start = roi[i] * static_cast<double>(in - 1) + (scaling.out == 1 ? span / 2 : 0);
+      pass.step = span / static_cast<double>(std::max<int64_t>(scaling.out - 1, 1));
+    } else if (scaling.out != in || scaling.over != scaling.under) {
+      const auto [step, start, unit] =
+          PlacementOf(ChoiceOf<Coordinates>(context, "coordinates", kCoordinates), in, scaling);
+      pass.start = static_cast<double>(start) / static_cast<double>(unit);
+      pass.step = static_cast<double>(step) / static_cast<double>(unit);
+    }
+    if (scaling.out != in || pass.start != 0 || (pass.step != 1 && in > 1))
+      filter.passes.push_back(pass);
+  }
+  return filter;
+}
+
 Outputs Infer(const OpContext& context) {
   const TensorInfo& input = context.inputs[0];
   const DType dtype = input.dtype();
   TD_RETURN_IF_ERROR(RequirePerTensorQuantization(input));
-  if (context.Get<std::string>("mode") == "linear" && !IsFloat(dtype) && dtype != DType::kU8 &&
-      dtype != DType::kI8) {
-    return InvalidArgument("input x has type %s; linear needs a float type, u8 or i8",
+  if ((context.Get<std::string>("mode") != "nearest" || IsCropped(context)) && !IsFloat(dtype) &&
+      dtype != DType::kU8 && dtype != DType::kI8) {
+    return InvalidArgument("input x has type %s; all but plain nearest need a float type, u8 or i8",
                            DTypeName(dtype));
   }
   TD_ASSIGN_OR_RETURN(const std::vector<Grid::Dim> dims, DimsOf(context));
+  if (NeedsFilter(context)) TD_RETURN_IF_ERROR(FilterOf(context).status());
   const auto blends = [](const Grid::Dim& dim) { return dim.axis.kind == Axis::kLinear; };
   if (const int64_t blended = std::ranges::count_if(dims, blends); blended > Grid::kMaxBlended) {
     return InvalidArgument("%d axes change; linear allows %d", blended, Grid::kMaxBlended);
@@ -213,6 +275,10 @@ Grid GridOf(const OpContext& context) {
 
 CpuPlan PlanCpu(const OpContext& context, IsaSet isa) {
   if (context.outputs[0].num_elements() == 0) return {.kernel = "scalar/interpolate"};
+  if (NeedsFilter(context)) {
+    const image::Filter filter = *FilterOf(context);
+    if (!filter.passes.empty()) return PlanFilter(filter, context.inputs[0], context.outputs[0]);
+  }
   const Grid grid = GridOf(context);
   const std::optional<ParallelLoop> loop =
       isa.Has(kSimdIsa) ? GridSimd(grid, context.weights) : std::nullopt;
@@ -265,6 +331,8 @@ StatusOr<GpuPlan> PlanGpu(const OpContext& context, const GpuLimits& limits) {
   GpuPlan plan = {.kernel =
                       std::string("opencl/interpolate_") + DTypeName(context.inputs[0].dtype())};
   if (context.outputs[0].num_elements() == 0) return plan;
+  if (NeedsFilter(context))
+    return Error(StatusCode::kUnimplemented, "OpenCL has no cubic, antialiased or cropped form");
   const Grid grid = GridOf(context);
   DType dtype = grid.dtype;
   if (!grid.blends()) {
@@ -303,15 +371,26 @@ std::vector<Operator> Operators() {
            {"scales", AttributeType::kFloats,
             "What each extent is multiplied by, before it is rounded down."},
            {"axes", AttributeType::kInts, "The axes that sizes or scales are for. Default: all."},
-           Choice("mode", "Linear serves floats, u8 and i8, along up to three axes.",
-                  {"nearest", "linear"}),
+           Choice("mode",
+                  "Linear and cubic serve floats, u8 and i8; linear along up to three axes.",
+                  {"nearest", "linear", "cubic"}),
            Choice("coordinates", "Where a position of the output lies in the input.",
                   {kCoordinates.begin(), kCoordinates.end()}),
            Choice("rounding",
                   "Which neighbour nearest takes. ceil_if_shrinking is otherwise floor.",
                   {kRoundings.begin(), kRoundings.end()}),
            Choice("aspect", "Whether sizes are exact, or only bound one scale for all the axes.",
-                  {"stretch", "not_larger", "not_smaller"})},
+                  {"stretch", "not_larger", "not_smaller"}),
+           {"antialias", AttributeType::kBool, "Widen the filter where an axis shrinks.", false,
+            false},
+           {"cubic_a", AttributeType::kFloat, "The coefficient of the cubic.", false, -0.75},
+           {"exclude_outside", AttributeType::kBool,
+            "Taps beyond the input have no weight, and do not take its edge.", false, false},
+           {"roi", AttributeType::kFloats,
+            "For tf_crop_and_resize: where each axis starts, from 0 to 1, and then where each "
+            "ends."},
+           {"extrapolation", AttributeType::kFloat,
+            "For tf_crop_and_resize: the value beyond the input.", false, 0.0}},
       .types = {kAllDTypes.begin(), kAllDTypes.end()}};
   return {{std::move(description), Infer, PlanCpu, PlanGpu, Operator::Order::kAsInput}};
 }

@@ -14,19 +14,28 @@ StatusOr<ArenaPool::Block> ArenaPool::Take(int64_t bytes) {
   constexpr int64_t kLeast = int64_t{64} << 10;
   const auto step = static_cast<int64_t>(std::bit_floor<uint64_t>(bytes / 8));
   const int64_t size = RoundUp(std::max(bytes, kLeast), std::max(step, kLeast));
+  constexpr int64_t kMostRatio = 16;
   {
-    std::map<int64_t, FreeList> dropped;  // Unmapped after the lock is released.
+    std::vector<FreeList> dropped;  // Unmapped after the lock is released.
     const MutexLock lock(mutex_);
-    if (FreeList& list = free_lists_[size]; !list.blocks.empty()) {
+    for (auto at = free_lists_.lower_bound(size); at != free_lists_.end(); ++at) {
+      auto& [own_size, list] = *at;
+      const int64_t excess = own_size - size;
+      if (own_size / kMostRatio > size || (excess > 0 && excess > most_idle_bytes_ - excess_))
+        break;
+      if (list.blocks.empty()) continue;
       Block block = std::move(list.blocks.back());
       list.blocks.pop_back();
       list.unused = std::min(list.unused, list.blocks.size());
-      idle_bytes_ -= size;
+      idle_bytes_ -= own_size;
+      if (excess > 0) excess_ += excesses_[block.get()] = excess;
       return block;
     }
-    if (idle_bytes_ > most_idle_bytes_) {
-      dropped.swap(free_lists_);
-      idle_bytes_ = 0;
+    const bool drops_all = idle_bytes_ > most_idle_bytes_;
+    for (auto& [own_size, list] : free_lists_) {
+      if (!drops_all && (own_size > size || own_size < size / kMostRatio)) continue;
+      idle_bytes_ -= own_size * std::ssize(list.blocks);
+      dropped.push_back(std::exchange(list, {}));
     }
   }
   TD_ASSIGN_OR_RETURN(Mapping mapping, Mapping::Anonymous(size));
@@ -36,8 +45,16 @@ StatusOr<ArenaPool::Block> ArenaPool::Take(int64_t bytes) {
 
 void ArenaPool::Return(Block block) {
   const MutexLock lock(mutex_);
+  if (const auto excess = excesses_.extract(block.get())) excess_ -= excess.mapped();
   idle_bytes_ += block->size();
   free_lists_[block->size()].blocks.push_back(std::move(block));
+}
+
+void ArenaPool::Clear() {
+  std::map<int64_t, FreeList> dropped;  // Unmapped after the lock is released.
+  const MutexLock lock(mutex_);
+  dropped.swap(free_lists_);
+  idle_bytes_ = 0;
 }
 
 void ArenaPool::Trim() {

@@ -24,11 +24,14 @@ class ArenaPool {
   // first.
   explicit ArenaPool(int64_t most_idle_bytes = INT64_MAX) : most_idle_bytes_(most_idle_bytes) {}
 
-  // A block of at least `bytes`, with any content.
+  // A block of at least `bytes`, with any content. An idle block serves much smaller runs too, and
+  // a new one replaces those that it can stand in for, so that changing shapes pile nothing up.
   StatusOr<Block> Take(int64_t bytes);
   void Return(Block block);
   // Frees the blocks that have not been used since the last call.
   void Trim();
+  // Frees every idle block.
+  void Clear();
 
   // How many blocks were ever mapped.
   int64_t mapped() const { return mapped_; }
@@ -44,6 +47,9 @@ class ArenaPool {
   Mutex mutex_;
   std::map<int64_t, FreeList> free_lists_ ABSL_GUARDED_BY(mutex_);  // By size.
   int64_t idle_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  // By how much the blocks in use are larger than was asked for, and paid for: each, and in all.
+  std::map<const Mapping*, int64_t> excesses_ ABSL_GUARDED_BY(mutex_);
+  int64_t excess_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace tensord

@@ -145,11 +145,12 @@ StatusOr<ProgramPtr> ModelRegistry::Find(const std::string& name) {
   return found->second.program;
 }
 
-bool ModelRegistry::Has(const std::string& program) {
+std::string ModelRegistry::NameOf(const std::string& program) {
   const MutexLock lock(mutex_);
-  return std::ranges::any_of(models_, [&](const auto& entry) {
-    return entry.second.program != nullptr && entry.second.program->name == program;
-  });
+  for (const auto& [name, model] : models_) {
+    if (model.program != nullptr && model.program->name == program) return name;
+  }
+  return "";
 }
 
 std::vector<std::pair<uint64_t, ProgramPtr>> ModelRegistry::OwnersAndPrograms() {

@@ -38,7 +38,9 @@ class ModelRegistry {
 
   StatusOr<ProgramPtr> Find(const std::string& name);
   // Whether a program is published, under any name.
-  bool Has(const std::string& program);
+  bool Has(const std::string& program) { return !NameOf(program).empty(); }
+  // One of those names, or else nothing.
+  std::string NameOf(const std::string& program);
   std::vector<ModelDescription> List();
   // The errors of the models that could not be restored.
   std::vector<Status> Failures();

@@ -6,12 +6,30 @@
 #include "core/errors.h"
 #include "core/signature.h"
 #include "core/text.h"
+#include "server/program/flow_shapes.h"
 
 namespace tensord {
 namespace {
 
 // Loads of up to this many bytes wait for no others.
 constexpr int64_t kSmallLoadBytes = int64_t{256} << 10;
+// The most forms of its shapes for which a program keeps the work of the fusion passes.
+constexpr size_t kMostForms = 8;
+
+std::string KeyOf(const CheckedProgram& program, std::span<const TensorInfo> inputs,
+                  std::span<const TensorInfo> outputs, const ProgramCache::Variant& variant) {
+  std::string key = program.name;
+  AppendBytes(key, inputs.size(), variant.isolates_nodes);
+  for (const TensorInfo& input : inputs) AppendBytes(key, input.Signature());
+  for (const Literal& literal : variant.bound)
+    AppendBytes(key, literal.info.Signature(), literal.bytes);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    // The plan of a flow may take its outputs' shapes from those that are given.
+    if (program.flow != nullptr) AppendBytes(key, outputs[i].Signature());
+    if (!outputs[i].is_dense()) AppendBytes(key, i, outputs[i].strides());
+  }
+  return key;
+}
 
 }  // namespace
 
@@ -56,7 +74,8 @@ StatusOr<ProgramPtr> ProgramCache::Prepare(uint64_t user, const Graph& graph, co
     TD_ASSIGN_OR_RETURN(
         place, loading_->Take({{user}, priority, bytes, fill != nullptr}, [] { return Status(); }));
   }
-  const Weights weights = WeightsOf(std::make_shared<Demand>(Demand{user}));
+  const auto usage = std::make_shared<ProgramUsage>();
+  const Weights weights = WeightsOf(std::make_shared<Demand>(Demand{.user = user, .usage = usage}));
   const auto load = [&](const Graph::Constant& constant) -> StatusOr<ConstantPtr> {
     // A constant is charged only once it is read and proves not to be a duplicate. One that could
     // never fit is refused before it is read.
@@ -86,6 +105,7 @@ StatusOr<ProgramPtr> ProgramCache::Prepare(uint64_t user, const Graph& graph, co
     for (auto& [other, programs] : programs_) {
       if (const auto* equal = programs.Find(name)) held = *equal;
     }
+    RecordOf(*held, usage);
   }
   std::vector<TensorInfo> declared;
   for (const std::optional<TensorInfo>& input : held->inputs) {
@@ -96,6 +116,7 @@ StatusOr<ProgramPtr> ProgramCache::Prepare(uint64_t user, const Graph& graph, co
   const MutexLock lock(mutex_);
   // The program is not cached if a model that it includes has been replaced meanwhile.
   if (!std::ranges::all_of(models, std::bind_front(&ModelRegistry::Has, &models_))) return held;
+  RecordOf(*held, usage);
   programs_.try_emplace(user, limits_.programs_for_user).first->second.Insert(name, held, weight);
   while (ProgramNodes() > limits_.programs_in_all) {
     // The new program stays.
@@ -123,17 +144,10 @@ StatusOr<ProgramPtr> ProgramCache::Find(uint64_t user, const std::string& name) 
                Quoted(name));
 }
 
-StatusOr<std::shared_ptr<const Plan>> ProgramCache::PlanFor(uint64_t user,
-                                                            const ProgramPtr& program,
-                                                            std::span<const TensorInfo> inputs,
-                                                            std::span<const TensorInfo> outputs,
-                                                            Priority priority) {
-  std::string key = program->name;
-  AppendBytes(key, inputs.size());
-  for (const TensorInfo& input : inputs) AppendBytes(key, input.Signature());
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (!outputs[i].is_dense()) AppendBytes(key, i, outputs[i].strides());
-  }
+StatusOr<std::shared_ptr<const Plan>> ProgramCache::PlanFor(
+    uint64_t user, const ProgramPtr& program, std::span<const TensorInfo> inputs,
+    std::span<const TensorInfo> outputs, Priority priority, const Variant& variant) {
+  const std::string key = KeyOf(*program, inputs, outputs, variant);
   std::shared_ptr<const Plan> plan;
   {
     const MutexLock lock(mutex_);
@@ -143,29 +157,77 @@ StatusOr<std::shared_ptr<const Plan>> ProgramCache::PlanFor(uint64_t user,
     TD_RETURN_IF_ERROR(plan->CheckOutputs(outputs));
     return plan;
   }
+  if (program->flow != nullptr)
+    return MakeFlowPlan(user, program, key, inputs, outputs, priority, variant);
   const auto count = [this](int change) {
     const MutexLock lock(mutex_);
     planning_ += change;
   };
   count(1);
-  StatusOr<PlanPtr> made = MakePlan(user, program, key, inputs, outputs, priority);
-  if (made.ok()) PageOutPacked(**made);
+  StatusOr<PlanPtr> made = MakePlan(user, program, key, inputs, outputs, priority, variant);
   count(-1);
   return made;
+}
+
+std::shared_ptr<const Plan> ProgramCache::FindPlan(const CheckedProgram& program,
+                                                   std::span<const TensorInfo> inputs,
+                                                   const Variant& variant) {
+  const std::string key = KeyOf(program, inputs, {}, variant);
+  const MutexLock lock(mutex_);
+  const PlanPtr* found = plans_.Find(key);
+  return found != nullptr ? *found : nullptr;
+}
+
+StatusOr<ProgramCache::PlanPtr> ProgramCache::MakeFlowPlan(uint64_t user, const ProgramPtr& program,
+                                                           const std::string& key,
+                                                           std::span<const TensorInfo> inputs,
+                                                           std::span<const TensorInfo> outputs,
+                                                           Priority priority,
+                                                           const Variant& variant) {
+  Plan plan = {.program = program, .key = key, .payer = user};
+  TD_ASSIGN_OR_RETURN(plan.tensors, BindInputs(*program, inputs));
+  FlowShapes shapes(*program, [&](const ProgramPtr& segment, auto infos, auto bound) {
+    return PlanFor(user, segment, infos, {}, priority, {bound, variant.isolates_nodes});
+  });
+  for (int i = 0; i < std::ssize(inputs); ++i) shapes[i] = {plan.tensors[i]};
+  TD_ASSIGN_OR_RETURN(const std::vector<FlowShapes::Fact> results, shapes.Follow(*program->flow));
+  std::vector<TensorInfo> wanted;
+  for (size_t i = 0; i < results.size(); ++i) {
+    const std::optional<TensorInfo>& info = results[i].info;
+    plan.shapes_depend_on_data = plan.shapes_depend_on_data || !info;
+    const bool is_given = i < outputs.size() && !outputs[i].is_dynamic();
+    wanted.push_back((info ? *info : is_given ? outputs[i] : TensorInfo()).Packed());
+  }
+  if (!plan.shapes_depend_on_data || !outputs.empty()) {
+    TD_ASSIGN_OR_RETURN(wanted, PlaceOutputs(*program, outputs, std::move(wanted)));
+    plan.tensors.insert(plan.tensors.end(), wanted.begin(), wanted.end());
+  }
+  plan.weight = 8 + std::ssize(plan.tensors) + std::ssize(key) / 128;
+  const MutexLock lock(mutex_);
+  plan.program_usage = RecordOf(*program).usage;
+  const auto made = std::make_shared<const Plan>(std::move(plan));
+  return plans_.Insert(key, made, made->weight);
 }
 
 StatusOr<ProgramCache::PlanPtr> ProgramCache::MakePlan(uint64_t user, const ProgramPtr& program,
                                                        const std::string& key,
                                                        std::span<const TensorInfo> inputs,
                                                        std::span<const TensorInfo> outputs,
-                                                       Priority priority) {
+                                                       Priority priority, const Variant& variant) {
   constexpr int kMostAttempts = 8;
   for (int attempt = 1;; ++attempt) {
     if (attempt > 1) AwaitOtherPlanners();
     const auto demand = std::make_shared<Demand>(
-        Demand{user, program->name, true, priority == Priority::kRealtime});
+        Demand{user, program->whole, true, priority == Priority::kRealtime});
+    std::vector<std::shared_ptr<const FusedProgram>> fused;
+    if (!program->is_operator) {
+      const MutexLock lock(mutex_);
+      demand->usage = RecordOf(*program).usage;
+      fused = FusedFor(*program);
+    }
     StatusOr<Plan> made = Plan::Make(program, inputs, outputs,
-                                     {isa_, WeightsOf(demand), !lacks_gpu_ || !lacks_gpu_()});
+                                     {isa_, WeightsOf(demand), !lacks_gpu_ || !lacks_gpu_(),
+                                      variant.isolates_nodes, variant.bound, fused});
     for (size_t i = 0; made.ok() && i < made->execution.partitions.size(); ++i) {
       for (const Constant* constant : made->execution.partitions[i]->cpu.constants_read()) {
         if (!constant->is_in_file()) continue;
@@ -175,20 +237,36 @@ StatusOr<ProgramCache::PlanPtr> ProgramCache::MakePlan(uint64_t user, const Prog
                        [&] { return quota_->PageIn(constant->lease(), user); });
       }
     }
-    const MutexLock lock(mutex_);
-    demand->is_planning = false;
-    planners_.erase(demand->ticket);
-    if (demand->gave_way && attempt < kMostAttempts) continue;
-    TD_RETURN_IF_ERROR(made.status());
-    made->weight += program->CountNodes() + std::ssize(key) / 128;
-    made->key = key;
-    made->payer = user;
-    made->shortage = std::exchange(demand->refusal, {});
-    demand->gave_way = false;
-    const auto plan = std::make_shared<const Plan>(*std::move(made));
-    demand->plan = plan;
-    NotePlanned(*plan);
-    return plans_.Insert(key, plan, plan->weight);
+    const bool is_new = made.ok() && std::ranges::count(fused, made->fused) == 0;
+    PlanPtr plan;
+    bool has_packed = false;
+    {
+      const MutexLock lock(mutex_);
+      demand->is_planning = false;
+      planners_.erase(demand->ticket);
+      if (demand->gave_way && attempt < kMostAttempts) continue;
+      TD_RETURN_IF_ERROR(made.status());
+      // A plan keeps its program, which only the first of a form need count.
+      made->weight += (is_new ? program->CountNodes() : 0) + std::ssize(key) / 128;
+      made->key = key;
+      made->payer = user;
+      made->program_usage = demand->usage;
+      made->shortage = std::exchange(demand->refusal, {});
+      // The passes may have done less for want of room.
+      if (is_new && made->fused != nullptr && made->shortage.ok()) {
+        auto& forms = RecordOf(*program).fused[program->name];
+        forms.insert(forms.begin(), made->fused);
+        forms.resize(std::min(forms.size(), kMostForms));
+      }
+      demand->gave_way = false;
+      has_packed = is_new || demand->taken > kSmallLoadBytes;
+      plan = std::make_shared<const Plan>(*std::move(made));
+      demand->plan = plan;
+      NotePlanned(*plan);
+      plan = plans_.Insert(key, plan, plan->weight);
+    }
+    if (has_packed) PageOutPacked(*plan);
+    return plan;
   }
 }
 
@@ -233,7 +311,7 @@ Status ProgramCache::Publish(uint64_t user, const ModelDescription& description,
   // Drop all that includes the old program, so that its memory is freed and its callers look the
   // name up again.
   const auto holds_it = [&old](const ProgramPtr& other) {
-    return other->name == old->name || other->models.contains(old->name);
+    return other->whole == old->name || other->models.contains(old->name);
   };
   const MutexLock lock(mutex_);
   for (auto& [other, programs] : programs_)

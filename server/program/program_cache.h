@@ -53,6 +53,17 @@ class ProgramCache {
     int64_t weights_in_all = int64_t{1} << 30;
   };
 
+  // What a plan depends on besides its program and its tensors; as in CompileOptions.
+  struct Variant {
+    std::span<const Literal> bound;
+    bool isolates_nodes;
+  };
+  struct ModelRow {
+    std::string name;
+    std::string program;
+    std::shared_ptr<const ProgramUsage> usage;
+  };
+
   // Writes the next constant's bytes.
   using Fill = std::function<Status(std::span<std::byte>)>;
 
@@ -72,7 +83,24 @@ class ProgramCache {
   StatusOr<std::shared_ptr<const Plan>> PlanFor(uint64_t user, const ProgramPtr& program,
                                                 std::span<const TensorInfo> inputs,
                                                 std::span<const TensorInfo> outputs,
-                                                Priority priority = Priority::kNormal);
+                                                Priority priority = Priority::kNormal,
+                                                const Variant& variant = {});
+  // The plan for dense outputs if it has been made, or else null. It does not block.
+  std::shared_ptr<const Plan> FindPlan(const CheckedProgram& program,
+                                       std::span<const TensorInfo> inputs, const Variant& variant);
+
+  // These are in program_cache_clients.cc.
+  // A program is kept while one of its clients' tokens lives. A client with none keeps it for some
+  // minutes.
+  void NoteClient(const CheckedProgram& program, const std::shared_ptr<void>& token);
+  // Drops the programs that no client keeps and that are not published, with their plans. Returns
+  // whether there were any. The main thread calls it about once a second.
+  bool DropAbandoned();
+  // The programs that have a label or are published.
+  std::vector<ModelRow> ListModels();
+  // For people: the name under which a program is published, or else its label, or else the start
+  // of its own name.
+  std::string NameOf(const std::string& program, const std::string& label);
 
   // A hold on the plan, for a ring slot. The hold has already ended if the program was dropped
   // while it was being planned.
@@ -109,13 +137,34 @@ class ProgramCache {
     std::weak_ptr<const Plan> plan = {};
     Status refusal = {};    // The first refusal of quota while planning.
     bool gave_way = false;  // It was refused for the sake of an earlier planner.
+    std::shared_ptr<ProgramUsage> usage = {};
+    int64_t taken = 0;  // Bytes of quota that it has asked for.
+  };
+  // What is kept for a program and its segments, while any user has prepared or published it.
+  struct Record {
+    std::string label;
+    std::shared_ptr<ProgramUsage> usage;
+    std::vector<std::weak_ptr<void>> clients = {};
+    Time kept_until = Time::min();
+    // By the name of the program or segment, newest first. Their plans keep them.
+    std::map<std::string, std::vector<std::weak_ptr<const FusedProgram>>> fused = {};
   };
   // What an eviction gained: room now, room once runs or the GPU let go of the weights, or none.
   enum class Room : uint8_t { kMade, kComing, kNone };
 
   StatusOr<PlanPtr> MakePlan(uint64_t user, const ProgramPtr& program, const std::string& key,
                              std::span<const TensorInfo> inputs,
-                             std::span<const TensorInfo> outputs, Priority priority);
+                             std::span<const TensorInfo> outputs, Priority priority,
+                             const Variant& variant);
+  StatusOr<PlanPtr> MakeFlowPlan(uint64_t user, const ProgramPtr& program, const std::string& key,
+                                 std::span<const TensorInfo> inputs,
+                                 std::span<const TensorInfo> outputs, Priority priority,
+                                 const Variant& variant);
+  // Both are in program_cache_clients.cc. A new record gets `usage`, or a new one if that is null.
+  Record& RecordOf(const CheckedProgram& program, std::shared_ptr<ProgramUsage> usage = {})
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::vector<std::shared_ptr<const FusedProgram>> FusedFor(const CheckedProgram& program)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Drops the plans from the cache and from rings.
   void DropPlans(const std::function<bool(const Plan&)>& doomed)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -157,6 +206,7 @@ class ProgramCache {
   Mutex mutex_;
   std::map<uint64_t, Programs> programs_ ABSL_GUARDED_BY(mutex_);  // By user.
   LruCache<std::string, PlanPtr> plans_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, Record> records_ ABSL_GUARDED_BY(mutex_);  // By the program's name.
   std::vector<std::weak_ptr<PlanHold>> holds_ ABSL_GUARDED_BY(mutex_);
   size_t sweep_holds_at_ ABSL_GUARDED_BY(mutex_) = 0;
 

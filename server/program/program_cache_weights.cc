@@ -38,7 +38,7 @@ bool HasWeights(const Plan& plan) {
   });
 }
 
-size_t KeyOf(const Plan& plan) { return std::hash<std::string>()(plan.key); }
+size_t HashOf(const Plan& plan) { return std::hash<std::string>()(plan.key); }
 
 std::string LacksRoom(const Plan& plan) {
   return "a model has no room for its packed weights, so each call is slower: " +
@@ -51,7 +51,7 @@ Weights ProgramCache::WeightsOf(const std::shared_ptr<Demand>& demand) {
   const auto budget = [this, demand](int64_t bytes, Weights::Need need) {
     StatusOr<std::shared_ptr<void>> lease = std::shared_ptr<void>();
     const Status status = WithRoom(*demand, bytes, need, [&] {
-      lease = quota_->Take(demand->user, bytes);
+      lease = quota_->Take(demand->user, bytes, demand->usage);
       return lease.status();
     });
     return status.ok() ? lease : status;
@@ -66,6 +66,7 @@ Status ProgramCache::WithRoom(Demand& demand, int64_t bytes, Weights::Need need,
   {
     const MutexLock lock(mutex_);
     if (demand.gave_way) return demand.refusal;
+    demand.taken += std::min(bytes, limits_.weights_in_all);
     if (demand.is_planning && demand.ticket == 0) planners_.insert(demand.ticket = ++tickets_);
     if (!required && last_eviction_ > Now() - kLately) return last_pressure_;
   }
@@ -141,7 +142,8 @@ void ProgramCache::PageOutPacked(const Plan& plan) {
   if (own.empty()) return;
   bool files_full = false;
   for (const ConstantPtr& source : store_.Sources()) {
-    if (files_full || !own.contains(source.get())) continue;
+    if (files_full) return;
+    if (!own.contains(source.get())) continue;
     const MutexLock lock(paging_);
     // Planning may have read one that is in its file already. This lets those pages go again.
     if (source->is_in_file()) (void)source->PageOut(page_directory_);
@@ -166,7 +168,7 @@ ProgramCache::Room ProgramCache::Evict(const Demand& demand, const std::vector<u
   plans = PlansWithWeights();
   // Dropping a program frees nothing while it has a plan, or is published.
   std::set<std::string> spared = {demand.program};
-  for (const PlanPtr& plan : plans) spared.insert(plan->program->name);
+  for (const PlanPtr& plan : plans) spared.insert(plan->program->whole);
   for (const auto& [owner, program] : models_.OwnersAndPrograms()) spared.insert(program->name);
   const PlanPtr own = demand.plan.lock();
   const Time lately = Now() - kLately;
@@ -181,7 +183,7 @@ ProgramCache::Room ProgramCache::Evict(const Demand& demand, const std::vector<u
         if (plan->payer != user || plan == own ||
             plan->usage->ran_realtime_since(lately) != realtime)
           continue;
-        if (plan->program->name == demand.program && plan->usage->last() > sibling_idle) continue;
+        if (plan->program->whole == demand.program && plan->usage->last() > sibling_idle) continue;
         if (oldest == nullptr || plan->usage->last() < oldest->usage->last()) oldest = plan.get();
       }
       if (oldest != nullptr) return EvictPlan(*std::ranges::find(plans, oldest, &PlanPtr::get));
@@ -193,7 +195,7 @@ ProgramCache::Room ProgramCache::Evict(const Demand& demand, const std::vector<u
 
 ProgramCache::Room ProgramCache::EvictPlan(const PlanPtr& plan) {
   DropPlans([&](const Plan& other) { return &other == plan.get(); });
-  evicted_.Insert(KeyOf(*plan), {}) = Now();
+  evicted_.Insert(HashOf(*plan), {}) = Now();
   std::erase_if(leaving_, [](const auto& other) { return other.expired(); });
   leaving_.push_back(plan);
   const bool lingers = plan.use_count() > 1 || AnyPartition(*plan, [](const Partition& partition) {
@@ -240,11 +242,11 @@ void ProgramCache::AwaitOtherPlanners() {
 void ProgramCache::NotePlanned(const Plan& plan) {
   if (!plan.shortage.ok()) {
     shortage_ = LacksRoom(plan);
-    const Retry* last = retries_.Find(KeyOf(plan));
+    const Retry* last = retries_.Find(HashOf(plan));
     const Duration delay = last == nullptr ? kFirstRetry : std::min(2 * last->delay, kLately);
-    retries_.Insert(KeyOf(plan), {}) = {Now() + delay, delay};
+    retries_.Insert(HashOf(plan), {}) = {Now() + delay, delay};
   } else if (const Time* evicted =
-                 evictions_ > 0 && HasWeights(plan) ? evicted_.Find(KeyOf(plan)) : nullptr;
+                 evictions_ > 0 && HasWeights(plan) ? evicted_.Find(HashOf(plan)) : nullptr;
              evicted != nullptr && *evicted > Now() - kLately) {
     shortage_ =
         "the models in use do not fit together, so calls wait while they are loaded again: " +
@@ -265,7 +267,7 @@ void ProgramCache::RetryShortPlans() {
   plans = PlansWithWeights();
   for (const PlanPtr& plan : plans) {
     if (plan->shortage.ok()) continue;
-    if (const Retry* retry = retries_.Find(KeyOf(*plan)); retry == nullptr || retry->at <= Now())
+    if (const Retry* retry = retries_.Find(HashOf(*plan)); retry == nullptr || retry->at <= Now())
       DropPlans([&](const Plan& other) { return &other == plan.get(); });
   }
   retries_.DropIf([](const auto& entry) { return entry.value.at < Now() - kLately; });

@@ -19,12 +19,14 @@ void WeightQuota::Books::Change(uint64_t user, int64_t bytes) {
 
 void WeightQuota::Book(const Charge& charge, int sign) {
   if (charge.in_memory) memory_.Change(charge.user, sign * charge.bytes);
+  if (charge.in_memory && charge.usage != nullptr)
+    charge.usage->weight_bytes += sign * charge.bytes;
   if (charge.in_file) files_.Change(charge.user, sign * charge.bytes);
 }
 
-void WeightQuota::Rebook(Charge& charge, const Charge& changed) {
+void WeightQuota::Rebook(Charge& charge, uint64_t user, bool in_memory, bool in_file) {
   Book(charge, -1);
-  Book(charge = changed, 1);
+  Book(charge = {user, charge.bytes, in_memory, in_file, charge.usage}, 1);
 }
 
 Status WeightQuota::CheckRoom(uint64_t user, int64_t bytes) const {
@@ -37,18 +39,19 @@ Status WeightQuota::CheckRoom(uint64_t user, int64_t bytes) const {
       fits_user ? memory_.total : memory_.Of(user), bytes);
 }
 
-StatusOr<std::shared_ptr<void>> WeightQuota::Take(uint64_t user, int64_t bytes) {
+StatusOr<std::shared_ptr<void>> WeightQuota::Take(uint64_t user, int64_t bytes,
+                                                  const std::shared_ptr<ProgramUsage>& usage) {
+  const Charge taken = {.user = user, .bytes = bytes, .usage = usage};
   {
     const MutexLock lock(mutex_);
     TD_RETURN_IF_ERROR(CheckRoom(user, bytes));
-    Book({user, bytes}, 1);
+    Book(taken, 1);
   }
-  return std::shared_ptr<void>(new Charge{user, bytes},
-                               [self = shared_from_this()](Charge* charge) {
-                                 const MutexLock lock(self->mutex_);
-                                 self->Book(*charge, -1);
-                                 delete charge;
-                               });
+  return std::shared_ptr<void>(new Charge(taken), [self = shared_from_this()](Charge* charge) {
+    const MutexLock lock(self->mutex_);
+    self->Book(*charge, -1);
+    delete charge;
+  });
 }
 
 bool WeightQuota::CanSpare(uint64_t user, int64_t bytes) {
@@ -62,7 +65,7 @@ void WeightQuota::PassOn(void* lease, const std::set<uint64_t>& users) {
   Charge& charge = *static_cast<Charge*>(lease);
   const MutexLock lock(mutex_);
   if (!users.contains(charge.user))
-    Rebook(charge, {*users.begin(), charge.bytes, charge.in_memory, charge.in_file});
+    Rebook(charge, *users.begin(), charge.in_memory, charge.in_file);
 }
 
 bool WeightQuota::IsHeldBy(void* lease, uint64_t user) {
@@ -81,7 +84,7 @@ bool WeightQuota::HasFileRoomFor(void* lease) {
 void WeightQuota::NotePagedOut(void* lease) {
   Charge& charge = *static_cast<Charge*>(lease);
   const MutexLock lock(mutex_);
-  Rebook(charge, {.user = charge.user, .bytes = charge.bytes, .in_memory = false, .in_file = true});
+  Rebook(charge, charge.user, /*in_memory=*/false, /*in_file=*/true);
 }
 
 Status WeightQuota::PageIn(void* lease, uint64_t user) {
@@ -89,7 +92,7 @@ Status WeightQuota::PageIn(void* lease, uint64_t user) {
   const MutexLock lock(mutex_);
   if (charge.in_memory) return {};
   TD_RETURN_IF_ERROR(CheckRoom(user, charge.bytes));
-  Rebook(charge, {.user = user, .bytes = charge.bytes, .in_memory = true, .in_file = true});
+  Rebook(charge, user, /*in_memory=*/true, /*in_file=*/true);
   return {};
 }
 

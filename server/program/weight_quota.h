@@ -12,6 +12,7 @@
 
 #include "core/mutex.h"
 #include "core/status.h"
+#include "server/program/program_usage.h"
 
 namespace tensord {
 
@@ -23,8 +24,10 @@ class WeightQuota : public std::enable_shared_from_this<WeightQuota> {
 
   WeightQuota(int64_t for_user, int64_t in_all) : for_user_(for_user), in_all_(in_all) {}
 
-  // The bytes are given back with the pointer. ResourceExhausted names the setting.
-  StatusOr<std::shared_ptr<void>> Take(uint64_t user, int64_t bytes);
+  // The bytes are given back with the pointer. ResourceExhausted names the setting. While they
+  // are in memory, they count in `usage`, unless that is null.
+  StatusOr<std::shared_ptr<void>> Take(uint64_t user, int64_t bytes,
+                                       const std::shared_ptr<ProgramUsage>& usage = {});
   // Whether a quarter of each limit would still be free after taking `bytes`.
   bool CanSpare(uint64_t user, int64_t bytes);
   // Unless one of `users` pays for the lease already, moves it to one of them, even past that
@@ -50,6 +53,7 @@ class WeightQuota : public std::enable_shared_from_this<WeightQuota> {
     int64_t bytes;
     bool in_memory = true;
     bool in_file = false;
+    std::shared_ptr<ProgramUsage> usage = {};
   };
   struct Books {
     int64_t Of(uint64_t user) const;
@@ -61,7 +65,9 @@ class WeightQuota : public std::enable_shared_from_this<WeightQuota> {
 
   Status CheckRoom(uint64_t user, int64_t bytes) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Book(const Charge& charge, int sign) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Rebook(Charge& charge, const Charge& changed) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // The bytes and the usage stay.
+  void Rebook(Charge& charge, uint64_t user, bool in_memory, bool in_file)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const int64_t for_user_;
   const int64_t in_all_;

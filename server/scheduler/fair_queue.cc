@@ -127,6 +127,7 @@ Task* FairQueue::Next() { return Descend(&root_); }
 Task* FairQueue::Next(int urgency) { return Descend(&urgencies_[urgency]); }
 
 void FairQueue::FindFollowers(const Task& leader, size_t most, Duration lead,
+                              const std::function<bool(const Task&)>& suits,
                               std::vector<Task*>& followers) {
   const ShareNode& urgency = urgencies_[UrgencyOf(leader.priority)];
   const auto allowed = static_cast<double>(lead.count());
@@ -144,10 +145,8 @@ void FairQueue::FindFollowers(const Task& leader, size_t most, Duration lead,
     for (Task*& cursor : cursors_) {
       if (followers.size() == most || looks == 0) return;
       --looks;
-      if (cursor != &leader && cursor->work.batch_key == leader.work.batch_key &&
-          !cursor->books.started) {
+      if (cursor != &leader && !cursor->books.started && suits(*cursor))
         followers.push_back(cursor);
-      }
       cursor = cursor->books.next;
     }
   }

@@ -9,6 +9,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <set>
 #include <unordered_map>
@@ -64,10 +65,11 @@ class FairQueue {
   // The queued task that should go next, or null; of one urgency, if that is given.
   Task* Next();
   Task* Next(int urgency);
-  // Appends to `followers` at most `most` queued tasks that have not started and could share a
-  // batch with `leader`. They are taken round-robin from the processes that are no more than `lead`
-  // ahead of their fair share.
-  void FindFollowers(const Task& leader, size_t most, Duration lead, std::vector<Task*>& followers);
+  // Appends to `followers` at most `most` queued tasks that have not started, and that `suits`
+  // finds fit for the batch of `leader`. They are taken round-robin from the processes that are no
+  // more than `lead` ahead of their fair share.
+  void FindFollowers(const Task& leader, size_t most, Duration lead,
+                     const std::function<bool(const Task&)>& suits, std::vector<Task*>& followers);
 
  private:
   static ShareNode& Child(ShareNode& parent, uint64_t id);

@@ -7,11 +7,13 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "backends/cpu/batch.h"
 #include "core/run_options.h"
 #include "core/status.h"
 #include "server/executors/arena_pool.h"
@@ -34,11 +36,33 @@ struct JobResult {
   // Its share of the devices' time.
   Duration cpu_time{0};
   Duration gpu_time{0};
+  std::vector<LayerTime> layers = {};  // If the run was profiled.
+};
+
+// What a job runs next, if that depends on the results of what it has run. One thread at a time
+// calls it, with no lock held.
+class Continuation {
+ public:
+  using Tensors = absl::InlinedVector<HostTensor, 4>;
+  // Says why a wait should end, if it should.
+  using GiveUp = std::function<Status()>;
+  struct Next {
+    Status status = {};
+    std::shared_ptr<const ExecutionPlan> execution = {};  // Null if the job is over.
+    Tensors tensors = {};
+  };
+
+  virtual ~Continuation() = default;
+  // Called before the job's first execution plan, and after each. With a null `give_up` it must
+  // be brief; if it cannot, it returns nothing, and is called again on a thread that may block.
+  virtual std::optional<Next> Advance(const GiveUp* give_up) = 0;
+  // Lets go of its memory. A device may yet write to memory that is not reusable.
+  virtual void Release(bool is_reusable) = 0;
 };
 
 class Job : private Task {
  public:
-  using Tensors = absl::InlinedVector<HostTensor, 4>;
+  using Tensors = Continuation::Tensors;
   // Called once, on any thread, after the last use of the tensors. It must not block.
   using Done = std::function<void(const JobResult&)>;
 
@@ -53,6 +77,8 @@ class Job : private Task {
   // CheckFitsAlone of its quota.
   std::shared_ptr<MemoryQuota> arena_quota;
   std::shared_ptr<MemoryQuota> gpu_quota;
+  // If set, it gives all the work, and the job's own execution plan has no partitions.
+  std::shared_ptr<Continuation> continuation;
 
  private:
   friend class Scheduler;
@@ -70,16 +96,23 @@ class Job : private Task {
   std::span<const HostTensor> partition_tensors() const {
     return {partition_tensors_.data(), partition_tensors_.size()};
   }
+  // A window of the batch that it leads, if it does; or else of its own.
   void RunWindow(int stage, int64_t window) const;
+  void RunOwnWindow(int stage, int64_t window) const;
+  // Makes one series of stages of its own and its followers'.
+  void MergeFollowers();
   void RunWhole() const;
   // Notes how the partition has ended on the GPU, and whether its outputs may have been written.
   void NoteGpuEnd(const Status& status, bool wrote);
   // Notes where the partition ran.
   void RecordPartition();
+  void RecordLayers();
+  // Checks the indices of the execution plan that has run, and lets go of its memory.
+  void EndExecution(ArenaPool& arenas);
   // Lets go of all memory, then reports.
   void Complete(ArenaPool& arenas, Time now);
 
-  const std::shared_ptr<const ExecutionPlan> execution_;
+  std::shared_ptr<const ExecutionPlan> execution_;
   const RunOptions options_;
   Tensors tensors_;
   Done done_;
@@ -93,6 +126,10 @@ class Job : private Task {
   std::shared_ptr<MemoryQuota::Claim> arena_claim_;
   bool awaits_memory_ = false;
   ArenaPool::Block arena_;
+  std::optional<CpuBatch> batch_;
+  Time partition_started_;
+  std::unique_ptr<NodeClock[]> clocks_;  // If it is profiled.
+  bool has_recorded_ = false;
   JobResult result_;
 
   // For a job on the GPU. The batch's leader has the flight.

@@ -29,8 +29,8 @@ bool Policy::IsSmall(const Task& task) {
   return !task.books.started && (task.books.expected < kSmall || task.work.stage_windows.empty());
 }
 
-Policy::Policy(const Options& options, HasMemory has_memory)
-    : options_(options), has_memory_(std::move(has_memory)) {
+Policy::Policy(const Options& options, HasMemory has_memory, Merge merge)
+    : options_(options), has_memory_(std::move(has_memory)), merge_(std::move(merge)) {
   for (int i = 0; i < options.threads; ++i)
     speeds_.push_back(i < options.fast_threads ? 1 : 1 / options.slowdown);
 }
@@ -162,6 +162,7 @@ void Policy::Stop(Task& task, Task::Outcome outcome) {
     }
     return;
   }
+  if (!task.followers.empty()) return;  // The batch goes on for its other members.
   if (task.books.state == State::kQueued) Dequeue(task);
   if (task.books.running == 0) End(task);
 }
@@ -188,15 +189,21 @@ bool Policy::MayStart(Task& task) {
 
 Task* Policy::NextToStart(Lane& lane) {
   Task* next = lane.queue.Next();
-  while (next != nullptr && !MayStart(*next)) next = lane.queue.Next();
+  while (next != nullptr && (Defer(*next) || !MayStart(*next))) next = lane.queue.Next();
   return next;
 }
 
-void Policy::StartBatch(Task& leader, Duration budget, Duration each) {
+void Policy::StartBatch(Task& leader, Duration budget, Duration each,
+                        const std::function<bool(const Task&)>& suits) {
   const int64_t most =
       std::min<int64_t>(options_.max_batch - 1, budget / std::max(each, Duration(1)));
-  if (most > 0 && LaneOf(leader).queued > 1)
-    LaneOf(leader).queue.FindFollowers(leader, most, std::max(kGpuSlice, each), leader.followers);
+  const auto is_same = [&](const Task& task) {
+    return task.work.batch_key == leader.work.batch_key;
+  };
+  if (most > 0 && LaneOf(leader).queued > 1) {
+    LaneOf(leader).queue.FindFollowers(leader, most, std::max(kGpuSlice, each),
+                                       suits ? suits : is_same, leader.followers);
+  }
   std::erase_if(leader.followers, [this](Task* follower) { return !MayStart(*follower); });
   const auto start = [&](Task& task) {
     Dequeue(task);
@@ -213,8 +220,10 @@ Policy::CpuWork Policy::Claim(Task& task, int thread) {
     StartBatch(task, 2 * kSmall - task.books.expected, task.books.expected);
     return {.task = &task, .whole = true, .first = true};
   }
+  const bool first = !task.books.started;
+  if (MayShare(task)) StartSharing(task);
   if (task.books.claimed == 0) task.books.windows.Deal(UnclaimedWindows(task), speeds_);
-  const CpuWork work = {&task, false, !task.books.started, static_cast<int>(task.books.stage),
+  const CpuWork work = {&task, false, first, static_cast<int>(task.books.stage),
                         task.books.windows.Claim(thread)};
   task.books.started = true;
   ++task.books.claimed;
@@ -267,14 +276,17 @@ void Policy::FinishCpu(const CpuWork& work, Duration spent) {
     ChargeBatch(task, spent);
     return EndBatch(task);
   }
-  Charge(task, spent);
+  ChargeBatch(task, spent);
   EndTurnIfOver(task);
+  if (!sharing_.empty() && task.books.spent * task.batch_size > 2 * SharingBudget())
+    StopSharing(task);
   if (--task.books.running > 0 || task.books.state == State::kQueued) return;
-  if (task.outcome != Task::Outcome::kDone) return End(task);
+  const auto is_wanted = [](const Task* member) { return member->outcome == Task::Outcome::kDone; };
+  if (!is_wanted(&task) && std::ranges::none_of(task.followers, is_wanted)) return EndBatch(task);
   task.books.claimed = 0;
   if (++task.books.stage < task.work.stage_windows.size()) return Enqueue(task, true);
-  costs_.LearnCpu(task.work, task.books.spent, task.books.exploring);
-  End(task);
+  if (task.followers.empty()) costs_.LearnCpu(task.work, task.books.spent, task.books.exploring);
+  EndBatch(task);
 }
 
 // How much time the followers may add to a batch. A long batch runs in slices like any long run, so
@@ -370,6 +382,10 @@ void Policy::EndBatch(Task& leader) {
 }
 
 void Policy::End(Task& task) {
+  if (task.work.weights_key != 0) {
+    std::erase(deferred_, &task);
+    StopSharing(task);
+  }
   if (task.books.share != nullptr) {
     LaneOf(task).backlog[UrgencyOf(task.priority)] -= task.books.expected;
     FairQueue::Leave(task);

@@ -45,7 +45,8 @@ class Policy {
     int max_for_user = 8192;
     int max_in_all = 32768;
   };
-  // Either one window of `task`, or the whole of it and of each of its followers.
+  // Either one window of `task` or of the batch that it leads, or the whole of it and of each of
+  // its followers.
   struct CpuWork {
     Task* task = nullptr;
     bool whole = false;
@@ -69,7 +70,11 @@ class Policy {
   // Called when a task is about to start. If it returns false, the task is set aside until Resume.
   using HasMemory = std::function<bool(Task&)>;
 
-  explicit Policy(const Options& options, HasMemory has_memory = {});
+  // Called when a task starts with followers that share its weights. It must set the leader's
+  // stage_windows to those of the batch. Without it, there are no such batches.
+  using Merge = std::function<void(Task& leader)>;
+
+  explicit Policy(const Options& options, HasMemory has_memory = {}, Merge merge = {});
 
   // Whether `auto` may use a GPU: there is one, and it is not the CPU under another name.
   void SetSeparateGpu(bool separate) { separate_gpu_ = separate; }
@@ -108,7 +113,9 @@ class Policy {
 
   // The tasks that have ended. The caller empties it.
   std::vector<Task*>& ended() { return ended_; }
-  int queued(Device device) const { return (device == Device::kGpu ? gpu_ : cpu_).queued; }
+  int queued(Device device) const {
+    return device == Device::kGpu ? gpu_.queued : cpu_.queued + static_cast<int>(deferred_.size());
+  }
   int size() const { return in_all_; }
   CostModel& costs() { return costs_; }
 
@@ -140,7 +147,16 @@ class Policy {
   // Whether the task has its memory. If not, sets it aside.
   bool MayStart(Task& task);
   Task* NextToStart(Lane& lane);
-  void StartBatch(Task& leader, Duration budget, Duration each);
+  void StartBatch(Task& leader, Duration budget, Duration each,
+                  const std::function<bool(const Task&)>& suits = {});
+  // These are in policy_sharing.cc.
+  Duration SharingBudget() const;
+  bool MayShare(const Task& task) const;
+  // Sets the task aside if the threads are busy with runs of its weights. Returns whether it did.
+  bool Defer(Task& task);
+  void StartSharing(Task& leader);
+  // For a task that has ended or has run for too long: queues those that waited for it.
+  void StopSharing(Task& task);
   Duration GpuBatchBudget(const Task& leader, const CostModel::Costs& costs) const;
   CpuWork Claim(Task& task, int thread);
   void Charge(Task& task, Duration spent);
@@ -151,6 +167,7 @@ class Policy {
 
   const Options options_;
   const HasMemory has_memory_;
+  const Merge merge_;
   std::vector<double> speeds_;  // Of each thread.
   bool separate_gpu_ = false;
   CostModel costs_;
@@ -160,6 +177,9 @@ class Policy {
   const void* last_gpu_key_ = nullptr;
   // For each urgency: the leader of the batch of several that last gave up the GPU unfinished.
   std::array<Task*, kUrgencies> paused_ = {};
+  // The started tasks that have a weights_key, and the tasks that wait for one of them to end.
+  std::vector<Task*> sharing_;
+  std::vector<Task*> deferred_;
   Time now_;  // From the last Admit or Advance.
 
   int in_all_ = 0;

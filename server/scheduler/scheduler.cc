@@ -26,7 +26,8 @@ constexpr Duration kSavePeriod = 60s;
 Scheduler::Scheduler(const Options& options)
     : options_(options),
       arenas_(options.most_idle_bytes),
-      policy_(options.policy, std::bind_front(&Scheduler::HasMemory, this)),
+      policy_(options.policy, std::bind_front(&Scheduler::HasMemory, this),
+              [](Task& leader) { JobOf(&leader).MergeFollowers(); }),
       worker_awake_(options.policy.threads),
       workers_asleep_(options.policy.threads),
       gpu_(options.gpu, {.opened = std::bind_front(&Scheduler::OnGpuOpened, this),
@@ -46,9 +47,11 @@ Scheduler::~Scheduler() {
   gpu_.Stop(Time::max());
   {
     const MutexLock lock(mutex_);
+    while (!jobs_.empty()) drained_.Wait(mutex_);
     stopping_ = true;
     timer_changed_.NotifyAll();
   }
+  guest_threads_.reset();
   timer_.join();
   pool_.reset();
 }
@@ -68,20 +71,23 @@ void Scheduler::Submit(std::span<const std::shared_ptr<Job>> jobs) {
       if (UrgencyOf(job->priority) < urgency) urgency = UrgencyOf(priority = job->priority);
     }
     Collect(actions);
-    // Small work runs here, with no hand-off. The bound keeps other threads' submissions from
-    // occupying this thread for ever.
-    for (size_t done = 0; done < jobs.size();) {
-      const std::optional<Policy::CpuWork> work = policy_.TakeInline(priority);
-      if (!work) break;
-      done += work->task->batch_size;
-      counters_.inline_runs += work->task->batch_size;
-      actions.wake_gpu = policy_.has_gpu_work();
-      RunCpu(*work, actions);
-    }
+    RunInline(priority, jobs.size(), actions);
     if (tidy_at_ == Time::max()) tidy_at_ = now + kTidyDelay;
     Staff(actions);
   }
   Perform(actions);
+}
+
+// The bound keeps other threads' submissions from occupying this thread for ever.
+void Scheduler::RunInline(Priority priority, size_t count, Actions& actions) {
+  for (size_t done = 0; done < count;) {
+    const std::optional<Policy::CpuWork> work = policy_.TakeInline(priority);
+    if (!work) break;
+    done += work->task->batch_size;
+    counters_.inline_runs += work->task->batch_size;
+    actions.wake_gpu = policy_.has_gpu_work();
+    RunCpu(*work, actions);
+  }
 }
 
 JobResult Scheduler::Run(ClientId client, std::shared_ptr<const ExecutionPlan> execution,
@@ -110,6 +116,7 @@ void Scheduler::Admit(Job& job, Time now, Actions& actions) {
   if (job.options_.device == Device::kGpu) status = CheckGpuLocked(*job.execution_);
   if (draining_) status = {StatusCode::kUnavailable, "the daemon is shutting down"};
   if (!status.ok()) return Retire(job, actions);
+  if (job.continuation != nullptr) return actions.advance.push_back(job.self_);
   job.BeginPartition();
   Enter(job, now, actions);
 }
@@ -118,7 +125,7 @@ void Scheduler::Admit(Job& job, Time now, Actions& actions) {
 void Scheduler::Enter(Job& job, Time now, Actions& actions) {
   job.result_.status = policy_.Admit(job, now);
   if (!job.result_.status.ok()) return Retire(job, actions);
-  if (job.cancelled_) policy_.Stop(job, Outcome::kCancelled);
+  if (job.cancelled_ || is_overdue_) policy_.Stop(job, Outcome::kCancelled);
 }
 
 void Scheduler::Retire(Job& job, Actions& actions) {
@@ -170,6 +177,18 @@ void Scheduler::Cancel(Job& job) {
   Perform(actions);
 }
 
+Status Scheduler::WhyStopped(const Job& job, Outcome outcome) const {
+  if (outcome == Outcome::kExpired) {
+    return Error(StatusCode::kDeadlineExceeded, "the run did not end within its timeout of %d us",
+                 job.options_.timeout.count());
+  }
+  if (!draining_ || job.cancelled_) return {StatusCode::kCancelled, "the run was cancelled"};
+  // UNAVAILABLE tells a client that it may try again.
+  const bool half_done = job.in_place && job.started_ != Time::max();
+  return {half_done ? StatusCode::kAborted : StatusCode::kUnavailable,
+          "the daemon shut down before the run ended"};
+}
+
 void Scheduler::Collect(Actions& actions) {
   std::vector<Task*>& ended = policy_.ended();
   // NOLINTNEXTLINE(modernize-loop-convert): Enter may add more.
@@ -189,19 +208,14 @@ void Scheduler::Collect(Actions& actions) {
         Enter(job, Now(), actions);
         continue;
       }
+      if (job.continuation != nullptr) {
+        actions.advance.push_back(job.self_);
+        continue;
+      }
     } else if (job.result_.status.code() == StatusCode::kDataLoss) {
       // Keep this status, whatever else stopped the job: the client must not reuse the outputs.
-    } else if (job.outcome == Outcome::kCancelled) {
-      // UNAVAILABLE tells a client that it may try again.
-      const bool half_done = job.in_place && job.started_ != Time::max();
-      job.result_.status = !draining_ || job.cancelled_
-                               ? Status(StatusCode::kCancelled, "the run was cancelled")
-                               : Status(half_done ? StatusCode::kAborted : StatusCode::kUnavailable,
-                                        "the daemon shut down before the run ended");
-    } else if (job.outcome == Outcome::kExpired) {
-      job.result_.status =
-          Error(StatusCode::kDeadlineExceeded, "the run did not end within its timeout of %d us",
-                job.options_.timeout.count());
+    } else if (job.outcome != Outcome::kFailed) {
+      job.result_.status = WhyStopped(job, job.outcome);
     } else if (std::exchange(job.turned_back_, false)) {
       job.batch_window = {};
       Enter(job, Now(), actions);
@@ -246,6 +260,8 @@ void Scheduler::Perform(Actions& actions) {
   for (std::shared_ptr<const Partition>& partition : actions.build) {
     if (gpu != nullptr && !partition->gpu_built) gpu->Build(std::move(partition), false);
   }
+  for (const std::shared_ptr<Job>& job : actions.advance) Advance(job);
+  actions.advance.clear();
   actions.workers.clear();
   actions.complete.clear();
   actions.build.clear();
@@ -259,7 +275,6 @@ Duration Scheduler::RunCpu(const Policy::CpuWork& work, Actions& actions) {
       if (!status.ok()) Fail(job, std::move(status));
     });
   }
-  const bool ready = JobOf(work.task).result_.status.ok();
   const bool realtime = work.task->priority == Priority::kRealtime;
   const bool background = work.task->priority == Priority::kBackground;
 
@@ -276,10 +291,8 @@ Duration Scheduler::RunCpu(const Policy::CpuWork& work, Actions& actions) {
   if (!work.whole && (background || woke_a_client)) sched_yield();
   const Time start = Now();
   if (work.whole) {
-    ForEachMember(work.task, [](const Job& job) {
-      if (job.result_.status.ok()) job.RunWhole();
-    });
-  } else if (ready) {
+    ForEachMember(work.task, [](const Job& job) { job.RunWhole(); });
+  } else {
     JobOf(work.task).RunWindow(work.stage, work.window);
   }
   const Time end = Now();
@@ -375,6 +388,7 @@ bool Scheduler::Drain(Time until) {
     if (std::exchange(draining_, true)) return jobs_.empty();
     while (!jobs_.empty() && drained_.Wait(mutex_, until)) {
     }
+    is_overdue_ = true;
     for (Job* job : jobs_) policy_.Stop(*job, Outcome::kCancelled);
     Collect(actions);
   }

@@ -22,6 +22,7 @@
 #include "server/executors/arena_pool.h"
 #include "server/executors/cpu_pool.h"
 #include "server/executors/gpu_executor.h"
+#include "server/scheduler/guest_threads.h"
 #include "server/scheduler/job.h"
 #include "server/scheduler/policy.h"
 
@@ -93,6 +94,7 @@ class Scheduler {
   // What was decided under the lock, to be done after it.
   struct Actions {
     absl::InlinedVector<std::shared_ptr<Job>, 4> complete;
+    std::vector<std::shared_ptr<Job>> advance;  // Their continuations are to be asked.
     absl::InlinedVector<int, 8> workers;
     std::vector<std::shared_ptr<const Partition>> build;
     std::vector<std::shared_ptr<void>> release;
@@ -116,6 +118,9 @@ class Scheduler {
   // called.
   bool HasMemory(Task& task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void OnMemory(Job& job) ABSL_LOCKS_EXCLUDED(mutex_);
+  // The error of a job that has been cancelled, or has expired.
+  Status WhyStopped(const Job& job, Task::Outcome outcome) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Takes each job that the policy has ended, and queues its next partition, retries it or retires
   // it.
   void Collect(Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -123,12 +128,19 @@ class Scheduler {
   void Staff(Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Perform(Actions& actions) ABSL_LOCKS_EXCLUDED(mutex_);
 
+  // Runs small work on this thread, with no hand-off, until `count` jobs have had a turn.
+  void RunInline(Priority priority, size_t count, Actions& actions)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Releases the lock while it performs `actions` and runs the work.
   Duration RunCpu(const Policy::CpuWork& work, Actions& actions)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool WorkOnCpu(int worker) ABSL_LOCKS_EXCLUDED(mutex_);
   void KeepTime() ABSL_LOCKS_EXCLUDED(mutex_);
   void SaveCosts() ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // These are in scheduler_continuations.cc. Between the two, the policy does not have the job.
+  void Advance(const std::shared_ptr<Job>& job) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Continue(Job& job, Continuation::Next next) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // These are in scheduler_guests.cc.
   void AwaitTurn(Guest& guest, Duration used) ABSL_LOCKS_EXCLUDED(mutex_);
@@ -169,6 +181,7 @@ class Scheduler {
   Task* on_gpu_ ABSL_GUARDED_BY(mutex_) = nullptr;  // The leader of the batch that is running.
   Status gpu_absence_ ABSL_GUARDED_BY(mutex_);
   bool draining_ ABSL_GUARDED_BY(mutex_) = false;
+  bool is_overdue_ ABSL_GUARDED_BY(mutex_) = false;  // The time for draining is over.
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   Time timer_set_for_ ABSL_GUARDED_BY(mutex_) = Time::max();
   Time tidy_at_ ABSL_GUARDED_BY(mutex_) = Time::max();
@@ -188,6 +201,7 @@ class Scheduler {
   Condition realtime_ended_;
 
   // Last, so that their threads end before the rest is destroyed.
+  std::optional<GuestThreads> guest_threads_{std::in_place};
   std::optional<CpuPool> pool_;
   GpuExecutor gpu_;
   std::thread timer_;

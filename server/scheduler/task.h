@@ -38,6 +38,8 @@ struct Workload {
   // On the CPU the work is a series of stages, each with this many windows that can run in
   // parallel.
   std::span<const int64_t> stage_windows;
+  // If not 0, tasks with the same one can share a pass over their weights on the CPU.
+  uint64_t weights_key = 0;
 };
 
 struct ShareNode;

@@ -2,6 +2,8 @@
 
 #include "core/errors.h"
 #include "core/overlap.h"
+#include "server/program/flow_run.h"
+#include "server/session/engine.h"
 
 namespace tensord {
 namespace {
@@ -33,7 +35,7 @@ StatusOr<bool> CheckOperands(const Plan& plan, std::span<const Operand> operands
     for (size_t j = 0; output && operands[i].buffer.file != 0 && j < i; ++j) {
       if (operands[j].buffer.file != operands[i].buffer.file) continue;
       const int64_t distance = operands[j].offset - operands[i].offset;
-      const bool in_place = plan.program->allows_in_place() && j < plan.num_inputs();
+      const bool in_place = plan.MayAlias(j, i);
       if (in_place && SameElements(plan.tensors[i], plan.tensors[j], distance)) {
         any_in_place = true;
         continue;
@@ -58,7 +60,7 @@ Status CheckPriority(const Caller& caller, Priority priority) {
           "realtime-group names"};
 }
 
-StatusOr<std::shared_ptr<Job>> MakeJob(Monitor& monitor, const Caller& caller,
+StatusOr<std::shared_ptr<Job>> MakeJob(Engine& engine, const Caller& caller,
                                        const std::shared_ptr<const Plan>& plan,
                                        std::span<const Operand> operands, const RunOptions& options,
                                        uint64_t tag, Job::Done done) {
@@ -71,20 +73,29 @@ StatusOr<std::shared_ptr<Job>> MakeJob(Monitor& monitor, const Caller& caller,
   if (!plan->program->is_operator) plan->usage->Note(options.priority);
   std::shared_ptr<Session> session = tag != 0 ? caller.session : nullptr;
   // By the time the client hears, it can use the tag and the quota again.
-  auto finish = [&monitor, activity = caller.activity, &program = *plan->program,
+  auto finish = [&monitor = engine.monitor(), activity = caller.activity, plan,
                  priority = options.priority, session, tag,
                  done = std::move(done)](const JobResult& result) {
     if (session != nullptr) session->Untrack(tag);
     --activity->in_flight;
-    monitor.Record(activity, program, priority, result);
+    monitor.Record(activity, *plan, priority, result);
     done(result);
   };
+  std::shared_ptr<FlowRun> flow;
+  if (plan->program->flow != nullptr) {
+    flow = std::make_shared<FlowRun>(
+        FlowRun::Context{engine.program_cache(), engine.scheduler().arenas(),
+                         caller.account->daemon_bytes(), caller.client, options},
+        plan, tensors);
+  }
   auto job = std::make_shared<Job>(caller.client,
                                    std::shared_ptr<const ExecutionPlan>(plan, &plan->execution),
                                    std::move(tensors), options, std::move(finish));
   if (session != nullptr) TD_RETURN_IF_ERROR(session->Track(tag, job));
   job->in_place = in_place;
-  job->arena_quota = caller.account->daemon_bytes();
+  // A flow claims its arenas itself.
+  if (flow == nullptr) job->arena_quota = caller.account->daemon_bytes();
+  job->continuation = std::move(flow);
   job->gpu_quota = caller.account->gpu_bytes();
   ++caller.activity->in_flight;
   return job;

@@ -17,6 +17,8 @@
 
 namespace tensord {
 
+class Engine;
+
 // Where a tensor's lowest byte is.
 struct Operand {
   Buffer buffer;
@@ -26,9 +28,10 @@ struct Operand {
 Status CheckPriority(const Caller& caller, Priority priority);
 
 // Checks that the caller may use the priority, that each of the plan's tensors lies within its
-// buffer, and that no output is read-only or shares bytes with another tensor. Unless `tag` is 0,
-// the session knows the job by it until it ends.
-StatusOr<std::shared_ptr<Job>> MakeJob(Monitor& monitor, const Caller& caller,
+// buffer, and that no output is read-only or shares bytes with another tensor, but as the
+// plan allows. Unless `tag` is 0, the session knows the job by it until it ends. The job's
+// continuation, if it has one, is a FlowRun.
+StatusOr<std::shared_ptr<Job>> MakeJob(Engine& engine, const Caller& caller,
                                        const std::shared_ptr<const Plan>& plan,
                                        std::span<const Operand> operands, const RunOptions& options,
                                        uint64_t tag, Job::Done done);

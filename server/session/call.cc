@@ -26,11 +26,13 @@ StatusOr<std::shared_ptr<const CheckedProgram>> ProgramOf(Engine& engine, const 
 }  // namespace
 
 StatusOr<CheckedCall> CheckCall(Engine& engine, const Caller& caller, const v1::Call& call,
-                                Priority priority) {
+                                const RunOptions& options) {
+  const Priority priority = options.priority;
   TD_RETURN_IF_ERROR(CheckPriority(caller, priority));
   const Scheduler::Guest guest(engine.scheduler(), caller.client, priority);
   TD_ASSIGN_OR_RETURN(const std::shared_ptr<const CheckedProgram> program,
                       ProgramOf(engine, caller, call));
+  engine.NoteClient(caller, *program);
   CheckedCall checked;
   for (const bool input : {true, false}) {
     size_t index = 0;
@@ -43,9 +45,10 @@ StatusOr<CheckedCall> CheckCall(Engine& engine, const Caller& caller, const v1::
     }
   }
   const std::span<const TensorInfo> all = checked.given;
-  TD_ASSIGN_OR_RETURN(checked.plan, engine.program_cache().PlanFor(
-                                        caller.client.user, program, all.first(call.inputs_size()),
-                                        all.subspan(call.inputs_size()), priority));
+  TD_ASSIGN_OR_RETURN(checked.plan,
+                      engine.program_cache().PlanFor(
+                          caller.client.user, program, all.first(call.inputs_size()),
+                          all.subspan(call.inputs_size()), priority, {{}, IsolatesNodes(options)}));
   return checked;
 }
 

@@ -18,7 +18,7 @@ struct CheckedCall {
   std::vector<TensorInfo> given;  // The inputs, then any outputs, at the offsets that were sent.
 };
 StatusOr<CheckedCall> CheckCall(Engine& engine, const Caller& caller, const v1::Call& call,
-                                Priority priority);
+                                const RunOptions& options);
 
 }  // namespace tensord
 

@@ -1,5 +1,6 @@
 #include "server/session/engine.h"
 
+#include <malloc.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -33,6 +34,19 @@ StatusOr<Caller> Engine::CallerWithToken(const std::string& token) {
   if (found != sessions_.end()) return found->second->caller();
   return Status(StatusCode::kNotFound,
                 "there is no session with this token: it has ended, or the daemon has restarted");
+}
+
+void Engine::NoteClient(const Caller& caller, const CheckedProgram& program) {
+  if (caller.session == nullptr) return program_cache_.NoteClient(program, nullptr);
+  if (const std::shared_ptr<void> presence = caller.session->presence())
+    program_cache_.NoteClient(program, presence);
+}
+
+void Engine::Tidy() {
+  program_cache_.RetryShortPlans();
+  if (!program_cache_.DropAbandoned()) return;
+  scheduler_.arenas().Clear();
+  malloc_trim(0);
 }
 
 int64_t Engine::sessions() {

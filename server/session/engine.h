@@ -46,6 +46,12 @@ class Engine {
   void CloseSession(Session& session);
   StatusOr<Caller> CallerWithToken(const std::string& token);
 
+  // Keeps a program for as long as this caller stays.
+  void NoteClient(const Caller& caller, const CheckedProgram& program);
+  // The main thread calls it about once a second. It gives back to the system the memory of the
+  // programs whose last clients have left.
+  void Tidy();
+
   int64_t sessions();
   // As in InfoReply.
   std::map<std::string, int64_t> limits() const;

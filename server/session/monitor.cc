@@ -47,8 +47,13 @@ std::shared_ptr<Activity> Monitor::ActivityOf(const Identity& identity) {
   return activity;
 }
 
-void Monitor::Record(const std::shared_ptr<Activity>& activity, const CheckedProgram& program,
-                     Priority priority, const JobResult& result) {
+void Monitor::Record(const std::shared_ptr<Activity>& activity, const Plan& plan, Priority priority,
+                     const JobResult& result) {
+  if (ProgramUsage* usage = plan.program_usage.get()) {
+    ++usage->runs;
+    usage->busy_ns += (result.cpu_time + result.gpu_time).count();
+    usage->NoteRunBytes(plan.execution.arena_bytes);
+  }
   const MutexLock lock(mutex_);
   activity->counters_.Add(result);
   activity->last_seen_ = result.received + result.queued + result.ran;
@@ -57,11 +62,13 @@ void Monitor::Record(const std::shared_ptr<Activity>& activity, const CheckedPro
   std::erase_if(subscribers_, [&](const std::weak_ptr<TraceSubscriber>& weak) {
     const std::shared_ptr<TraceSubscriber> subscriber = weak.lock();
     if (subscriber == nullptr) return true;
-    if (subscriber->events.size() == kMostEvents) return ++subscriber->dropped, false;
-    subscriber->events.push_back({activity,
-                                  program.is_operator ? program.nodes[0].op->description.name
-                                                      : "program " + program.name.substr(0, 8),
-                                  priority, result});
+    if (subscriber->events.size() + subscriber->layers >= kMostEvents)
+      return ++subscriber->dropped, false;
+    const CheckedProgram& program = *plan.program;
+    subscriber->events.push_back(
+        {activity, program.is_operator ? program.nodes[0].op->description.name : program.label,
+         program.is_operator ? "" : program.name, plan.program_usage, priority, result});
+    subscriber->layers += result.layers.size();
     return false;
   });
 }

@@ -13,8 +13,8 @@
 #include <tuple>
 #include <vector>
 
-#include "compiler/program.h"
 #include "core/mutex.h"
+#include "server/program/plan.h"
 #include "server/scheduler/job.h"
 #include "server/session/caller.h"
 
@@ -68,20 +68,23 @@ class Monitor {
   };
   struct Event {
     std::shared_ptr<const Activity> activity;
-    std::string work;
+    std::string work;     // The operator, or the program's label.
+    std::string program;  // Its name, or empty for an operator.
+    std::shared_ptr<const ProgramUsage> usage;
     Priority priority;
     JobResult result;
   };
   // One trace in progress. The monitor adds events for as long as anybody holds it.
   struct TraceSubscriber {
     std::vector<Event> events;
+    size_t layers = 0;  // In the events.
     int64_t dropped = 0;
   };
 
   // The same for all connections of a process.
   std::shared_ptr<Activity> ActivityOf(const Identity& identity);
-  void Record(const std::shared_ptr<Activity>& activity, const CheckedProgram& program,
-              Priority priority, const JobResult& result);
+  void Record(const std::shared_ptr<Activity>& activity, const Plan& plan, Priority priority,
+              const JobResult& result);
 
   std::vector<ClientRow> Clients();
   Totals totals();

@@ -49,6 +49,11 @@ Caller Session::caller() {
   return caller;
 }
 
+std::shared_ptr<void> Session::presence() {
+  const MutexLock lock(mutex_);
+  return presence_;
+}
+
 StatusOr<uint64_t> Session::ReserveBuffer(uint64_t size) {
   if (size == 0 || size > INT64_MAX)
     return InvalidArgument("buffer: the size is %d; it must be from 1 to 2^63 - 1", size);
@@ -137,6 +142,7 @@ std::vector<std::shared_ptr<Job>> Session::Close() {
   const MutexLock lock(mutex_);
   closed_ = true;
   lease_ = {};
+  presence_.reset();
   buffers.swap(buffers_);
   reservations_.clear();
   slots_.clear();

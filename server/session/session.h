@@ -29,6 +29,9 @@ class Session : public std::enable_shared_from_this<Session> {
   // The secret by which gRPC calls name the session.
   const std::string& token() const { return token_; }
 
+  // Lives until the session is closed, and is then null.
+  std::shared_ptr<void> presence();
+
   // Ids are random, so one from another session or an earlier daemon is not found.
   StatusOr<uint64_t> ReserveBuffer(uint64_t size);
   // Maps a memfd, and returns the buffer's id. First ends `reservation`, if there is one of that
@@ -62,6 +65,7 @@ class Session : public std::enable_shared_from_this<Session> {
   Mutex mutex_;
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;
   Account::Lease lease_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<void> presence_ ABSL_GUARDED_BY(mutex_) = std::make_shared<bool>();
   uint64_t next_buffer_ ABSL_GUARDED_BY(mutex_);
   std::unordered_map<uint64_t, Buffer> buffers_ ABSL_GUARDED_BY(mutex_);
   std::unordered_map<uint64_t, Buffer::Reservation> reservations_ ABSL_GUARDED_BY(mutex_);

@@ -183,14 +183,14 @@ class Service final : public v1::Tensord::Service {
                      v1::StatsReply* reply) override {
     return AsLocal(*context, [&](const Caller& /*caller*/) {
       connections_.Prune();
-      return AnswerStats(engine_.monitor(), *reply), Status();
+      return AnswerStats(engine_, *reply), Status();
     });
   }
 
   grpc::Status Trace(ServerContext* context, const v1::TraceRequest* request,
                      grpc::ServerWriter<v1::TraceReply>* writer) override {
     return AsLocal(*context, [&](const Caller& /*caller*/) {
-      return AnswerTrace(engine_.monitor(), *request,
+      return AnswerTrace(engine_, *request,
                          [writer](const v1::TraceReply& reply) { return writer->Write(reply); });
     });
   }

@@ -73,6 +73,7 @@ Status AnswerPrepare(Engine& engine, const Caller& caller, const v1::PrepareRequ
   TD_ASSIGN_OR_RETURN(const Graph graph, FromProto(request.program()));
   TD_ASSIGN_OR_RETURN(const auto program,
                       engine.program_cache().Prepare(caller.client.user, graph));
+  engine.NoteClient(caller, *program);
   reply.set_name(program->name);
   return {};
 }
@@ -111,6 +112,7 @@ Status AnswerPrepareStream(Engine& engine, const Caller& caller, v1::PrepareStre
                       engine.program_cache().Prepare(caller.client.user, graph, fill));
   while (data.empty() && next()) data = message.data();
   if (!data.empty()) return InvalidArgument("the stream has more bytes than its constants need");
+  engine.NoteClient(caller, *program);
   reply.set_name(program->name);
   return {};
 }
@@ -131,18 +133,28 @@ Status AnswerValidate(Engine& engine, const Caller& caller, const v1::ValidateRe
   TD_ASSIGN_OR_RETURN(const RunOptions options,
                       MakeRunOptions(request.call().device(), request.priority(), 0));
   TD_ASSIGN_OR_RETURN(const CheckedCall checked,
-                      CheckCall(engine, caller, request.call(), options.priority));
+                      CheckCall(engine, caller, request.call(), options));
+  const Plan& plan = *checked.plan;
   if (options.device == Device::kGpu)
     TD_RETURN_IF_ERROR(engine.scheduler().CheckGpu(checked.plan->execution));
-  if (request.has_ring_slot()) {
+  reply.set_shapes_depend_on_data(plan.outputs().empty());
+  if (request.has_ring_slot() && !plan.outputs().empty()) {
     if (caller.session == nullptr)
       return InvalidArgument("ring_slot was given, but the call has no session");
-    TD_RETURN_IF_ERROR(
-        caller.session->Bind(request.ring_slot(), *checked.plan,
-                             engine.program_cache().Hold(caller.client.user, checked.plan)));
+    TD_RETURN_IF_ERROR(caller.session->Bind(
+        request.ring_slot(), plan, engine.program_cache().Hold(caller.client.user, checked.plan)));
   }
-  for (const TensorInfo& output : checked.plan->outputs())
-    ToProto(output.Packed(), *reply.add_outputs());
+  for (const TensorInfo& output : plan.outputs()) ToProto(output.Packed(), *reply.add_outputs());
+  for (const auto& [input, output] : plan.aliases) {
+    v1::ValidateReply::Alias& alias = *reply.add_aliases();
+    alias.set_input(input);
+    alias.set_output(output);
+  }
+  reply.set_run_bytes(plan.execution.arena_bytes);
+  if (const ProgramUsage* usage = plan.program_usage.get()) {
+    reply.set_weight_bytes(usage->weight_bytes);
+    if (plan.program->flow != nullptr) reply.set_run_bytes(usage->run_bytes);
+  }
   return {};
 }
 

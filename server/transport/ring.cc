@@ -69,7 +69,7 @@ void Ring::Read(Engine& engine, std::vector<std::shared_ptr<Job>>& jobs) {
       continue;
     }
     ++admitted_;
-    if (StatusOr<std::shared_ptr<Job>> job = MakeJobFor(engine.monitor(), entry); job.ok()) {
+    if (StatusOr<std::shared_ptr<Job>> job = MakeJobFor(engine, entry); job.ok()) {
       jobs.push_back(*std::move(job));
     } else {
       Complete(entry.tag, {.status = job.status()});
@@ -77,7 +77,7 @@ void Ring::Read(Engine& engine, std::vector<std::shared_ptr<Job>>& jobs) {
   }
 }
 
-StatusOr<std::shared_ptr<Job>> Ring::MakeJobFor(Monitor& monitor, const ring::Submission& entry) {
+StatusOr<std::shared_ptr<Job>> Ring::MakeJobFor(Engine& engine, const ring::Submission& entry) {
   if (entry.kind != ring::Kind::kRun || entry.tensor_count > ring::kMaxTensors || entry.tag == 0) {
     return InvalidArgument(
         "the ring entry has kind %d, %d tensors and tag %d; a run has kind 1, at most %d tensors "
@@ -94,7 +94,7 @@ StatusOr<std::shared_ptr<Job>> Ring::MakeJobFor(Monitor& monitor, const ring::Su
     if (!buffer.ok()) return buffer.status().In(plan->TensorName(i));
     operands.push_back({*std::move(buffer), entry.tensors[i].offset});
   }
-  return MakeJob(monitor, caller_, plan, {operands.data(), operands.size()}, options, entry.tag,
+  return MakeJob(engine, caller_, plan, {operands.data(), operands.size()}, options, entry.tag,
                  [self = shared_from_this(), tag = entry.tag](const JobResult& result) {
                    self->Complete(tag, result);
                  });

@@ -37,7 +37,7 @@ class Ring : public std::enable_shared_from_this<Ring> {
   bool active = false;
 
  private:
-  StatusOr<std::shared_ptr<Job>> MakeJobFor(Monitor& monitor, const ring::Submission& entry);
+  StatusOr<std::shared_ptr<Job>> MakeJobFor(Engine& engine, const ring::Submission& entry);
   void Complete(uint64_t tag, const JobResult& result);
 
   const Caller caller_;

@@ -19,6 +19,11 @@ struct Outcome {
   std::optional<JobResult> result ABSL_GUARDED_BY(mutex);
 };
 
+std::string_view ViewOf(const FlowRun::Value& dense) {
+  return {reinterpret_cast<const char*>(dense.data()),
+          static_cast<size_t>(dense.info.dense_size())};
+}
+
 }  // namespace
 
 int64_t MaxInlineBytes(const Quotas& quotas) {
@@ -32,8 +37,8 @@ Status RunCall::Open(const v1::RunRequest& request, bool streamed) {
   tag_ = request.tag();
   TD_ASSIGN_OR_RETURN(options_,
                       MakeRunOptions(call.device(), request.priority(), request.timeout_us()));
-  TD_ASSIGN_OR_RETURN(const CheckedCall checked,
-                      CheckCall(engine_, caller_, call, options_.priority));
+  options_.profile = request.profile();
+  TD_ASSIGN_OR_RETURN(const CheckedCall checked, CheckCall(engine_, caller_, call, options_));
   plan_ = checked.plan;
   for (int i = 0; i < std::ssize(plan_->tensors); ++i) {
     const bool input = i < call.inputs_size();
@@ -138,14 +143,16 @@ Status RunCall::AddOperand(const v1::Tensor& tensor, const TensorInfo& given, bo
   }
   operands_.push_back({{}, inline_bytes_ + given.extent().begin});
   inline_bytes_ += RoundUp(size, ArenaLayout::kAlignment);
-  if (!input) output_bytes_ += size;
+  return input ? Status() : CountReplyBytes(given);
+}
+
+Status RunCall::CountReplyBytes(const TensorInfo& output) {
   constexpr int64_t kRestOfReply = 64 << 10;
-  if (!streamed_ && output_bytes_ > kMaxMessageBytes - kRestOfReply) {
-    return Error(StatusCode::kResourceExhausted,
-                 "%s has %d bytes, too many for a reply of at most %d; use RunStream",
-                 given.ToString(), size, kMaxMessageBytes);
-  }
-  return {};
+  output_bytes_ += output.dense_size();
+  if (streamed_ || output_bytes_ <= kMaxMessageBytes - kRestOfReply) return {};
+  return Error(StatusCode::kResourceExhausted,
+               "%s has %d bytes, too many for a reply of at most %d; use RunStream",
+               output.ToString(), output.dense_size(), kMaxMessageBytes);
 }
 
 Status RunCall::Receive(std::string_view bytes) {
@@ -172,7 +179,7 @@ Status RunCall::Run(v1::RunReply& reply) {
   }
   const auto outcome = std::make_shared<Outcome>();
   TD_ASSIGN_OR_RETURN(const std::shared_ptr<Job> job,
-                      MakeJob(engine_.monitor(), caller_, plan_, operands_, options_, tag_,
+                      MakeJob(engine_, caller_, plan_, operands_, options_, tag_,
                               [outcome](const JobResult& result) {
                                 {
                                   const MutexLock lock(outcome->mutex);
@@ -181,6 +188,7 @@ Status RunCall::Run(v1::RunReply& reply) {
                                 outcome->changed.NotifyOne();
                               }));
   if (memory_ != nullptr) job->arena_quota = nullptr;
+  if (plan_->outputs().empty()) flow_ = std::static_pointer_cast<FlowRun>(job->continuation);
   engine_.scheduler().Submit({&job, 1});
 
   std::optional<JobResult> result;
@@ -204,16 +212,30 @@ Status RunCall::Run(v1::RunReply& reply) {
   reply.set_queued_ns(result->queued.count());
   reply.set_ran_ns(result->ran.count());
   reply.set_batch_size(result->batch_size);
+  for (const LayerTime& layer : result->layers) ToProto(layer, *reply.add_layers());
+  return DescribeOutputs(reply);
+}
+
+Status RunCall::DescribeOutputs(v1::RunReply& reply) {
   for (size_t i = plan_->num_inputs(); i < operands_.size(); ++i) {
     v1::Tensor& output = *reply.add_outputs();
     ToProto(plan_->tensors[i], *output.mutable_info());
     if (!streamed_ && is_inline(i)) output.mutable_data()->append(BytesOf(i));
+  }
+  for (size_t i = 0; flow_ != nullptr && i < flow_->results().size(); ++i) {
+    const FlowRun::Value& value = flow_->results()[i];
+    TD_RETURN_IF_ERROR(CountReplyBytes(value.info).In(plan_->program->OutputName(i)));
+    v1::Tensor& output = *reply.add_outputs();
+    ToProto(value.info, *output.mutable_info());
+    if (!streamed_) output.mutable_data()->append(ViewOf(value));
   }
   return {};
 }
 
 std::vector<std::string_view> RunCall::InlineOutputs() const {
   std::vector<std::string_view> outputs;
+  if (flow_ != nullptr)
+    std::ranges::transform(flow_->results(), std::back_inserter(outputs), ViewOf);
   for (size_t i = plan_->num_inputs(); i < operands_.size(); ++i) {
     if (is_inline(i)) outputs.push_back(BytesOf(i));
   }

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "server/program/flow_run.h"
 #include "server/session/call.h"
 #include "server/session/engine.h"
 #include "tensord/v1/tensord.pb.h"
@@ -45,6 +46,8 @@ class RunCall {
   Status AwaitMemory(const v1::Call& call);
   Status PlaceInline(const v1::Call& call, const std::vector<TensorInfo>& given);
   std::string_view BytesOf(size_t output) const;
+  Status CountReplyBytes(const TensorInfo& output);
+  Status DescribeOutputs(v1::RunReply& reply);
   bool is_inline(size_t operand) const { return operands_[operand].buffer.file == 0; }
 
   Engine& engine_;
@@ -55,6 +58,7 @@ class RunCall {
   uint64_t tag_ = 0;
   std::shared_ptr<const Plan> plan_;
   std::vector<Operand> operands_;
+  std::shared_ptr<const FlowRun> flow_;  // Set if it has the outputs.
   std::shared_ptr<MemoryQuota::Claim> memory_;
   ArenaPool::Block block_;  // Holds every inline tensor.
   int64_t inline_bytes_ = 0;

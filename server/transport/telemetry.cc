@@ -4,6 +4,7 @@
 
 #include "core/errors.h"
 #include "core/text.h"
+#include "proto/convert.h"
 
 namespace tensord {
 namespace {
@@ -18,10 +19,15 @@ void Describe(const Identity& identity, v1::ClientIdentity& message) {
   message.set_pid(static_cast<uint32_t>(identity.client.process));
 }
 
-void Describe(const Monitor::Event& event, v1::TraceReply::Run& run) {
+void Describe(ProgramCache& programs, const Monitor::Event& event, v1::TraceReply::Run& run) {
   const JobResult& result = event.result;
   Describe(event.activity->identity, *run.mutable_client());
-  run.set_work(event.work);
+  run.set_work(event.program.empty() ? event.work : programs.NameOf(event.program, event.work));
+  if (event.usage != nullptr) {
+    run.set_weight_bytes(event.usage->weight_bytes);
+    run.set_run_bytes(event.usage->run_bytes);
+  }
+  for (const LayerTime& layer : result.layers) ToProto(layer, *run.add_layers());
   run.set_priority(static_cast<v1::Priority>(event.priority));
   run.set_device(static_cast<v1::Device>(result.device));
   run.set_kernel(result.kernel);
@@ -34,9 +40,18 @@ void Describe(const Monitor::Event& event, v1::TraceReply::Run& run) {
 
 }  // namespace
 
-void AnswerStats(Monitor& monitor, v1::StatsReply& reply) {
+void AnswerStats(Engine& engine, v1::StatsReply& reply) {
   reply.set_time_ns(Clock::now().time_since_epoch().count());
-  for (const auto& [activity, counters] : monitor.Clients()) {
+  for (const auto& [name, program, usage] : engine.program_cache().ListModels()) {
+    v1::StatsReply::Model& model = *reply.add_models();
+    model.set_name(name);
+    model.set_program(program);
+    model.set_weight_bytes(usage->weight_bytes);
+    model.set_run_bytes(usage->run_bytes);
+    model.set_runs(usage->runs);
+    model.set_busy_ns(usage->busy_ns);
+  }
+  for (const auto& [activity, counters] : engine.monitor().Clients()) {
     v1::StatsReply::Client& client = *reply.add_clients();
     client.set_serial(activity->serial);
     Describe(activity->identity, *client.mutable_identity());
@@ -50,9 +65,10 @@ void AnswerStats(Monitor& monitor, v1::StatsReply& reply) {
   }
 }
 
-Status AnswerTrace(Monitor& monitor, const v1::TraceRequest& request,
+Status AnswerTrace(Engine& engine, const v1::TraceRequest& request,
                    const std::function<bool(const v1::TraceReply&)>& send) {
   constexpr int kRunsInMessage = 2048;
+  Monitor& monitor = engine.monitor();
   const std::chrono::microseconds duration(request.duration_us());
   if (duration.count() <= 0 || duration > std::chrono::hours(1))
     return InvalidArgument("duration_us is %d; it must be from 1 to an hour", duration.count());
@@ -70,7 +86,7 @@ Status AnswerTrace(Monitor& monitor, const v1::TraceRequest& request,
         if (!send(reply)) return {};
         reply.Clear();
       }
-      Describe(event, *reply.add_runs());
+      Describe(engine.program_cache(), event, *reply.add_runs());
     }
     reply.set_dropped(gathered.dropped);
   }

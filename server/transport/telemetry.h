@@ -5,15 +5,15 @@
 
 #include <functional>
 
-#include "server/session/monitor.h"
+#include "server/session/engine.h"
 #include "tensord/v1/tensord.pb.h"
 
 namespace tensord {
 
-void AnswerStats(Monitor& monitor, v1::StatsReply& reply);
+void AnswerStats(Engine& engine, v1::StatsReply& reply);
 
 // Sends replies until the time is over, or `send` returns false.
-Status AnswerTrace(Monitor& monitor, const v1::TraceRequest& request,
+Status AnswerTrace(Engine& engine, const v1::TraceRequest& request,
                    const std::function<bool(const v1::TraceReply&)>& send);
 
 }  // namespace tensord

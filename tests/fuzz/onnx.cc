@@ -4,8 +4,8 @@
 
 #include "core/text.h"
 #include "fuzz.h"
+#include "importers/import.h"
 #include "importers/onnx/converters.h"
-#include "importers/onnx/importer.h"
 #include "kernels/registry/registry.h"
 
 namespace tensord::fuzz {

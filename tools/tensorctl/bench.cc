@@ -16,7 +16,8 @@
 #include "core/text.h"
 #include "tools/tensorctl/job.h"
 #include "tools/tensorctl/latencies.h"
-#include "tools/tensorctl/models.h"
+#include "tools/tensorctl/made_up_inputs.h"
+#include "tools/tensorctl/profile.h"
 
 namespace tensord {
 namespace {
@@ -34,9 +35,10 @@ struct Report {
 
 Status Measure(const Command& command, bool is_first, int socket, Report& report) {
   TD_ASSIGN_OR_RETURN(const LoadedJob job, LoadJob(command));
-  if (is_first && job.model) PrintNotes(job.model->description());
+  if (is_first) PrintNotes(job);
   TD_ASSIGN_OR_RETURN(RunResult last, job.program.Run(job.inputs, {}, command.options));
-  const Tensors outputs = last.outputs;
+  TD_ASSIGN_OR_RETURN(const CallDescription call, job.program.Describe(InfosOf(job.inputs)));
+  const Tensors outputs = call.outputs.empty() ? Tensors() : last.outputs;
   const auto run = [&]() -> Status {
     TD_ASSIGN_OR_RETURN(last, job.program.Run(job.inputs, outputs, command.options));
     report.on_gpu += last.device != Device::kCpu ? 1 : 0;
@@ -106,6 +108,7 @@ class ClientProcess {
 }  // namespace
 
 Status BenchCommand(const Command& command) {
+  if (command.profile) return ProfileCommand(command);
   // The clients start one at a time, so that a mistake in the command is reported only once.
   std::list<ClientProcess> clients;
   for (int i = 0; i < command.clients; ++i) {

@@ -9,9 +9,8 @@
 
 namespace tensord {
 
-bool IsScores(const TensorInfo& info) {
-  return IsFloat(info.dtype()) && info.num_elements() > 1 &&
-         std::ranges::count(info.shape(), info.num_elements()) == 1;
+bool IsScores(const Shape& shape) {
+  return std::ranges::count(shape, 1) + 1 == std::ssize(shape) && std::ranges::max(shape) > 1;
 }
 
 StatusOr<std::vector<RankedClass>> RankClasses(std::span<const float> scores,

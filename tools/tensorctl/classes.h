@@ -13,8 +13,8 @@
 
 namespace tensord {
 
-// Whether the tensor could be a classifier's output: floats, with exactly one extent above 1.
-bool IsScores(const TensorInfo& info);
+// Whether the tensor could be a classifier's output: exactly one extent is above 1, and none is 0.
+bool IsScores(const Shape& shape);
 
 struct RankedClass {
   int64_t index = 0;

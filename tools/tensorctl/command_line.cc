@@ -128,10 +128,33 @@ void AddPhotoFlags(CLI::App& app, PhotoFlags& photo, bool parse) {
   add_word("order", "rgb|bgr", "Of the channels that the model takes. Default: rgb.");
   add("--labels", "FILE", "The names of the classes: one a line, or in JSON.",
       [&](const std::string& text) { photo.labels = text; });
-  add("--top", "N", "How many classes to print. Default: 5.", [&](const std::string& text) {
-    photo.top = ParseInteger("--top", text);
-    if (*photo.top < 1) throw CLI::ValidationError("--top", Quoted(text) + " must be at least 1");
+  add("--top", "N", "How many classes or boxes to print. Default: 5, or 300.",
+      [&](const std::string& text) {
+        photo.top = ParseInteger("--top", text);
+        if (*photo.top < 1)
+          throw CLI::ValidationError("--top", Quoted(text) + " must be at least 1");
+      });
+  add("--threshold", "X", "The least score of a box. Default: 0.25.", [&](const std::string& text) {
+    photo.threshold = ParseReal("--threshold", text);
+    if (!(*photo.threshold >= 0 && *photo.threshold <= 1))
+      throw CLI::ValidationError("--threshold", Quoted(text) + " must be from 0 to 1");
   });
+}
+
+void AddShapes(CLI::App& app, Command& command) {
+  const auto add = [&](const std::vector<std::string>& all) {
+    for (const std::string& text : all) {
+      const size_t equals = text.rfind('=');
+      if (equals == std::string::npos)
+        throw CLI::ValidationError("--shape", Quoted(text) + " must be like input=1,3,224,224");
+      command.shapes[text.substr(0, equals)] =
+          ParseList("--shape", text.substr(equals + 1), ParseInteger, "x,");
+    }
+  };
+  app.add_option_function<std::vector<std::string>>("--shape", add,
+                                                    "Of a model's input that is made up.")
+      ->type_name("NAME=N,N...")
+      ->allow_extra_args(false);
 }
 
 void AddPrecision(CLI::App& app, Command& command) {
@@ -142,9 +165,10 @@ void AddPrecision(CLI::App& app, Command& command) {
 
 void AddJobOptions(CLI::App& app, Command& command, const WorkSyntax* work) {
   app.footer("An operator's attributes are flags too; `tensorctl ops OP` lists them.");
-  app.add_option("OP|MODEL|PROGRAM", command.work,
-                 "An operator, a .onnx file, a published model's name, or a program's .txtpb or "
-                 ".json file.")
+  app.add_option(
+         "OP|MODEL|PROGRAM", command.work,
+         "An operator, a .onnx or .tflite file, a published model's name, or a program's .txtpb or "
+         ".json file.")
       ->required();
   app.add_option("INPUT", command.inputs, "A .npy, PNG or JPEG file for each input.")
       ->required(work != nullptr && work->needs_input);
@@ -239,10 +263,20 @@ Command ParseCommand(std::vector<std::string> arguments, const WorkSyntax* work)
   bench.add_option("--clients", command.clients, "Processes, each with one call in flight.")
       ->check(CLI::Range(1, 1000))
       ->capture_default_str();
+  bench.add_flag("--profile", command.profile, "Time each layer.");
+  bench.add_option("-o,--output", command.outputs, "With --profile: a trace that Perfetto opens.")
+      ->expected(1)
+      ->allow_extra_args(false)
+      ->needs("--profile");
+  if (work != nullptr && work->is_model) AddShapes(bench, command);
   AddJobOptions(bench, command, work);
+  CLI::App& check = add("check", "Say whether a model will run, and with how much memory.", true);
+  check.add_option("MODEL", command.work, "An ONNX or a TFLite file, or model:NAME.")->required();
+  AddPrecision(check, command);
+  AddShapes(check, command);
   CLI::App& load = add("load", "Publish a model, for any client to run by name.", false);
   load.add_option("NAME", command.published_name, "Letters, digits, _ and -.")->required();
-  load.add_option("MODEL", command.work, "An ONNX file.")->required();
+  load.add_option("MODEL", command.work, "An ONNX or a TFLite file.")->required();
   AddPrecision(load, command);
   add("unload", "Withdraw a published model.", false)
       .add_option("NAME", command.published_name, "As it was loaded.")
@@ -266,7 +300,8 @@ Command ParseCommand(std::vector<std::string> arguments, const WorkSyntax* work)
     app.parse(arguments);
     if (app.get_subcommands().empty())
       throw CLI::ValidationError(
-          "a command is needed: info, ops, run, bench, load, unload, models, top, trace, doctor, "
+          "a command is needed: info, ops, run, bench, check, load, unload, models, top, trace, "
+          "doctor, "
           "ping or tune");
     if (!command.work.empty() && !app.remaining(true).empty()) {
       // Until the operator is known, a flag's value cannot be told from the operator's name.

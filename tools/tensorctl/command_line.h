@@ -5,6 +5,7 @@
 #define TENSORD_TOOLS_TENSORCTL_COMMAND_LINE_H_
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,6 +25,7 @@ struct PhotoFlags {
   Attributes preprocess;  // Attributes of the operator `preprocess`.
   std::string labels;
   std::optional<int64_t> top;
+  std::optional<double> threshold;  // Of a box's score.
 };
 
 struct Command {
@@ -33,7 +35,8 @@ struct Command {
   bool json = false;
   bool markdown = false;
 
-  // For `ops`, `run` and `bench`: an operator, a model or a program. For `load`: a model.
+  // For `ops`, `run` and `bench`: an operator, a model or a program. For `load` and `check`: a
+  // model.
   std::string work;
   // For `load` and `unload`.
   std::string published_name;
@@ -42,6 +45,8 @@ struct Command {
   Attributes attributes;
   std::optional<Precision> precision;  // For a model's file.
   PhotoFlags photo;
+  std::map<std::string, Ints> shapes;  // Of the inputs that tensorctl makes up, by name.
+  bool profile = false;
   bool mask = false;
   RunOptions options;
   std::optional<double> scale;

@@ -10,6 +10,7 @@
 #include "core/files.h"
 #include "core/text.h"
 #include "tools/tensorctl/image.h"
+#include "tools/tensorctl/made_up_inputs.h"
 #include "tools/tensorctl/models.h"
 #include "tools/tensorctl/npy.h"
 #include "tools/tensorctl/ops.h"
@@ -84,7 +85,7 @@ StatusOr<LoadedJob> LoadProgram(const Client& client, const Command& command) {
   const StatusOr<Program> program = graph.ok() ? client.Prepare(*graph) : graph.status();
   if (!program.ok()) return program.status().In(Quoted(command.work));
   TD_ASSIGN_OR_RETURN(Inputs inputs, LoadInputs(client, full));
-  return LoadedJob{std::move(full), *program, std::move(inputs.tensors)};
+  return LoadedJob{client, std::move(full), *program, std::move(inputs.tensors)};
 }
 
 StatusOr<LoadedJob> LoadOperator(const Client& client, const Command& command,
@@ -92,13 +93,15 @@ StatusOr<LoadedJob> LoadOperator(const Client& client, const Command& command,
   const WorkSyntax syntax = {op.attributes, std::ssize(op.inputs) > op.optional_inputs};
   const Command full = ParseCommand(command.arguments, &syntax);
   TD_ASSIGN_OR_RETURN(Inputs inputs, LoadInputs(client, full));
-  return LoadedJob{full, client.Operator(op.name, full.attributes), std::move(inputs.tensors)};
+  return LoadedJob{client, full, client.Operator(op.name, full.attributes),
+                   std::move(inputs.tensors)};
 }
 
 // Prepares one program that preprocesses each picture and then runs the model.
 StatusOr<Program> PrepareWithPictures(const Client& client, const Command& command,
                                       const Model& model, const Inputs& inputs) {
   Graph graph;
+  graph.name = model.description().name;
   std::vector<std::string> operands;
   for (size_t i = 0; i < inputs.tensors.size(); ++i) {
     operands.push_back(graph.AddInput());
@@ -135,21 +138,19 @@ SourceImage SourceOf(const Model& model, const Inputs& inputs, const PhotoFlags&
   return source;
 }
 
-StatusOr<Model> OpenModel(const Client& client, const std::string& work,
-                          std::optional<Precision> precision) {
-  if (!work.starts_with(kModelPrefix))
-    return Model::Load(client, work, precision.value_or(Precision::kF32));
-  if (precision)
-    return InvalidArgument("a published model has the --precision with which it was loaded");
-  return Model::Find(client, work.substr(kModelPrefix.size()));
-}
-
 StatusOr<LoadedJob> LoadModel(const Client& client, const Command& command,
                               const std::string& source) {
   const WorkSyntax syntax = {.needs_input = false, .is_model = true};
-  const Command full = ParseCommand(command.arguments, &syntax);
+  Command full = ParseCommand(command.arguments, &syntax);
   TD_ASSIGN_OR_RETURN(const Model model, OpenModel(client, source, full.precision));
   const std::vector<ModelDescription::Port>& ports = model.description().inputs;
+  if (full.name == "bench" && full.inputs.empty() && !full.photo.any_preprocessing()) {
+    TD_ASSIGN_OR_RETURN(const Tensors inputs, MakeUpInputs(client, model, full.shapes));
+    TD_ASSIGN_OR_RETURN(const Program program, model.ProgramFor(inputs));
+    return LoadedJob{client, full, program, inputs, model, false, {}, !inputs.empty()};
+  }
+  if (!full.shapes.empty())
+    return InvalidArgument("--shape is for inputs that are made up, so it takes no files");
   if (full.inputs.size() != ports.size()) {
     const auto describe = [](std::string* out, const auto& port) { *out += ToString(port); };
     return InvalidArgument("%d inputs were given; the model takes %d (%s)", full.inputs.size(),
@@ -162,19 +163,33 @@ StatusOr<LoadedJob> LoadModel(const Client& client, const Command& command,
         "--size, --mean, --deviation, --units, --fit and --order are for a PNG or JPEG input; a "
         ".npy file goes to the model as it is");
   }
+  if (has_photo) TakeDefaultsFromMetadata(model.description(), full.photo);
   TD_ASSIGN_OR_RETURN(const Program program, has_photo
                                                  ? PrepareWithPictures(client, full, model, inputs)
                                                  : model.ProgramFor(inputs.tensors));
-  return LoadedJob{full,  program,   inputs.tensors,
-                   model, has_photo, SourceOf(model, inputs, full.photo)};
+  return LoadedJob{client,
+                   full,
+                   program,
+                   inputs.tensors,
+                   model,
+                   has_photo && inputs.is_picture[0],
+                   SourceOf(model, inputs, full.photo)};
 }
 
 }  // namespace
 
+void PrintNotes(const LoadedJob& job) {
+  if (!job.model) return;
+  PrintNotes(job.model->description());
+  if (job.has_made_up_inputs)
+    absl::FPrintF(stderr, "tensorctl: made up %s\n", DescribeInputs(*job.model, job.inputs));
+}
+
 StatusOr<LoadedJob> LoadJob(const Command& command) {
   TD_ASSIGN_OR_RETURN(const Client client, Client::Connect(command.target, command.client));
   const std::string& work = command.work;
-  if (work.starts_with(kModelPrefix) || absl::EndsWithIgnoreCase(work, ".onnx"))
+  if (work.starts_with(kModelPrefix) || absl::EndsWithIgnoreCase(work, ".onnx") ||
+      absl::EndsWithIgnoreCase(work, ".tflite") || absl::EndsWithIgnoreCase(work, ".lite"))
     return LoadModel(client, command, work);
   if (work.find_first_of("./") != std::string::npos) return LoadProgram(client, command);
   TD_ASSIGN_OR_RETURN(const std::vector<OperatorDescription> operators, client.ListOperators());

@@ -49,6 +49,7 @@ std::string_view WithoutSynset(std::string_view label) {
 }
 
 StatusOr<Names> ByPosition(Names names, int64_t classes) {
+  if (classes == 0) return names;
   // Models from TensorFlow have a class before ImageNet's thousand.
   if (names.size() == 1000 && classes == 1001) names.insert(names.begin(), "background");
   if (std::ssize(names) == classes + 1 &&
@@ -67,6 +68,8 @@ StatusOr<Names> ByNumber(Entries entries, int64_t classes) {
     return InvalidArgument("it names class %d twice", twice->number);
   const int64_t first = entries.front().number;
   const int64_t last = entries.back().number;
+  constexpr int64_t kMostClasses = 1 << 20;
+  if (classes == 0) classes = std::min(last, kMostClasses) + 1;
   // Numbers with no gap are a complete list. If it does not end at this model's last class, the
   // numbering is another model's, so the names are matched by position instead.
   if (first <= 1 && last - first + 1 == std::ssize(entries) && last != classes - 1) {

@@ -13,6 +13,7 @@
 namespace tensord {
 
 // A label for each of `classes`, safe to print. It is empty where the file's numbers leave a gap.
+// With 0 classes, the file says how many there are.
 StatusOr<std::vector<std::string>> ParseLabels(std::string_view file, int64_t classes);
 
 }  // namespace tensord

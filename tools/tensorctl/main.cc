@@ -8,6 +8,7 @@
 #include "core/errors.h"
 #include "core/text.h"
 #include "tools/tensorctl/bench.h"
+#include "tools/tensorctl/check.h"
 #include "tools/tensorctl/command_line.h"
 #include "tools/tensorctl/doctor.h"
 #include "tools/tensorctl/inspect.h"
@@ -26,7 +27,8 @@ int main(int argc, char** argv) {
       {"ping", tensord::PingCommand},     {"tune", tensord::TuneCommand},
       {"top", tensord::TopCommand},       {"trace", tensord::TraceCommand},
       {"doctor", tensord::DoctorCommand}, {"load", tensord::LoadCommand},
-      {"unload", tensord::UnloadCommand}, {"models", tensord::ModelsCommand}};
+      {"check", tensord::CheckCommand},   {"unload", tensord::UnloadCommand},
+      {"models", tensord::ModelsCommand}};
   // gRPC's own resolver knows nothing of mDNS, by which boards are often named.
   setenv("GRPC_DNS_RESOLVER", "native", 0);
   Status status;

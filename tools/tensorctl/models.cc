@@ -39,23 +39,45 @@ std::string PortJson(const Port& port) {
       port.shape ? "[" + absl::StrJoin(ExtentsOf(port, dynamic), ", ") + "]" : "null");
 }
 
-std::string ModelJson(const ModelDescription& model) {
-  return absl::StrFormat(
-      R"({"name": %s, "inputs": [%s], "outputs": [%s], "notes": [%s], "weight_bytes": %d})",
-      JsonString(model.name), Join(model.inputs, PortJson), Join(model.outputs, PortJson),
-      Join(model.notes, JsonString), model.weight_bytes);
-}
+std::string ModelJson(const ModelDescription& model) { return "{" + JsonFields(model) + "}"; }
 
 void PrintModel(const ModelDescription& model) {
-  PrintLine("%s (%.1f MB of weights)", model.name, static_cast<double>(model.weight_bytes) / 1e6);
-  for (const Port& port : model.inputs) PrintLine("  input  %s", ToString(port));
-  for (const Port& port : model.outputs) PrintLine("  output %s", ToString(port));
+  PrintLine("%s (%s of weights)", model.name, Megabytes(model.weight_bytes));
+  PrintPorts(model);
 }
 
 }  // namespace
 
+StatusOr<Model> OpenModel(const Client& client, const std::string& work,
+                          std::optional<Precision> precision) {
+  if (!work.starts_with(kModelPrefix))
+    return Model::Load(client, work, precision.value_or(Precision::kF32));
+  if (precision)
+    return InvalidArgument("a published model has the --precision with which it was loaded");
+  return Model::Find(client, work.substr(kModelPrefix.size()));
+}
+
+std::string JsonFields(const ModelDescription& model) {
+  return absl::StrFormat(
+      R"("name": %s, "inputs": [%s], "outputs": [%s], "notes": [%s], "weight_bytes": %d)",
+      JsonString(model.name), Join(model.inputs, PortJson), Join(model.outputs, PortJson),
+      Join(model.notes, JsonString), model.weight_bytes);
+}
+
+void PrintPorts(const ModelDescription& model) {
+  for (const Port& port : model.inputs) PrintLine("  input  %s", ToString(port));
+  for (const Port& port : model.outputs) PrintLine("  output %s", ToString(port));
+}
+
+std::string Megabytes(int64_t bytes) {
+  return absl::StrFormat("%.1f MB", static_cast<double>(bytes) / 1e6);
+}
+
 std::string ToString(const Port& port) {
-  const auto dynamic = [](const std::string& name) { return name.empty() ? "?" : name; };
+  const auto dynamic = [](const std::string& name) {
+    constexpr size_t kLongest = 24;  // Some exporters give a whole formula.
+    return name.empty() || name.size() > kLongest ? "?" : name;
+  };
   return absl::StrCat(port.name, ": ", DTypeName(port.dtype), "[",
                       port.shape ? absl::StrJoin(ExtentsOf(port, dynamic), ",") : "...", "]");
 }

@@ -15,6 +15,14 @@ Status ModelsCommand(const Command& command);
 
 // Prints the importer's notes on the model to standard error.
 void PrintNotes(const ModelDescription& model);
+// `work` is a file, or "model:" and the name of a published model.
+StatusOr<Model> OpenModel(const Client& client, const std::string& work,
+                          std::optional<Precision> precision);
+// The fields of a JSON object, without braces.
+std::string JsonFields(const ModelDescription& model);
+void PrintPorts(const ModelDescription& model);
+// Such as "12.3 MB".
+std::string Megabytes(int64_t bytes);
 // Such as "image: f32[batch,3,224,224]".
 std::string ToString(const ModelDescription::Port& port);
 

@@ -15,6 +15,11 @@ namespace tensord {
 // Whether a model's input is an image with its channels last.
 bool IsChannelsLast(const ModelDescription::Port& port);
 
+// The width and the height for which the model was made, if its file says; otherwise empty.
+Ints SizeInMetadata(const ModelDescription& model);
+// Sets the size and the fit as the model's file has them, unless the user gave them.
+void TakeDefaultsFromMetadata(const ModelDescription& model, PhotoFlags& flags);
+
 // Adds the nodes that make the value `picture`, which `info` describes, fit `port`. Returns the
 // name of their result.
 StatusOr<std::string> AddPreprocessing(Graph& graph, const std::string& picture,

@@ -16,6 +16,7 @@
 #include "core/text.h"
 #include "tools/tensorctl/console.h"
 #include "tools/tensorctl/latencies.h"
+#include "tools/tensorctl/models.h"
 
 namespace tensord {
 namespace {
@@ -47,9 +48,15 @@ struct DeviceRow {
   double runs_per_s;
   double batch;
 };
+struct ModelRow {
+  v1::StatsReply::Model model;
+  double runs_per_s;
+  double busy;  // In percent of one core's or the GPU's time.
+};
 struct Screen {
   std::vector<DeviceRow> devices;
   std::vector<ClientRow> clients;  // The busiest first.
+  std::vector<ModelRow> models;    // The busiest first, and then the largest.
   std::string weight_shortage;
 };
 
@@ -65,6 +72,24 @@ double Percentile(const Counts& now, const Counts& before, double fraction) {
     if (left <= 0) return std::exp2((i - 0.5) / 4);
   }
   return 0;
+}
+
+std::vector<ModelRow> CompareModels(const v1::StatsReply& before, const v1::StatsReply& now) {
+  const auto nanoseconds = static_cast<double>(now.time_ns() - before.time_ns());
+  std::map<std::string, v1::StatsReply::Model> earlier;
+  for (const v1::StatsReply::Model& model : before.models()) earlier[model.program()] = model;
+  std::vector<ModelRow> rows;
+  for (const v1::StatsReply::Model& model : now.models()) {
+    v1::StatsReply::Model& old = earlier[model.program()];
+    if (old.runs() > model.runs()) old.Clear();  // It was dropped, and loaded again.
+    rows.push_back(
+        {model, 1e9 * Ratio(static_cast<double>(model.runs() - old.runs()), nanoseconds),
+         100 * Ratio(static_cast<double>(model.busy_ns() - old.busy_ns()), nanoseconds)});
+  }
+  std::ranges::stable_sort(rows, std::greater(), [](const ModelRow& row) {
+    return std::pair(row.busy, row.model.weight_bytes());
+  });
+  return rows;
 }
 
 Screen Compare(const Sample& before, const Sample& now) {
@@ -90,6 +115,7 @@ Screen Compare(const Sample& before, const Sample& now) {
       {device("cpu", absl::StrFormat("%.0f threads", threads), threads),
        device("gpu", opencl.state() == "ready" ? opencl.device() : opencl.state(), 1)}};
 
+  screen.models = CompareModels(before.stats, now.stats);
   screen.weight_shortage = now.info.weight_shortage();
 
   std::map<uint64_t, Counts> earlier;
@@ -135,9 +161,30 @@ void PrintJson(const Screen& screen) {
         row.in_flight, row.errors, row.runs_per_s, row.cpu, row.gpu, row.batch, row.p50_us,
         row.p99_us);
   };
-  absl::PrintF("{\"devices\": {%s}, \"clients\": [%s], \"weight_shortage\": %s}\n",
-               absl::StrJoin(screen.devices, ", ", device),
-               absl::StrJoin(screen.clients, ", ", client), JsonString(screen.weight_shortage));
+  const auto model = [](std::string* out, const ModelRow& row) {
+    absl::StrAppendFormat(
+        out,
+        R"({"name": %s, "weight_bytes": %d, "run_bytes": %d, "runs_per_s": %.1f, "busy": %.1f})",
+        JsonString(row.model.name()), row.model.weight_bytes(), row.model.run_bytes(),
+        row.runs_per_s, row.busy);
+  };
+  absl::PrintF(
+      "{\"devices\": {%s}, \"clients\": [%s], \"models\": [%s], \"weight_shortage\": %s}\n",
+      absl::StrJoin(screen.devices, ", ", device), absl::StrJoin(screen.clients, ", ", client),
+      absl::StrJoin(screen.models, ", ", model), JsonString(screen.weight_shortage));
+}
+
+// Returns how many lines it printed.
+int64_t PrintModels(const std::vector<ModelRow>& rows, int64_t most) {
+  if (rows.empty()) return 0;
+  absl::PrintF("\n%10s %10s %8s %6s %s\n", "WEIGHTS", "PER RUN", "RUNS/S", "BUSY%", "MODEL");
+  const int64_t shown = std::min(most, std::ssize(rows));
+  for (const ModelRow& row : std::span(rows).first(shown)) {
+    PrintLine("%10s %10s %8.0f %6.1f %s", Megabytes(row.model.weight_bytes()),
+              Megabytes(row.model.run_bytes()), row.runs_per_s, row.busy, row.model.name());
+  }
+  if (shown < std::ssize(rows)) PrintLine("and %d more", std::ssize(rows) - shown);
+  return shown + 3;
 }
 
 void PrintTable(const Screen& screen, bool live) {
@@ -152,9 +199,13 @@ void PrintTable(const Screen& screen, bool live) {
     PrintLine("%-6s %6.1f %7d %9.0f %6.1f  %s", row.name, row.load, row.queued, row.runs_per_s,
               row.batch, row.state);
   if (!screen.weight_shortage.empty()) PrintLine("warning: %s", screen.weight_shortage);
+  const int64_t model_lines =
+      PrintModels(screen.models, terminal.ws_row > kOtherLines ? terminal.ws_row / 4 : INT64_MAX);
   absl::PrintF("\n%7s %-8s %8s %5s %5s %5s %5s %9s %9s %4s %s\n", "PID", "USER", "RUNS/S", "QUEUE",
                "CPU%", "GPU%", "BATCH", "P50", "P99", "ERR", "CLIENT");
-  const int64_t room = terminal.ws_row > kOtherLines ? terminal.ws_row - kOtherLines : INT64_MAX;
+  const int64_t room = terminal.ws_row > kOtherLines
+                           ? std::max<int64_t>(terminal.ws_row - kOtherLines - model_lines, 1)
+                           : INT64_MAX;
   const int64_t shown = std::min(room, std::ssize(screen.clients));
   for (const ClientRow& row : std::span(screen.clients).first(shown)) {
     const auto time = [](double microseconds) {

@@ -15,7 +15,8 @@ namespace {
 
 using Run = v1::TraceReply::Run;
 
-constexpr size_t kMostRuns = 250'000;  // About 100 MB of trace.
+// About 100 MB of trace. A layer of a profiled run counts as a run.
+constexpr size_t kMostRuns = 250'000;
 
 std::atomic<bool> interrupted = false;
 
@@ -93,10 +94,18 @@ std::string EventsOf(const std::vector<Run>& runs) {
         run->device() == v1::AUTO ? "cpu and gpu" : DeviceName(static_cast<Device>(run->device()));
     file.AddSlice(
         client, run->work(), start_ns, run->ran_ns(),
-        absl::StrFormat(R"("device":"%s","kernel":%s,"priority":"%s","batch":%d,"status":"%s")",
+        absl::StrFormat(R"("device":"%s","kernel":%s,"priority":"%s","batch":%d,"status":"%s",)"
+                        R"("weight_bytes":%d,"run_bytes":%d)",
                         device, JsonString(run->kernel()), v1::Priority_Name(run->priority()),
                         run->batch_size(),
-                        std::string(StatusCodeName(static_cast<StatusCode>(run->code())))));
+                        std::string(StatusCodeName(static_cast<StatusCode>(run->code()))),
+                        run->weight_bytes(), run->run_bytes()));
+    for (const v1::LayerTime& layer : run->layers()) {
+      file.AddSlice("layers of " + client, layer.name(), run->received_ns() + layer.start_ns(),
+                    layer.length_ns(),
+                    absl::StrFormat(R"("op":%s,"kernel":%s)", JsonString(layer.op()),
+                                    JsonString(layer.kernel())));
+    }
     // One that failed may never have reached a device.
     if (run->code() == 0)
       file.AddSlice("tensord " + device, client + ": " + run->work(), start_ns, run->ran_ns(), "");
@@ -106,6 +115,14 @@ std::string EventsOf(const std::vector<Run>& runs) {
 
 }  // namespace
 
+Status SaveTrace(const std::string& path, const std::vector<Run>& runs) {
+  TD_RETURN_IF_ERROR(WriteFile(
+      path, {R"({"displayTimeUnit":"ns","traceEvents":[)", "\n", EventsOf(runs), "\n]}\n"}));
+  absl::FPrintF(stderr, "%d runs are in %s; open it at ui.perfetto.dev.\n", runs.size(),
+                Quoted(path));
+  return {};
+}
+
 Status TraceCommand(const Command& command) {
   const std::string path = command.outputs.empty() ? "tensord-trace.json" : command.outputs[0];
   TD_ASSIGN_OR_RETURN(const auto channel, Dial(command));
@@ -113,23 +130,21 @@ Status TraceCommand(const Command& command) {
   v1::TraceRequest request;
   request.set_duration_us(static_cast<int64_t>(command.seconds * 1e6));
   std::vector<Run> runs;
+  size_t slices = 0;
   int64_t dropped = 0;
   bool started = false;
   const Status status = channel->rpc().Trace(request, [&](const v1::TraceReply& reply) {
     if (!std::exchange(started, true)) std::fputs("Recording; Ctrl-C ends it early.\n", stderr);
     runs.insert(runs.end(), reply.runs().begin(), reply.runs().end());
+    for (const Run& run : reply.runs()) slices += 1 + run.layers_size();
     dropped += reply.dropped();
-    return !interrupted && runs.size() < kMostRuns;
+    return !interrupted && slices < kMostRuns;
   });
   std::signal(SIGINT, SIG_DFL);
   // If the daemon died, the runs before that are still saved: they are the ones worth having.
   if (runs.empty()) TD_RETURN_IF_ERROR(status);
-  TD_RETURN_IF_ERROR(WriteFile(
-      path, {R"({"displayTimeUnit":"ns","traceEvents":[)", "\n", EventsOf(runs), "\n]}\n"}));
-  absl::FPrintF(stderr, "%d runs are in %s; open it at ui.perfetto.dev.\n", runs.size(),
-                Quoted(path));
-  if (runs.size() >= kMostRuns)
-    std::fputs("It ended early, since a trace holds no more.\n", stderr);
+  TD_RETURN_IF_ERROR(SaveTrace(path, runs));
+  if (slices >= kMostRuns) std::fputs("It ended early, since a trace holds no more.\n", stderr);
   if (dropped > 0) absl::FPrintF(stderr, "%d more came too fast to record.\n", dropped);
   return status;
 }

@@ -17,8 +17,10 @@ from tensord._errors import (
     UnimplementedError,
 )
 from tensord._futures import Future
+from tensord._interpreter import Interpreter
 from tensord._model import Model, ModelDescription, ModelMetadata, Port
 from tensord._operator import Operator
+from tensord._profile import Layer, Profile
 from tensord._program import Program
 from tensord._session import InferenceSession
 from tensord._share import SharedArray, share
@@ -31,7 +33,9 @@ __all__ = [
     "Future",
     "InferenceSession",
     "Info",
+    "Interpreter",
     "InvalidArgumentError",
+    "Layer",
     "Model",
     "ModelDescription",
     "ModelMetadata",
@@ -39,6 +43,7 @@ __all__ = [
     "Operator",
     "PermissionDeniedError",
     "Port",
+    "Profile",
     "Program",
     "ResourceExhaustedError",
     "SharedArray",

@@ -146,7 +146,7 @@ class Connection:
         return Program(core, self._reaper)
 
     def load(self, source: Path | bytes, *, precision: Precision = "f32") -> Model:
-        """Loads an ONNX model from a path, or from the bytes of a file. Its notes are warnings.
+        """Loads an ONNX or a TFLite model from a path or from bytes. Its notes are warnings.
 
         With the precision "f16", a CPU that has half precision uses it for the layers of f32.
         """
@@ -175,8 +175,7 @@ class Connection:
         _core.unpublish(self._client, name)
 
     def _adopt(self, core: _core.Model) -> Model:
-        self._handles.add(core)
-        return Model(core, self._reaper)
+        return Model(core, self._reaper, self._handles)
 
 
 def connect(

@@ -1,5 +1,6 @@
 """Neural networks."""
 
+import weakref
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from tensord import _core
 from tensord._futures import Future, Reaper
+from tensord._profile import Profile
 from tensord._program import Array, Device, Out, Priority, Program, as_input, as_one_or_tuple
 from tensord._trace import Symbol, Trace, refuse_run_options
 
@@ -23,6 +25,10 @@ class Port:
     shape: tuple[int | str | None, ...] | None
     # If the number of rows depends on the data: which output of the model's program counts them.
     count_output: int | None = None
+    usual_shape: tuple[int, ...] | None = None  # What the file suggests, if that is not `shape`.
+    # The scale and the zero point by which its integers stand for numbers, if the file says.
+    quantization: tuple[float, int] | None = None
+    index: int | None = None  # Among the tensors of a TFLite file.
 
 
 @dataclass(frozen=True)
@@ -46,29 +52,46 @@ class ModelDescription:
     notes: list[str]  # What a user should be told, such as that the CPU cannot compute in f16.
     weight_bytes: int  # For a published model.
     metadata: ModelMetadata  # Empty for a published model.
+    overridable: list[Port]  # The constants that Model.overriding can turn into inputs.
 
 
 def _port(row: "_core._PortRow") -> Port:
-    name, dtype, extents, names, count_output = row
+    name, dtype, extents, names, count_output, usual, scales, zero_points, index = row
     shape = None
     if extents is not None:
         names = names + [""] * (len(extents) - len(names))
         shape = tuple(n if n >= 0 else names[i] or None for i, n in enumerate(extents))
-    return Port(name, np.dtype(dtype) if dtype else None, shape, count_output)
+    return Port(
+        name,
+        np.dtype(dtype) if dtype else None,
+        shape,
+        count_output,
+        None if usual is None else tuple(usual),
+        (scales[0], zero_points[0]) if len(scales) == 1 else None,
+        index,
+    )
 
 
 def describe(row: "_core._ModelRow") -> ModelDescription:
-    name, inputs, outputs, notes, size, metadata = row
+    name, inputs, outputs, notes, size, metadata, overridable = row
     return ModelDescription(
-        name, [*map(_port, inputs)], [*map(_port, outputs)], notes, size, ModelMetadata(*metadata)
+        name,
+        [*map(_port, inputs)],
+        [*map(_port, outputs)],
+        notes,
+        size,
+        ModelMetadata(*metadata),
+        [*map(_port, overridable)],
     )
 
 
 class Model:
-    """An ONNX model in the daemon. Any thread may call it, with the inputs in their order."""
+    """An ONNX or a TFLite model in the daemon. Any thread may call it, with the inputs in their order."""
 
-    def __init__(self, core: _core.Model, reaper: Reaper) -> None:
-        self._core, self._reaper = core, reaper
+    def __init__(self, core: _core.Model, reaper: Reaper, handles: "weakref.WeakSet[Any]") -> None:
+        """The connection closes all that is in `handles` when it closes."""
+        self._core, self._reaper, self._handles = core, reaper, handles
+        handles.add(core)
         self.description = describe(core.describe())
 
     def __repr__(self) -> str:
@@ -113,6 +136,23 @@ class Model:
         return self._program(arrays, out).submit(
             *arrays, out=out, device=device, priority=priority, timeout=timeout
         )
+
+    def profile(
+        self, *inputs: Any, runs: int = 10, device: Device = "auto", priority: Priority = "normal"
+    ) -> Profile:
+        """Times each layer in `runs` runs, after one to warm up. "auto" means the CPU here."""
+        if runs < 1:
+            raise ValueError(f"runs is {runs}; it must be at least 1")
+        arrays = tuple(map(as_input, inputs))
+        return Profile([self._core.profile(arrays, device, priority) for _ in range(runs + 1)][1:])
+
+    def overriding(self, *names: str) -> "Model":
+        """The same model, with these of `description.overridable` as further inputs."""
+        return Model(self._core.overriding(list(names)), self._reaper, self._handles)
+
+    def resizable(self) -> "Model":
+        """The same model, with inputs that take any extents, whatever the file declares."""
+        return Model(self._core.resizable(), self._reaper, self._handles)
 
     def publish(self, name: str) -> None:
         """Lets every client of the daemon run it by `name`, until it is unpublished."""

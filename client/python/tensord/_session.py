@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from tensord import _core
 from tensord._connection import Path, connect
 from tensord._errors import from_status
-from tensord._model import ModelMetadata, Port, Precision
-from tensord._program import Array, Device, Priority
+from tensord._model import Model, ModelMetadata, Port, Precision
+from tensord._program import Array, Device, Priority, as_input
 
 _ONNX_TYPES = {"float32": "float", "float64": "double", "None": "bfloat16"}
 _PUBLISHED = "model:"
@@ -32,6 +33,12 @@ def _check_names(what: str, names: Sequence[str], known: Sequence[str]) -> None:
         if name not in known:
             message = f"the model has no {what} {name!r}; it has {', '.join(map(repr, known))}"
             raise from_status(f"INVALID_ARGUMENT: {message}".encode())
+
+
+def _session_of(model: Model, device: Device, priority: Priority) -> _core.Session:
+    inputs = tuple(port.name for port in model.description.inputs)
+    outputs = {port.name: i for i, port in enumerate(model.description.outputs)}
+    return _core.Session(model._core, inputs, outputs, device, priority)
 
 
 class InferenceSession:
@@ -63,12 +70,18 @@ class InferenceSession:
             self._model = self._connection.load(path_or_bytes, precision=precision)
         self._device: Device = device
         self._priority: Priority = priority
+        self._session = _session_of(self._model, device, priority)
+        # By the names of the initializers that they take as inputs.
+        self._overriding: dict[tuple[str, ...], _core.Session] = {(): self._session}
 
     def get_inputs(self) -> list[NodeArg]:
         return [_node_arg(port) for port in self._model.description.inputs]
 
     def get_outputs(self) -> list[NodeArg]:
         return [_node_arg(port) for port in self._model.description.outputs]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        return [_node_arg(port) for port in self._model.description.overridable]
 
     def get_modelmeta(self) -> ModelMetadata:
         return self._model.description.metadata
@@ -83,15 +96,24 @@ class InferenceSession:
         run_options: object = None,
     ) -> list[Array]:
         """Returns the outputs that are named, or with None all of them."""
-        ports = self._model.description.inputs
-        names = [port.name for port in self._model.description.outputs]
-        _check_names("input", list(input_feed), [port.name for port in ports])
-        _check_names("output", output_names or (), names)
-        if missing := [port.name for port in ports if port.name not in input_feed]:
+        results = self._session.run(output_names, input_feed)
+        return self._check_and_run(output_names, input_feed) if results is None else results
+
+    def _check_and_run(self, names: Sequence[str] | None, feed: Mapping[str, Any]) -> list[Array]:
+        model = self._model.description
+        dtypes = {port.name: port.dtype for port in model.inputs + model.overridable}
+        _check_names("input", list(feed), list(dtypes))
+        _check_names("output", names or (), [port.name for port in model.outputs])
+        if missing := [port.name for port in model.inputs if port.name not in feed]:
             raise from_status(f"INVALID_ARGUMENT: the feed lacks the inputs {missing}".encode())
-        given = [(input_feed[port.name], port.dtype) for port in ports]
-        inputs = [np.array(x, dtype) if isinstance(x, list) else x for x, dtype in given]
-        result = self._model(*inputs, device=self._device, priority=self._priority)
-        outputs = dict(zip(names, result if len(names) > 1 else [result], strict=True))
-        # As in ONNX Runtime, a forked child that writes to a result changes only its own copy.
-        return [outputs[name].copy() for name in output_names or names]
+        overridden = tuple(port.name for port in model.overridable if port.name in feed)
+        if overridden not in self._overriding:
+            other = self._model.overriding(*overridden)
+            self._overriding[overridden] = _session_of(other, self._device, self._priority)
+        arrays = {
+            name: np.array(x, dtypes[name]) if isinstance(x, list) else np.asarray(as_input(x))
+            for name, x in feed.items()
+        }
+        results = self._overriding[overridden].run(list(names or ()), arrays)
+        assert results is not None
+        return results

@@ -1,10 +1,11 @@
 // Builder collects the Graph of a model node by node, and checks each against the daemon's list of
 // operators. It goes on after a problem, so that all of a model's problems are reported together.
-// Each import has one, which Translator and the converters call on the thread that loads the model.
-#ifndef TENSORD_IMPORTERS_ONNX_BUILDER_H_
-#define TENSORD_IMPORTERS_ONNX_BUILDER_H_
+// Each import has one, which its converters call on the thread that loads the model.
+#ifndef TENSORD_IMPORTERS_COMMON_BUILDER_H_
+#define TENSORD_IMPORTERS_COMMON_BUILDER_H_
 
 #include <deque>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -18,7 +19,7 @@ namespace tensord::importer {
 
 // What is known at load time of one value of the graph.
 struct ValueInfo {
-  std::string name;  // Starts with the ONNX operator that it came from, and '#'.
+  std::string name;  // Starts with the operator that it came from, and '#'.
   DType dtype = DType::kF32;
   // Known only for constants and declared inputs.
   std::optional<Shape> shape = {};
@@ -56,9 +57,11 @@ class Builder {
   // `allows_half` so may those of f32.
   Builder(const std::vector<OperatorDescription>& operators, bool allows_half);
 
-  // The "origin" is the ONNX operator that is being translated. It goes into names and messages.
-  void set_origin(std::string origin) { origin_ = std::move(origin); }
+  // The "origin" is the file's operator that is being translated. It goes into names and messages,
+  // and so does `node`, the name that the file gives to this use of it.
+  void set_origin(std::string origin, const std::string& node = "");
   const std::string& origin() const { return origin_; }
+  const std::string& label() const { return label_.empty() ? origin_ : label_; }
 
   Value Input(DType dtype, const std::optional<Shape>& shape);
   Value Constant(const TensorInfo& info, std::shared_ptr<const std::byte> data);
@@ -81,8 +84,20 @@ class Builder {
   // `x` itself, if it has that type.
   Value Cast(Value x, DType dtype);
 
-  // Records a problem; an OK status is ignored. Unimplemented errors are gathered into one list, so
-  // each message must be a phrase that names what is missing. Of other errors, the first is kept.
+  // The results of one of two functions, each of which adds nodes and returns values.
+  Values If(Value condition, const std::function<Values()>& then,
+            const std::function<Values()>& otherwise);
+  // `body` gets the trip and then the carried values. It returns the condition, the next carried
+  // values and any rows. The results are the last carried values, and then the rows stacked.
+  Values Loop(Value most_trips, Value condition, const Values& carried,
+              const std::function<Values(const Values&)>& body);
+  // That of the innermost loop that is being built, or null.
+  Value trip() const { return trip_; }
+  bool is_in_block() const { return depth_ > 0; }
+
+  // Records a problem; an OK status is ignored. Unimplemented errors are gathered into one list,
+  // with their nodes, so each message must be a phrase that names what is missing. Of other errors,
+  // the first is kept.
   void Report(const Status& error);
   // Reports that the origin is not supported `how`, as in "with mode 'cubic'".
   void Refuse(const std::string& how);
@@ -94,20 +109,37 @@ class Builder {
   Graph& graph() { return graph_; }
 
  private:
+  struct Missing {
+    std::string what;
+    std::vector<std::string> nodes;  // The first few.
+    int64_t count = 0;
+    int64_t last = -1;  // The serial number of the last node that was counted.
+  };
+
+  // A node of control flow, whose outputs are like `results`.
+  Values AddControl(const char* op, const Values& inputs, const Values& results,
+                    bool is_fixed = false);
+  // Calls `add` within a block, and restores the origin.
+  Values InBlock(const std::function<Values()>& add);
   ValueInfo& NewValue(DType dtype);
   void CheckAttributes(const OperatorDescription& description, const Graph::Node& node);
 
   std::map<std::string_view, const OperatorDescription*> operators_;
   const bool allows_half_;
   std::string origin_;
+  std::string node_;   // Quoted, or empty.
+  std::string label_;  // The origin and the node.
+  int64_t serial_ = 0;
+  int depth_ = 0;
+  Value trip_ = nullptr;
   Graph graph_;
   std::deque<ValueInfo> values_;
   std::map<std::string, Value> small_constants_;
-  std::vector<std::string> missing_;
+  std::vector<Missing> missing_;
   Status first_error_;
   std::vector<std::string> notes_;
 };
 
 }  // namespace tensord::importer
 
-#endif  // TENSORD_IMPORTERS_ONNX_BUILDER_H_
+#endif  // TENSORD_IMPORTERS_COMMON_BUILDER_H_

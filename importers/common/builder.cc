@@ -1,4 +1,4 @@
-#include "importers/onnx/builder.h"
+#include "importers/common/builder.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,6 +8,7 @@
 #include "core/dcheck.h"
 #include "core/element.h"
 #include "core/errors.h"
+#include "core/imported_model.h"
 #include "core/text.h"
 
 namespace tensord::importer {
@@ -16,6 +17,26 @@ namespace {
 constexpr int64_t kMaxAttributeNumbers = 1024;
 constexpr int64_t kSmallConstantBytes = 64;
 constexpr size_t kMaxMissing = 500;
+constexpr int64_t kNodesNamed = 3;
+
+bool HaveOneType(Value a, Value b) {
+  return a->is_unknown || b->is_unknown || a->dtype == b->dtype;
+}
+
+// What a user can do about something that is missing.
+const char* AdviceFor(const std::string& what) {
+  const auto has = [&](const char* words) { return what.find(words) != std::string::npos; };
+  if (has("on a daemon that lacks")) return "upgrade tensord";
+  if (has("of 'com.microsoft'")) return "export the model without ONNX Runtime's own optimizations";
+  if (has("'edgetpu-custom-op'")) return "take the file that was not compiled for the Edge TPU";
+  if (has("the operator 'Flex")) return "convert the model with TFLite's built-in operators alone";
+  if (has(" of opset ")) return "convert the model to a newer opset with onnx.version_converter";
+  if (what.starts_with("the type ") || has("not a dense tensor"))
+    return "export the model with tensors of ordinary numbers, and convert outside it";
+  if (what.starts_with("the operator "))
+    return "export the model without it, or cut the model there and do that step in your program";
+  return "export the model in another form, or cut it there and do that step in your program";
+}
 
 template <typename Number>
 std::optional<std::vector<Number>> NumbersOf(Value value) {
@@ -50,12 +71,14 @@ DType ResultType(const Graph::Node& node, const Values& inputs, int result) {
   if (const auto dtype = node.attributes.find("dtype"); dtype != node.attributes.end())
     return ParseDType(std::get<std::string>(dtype->second)).value_or(DType::kF32);
   if (std::ranges::count(kTests, op) > 0) return DType::kBool;
-  if (op == "shape" || op == "range" || op == "nms" || (op == "top_k" && result == 1))
+  if (op == "shape" || op == "range" || op == "nms" || op == "nonzero" ||
+      (op == "top_k" && result == 1))
     return DType::kI64;
+  if (op == "random") return DType::kF32;
   return inputs[op == "quantize" ? 2 : op == "select" || op == "dequantize" ? 1 : 0]->dtype;
 }
 
-// The daemon would promote inputs of two types, and ONNX never does.
+// The daemon would promote inputs of two types, and no model's format does.
 Status CheckOneType(const std::string& op, const OperatorDescription& description,
                     const Values& inputs) {
   if (op != "concat" && (description.inputs.size() < 2 || description.inputs.back() != "b"))
@@ -86,6 +109,13 @@ Builder::Builder(const std::vector<OperatorDescription>& operators, bool allows_
     : allows_half_(allows_half) {
   for (const OperatorDescription& description : operators)
     operators_[description.name] = &description;
+}
+
+void Builder::set_origin(std::string origin, const std::string& node) {
+  origin_ = std::move(origin);
+  node_ = node.empty() ? "" : Quoted(node);
+  label_ = node.empty() ? "" : origin_ + " " + node_;
+  ++serial_;
 }
 
 ValueInfo& Builder::NewValue(DType dtype) {
@@ -161,7 +191,8 @@ Values Builder::Ops(const std::string& op, Values inputs, Attributes attributes,
   }
   const OperatorDescription& description = *found->second;
   bool is_unknown = std::ranges::any_of(inputs, &ValueInfo::is_unknown);
-  bool is_fixed = op == "shape" || std::ranges::all_of(inputs, &ValueInfo::is_fixed);
+  bool is_fixed =
+      op == "shape" || (op != "random" && std::ranges::all_of(inputs, &ValueInfo::is_fixed));
 
   const auto takes = [&](DType dtype) { return std::ranges::count(description.types, dtype) > 0; };
   std::optional<DType> narrow;
@@ -176,7 +207,7 @@ Values Builder::Ops(const std::string& op, Values inputs, Attributes attributes,
     }
   }
 
-  Graph::Node node = {.op = op, .attributes = std::move(attributes)};
+  Graph::Node node = {.op = op, .attributes = std::move(attributes), .name = label_};
   if (!is_unknown) Report(CheckOneType(op, description, inputs).In(origin_));
   // Integers keep their type, where the daemon would widen a sum or make a float of a quotient.
   if (!inputs.empty() && !IsFloat(inputs[0]->dtype) && !is_unknown &&
@@ -234,12 +265,87 @@ Value Builder::Cast(Value x, DType dtype) {
   return x == nullptr || x->dtype == dtype ? x : Op("cast", {x}, {{"dtype", DTypeName(dtype)}});
 }
 
+Values Builder::AddControl(const char* op, const Values& inputs, const Values& results,
+                           bool is_fixed) {
+  Graph::Node node = {.op = op, .name = label_};
+  for (const Value input : inputs) node.inputs.push_back(input->name);
+  Values outputs;
+  for (const Value like : results) {
+    ValueInfo& value = NewValue(like->dtype);
+    value.is_fixed = is_fixed;
+    value.is_unknown = like->is_unknown;
+    node.outputs.push_back(value.name);
+    outputs.push_back(&value);
+  }
+  graph_.nodes.push_back(std::move(node));
+  return outputs;
+}
+
+Values Builder::InBlock(const std::function<Values()>& add) {
+  const std::tuple before(origin_, node_, label_);
+  ++depth_;
+  Values results = add();
+  --depth_;
+  std::tie(origin_, node_, label_) = before;
+  return results;
+}
+
+Values Builder::If(Value condition, const std::function<Values()>& then,
+                   const std::function<Values()>& otherwise) {
+  AddControl("if", {condition}, {});
+  const Values first = InBlock(then);
+  AddControl("else", first, {});
+  const Values second = InBlock(otherwise);
+  if (first.empty() || !std::ranges::equal(first, second, HaveOneType)) {
+    Report(
+        InvalidArgument("%s: its branches must give results of the same number and types", label_));
+    return {AddControl("end_if", second, {Unknown()})};
+  }
+  const auto are_fixed = [](const Values& values) {
+    return std::ranges::all_of(values, &ValueInfo::is_fixed);
+  };
+  return AddControl("end_if", second, first,
+                    condition->is_fixed && are_fixed(first) && are_fixed(second));
+}
+
+Values Builder::Loop(Value most_trips, Value condition, const Values& carried,
+                     const std::function<Values(const Values&)>& body) {
+  Values inputs = {Cast(most_trips, DType::kI64), condition};
+  inputs.insert(inputs.end(), carried.begin(), carried.end());
+  Values parameters = inputs;
+  parameters.erase(parameters.begin() + 1);
+  parameters = AddControl("loop", inputs, parameters);
+  const Value outer = std::exchange(trip_, parameters[0]);
+  const Values results = InBlock([&] { return body(parameters); });
+  trip_ = outer;
+  if (results.size() < std::max<size_t>(parameters.size(), 2) ||
+      !std::equal(carried.begin(), carried.end(), results.begin() + 1, HaveOneType)) {
+    Report(InvalidArgument(
+        "%s: its body must give a condition, and then values of the types that it carries",
+        label_));
+    return AddControl("end_loop", results, Values(carried.size() + 1, Unknown()));
+  }
+  Values outputs = AddControl("end_loop", results, {results.begin() + 1, results.end()});
+  // With no trip, the daemon may be unable to tell the type of the rows.
+  for (size_t i = carried.size(); i < outputs.size(); ++i) {
+    if (outputs[i]->dtype != DType::kF32 && outputs[i]->dtype != DType::kComplex64)
+      outputs[i] = Op("cast", {outputs[i]}, {{"dtype", DTypeName(outputs[i]->dtype)}});
+  }
+  return outputs;
+}
+
 void Builder::Report(const Status& error) {
   if (error.code() != StatusCode::kUnimplemented) {
     if (first_error_.ok()) first_error_ = error;
-  } else if (missing_.size() < kMaxMissing && std::ranges::count(missing_, error.message()) == 0) {
-    missing_.push_back(error.message());
+    return;
   }
+  auto found = std::ranges::find(missing_, error.message(), &Missing::what);
+  if (found == missing_.end()) {
+    if (missing_.size() == kMaxMissing) return;
+    found = missing_.insert(found, {error.message()});
+  }
+  if (node_.empty() || std::exchange(found->last, serial_) == serial_) return;
+  if (++found->count <= kNodesNamed) found->nodes.push_back(node_);
 }
 
 void Builder::Refuse(const std::string& how) {
@@ -252,8 +358,17 @@ void Builder::Note(const std::string& note) {
 
 Status Builder::status() const {
   if (missing_.empty()) return first_error_;
-  return Error(StatusCode::kUnimplemented, "the model needs what is not supported: %s",
-               absl::StrJoin(missing_, "; "));
+  const auto describe = [](std::string* out, const Missing& missing) {
+    *out += missing.what;
+    if (missing.count > 0)
+      *out +=
+          (missing.count == 1 ? ", at node " : ", at nodes ") + absl::StrJoin(missing.nodes, ", ");
+    if (missing.count > kNodesNamed)
+      absl::StrAppendFormat(out, " and %d more", missing.count - kNodesNamed);
+    absl::StrAppendFormat(out, " (%s)", AdviceFor(missing.what));
+  };
+  return Error(StatusCode::kUnimplemented, "%s%s", std::string(kMissingHeading),
+               absl::StrJoin(missing_, "; ", describe));
 }
 
 }  // namespace tensord::importer

@@ -1,12 +1,12 @@
 // Small subgraphs that several converters build, mostly shape arithmetic. That costs nothing in a
 // run, since the daemon folds it to constants. Each function adds nodes to the Builder, on the
 // thread that loads the model.
-#ifndef TENSORD_IMPORTERS_ONNX_COMPOSE_H_
-#define TENSORD_IMPORTERS_ONNX_COMPOSE_H_
+#ifndef TENSORD_IMPORTERS_COMMON_COMPOSE_H_
+#define TENSORD_IMPORTERS_COMMON_COMPOSE_H_
 
 #include <cstdint>
 
-#include "importers/onnx/builder.h"
+#include "importers/common/builder.h"
 
 namespace tensord::importer {
 
@@ -27,6 +27,23 @@ Value AppendAxes(Builder& b, Value x, Value count);
 // A vector, shaped so that it broadcasts along `axis` of `like`.
 Value AlongAxis(Builder& b, Value vector, int64_t axis, Value like);
 
+// Elements [start, end) of one axis. Either may be null, for that end of the axis.
+Value SliceAxis(Builder& b, Value x, int64_t axis, Value start, Value end);
+Value Reverse(Builder& b, Value x, int64_t axis);
+Value Transpose(Builder& b, Value x, const Ints& axes);
+Value SwapLastAxes(Builder& b, Value x);
+Value Expand(Builder& b, Value x, Value shape);
+// The positions at which a vector of bool is true. Their number depends on the data.
+Value TruePositions(Builder& b, Value mask);
+// For each element of `x` that is not zero, a column with its coordinates.
+Value NonZeroCoordinates(Builder& b, Value x);
+// The slices of `data` that each row of `indices` numbers, as ONNX's GatherND.
+Value GatherSlices(Builder& b, Value data, Value indices, int64_t batch_axes);
+// A bool [rows, columns] whose element [i, j] is comparison(j, i + k).
+Value CompareWithDiagonal(Builder& b, const char* comparison, Value rows, Value columns, Value k);
+// Resolves negative indices, which count from the end.
+Value FromTheEnd(Builder& b, Value indices, Value extents);
+
 // Casts 16-bit floats to f32, so that an expression of several operators rounds only once. Other
 // types, and null, are returned as they are.
 Value Widen(Builder& b, Value x);
@@ -37,4 +54,4 @@ Value SafeFactor(Builder& b, Value greatest);
 
 }  // namespace tensord::importer
 
-#endif  // TENSORD_IMPORTERS_ONNX_COMPOSE_H_
+#endif  // TENSORD_IMPORTERS_COMMON_COMPOSE_H_
