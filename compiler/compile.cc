@@ -77,10 +77,10 @@ class Compilation {
       FuseLayers(builder_);
       if (MayMeetOtherShapes()) compiled.fused = FusedProgram::Extract(builder_, interface_);
     }
-    const LoweredGraph lowered = LowerForShapes(builder_);
+    LoweredGraph lowered = LowerForShapes(builder_);
     if (!program_.is_operator) compiled.aliases = FindAliases(lowered, interface_.num_outputs);
-    compiled.graph = PartitionByDevice(lowered, std::move(checks_.checks), options_.for_gpu,
-                                       options_.isolates_nodes);
+    compiled.graph = PartitionByDevice(std::move(lowered), std::move(checks_.checks),
+                                       options_.for_gpu, options_.isolates_nodes);
     return compiled;
   }
 

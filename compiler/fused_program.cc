@@ -130,13 +130,16 @@ StatusOr<std::vector<int>> FusedProgram::Replay(GraphBuilder& builder, RunChecks
   std::unordered_map<std::string, std::vector<int>> folded;
   std::string key;
   for (const Step& step : nodes_) {
+    const auto is_constant = [&](int value) { return builder.constant(values[value]) != nullptr; };
     key.clear();
-    AppendBytes(key, step.kind);
-    for (const auto& [attribute, value] : step.computed) AppendBytes(key, values[value]);
-    for (const int value : step.inputs) {
-      step.op->reads_inputs ? AppendBytes(key, values[value])
-                            : AppendBytes(key, builder.info(values[value]).shape(),
-                                          FormOf(builder.info(values[value])));
+    if (!step.op->reads_inputs || std::ranges::all_of(step.inputs, is_constant)) {
+      AppendBytes(key, step.kind);
+      for (const auto& [attribute, value] : step.computed) AppendBytes(key, values[value]);
+      for (const int value : step.inputs) {
+        step.op->reads_inputs ? AppendBytes(key, values[value])
+                              : AppendBytes(key, builder.info(values[value]).shape(),
+                                            FormOf(builder.info(values[value])));
+      }
     }
     std::vector<int> outputs;
     if (const auto found = folded.find(key); found != folded.end()) {
@@ -147,7 +150,7 @@ StatusOr<std::vector<int>> FusedProgram::Replay(GraphBuilder& builder, RunChecks
       const std::optional<Node> indexing = HasIndices(node) ? std::optional(node) : std::nullopt;
       TD_ASSIGN_OR_RETURN(outputs, builder.AddAgain(std::move(node)));
       if (indexing) TD_RETURN_IF_ERROR(checks.AddForIndices(builder, *indexing, step.name));
-      if (builder.constant(outputs[0]) != nullptr) folded.emplace(key, outputs);
+      if (!key.empty() && builder.constant(outputs[0]) != nullptr) folded.emplace(key, outputs);
     }
     if (outputs.size() != step.outputs.size()) return OtherForm();
     for (size_t i = 0; i < outputs.size(); ++i) {

@@ -177,13 +177,14 @@ StatusOr<std::vector<GraphBuilder::Value>> GraphBuilder::Evaluate(
   return results;
 }
 
-std::vector<int> GraphBuilder::AddCheckedNode(Node node, const std::vector<TensorInfo>& outputs) {
+std::vector<int> GraphBuilder::AddCheckedNode(Node node, std::vector<TensorInfo> outputs) {
   node.name = node_name_;
   for (const int value : node.inputs) ++values_[value].uses;
-  for (const TensorInfo& output : outputs) {
+  for (TensorInfo& output : outputs) {
     node.outputs.push_back(static_cast<int>(values_.size()));
     const auto index = static_cast<int>(nodes_.size());
-    values_.push_back({.info = output, .producer = index, .definition = index, .op = node.op});
+    values_.push_back(
+        {.info = std::move(output), .producer = index, .definition = index, .op = node.op});
   }
   return nodes_.emplace_back(std::move(node)).outputs;
 }
@@ -222,16 +223,16 @@ StatusOr<std::vector<int>> GraphBuilder::AddAgain(Node node) {
 
 StatusOr<std::vector<int>> GraphBuilder::AddOrFold(Node node, int64_t most_bytes) {
   node.outputs.clear();
-  TD_ASSIGN_OR_RETURN(const std::vector<TensorInfo> outputs, InferResolved(node));
+  TD_ASSIGN_OR_RETURN(std::vector<TensorInfo> outputs, InferResolved(node));
   if (node.is("dequantize") && constant(node.inputs[0]) != nullptr && most_bytes == INT64_MAX &&
       SizeOf(info(node.inputs[0]).dtype()) == 1 && outputs[0].num_elements() > 1) {
     first_deferred_ = first_deferred_.value_or(nodes_.size());
-    return AddCheckedNode(std::move(node), outputs);
+    return AddCheckedNode(std::move(node), std::move(outputs));
   }
   StatusOr<std::vector<Value>> folded = Evaluate(node, outputs, most_bytes);
   if (folded.ok()) return AddFolded(std::move(node), *std::move(folded));
   if (!node.op->reads_inputs) return folded.status().In(node.op->description.name);
-  return AddCheckedNode(std::move(node), outputs);
+  return AddCheckedNode(std::move(node), std::move(outputs));
 }
 
 bool GraphBuilder::Varies(const Node& node) const {
@@ -308,7 +309,7 @@ void GraphBuilder::Rebuild(const std::function<StatusOr<std::vector<int>>(const 
       std::vector<TensorInfo> outputs;
       for (const int value : std::exchange(node.outputs, {}))
         outputs.push_back(info(value).Packed());
-      made = AddCheckedNode(std::move(node), outputs);
+      made = AddCheckedNode(std::move(node), std::move(outputs));
     }
     for (size_t j = 0; j < old.size(); ++j) values_[old[j]].renamed = renamed[old[j]] = (*made)[j];
   }
@@ -452,19 +453,23 @@ bool GraphBuilder::Replace(const Node& last, std::string_view op, const Attribut
   return found.ok() && Replace(last, **found, attributes, inputs);
 }
 
-LoweredGraph GraphBuilder::Lower() const {
+LoweredGraph GraphBuilder::Lower() {
   LoweredGraph graph = {.num_inputs = num_inputs_,
                         .num_outputs = static_cast<int>(outputs_.size())};
+  graph.values.reserve(values_.size());
   std::vector<int> numbers(values_.size(), -1);
   const auto number = [&](int value) {
     if (numbers[value] >= 0) return;
     numbers[value] = static_cast<int>(graph.values.size());
-    graph.values.push_back(info(value));
+    graph.values.push_back(std::move(values_[value].info));
     if (constant(value) != nullptr) graph.constants.push_back(values_[value].constant);
   };
   for (int value = 0; value < num_inputs_; ++value) number(value);
   std::ranges::for_each(outputs_, number);
-  for (const Node* node : nodes()) graph.nodes.push_back(*node);
+  graph.nodes.reserve(nodes_.size());
+  for (Node& node : nodes_) {
+    if (node.op != nullptr) graph.nodes.push_back(std::move(node));
+  }
   for (const Node& node : graph.nodes) std::ranges::for_each(node.outputs, number);
   for (Node& node : graph.nodes) {
     node.computed.clear();

@@ -112,8 +112,9 @@ class GraphBuilder {
   // input, a bound value or a constant that does not vary.
   std::optional<Node> Definition(int value) const;
 
-  // The nodes as they stand. Temporaries are row-major, and there are no views.
-  LoweredGraph Lower() const;
+  // The nodes as they stand. Temporaries are row-major, and there are no views. The builder is then
+  // spent.
+  LoweredGraph Lower();
 
  private:
   struct Value {
@@ -141,7 +142,7 @@ class GraphBuilder {
   // Folds a node: returns its outputs as constants, or an error if it must be left to a run.
   StatusOr<std::vector<Value>> Evaluate(const Node& node, const std::vector<TensorInfo>& outputs,
                                         int64_t most_bytes = INT64_MAX);
-  std::vector<int> AddCheckedNode(Node node, const std::vector<TensorInfo>& outputs);
+  std::vector<int> AddCheckedNode(Node node, std::vector<TensorInfo> outputs);
   // Drops one use of each value, and removes the nodes whose outputs are then unused.
   void Release(std::vector<int> values);
 

@@ -25,6 +25,7 @@ const char* AttributeTypeName(AttributeType type) {
 
 std::string Signature(const Attributes& attributes) {
   std::string bytes;
+  bytes.reserve(48 * attributes.size());
   AppendBytes(bytes, static_cast<uint32_t>(attributes.size()));
   for (const auto& [name, value] : attributes) {
     AppendBytes(bytes, name, static_cast<uint8_t>(value.index()));

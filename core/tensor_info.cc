@@ -361,6 +361,7 @@ StatusOr<TensorInfo> TensorInfo::PlacedAt(int64_t begin) const {
 
 std::string TensorInfo::Signature() const {
   std::string bytes;
+  bytes.reserve(32 + 2 * sizeof(int64_t) * shape_.size());
   AppendBytes(bytes, dtype_, layout_, channels_, shape_, strides_, quantization_.has_value());
   if (quantization_) {
     AppendBytes(bytes, quantization_->scales, quantization_->zero_points,

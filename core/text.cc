@@ -1,5 +1,6 @@
 #include "core/text.h"
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 
@@ -49,11 +50,7 @@ std::string_view WithoutByteOrderMark(std::string_view text) {
 }
 
 std::string Hex(std::string_view bytes) {
-  std::string result;
-  for (const char byte : bytes) {
-    absl::StrAppendFormat(&result, "%02x", static_cast<unsigned char>(byte));
-  }
-  return result;
+  return absl::BytesToHexString({bytes.data(), bytes.size()});
 }
 
 std::string JsonString(const std::string& text) {

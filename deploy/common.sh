@@ -87,6 +87,18 @@ build() {
   cmake --build "$folder" -j "$(build_jobs)" --target "${@:-all}" | sed -u '/^\[[0-9]*\/[0-9]*\] /d'
 }
 
+# Puts the packages that hold published models in build/published.
+unpack_published() {
+  local list=tests/models/published.txt folder=build/published
+  ! cmp -s "$list" "$folder/list" || return 0
+  install_packages python3-pip
+  rm -rf "$folder"
+  # The last mediapipe that holds its models has no wheel for a later Python. Only its files are read.
+  /usr/bin/python3 -m pip install -q --no-deps --no-compile --python-version 3.11 --only-binary :all: \
+    --target "$folder" -r "$list"
+  cp "$list" "$folder/list"
+}
+
 # make_root RELEASE ARCHITECTURE FOLDER [MMDEBSTRAP_FLAG]...
 make_root() {
   local release=$1 architecture=$2 folder=$3 sources=()

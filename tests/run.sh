@@ -4,7 +4,7 @@
 #   tests/run.sh [STAGE]...     by default: native onnx oclgrind arm64 package
 #
 #   native            every test, on this CPU and its OpenCL device
-#   onnx              ONNX's backend tests, and whole networks against ONNX Runtime
+#   onnx              ONNX's backend tests; operators and whole networks against ONNX Runtime and LiteRT
 #   oclgrind          the OpenCL kernels in a simulator that finds races and stray accesses
 #   arm64             the kernels, a real daemon and networks, cross-built, in qemu as Cortex-A53 and A76
 #   package           the .deb in a clean root and under systemd; the library in other projects
@@ -42,18 +42,15 @@ test_models() {
   install_packages python3-venv
   build release tensord tensord_python
   # The module is built for Debian's Python.
-  [[ -x build/onnx/bin/pytest ]] || {
-    /usr/bin/python3 -m venv build/onnx
-    # The cases of onnx, and the near ties of onnxruntime's Resize, change between releases.
-    build/onnx/bin/pip install -q onnx==1.24.0 'onnxruntime==1.32.*' opencv-python-headless huggingface_hub \
-      safetensors pytest
-  }
+  /usr/bin/python3 -m venv build/onnx
+  build/onnx/bin/pip install -q --no-compile -r tests/models/requirements.txt
   PYTHONPATH=build/python build/onnx/bin/python -B -m pytest -q -p no:cacheprovider "$@"
 }
 
 stage_onnx() {
   install_packages pocl-opencl-icd libonnx-testdata
-  test_models tests/onnx tests/models --ignore tests/models/emulated_test.py
+  unpack_published
+  test_models tests/onnx tests/tflite tests/models --ignore tests/models/emulated_test.py
 }
 
 stage_oclgrind() {
@@ -152,7 +149,7 @@ stage_fuzz() {
   build fuzz fuzzer
   cd build/fuzz
   # shellcheck disable=SC2016
-  printf '%s\n' request operators session ring npy onnx cache | xargs -P "$(build_jobs)" -I{} sh -c '
+  printf '%s\n' request operators session ring npy onnx tflite cache | xargs -P "$(build_jobs)" -I{} sh -c '
     mkdir -p corpus/{}
     TENSORD_FUZZ_TARGET={} tests/fuzzer corpus/{} -max_total_time=$0 -max_len=512 -timeout=60 2>{}.log ||
       { tail -n 60 {}.log; exit 1; }

@@ -9,6 +9,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <span>
 #include <string>
@@ -35,8 +36,10 @@ class CpuExecutable {
   // A parallel loop takes under 1 KB, and an operator may plan thousands.
   static constexpr int64_t kMaxLoops = int64_t{1} << 16;
 
-  // `graph` must outlive this.
+  // The constants of `graph` must outlive this.
   CpuExecutable(const LoweredGraph& graph, IsaSet isa, const Weights& weights = {});
+  CpuExecutable(const CpuExecutable&) = delete;
+  CpuExecutable& operator=(const CpuExecutable&) = delete;
 
   // If this is more than kMaxLoops, some loops were dropped, and the executable must not be run.
   int64_t num_loops() const { return num_loops_; }
@@ -44,7 +47,7 @@ class CpuExecutable {
   // At least 1.
   int64_t num_windows(int stage) const { return stages_[stage].windows; }
   // Memory that a run needs besides its inputs and outputs, aligned to 64.
-  int64_t work_bytes() const { return layout_.size; }
+  int64_t work_bytes() const { return work_bytes_; }
   double multiply_adds() const { return multiply_adds_; }
   // The kernel of each node.
   const std::vector<std::string>& kernels() const { return kernels_; }
@@ -63,9 +66,25 @@ class CpuExecutable {
                  NodeClock* clocks = nullptr) const;
 
  private:
+  // Where a node finds an input or an output.
+  struct Operand {
+    const Constant* constant;  // Or else
+    int tensor;                // the run's own, or if this is -1,
+    int64_t offset;            // a place in its work memory.
+  };
+  struct Operands {
+    size_t first;  // In `operands_`.
+    int inputs;
+    int outputs;
+    int64_t scratch;
+  };
+  struct Planned {
+    const CpuPlan* plan = nullptr;
+    int64_t packed_weights = 0;
+  };
   struct Loop {
     int node;
-    ParallelLoop work;
+    const ParallelLoop* work;  // In `plans_`.
   };
   // One parallel loop, or several so small that together they make one window.
   struct Stage {
@@ -74,14 +93,18 @@ class CpuExecutable {
     int64_t windows;
   };
 
+  Planned PlanNode(const LoweredGraph& graph, const Node& node, IsaSet isa, const Weights& weights);
   // Adds a node's loops. Returns its stage with the most windows, or -1.
-  int AddLoops(int node, std::vector<ParallelLoop> loops, int64_t& stage_bytes);
+  int AddLoops(const LoweredGraph& graph, int node, const std::vector<ParallelLoop>& loops,
+               int64_t& stage_bytes);
+  void PlaceOperands(const LoweredGraph& graph, const MemoryPlan& layout);
   void Run(const Loop& loop, const Window& window, std::span<const HostTensor> tensors,
            std::byte* work) const;
 
-  const LoweredGraph& graph_;
   int64_t num_loops_ = 0;
   double multiply_adds_ = 0;
+  // Nodes that do the same to the same shapes, as in each layer of a transformer, share one.
+  std::deque<CpuPlan> plans_;
   std::vector<Loop> loops_;
   std::vector<Stage> stages_;
   std::vector<int> weight_stages_;
@@ -89,7 +112,9 @@ class CpuExecutable {
   std::vector<std::string> kernels_;
   std::vector<const Constant*> constants_read_;
   std::vector<std::shared_ptr<void>> pins_;
-  MemoryPlan layout_;
+  std::vector<Operand> operands_;
+  std::vector<Operands> nodes_;
+  int64_t work_bytes_ = 0;
 };
 
 }  // namespace tensord

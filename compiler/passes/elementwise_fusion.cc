@@ -24,6 +24,7 @@ bool IsElementwise(const Node* node) {
 
 FusedExpr FusedExprOf(const GraphBuilder& builder, const Node& node) {
   std::vector<TensorInfo> inputs;
+  inputs.reserve(node.inputs.size());
   for (const int value : node.inputs) inputs.push_back(builder.info(value));
   return {node.op->expr({node.attributes, inputs}), node.inputs};
 }

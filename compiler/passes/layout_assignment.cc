@@ -66,6 +66,10 @@ class LayoutAssigner {
       node.views[i] = view->info;
       node.inputs[i] = view->base;
     }
+    const auto wants_last = [&](int value) { return static_cast<bool>(wants_last_[value]); };
+    if (!node.op->view && node.op->order == Order::kAny &&
+        std::ranges::none_of(node.outputs, wants_last))
+      return true;
     const NodeContext holder(graph_, node, graph_.values);
     const OpContext context = holder.context();
     if (MakeViews(node, context)) return false;
@@ -124,6 +128,7 @@ class LayoutAssigner {
 LoweredGraph AssignLayouts(LoweredGraph graph) {
   LayoutAssigner placer(graph);
   std::vector<Node> kept;
+  kept.reserve(graph.nodes.size());
   for (Node& node : graph.nodes) {
     if (placer.Place(node)) kept.push_back(std::move(node));
   }

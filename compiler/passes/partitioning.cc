@@ -12,7 +12,7 @@ namespace {
 
 class Partitioner {
  public:
-  Partitioner(const LoweredGraph& whole, std::vector<IndexCheck> checks)
+  Partitioner(LoweredGraph& whole, std::vector<IndexCheck> checks)
       : whole_(whole),
         values_(whole.values),
         sources_(values_.size()),
@@ -31,7 +31,7 @@ class Partitioner {
     }
   }
 
-  // Adds nodes [begin, end).
+  // Adds nodes [begin, end), which it takes from the whole graph.
   void AddSubgraph(size_t begin, size_t end, Status gpu_support) {
     std::vector<int> inputs;
     std::vector<int> outputs;
@@ -54,6 +54,8 @@ class Partitioner {
 
     LoweredGraph graph = {.num_inputs = static_cast<int>(inputs.size()),
                           .num_outputs = static_cast<int>(outputs.size())};
+    graph.values.reserve(numbers.size());
+    graph.nodes.reserve(end - begin);
     std::vector<TensorSource> tensors;
     for (const std::vector<int>* group : {&inputs, &outputs, &temporaries, &constants}) {
       for (const int value : *group) {
@@ -65,7 +67,7 @@ class Partitioner {
     for (const int value : constants)
       graph.constants.push_back(whole_.constants[value - whole_.first_constant()]);
     for (size_t i = begin; i < end; ++i) {
-      Node& node = graph.nodes.emplace_back(whole_.nodes[i]);
+      Node& node = graph.nodes.emplace_back(std::move(whole_.nodes[i]));
       for (int& value : node.inputs) value = numbers[value];
       for (int& value : node.outputs) value = numbers[value];
     }
@@ -84,7 +86,7 @@ class Partitioner {
   }
 
  private:
-  const LoweredGraph& whole_;
+  LoweredGraph& whole_;
   const std::vector<TensorInfo>& values_;
   std::vector<std::optional<TensorSource>> sources_;  // For the values that outlive their subgraph.
   std::vector<size_t> last_reader_;
@@ -94,8 +96,8 @@ class Partitioner {
 
 }  // namespace
 
-PartitionedGraph PartitionByDevice(const LoweredGraph& graph, std::vector<IndexCheck> checks,
-                                   bool for_gpu, bool isolates_nodes) {
+PartitionedGraph PartitionByDevice(LoweredGraph graph, std::vector<IndexCheck> checks, bool for_gpu,
+                                   bool isolates_nodes) {
   Partitioner partitioner(graph, std::move(checks));
   size_t begin = 0;
   Status support =

@@ -35,8 +35,8 @@ struct PartitionedGraph {
 // The graph's last outputs, two for each of `checks`, are index bounds that the client never sees:
 // they go to the run's arena. Unless `for_gpu`, the graph stays whole and no OpenCL planner is
 // called. With `isolates_nodes` too, it is cut after each node.
-PartitionedGraph PartitionByDevice(const LoweredGraph& graph, std::vector<IndexCheck> checks,
-                                   bool for_gpu, bool isolates_nodes = false);
+PartitionedGraph PartitionByDevice(LoweredGraph graph, std::vector<IndexCheck> checks, bool for_gpu,
+                                   bool isolates_nodes = false);
 
 }  // namespace tensord
 

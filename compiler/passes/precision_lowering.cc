@@ -127,8 +127,12 @@ class Lowerer {
 
 }  // namespace
 
+bool AllowsLowerPrecision(const GraphBuilder& builder) {
+  return std::ranges::any_of(builder.nodes(), IsAllowed);
+}
+
 void LowerPrecision(GraphBuilder& builder) {
-  if (std::ranges::none_of(builder.nodes(), IsAllowed)) return;
+  if (!AllowsLowerPrecision(builder)) return;
   Lowerer lowerer(builder);
   builder.Rebuild([&](const Node& node) { return lowerer.Rewrite(node); });
   LimitWinogradTiles(builder);

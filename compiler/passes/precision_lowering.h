@@ -9,6 +9,7 @@
 
 namespace tensord {
 
+bool AllowsLowerPrecision(const GraphBuilder& builder);
 void LowerPrecision(GraphBuilder& builder);
 
 }  // namespace tensord

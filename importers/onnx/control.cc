@@ -94,10 +94,16 @@ Values LogCumSumExp(Node& n, Builder& b, const char* /*op*/) {
   return {b.Cast(MoveFirstAxis(b, results[1], axis), n.Input(0)->dtype)};
 }
 
+// A value is always a tensor here, so it is known whether there is one.
+Values OptionalHasElement(Node& n, Builder& b, const char* /*op*/) {
+  return {b.Scalar(n.Optional(0) != nullptr ? 1 : 0, DType::kBool)};
+}
+
 constexpr Converter kConverters[] = {
     {"If", If},
     {"LogCumSumExp", LogCumSumExp},
     {"Loop", Loop},
+    {"OptionalHasElement", OptionalHasElement},
     {"Scan", Scan, nullptr, 9},
 };
 

@@ -120,6 +120,9 @@ Term Contract(Builder& b, const Term& left, const Term& right, const std::string
   const Value x = Arrange(b, left, batch + rows + inner);
   const Value y = Arrange(b, right, batch + inner + columns);
 
+  if (rows.size() == 1 && inner.size() == 1 && columns.size() == 1)
+    return {b.Op("matmul", {x, y}), batch + rows + columns};
+
   const int64_t start = std::ssize(batch);
   const auto as_matrices = [&](Value value, int64_t split) {
     return Reshape(

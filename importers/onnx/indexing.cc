@@ -37,9 +37,10 @@ Values Scatter(Node& n, Builder& b, const char* op) {
   const DType wide = IsFloat(x->dtype) ? Widen(b, x)->dtype : DType::kI64;
   const auto ones = [&](Value like) { return Expand(b, b.Scalar(1, wide), ShapeOf(b, like)); };
   const Value sums = b.Op(op, {b.Cast(x, wide), n.Input(1), b.Cast(n.Input(2), wide)}, attributes);
-  return {
-      b.Cast(b.Op("divide", {sums, b.Op(op, {ones(x), n.Input(1), ones(n.Input(2))}, attributes)}),
-             x->dtype)};
+  const Value counts = b.Op(op, {ones(x), n.Input(1), ones(n.Input(2))}, attributes);
+  // A mean of integers is rounded down.
+  const Value whole = IsFloat(wide) ? sums : b.Op("subtract", {sums, b.Op("mod", {sums, counts})});
+  return {b.Cast(b.Op("divide", {whole, counts}), x->dtype)};
 }
 
 // Writes each batch member's updates into its cache, from its own index on.

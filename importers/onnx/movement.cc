@@ -174,6 +174,7 @@ constexpr Converter kConverters[] = {
     {"Expand", ExpandOperator, "expand"},
     {"Flatten", Flatten, "flatten"},
     {"Identity", Identity},
+    {"OptionalGetElement", Identity},
     {"Pad", Pad, "pad", 2},
     {"Range", Range, "range"},
     {"Reshape", ReshapeOperator, "reshape", 5},

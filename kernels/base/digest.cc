@@ -15,8 +15,10 @@ namespace tensord {
 std::string Digest(std::initializer_list<std::string_view> parts) {
   const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(EVP_MD_CTX_new(),
                                                                         EVP_MD_CTX_free);
+  // Looking it up for each call would take longer than hashing a short key.
+  static const EVP_MD* const kSha256 = EVP_MD_fetch(nullptr, "SHA256", nullptr);
   // Without a digest, different weights would pass for the same.
-  if (context == nullptr || EVP_DigestInit(context.get(), EVP_sha256()) != 1) std::abort();
+  if (context == nullptr || EVP_DigestInit(context.get(), kSha256) != 1) std::abort();
   for (std::string_view part : parts) {
     const std::string length = std::to_string(part.size()) + ":";
     EVP_DigestUpdate(context.get(), length.data(), length.size());

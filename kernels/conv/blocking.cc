@@ -30,9 +30,15 @@ Range PartOf(int64_t total, int64_t unit, int64_t index, int64_t parts) {
 
 Blocking::Blocking(const GemmKernel& kernel, int64_t matrices, int64_t m, int64_t n, int64_t k,
                    int64_t most_rows)
-    : tile_(kernel.rows), panel_(kernel.panel()), matrices_(matrices), m_(m), n_(n) {
+    // Tiles of one or two rows may be wider than a panel.
+    : tile_(m <= 2 ? std::max<int64_t>(m, 1) : kernel.rows),
+      panel_(m <= 2 ? kernel.lanes * kMaxTileVectors : kernel.panel()),
+      matrices_(matrices),
+      m_(m),
+      n_(n) {
   TD_DCHECK(most_rows >= tile_);
-  const int64_t cost = k / kernel.speed + kStoreCost;
+  // With so few rows, the time is that of fetching the weights.
+  const int64_t cost = (k / kernel.speed + kStoreCost) * (m <= 2 ? 4 / tile_ : 1);
   const int64_t width = RoundUp(n, panel_);
   const int64_t height = RoundUp(m, tile_);
   const int64_t work = WorkPerWindow(matrices * height * width * cost);

@@ -145,8 +145,12 @@ void Depthwise(const gemm::DepthwiseRun& run, const gemm::Target& target) {
   const auto four_at_once = is(3, 1)   ? DepthwisePixels<L, 4, kWide, 3, 1>
                             : is(3, 2) ? DepthwisePixels<L, 4, kWide, 3, 2>
                             : is(5, 1) ? DepthwisePixels<L, 4, 2, 5, 1>
+                            : is(5, 2) ? DepthwisePixels<L, 4, 2, 5, 2>
                                        : DepthwisePixels<L, 4, kWide, 1, 0>;
   int64_t done = run.pixels >= 4 ? four_at_once(run, target, 0) : 0;
+  // A last tile may overlap the one before, unless that has written over its residual.
+  if (done > 0 && done + 1 < run.pixels && target.residual.start == nullptr)
+    done = four_at_once(run, target, run.pixels - 4);
   if (done < run.pixels) DepthwisePixels<L, 1, 4, 1, 0>(run, target, done);
 }
 

@@ -34,6 +34,7 @@ struct DepthwiseRun {
 // many points. Each is multiplied by a weight, and the products become `outputs` outputs.
 struct WinogradAxis {
   bool operator==(const WinogradAxis&) const = default;
+  constexpr int taps() const { return points - (outputs - 1) * stride; }
 
   int outputs;
   int stride;
@@ -43,6 +44,8 @@ struct WinogradAxis {
 inline constexpr WinogradAxis kTwoOutputs = {2, 1, 4, 1};
 inline constexpr WinogradAxis kFourOutputs = {4, 1, 6, 1};
 inline constexpr WinogradAxis kTwoStrided = {2, 2, 5, 2};
+inline constexpr WinogradAxis kOneTap = {1, 1, 1,
+                                         0};  // No transform, for a filter of 1 x 3 or 3 x 1.
 
 // The part of a tile that lies within the output, and where its first pixel is in the output and in
 // the residual.
@@ -83,7 +86,7 @@ struct FloatKernels {
   void (*activate)(const Target& target, int64_t rows, int64_t columns);
   // The greatest magnitude of at least 8 adjacent values, or NaN if one is.
   float (*magnitude)(const std::byte* values, int64_t count);
-  std::array<WinogradKernels, 4> winograd;
+  std::array<WinogradKernels, 6> winograd;
 };
 
 extern const FloatKernels kF32Kernels;  // They need kSimdIsa.

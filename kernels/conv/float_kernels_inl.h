@@ -107,7 +107,9 @@ inline constexpr gemm::FloatKernels kFloatKernels = {
     {kWinograd<L, gemm::kTwoOutputs, gemm::kTwoOutputs>,
      kWinograd<L, gemm::kTwoOutputs, gemm::kFourOutputs>,
      kWinograd<L, gemm::kFourOutputs, gemm::kFourOutputs>,
-     kWinograd<L, gemm::kTwoStrided, gemm::kTwoStrided>}};
+     kWinograd<L, gemm::kTwoStrided, gemm::kTwoStrided>,
+     kWinograd<L, gemm::kOneTap, gemm::kFourOutputs>,
+     kWinograd<L, gemm::kFourOutputs, gemm::kOneTap>}};
 
 }  // namespace tensord::simd
 HWY_AFTER_NAMESPACE();

@@ -46,9 +46,11 @@ struct Strip {
   int64_t flags;  // kRaise clamps to min, and kLower to max. A NaN stays.
   float min;
   float max;
+  int64_t panel_stride;  // For a tile that is wider than a panel.
 };
 
-// Indexed by the tile's rows, and then by the vectors in a row, each less one.
+// Indexed by the tile's rows, and then by the vectors in a row, each less one. If a panel has fewer
+// than kMaxTileVectors, there may be wider tiles of fewer rows, which reach into the next panel.
 using StripFunctions = std::array<std::array<void (*)(Strip&), kMaxTileVectors>, kMaxTileRows>;
 
 // Weights are packed in panels of panel() columns, each laid out as [term / group][column][term %

@@ -69,11 +69,13 @@ class Tile {
   // Subtracting zero broadcasts, and changes no value.
   TD_ALWAYS_INLINE static V Splat(Lane value) { return value - V(); }
 
-  TD_ALWAYS_INLINE void AddStep(const std::byte* const* rows, int64_t at, const std::byte* b) {
+  TD_ALWAYS_INLINE void AddStep(const std::byte* const* rows, int64_t at, const std::byte* b,
+                                int64_t panel_stride) {
     V weights[kVectors];
 #pragma GCC unroll 4
     for (int j = 0; j < kVectors; ++j)
-      weights[j] = Arithmetic::Weights(b + j * Arithmetic::kWeightBytes);
+      weights[j] = Arithmetic::Weights(b + j / Arithmetic::kVectors * panel_stride +
+                                       j % Arithmetic::kVectors * Arithmetic::kWeightBytes);
 #pragma GCC unroll 6
     for (int i = 0; i < kRows; ++i) {
       const V value = Splat(LoadUnaligned<Lane>(rows[i] + at));
@@ -89,15 +91,16 @@ class Tile {
 
   TD_ALWAYS_INLINE void AddRun(const std::byte* const* rows, const std::byte*& b, Strip& strip) {
     uintptr_t ahead = strip.ahead;
+    const int64_t next = strip.panel_stride;
     int64_t at = 0;
     for (const int64_t end = strip.depth_bytes & -16; at != end; at += 16, b += 4 * kStepBytes) {
       __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
       ahead += strip.ahead_step;
 #pragma GCC unroll 4
-      for (int64_t k = 0; k < 4; ++k) AddStep(rows, at + 4 * k, b + k * kStepBytes);
+      for (int64_t k = 0; k < 4; ++k) AddStep(rows, at + 4 * k, b + k * kStepBytes, next);
     }
 #pragma GCC unroll 1
-    for (; at != strip.depth_bytes; at += 4, b += kStepBytes) AddStep(rows, at, b);
+    for (; at != strip.depth_bytes; at += 4, b += kStepBytes) AddStep(rows, at, b, next);
     strip.ahead = ahead;
   }
 
@@ -145,6 +148,14 @@ consteval StripFunctions FunctionsOf() {
      ...);
   }
   (std::make_integer_sequence<int, kMaxTileRows * kVectors>());
+  if constexpr (kVectors == 2) {
+    functions[0][3] = Tile<Arithmetic, 1, 4>::Multiply;
+    functions[1][3] = Tile<Arithmetic, 2, 4>::Multiply;
+  }
+  if constexpr (kVectors == 2 && std::is_same_v<decltype(+typename Arithmetic::Sums()[0]), float>) {
+    functions[2][2] = Tile<Arithmetic, 3, 3>::Multiply;
+    functions[3][2] = Tile<Arithmetic, 4, 3>::Multiply;
+  }
   return functions;
 }
 

@@ -17,11 +17,11 @@ constexpr int64_t kMostTermsAfterBias = 32;
 // The rows of a block, as tiles of nearly equal heights: one with few rows would have too few
 // independent sums to hide the latency of a multiply-add.
 struct Tiling {
-  Tiling(const GemmKernel& kernel, int64_t rows) {
+  Tiling(int64_t most, int64_t rows) {
     // Divisions are slow, and most blocks need only this one.
     const auto all = static_cast<uint32_t>(rows);
-    count = (all + static_cast<uint32_t>(kernel.rows) - 1) / static_cast<uint32_t>(kernel.rows);
-    for (height = kernel.rows; (height - 1) * count >= rows;) --height;
+    count = (all + static_cast<uint32_t>(most) - 1) / static_cast<uint32_t>(most);
+    for (height = most; (height - 1) * count >= rows;) --height;
     tall = rows - (height - 1) * count;
   }
 
@@ -35,6 +35,29 @@ void MultiplyPanel(const GemmKernel& kernel, const Tiling& tiling, int64_t vecto
   (*kernel.functions)[tiling.height - 1][vectors - 1](strip);
   strip.tiles = tiling.count - tiling.tall;
   if (strip.tiles > 0) (*kernel.functions)[tiling.height - 2][vectors - 1](strip);
+}
+
+// A call of memcpy would take longer than the sums of a short row.
+void CopyRow(std::byte* to, const std::byte* from, int64_t bytes) {
+  const auto in_pieces = [&]<int64_t Size>() {
+    for (int64_t at = 0; at < bytes - Size; at += Size) {
+      std::memcpy(to + at, from + at, Size);
+      asm volatile("" ::: "memory");  // Or the compiler makes that call of the loop.
+    }
+    std::memcpy(to + bytes - Size, from + bytes - Size, Size);
+  };
+  bytes >= 16  ? in_pieces.operator()<16>()
+  : bytes >= 4 ? in_pieces.operator()<4>()
+               : in_pieces.operator()<2>();
+}
+
+// How many vectors the next tiles take, if they are to be wider than a panel; or else 0. With one
+// or two rows, or a last panel of one vector, a tile would have too few sums to hide the latency of
+// a multiply-add.
+int64_t WideVectors(const GemmKernel& kernel, int64_t rows, int64_t columns) {
+  if (kernel.vectors != 2) return 0;
+  if (rows <= 2) return columns >= 4 * kernel.lanes ? 4 : 0;
+  return columns == 3 * kernel.lanes && rows != 5 && (*kernel.functions)[3][2] != nullptr ? 3 : 0;
 }
 
 // For a last panel whose columns fill no whole vectors: the addends and y go through buffers.
@@ -54,7 +77,7 @@ void MultiplyRagged(const GemmKernel& kernel, int64_t rows, int64_t columns, Str
       const int64_t distinct = from.stride == 0 ? 1 : count;
       std::memset(buffer, 0, distinct * pitch);
       for (int64_t i = 0; i < distinct; ++i)
-        std::memcpy(buffer + i * pitch, from.From(row + i).start, bytes);
+        CopyRow(buffer + i * pitch, from.From(row + i).start, bytes);
       return {buffer, from.stride == 0 ? 0 : pitch};
     };
     const Rows bias = copy(given.bias, buffers[0]);
@@ -62,15 +85,15 @@ void MultiplyRagged(const GemmKernel& kernel, int64_t rows, int64_t columns, Str
     strip.bias = bias.start, strip.bias_stride = bias.stride;
     strip.residual = residual.start, strip.residual_stride = residual.stride;
     strip.y = buffers[2], strip.y_stride = pitch;
-    MultiplyPanel(kernel, Tiling(kernel, count), vectors, strip);
+    MultiplyPanel(kernel, Tiling(kernel.rows, count), vectors, strip);
     for (int64_t i = 0; i < count; ++i)
-      std::memcpy(given.y.From(row + i).start, buffers[2] + i * pitch, bytes);
+      CopyRow(given.y.From(row + i).start, buffers[2] + i * pitch, bytes);
   }
 }
 
 // Makes the sums in one go. The block's taps follow each other.
 void MultiplyWhole(const GemmKernel& kernel, const Block& block, const Target& target) {
-  const Tiling tiling(kernel, block.rows);
+  const Tiling tiling(kernel.rows, block.rows);
   const bool listed = block.runs != nullptr;
   const Epilogue& epilogue = target.epilogue;
   const float most = HighestFloat(kernel.a);
@@ -89,7 +112,8 @@ void MultiplyWhole(const GemmKernel& kernel, const Block& block, const Target& t
                           (epilogue.min >= -most ? Strip::kRaise : 0) |
                           (epilogue.max <= most ? Strip::kLower : 0),
                  .min = epilogue.min,
-                 .max = epilogue.max};
+                 .max = epilogue.max,
+                 .panel_stride = block.panel_stride};
   if (target.bias.start == nullptr) strip.bias_stride = 0;
   const int64_t panel = kernel.panel();
   const int64_t panel_bytes = panel * kernel.sum_size();
@@ -99,6 +123,13 @@ void MultiplyWhole(const GemmKernel& kernel, const Block& block, const Target& t
     strip.residual = target.residual.From(0, at).start;
     strip.y = target.y.start + at;
     strip.ahead = reinterpret_cast<uintptr_t>(strip.b) + block.panel_stride;
+    if (const int64_t wide = WideVectors(kernel, block.rows, left); wide > 0) {
+      strip.ahead += block.panel_stride;
+      MultiplyPanel(kernel, Tiling(4, block.rows), wide, strip);
+      left -= panel, at += panel_bytes;
+      if (left > panel) strip.b += 2 * block.panel_stride;
+      continue;
+    }
     if (left < panel && (left & (kernel.lanes - 1)) != 0)
       return MultiplyRagged(kernel, block.rows, left, strip);
     MultiplyPanel(kernel, tiling, left < panel ? left / kernel.lanes : kernel.vectors, strip);

@@ -1,5 +1,6 @@
-// 3 x 3 convolution by Winograd's minimal filtering. Each tile of the input becomes up to 36
-// points, each point is a GEMM over the channels, and the products become up to 16 outputs.
+// 3 x 3, 1 x 3 and 3 x 1 convolution by Winograd's minimal filtering. Each tile of the input
+// becomes up to 36 points, each point is a GEMM over the channels, and the products become up to 16
+// outputs.
 //
 // Every output of a tile is made from all of its inputs, most of which cancel. An infinity or a NaN
 // does not cancel, and a huge value leaves its rounding error. So tiles are screened for those, and
@@ -35,7 +36,7 @@ constexpr int64_t kMaxRounds = 64;
 // Keeps the points of one tile out of each other's cache sets.
 constexpr int64_t kSkewBytes = 64;
 // An output's error is in proportion to the greatest input in its whole tile. The result is
-// accepted if that input is at most this many times the greatest in the output's own 3 x 3 patch.
+// accepted if that input is at most this many times the greatest in the output's own patch.
 constexpr float kMostContrast = 512;
 // No step of a transform makes a value greater than this times the greatest that it was given.
 constexpr float kMostGrowth = 64;
@@ -107,8 +108,11 @@ class Tiles {
 const WinogradKernels* Choose(ConvProblem p, const Arithmetic& arithmetic) {
   p.batch = 1;  // An image gets the same bits in any batch.
   const auto suits = [](const ConvAxis& axis, WinogradAxis algorithm) {
-    return axis.kernel == 3 && axis.stride == algorithm.stride && axis.dilation == 1;
+    return axis.kernel == algorithm.taps() && axis.stride == algorithm.stride && axis.dilation == 1;
   };
+  // The estimate of a network's error in f16 counts only 3 x 3 filters.
+  const bool is_flat = p.taps() < 9;
+  if (is_flat && arithmetic.dtype() == DType::kF16) return nullptr;
   if (p.groups != 1 || p.group_in < 8 || p.group_out % 8 != 0 ||
       std::max(p.group_in, p.group_out) > kMaxChannels) {
     return nullptr;
@@ -122,7 +126,7 @@ const WinogradKernels* Choose(ConvProblem p, const Arithmetic& arithmetic) {
     return pairs * static_cast<double>(std::max(products, filters * fetch));
   };
   const WinogradKernels* best = nullptr;
-  double least = 0.95 * cost(p.height.out * p.width.out * 9, 9);
+  double least = 0.95 * cost(p.height.out * p.width.out * p.taps(), p.taps());
   for (const WinogradKernels& kernels : arithmetic.floats->winograd) {
     if (!suits(p.height, kernels.down) || !suits(p.width, kernels.across) ||
         int64_t{kernels.down.outputs} * kernels.across.outputs > p.winograd_tile) {
@@ -138,7 +142,7 @@ const WinogradKernels* Choose(ConvProblem p, const Arithmetic& arithmetic) {
                                (p.group_in + p.group_out + 16) * faster;
     const double own =
         cost(products, int64_t{CountFilters(kernels.down)} * CountFilters(kernels.across)) +
-        static_cast<double>(transforms) * (kernels.across == kFourOutputs ? 9 : 7);
+        static_cast<double>(transforms) * (is_flat || kernels.across == kFourOutputs ? 9 : 7);
     if (own < least) best = &kernels, least = own;
   }
   return best;
@@ -195,7 +199,8 @@ struct Winograd {
     for (int i = 0; !is_local() && i < kernels.down.outputs * side; ++i) {
       const float* corner = &magnitudes[i / side * span + i % side];
       float seen = 0;
-      for (int tap = 0; tap < 9; ++tap) seen = std::max(seen, corner[tap / 3 * span + tap % 3]);
+      for (int64_t tap = 0; tap < p.taps(); ++tap)
+        seen = std::max(seen, corner[tap / p.width.kernel * span + tap % p.width.kernel]);
       if (greatest > kMostContrast * seen) (seen == 0 ? doubts.blank : doubts.spoilt) |= 1 << i;
     }
     return doubts;

@@ -26,6 +26,7 @@ template <class L, gemm::WinogradAxis kAxis, typename In, typename Out>
 HWY_INLINE void ToPoints(In in, Out out) {
   using V = typename L::V;
   const V x0 = in(0);
+  if constexpr (kAxis == gemm::kOneTap) return out(0, x0);
   const V x1 = in(1);
   const V x2 = in(2);
   const V x3 = in(3);
@@ -40,7 +41,7 @@ HWY_INLINE void ToPoints(In in, Out out) {
     out(2, x2);
     out(3, x3);
     out(4, in(4) - x2);
-  } else {
+  } else if constexpr (kAxis == gemm::kFourOutputs) {
     const V x4 = in(4);
     const V near_even = L::NegMulAdd(L::Set(2), x2, x4);
     const V near_odd = L::NegMulAdd(L::Set(2), x1, x3) * L::Set(kRootTwo / 2);
@@ -61,6 +62,7 @@ template <class L, gemm::WinogradAxis kAxis, typename In, typename Out>
 HWY_INLINE void FromPoints(In in, Out out) {
   using V = typename L::V;
   const V m0 = in(0);
+  if constexpr (kAxis == gemm::kOneTap) return out(0, m0);
   const V m1 = in(1);
   const V m2 = in(2);
   const V m3 = in(3);
@@ -70,7 +72,7 @@ HWY_INLINE void FromPoints(In in, Out out) {
   } else if constexpr (kAxis == gemm::kTwoStrided) {
     out(0, (m0 + m1) + m2);
     out(1, (m3 + in(4)) + m2);
-  } else {
+  } else if constexpr (kAxis == gemm::kFourOutputs) {
     const V m4 = in(4);
     const V near_even = m1 + m2;
     const V near_odd = m1 - m2;
@@ -91,7 +93,7 @@ constexpr bool IsProbe(gemm::WinogradAxis axis, int point) {
 
 // Every output sees one of these inputs.
 constexpr bool IsMiddle(gemm::WinogradAxis axis, int input) {
-  return input >= 2 && input <= axis.points / 2;
+  return input >= axis.taps() - 1 && input <= axis.points / 2;
 }
 
 template <class L, gemm::WinogradAxis kDown, gemm::WinogradAxis kAcross>
@@ -129,7 +131,8 @@ gemm::WinogradKernels::Magnitudes TileToPoints(const std::byte* const* pixels, i
   }
   Bits least = middle[0][0];
   if (IsMiddle(kAcross, 3)) least = hn::Min(least, middle[0][1]);
-  if (IsMiddle(kDown, 3)) least = hn::Min(least, hn::Min(middle[1][0], middle[1][1]));
+  if (IsMiddle(kDown, 3)) least = hn::Min(least, middle[1][0]);
+  if (IsMiddle(kDown, 3) && IsMiddle(kAcross, 3)) least = hn::Min(least, middle[1][1]);
   return {L::Greatest(greatest), L::Greatest(least)};
 }
 

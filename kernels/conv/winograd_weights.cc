@@ -18,6 +18,7 @@ constexpr int64_t kMaxPanel = kMaxPanelBytes / sizeof(float);
 using Factors = std::array<std::array<double, 3>, 6>;
 
 Factors FactorsOf(WinogradAxis axis) {
+  if (axis == kOneTap) return {{{1, 0, 0}}};
   if (axis == kTwoOutputs) return {{{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}}};
   if (axis == kTwoStrided) return {{{1, 0, 0}, {0, 1, 0}, {1, 0, 1}, {0, 0, 1}}};
   const auto at = [](double point, double divisor) {
@@ -43,15 +44,15 @@ bool Transform(const ConvProblem& p, const GemmKernel& gemm, const WinogradKerne
   const double most = HighestFloat(gemm.a);
   const FilterStrides& w = p.weights;
   bool finite = true;
+  float taps[3][3][kMaxPanel] = {};
   for (int64_t first = 0; first < p.group_out;
        first += gemm.panel(), to += filters * filter_bytes) {
     const int64_t columns = std::min(gemm.panel(), p.group_out - first);
     for (int64_t in = 0; in < p.group_in; ++in) {
       PreemptionPoint();
-      float taps[3][3][kMaxPanel];
       Window gather({w.offset + first * w.out + in * w.in});
-      gather.Append({3, {w.h, sizeof(taps[0])}});
-      gather.Append({3, {w.w, sizeof(taps[0][0])}});
+      gather.Append({p.height.kernel, {w.h, sizeof(taps[0])}});
+      gather.Append({p.width.kernel, {w.w, sizeof(taps[0][0])}});
       gather.Append({columns, {w.out, sizeof(float)}});
       Convert(gather, p.dtype, from, DType::kF32, reinterpret_cast<std::byte*>(taps));
       float values[36][kMaxPanel];

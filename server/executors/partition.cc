@@ -43,6 +43,9 @@ Partition::Partition(Subgraph subgraph, IsaSet isa, const Weights& weights)
   }
   family = ShortDigest(any_shape);
   key = ShortDigest(any_shape + shapes);
+  if (gpu_support.ok()) return;
+  graph.values = std::vector<TensorInfo>();
+  for (Node& node : graph.nodes) node = {.op = node.op, .name = std::move(node.name)};
 }
 
 std::string JoinKernels(std::span<const std::string> kernels) {

@@ -22,7 +22,9 @@ namespace tensord {
 struct Partition {
   Partition(Subgraph subgraph, IsaSet isa, const Weights& weights = {});
 
-  const LoweredGraph graph;
+  // If it cannot run on an OpenCL device, this keeps only its constants and its nodes' operators
+  // and names.
+  LoweredGraph graph;
   const std::vector<TensorSource> tensors;  // For its inputs, then its outputs.
   const CpuExecutable cpu;
   const std::string cpu_kernel;

@@ -305,7 +305,10 @@ StatusOr<Value> FlowRun::Allocate(const TensorInfo& info) {
   const auto give_back = [&arenas = context_.arenas, ledger = ledger_, block, claim](void*) {
     if (ledger->is_reusable) arenas.Return(block);
   };
-  return Value{info, {block}, {ledger_.get(), give_back}};
+  Value value = {info};
+  value.place.memory = block;
+  value.lease = {ledger_.get(), give_back};
+  return value;
 }
 
 Status FlowRun::Copy(const Value& from, const Value& to) {

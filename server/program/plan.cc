@@ -44,6 +44,7 @@ StatusOr<Plan> Plan::Make(std::shared_ptr<const CheckedProgram> program,
   int64_t loops = 0;
   int64_t work_bytes = 0;
   for (Subgraph& subgraph : compiled.graph.subgraphs) {
+    const int64_t nodes = CountNodes(subgraph.graph);
     const Partition& partition = *execution.partitions.emplace_back(
         std::make_shared<const Partition>(std::move(subgraph), options.isa, options.weights));
     loops += partition.cpu.num_loops();
@@ -53,7 +54,7 @@ StatusOr<Plan> Plan::Make(std::shared_ptr<const CheckedProgram> program,
                    CpuExecutable::kMaxLoops);
     }
     work_bytes = std::max(work_bytes, partition.cpu.work_bytes());
-    plan.weight += std::max(partition.cpu.num_loops() / 4, CountNodes(partition.graph));
+    plan.weight += std::max(partition.cpu.num_loops() / 4, nodes);
   }
   execution.crossing_bytes = compiled.graph.crossing_bytes;
   execution.arena_bytes = execution.crossing_bytes + work_bytes;

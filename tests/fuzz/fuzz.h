@@ -62,7 +62,12 @@ void FuzzSession(Draw& draw);
 void FuzzRing(Draw& draw);
 void FuzzNpy(Draw& draw);
 void FuzzOnnx(Draw& draw);
+void FuzzTflite(Draw& draw);
 void FuzzCacheFiles(Draw& draw);
+
+// Perhaps changes a few bytes of a model's file. It must then give a sound graph, or a printable
+// error.
+void DamageAndImport(Draw& draw, std::string file);
 
 }  // namespace tensord::fuzz
 

@@ -1,12 +1,8 @@
 // Models of a few nodes, well formed or damaged, through the importer.
 #include <algorithm>
-#include <set>
 
-#include "core/text.h"
 #include "fuzz.h"
-#include "importers/import.h"
 #include "importers/onnx/converters.h"
-#include "kernels/registry/registry.h"
 
 namespace tensord::fuzz {
 namespace {
@@ -75,7 +71,9 @@ std::vector<std::string> OperatorNames() {
   std::vector<std::string> names = {"If", "F", "If", "F", "Loop"};
   for (const auto family :
        {ElementwiseConverters, MovementConverters, IndexingConverters, ReductionConverters,
-        NetworkConverters, NormalizationConverters, QuantizedConverters, EinsumConverters}) {
+        NetworkConverters, NormalizationConverters, QuantizedConverters, EinsumConverters,
+        ControlConverters, RecurrentConverters, AttentionConverters, SignalConverters,
+        SamplingConverters, LossConverters}) {
     for (const Converter& converter : family()) names.emplace_back(converter.name);
   }
   return names;
@@ -91,9 +89,12 @@ std::string Nodes(Draw& draw, int field, int depth) {
       node += Text(1, Name(draw));
     for (int i = draw.Pick({1, 1, 1, draw.Below(4)}); i > 0; --i) node += Text(2, Name(draw));
     while (draw.Below(3) == 2) node += Text(5, Attribute(draw));
-    for (const char* branch : {"then_branch", "else_branch"}) {
-      if (op != "If" || depth > 2) break;
-      const std::string graph = Nodes(draw, 1, depth + 1) + Text(12, Text(1, "a"));
+    for (const char* branch : {"then_branch", "else_branch", "body"}) {
+      const bool is_body = branch[0] == 'b';
+      if (depth > 2 || (is_body ? op != "Loop" && op != "Scan" : op != "If")) continue;
+      std::string graph = Nodes(draw, 1, depth + 1) + Text(12, Text(1, "a"));
+      for (int i = is_body ? draw.Below(4) : 0; i > 0; --i)
+        graph += Text(11, Text(1, Name(draw))) + Text(12, Text(1, Name(draw)));
       node += Text(5, Text(1, branch) + Number(20, 5) + Text(6, graph));
     }
     nodes += Text(field, node);
@@ -115,47 +116,8 @@ std::string Model(Draw& draw) {
   return Text(7, graph) + Text(25, function) + Text(8, Number(2, 30 - draw.Below(31)));
 }
 
-importer::Target TargetOfRegistry() {
-  importer::Target target;
-  for (const Operator& op : AllOperators()) target.operators.push_back(op.description);
-  return target;
-}
-
 }  // namespace
 
-void FuzzOnnx(Draw& draw) {
-  static const importer::Target kTarget = TargetOfRegistry();
-  std::string file = Model(draw);
-  while (draw.Below(8) == 7) {
-    const size_t at = draw.Any<uint16_t>() % (file.size() + 1);
-    const std::string other = draw.Bytes(1 + draw.Below(4));
-    file.replace(at, other.size(), other);
-  }
-  const StatusOr<importer::Imported> model = importer::ImportBytes(file, kTarget);
-  const std::string& message = model.status().message();
-  Require(Printable(message) == message, "a message holds raw bytes");
-  if (!model.ok()) return;
-
-  const Graph& graph = model->graph;
-  std::set<std::string> defined;
-  const auto define = [&](const std::string& name) {
-    Require(defined.insert(name).second, name + " is defined twice");
-  };
-  const auto use = [&](const std::string& name) {
-    Require(defined.contains(name), name + " is not defined");
-  };
-  for (const Graph::Input& input : graph.inputs) define(input.name);
-  for (const Graph::Constant& constant : graph.constants) {
-    define(constant.name);
-    Graph().AddConstant(constant.info, constant.data.get());  // Reads every byte.
-  }
-  for (const Graph::Node& node : graph.nodes) {
-    std::ranges::for_each(node.inputs, use);
-    for (const auto& [attribute, value] : node.computed) use(value);
-    std::ranges::for_each(node.outputs, define);
-  }
-  std::ranges::for_each(graph.outputs, use);
-  Require(graph.inputs.size() == model->description.inputs.size(), "an input has no port");
-}
+void FuzzOnnx(Draw& draw) { DamageAndImport(draw, Model(draw)); }
 
 }  // namespace tensord::fuzz

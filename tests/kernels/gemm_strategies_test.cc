@@ -37,6 +37,8 @@ std::vector<Layer> Layers() {
       {"WideDepthwise", "depthwise", {1, 8, 1, 3000}, {8, 1, 1, 7}, {{"groups", 8}}},
       {"SmallTiles", "winograd_2x2", {2, 43, 9, 11}, {48, 43, 3, 3}, {{"winograd_tile", 4}}},
       {"FlatTiles", "winograd_2x4", {2, 35, 2, 47}, {40, 35, 3, 3}, padded},
+      {"RowTiles", "winograd_1x4", {2, 64, 5, 19}, {64, 64, 1, 3}, {{"pads", Ints{0, 1, 0, 1}}}},
+      {"ColumnTiles", "winograd_4x1", {1, 56, 18, 9}, {72, 56, 3, 1}},
       {"StridedTiles", "winograd_strided", {1, 67, 14, 17}, {72, 67, 3, 3}, halved},
       {"DeepTiles", "winograd_4x4", {2, 136, 11, 15}, {16, 136, 3, 3}, padded},
       {"LargeTiles", "winograd_4x4", {2, 24, 17, 21}, {24, 24, 3, 3}},

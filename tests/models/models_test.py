@@ -7,7 +7,7 @@ import onnx
 import pytest
 import tensord
 from comparing import assert_matches, images, tokens
-from huggingface_hub import hf_hub_download
+from published_files import minilm
 from make_models import model_path, quantized_path
 
 on_both_devices = pytest.mark.parametrize("device", ["cpu", "gpu"])
@@ -33,8 +33,7 @@ def test_transformer(td, device):
 
 @on_both_devices
 def test_real_export_of_minilm(td, device):
-    revision = "751bff37182d3f1213fa05d7196b954e230abad9"
-    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx", revision=revision)
+    path = minilm()
     assert_matches(td, path, device, [tokens(1, 5), tokens(2, 16)])
 
 
@@ -84,10 +83,7 @@ def test_quantized_by_onnx_runtime(td, name, form, device):
 
 @on_both_devices
 def test_dynamically_quantized_minilm(td, device):
-    revision = "751bff37182d3f1213fa05d7196b954e230abad9"
-    path = hf_hub_download(
-        "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx", revision=revision
-    )
+    path = minilm(quantized=True)
     assert_matches(td, path, device, [tokens(1, 12)], tolerance=0.05)
 
 

@@ -20,7 +20,13 @@ PASSES, REFUSED, REFUSED_ON_GPU = "passes", "is refused", "is refused on the GPU
 
 def compare(case, got, wanted, device):
     assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), device
-    if wanted.dtype.kind in "iub":
+    if case.name.startswith("test_bernoulli"):
+        # It expects the draws of NumPy's generator. random_test.py checks how ours are distributed.
+        assert set(got.flat) <= {0, 1}, device
+    elif case.name.startswith("test_dft_inverse"):
+        # Where the exact result is 0, it expects the 1.9e-7 that NumPy's own rounding gives.
+        np.testing.assert_allclose(got, wanted, case.rtol, 3e-7, err_msg=device)
+    elif wanted.dtype.kind in "iub":
         np.testing.assert_array_equal(got, wanted, device)
     elif wanted.dtype.name == "bfloat16":
         # ONNX's own runner allows these two units in the last place.

@@ -14,8 +14,9 @@ from onnx.backend.test.loader import load_model_tests
 DEBIAN = Path("/usr/share/libonnx-testdata/data")
 # Debian 12's data is wrong for these. The current package has each, corrected.
 DEBIAN_ERRATA = {
-    # It expects [1, 3.14], which does not align the corners.
+    # What these two expect does not align the corners.
     "test_resize_downsample_scales_linear_align_corners",
+    "test_resize_downsample_scales_cubic_align_corners",
     # The input `like` does not have the shape that the model declares.
     "test_castlike_FLOAT_to_BFLOAT16",
     "test_castlike_FLOAT_to_BFLOAT16_expanded",

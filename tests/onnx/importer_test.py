@@ -5,7 +5,7 @@ import pytest
 import tensord
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx.reference import ReferenceEvaluator
-from texts import X, load, parse, refusal
+from texts import X, assert_like_onnx_runtime, load, model_of, normal, operators, parse, refusal
 
 
 def test_describes_its_ports(td):
@@ -238,3 +238,13 @@ def test_a_newer_opset_is_noted(td):
     with pytest.warns(match="opset 99 is newer"):
         model = load(td, "g (float[2,3] x) => (float y) { y = Relu(x) }", opset=99)
     assert_array_equal(model(X), X)
+
+
+@pytest.mark.parametrize("channels, side", [(1, 2), (3, 2), (2, 3)])
+def test_a_narrow_deconvolution_is_a_pointwise_layer(td, channels, side):
+    weights = {"w": normal(6, channels, side, side), "b": normal(channels)}
+    feeds = [{"x": normal(*shape)} for shape in [(1, 6, 5, 7), (2, 6, 4, 3)]]
+    body = f"up = ConvTranspose<strides = [{side}, {side}]>(x, w, b)  y = Sigmoid(up)"
+    model = model_of(body, feeds[0], weights)
+    assert_like_onnx_runtime(td, model, *feeds)
+    assert operators(td.load(model), feeds[0]["x"]) == ["conv", "depth_to_space"]

@@ -55,3 +55,23 @@ def onnx_runtime(model: bytes) -> onnxruntime.InferenceSession:
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(model, options)
+
+
+def assert_like_onnx_runtime(
+    td: tensord.Connection, model: bytes, *feeds: Arrays, tolerance: float = 1e-5
+) -> None:
+    """One session takes all the feeds, in order."""
+    ours, theirs = tensord.InferenceSession(model, target=td.target), onnx_runtime(model)
+    for feed in feeds:
+        for got, wanted in zip(ours.run(None, feed), theirs.run(None, feed), strict=True):
+            assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+            np.testing.assert_allclose(got, wanted, tolerance, tolerance)
+
+
+def normal(*shape: int, seed: int = 0) -> NDArray[np.float32]:
+    return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
+
+
+def operators(model: tensord.Model, *inputs: NDArray[Any]) -> list[str]:
+    """Those that run, once the daemon has fused them."""
+    return [layer.op for layer in model.profile(*inputs, runs=1).layers]

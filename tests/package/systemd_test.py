@@ -144,7 +144,8 @@ def test_clients_wait_through_restarts_and_an_upgrade(board):
 def test_a_boot_unit_publishes_a_model_to_each_daemon(board):
     folder = board.debian.path / "etc/tensord/models"
     folder.mkdir(mode=0o755)
-    (folder / "by-colour.onnx").write_bytes(small_models.colour_classifier())
+    # A file is known by its content, and the unit tries this ending second.
+    (folder / "by-colour.tflite").write_bytes(small_models.colour_classifier())
     board("systemctl enable --now tensord-model@by-colour")
     for event in ("true", "systemctl restart tensord", "systemctl kill -s KILL tensord; sleep 1"):
         board(event)
