@@ -191,6 +191,12 @@ StatusOr<Model> Model::Resizable() const {
     Port& port = model.description.inputs[i];
     std::optional<TensorInfo>& declared = model.graph.inputs[i].info;
     if (!port.shape || !declared) continue;
+    // A TFLite file declares an input of unknown rank as it does a scalar.
+    if (port.shape->empty()) {
+      port.shape.reset();
+      declared.reset();
+      continue;
+    }
     if (!port.usual_shape && !declared->is_dynamic()) port.usual_shape = port.shape;
     std::ranges::fill(*port.shape, kDynamic);
     TD_ASSIGN_OR_RETURN(declared, TensorInfo::Dense(port.dtype, *port.shape));

@@ -50,10 +50,9 @@ StatusOr<TensorInfo> BindInput(const TensorInfo& given, const std::optional<Tens
 }
 
 StatusOr<Attribute> Compute(GraphBuilder& builder, AttributeType type, int value) {
-  if (builder.constant(value) == nullptr) builder.FoldDeferred();
-  const TensorInfo& info = builder.info(value);
-  if (builder.constant(value) == nullptr)
+  if (!builder.FoldFor(value))
     return InvalidArgument("it is too costly to compute while the program is planned");
+  const TensorInfo& info = builder.info(value);
   const bool real = type == AttributeType::kFloat || type == AttributeType::kFloats;
   const bool list = type == AttributeType::kInts || type == AttributeType::kFloats;
   const std::optional<Floats> floats = builder.Peek<double>(value, kMaxComputedNumbers);

@@ -118,8 +118,7 @@ class Compilation {
     const ProgramNode& node = program_.nodes[next];
     if (node.control == Control::kIf) {
       const int condition = values_[node.inputs[0]];
-      if (builder_.constant(condition) == nullptr) builder_.FoldDeferred();
-      if (builder_.constant(condition) == nullptr)
+      if (!builder_.FoldFor(condition))
         return InvalidArgument("the condition is too costly to compute while planning");
       builder_.Guard(condition);
       TD_ASSIGN_OR_RETURN(const bool is_taken,

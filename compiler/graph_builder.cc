@@ -101,7 +101,7 @@ StatusOr<std::vector<TensorInfo>> GraphBuilder::InferResolved(const Node& node) 
 }
 
 StatusOr<std::vector<GraphBuilder::Value>> GraphBuilder::Evaluate(
-    const Node& node, const std::vector<TensorInfo>& outputs, int64_t most_bytes) {
+    const Node& node, const std::vector<TensorInfo>& outputs, int64_t most_bytes, bool may_grow) {
   const Operator& op = *node.op;
   const auto is_constant = [this](int value) { return constant(value) != nullptr; };
   if (op.is_random || (op.reads_inputs && !std::ranges::all_of(node.inputs, is_constant)))
@@ -145,10 +145,9 @@ StatusOr<std::vector<GraphBuilder::Value>> GraphBuilder::Evaluate(
   // An operator that reads no input, such as shape, has no budget: its result is small, and cannot
   // be left to a run.
   const int64_t budget = op.reads_inputs ? fold_bytes_left_ : INT64_MAX;
-  if (size > std::min(std::max(4 * input_bytes + 1024, kSmallFoldBytes), most_bytes) ||
-      input_bytes + size > budget) {
-    return TooCostly();
-  }
+  if (!may_grow)
+    most_bytes = std::min(std::max(4 * input_bytes + 1024, kSmallFoldBytes), most_bytes);
+  if (size > most_bytes || input_bytes + size > budget) return TooCostly();
   const CpuPlan plan = op.plan_cpu(context, isa_);
   int64_t cost = input_bytes + size + plan.scratch_bytes;
   for (const ParallelLoop& loop : plan.loops) {
@@ -270,22 +269,38 @@ StatusOr<int> GraphBuilder::AddOne(std::string_view op, const Attributes& attrib
   return outputs[0];
 }
 
+bool GraphBuilder::FoldNode(size_t index, bool may_grow) {
+  const Node& node = nodes_[index];
+  std::vector<TensorInfo> outputs;
+  for (const int value : node.outputs) outputs.push_back(info(value));
+  StatusOr<std::vector<Value>> folded = Evaluate(node, outputs, INT64_MAX, may_grow);
+  if (!folded.ok()) return false;
+  NoteFolded(index, *std::move(folded));
+  Release(node.inputs);
+  return true;
+}
+
 void GraphBuilder::FoldDeferred() {
   std::vector<bool> is_output(values_.size());
   for (const int value : outputs_) is_output[value] = true;
   for (size_t i = first_deferred_.value_or(nodes_.size()); i < nodes_.size(); ++i) {
-    Node& node = nodes_[i];
-    if (node.op == nullptr ||
-        std::ranges::any_of(node.outputs, [&](int v) { return is_output[v]; }))
-      continue;
-    std::vector<TensorInfo> outputs;
-    for (const int value : node.outputs) outputs.push_back(info(value));
-    StatusOr<std::vector<Value>> folded = Evaluate(node, outputs);
-    if (!folded.ok()) continue;
-    NoteFolded(i, *std::move(folded));
-    Release(node.inputs);
+    if (nodes_[i].op != nullptr &&
+        std::ranges::none_of(nodes_[i].outputs, [&](int v) { return is_output[v]; }))
+      FoldNode(i, false);
   }
   first_deferred_.reset();
+}
+
+bool GraphBuilder::FoldFor(int value) {
+  std::set<int> producers;
+  for (std::vector<int> open = {value}; !open.empty();) {
+    const int producer = values_[open.back()].producer;
+    open.pop_back();
+    if (producer >= 0 && producers.insert(producer).second)
+      open.insert(open.end(), nodes_[producer].inputs.begin(), nodes_[producer].inputs.end());
+  }
+  return std::ranges::all_of(producers, [this](int index) { return FoldNode(index, true); }) &&
+         constant(value) != nullptr;
 }
 
 void GraphBuilder::Rebuild(const std::function<StatusOr<std::vector<int>>(const Node&)>& rule) {

@@ -50,6 +50,9 @@ class GraphBuilder {
                        const std::vector<int>& inputs);
   // Folds the nodes that have waited, and those that follow from them.
   void FoldDeferred();
+  // For a value that the plan depends on: folds all that it follows from, even large results, as
+  // far as the budget allows. Returns whether it is now a constant.
+  bool FoldFor(int value);
   // Makes `values` the graph's outputs, with the strides of `placed`, and drops the nodes that no
   // output needs.
   void SetOutputs(const std::vector<int>& values, const std::vector<TensorInfo>& placed);
@@ -141,7 +144,8 @@ class GraphBuilder {
   Status CastInputs(Node& node);
   // Folds a node: returns its outputs as constants, or an error if it must be left to a run.
   StatusOr<std::vector<Value>> Evaluate(const Node& node, const std::vector<TensorInfo>& outputs,
-                                        int64_t most_bytes = INT64_MAX);
+                                        int64_t most_bytes = INT64_MAX, bool may_grow = false);
+  bool FoldNode(size_t index, bool may_grow);
   std::vector<int> AddCheckedNode(Node node, std::vector<TensorInfo> outputs);
   // Drops one use of each value, and removes the nodes whose outputs are then unused.
   void Release(std::vector<int> values);

@@ -3,9 +3,9 @@
     arecord -q -f S16_LE -r 16000 -t raw | voice.py MODELS --detector yolov8n.onnx
     voice.py MODELS --wav recording.wav --detector yolov8n.onnx
 
-The folder MODELS has silero_vad.onnx from the package silero-vad, and openWakeWord's melspectrogram,
-embedding_model and wake word, as .onnx or .tflite. What each network remembers stays in shared memory:
-a call reads it and writes it in place.
+The folder MODELS has silero_vad.onnx from the package silero-vad, and openWakeWord's
+melspectrogram, embedding_model and wake word, as .onnx or .tflite. What each network remembers
+stays in shared memory: a call reads it and writes it in place.
 """
 
 import argparse
@@ -87,7 +87,12 @@ def camera(path: str, frames: "Synchronized[int]", stop: Event) -> None:
         model = td.load(path)
         sides = (model.description.inputs[0].shape or (None,) * 4)[2:]
         height, width = (side if isinstance(side, int) else 320 for side in sides)
-        fit = {"format": "nv12", "width": width, "height": height, "fit": "letterbox"}
+        fit: dict[str, Any] = {
+            "format": "nv12",
+            "width": width,
+            "height": height,
+            "fit": "letterbox",
+        }
         detect = td.trace(lambda frame: model(td.preprocess(frame, **fit)))
         frame = td.zeros((720 * 3 // 2, 1280), "u1")
         while not stop.is_set():

@@ -200,6 +200,9 @@ class Fuser {
       bias = builder_.Numbers(node.inputs[gemm::kBiasInput], kMaxNumbers);
     }
     if (!bias || terms > kMostTerms) return NoMatch();
+    // Other shapes may bring more terms.
+    if (builder_.constant(weights->levels()) == nullptr || builder_.varies(weights->levels()))
+      builder_.Specialize();
     TD_ASSIGN_OR_RETURN(const int weights_zero, ZeroPointOf(*weights));
     return AddProduct(is_conv ? "quantized_conv" : "quantized_matmul", GeometryOf(node.attributes),
                       x, weights->levels(), weights_zero, weights->scales, *bias);
@@ -213,6 +216,8 @@ class Fuser {
 
   // A depthwise convolution by ones.
   StatusOr<int> AveragePool(const Node& node, const Dequantized& x) {
+    // A convolution has no window that overhangs, and at other shapes the pool may.
+    if (node.attribute<bool>("ceil_mode")) builder_.Specialize();
     Shape image = builder_.info(x.levels()).shape();
     Shape filter = {image[1], 1};
     const auto& kernel = node.attribute<Ints>("kernel");

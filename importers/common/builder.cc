@@ -315,9 +315,9 @@ Values Builder::Loop(Value most_trips, Value condition, const Values& carried,
   Values parameters = inputs;
   parameters.erase(parameters.begin() + 1);
   parameters = AddControl("loop", inputs, parameters);
-  const Value outer = std::exchange(trip_, parameters[0]);
+  trips_.push_back(parameters[0]);
   const Values results = InBlock([&] { return body(parameters); });
-  trip_ = outer;
+  trips_.pop_back();
   if (results.size() < std::max<size_t>(parameters.size(), 2) ||
       !std::equal(carried.begin(), carried.end(), results.begin() + 1, HaveOneType)) {
     Report(InvalidArgument(

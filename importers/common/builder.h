@@ -91,8 +91,8 @@ class Builder {
   // values and any rows. The results are the last carried values, and then the rows stacked.
   Values Loop(Value most_trips, Value condition, const Values& carried,
               const std::function<Values(const Values&)>& body);
-  // That of the innermost loop that is being built, or null.
-  Value trip() const { return trip_; }
+  // The trips of the loops that are being built, outermost first.
+  const Values& trips() const { return trips_; }
   bool is_in_block() const { return depth_ > 0; }
 
   // Records a problem; an OK status is ignored. Unimplemented errors are gathered into one list,
@@ -131,7 +131,7 @@ class Builder {
   std::string label_;  // The origin and the node.
   int64_t serial_ = 0;
   int depth_ = 0;
-  Value trip_ = nullptr;
+  Values trips_;
   Graph graph_;
   std::deque<ValueInfo> values_;
   std::map<std::string, Value> small_constants_;

@@ -20,14 +20,25 @@ Values Loop(Node& n, Builder& b, const char* /*op*/) {
   const Value yes = b.Scalar(1, DType::kBool);
   Values carried;
   for (int i = 2; i < n.num_inputs(); ++i) carried.push_back(n.Input(i));
-  return b.Loop(trips != nullptr ? trips : b.List({kEndless}),
-                condition != nullptr ? condition : yes, carried, [&](Values parameters) {
-                  // The body runs only while its condition is true.
-                  parameters.insert(parameters.begin() + 1, yes);
-                  Values results = n.Call("body", parameters);
-                  if (condition == nullptr && !results.empty()) results[0] = yes;
-                  return results;
-                });
+  Values outputs = b.Loop(trips != nullptr ? trips : b.List({kEndless}),
+                          condition != nullptr ? condition : yes, carried, [&](Values parameters) {
+                            // The body runs only while its condition is true.
+                            parameters.insert(parameters.begin() + 1, yes);
+                            return n.Call("body", parameters);
+                          });
+  // After no trip, only the body's declarations may tell the shape of a row.
+  for (size_t i = carried.size(); i < outputs.size(); ++i) {
+    Ints none = n.DeclaredResult("body", static_cast<int>(i) + 1);
+    const Value rows = outputs[i];
+    if (none.empty() || rows->is_unknown) continue;
+    none.insert(none.begin(), 0);
+    outputs[i] = b.If(
+        b.Op("logical_and",
+             {b.With("equal", RankOf(b, rows), 1), b.With("equal", Extent(b, rows, 0), 0)}),
+        [&] { return Values{Expand(b, b.Scalar(0, rows->dtype), b.List(none))}; },
+        [&] { return Values{rows}; })[0];
+  }
+  return outputs;
 }
 
 // Axis 0 of `x` moved to `axis`.

@@ -7,8 +7,9 @@ const Converter* FindConverter(std::string_view name, std::string_view domain) {
        {ElementwiseConverters, MovementConverters, IndexingConverters, ReductionConverters,
         NetworkConverters, NormalizationConverters, QuantizedConverters, EinsumConverters,
         ControlConverters, RecurrentConverters, AttentionConverters, SignalConverters,
-        SamplingConverters, LossConverters, MicrosoftConverters}) {
-    if (domain != (family == MicrosoftConverters ? "com.microsoft" : "")) continue;
+        SamplingConverters, LossConverters, MicrosoftConverters, FusedConverters}) {
+    const bool is_microsoft = family == MicrosoftConverters || family == FusedConverters;
+    if (domain != (is_microsoft ? "com.microsoft" : "")) continue;
     for (const Converter& converter : family()) {
       if (converter.name == name) return &converter;
     }

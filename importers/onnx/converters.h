@@ -43,10 +43,13 @@ std::span<const Converter> SamplingConverters();
 std::span<const Converter> LossConverters();
 // ONNX Runtime's operators, of the domain com.microsoft.
 std::span<const Converter> MicrosoftConverters();
+std::span<const Converter> FusedConverters();
 
 // A convolution with the node's attributes, and any others. The second input is the weights.
 Value Convolve(Node& n, Builder& b, const char* op, const Values& inputs,
                Attributes attributes = {});
+// An LSTM whose weights are stored in 8 bits. It is computed in f32.
+Values QuantizedLstm(Node& n, Builder& b, const char* op);
 // Rounded as ONNX's own is.
 Value SoftmaxAlong(Builder& b, Value x, int64_t axis);
 

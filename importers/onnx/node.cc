@@ -96,6 +96,16 @@ Values Node::Call(std::string_view name, const Values& inputs) {
   return caller_(attribute->g(), inputs);
 }
 
+Ints Node::DeclaredResult(std::string_view name, int index) {
+  const AttributeProto* attribute = Find(name, AttributeProto::GRAPH);
+  if (attribute == nullptr || index >= attribute->g().output_size()) return {};
+  Ints extents;
+  for (const auto& axis : attribute->g().output(index).type().tensor_type().shape().dim()) {
+    if (std::ssize(extents) < kMaxRank) extents.push_back(std::max<int64_t>(axis.dim_value(), 0));
+  }
+  return extents;
+}
+
 DType Node::Type(std::string_view name, std::optional<DType> otherwise) {
   const int64_t number = otherwise ? Int(name, 0) : Int(name);
   if (number == 0 && otherwise) return *otherwise;

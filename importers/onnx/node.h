@@ -61,6 +61,8 @@ class Node {
   std::vector<std::string> Strings(std::string_view name);
   // Adds the nodes of a graph, which is required, and returns its outputs.
   Values Call(std::string_view name, const Values& inputs);
+  // The extents that a graph declares for an output, with 0 for an open one.
+  Ints DeclaredResult(std::string_view name, int index);
   // An element type. 0 counts as absent.
   DType Type(std::string_view name, std::optional<DType> otherwise = {});
   // A tensor, a number or a list of numbers as a constant, or null.

@@ -234,6 +234,7 @@ constexpr Converter kConverters[] = {
 
 constexpr Converter kMicrosoftConverters[] = {
     {"DequantizeLinear", DequantizeLinear, "dequantize"},
+    {"DynamicQuantizeLSTM", QuantizedLstm, "lstm"},
     {"DynamicQuantizeMatMul", DynamicQuantizeMatMul},
     {"MatMulIntegerToFloat", MatMulIntegerToFloat},
     {"QGemm", QGemm, "matmul"},

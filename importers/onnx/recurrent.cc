@@ -52,7 +52,7 @@ void AddActivations(Node& n, Builder& b, size_t most, Attributes& attributes) {
         Attributes{{"activations", names}, {"alphas", settings[0]}, {"betas", settings[1]}});
 }
 
-Values Recurrent(Node& n, Builder& b, const char* op) {
+Values WithWeights(Node& n, Builder& b, const char* op, Value weights, Value recurrence) {
   const bool is_lstm = std::string_view(op) == "lstm";
   const bool is_gru = std::string_view(op) == "gru";
   const bool is_batch_first = n.Flag("layout");
@@ -70,8 +70,6 @@ Values Recurrent(Node& n, Builder& b, const char* op) {
 
   const auto in_order = [&](Value x) { return is_batch_first ? Transpose(b, x, {1, 0, 2}) : x; };
   const Value x = Widen(b, in_order(n.Input(0)));
-  const Value weights = Widen(b, n.Input(1));
-  const Value recurrence = Widen(b, n.Input(2));
   const Value directions = Extent(b, recurrence, 0);
   const Value hidden = Extent(b, recurrence, 2);
   const auto zeros = [&](const Values& extents) {
@@ -119,6 +117,10 @@ Values Recurrent(Node& n, Builder& b, const char* op) {
   return outputs;
 }
 
+Values Recurrent(Node& n, Builder& b, const char* op) {
+  return WithWeights(n, b, op, Widen(b, n.Input(1)), Widen(b, n.Input(2)));
+}
+
 constexpr Converter kConverters[] = {
     {"GRU", Recurrent, "gru", 3},
     {"LSTM", Recurrent, "lstm"},
@@ -126,6 +128,18 @@ constexpr Converter kConverters[] = {
 };
 
 }  // namespace
+
+Values QuantizedLstm(Node& n, Builder& b, const char* op) {
+  // The levels are transposed. Each direction has one scale and zero point, or one for each column.
+  const auto real = [&](int input, int parameters) {
+    const Value levels = b.Cast(n.Input(input), DType::kF32);
+    const Value shape = Join(b, {Extent(b, levels, 0), b.List({1, -1})});
+    const Value zero = Reshape(b, b.Cast(n.Input(parameters + 1), DType::kF32), shape);
+    return SwapLastAxes(b, b.Op("multiply", {b.Op("subtract", {levels, zero}),
+                                             Reshape(b, n.Input(parameters), shape)}));
+  };
+  return WithWeights(n, b, op, real(1, 8), real(2, 10));
+}
 
 std::span<const Converter> RecurrentConverters() { return kConverters; }
 

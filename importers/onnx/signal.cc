@@ -105,7 +105,12 @@ Values MelWeightMatrix(Node& n, Builder& b, const char* /*op*/) {
 Value Draw(Node& n, Builder& b, const char* distribution, Value shape) {
   Attributes attributes = {{"distribution", distribution}};
   if (n.Has("seed")) attributes["seed"] = std::bit_cast<int64_t>(n.Float("seed", 0));
-  return b.Op("random", {b.trip()}, attributes, {{"shape", shape}});
+  constexpr double kTripsApart = 1000000007;
+  Value stream = nullptr;
+  for (const Value trip : b.trips())
+    stream =
+        stream != nullptr ? b.Op("add", {b.With("multiply", stream, kTripsApart), trip}) : trip;
+  return b.Op("random", {stream}, attributes, {{"shape", shape}});
 }
 
 // Also converts the operators that take their shape from an input.

@@ -87,8 +87,11 @@ StatusOr<Imported> Import(const Bytes& file, const Target& target) {
   }
   const Values outputs = Translator(*model, file, builder).Translate(0, inputs);
   AddOutputs(builder, outputs);
-  for (const int64_t index : ListOf(graph->outputs()))
-    add_port(static_cast<int>(index), description.outputs);
+  for (const int64_t index : ListOf(graph->outputs())) {
+    if (!add_port(static_cast<int>(index), description.outputs)) continue;
+    std::optional<Shape>& shape = description.outputs.back().shape;
+    if (shape == Shape() && !graph->tensors()->Get(index)->has_rank()) shape.reset();
+  }
   TD_RETURN_IF_ERROR(builder.status());
   description.notes = builder.notes();
 

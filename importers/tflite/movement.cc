@@ -108,7 +108,9 @@ Operands MirrorPad(Node& n, Builder& b, const char* op) {
     return {b.Op(op, {n.Stored(0)}, {{"mode", "reflect"}}, {{"pads", pads}})};
   // The edge is repeated, so position -1 is 0, and position `extent` is the last.
   Value x = n.Stored(0);
-  const auto rank = std::ssize(n.DeclaredShape(0));
+  const Shape rows = n.DeclaredShape(1);
+  const int64_t rank =
+      rows.empty() ? std::ssize(n.DeclaredShape(0)) : std::min<int64_t>(rows[0], kMaxRank);
   for (int64_t axis = 0; axis < rank; ++axis) {
     const Value before = b.Op("gather", {pads, b.List({axis})});
     const Value extent = Extent(b, x, axis);

@@ -18,19 +18,17 @@ template <typename Options>
 Operands Conv(Node& n, Builder& b, const char* op) {
   constexpr bool kIsDepthwise = std::is_same_v<Options, schema::DepthwiseConv2DOptions>;
   const auto& options = n.options<Options>();
-  const Shape image = n.DeclaredShape(0);
   const Shape filter = n.DeclaredShape(1);
   if (filter.size() != 4 || filter[3] == 0)
     return {n.Invalid("its filter must have 4 axes, and channels")};
   const Value x = n.Real(0, true);
   Attributes attributes = WindowAttributes(options);
   attributes["dilations"] = Ints{options.dilation_h(), options.dilation_w()};
-  const Value channels = image.size() == 4 ? b.List({image[3]}) : Extent(b, x, 1);
-  const Value groups = kIsDepthwise ? channels
-                       : image.size() == 4
-                           ? b.List({image[3] / filter[3]})
-                           : b.With("divide", channels, static_cast<double>(filter[3]));
-  const Value weights = kIsDepthwise ? Transpose(b, n.Real(1), {3, 0, 1, 2}) : n.Real(1, true);
+  const Value channels = Extent(b, x, 1);
+  const Value groups =
+      kIsDepthwise ? channels : b.With("divide", channels, static_cast<double>(filter[3]));
+  const Value weights =
+      Transpose(b, n.Weights(1, 0), kIsDepthwise ? Ints{3, 0, 1, 2} : Ints{0, 3, 1, 2});
   const Value y = b.Op(op, {x, weights, n.Bias(2, 0, 1)}, attributes, {{"groups", groups}});
   return {{Activate(b, y, options.activation()), true}};
 }
@@ -94,7 +92,7 @@ Operands Pool(Node& n, Builder& b, const char* op) {
 Operands FullyConnected(Node& n, Builder& b, const char* op) {
   const auto& options = n.options<schema::FullyConnectedOptions>();
   if (options.weights_format() != 0) b.Refuse("with shuffled weights");
-  const Value weights = Transpose(b, n.Real(1), {1, 0});
+  const Value weights = Transpose(b, n.Weights(1, 0), {1, 0});
   Value x = n.Real(0);
   if (!options.keep_num_dims()) x = Reshape(b, x, Join(b, {b.List({-1}), Extent(b, weights, 0)}));
   return {Activate(b, b.Op(op, {x, weights, n.Bias(2, 0, 1)}), options.activation())};
@@ -102,25 +100,62 @@ Operands FullyConnected(Node& n, Builder& b, const char* op) {
 
 Operands BatchMatMul(Node& n, Builder& b, const char* op) {
   const auto& options = n.options<schema::BatchMatMulOptions>();
+  if (n.IsOutputInteger() && IsFloat(n.Real(0)->dtype)) b.Refuse("with sums that are not scaled");
   return {b.Op(op, {options.adj_x() ? SwapLastAxes(b, n.Real(0)) : n.Real(0),
                     options.adj_y() ? SwapLastAxes(b, n.Real(1)) : n.Real(1)})};
 }
 
-template <typename Options>
-Operands Resize(Node& n, Builder& b, const char* op) {
-  constexpr bool kIsNearest = std::is_same_v<Options, schema::ResizeNearestNeighborOptions>;
-  const auto& options = n.options<Options>();
+Operands ResizeBilinear(Node& n, Builder& b, const char* op) {
+  const auto& options = n.options<schema::ResizeBilinearOptions>();
   if (options.align_corners() && options.half_pixel_centers())
     b.Refuse("with both align_corners and half_pixel_centers");
-  const char* half_pixel = kIsNearest ? "tf_half_pixel_for_nn" : "half_pixel";
-  const Attributes attributes = {
-      {"axes", Ints{2, 3}},
-      {"mode", kIsNearest ? "nearest" : "linear"},
-      {"coordinates", options.align_corners()        ? "align_corners"
-                      : options.half_pixel_centers() ? half_pixel
-                                                     : "asymmetric"},
-      {"rounding", options.align_corners() ? "round_prefer_ceil" : "floor"}};
+  const Attributes attributes = {{"axes", Ints{2, 3}},
+                                 {"mode", "linear"},
+                                 {"coordinates", options.align_corners()        ? "align_corners"
+                                                 : options.half_pixel_centers() ? "half_pixel"
+                                                                                : "asymmetric"}};
   return {{b.Op(op, {n.Real(0, true)}, attributes, {{"sizes", n.List(1)}}), true}};
+}
+
+// Takes the neighbours that LiteRT does, whose positions it rounds in f32.
+Value GatherNearest(Builder& b, Value x, Value sizes,
+                    const schema::ResizeNearestNeighborOptions& options) {
+  const double lost = options.align_corners() ? 1 : 0;
+  for (const int64_t axis : {2, 3}) {
+    const Value from = Extent(b, x, axis);
+    const Value to = b.Op("gather", {sizes, b.List({axis - 2})});
+    const Value ends = b.Op("select", {b.With("greater", to, 1), b.Scalar(lost, DType::kI64),
+                                       b.Scalar(0, DType::kI64)});
+    const Value scale = b.Op("divide", {b.Cast(b.Op("subtract", {from, ends}), DType::kF32),
+                                        b.Cast(b.Op("subtract", {to, ends}), DType::kF32)});
+    const Value centres =
+        b.With("add", b.Cast(Iota(b, to), DType::kF32), options.half_pixel_centers() ? 0.5 : 0);
+    const Value at =
+        b.With("add", b.Cast(b.Op("multiply", {centres, scale}), DType::kF64), lost / 2);
+    x = b.Op("gather", {x, b.Op("minimum", {b.Cast(at, DType::kI64), b.With("subtract", from, 1)})},
+             {{"axis", axis}});
+  }
+  return x;
+}
+
+Operands ResizeNearest(Node& n, Builder& b, const char* op) {
+  const auto& options = n.options<schema::ResizeNearestNeighborOptions>();
+  const Value x = n.Real(0, true);
+  const Value sizes = n.List(1);
+  const auto gather = [&] { return Values{GatherNearest(b, x, sizes, options)}; };
+  if (options.align_corners()) return {{gather()[0], true}};
+  // A ratio of 1, 2, 4 or 8 has no rounding, so the faster operator gives the same.
+  const Value extents = ShapeOf(b, x, 2);
+  const Value rests = Join(
+      b, {b.Op("mod", {sizes, extents}), b.Op("mod", {b.With("multiply", extents, 8), sizes})});
+  const auto repeat = [&] {
+    const Attributes attributes = {{"axes", Ints{2, 3}},
+                                   {"mode", "nearest"},
+                                   {"coordinates", "asymmetric"},
+                                   {"rounding", "floor"}};
+    return Values{b.Op(op, {x}, attributes, {{"sizes", sizes}})};
+  };
+  return {{b.If(b.With("equal", b.Op("max", {rests}), 0), repeat, gather)[0], true}};
 }
 
 Operands Softmax(Node& n, Builder& b, const char* op) {
@@ -170,8 +205,8 @@ constexpr Converter kConverters[] = {
     {"LOG_SOFTMAX", LogSoftmax, "log_softmax"},
     {"MAX_POOL_2D", Pool, "max_pool"},
     {"REAL", ComplexPart<0>, "gather"},
-    {"RESIZE_BILINEAR", Resize<schema::ResizeBilinearOptions>, "interpolate"},
-    {"RESIZE_NEAREST_NEIGHBOR", Resize<schema::ResizeNearestNeighborOptions>, "interpolate"},
+    {"RESIZE_BILINEAR", ResizeBilinear, "interpolate"},
+    {"RESIZE_NEAREST_NEIGHBOR", ResizeNearest, "interpolate"},
     {"RFFT2D", RealFft, "dft"},
     {"SOFTMAX", Softmax, "softmax"},
     {"TRANSPOSE_CONV", TransposeConv, "conv_transpose"},

@@ -30,11 +30,32 @@ bool Node::IsOutputQuantized() {
   return IsQuantized(*translator_.TensorAt(scope_, op_.outputs()->Get(0)));
 }
 
+bool Node::IsOutputInteger() {
+  const StatusOr<DType> dtype = DTypeOf(*translator_.TensorAt(scope_, op_.outputs()->Get(0)));
+  return dtype.ok() && IsInteger(*dtype) && !IsOutputQuantized();
+}
+
 Shape Node::DeclaredShape(int input) {
   const schema::Tensor* tensor =
       Has(input) ? translator_.TensorAt(scope_, inputs_[input]) : nullptr;
   const StatusOr<Shape> shape = tensor != nullptr ? ShapeIn(*tensor) : Shape();
   return shape.ok() ? *shape : Shape();
+}
+
+// Beside a float input, older files call their weights u8 although the bytes are i8.
+Value Node::Weights(int input, int x) {
+  Builder& b = translator_.builder_;
+  const Value stored = Stored(input);
+  if (stored->dtype != DType::kU8 || !stored->is_constant ||
+      !IsFloat(Stored(x, IsChannelsFirst(x))->dtype))
+    return Real(input);
+  const schema::Tensor* tensor = translator_.TensorAt(scope_, inputs_[input]);
+  if (tensor == nullptr || !IsQuantized(*tensor)) return Real(input);
+  const StatusOr<TensorReader::Scaling> scaling = translator_.reader_.ScalingOf(*tensor);
+  const StatusOr<TensorInfo> info = TensorInfo::Dense(DType::kI8, stored->shape.value_or(Shape()));
+  if (!scaling.ok() || !info.ok()) return Real(input);
+  return b.Op("dequantize", {b.Constant(*info, stored->data), scaling->scale},
+              {{"axis", scaling->axis}});
 }
 
 // LiteRT takes an integer bias to be in the units of the products, whatever scale the file gives

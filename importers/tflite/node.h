@@ -31,8 +31,12 @@ class Node {
   // Whether the input was made with its channels first.
   bool IsChannelsFirst(int input);
   bool IsOutputQuantized();
+  // Whether it is of integers that stand for themselves.
+  bool IsOutputInteger();
   // As the file declares it. Extents other than channels may change.
   Shape DeclaredShape(int input);
+  // The real values of the weights by which input `x` is multiplied.
+  Value Weights(int input, int x);
   // The real values of the bias of a product of inputs `x` and `weights`, or null if it has none.
   Value Bias(int input, int x, int weights);
 

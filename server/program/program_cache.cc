@@ -264,6 +264,7 @@ StatusOr<ProgramCache::PlanPtr> ProgramCache::MakePlan(uint64_t user, const Prog
       demand->plan = plan;
       NotePlanned(*plan);
       plan = plans_.Insert(key, plan, plan->weight);
+      if (program->whole != program->name) TrimSegmentPlans(*plan);
     }
     if (has_packed) PageOutPacked(*plan);
     return plan;

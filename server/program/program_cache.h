@@ -148,6 +148,7 @@ class ProgramCache {
     Time kept_until = Time::min();
     // By the name of the program or segment, newest first. Their plans keep them.
     std::map<std::string, std::vector<std::weak_ptr<const FusedProgram>>> fused = {};
+    int64_t untrimmed = 0;  // The weight of the segments' plans since the last TrimSegmentPlans.
   };
   // What an eviction gained: room now, room once runs or the GPU let go of the weights, or none.
   enum class Room : uint8_t { kMade, kComing, kNone };
@@ -160,11 +161,13 @@ class ProgramCache {
                                  std::span<const TensorInfo> inputs,
                                  std::span<const TensorInfo> outputs, Priority priority,
                                  const Variant& variant);
-  // Both are in program_cache_clients.cc. A new record gets `usage`, or a new one if that is null.
+  // These are in program_cache_clients.cc. A new record gets `usage`, or a new one if that is null.
   Record& RecordOf(const CheckedProgram& program, std::shared_ptr<ProgramUsage> usage = {})
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::vector<std::shared_ptr<const FusedProgram>> FusedFor(const CheckedProgram& program)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // A loop may meet a new shape on every trip. This keeps its plans from filling the cache.
+  void TrimSegmentPlans(const Plan& newest) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Drops the plans from the cache and from rings.
   void DropPlans(const std::function<bool(const Plan&)>& doomed)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

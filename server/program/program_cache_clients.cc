@@ -23,6 +23,7 @@ ProgramCache::Record& ProgramCache::RecordOf(const CheckedProgram& program,
   if (is_new) {
     record.label = program.label;
     record.usage = usage != nullptr ? std::move(usage) : std::make_shared<ProgramUsage>();
+    record.usage->constant_bytes = program.CountWeightBytes();
   }
   record.kept_until = std::max(record.kept_until, Now() + kGrace);
   return record;
@@ -36,6 +37,24 @@ std::vector<std::shared_ptr<const FusedProgram>> ProgramCache::FusedFor(
     return weak.expired();
   });
   return alive;
+}
+
+void ProgramCache::TrimSegmentPlans(const Plan& newest) {
+  int64_t& untrimmed = RecordOf(*newest.program).untrimmed;
+  if ((untrimmed += newest.weight) < limits_.plans / 8) return;
+  untrimmed = 0;
+  // Each segment keeps its latest plan, and the rest share a quarter of the cache.
+  int64_t room = limits_.plans / 4;
+  std::set<const CheckedProgram*> seen;
+  std::set<const Plan*> doomed;
+  for (auto at = plans_.entries().rbegin(); at != plans_.entries().rend(); ++at) {
+    const CheckedProgram* segment = at->value->program.get();
+    if (segment->whole == newest.program->whole && !seen.insert(segment).second &&
+        (room -= at->weight) < 0) {
+      doomed.insert(at->value.get());
+    }
+  }
+  plans_.DropIf([&](const auto& entry) { return doomed.contains(entry.value.get()); });
 }
 
 void ProgramCache::NoteClient(const CheckedProgram& program, const std::shared_ptr<void>& token) {

@@ -4,6 +4,7 @@
 #ifndef TENSORD_SERVER_PROGRAM_PROGRAM_USAGE_H_
 #define TENSORD_SERVER_PROGRAM_PROGRAM_USAGE_H_
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 
@@ -15,8 +16,11 @@ struct ProgramUsage {
     }
   }
 
-  std::atomic<int64_t> weight_bytes = 0;  // In memory, and first made for this program.
-  std::atomic<int64_t> run_bytes = 0;     // The most that one run has taken besides.
+  int64_t weight_bytes() const { return std::max<int64_t>(made_bytes, constant_bytes); }
+
+  std::atomic<int64_t> made_bytes = 0;  // Weights in memory that were first made for this program.
+  std::atomic<int64_t> constant_bytes = 0;  // Its constants, whoever loaded them first.
+  std::atomic<int64_t> run_bytes = 0;       // The most that one run has taken besides.
   std::atomic<int64_t> runs = 0;
   std::atomic<int64_t> busy_ns = 0;
 };

@@ -19,8 +19,7 @@ void WeightQuota::Books::Change(uint64_t user, int64_t bytes) {
 
 void WeightQuota::Book(const Charge& charge, int sign) {
   if (charge.in_memory) memory_.Change(charge.user, sign * charge.bytes);
-  if (charge.in_memory && charge.usage != nullptr)
-    charge.usage->weight_bytes += sign * charge.bytes;
+  if (charge.in_memory && charge.usage != nullptr) charge.usage->made_bytes += sign * charge.bytes;
   if (charge.in_file) files_.Change(charge.user, sign * charge.bytes);
 }
 

@@ -17,6 +17,12 @@ void Decrement(Map& counts, const Key& key) {
   if (const auto found = counts.find(key); --found->second == 0) counts.erase(found);
 }
 
+// A batch goes on while any of its members has not been stopped.
+bool IsWanted(const Task& leader) {
+  const auto goes_on = [](const Task* member) { return member->outcome == Task::Outcome::kDone; };
+  return goes_on(&leader) || std::ranges::any_of(leader.followers, goes_on);
+}
+
 }  // namespace
 
 Duration Policy::Backlog(const Lane& lane, Priority priority) {
@@ -162,9 +168,10 @@ void Policy::Stop(Task& task, Task::Outcome outcome) {
     }
     return;
   }
-  if (!task.followers.empty()) return;  // The batch goes on for its other members.
-  if (task.books.state == State::kQueued) Dequeue(task);
-  if (task.books.running == 0) End(task);
+  Task& leader = task.books.started && task.books.leader != nullptr ? *task.books.leader : task;
+  if (IsWanted(leader)) return;
+  if (leader.books.state == State::kQueued) Dequeue(leader);
+  if (leader.books.running == 0) EndBatch(leader);
 }
 
 void Policy::Advance(Time now) {
@@ -212,7 +219,11 @@ void Policy::StartBatch(Task& leader, Duration budget, Duration each,
     task.batch_size = 1 + static_cast<int>(leader.followers.size());
   };
   start(leader);
-  for (Task* follower : leader.followers) start(*follower);
+  leader.books.leader = nullptr;
+  for (Task* follower : leader.followers) {
+    start(*follower);
+    follower->books.leader = &leader;
+  }
 }
 
 Policy::CpuWork Policy::Claim(Task& task, int thread) {
@@ -281,8 +292,7 @@ void Policy::FinishCpu(const CpuWork& work, Duration spent) {
   if (!sharing_.empty() && task.books.spent * task.batch_size > 2 * SharingBudget())
     StopSharing(task);
   if (--task.books.running > 0 || task.books.state == State::kQueued) return;
-  const auto is_wanted = [](const Task* member) { return member->outcome == Task::Outcome::kDone; };
-  if (!is_wanted(&task) && std::ranges::none_of(task.followers, is_wanted)) return EndBatch(task);
+  if (!IsWanted(task)) return EndBatch(task);
   task.books.claimed = 0;
   if (++task.books.stage < task.work.stage_windows.size()) return Enqueue(task, true);
   if (task.followers.empty()) costs_.LearnCpu(task.work, task.books.spent, task.books.exploring);

@@ -9,8 +9,10 @@
 namespace tensord {
 namespace {
 
-// How long a batch may occupy all the threads. A member can neither end nor be cancelled before.
+// How long a batch may occupy all the threads. A member ends no sooner, unless all are stopped.
 constexpr Duration kLongestBatch = std::chrono::milliseconds(100);
+// By urgency, how many times as long that may become beside more urgent work.
+constexpr int kMostStretch[kUrgencies] = {4, 20, 400};
 // About how many threads one run of small layers keeps busy.
 constexpr int kThreadsForRun = 4;
 
@@ -23,7 +25,8 @@ Duration Policy::SharingBudget() const {
 bool Policy::MayShare(const Task& task) const {
   return task.work.weights_key != 0 && merge_ && options_.max_batch > 1 &&
          task.device == Device::kCpu && !task.books.started && !IsSmall(task) &&
-         2 * task.books.expected <= SharingBudget() && task.deadline > now_ + 4 * kLongestBatch;
+         2 * task.books.expected <= SharingBudget() &&
+         task.deadline > now_ + kMostStretch[UrgencyOf(task.priority)] * kLongestBatch;
 }
 
 bool Policy::Defer(Task& task) {

@@ -73,6 +73,7 @@ struct Task {
     bool started = false;
     bool exploring = false;
     ShareNode* share = nullptr;
+    Task* leader = nullptr;  // Of the batch that it follows.
     Task* previous = nullptr;
     Task* next = nullptr;
     Duration expected{0};  // Device time still to come, as counted in the backlog.

@@ -152,7 +152,7 @@ Status AnswerValidate(Engine& engine, const Caller& caller, const v1::ValidateRe
   }
   reply.set_run_bytes(plan.execution.arena_bytes);
   if (const ProgramUsage* usage = plan.program_usage.get()) {
-    reply.set_weight_bytes(usage->weight_bytes);
+    reply.set_weight_bytes(usage->weight_bytes());
     if (plan.program->flow != nullptr) reply.set_run_bytes(usage->run_bytes);
   }
   return {};

@@ -24,7 +24,7 @@ void Describe(ProgramCache& programs, const Monitor::Event& event, v1::TraceRepl
   Describe(event.activity->identity, *run.mutable_client());
   run.set_work(event.program.empty() ? event.work : programs.NameOf(event.program, event.work));
   if (event.usage != nullptr) {
-    run.set_weight_bytes(event.usage->weight_bytes);
+    run.set_weight_bytes(event.usage->weight_bytes());
     run.set_run_bytes(event.usage->run_bytes);
   }
   for (const LayerTime& layer : result.layers) ToProto(layer, *run.add_layers());
@@ -46,7 +46,7 @@ void AnswerStats(Engine& engine, v1::StatsReply& reply) {
     v1::StatsReply::Model& model = *reply.add_models();
     model.set_name(name);
     model.set_program(program);
-    model.set_weight_bytes(usage->weight_bytes);
+    model.set_weight_bytes(usage->weight_bytes());
     model.set_run_bytes(usage->run_bytes);
     model.set_runs(usage->runs);
     model.set_busy_ns(usage->busy_ns);

@@ -9,7 +9,7 @@ from PIL import Image
 from small_models import message, model, node
 from waiting import eventually
 
-# In a model's input of 64 x 64: left, top, right, bottom, score and class. The second is suppressed.
+# In an input of 64 x 64: left, top, right, bottom, score and class. The second is suppressed.
 FOUND = np.array([[8, 20, 24, 36, 0.9, 1], [9, 20, 25, 36, 0.8, 1], [32, 16, 64, 48, 0.6, 2]], "f4")
 KEPT = FOUND[[0, 2]]
 CELLS = 64 + 16 + 4
@@ -58,6 +58,8 @@ FORMS = {
     "YOLOv8 in fractions": [
         (grid(CELLS, 0) / np.array([64] * 4 + [1] * 3, "f4")).transpose(0, 2, 1)
     ],
+    "YOLOv8 transposed": [grid(CELLS, 0)],
+    "YOLOv6": [np.insert(grid(CELLS, 0), 4, 1, axis=2)],
     "YOLOv5": [grid(3 * CELLS, 1)],
     "YOLOv10": [np.pad(KEPT, [(0, 5), (0, 0)])[None]],
     "YOLOv7": [np.pad(KEPT, [(0, 0), (1, 0)])[:, [0, 1, 2, 3, 4, 6, 5]]],
@@ -79,6 +81,13 @@ def test_boxes_are_in_the_pixels_of_the_photo(ctl, form):
         [32, 40, 96, 72, 0.9, 1],
         [128, 32, 256, 96, 0.6, 2],
     ]
+
+
+@pytest.mark.parametrize("count", [0, 1])
+@pytest.mark.parametrize("form", ["YOLOv10", "YOLOv7", "SSD from torchvision"])
+def test_a_model_may_find_one_box_or_none(ctl, form, count):
+    outputs = [x[:, :count] if x.ndim == 3 else x[:count] for x in FORMS[form]]
+    assert boxes(ctl, detector(ctl, outputs)) == [[32, 40, 96, 72, 0.9, 1]][:count]
 
 
 def test_flags_choose_the_boxes_and_the_fit(ctl):
@@ -141,6 +150,14 @@ def test_bench_makes_inputs_that_the_model_takes(ctl):
     process = ctl.start("bench", "m.onnx", "--seconds=0.02", "--json")
     out, err = process.communicate()
     assert json.loads(out)["runs"] > 0 and "x: f32[1,512]" in err
+
+
+def test_a_given_shape_decides_extents_of_the_same_name(ctl):
+    inputs = {name: ("float32", ["batch", "tokens"]) for name in "ab"}
+    (ctl.folder / "m.onnx").write_bytes(
+        model([node("Add", "a b", "y")], inputs, {"y": inputs["a"]})
+    )
+    assert "b: f32[2,7]" in ctl("check", "m.onnx", "--shape=a=2,7")
 
 
 def test_a_profile_names_each_layer_and_its_kernel(ctl, colours):

@@ -106,8 +106,10 @@ TEST_P(WeightsTest, ShapeArithmeticFoldsForEachShape) {
   }
 
   graph.nodes.back().computed = {{"shape", x}};
-  EXPECT_TRUE(Fails(client_.Prepare(graph)->Run({client_.Allocate(kI64, {2}).value()}),
-                    "node 2: reshape: shape: it depends on the content of an input"));
+  const Tensor extents = client_.Allocate(kI64, {2}).value();
+  std::ranges::copy(Ints{2, 1}, extents.data<int64_t>());
+  EXPECT_EQ(client_.Prepare(graph)->Run({extents}).value().outputs[0].info().shape(),
+            (Shape{2, 1}));
 }
 
 TEST_P(WeightsTest, APublishedModelRunsByNameAndAsAStep) {

@@ -7,8 +7,8 @@ import onnx
 import pytest
 import tensord
 from comparing import assert_matches, images, tokens
-from published_files import minilm
 from make_models import model_path, quantized_path
+from published_files import minilm
 
 on_both_devices = pytest.mark.parametrize("device", ["cpu", "gpu"])
 

@@ -20,7 +20,8 @@ BRANCH = """g (float[N] x) => (float[M] y) {
 DOUBLING = """g (int64 most, float[N] x) => (float[N] y, float[T] sums) {
     yes = Constant<value = bool {1}>()
     limit = Constant<value = float {100}>()
-    y, sums = Loop(most, yes, x) <body = b (int64 i, bool c, float[N] v) => (bool d, float[N] w, float s) {
+    y, sums = Loop(most, yes, x) <body = b (int64 i, bool c, float[N] v)
+        => (bool d, float[N] w, float s) {
         w = Add(v, v)
         s = ReduceSum<keepdims = 0>(w)
         d = Less(s, limit)
@@ -42,7 +43,8 @@ NESTED = """g (int64 most, float[2] x) => (float[2] y) {
         odd = Cast<to = 9>(rest)
         w = If(odd) <
             then_branch = t () => (float[2] p) {
-                p = Loop(i, yes, v) <body = n (int64 j, bool e, float[2] u) => (bool f, float[2] z) {
+                p = Loop(i, yes, v) <body = n (int64 j, bool e, float[2] u)
+                    => (bool f, float[2] z) {
                     f = Identity(e)
                     z = Add(u, x)
                 }>
@@ -53,7 +55,8 @@ NESTED = """g (int64 most, float[2] x) => (float[2] y) {
 # The loop's results are its inputs, in the other order.
 SWAPPING = """g (int64 most, float[N] a, float[M] b) => (float[P] x, float[Q] y) {
     yes = Constant<value = bool {1}>()
-    x, y = Loop(most, yes, a, b) <body = s (int64 i, bool c, float[K] u, float[L] v) => (bool d, float[L] p, float[K] q) {
+    x, y = Loop(most, yes, a, b) <body = s (int64 i, bool c, float[K] u, float[L] v)
+        => (bool d, float[L] p, float[K] q) {
         d = Identity(c)
         p = Identity(v)
         q = Identity(u)
@@ -61,7 +64,8 @@ SWAPPING = """g (int64 most, float[N] a, float[M] b) => (float[P] x, float[Q] y)
 }"""
 SCAN = """g (float[2] start, float[2, T] x) => (float[2] last, float[2, T] y) {
     last, y = Scan(start, x) <num_scan_inputs = 1, scan_input_axes = [1], scan_output_axes = [1],
-        scan_input_directions = [1], body = b (float[2] s, float[2] row) => (float[2] n, float[2] o) {
+        scan_input_directions = [1],
+        body = b (float[2] s, float[2] row) => (float[2] n, float[2] o) {
             n = Add(s, row)
             o = Mul(n, row)
         }>
@@ -92,6 +96,41 @@ def test_a_branch_follows_the_data(td):
 
 def test_a_loop_ends_by_its_count_or_its_condition(td):
     check(td, DOUBLING, [3, X[0]], [50, X[0]], [50, X[1, :2]], [1, X[0]], [0, X[0]])
+
+
+def test_the_body_ends_a_loop_that_has_no_condition(td):
+    check(td, DOUBLING.replace("most, yes, x", 'most, "", x'), [50, X[0]])
+
+
+def test_rows_keep_their_rank_after_no_trip(td):
+    text = """g (int64 most, float[3] x) => (int64[T, 1, N] rows) {
+        yes = Constant<value = bool {1}>()
+        rows = Loop(most, yes) <body = b (int64 i, bool c) => (bool d, int64[1, N] row) {
+            d = Identity(c)
+            row = NonZero(x)
+        }>
+    }"""
+    check(td, text, [0, X[0]], [2, X[0]])
+
+
+def test_each_trip_of_nested_loops_draws_anew(td):
+    text = """g (int64 most) => (float[T, U, 4] y) {
+        yes = Constant<value = bool {1}>()
+        y = Loop(most, yes) <body = a (int64 i, bool c) => (bool d, float[U, 4] rows) {
+            d = Identity(c)
+            rows = Loop(most, yes) <body = b (int64 j, bool e) => (bool f, float[4] row) {
+                f = Identity(e)
+                row = RandomUniform<shape = [4], seed = 1.0>()
+            }>
+        }>
+    }"""
+    assert len(np.unique(load(td, text)(np.array(3)))) == 36
+
+
+def test_a_loop_of_new_shapes_leaves_room_for_other_plans():
+    with tensord.spawn(threads=1, opencl_device="none") as td:
+        assert load(td, GROWING.replace("(v, v)", "(v, x)"))(np.array(4000), ZEROS).size == 8002
+        assert td.info().counters["plans"] < 1500
 
 
 def test_what_a_loop_carries_may_change_its_shape(td):

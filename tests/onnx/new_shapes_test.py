@@ -1,4 +1,4 @@
-"""The daemon fuses a model once, and reuses that for other shapes. Each shape must still be right."""
+"""The daemon fuses a model once, and reuses that for other shapes. Each must still be right."""
 
 import numpy as np
 import pytest
@@ -34,12 +34,18 @@ BODIES = {
         y = Div(d, r)""",
     "a quantized mean": """q = QuantizeLinear(x, step, level)  d = DequantizeLinear(q, step, level)
         y = GlobalAveragePool(d)""",
+    "a quantized pool that may overhang": """q = QuantizeLinear(x, step, level)
+        d = DequantizeLinear(q, step, level)  wide = Concat<axis = 3>(d, d)
+        r = QuantizeLinear(wide, step, level)  e = DequantizeLinear(r, step, level)
+        y = AveragePool<kernel_shape = [1, 2], strides = [2, 3], ceil_mode = 1>(e)""",
     "an addend that is broadcast": """c = Conv<pads = [1, 1, 1, 1]>(x, w)  m = GlobalMaxPool(c)
         p = Conv<pads = [1, 1, 1, 1]>(m, w)  y = Add(p, x)""",
-    "a scale of attention": f"""{HEIGHT}  n = Cast<to = 1>(height)  t = Transpose<perm = [0, 1, 3, 2]>(x)
+    "a scale of attention": f"""{HEIGHT}  n = Cast<to = 1>(height)
+        t = Transpose<perm = [0, 1, 3, 2]>(x)
         a = MatMul(x, t)  s = Div(a, n)  p = Softmax(s)  y = MatMul(p, x)""",
     "a branch": f"""{HEIGHT}  is_tall = Greater(height, three)  y = If(is_tall) <
-        then_branch = a () => (t) {{ t = Conv(x, w) }}, else_branch = b () => (e) {{ e = Relu(x) }}>""",
+        then_branch = a () => (t) {{ t = Conv(x, w) }},
+        else_branch = b () => (e) {{ e = Relu(x) }}>""",
     "a squeeze": "s = Squeeze(x)  y = Softmax(s)",
     "positions": f"""{HEIGHT}  at = Range(zero, height, one)  column = Unsqueeze(at, one)
         ramp = Cast<to = 1>(column)  c = Conv<pads = [1, 1, 1, 1]>(x, w)  y = Add(c, ramp)""",
@@ -67,3 +73,16 @@ def test_each_shape_is_right_whichever_comes_first(td, name, first):
     feeds = [{"x": normal(batch, 4, height, width)} for batch, height, width in sizes]
     model = model_of(BODIES[name], feeds[0], CONSTANTS)
     assert_like_onnx_runtime(td, model, *feeds, tolerance=2e-4)
+
+
+def test_a_quantized_product_of_two_inputs_may_outgrow_its_sums(td):
+    body = "d = DequantizeLinear(x, step)  t = Transpose(d)  y = MatMul(d, t)"
+    feeds = [{"x": np.full((2, terms), 255, "u1")} for terms in (8, 70_000)]
+    assert_like_onnx_runtime(td, model_of(body, feeds[0], CONSTANTS), *feeds, tolerance=1e-3)
+
+
+def test_a_shape_may_follow_from_a_large_value(td):
+    body = """shape = Shape(x)  ones = Expand(one, shape)  count = ReduceSum<keepdims = 0>(ones)
+        flat = Unsqueeze(count, zero)  y = Reshape(x, flat)"""
+    feeds = [{"x": normal(rows, 500)} for rows in (2, 600, 700)]
+    assert_like_onnx_runtime(td, model_of(body, feeds[0], CONSTANTS), *feeds)

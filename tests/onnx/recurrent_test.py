@@ -41,7 +41,8 @@ def test_each_cell_matches_onnx_runtime(td, variant, direction):
     directions = 2 if direction == "bidirectional" else 1
     outputs, more = ("y last_h last_c", ", c, p") if op == "LSTM" else ("y last_h", "")
     body = f"""{outputs.replace(" ", ", ")} = {op}
-        <{attributes} hidden_size = {HIDDEN}, direction = "{direction}">(x, w, r, b, lengths, h{more})"""
+        <{attributes} hidden_size = {HIDDEN}, direction = "{direction}">
+        (x, w, r, b, lengths, h{more})"""
     feeds = [feed(op, directions, *size) for size in [(1, 1), (9, 1), (5, 7), (40, 2)]]
     model = model_of(body, feeds[0], weights(op, directions), outputs=outputs)
     assert_like_onnx_runtime(td, model, *feeds, tolerance=1e-4)

@@ -34,8 +34,8 @@ def test_roi_align(td, ratio, mode):
         "rois": corners.reshape(9, 4).astype("f4"),
         "at": np.arange(9) % 2,
     }
-    node = f"""RoiAlign<output_height = 3, output_width = 2, spatial_scale = 0.5, sampling_ratio = {ratio},
-        coordinate_transformation_mode = "{mode}">(x, rois, at)"""
+    node = f"""RoiAlign<output_height = 3, output_width = 2, spatial_scale = 0.5,
+        sampling_ratio = {ratio}, coordinate_transformation_mode = "{mode}">(x, rois, at)"""
     check(td, node, feed)
 
 

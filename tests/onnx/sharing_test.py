@@ -66,3 +66,13 @@ def test_a_model_goes_when_its_last_client_has(td, tmp_path):
         [row] = models(td)
         assert row["name"] == "deep" and row["weight_bytes"] >= 8 << 20 and row["run_bytes"] > 0
     eventually(lambda: not models(td))
+
+
+def test_shared_weights_count_for_each_model(td, tmp_path):
+    (tmp_path / "a.onnx").write_bytes(MODEL)
+    other = model_of(LAYERS + "y = Neg(x8)", {"x0": normal(1, 512)}, WEIGHTS)
+    (tmp_path / "b.onnx").write_bytes(other)
+    loaded = [td.load(tmp_path / name) for name in ("a.onnx", "b.onnx")]
+    for model in loaded:
+        model(normal(2, 512))
+    assert [row["weight_bytes"] >= 8 << 20 for row in models(td)] == [True, True]

@@ -86,6 +86,25 @@ def test_a_signature_runs_by_name(both):
     )
 
 
+def test_a_signature_has_details(both):
+    for runner in (model.get_signature_runner() for model in both):
+        assert runner.get_input_details()["frames"]["quantization"] == (0.5, 3)
+        assert runner.get_output_details()["mean"]["index"] == 3
+
+
+@pytest.mark.parametrize("declared", [[2, 3], []])
+def test_tensors_of_unknown_rank(td, declared):
+    g = Graph()
+    x = g.input(np.zeros(declared, "f4"))
+    content = g.finish(g.op("NEG", [x], [g.tensor("f4", [])]))
+    for model in tensord.Interpreter(model_content=content, target=td.target), litert(content):
+        if not declared:
+            model.resize_tensor_input(x, [2, 3])
+        model.allocate_tensors()
+        assert model.get_output_details()[0]["shape"].tolist() == [2, 3]
+        assert np.array_equal(invoke(model, normal(2, 3))[0], -normal(2, 3))
+
+
 def test_a_file_is_known_by_its_content(td, tmp_path):
     (tmp_path / "model").write_bytes(averager())
     wanted = invoke(litert(averager()), X)[0]

@@ -1,4 +1,4 @@
-"""Each operator gives what LiteRT's does, whether its input was made with channels first or last."""
+"""Each operator gives what LiteRT's does, whether its input has its channels first or last."""
 
 import numpy as np
 import pytest
@@ -24,10 +24,10 @@ def strided(begin, end, strides, **masks):
 
 
 UNARY = """ABS CEIL COS ELU EXP FLOOR HARD_SWISH LOGISTIC LOG_SOFTMAX NEG RELU RELU6 RELU_0_TO_1
-    RELU_N1_TO_1 ROUND SIGN SIN SQUARE TANH ZEROS_LIKE""".split()
+    RELU_N1_TO_1 ROUND SIGN SIN SQUARE TANH ZEROS_LIKE"""
 PADS = [[0, 0], [1, 2], [3, 0], [0, 1]]
 CASES = [
-    *map(case, UNARY),
+    *map(case, UNARY.split()),
     case("LEAKY_RELU", table="LeakyRelu", alpha=0.3),
     case("GELU", table="Gelu", approximate=True),
     case("SOFTMAX", table="Softmax", beta=0.5),
@@ -200,3 +200,24 @@ def test_if_and_while(td, start):
     }
     y = g.op("IF", [is_large, grown], [g.tensor("f4", [1])], "If", **branches)
     assert_like_litert(td, g.finish(y), x)
+
+
+@pytest.mark.parametrize("corners", [False, True])
+@pytest.mark.parametrize("centres", [False, True])
+def test_nearest_neighbours_at_any_ratio(td, corners, centres):
+    for old, new in [((14, 26), (46, 22)), ((6, 2), (74, 82)), ((3, 5), (6, 40)), ((9, 4), (1, 2))]:
+        g, x = Graph(), normal(1, *old, 2)
+        operands, y = [g.input(x), g.constant(new)], g.tensor("f4", [1, *new, 2])
+        options = {"alignCorners": corners, "halfPixelCenters": centres}
+        g.op("RESIZE_NEAREST_NEIGHBOR", operands, [y], "ResizeNearestNeighbor", **options)
+        assert_like_litert(td, g.finish(y), x)
+
+
+def test_declared_shapes_within_a_model_may_be_stale(td):
+    g = Graph()
+    x = g.op("NEG", [g.input(X)], [g.tensor("f4", [])])
+    x = g.op("MIRROR_PAD", [x, g.constant(PADS)], [g.tensor("f4", [1] * 4)], "MirrorPad", mode=1)
+    channels = X.shape[3] + sum(PADS[3])
+    operands = [x, g.constant(normal(2, 1, 1, channels)), g.constant(normal(2))]
+    y = g.op("CONV_2D", operands, [g.tensor("f4", [])], "Conv2D", strideH=1, strideW=1)
+    assert_like_litert(td, g.finish(y), X)

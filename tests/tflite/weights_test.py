@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+import tensord
 from ai_edge_litert import schema_py_generated as schema
 from writer import Graph, assert_like_litert, levels, normal
 
 SHAPE = (1, 9, 7, 16)
+LAYERS = """CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED ADD SUB MUL MEAN LOGISTIC SOFTMAX QUANTIZE
+    HARD_SWISH PAD CONCATENATION RESIZE_BILINEAR MAX_POOL_2D AVERAGE_POOL_2D"""
 
 
 def layer(g, name, dtype, x, scale):
@@ -55,11 +58,7 @@ def layer(g, name, dtype, x, scale):
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u1"])
-@pytest.mark.parametrize(
-    "name",
-    """CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED ADD SUB MUL MEAN LOGISTIC SOFTMAX QUANTIZE HARD_SWISH PAD
-    CONCATENATION RESIZE_BILINEAR MAX_POOL_2D AVERAGE_POOL_2D""".split(),
-)
+@pytest.mark.parametrize("name", LAYERS.split())
 def test_a_quantized_layer_is_within_one_level(td, name, dtype):
     g, x = Graph(), levels(dtype, *SHAPE)
     content = g.finish(layer(g, name, dtype, g.input(x, (0.05, 5 if dtype == "i1" else 133)), 0.05))
@@ -124,3 +123,17 @@ def test_sparse_weights(td, block):
     columns.arrayIndices.values[0] = 12
     with pytest.raises(ValueError, match="sparse data are damaged"):
         td.load(g.finish(*g.graph.outputs))
+
+
+def test_bytes_beside_a_float_input_are_signed(td):
+    g, x = Graph(), np.array([[127, -3, 50, 1]], "f4")  # LiteRT quantizes it with no loss.
+    operands = [g.input(x), g.constant(levels("u1", 8, 4), (0.01, 0)), g.constant(normal(8))]
+    y = g.op("FULLY_CONNECTED", operands, [g.tensor("f4", [1, 8])], "FullyConnected")
+    assert_like_litert(td, g.finish(y), x)
+
+
+def test_a_product_that_gives_its_sums_is_refused(td):
+    g = Graph()
+    x = g.input(levels("i1", 4, 4), (0.5, 0))
+    with pytest.raises(tensord.UnimplementedError, match="not scaled"):
+        td.load(g.finish(g.op("BATCH_MATMUL", [x, x], [g.tensor("i4", [4, 4])], "BatchMatMul")))

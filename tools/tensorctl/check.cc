@@ -46,7 +46,12 @@ Status CheckCommand(const Command& command) {
   TD_ASSIGN_OR_RETURN(const Client client, Client::Connect(command.target, command.client));
   const StatusOr<Model> model = OpenModel(client, command.work, command.precision);
   if (!model.ok()) return ReportRefusal(command, model.status());
-  TD_ASSIGN_OR_RETURN(const Tensors inputs, MakeUpInputs(client, *model, command.shapes));
+  StatusOr<Tensors> made_up = MakeUpInputs(client, *model, command.shapes);
+  if (!made_up.ok() && !command.json) {
+    PrintLine("%s loads, but takes none of the shapes that were tried.", command.work);
+    PrintPorts(model->description());
+  }
+  TD_ASSIGN_OR_RETURN(const Tensors inputs, std::move(made_up));
   TD_ASSIGN_OR_RETURN(const CallDescription call, DescribeCall(*model, inputs));
   ModelDescription description = model->description();
   description.weight_bytes = std::max(description.weight_bytes, call.weight_bytes);

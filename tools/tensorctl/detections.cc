@@ -52,6 +52,12 @@ struct Table {
 bool IsScore(float x) { return x >= 0 && x <= 1.001F; }
 bool IsClass(float x) { return x >= -1 && x < 0x1p24F && x == std::floor(x); }
 
+bool IsNamedScores(const Numbers& output) {
+  const std::string name = absl::AsciiStrToLower(output.name);
+  return !absl::StrContains(name, "box") &&
+         (absl::StrContains(name, "score") || absl::StrContains(name, "conf"));
+}
+
 // Whether YOLO's grids over the image have this many cells in all.
 bool AreCells(int64_t count, const SourceImage& source) {
   const auto cells = [&](int64_t stride) {
@@ -91,6 +97,13 @@ std::optional<Detections> OfSurvivors(const Table& table, int64_t box, int64_t s
   return all;
 }
 
+std::optional<Detections> OfSuppressingYolo(const Table& table) {
+  if (table.columns == 6) return OfSurvivors(table, 0, 4, 5);
+  return table.columns == 7 && table.AllIn(0, [](float batch) { return batch == 0; })
+             ? OfSurvivors(table, 1, 6, 5)
+             : std::nullopt;
+}
+
 std::optional<Detections> OfYolo(const Numbers& output, const SourceImage& source, int64_t named) {
   constexpr int64_t kAnchors = 3;
   const std::optional<Table> table = Table::Of(output);
@@ -98,10 +111,14 @@ std::optional<Detections> OfYolo(const Numbers& output, const SourceImage& sourc
   if (AreCells(table->columns, source)) return OfGrid(table->Transposed(), false, named);
   if (table->rows % kAnchors == 0 && AreCells(table->rows / kAnchors, source))
     return OfGrid(*table, true, named);
-  if (table->columns == 6) return OfSurvivors(*table, 0, 4, 5);
-  return table->columns == 7 && table->AllIn(0, [](float batch) { return batch == 0; })
-             ? OfSurvivors(*table, 1, 6, 5)
-             : std::nullopt;
+  if (!AreCells(table->rows, source) || table->columns < 5) return OfSuppressingYolo(*table);
+  // Negative widths are logarithms, of a model that leaves decoding to its caller.
+  if (!table->AllIn(2, [](float width) { return width >= 0; })) return std::nullopt;
+  // YOLOv6 keeps a column for objectness, and fills it with 1.
+  return OfGrid(
+      *table,
+      (named > 0 && table->columns == 5 + named) || table->AllIn(4, [](float x) { return x == 1; }),
+      named);
 }
 
 // Boxes, and a score of each for each class, of which the first is the background.
@@ -118,7 +135,8 @@ std::optional<Detections> OfScoredBoxes(const Table& boxes, const Table& scores)
 }
 
 // Boxes, a list of classes and one of scores, and perhaps a count, in any order.
-std::optional<Detections> OfLists(const std::vector<Numbers>& outputs, const Table& boxes) {
+std::optional<Detections> OfLists(const std::vector<Numbers>& outputs, const Numbers& corners,
+                                  const Table& boxes) {
   std::vector<const Numbers*> lists;
   auto count = static_cast<float>(boxes.rows);
   for (const Numbers& output : outputs) {
@@ -127,15 +145,13 @@ std::optional<Detections> OfLists(const std::vector<Numbers>& outputs, const Tab
     if (is_count) count = output.values[0];
     const bool is_list = !output.shape.empty() && output.shape.back() == boxes.rows &&
                          std::ssize(output.values) == boxes.rows;
-    if (is_list && !is_count && output.values.data() != boxes.values.data())
-      lists.push_back(&output);
+    if (is_list && !is_count && &output != &corners) lists.push_back(&output);
   }
   if (lists.size() < 2) return std::nullopt;
   const auto are = [](const Numbers* list, bool (*test)(float)) {
     return std::ranges::all_of(list->values, test);
   };
-  if (!are(lists[0], IsClass) || lists[1]->are_integers ||
-      absl::StrContains(absl::AsciiStrToLower(lists[0]->name), "score"))
+  if (!are(lists[0], IsClass) || lists[1]->are_integers || IsNamedScores(*lists[0]))
     std::swap(lists[0], lists[1]);
   if (!are(lists[0], IsClass) || !are(lists[1], IsScore)) return std::nullopt;
   Detections all;
@@ -151,17 +167,27 @@ std::optional<Detections> OfLists(const std::vector<Numbers>& outputs, const Tab
 std::optional<Detections> OfSsd(const std::vector<Numbers>& outputs) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     const std::optional<Table> boxes = Table::Of(outputs[i]);
-    if (!boxes || boxes->columns != 4) continue;
+    if (!boxes || boxes->columns != 4 || IsNamedScores(outputs[i])) continue;
     const std::optional<Table> scores =
         outputs.size() == 2 ? Table::Of(outputs[1 - i]) : std::nullopt;
     if (std::optional<Detections> all =
-            scores ? OfScoredBoxes(*boxes, *scores) : OfLists(outputs, *boxes))
+            scores ? OfScoredBoxes(*boxes, *scores) : OfLists(outputs, outputs[i], *boxes))
       return all;
   }
   return std::nullopt;
 }
 
 }  // namespace
+
+bool IsOneBox(const Numbers& output) {
+  const std::optional<Table> table = Table::Of(output);
+  const std::optional<Detections> all = table ? OfSuppressingYolo(*table) : std::nullopt;
+  if (!all || all->found.size() != 1) return false;
+  const auto [left, top, right, bottom] = all->found[0].box;
+  // Probabilities would add up to 1.
+  return right > left && bottom > top && all->found[0].score > 0 &&
+         left + top + right + bottom + all->found[0].score > 1.01F;
+}
 
 std::optional<Detections> ReadDetections(const std::vector<Numbers>& outputs,
                                          const SourceImage& source, int64_t classes,

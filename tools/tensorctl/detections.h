@@ -34,6 +34,9 @@ struct Detections {
   bool overlap = false;  // Whether the model leaves suppression to its caller.
 };
 
+// Whether an output that has the shape of a classifier's scores is instead a lone surviving box.
+bool IsOneBox(const Numbers& output);
+
 // Nothing if the outputs have no known form. The boxes are in the pixels of `source`. `classes` is
 // how many the model's file names, or 0.
 std::optional<Detections> ReadDetections(const std::vector<Numbers>& outputs,

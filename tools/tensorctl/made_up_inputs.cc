@@ -18,9 +18,16 @@ using Port = ModelDescription::Port;
 // For the extents that a model leaves open.
 struct Lengths {
   int64_t sequence;
-  int64_t side;  // Of an image.
+  int64_t height;  // Of an image.
+  int64_t width;
+  std::map<std::string, int64_t> named = {};  // What the user's shapes give to named extents.
 };
-constexpr Lengths kTried[] = {{128, 224}, {512, 320}, {1280, 512}, {16000, 640}, {1, 32}};
+
+// The low and wide images are lines of text.
+std::vector<Lengths> UsualLengths() {
+  return {{128, 224, 224}, {512, 320, 320}, {1280, 512, 512}, {16000, 640, 640},
+          {64, 48, 320},   {32, 32, 320},   {16, 64, 256},    {1, 32, 32}};
+}
 
 bool Mentions(const std::string& name, const char* word) {
   return absl::StrContains(absl::AsciiStrToLower(name), word);
@@ -35,10 +42,14 @@ Shape GuessShape(const Port& port, const Ints& size, const Lengths& lengths) {
     const std::string name = axis < std::ssize(port.extent_names) ? port.extent_names[axis] : "";
     const int64_t usual =
         port.usual_shape && axis < std::ssize(*port.usual_shape) ? (*port.usual_shape)[axis] : 1;
-    if (usual > 1 || axis == 0 || Mentions(name, "batch")) {
+    if (const auto given = lengths.named.find(name); given != lengths.named.end()) {
+      shape[axis] = given->second;
+    } else if (usual > 1 || axis == 0 || Mentions(name, "batch")) {
       shape[axis] = usual;
     } else if (rank == 4 && (axis == first_side || axis == first_side + 1)) {
-      shape[axis] = size.empty() ? lengths.side : size[axis == first_side ? 1 : 0];
+      shape[axis] = !size.empty()        ? size[axis == first_side ? 1 : 0]
+                    : axis == first_side ? lengths.height
+                                         : lengths.width;
     } else {
       shape[axis] = rank == 4 ? 3 : axis == rank - 1 || !name.empty() ? lengths.sequence : 1;
     }
@@ -63,6 +74,17 @@ void Fill(const Port& port, const Lengths& lengths, const Tensor& tensor) {
                          : IsInteger(dtype) && SizeOf(dtype) == 1 ? std::floor(fraction * 127)
                                                                   : whole;
     StoreAs(dtype, value, tensor.data<std::byte>() + i * SizeOf(dtype));
+  }
+}
+
+// The inputs whose shapes are made up must agree with those whose shapes are given.
+void FollowGiven(const Port& port, const Ints& given, Lengths& lengths) {
+  if (!port.shape || port.shape->size() != given.size()) return;
+  for (size_t axis = 0; axis < given.size(); ++axis) {
+    if ((*port.shape)[axis] != kDynamic) continue;
+    if (axis > 0 && given.size() < 4) lengths.sequence = given[axis];
+    if (axis < port.extent_names.size() && !port.extent_names[axis].empty())
+      lengths.named[port.extent_names[axis]] = given[axis];
   }
 }
 
@@ -94,7 +116,11 @@ StatusOr<Tensors> MakeUpInputs(const Client& client, const Model& model,
       return InvalidArgument("--shape names %s, which is not an input of the model", Quoted(name));
   }
   Status first;
-  for (const Lengths& lengths : kTried) {
+  for (Lengths& lengths : UsualLengths()) {
+    for (const Port& port : model.description().inputs) {
+      if (const auto given = shapes.find(port.name); given != shapes.end())
+        FollowGiven(port, given->second, lengths);
+    }
     StatusOr<Tensors> inputs = Try(client, model, shapes, lengths);
     if (inputs.ok()) return inputs;
     if (first.ok()) first = inputs.status();

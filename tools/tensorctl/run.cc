@@ -109,7 +109,9 @@ StatusOr<std::optional<Boxes>> FindBoxes(const LoadedJob& job, const Tensors& ou
   std::vector<Numbers> numbers;
   for (const Tensor& output : outputs)
     numbers.push_back(NumbersOf(OutputPort(job, numbers.size()), output));
-  if (outputs.size() == 1 && IsScores(numbers[0].shape)) return std::optional<Boxes>();
+  if (outputs.size() == 1 && IsScores(numbers[0].shape) &&
+      (OutputPort(job, 0).quantization || !IsOneBox(numbers[0])))
+    return std::optional<Boxes>();
   const int64_t named = flags.labels.empty() ? std::ssize(*LoadLabels(job, 0)) : 0;
   std::optional<Detections> all =
       ReadDetections(numbers, job.source, named, flags.threshold.value_or(0.25));
@@ -137,7 +139,8 @@ Status SaveBoxes(const LoadedJob& job, const Tensors& outputs, const Boxes& boxe
 }
 
 // The best classes. Empty unless the flags ask for them, or a photo went to a classifier.
-StatusOr<Classes> FindClasses(const LoadedJob& job, const Tensor& output) {
+StatusOr<Classes> FindClasses(const LoadedJob& job, const Tensors& outputs) {
+  const Tensor& output = outputs[0];
   const PhotoFlags& flags = job.command.photo;
   const bool wanted = job.command.outputs.empty() || !flags.labels.empty() || flags.top;
   if (!wanted && !job.has_photo) return Classes();
@@ -145,9 +148,11 @@ StatusOr<Classes> FindClasses(const LoadedJob& job, const Tensor& output) {
   if (scores.are_integers || !IsScores(scores.shape)) {
     if (!wanted) return Classes();
     return InvalidArgument(
-        "the first output is %s, not a score for each class; save it with -o, and without "
+        "the first output is %s, not a score for each class; save it with -o%s, and without "
         "--labels or --top",
-        output.info().ToString());
+        output.info().ToString(),
+        outputs.size() > 1 ? absl::StrFormat(", given once for each of %d outputs", outputs.size())
+                           : "");
   }
   TD_ASSIGN_OR_RETURN(Labels labels, LoadLabels(job, output.info().num_elements()));
   StatusOr<Classes> classes = RankClasses(scores.values, std::move(labels), flags.top.value_or(5));
@@ -240,7 +245,7 @@ Status RunCommand(const Command& command) {
     TD_ASSIGN_OR_RETURN(result, job.model->Trim(std::move(result)));
   }
   TD_ASSIGN_OR_RETURN(const std::optional<Boxes> boxes, FindBoxes(job, result.outputs));
-  TD_ASSIGN_OR_RETURN(const Classes classes, boxes ? Classes() : FindClasses(job, result.output()));
+  TD_ASSIGN_OR_RETURN(const Classes classes, boxes ? Classes() : FindClasses(job, result.outputs));
   TD_RETURN_IF_ERROR(boxes ? SaveBoxes(job, result.outputs, *boxes)
                            : SaveOutputs(job, result.outputs));
   Report(job, result, classes, boxes, round_trip);

@@ -1,5 +1,6 @@
 """A model behind the interface of LiteRT."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from tensord import _core
 from tensord._connection import Path, connect
+from tensord._errors import InvalidArgumentError
 from tensord._model import Model, Port, Precision
 from tensord._program import Array, Device, Priority, as_input
 
@@ -75,9 +77,11 @@ class Interpreter:
         """With `strict`, only the extents that the model leaves open may change."""
         port = self._port(input_index, self._inputs, "an input")
         shape, declared = [int(n) for n in tensor_size], _signature(port)
-        if len(shape) != len(declared):
+        if declared and len(shape) != len(declared):
             raise ValueError(f"input {port.name!r} has {len(declared)} axes, not {len(shape)}")
-        if any(fixed not in (-1, n) for fixed, n in zip(declared, shape, strict=True)):
+        if [
+            n if fixed == -1 else fixed for fixed, n in zip(declared, shape, strict=False)
+        ] != shape:
             if strict:
                 raise RuntimeError(f"input {port.name!r} is {declared}; it cannot be {shape}")
             if not self._takes_any_shape:
@@ -90,9 +94,11 @@ class Interpreter:
     def allocate_tensors(self) -> None:
         """Gives the outputs the shapes that follow from those of the inputs."""
         if self._is_resized:
-            shapes = self._model._core.output_shapes(tuple(self._tensors[i] for i in self._inputs))
-            for index, shape in zip(self._outputs, shapes, strict=False):
-                self._tensors[index] = np.zeros(shape, self._ports[index].dtype)
+            self._shape_outputs()
+        elif not self._is_allocated and any(p.shape is None for p in self._description.outputs):
+            # The shapes may follow from inputs that have yet to be set.
+            with contextlib.suppress(InvalidArgumentError):
+                self._shape_outputs()
         self._is_allocated, self._is_resized = True, False
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
@@ -131,26 +137,16 @@ class Interpreter:
         names = {"inputs": self._aliases(self._inputs), "outputs": self._aliases(self._outputs)}
         return {} if key is None else {key: {side: sorted(each) for side, each in names.items()}}
 
-    def get_signature_runner(
-        self, signature_key: str | None = None
-    ) -> Callable[..., dict[str, Array]]:
-        """A function from the signature's inputs, by name, to its outputs."""
+    def get_signature_runner(self, signature_key: str | None = None) -> "SignatureRunner":
         keys = list(self.get_signature_list())
         if not keys or signature_key not in (None, *keys):
             raise ValueError(f"there is no signature {signature_key!r}; the model has {keys}")
-        inputs, outputs = self._aliases(self._inputs), self._aliases(self._outputs)
+        return SignatureRunner(self, self._aliases(self._inputs), self._aliases(self._outputs))
 
-        def run(**feed: Any) -> dict[str, Array]:
-            if feed.keys() != inputs.keys():
-                raise ValueError(f"the inputs are {sorted(inputs)}, not {sorted(feed)}")
-            for name, value in feed.items():
-                self.resize_tensor_input(inputs[name], np.shape(value))
-                self.set_tensor(inputs[name], value)
-            self.allocate_tensors()
-            self.invoke()
-            return {name: self.get_tensor(index) for name, index in outputs.items()}
-
-        return run
+    def _shape_outputs(self) -> None:
+        shapes = self._model._core.output_shapes(tuple(self._tensors[i] for i in self._inputs))
+        for index, shape in zip(self._outputs, shapes, strict=False):
+            self._tensors[index] = np.zeros(shape, self._ports[index].dtype)
 
     def _use(self, model: Model) -> None:
         self._model = model
@@ -185,3 +181,26 @@ class Interpreter:
             },
             "sparsity_parameters": {},
         }
+
+
+class SignatureRunner:
+    """A function from a signature's inputs, by name, to its outputs."""
+
+    def __init__(self, model: Interpreter, inputs: dict[str, int], outputs: dict[str, int]) -> None:
+        self._model, self._inputs, self._outputs = model, inputs, outputs
+
+    def __call__(self, **feed: Any) -> dict[str, Array]:
+        if feed.keys() != self._inputs.keys():
+            raise ValueError(f"the inputs are {sorted(self._inputs)}, not {sorted(feed)}")
+        for name, value in feed.items():
+            self._model.resize_tensor_input(self._inputs[name], np.shape(value))
+            self._model.set_tensor(self._inputs[name], value)
+        self._model.allocate_tensors()
+        self._model.invoke()
+        return {name: self._model.get_tensor(index) for name, index in self._outputs.items()}
+
+    def get_input_details(self) -> dict[str, dict[str, Any]]:
+        return {name: self._model._details(index) for name, index in self._inputs.items()}
+
+    def get_output_details(self) -> dict[str, dict[str, Any]]:
+        return {name: self._model._details(index) for name, index in self._outputs.items()}

@@ -86,7 +86,7 @@ def describe(row: "_core._ModelRow") -> ModelDescription:
 
 
 class Model:
-    """An ONNX or a TFLite model in the daemon. Any thread may call it, with the inputs in their order."""
+    """An ONNX or TFLite model in the daemon. Any thread may call it, with the inputs in order."""
 
     def __init__(self, core: _core.Model, reaper: Reaper, handles: "weakref.WeakSet[Any]") -> None:
         """The connection closes all that is in `handles` when it closes."""

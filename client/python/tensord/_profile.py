@@ -47,7 +47,7 @@ class Profile:
         aligns = [str.rjust] * 3 + [str.ljust] * 3
         return "\n".join(
             "  ".join(
-                align(*cell) for align, *cell in zip(aligns, row, widths, strict=True)
+                align(cell, width) for align, cell, width in zip(aligns, row, widths, strict=True)
             ).rstrip()
             for row in rows
         )

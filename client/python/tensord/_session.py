@@ -59,6 +59,9 @@ class InferenceSession:
         device: Device = "auto",
         priority: Priority = "normal",
         precision: Precision = "f32",
+        disabled_optimizers: object = None,
+        enable_fallback: object = None,
+        read_config_from_model: object = None,
     ) -> None:
         self._connection = connect(target)
         if isinstance(path_or_bytes, str) and path_or_bytes.startswith(_PUBLISHED):
