@@ -197,7 +197,7 @@ def test_damaged_files_give_errors(td):
             a = Reshape(x, s)  y = Softmax<axis = 0>(a)
         }"""
     ).SerializeToString()
-    assert "not an ONNX model" in refusal(td, whole[:-30], "INVALID_ARGUMENT")
+    assert "not an ONNX or a TFLite model" in refusal(td, whole[:-30], "INVALID_ARGUMENT")
     draw, refused = random.Random(1), 0
     for _ in range(200):
         damaged = bytearray(whole)

@@ -40,24 +40,23 @@ def test_all_that_is_missing_is_listed_at_once(td):
         """g (float[1,1,2,2] x, bool c, string s) => (float y, int64 indices) {
             a = Det(x)
             b = my.Secret(a)
-            d = Resize<mode = "cubic">(b, , x)
+            d = Resize<mode = "sinc">(b, , x)
             e = Relu<novel = 1>(d)
             f, indices = MaxPool<kernel_shape = [1, 1]>(e)
             g = Cast<to = 17>(f)
-            y = If(c) <then_branch = t () => (float z) { z = NonZero(g) },
+            y = If(c) <then_branch = t () => (float z) { z = Unique(g) },
                        else_branch = e () => (float z) { z = Neg(g) }>
         }""",
     )
     for part in [
         "'Det'",
         "'Secret' of 'my'",
-        "Resize with mode 'cubic'",
+        "Resize with mode 'sinc'",
         "Relu with the attribute 'novel'",
         "output 1 of MaxPool",
         "float8e4m3fn",
         "type string",
-        "If with a condition",
-        "'NonZero'",
+        "'Unique'",
     ]:
         assert part in message
 
@@ -116,7 +115,7 @@ def test_if_on_a_static_shape(td, rows, wanted):
                         else_branch = e () => (float z) { z = Identity(x) }>
     }"""
     assert load(td, text.replace("ROWS", str(rows)))(X[:rows]).shape == wanted
-    assert "If with a condition that is not known at load" in refusal(td, text)
+    assert load(td, text)(X[:rows]).shape == wanted
 
 
 SQUEEZE_IF_ONE = """g (float[N,1,4] x) => (float y) <int64[1] axis = {AXIS}, int64[1] one = {1}> {
@@ -146,25 +145,23 @@ def test_if_on_a_fixed_extent_beside_a_dynamic_one(td, extent, axis, wanted):
         assert_array_equal(model(x), x.reshape(batch, *wanted), strict=True)
 
 
-@pytest.mark.parametrize("axis", [0, -3, 3])
-def test_if_on_any_other_extent_is_refused(td, axis):
-    text = SQUEEZE_IF_ONE.replace("EXTENT", GATHER).replace("AXIS", str(axis))
-    assert "If with a condition that is not known at load" in refusal(td, text)
+@pytest.mark.parametrize("axis", [0, -3])
+def test_if_on_a_dynamic_extent(td, axis):
+    model = load(td, SQUEEZE_IF_ONE.replace("EXTENT", GATHER).replace("AXIS", str(axis)))
+    assert [model(np.zeros((n, 1, 4), "f4")).shape for n in (1, 2)] == [(1, 4), (2, 1, 4)]
 
 
 def test_inputs_that_decide_a_shape_are_bound_for_each_value(td):
     model = load(td, "g (float[2,3] x, int64[2] r) => (float y) { y = Tile(x, r) }")
     for repeats in [*range(40), 1]:
         assert_array_equal(model(X, np.array([1, repeats])), np.tile(X, (1, repeats)))
-    with pytest.raises(tensord.Error, match="input 'r' decide a shape"):
-        model.publish("tile")
 
 
-def test_a_shape_cannot_depend_on_data(td):
+def test_a_shape_may_depend_on_data(td):
     text = """g (int64[N,3] x) => (float y) {
         most = ReduceMax<axes = [0], keepdims = 0>(x)  y = ConstantOfShape(most)
     }"""
-    assert "depends on the data in input 'x'" in refusal(td, parse(text, 13).SerializeToString())
+    assert load(td, text, 13)(np.array([[1, 5, 2], [3, 0, 1]])).shape == (3, 5, 2)
 
 
 SUPPRESS = """g (float[1,4,4] boxes, float[1,1,4] scores) => (int64 kept, float y)
@@ -189,10 +186,14 @@ def test_counts_carry_through_rows(td):
         assert_array_equal(y, boxes[0, [2, 1]] / 2)
 
 
-@pytest.mark.parametrize("op", ["ReduceSum", "Shape", "Transpose"])
-def test_what_needs_the_count_is_refused(td, op):
-    message = refusal(td, SUPPRESS.replace("LAST", f"y = {op}(chosen)"))
-    assert f"{op} that needs the number of boxes" in message
+@pytest.mark.parametrize(
+    "op, wanted",
+    [("ReduceSum", [[24]]), ("Shape", [2, 4]), ("Transpose", [[4, 0], [4, 0], [6, 2], [6, 2]])],
+)
+def test_what_follows_suppression_sees_only_the_kept_rows(td, op, wanted):
+    model = load(td, SUPPRESS.replace("LAST", f"y = {op}(chosen)"))
+    boxes = np.float32([[[0, 0, 2, 2], [0, 0, 2, 2], [4, 4, 6, 6], [4, 4, 6, 6]]])
+    assert model(boxes, np.float32([[[0.1, 0.9, 0.95, 0.2]]]))[1].tolist() == wanted
 
 
 @pytest.mark.parametrize(
