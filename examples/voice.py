@@ -113,8 +113,10 @@ def listen(td: tensord.Connection, options: argparse.Namespace) -> list[float]:
             if now - last_voice > QUIET_AFTER:
                 print(f"{now:.2f} s: speech", flush=True)
             last_voice = now
-        if tick % 5 == 0 and has_word(audio) > 0.5 and now - last_voice < 1 < now - last_word:
-            print(f"{now:.2f} s: heard {options.word}", flush=True)
+        if tick % 5 == 0 and has_word(audio) > 0.5:
+            # The score stays high for as long as the word is within the network's memory.
+            if now - last_voice < 1 and now - last_word > QUIET_AFTER:
+                print(f"{now:.2f} s: heard {options.word}", flush=True)
             last_word = now
         latencies.append(time.monotonic() - start)
     return latencies
