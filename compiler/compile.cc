@@ -28,8 +28,9 @@ class Compilation {
   bool Replay(const FusedProgram& fused) {
     if (!fused.Suits(builder_)) return false;
     StatusOr<std::vector<int>> results = fused.Replay(builder_, checks_);
-    if (results.ok()) results_ = *std::move(results);
-    return results.ok();
+    if (!results.ok()) return false;
+    results_ = *std::move(results);
+    return true;
   }
 
   Status AddProgram() {

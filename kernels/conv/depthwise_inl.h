@@ -12,6 +12,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {
 
+template <class L>
+inline constexpr int64_t kBytesOf = sizeof(typename L::V);
+
 // The sums of kPixels pixels, for kVectors vectors of channels. If kStep is not 0, there are kTaps
 // taps across, and pixels are kStep taps apart, so they share inputs too.
 template <class L, int kPixels, int kVectors, int kTaps, int kStep>
@@ -47,7 +50,7 @@ class DepthwiseTile {
 #pragma GCC unroll 4
     for (int i = 0; i < kPixels; ++i) {
 #pragma GCC unroll 4
-      for (int j = 0; j < kVectors; ++j) visit(sums_[i][j], start + i * stride + j * kVectorBytes);
+      for (int j = 0; j < kVectors; ++j) visit(sums_[i][j], start + i * stride + j * kBytesOf<L>);
     }
   }
 
@@ -59,11 +62,11 @@ class DepthwiseTile {
         const std::byte* own = x + tap * across.x_stride;
 #pragma GCC unroll 4
         for (int j = 0; j < kVectors; ++j) {
-          const V weight = L::Load(weights + tap * across.weight_stride + j * kVectorBytes);
+          const V weight = L::Load(weights + tap * across.weight_stride + j * kBytesOf<L>);
 #pragma GCC unroll 4
           for (int i = 0; i < kPixels; ++i) {
             sums_[i][j] =
-                L::MulAdd(L::Load(own + i * run.x.stride + j * kVectorBytes), weight, sums_[i][j]);
+                L::MulAdd(L::Load(own + i * run.x.stride + j * kBytesOf<L>), weight, sums_[i][j]);
           }
         }
       }
@@ -73,8 +76,8 @@ class DepthwiseTile {
       for (int column = 0; column < (kPixels - 1) * kStep + kTaps; ++column) {
 #pragma GCC unroll 4
         for (int j = 0; j < kVectors; ++j) {
-          if (column < kTaps) taps[column][j] = L::Load(weights + j * kVectorBytes);
-          const V value = L::Load(x + j * kVectorBytes);
+          if (column < kTaps) taps[column][j] = L::Load(weights + j * kBytesOf<L>);
+          const V value = L::Load(x + j * kBytesOf<L>);
 #pragma GCC unroll 4
           for (int i = 0; i < kPixels; ++i) {
             const int tap = column - i * kStep;
@@ -101,20 +104,22 @@ HWY_NOINLINE int64_t DepthwisePixels(const gemm::DepthwiseRun run, gemm::Target 
   const int64_t bytes = run.channels * sizeof(typename L::T);
   for (; begin + kPixels <= run.pixels; begin += kPixels) {
     int64_t at = 0;
-    for (; at + kVectors * kVectorBytes <= bytes; at += kVectors * kVectorBytes)
+    for (; at + kVectors * kBytesOf<L> <= bytes; at += kVectors * kBytesOf<L>)
       DepthwiseTile<L, kPixels, kVectors, kTaps, kStep>::Make(run, target, begin, at, min, max);
     // The last vector may overlap the one before.
-    for (; at < bytes; at += kVectorBytes) {
-      DepthwiseTile<L, kPixels, 1, kTaps, kStep>::Make(
-          run, target, begin, std::min(at, bytes - kVectorBytes), min, max);
+    for (; at < bytes; at += kBytesOf<L>) {
+      DepthwiseTile<L, kPixels, 1, kTaps, kStep>::Make(run, target, begin,
+                                                       std::min(at, bytes - kBytesOf<L>), min, max);
     }
   }
   return begin;
 }
 
-// For fewer channels than a vector holds.
-template <typename T>
+// For fewer channels than a vector holds. It depends on L so that the linker cannot take another
+// instruction set's copy.
+template <class L>
 void DepthwiseLanes(const gemm::DepthwiseRun& run, const gemm::Target& target) {
+  using T = typename L::T;
   const auto load = [](const std::byte* at) { return static_cast<float>(LoadElement<T>(at)); };
   for (int64_t pixel = 0; pixel < run.pixels; ++pixel) {
     for (int64_t at = 0; at < run.channels * int64_t{sizeof(T)}; at += sizeof(T)) {
@@ -136,12 +141,13 @@ void DepthwiseLanes(const gemm::DepthwiseRun& run, const gemm::Target& target) {
 
 template <class L>
 void Depthwise(const gemm::DepthwiseRun& run, const gemm::Target& target) {
-  if (run.channels < kLanes<typename L::T>) return DepthwiseLanes<typename L::T>(run, target);
+  if (run.channels < kBytesOf<L> / int64_t{sizeof(typename L::T)})
+    return DepthwiseLanes<L>(run, target);
   const auto is = [&](int taps, int step) {
     return run.across.count == taps && run.x.stride == step * run.across.x_stride;
   };
   // Five taps, or AVX2's 16 registers, leave room for fewer sums.
-  constexpr int kWide = kSimdIsa == Isa::kNeon ? 4 : 2;
+  constexpr int kWide = kBytesOf<L> == 32 ? 2 : 4;
   const auto four_at_once = is(3, 1)   ? DepthwisePixels<L, 4, kWide, 3, 1>
                             : is(3, 2) ? DepthwisePixels<L, 4, kWide, 3, 2>
                             : is(5, 1) ? DepthwisePixels<L, 4, 2, 5, 1>

@@ -79,9 +79,11 @@ struct WinogradKernels {
                       const Target& target);
 };
 
+// Of the activations, it applies only a clamp.
+using DepthwiseFunction = void (*)(const DepthwiseRun& run, const Target& target);
+
 struct FloatKernels {
-  // Of the activations, this applies only a clamp.
-  void (*depthwise)(const DepthwiseRun& run, const Target& target);
+  DepthwiseFunction depthwise;
   // Applies any other activation to y, in place.
   void (*activate)(const Target& target, int64_t rows, int64_t columns);
   // The greatest magnitude of at least 8 adjacent values, or NaN if one is.
@@ -89,8 +91,9 @@ struct FloatKernels {
   std::array<WinogradKernels, 6> winograd;
 };
 
-extern const FloatKernels kF32Kernels;  // They need kSimdIsa.
-extern const FloatKernels kF16Kernels;  // Only on Arm, and they need Isa::kNeonFp16.
+extern const FloatKernels kF32Kernels;            // They need kSimdIsa.
+extern const FloatKernels kF16Kernels;            // Only on Arm, and they need Isa::kNeonFp16.
+extern const DepthwiseFunction kDepthwiseAvx512;  // For f32. It is slow with under 16 channels.
 
 // All the kernels for the type in which a layer is computed.
 struct Arithmetic {

@@ -21,7 +21,7 @@ using enum Isa;
 
 // clang-format off
 constexpr GemmKernel kKernels[] = {
-    // needs       a     functions           rows vectors lanes group terms speed weight
+    // needs       a     functions           rows vectors lanes group terms speed weight masks
 #if defined(__aarch64__)
     {kNeon,        kF32, &kGemmF32,          6,   4,      4,    1,    384,  1},
     {kNeonFp16,    kF16, &kGemmF16,          6,   4,      8,    1,    128,  2},
@@ -30,7 +30,7 @@ constexpr GemmKernel kKernels[] = {
     {kNeon,        kI8,  &kGemmPaired,       2,   4,      4,    4,    1536, 2, 127},
     {kNeon,        kI8,  &kGemmWidening,     2,   4,      4,    4,    1536, 2},
 #else
-    {kAvx512,      kF32, &kGemmF32Avx512,    6,   4,      16,   1,    128,  2},
+    {kAvx512,      kF32, &kGemmF32Avx512,    6,   4,      16,   1,    128,  2, 128, true},
     {kAvx2,        kF32, &kGemmF32Avx2,      6,   2,      8,    1,    384,  1},
     {kAvx512Vnni,  kU8,  &kGemmU8Avx512Vnni, 6,   4,      16,   4,    512,  8},
     {kAvxVnni,     kU8,  &kGemmU8AvxVnni,    6,   2,      8,    4,    1536, 4},

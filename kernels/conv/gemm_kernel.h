@@ -47,6 +47,7 @@ struct Strip {
   float min;
   float max;
   int64_t panel_stride;  // For a tile that is wider than a panel.
+  int64_t spare_lanes;   // If the kernel masks: so many of a row's last sums are left out.
 };
 
 // Indexed by the tile's rows, and then by the vectors in a row, each less one. If a panel has fewer
@@ -74,6 +75,7 @@ struct GemmKernel {
   int64_t most_terms = 256;
   int64_t speed = 1;      // Multiply-adds in a given time, over those of NEON or AVX2 in f32.
   int most_weight = 128;  // The greatest magnitude that a weight of i8 may have.
+  bool masks = false;     // Whether a row may end within a vector.
 };
 
 // The best kernel for weights of f32, f16 or i8, or null. No weight of i8 has a magnitude over

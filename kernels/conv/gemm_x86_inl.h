@@ -7,6 +7,7 @@
 //   Weights(bytes)       loads those
 //   MulAdd(a, b, sums)   with the row's four bytes in each lane of `a`
 //   Clamp(x, min, max)   for floats; it keeps a NaN
+//   LoadSome, StoreSome  if the kernel masks: the lanes of a vector that a set of bits names
 //
 // It calls no library function, since the linker might keep the copy that needs those instructions.
 #ifndef TENSORD_KERNELS_CONV_GEMM_X86_INL_H_
@@ -37,11 +38,12 @@ class Tile {
  public:
   static void Multiply(Strip& strip) {
     const auto* a = static_cast<const std::byte*>(strip.a);
+    const auto lanes = static_cast<uint16_t>(0xffff >> strip.spare_lanes);
     for (int64_t left = strip.tiles; left > 0; --left) {
       Tile tile;
-      tile.ForEach(strip.bias, strip.bias_stride, [](V& sum, const std::byte* at) TD_ALWAYS_INLINE {
-        sum = LoadUnaligned<V>(at);
-      });
+      tile.ForEach(strip.bias, strip.bias_stride,
+                   [=](V& sum, const std::byte* at, bool is_last)
+                       TD_ALWAYS_INLINE { sum = Load(at, is_last, lanes); });
       const std::byte* b = strip.b;
       int64_t tap = 0;
       do {
@@ -56,7 +58,7 @@ class Tile {
         tile.AddRun(rows, b, strip);
       } while (++tap < strip.taps);
       a += kRows * (strip.taps == 0 ? strip.a_stride : sizeof(void*));
-      tile.Finish(strip);
+      tile.Finish(strip, lanes);
     }
     strip.a = a;
   }
@@ -68,6 +70,20 @@ class Tile {
 
   // Subtracting zero broadcasts, and changes no value.
   TD_ALWAYS_INLINE static V Splat(Lane value) { return value - V(); }
+
+  TD_ALWAYS_INLINE static V Load(const std::byte* at, bool is_last, uint16_t lanes) {
+    if constexpr (requires { Arithmetic::LoadSome(at, lanes); }) {
+      if (is_last) return Arithmetic::LoadSome(at, lanes);
+    }
+    return LoadUnaligned<V>(at);
+  }
+
+  TD_ALWAYS_INLINE static void Store(V sum, std::byte* at, bool is_last, uint16_t lanes) {
+    if constexpr (requires { Arithmetic::StoreSome(sum, at, lanes); }) {
+      if (is_last) return Arithmetic::StoreSome(sum, at, lanes);
+    }
+    __builtin_memcpy(at, &sum, sizeof(V));
+  }
 
   TD_ALWAYS_INLINE void AddStep(const std::byte* const* rows, int64_t at, const std::byte* b,
                                 int64_t panel_stride) {
@@ -104,33 +120,36 @@ class Tile {
     strip.ahead = ahead;
   }
 
-  TD_ALWAYS_INLINE void Finish(Strip& strip) {
+  TD_ALWAYS_INLINE void Finish(Strip& strip, uint16_t lanes) {
     if constexpr (std::is_same_v<Lane, float>) {
       if (strip.residual != nullptr) {
         ForEach(strip.residual, strip.residual_stride,
-                [](V& sum, const std::byte* at) TD_ALWAYS_INLINE { sum += LoadUnaligned<V>(at); });
+                [=](V& sum, const std::byte* at, bool is_last)
+                    TD_ALWAYS_INLINE { sum += Load(at, is_last, lanes); });
       }
       if (strip.flags != 0) {
         const V min = Splat(strip.min);
         const V max = Splat(strip.max);
-        return ForEach(strip.y, strip.y_stride, [=](const V& sum, std::byte* at) TD_ALWAYS_INLINE {
-          const V clamped = Arithmetic::Clamp(sum, min, max);
-          __builtin_memcpy(at, &clamped, sizeof(V));
-        });
+        return ForEach(strip.y, strip.y_stride,
+                       [=](const V& sum, std::byte* at, bool is_last) TD_ALWAYS_INLINE {
+                         Store(Arithmetic::Clamp(sum, min, max), at, is_last, lanes);
+                       });
       }
     }
-    ForEach(strip.y, strip.y_stride,
-            [](V sum, std::byte* at) TD_ALWAYS_INLINE { __builtin_memcpy(at, &sum, sizeof(V)); });
+    ForEach(strip.y, strip.y_stride, [=](V sum, std::byte* at, bool is_last) TD_ALWAYS_INLINE {
+      Store(sum, at, is_last, lanes);
+    });
   }
 
-  // Calls visit(sum, its address) for each vector, and moves `start` on to the next tile.
+  // Calls visit(sum, its address, whether it ends its row) for each vector, and moves `start` on to
+  // the next tile.
   template <typename Byte, typename Visit>
   TD_ALWAYS_INLINE void ForEach(Byte*& start, int64_t stride, Visit visit) {
     Byte* row = start;
 #pragma GCC unroll 6
     for (int i = 0; i < kRows; ++i, row += stride) {
 #pragma GCC unroll 4
-      for (int j = 0; j < kVectors; ++j) visit(sums_[i][j], row + j * sizeof(V));
+      for (int j = 0; j < kVectors; ++j) visit(sums_[i][j], row + j * sizeof(V), j == kVectors - 1);
     }
     start = row;
   }

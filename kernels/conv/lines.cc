@@ -60,6 +60,10 @@ struct Layer {
   Arithmetic arithmetic;
 };
 
+bool UsesAvx512(const ConvProblem& p, const Arithmetic& arithmetic) {
+  return arithmetic.gemm->needs == Isa::kAvx512 && p.groups >= arithmetic.gemm->lanes;
+}
+
 void RepairLine(const Layer& layer, const CpuOperands& operands, const Line& line, Range pixels,
                 Range channels) {
   const auto& [given, p, places, arithmetic] = layer;
@@ -79,6 +83,8 @@ void SumDepthwise(const Layer& layer, const Target& target, const CpuOperands& o
   const Phase& across = line.across;
   const int64_t tap_bytes = p.groups * arithmetic.size();
   const int64_t end = pixels.begin + pixels.count;
+  const DepthwiseFunction sum =
+      UsesAvx512(p, arithmetic) ? kDepthwiseAvx512 : arithmetic.floats->depthwise;
   for (int64_t pixel = pixels.begin; pixel < end;) {
     const Phase::Taps taps = across.TapsOf(pixel);
     const bool interior = taps.count == across.taps && taps.count > 0;
@@ -99,7 +105,7 @@ void SumDepthwise(const Layer& layer, const Target& target, const CpuOperands& o
       run.across = {taps.count, taps.count > 1 ? across.in_tap_step * p.x.w : 0,
                     across.tap_step * tap_bytes};
     }
-    arithmetic.floats->depthwise(run, target.From(pixel - pixels.begin));
+    sum(run, target.From(pixel - pixels.begin));
     pixel += run.pixels;
   }
 }
@@ -196,7 +202,8 @@ std::optional<CpuPlan> PlanDepthwise(const OpContext& context, const ConvProblem
         const Range channels = whole ? Range{0, groups} : PartOf(groups, 32, index % bands, bands);
         RunDepthwise(layer, operands, line, pixels, channels);
       });
-  return std::move(builder).Finish(arithmetic.dtype() == DType::kF16 ? Isa::kNeonFp16 : kSimdIsa,
+  const bool is_like_gemm = arithmetic.dtype() == DType::kF16 || UsesAvx512(p, arithmetic);
+  return std::move(builder).Finish(is_like_gemm ? arithmetic.gemm->needs : kSimdIsa,
                                    p.transposed ? "conv_transpose" : "conv", "depthwise");
 }
 

@@ -130,9 +130,13 @@ void MultiplyWhole(const GemmKernel& kernel, const Block& block, const Target& t
       if (left > panel) strip.b += 2 * block.panel_stride;
       continue;
     }
-    if (left < panel && (left & (kernel.lanes - 1)) != 0)
-      return MultiplyRagged(kernel, block.rows, left, strip);
-    MultiplyPanel(kernel, tiling, left < panel ? left / kernel.lanes : kernel.vectors, strip);
+    if (left < panel) {
+      strip.spare_lanes = -left & (kernel.lanes - 1);
+      if (strip.spare_lanes != 0 && !kernel.masks)
+        return MultiplyRagged(kernel, block.rows, left, strip);
+      return MultiplyPanel(kernel, tiling, (left + strip.spare_lanes) / kernel.lanes, strip);
+    }
+    MultiplyPanel(kernel, tiling, kernel.vectors, strip);
     if (left > panel) strip.b += block.panel_stride;
   }
 }
