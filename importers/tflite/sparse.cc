@@ -45,7 +45,7 @@ struct Tree {
   bool Expand(size_t depth, int64_t position, int64_t offset) {
     if (depth == levels.size()) {
       if (std::ssize(stored) < size) return false;
-      std::copy_n(stored.data(), size, &dense[offset]);
+      std::copy_n(stored.begin(), size, &dense[offset]);
       stored.remove_prefix(size);
       return true;
     }

@@ -18,8 +18,8 @@ namespace tensord::importer::tflite {
 
 // A tensor's value. Only one of rank 4 can have its channels first.
 struct Operand {
-  Operand(Value of = nullptr,
-          bool is_channels_first = false)  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  Operand(Value of = nullptr, bool is_channels_first = false)
       : value(of), channels_first(is_channels_first) {}
 
   Value value;
