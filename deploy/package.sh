@@ -19,7 +19,7 @@ fi
 install_packages "${BUILD_PACKAGES[@]}" "${LIBRARY_PACKAGES[@]}"
 pic=$(deploy/pic-libraries.sh "$architecture")
 CMAKE_FLAGS=(-DTENSORD_PIC_LIBRARIES="$pic" -DCMAKE_INSTALL_LIBDIR:PATH="lib/$triplet")
-build $preset tensord tensorctl tensord_shared
+build $preset tensord tensorctl tensord-frigate tensord_shared
 version=$(sed -n 's/^CMAKE_PROJECT_VERSION:STATIC=//p' $folder/CMakeCache.txt)
 umask 022
 work=$(mktemp -d)
@@ -73,9 +73,9 @@ stage tensord daemon
 install -Dm644 deploy/tensord.conf "$root/etc/tensord/tensord.conf"
 echo /etc/tensord/tensord.conf >"$root/DEBIAN/conffiles"
 for script in postinst prerm postrm; do install "deploy/debian/$script.sh" "$root/DEBIAN/$script"; done
-notices tensord libcli11-dev libhwy-dev nlohmann-json3-dev libonnx-dev libflatbuffers-dev
+notices tensord libcli11-dev libhwy-dev nlohmann-json3-dev cppzmq-dev libonnx-dev libflatbuffers-dev
 gzip -9n "$root"/usr/share/man/*/*
-depends=$(depends_of "$root"/usr/bin/{tensord,tensorctl})
+depends=$(depends_of "$root"/usr/bin/{tensord,tensorctl,tensord-frigate})
 pack tensord science \
   "$depends, openssl, init-system-helpers, systemd | systemd-standalone-sysusers | systemd-sysusers" \
   "compute daemon for ARM boards" "Suggests: mesa-opencl-icd | opencl-icd, bash-completion"

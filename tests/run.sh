@@ -28,7 +28,7 @@ run_ctest() { ctest --output-on-failure --no-tests=error -j "$(build_jobs)" --te
 
 install_test_tools() {
   install_packages pocl-opencl-icd python3-numpy python3-pil python3-pytest python3-grpcio \
-    python3-hypothesis python3-opencv python3-prometheus-client openssl haproxy
+    python3-hypothesis python3-opencv python3-prometheus-client python3-zmq openssl haproxy
 }
 
 stage_native() {

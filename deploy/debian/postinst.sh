@@ -16,3 +16,4 @@ systemctl daemon-reload
 # The sockets stay open through an upgrade, so that clients wait instead of failing.
 deb-systemd-invoke start tensord.socket || true
 deb-systemd-invoke restart tensord.service || true
+systemctl try-restart "tensord-frigate@*" || true

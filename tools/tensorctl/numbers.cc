@@ -26,6 +26,15 @@ std::vector<float> ToFloats(const Tensor& dense) {
   return floats;
 }
 
+std::vector<float> ToRealNumbers(const Tensor& dense,
+                                 const std::optional<Quantization>& quantization) {
+  std::vector<float> floats = ToFloats(dense);
+  if (!quantization) return floats;
+  const auto zero = static_cast<double>(quantization->zero_points[0]);
+  for (float& x : floats) x = static_cast<float>((x - zero) * quantization->scales[0]);
+  return floats;
+}
+
 std::string ToText(const Tensor& dense) {
   std::string text;
   ForEachNumber(dense,

@@ -84,13 +84,8 @@ const ModelDescription::Port& OutputPort(const LoadedJob& job, size_t index) {
 }
 
 Numbers NumbersOf(const ModelDescription::Port& port, const Tensor& output) {
-  Numbers numbers = {port.name, output.info().shape(),
-                     !IsFloat(output.info().dtype()) && !port.quantization, ToFloats(output)};
-  if (!port.quantization) return numbers;
-  for (float& x : numbers.values)
-    x = static_cast<float>((x - static_cast<double>(port.quantization->zero_points[0])) *
-                           port.quantization->scales[0]);
-  return numbers;
+  return {port.name, output.info().shape(), !IsFloat(output.info().dtype()) && !port.quantization,
+          ToRealNumbers(output, port.quantization)};
 }
 
 struct Boxes {
