@@ -48,7 +48,10 @@ Status Channel::OpenSession(const std::string& socket, bool use_ring,
         grpc.code() == StatusCode::kResourceExhausted)
       return Error(grpc.code(), "%s; `tensorctl doctor` says what to do", grpc.message());
     if (!grpc.ok())
-      return Error(StatusCode::kUnavailable, "%s; is tensord running?", grpc.message());
+      return Error(StatusCode::kUnavailable,
+                   "%s; is tensord running? `sudo systemctl start tensord` starts it, and "
+                   "`tensorctl doctor` says what is wrong",
+                   grpc.message());
     // A socket forwarded from another machine has no session socket beside it.
     return session.status().code() == StatusCode::kNotFound ? Status() : session.status();
   }

@@ -9,11 +9,6 @@
 namespace tensord::python {
 namespace {
 
-// A model's names may be any bytes.
-py::object Text(const std::string& bytes) {
-  return py::bytes(bytes).attr("decode")("utf-8", "backslashreplace");
-}
-
 py::list Texts(const std::vector<std::string>& all) {
   py::list texts;
   for (const std::string& bytes : all) texts.append(Text(bytes));
@@ -90,12 +85,7 @@ py::list Profile(const ModelHandle& self, const py::tuple& inputs, const std::st
   options.profile = true;
   const RunResult result =
       Running(*ProgramFor(self, inputs).get(), inputs, ToTensors(inputs), options).WaitForResult();
-  py::list rows;
-  for (const LayerTime& layer : result.layers) {
-    rows.append(py::make_tuple(Text(layer.name), Text(layer.op), Text(layer.kernel),
-                               layer.start.count(), layer.length.count()));
-  }
-  return rows;
+  return LayerRows(result);
 }
 
 }  // namespace

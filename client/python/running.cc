@@ -33,6 +33,15 @@ RunOptions MakeRunOptions(const std::string& device, const std::string& priority
                   : std::chrono::microseconds(0)};
 }
 
+py::list LayerRows(const RunResult& result) {
+  py::list rows;
+  for (const LayerTime& layer : result.layers) {
+    rows.append(py::make_tuple(Text(layer.name), Text(layer.op), Text(layer.kernel),
+                               layer.start.count(), layer.length.count()));
+  }
+  return rows;
+}
+
 Running::Running(const Program& program, py::tuple inputs, py::tuple outputs,
                  const RunOptions& options, const std::optional<Quantization>& quantization)
     : inputs_(std::move(inputs)), outputs_(std::move(outputs)) {
@@ -52,12 +61,13 @@ void Running::Cancel() const {
   WithoutGil([this] { run_->Cancel(); });
 }
 
-RunResult Running::WaitForResult() {
+RunResult Running::WaitForResult(py::handle run_options) {
   std::optional<StatusOr<RunResult>> result;
   while (true) {
     result = WithoutGil(
         [this] { return run_->WaitFor(50ms) ? std::optional(run_->Wait()) : std::nullopt; });
     if (result) break;
+    if (py::bool_(py::getattr(run_options, "terminate", py::none()))) Cancel();
     if (PyErr_CheckSignals() == 0) continue;
     py::error_already_set interrupt;
     Cancel();

@@ -31,6 +31,14 @@ RunOptions MakeRunOptions(const std::string& device, const std::string& priority
                           std::optional<double> timeout = {});
 std::chrono::microseconds Microseconds(const char* what, double seconds);
 
+// A model's names may be any bytes.
+inline py::object Text(const std::string& bytes) {
+  return py::bytes(bytes).attr("decode")("utf-8", "backslashreplace");
+}
+
+// A tuple for each layer, as _core.pyi describes it.
+py::list LayerRows(const RunResult& result);
+
 // Keeps the run's arrays alive, and releases the GIL while it waits.
 class Running {
  public:
@@ -44,8 +52,8 @@ class Running {
 
   bool Ready() const { return run_->Ready(); }
   void Cancel() const;
-  // On Ctrl-C, these stop the run first.
-  RunResult WaitForResult();
+  // On Ctrl-C, these stop the run first. So does a true attribute `terminate` of `run_options`.
+  RunResult WaitForResult(py::handle run_options = py::none());
   // Returns the outputs.
   py::tuple Wait();
 

@@ -18,8 +18,10 @@ class Session {
         options_(MakeRunOptions(device, priority)) {}
 
   // None, and nothing is run, unless `feed` is a dict of a plain array for each input and nothing
-  // else, and `names` is None or a list of the names of outputs.
-  py::object Run(py::handle names, py::handle feed) const {
+  // else, and `names` is None or a list of the names of outputs. Unless `profiles` is None, the
+  // run's layers are timed, and their list is appended to it.
+  py::object Run(py::handle names, py::handle feed, py::handle run_options,
+                 py::handle profiles) const {
     if (!PyDict_CheckExact(feed.ptr()) || py::len(feed) != input_names_.size()) return py::none();
     const std::optional<std::vector<size_t>> places = PlacesOf(names);
     if (!places) return py::none();
@@ -33,10 +35,12 @@ class Session {
     }
     const std::shared_ptr<const Model> model = model_.get();
     const Program program = WithoutGil([&] { return model->ProgramFor(inputs); }).value();
-    const Tensors outputs =
-        model->Trim(Running(program, std::move(arrays), inputs, options_).WaitForResult())
-            .value()
-            .outputs;
+    RunOptions options = options_;
+    options.profile = !profiles.is_none();
+    RunResult result =
+        Running(program, std::move(arrays), inputs, options).WaitForResult(run_options);
+    if (options.profile) profiles.attr("append")(LayerRows(result));
+    const Tensors outputs = model->Trim(std::move(result)).value().outputs;
     // As in ONNX Runtime, a forked child that writes to a result changes only its own copy.
     py::list results(places->empty() ? outputs.size() : places->size());
     for (size_t i = 0; i < results.size(); ++i)

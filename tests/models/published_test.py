@@ -180,3 +180,17 @@ def test_the_example_hears_the_word_beside_a_camera(td, tmp_path, package, endin
         command, env={**os.environ, "TENSORD_TARGET": td.target}, text=True
     )
     assert re.fullmatch(r"1\.\d+ s: speech\n[12]\.\d+ s: heard alexa\n.* saw \d+ frames\n", text)
+
+
+def test_pipers_own_command_runs_under_the_launcher(td, tmp_path):
+    before = td.info().counters["cpu_runs"]
+    command = [sys.executable, "-B", "-m", "tensord.launch", "--target", td.target]
+    command += ["-m", "piper", "-m", piper_voice(), "-f", tmp_path / "said.wav"]
+    path = os.pathsep.join([str(Path(tensord.__file__).parents[1]), str(PACKAGES)])
+    done = subprocess.run(
+        command, input=b"Good morning.", env=os.environ | {"PYTHONPATH": path}, capture_output=True
+    )
+    assert done.returncode == 0 and b"stays" not in done.stderr, done.stderr
+    assert td.info().counters["cpu_runs"] > before + 1
+    with wave.open(str(tmp_path / "said.wav")) as file:
+        assert file.getnframes() > 10_000

@@ -18,11 +18,22 @@ from tensord._errors import (
 )
 from tensord._futures import Future
 from tensord._interpreter import Interpreter
+from tensord._io_binding import IOBinding, OrtValue
 from tensord._model import Model, ModelDescription, ModelMetadata, Port
 from tensord._operator import Operator
 from tensord._profile import Layer, Profile
 from tensord._program import Program
-from tensord._session import InferenceSession
+from tensord._session import InferenceSession, NodeArg
+from tensord._session_options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+    get_available_providers,
+    get_device,
+    set_default_logger_severity,
+)
 from tensord._share import SharedArray, share
 from tensord._spawn import spawn
 
@@ -30,7 +41,11 @@ __all__ = [
     "Connection",
     "DeadlineExceededError",
     "Error",
+    "ExecutionMode",
+    "ExecutionOrder",
     "Future",
+    "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "Info",
     "Interpreter",
@@ -39,17 +54,24 @@ __all__ = [
     "Model",
     "ModelDescription",
     "ModelMetadata",
+    "NodeArg",
     "NotFoundError",
     "Operator",
+    "OrtValue",
     "PermissionDeniedError",
     "Port",
     "Profile",
     "Program",
     "ResourceExhaustedError",
+    "RunOptions",
+    "SessionOptions",
     "SharedArray",
     "UnavailableError",
     "UnimplementedError",
     "connect",
+    "get_available_providers",
+    "get_device",
+    "set_default_logger_severity",
     "share",
     "spawn",
 ]

@@ -125,7 +125,7 @@ class Interpreter:
         if not self._is_allocated:
             raise RuntimeError("call allocate_tensors before invoke")
         tensors = self._tensors
-        results = self._session.run(None, {name: tensors[i] for name, i in self._feed})
+        results = self._session.run(None, {name: tensors[i] for name, i in self._feed}, None, None)
         assert results is not None
         tensors.update(zip(self._outputs, results, strict=True))
 

@@ -1,0 +1,134 @@
+"""Runs a program that was written for ONNX Runtime, unchanged, with its models in the daemon."""
+
+import argparse
+import functools
+import multiprocessing
+import os
+import runpy
+import sys
+from collections.abc import Callable
+from typing import Any, get_args
+
+import onnxruntime
+
+import tensord
+from tensord._model import Precision
+from tensord._profile import printable
+from tensord._program import Priority
+
+_THEIR_SESSION = onnxruntime.InferenceSession
+_THEIR_OPTIONS = onnxruntime.SessionOptions
+
+
+@functools.cache
+def _say_once(text: str) -> None:
+    print(f"tensord.launch: {printable(text)}", file=sys.stderr)
+
+
+def _noting(name: str) -> Callable[..., Any]:
+    def call(options: Any, *arguments: Any, **keywords: Any) -> Any:
+        options.changes_model = name
+        return getattr(_THEIR_OPTIONS, name)(options, *arguments, **keywords)
+
+    return call
+
+
+class SessionOptions(_THEIR_OPTIONS):  # type: ignore[misc, valid-type]
+    """Remembers a call that changes the model, which ONNX Runtime's own class does not tell."""
+
+    changes_model = ""
+    add_initializer = _noting("add_initializer")
+    add_external_initializers = _noting("add_external_initializers")
+    add_external_initializers_from_files_in_memory = _noting(
+        "add_external_initializers_from_files_in_memory"
+    )
+
+
+class InferenceSession:
+    """Passes each call on: to tensord's session where that can serve, or else to ONNX Runtime's."""
+
+    settings: dict[str, Any]
+
+    def __init__(
+        self, path_or_bytes: Any, sess_options: Any = None, *arguments: Any, **keywords: Any
+    ) -> None:
+        self.__name = "a model" if isinstance(path_or_bytes, bytes) else str(path_or_bytes)
+        self.__make_theirs = functools.partial(
+            _THEIR_SESSION, path_or_bytes, sess_options, *arguments, **keywords
+        )
+        self.__owner: int | None = None  # The process that can use the daemon.
+        self.__session: Any = None
+        if getattr(sess_options, "optimized_model_filepath", ""):
+            self.__stay("its options ask for the optimized model")
+        elif call := getattr(sess_options, "changes_model", ""):
+            self.__stay(f"its options have had {call}")
+        else:
+            try:
+                self.__session = tensord.InferenceSession(
+                    path_or_bytes, sess_options, **self.settings
+                )
+                self.__owner = os.getpid()
+            except (tensord.UnavailableError, tensord.PermissionDeniedError):
+                raise
+            except tensord.Error as error:
+                self.__stay(str(error))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith(("__", "_InferenceSession__")):
+            raise AttributeError(name)
+        return getattr(self.__current(), name)
+
+    # Programs keep this as a bound method, and subclasses call it through super().
+    def run(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.__current().run(*arguments, **keywords)
+
+    def __current(self) -> Any:
+        if self.__owner not in (None, os.getpid()):
+            self.__stay("a forked process cannot use the daemon")
+        return self.__session
+
+    def __stay(self, reason: str) -> None:
+        self.__session, self.__owner = self.__make_theirs(), None
+        _say_once(f"{self.__name} stays in ONNX Runtime: {reason}")
+
+
+def _check_daemon(target: str, priority: Priority) -> None:
+    try:
+        with tensord.connect(target) as td:
+            td.abs(0.0, priority=priority)  # Fails if this user may not have the priority.
+    except tensord.Error as error:
+        sys.exit(f"tensord.launch: {error}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m tensord.launch", description=__doc__)
+    parser.add_argument("--target", default="", help="default: $TENSORD_TARGET, or the system's")
+    parser.add_argument("--priority", choices=get_args(Priority), default="normal")
+    parser.add_argument("--precision", choices=get_args(Precision), default="f32")
+    parser.add_argument("-m", dest="is_module", action="store_true", help="PROGRAM is a module")
+    parser.add_argument("command", metavar="PROGRAM [ARG]...", nargs=argparse.REMAINDER)
+    settings = vars(parser.parse_args())
+    command, is_module = settings.pop("command"), settings.pop("is_module")
+    if not command:
+        parser.error("name a script, or a module after -m")
+    # In a child, so that the program can still fork workers that connect.
+    probe = multiprocessing.get_context("fork").Process(
+        target=_check_daemon, args=(settings["target"], settings["priority"])
+    )
+    probe.start()
+    probe.join()
+    if probe.exitcode != 0:
+        sys.exit(1)
+
+    InferenceSession.settings = settings
+    onnxruntime.InferenceSession, onnxruntime.SessionOptions = InferenceSession, SessionOptions
+    sys.argv = command
+    if is_module:
+        runpy.run_module(command[0], run_name="__main__", alter_sys=True)
+    else:
+        sys.path[0] = os.path.dirname(os.path.realpath(command[0]))
+        runpy.run_path(command[0], run_name="__main__")
+
+
+if __name__ == "__main__":
+    main()
