@@ -120,8 +120,8 @@ bool RingClient::Ready(uint64_t tag) {
 
 bool RingClient::AwaitCompletion(uint32_t reaped, bool spin, Condition::TimePoint until) {
   const auto arrived = [&] { return layout_.completed.load() != reaped; };
-  // The daemon may have to wake first.
-  if (spin && SpinUntil(SpinPolicy::kLongestWakeUp, arrived)) return true;
+  // Long enough for a sleeping daemon to wake.
+  if (spin && SpinUntil(2 * SpinPolicy::kLimit, arrived)) return true;
   layout_.client_asleep = 1;
   if (arrived()) return true;
   pollfd doorbell = {.fd = doorbell_.get(), .events = POLLIN};

@@ -30,43 +30,23 @@ bool SpinUntil(std::chrono::nanoseconds limit, Ready ready) {
 
 // For a thread that waits again and again: it spins before it sleeps only if its last wait was
 // short.
-//
-// Where waking a core is slow, two threads that answer each other can make each other's waits long,
-// and so never spin again. To get out of that, a thread spins a few times for as long as a wake-up
-// may take: after its short waits end, and now and then while its waits are of about that length.
 class SpinPolicy {
  public:
   static constexpr std::chrono::microseconds kLimit{100};
-  static constexpr std::chrono::microseconds kLongestWakeUp{600};
 
   // Returns when `ready` holds, or when `sleep` returns.
   template <typename Ready, typename Sleep>
   void Wait(Ready ready, Sleep sleep) {
     const auto start = std::chrono::steady_clock::now();
-    if (fast_ && SpinUntil(kLimit, ready)) {
-      long_spins_left_ = kLongSpins;
-      return;
-    }
-    const bool spins_long = !fast_ && long_spins_left_ > 0;
-    if (!spins_long || !SpinUntil(kLongestWakeUp, ready)) sleep();
-    const auto waited = std::chrono::steady_clock::now() - start;
+    if (fast_ && SpinUntil(kLimit, ready)) return;
+    sleep();
     // The time of a sleep includes the wake-ups of both sides, which a spin would have spared, so
     // the threshold is above kLimit.
-    fast_ = waited < (fast_ ? 2 : 3) * kLimit;
-    if (spins_long) {
-      --long_spins_left_;
-    } else if (waited < 2 * kLongestWakeUp && ++sleeps_ % kSleepsBetweenTries == 0) {
-      long_spins_left_ = kLongSpins;
-    }
+    fast_ = std::chrono::steady_clock::now() - start < (fast_ ? 2 : 3) * kLimit;
   }
 
  private:
-  static constexpr int kLongSpins = 2;
-  static constexpr unsigned kSleepsBetweenTries = 64;
-
   bool fast_ = false;
-  int long_spins_left_ = 0;
-  unsigned sleeps_ = 0;
 };
 
 }  // namespace tensord
