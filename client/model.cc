@@ -116,19 +116,7 @@ class ModelState {
     if (inputs.size() != ports.size())
       return InvalidArgument("%d inputs were given; the model takes %d", inputs.size(),
                              ports.size());
-    for (size_t i = 0; i < ports.size(); ++i) {
-      const Port& port = ports[i];
-      const TensorInfo& info = inputs[i].info();
-      const auto fits = [](int64_t wanted, int64_t given) {
-        return wanted == kDynamic || wanted == given;
-      };
-      if (info.dtype() == port.dtype &&
-          (!port.shape || std::ranges::equal(*port.shape, info.shape(), fits))) {
-        continue;
-      }
-      return InvalidArgument("input %s is %s; it must be %s%s", Quoted(port.name), info.ToString(),
-                             DTypeName(port.dtype), port.shape ? ShapeToString(*port.shape) : "");
-    }
+    for (size_t i = 0; i < ports.size(); ++i) TD_RETURN_IF_ERROR(ports[i].Check(inputs[i].info()));
     return {};
   }
 
@@ -273,6 +261,14 @@ Status Model::Publish(const std::string& name) const {
   const Imported& model = state_->model();
   ModelDescription description = model.description;
   description.name = name;
+  // Metadata counts against a quota, and a file may hold a whole vocabulary there.
+  size_t room = 64 << 10;
+  std::erase_if(description.metadata.custom, [&](const auto& entry) {
+    const size_t size = 32 + entry.first.size() + entry.second.size();
+    if (size > room) return true;
+    room -= size;
+    return false;
+  });
   const Status status = state_->client().Publish(model.graph, description);
   state_->ReleasePages();
   return status;

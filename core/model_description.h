@@ -20,6 +20,9 @@ namespace tensord {
 struct ModelDescription {
   // An input or an output.
   struct Port {
+    // Whether the input can be this tensor.
+    Status Check(const TensorInfo& info) const;
+
     std::string name;
     DType dtype = DType::kF32;
     // Absent if even the rank is unknown. Extents may be kDynamic.
@@ -56,7 +59,7 @@ struct ModelDescription {
   // The daemon sets these for a published model.
   int64_t weight_bytes = 0;
   std::string program = {};  // Equal for equal models.
-  // The daemon does not keep this, so it is empty for a published model.
+  // Of a published model, the daemon keeps only `custom`.
   Metadata metadata = {};
   // The constants that Model::Overriding can turn into inputs. A published model has none.
   std::vector<Port> overridable = {};

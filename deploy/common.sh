@@ -6,7 +6,7 @@ BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config protobuf-compiler protob
   libonnx-dev flatbuffers-compiler libflatbuffers-dev)
 LIBRARY_PACKAGES=(libgrpc++-dev libprotobuf-dev libabsl-dev libhwy-dev libcli11-dev libssl-dev
   libpng-dev libjpeg-dev libexif-dev nlohmann-json3-dev ocl-icd-opencl-dev opencl-c-headers
-  libsystemd-dev prometheus-cpp-dev libcivetweb-dev libzmq3-dev cppzmq-dev)
+  libsystemd-dev prometheus-cpp-dev libcivetweb-dev libmicrohttpd-dev libzmq3-dev cppzmq-dev)
 # Sysroots and other things that are slow to make, and that checkouts share.
 TENSORD_CACHE=$HOME/.cache/tensord
 TENSORD_SYSROOT=${TENSORD_SYSROOT:-$TENSORD_CACHE/sysroot-arm64}

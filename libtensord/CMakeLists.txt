@@ -2,12 +2,12 @@
 # client and importers again, for protobuf's lite runtime: that registers no names, so it cannot
 # collide with another protobuf in the process.
 find_package(Protobuf REQUIRED)
-tensord_generate(${CMAKE_CURRENT_BINARY_DIR}/generated sources lite:)
+tensord_generate(tensord/v1/tensord ${CMAKE_CURRENT_BINARY_DIR}/generated sources lite: "")
 set(hidden ${sources})
 foreach(target tensord_core tensord_proto tensord_client tensord_importers)
   get_target_property(folder ${target} SOURCE_DIR)
   get_target_property(files ${target} TENSORD_SOURCES)
-  list(FILTER files EXCLUDE REGEX "\\.pb\\.cc$")
+  list(FILTER files EXCLUDE REGEX "(\\.pb|request_limits)\\.cc$")
   list(TRANSFORM files PREPEND ${folder}/)
   list(APPEND sources ${files})
   if(target STREQUAL tensord_proto)

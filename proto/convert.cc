@@ -227,6 +227,8 @@ void ToProto(const ModelDescription& description, v1::ModelDescription& message)
   for (const std::string& note : description.notes) message.add_notes(Printable(note));
   message.set_weight_bytes(description.weight_bytes);
   message.set_program(description.program);
+  for (const auto& [key, value] : description.metadata.custom)
+    (*message.mutable_metadata())[Printable(key)] = value;
 }
 
 StatusOr<ModelDescription> FromProto(const v1::ModelDescription& message) {
@@ -234,6 +236,7 @@ StatusOr<ModelDescription> FromProto(const v1::ModelDescription& message) {
                                   .notes = ToVector(message.notes()),
                                   .weight_bytes = message.weight_bytes(),
                                   .program = message.program()};
+  description.metadata.custom.insert(message.metadata().begin(), message.metadata().end());
   for (const auto& port : message.inputs()) {
     TD_ASSIGN_OR_RETURN(description.inputs.emplace_back(), FromProto(port));
   }

@@ -14,6 +14,7 @@
 #include "server/service_manager.h"
 #include "server/session/engine.h"
 #include "server/transport/grpc_server.h"
+#include "server/transport/http_server.h"
 #include "server/transport/listeners.h"
 #include "server/transport/local_server.h"
 #include "server/transport/metrics.h"
@@ -98,8 +99,13 @@ Status Serve(DaemonOptions& options) {
       activated ? Listeners::Inherit(std::move(inherited)) : Listeners::Open(options.socket));
   std::string serving = "serving on unix:" + listeners->path();
   if (!options.listen.empty()) {
-    TD_ASSIGN_OR_RETURN(const int port, listeners->ListenTcp(options.listen));
+    TD_ASSIGN_OR_RETURN(const int port,
+                        listeners->ListenTcp(options.listen, Protocol::kRemoteGrpc));
     serving += " and " + WithPort(options.listen, port);
+  }
+  if (!options.listen_http.empty()) {
+    TD_ASSIGN_OR_RETURN(const int port, listeners->ListenTcp(options.listen_http, Protocol::kHttp));
+    serving += ", and HTTP on " + WithPort(options.listen_http, port);
   }
   const int crash_record = activated ? manager.LastingFile() : listeners->lock();
   GuardAgainstCrashes(crash_record, options.engine.scheduler.gpu);
@@ -119,9 +125,17 @@ Status Serve(DaemonOptions& options) {
     Log(Severity::kInfo,
         "metrics are at http://" + WithPort(options.metrics, metrics->port()) + "/metrics");
   }
+  std::unique_ptr<HttpServer> http;
+  if (!options.listen_http.empty()) {
+    TD_ASSIGN_OR_RETURN(
+        http, HttpServer::Start(engine, options.access, connections, 3 * options.silence_timeout));
+  }
+  const auto adopt = [&](UniqueFd connection, Protocol protocol) {
+    if (protocol == Protocol::kHttp) return http->Adopt(std::move(connection));
+    grpc->Adopt(std::move(connection), protocol == Protocol::kRemoteGrpc);
+  };
   TD_ASSIGN_OR_RETURN(const std::unique_ptr<LocalServer> local,
-                      LocalServer::Start({engine, *listeners, options.access, connections,
-                                          std::bind_front(&GrpcServer::Adopt, grpc.get())}));
+                      LocalServer::Start({engine, *listeners, options.access, connections, adopt}));
   Log(Severity::kInfo, serving);
   if (const Status cache = engine.CheckCache(); !cache.ok())
     Log(Severity::kWarning, "kernels will be compiled at each start: " + cache.message());

@@ -139,6 +139,9 @@ void AddSettings(CLI::App& app, Settings& settings) {
   app.option_defaults()->group("Network");
   add("--listen", options.listen, "HOST:PORT", "Also serve on TCP. Port 0 takes a free one.")
       ->check(is_address);
+  add("--listen-http", options.listen_http, "HOST:PORT",
+      "Serve KServe v2 over HTTP, by the same rules.")
+      ->check(is_address);
   add("--tls-cert", settings.access.tls_cert, "FILE", "The daemon's certificate chain, in PEM.");
   add("--tls-key", settings.access.tls_key, "FILE", "Its private key, in PEM.");
   add("--tls-client-ca", settings.access.tls_client_ca, "FILE",
@@ -200,13 +203,14 @@ Status CheckNetwork(const Settings& settings) {
   };
   const Access::Tls& tls = options.access.tls();
   const bool guarded = !tls.cert.empty() && (!tls.client_ca.empty() || options.access.has_tokens());
-  if (is_exposed(options.listen) && !guarded && !settings.insecure_listen) {
+  for (const auto& [setting, address] :
+       {std::pair("listen", options.listen), std::pair("listen-http", options.listen_http)}) {
+    if (!is_exposed(address) || guarded || settings.insecure_listen) continue;
     return InvalidArgument(
-        "listen: %s is not a loopback address, so it needs tls-cert and tls-key, with "
-        "tls-client-ca "
-        "or token-file. tensord-remote sets that up; or add --insecure-listen if the network is "
+        "%s: %s is not a loopback address, so it needs tls-cert and tls-key, with tls-client-ca or "
+        "token-file. tensord-remote sets that up; or add --insecure-listen if the network is "
         "trusted",
-        Quoted(options.listen));
+        setting, Quoted(address));
   }
   if (is_exposed(options.metrics) && !settings.insecure_metrics) {
     return InvalidArgument(

@@ -14,6 +14,7 @@ namespace tensord {
 struct DaemonOptions {
   std::string socket;
   std::string listen;
+  std::string listen_http;
   std::string metrics;
   Duration silence_timeout = std::chrono::seconds(20);
   Access access;

@@ -46,6 +46,8 @@ int64_t NodesOf(const ModelDescription& description) {
   constexpr int64_t kFixed = 16;  // For a string's or an extent's own record.
   int64_t bytes = 256;
   for (const std::string& note : description.notes) bytes += kFixed + std::ssize(note);
+  for (const auto& [key, value] : description.metadata.custom)
+    bytes += 2 * kFixed + std::ssize(key) + std::ssize(value);
   for (const auto* ports : {&description.inputs, &description.outputs}) {
     for (const ModelDescription::Port& port : *ports) {
       bytes += (1 + kMaxRank) * kFixed + std::ssize(port.name);
@@ -135,14 +137,27 @@ void ModelRegistry::GiveUpRestoring(const std::string& name, const Status& why) 
   restored_.NotifyAll();
 }
 
-StatusOr<ProgramPtr> ModelRegistry::Find(const std::string& name) {
-  const MutexLock lock(mutex_);
+StatusOr<const ModelRegistry::Model*> ModelRegistry::Await(const std::string& name) {
   auto found = models_.find(name);
   for (; found != models_.end() && found->second.is_pending(); found = models_.find(name))
     restored_.Wait(mutex_);
   if (found == models_.end()) return Missing(name);
   TD_RETURN_IF_ERROR(found->second.failure);
-  return found->second.program;
+  return &found->second;
+}
+
+StatusOr<ProgramPtr> ModelRegistry::Find(const std::string& name) {
+  const MutexLock lock(mutex_);
+  TD_ASSIGN_OR_RETURN(const Model* model, Await(name));
+  return model->program;
+}
+
+StatusOr<ModelDescription> ModelRegistry::Describe(const std::string& name) {
+  const MutexLock lock(mutex_);
+  TD_ASSIGN_OR_RETURN(const Model* model, Await(name));
+  ModelDescription description = model->description;
+  description.program = model->program->name;
+  return description;
 }
 
 std::string ModelRegistry::NameOf(const std::string& program) {

@@ -37,6 +37,8 @@ class ModelRegistry {
   void GiveUpRestoring(const std::string& name, const Status& why);
 
   StatusOr<ProgramPtr> Find(const std::string& name);
+  // Fails as Find does.
+  StatusOr<ModelDescription> Describe(const std::string& name);
   // Whether a program is published, under any name.
   bool Has(const std::string& program) { return !NameOf(program).empty(); }
   // One of those names, or else nothing.
@@ -61,6 +63,8 @@ class ModelRegistry {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Status CheckRoomLocked(uint64_t user, const std::string& name, int64_t nodes) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Waits for a model that is being restored.
+  StatusOr<const Model*> Await(const std::string& name) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Status Missing(const std::string& name) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const int64_t for_user_;

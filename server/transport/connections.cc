@@ -67,6 +67,12 @@ void HangUp(int fd, uint64_t inode) {
 
 }  // namespace
 
+std::pair<std::string, std::string> AddressAndPortOf(int fd) {
+  const std::string endpoint = PeerOf(fd).endpoint;
+  const size_t space = endpoint.find(' ');
+  return {endpoint.substr(0, space), endpoint.substr(space + 1)};
+}
+
 void Connections::Add(int fd, std::optional<Caller> caller, Account::Lease lease) {
   const Peer peer = caller ? Peer() : PeerOf(fd);
   const MutexLock lock(mutex_);

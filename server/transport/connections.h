@@ -1,7 +1,7 @@
-// The table of the connections that gRPC serves, by descriptor: who is behind each, and the quota
-// that it holds. gRPC does not say when it closes one, so Prune finds out by checking the
-// descriptors. LocalServer's thread adds connections, gRPC threads look them up, and the main
-// thread closes silent ones. Thread-safe.
+// The table of the connections that gRPC and the HTTP server serve, by descriptor: who is behind
+// each, and the quota that it holds. gRPC does not say when it closes one, so Prune finds out by
+// checking the descriptors. LocalServer's thread adds connections, gRPC threads look them up, and
+// the main thread closes silent ones. Thread-safe.
 #ifndef TENSORD_SERVER_TRANSPORT_CONNECTIONS_H_
 #define TENSORD_SERVER_TRANSPORT_CONNECTIONS_H_
 
@@ -17,6 +17,9 @@
 #include "server/session/caller.h"
 
 namespace tensord {
+
+// Of the peer of a TCP connection, as NoteCall takes them.
+std::pair<std::string, std::string> AddressAndPortOf(int fd);
 
 class Connections {
  public:

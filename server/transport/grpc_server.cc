@@ -19,7 +19,9 @@
 #include "server/base/log.h"
 #include "server/transport/access.h"
 #include "server/transport/connections.h"
+#include "server/transport/kserve_grpc.h"
 #include "server/transport/queries.h"
+#include "server/transport/remote_caller.h"
 #include "server/transport/run_call.h"
 #include "server/transport/stall_watch.h"
 #include "server/transport/telemetry.h"
@@ -195,6 +197,10 @@ class Service final : public v1::Tensord::Service {
     });
   }
 
+  grpc::Status Admit(ServerContext& context, const std::function<Status(const Caller&)>& body) {
+    return As(context, "", body);
+  }
+
   void DropSilentPeers(std::chrono::nanoseconds timeout) {
     connections_.CloseSilent(timeout);
     // What a stalled stream holds may be what others wait for. Its client repeats the call.
@@ -221,15 +227,10 @@ class Service final : public v1::Tensord::Service {
     const auto& metadata = context.client_metadata();
     if (const auto found = metadata.find("authorization"); found != metadata.end())
       authorization = {found->second.data(), found->second.size()};
-    const std::string address = AddressOf(peer);
-    const StatusOr<Identity> identity =
-        access_.Remote(address, CertificateOf(context), authorization);
-    if (!identity.ok()) {
-      LogSparingly(Severity::kWarning, "refused " + address + ": " + identity.status().message());
-      return identity.status();
-    }
-    connections_.NoteCall(address, peer.substr(peer.rfind(':') + 1));
-    if (token.empty()) return engine_.CallerOf(*identity);
+    StatusOr<Caller> caller = RemoteCaller(
+        engine_, access_, connections_,
+        {AddressOf(peer), peer.substr(peer.rfind(':') + 1), CertificateOf(context), authorization});
+    if (!caller.ok() || token.empty()) return caller;
     return Status(StatusCode::kPermissionDenied,
                   "a session cannot be used over TCP; send tensors inline");
   }
@@ -241,7 +242,9 @@ class Service final : public v1::Tensord::Service {
     return As(context, "", [&](const Caller& /*caller*/) {
       return WatchingForStall(context, [&] { return reader.Read(&first); }) && first.has_request()
                  ? Status()
-                 : InvalidArgument("the stream's first message must have a request");
+                 : InvalidArgument(
+                       "the stream's first message must have a request, and at most %d bytes",
+                       kMaxMessageBytes);
     });
   }
 
@@ -306,7 +309,7 @@ class Service final : public v1::Tensord::Service {
 };
 
 // Reflection is gRPC's own service, and needs no credentials. Each of its streams holds a thread,
-// so all but a few are ended at once.
+// and parses messages of any size that gRPC lets in, so all but a few are ended at once.
 class ReflectionGuard final : public grpc::experimental::ServerInterceptorFactoryInterface {
  public:
   grpc::experimental::Interceptor* CreateServerInterceptor(
@@ -330,7 +333,7 @@ class ReflectionGuard final : public grpc::experimental::ServerInterceptorFactor
     }
 
    private:
-    static constexpr int kMostStreams = 16;
+    static constexpr int kMostStreams = 4;
 
     const std::shared_ptr<int> open_;  // Its use_count counts the open streams.
     grpc::ServerContextBase& context_;
@@ -343,7 +346,8 @@ class ReflectionGuard final : public grpc::experimental::ServerInterceptorFactor
 class Server final : public GrpcServer {
  public:
   Server(Engine& engine, const Access& access, Connections& connections)
-      : service_(engine, access, connections) {}
+      : service_(engine, access, connections),
+        kserve_(kserve::MakeGrpcService(engine, std::bind_front(&Service::Admit, &service_))) {}
   ~Server() override {
     if (server_ != nullptr)
       server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(1));
@@ -359,7 +363,8 @@ class Server final : public GrpcServer {
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     builder.RegisterService(&service_);
-    builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
+    builder.RegisterService(kserve_.get());
+    builder.SetMaxReceiveMessageSize(kMaxInferBytes);  // See request_limits.h.
     // Enough to keep threads between calls, in place of starting one for each.
     builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 8);
     builder.SetSyncServerOption(grpc::ServerBuilder::CQ_TIMEOUT_MSEC, 60'000);
@@ -401,6 +406,7 @@ class Server final : public GrpcServer {
 
  private:
   Service service_;
+  std::unique_ptr<grpc::Service> kserve_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::unique_ptr<grpc::Server> server_;
 };

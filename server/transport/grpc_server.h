@@ -1,6 +1,6 @@
-// The gRPC service tensord.v1, with gRPC's health and reflection services. main.cc starts it, and
-// LocalServer's thread hands it connections. Each call runs on one of gRPC's threads, which
-// identifies the caller and goes on to queries.h, run_call.h or telemetry.h.
+// The gRPC service tensord.v1, with KServe's and with gRPC's health and reflection services.
+// main.cc starts it, and LocalServer's thread hands it connections. Each call runs on one of gRPC's
+// threads, which identifies the caller and goes on to queries.h, run_call.h or telemetry.h.
 #ifndef TENSORD_SERVER_TRANSPORT_GRPC_SERVER_H_
 #define TENSORD_SERVER_TRANSPORT_GRPC_SERVER_H_
 

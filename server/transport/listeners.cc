@@ -90,7 +90,7 @@ StatusOr<std::unique_ptr<Listeners>> Listeners::Inherit(std::vector<UniqueFd> so
   return listeners;
 }
 
-StatusOr<int> Listeners::ListenTcp(const std::string& address) {
+StatusOr<int> Listeners::ListenTcp(const std::string& address, Protocol protocol) {
   const std::string what = "cannot listen on " + Quoted(address);
   TD_ASSIGN_OR_RETURN(const HostPort wanted, HostPort::Parse(address));
   const addrinfo hints = {.ai_socktype = SOCK_STREAM};
@@ -100,6 +100,7 @@ StatusOr<int> Listeners::ListenTcp(const std::string& address) {
   const std::shared_ptr<addrinfo> owner(found, freeaddrinfo);
   uint16_t port = htons(wanted.port);
   int error = 0;
+  const size_t before = tcp_.size();
   for (; found != nullptr; found = found->ai_next) {
     // The port is at the same place for both families.
     uint16_t& own_port = reinterpret_cast<sockaddr_in*>(found->ai_addr)->sin_port;
@@ -116,14 +117,14 @@ StatusOr<int> Listeners::ListenTcp(const std::string& address) {
     if (!fd.valid() || bind(fd.get(), found->ai_addr, found->ai_addrlen) != 0 ||
         listen(fd.get(), SOMAXCONN) != 0) {
       // A name may have an address in a family that this machine lacks, or the same one twice.
-      if ((error = errno) == EADDRINUSE && tcp_.empty()) break;
+      if ((error = errno) == EADDRINUSE && tcp_.size() == before) break;
       continue;
     }
     getsockname(fd.get(), found->ai_addr, &found->ai_addrlen);
     port = own_port;
-    tcp_.push_back(std::move(fd));
+    tcp_.push_back({std::move(fd), protocol});
   }
-  if (tcp_.empty()) return SystemError(what, error);
+  if (tcp_.size() == before) return SystemError(what, error);
   return ntohs(port);
 }
 

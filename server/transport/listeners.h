@@ -4,6 +4,7 @@
 #ifndef TENSORD_SERVER_TRANSPORT_LISTENERS_H_
 #define TENSORD_SERVER_TRANSPORT_LISTENERS_H_
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -13,8 +14,15 @@
 
 namespace tensord {
 
+enum class Protocol : uint8_t { kLocalGrpc, kRemoteGrpc, kHttp };
+
 class Listeners {
  public:
+  struct Tcp {
+    UniqueFd socket;
+    Protocol protocol;
+  };
+
   // Replaces sockets that a dead daemon left. AlreadyExists if a live one has them. Their owner and
   // group may connect.
   static StatusOr<std::unique_ptr<Listeners>> Open(const std::string& path);
@@ -24,12 +32,12 @@ class Listeners {
   ~Listeners();
 
   // Listens on each address of HOST:PORT, and returns the port.
-  StatusOr<int> ListenTcp(const std::string& address);
+  StatusOr<int> ListenTcp(const std::string& address, Protocol protocol);
 
   const std::string& path() const { return path_; }
   // An open file that lasts from one daemon to the next, or -1 with inherited sockets.
   int lock() const { return lock_.get(); }
-  const std::vector<UniqueFd>& tcp() const { return tcp_; }
+  const std::vector<Tcp>& tcp() const { return tcp_; }
   int grpc() const { return grpc_.get(); }
   int sessions() const { return sessions_.get(); }
 
@@ -38,7 +46,7 @@ class Listeners {
   StatusOr<UniqueFd> Listen(const std::string& path, int type);
 
   std::string path_;
-  std::vector<UniqueFd> tcp_;
+  std::vector<Tcp> tcp_;
   UniqueFd lock_;
   UniqueFd grpc_;
   UniqueFd sessions_;

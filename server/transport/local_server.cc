@@ -58,7 +58,8 @@ StatusOr<std::unique_ptr<LocalServer>> LocalServer::Start(Context context) {
   TD_ASSIGN_OR_RETURN(Poller ring_poller, Poller::Create());
   TD_RETURN_IF_ERROR(poller.Add(context.listeners.grpc()));
   TD_RETURN_IF_ERROR(poller.Add(context.listeners.sessions()));
-  for (const UniqueFd& tcp : context.listeners.tcp()) TD_RETURN_IF_ERROR(poller.Add(tcp.get()));
+  for (const Listeners::Tcp& tcp : context.listeners.tcp())
+    TD_RETURN_IF_ERROR(poller.Add(tcp.socket.get()));
   return std::unique_ptr<LocalServer>(
       new LocalServer(std::move(context), std::move(poller), std::move(ring_poller)));
 }
@@ -96,11 +97,13 @@ void LocalServer::Serve() {
   while (!stopping_) {
     for (const int fd : poller_.Wait(true)) {
       const Heartbeat::Busy busy(heartbeat_);
+      const std::vector<Listeners::Tcp>& all = context_.listeners.tcp();
+      const auto tcp =
+          std::ranges::find_if(all, [fd](const auto& each) { return each.socket.get() == fd; });
       if (fd == context_.listeners.sessions()) {
         OpenConnection();
-      } else if (fd == context_.listeners.grpc() ||
-                 std::ranges::count(context_.listeners.tcp(), fd, &UniqueFd::get) > 0) {
-        OpenGrpcConnection(fd);
+      } else if (fd == context_.listeners.grpc() || tcp != all.end()) {
+        HandOver(fd, tcp != all.end() ? tcp->protocol : Protocol::kLocalGrpc);
       } else if (const auto found = connections_.find(fd);
                  found != connections_.end() && !HandlePacket(found->second)) {
         Close(found->second);
@@ -133,11 +136,11 @@ StatusOr<Account::Lease> LocalServer::Admit(const UniqueFd& socket, Account& acc
   return lease;
 }
 
-void LocalServer::OpenGrpcConnection(int listener) {
+void LocalServer::HandOver(int listener, Protocol spoken) {
   UniqueFd socket = Accept(listener);
   if (!socket.valid()) return;
   std::optional<Caller> caller;
-  const bool remote = listener != context_.listeners.grpc();
+  const bool remote = spoken != Protocol::kLocalGrpc;
   if (!remote) {
     const StatusOr<Identity> identity = context_.access.Local(socket.get());
     if (!identity.ok()) return;
@@ -156,7 +159,7 @@ void LocalServer::OpenGrpcConnection(int listener) {
   StatusOr<Account::Lease> lease = Admit(socket, *account);
   if (!lease.ok()) return;
   context_.grpc_connections.Add(socket.get(), std::move(caller), *std::move(lease));
-  context_.adopt(std::move(socket), remote);
+  context_.adopt(std::move(socket), spoken);
 }
 
 void LocalServer::OpenConnection() {

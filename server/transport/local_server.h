@@ -1,6 +1,6 @@
-// The thread that accepts connections on every socket, TCP included. It hands gRPC connections to
-// GrpcServer, and itself speaks the session protocol (proto/session_protocol.h), never blocking on
-// a client. It owns the RingServer. The main thread starts, watches and stops it.
+// The thread that accepts connections on every socket, TCP included. It hands connections to
+// GrpcServer and HttpServer, and itself speaks the session protocol (proto/session_protocol.h),
+// never blocking on a client. It owns the RingServer. The main thread starts, watches and stops it.
 #ifndef TENSORD_SERVER_TRANSPORT_LOCAL_SERVER_H_
 #define TENSORD_SERVER_TRANSPORT_LOCAL_SERVER_H_
 
@@ -29,8 +29,8 @@ class LocalServer {
     const Listeners& listeners;
     const Access& access;
     Connections& grpc_connections;
-    // Takes over a new gRPC connection.
-    std::function<void(UniqueFd, bool remote)> adopt;
+    // Takes over a new connection.
+    std::function<void(UniqueFd, Protocol)> adopt;
   };
 
   static StatusOr<std::unique_ptr<LocalServer>> Start(Context context);
@@ -61,7 +61,7 @@ class LocalServer {
   void Serve();
   UniqueFd Accept(int listener);
   StatusOr<Account::Lease> Admit(const UniqueFd& socket, Account& account);
-  void OpenGrpcConnection(int listener);
+  void HandOver(int listener, Protocol spoken);
   void OpenConnection();
   // False if the connection is to be closed.
   bool HandlePacket(Connection& connection);

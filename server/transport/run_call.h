@@ -1,6 +1,7 @@
 // One Run or RunStream RPC, from its request to its reply: it gets the plan, finds memory for the
-// tensors, submits a job and waits for it. GrpcServer makes one on the call's thread, and no other
-// thread uses it. A tensor is "inline" if its bytes travel in the messages, not in a shared buffer.
+// tensors, submits a job and waits for it. GrpcServer or KServe makes one on the call's thread, and
+// no other thread uses it. A tensor is "inline" if its bytes travel in the messages, not in a
+// shared buffer.
 #ifndef TENSORD_SERVER_TRANSPORT_RUN_CALL_H_
 #define TENSORD_SERVER_TRANSPORT_RUN_CALL_H_
 
@@ -31,6 +32,9 @@ class RunCall {
 
   // Checks the request, and finds or makes memory for each tensor.
   Status Open(const v1::RunRequest& request, bool streamed);
+
+  // After Open.
+  const CheckedProgram& program() const { return *plan_->program; }
 
   // For a streamed call: the inputs' bytes, as they come.
   int64_t missing_bytes() const { return missing_; }

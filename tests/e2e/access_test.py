@@ -182,7 +182,7 @@ def test_idle_reflection_streams_cannot_take_the_threads(site):
             channel, "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", 60
         )
         try:
-            site.eventually(lambda: sum(call.is_active() for call in calls) <= 16)
+            site.eventually(lambda: sum(call.is_active() for call in calls) <= 4)
         finally:
             end.set()
 

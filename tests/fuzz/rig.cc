@@ -35,7 +35,7 @@ Rig& Rig::Get() {
                                 ProgramCache::Limits::Default(kMemory)})};
     rig->listeners = Listeners::Open(ScratchFolder() / "s").value();
     rig->server = LocalServer::Start({rig->engine, *rig->listeners, rig->access, rig->connections,
-                                      [](UniqueFd, bool) {}})
+                                      [](UniqueFd, Protocol) {}})
                       .value();
     return rig;
   }();

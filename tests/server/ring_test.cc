@@ -70,7 +70,7 @@ class RingTest : public testing::Test {
   Connections connections_;
   std::unique_ptr<Listeners> listeners_ = Listeners::Open(folder_ / "s").value();
   std::unique_ptr<LocalServer> server_ =
-      LocalServer::Start({engine_, *listeners_, access_, connections_, [](UniqueFd, bool) {}})
+      LocalServer::Start({engine_, *listeners_, access_, connections_, [](UniqueFd, Protocol) {}})
           .value();
 };
 

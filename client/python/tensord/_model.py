@@ -51,7 +51,7 @@ class ModelDescription:
     outputs: list[Port]
     notes: list[str]  # What a user should be told, such as that the CPU cannot compute in f16.
     weight_bytes: int  # For a published model.
-    metadata: ModelMetadata  # Empty for a published model.
+    metadata: ModelMetadata  # A published model has only custom_metadata_map.
     overridable: list[Port]  # The constants that Model.overriding can turn into inputs.
 
 
