@@ -31,10 +31,11 @@ int64_t CountRawBytes(grpc::ByteBuffer& request) {
 grpc::Status LimitedMessage::Deserialize(grpc::ByteBuffer* buffer,
                                          google::protobuf::MessageLite* message) {
   int64_t size = buffer != nullptr ? static_cast<int64_t>(buffer->Length()) : 0;
-  const bool may_be_raw =
-      size > kMaxMessageBytes && message->GetTypeName() == "inference.ModelInferRequest";
+  const std::string type = size > kMaxMessageBytes ? std::string(message->GetTypeName()) : "";
+  const bool may_be_raw = type == "inference.ModelInferRequest";
   if (may_be_raw) size -= CountRawBytes(*buffer);
-  if (size <= kMaxMessageBytes)
+  // A client that links this has a limit of its own for replies.
+  if (size <= kMaxMessageBytes || type.ends_with("Reply"))
     return grpc::SerializationTraits<google::protobuf::Message>::Deserialize(buffer, message);
   buffer->Clear();
   return {grpc::RESOURCE_EXHAUSTED,

@@ -15,7 +15,7 @@ inline constexpr int kMaxInferBytes = 20 << 20;
 
 class LimitedMessage : public grpc::SerializationTraits<google::protobuf::Message> {
  public:
-  // Fails if the message has over kMaxMessageBytes, not counting KServe's raw tensors.
+  // Fails if a request has over kMaxMessageBytes, not counting KServe's raw tensors.
   static grpc::Status Deserialize(grpc::ByteBuffer* buffer, google::protobuf::MessageLite* message);
 };
 

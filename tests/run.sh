@@ -84,7 +84,7 @@ stage_arm64() {
 }
 
 test_packages() {
-  install_packages git mmdebstrap systemd-container python3-venv python3-numpy python3-pytest
+  install_packages git mmdebstrap systemd-container python3-venv python3-numpy python3-pytest python3-zmq
   as_root /usr/bin/python3 -B -m pytest -q -p no:cacheprovider tests/package "$@"
 }
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import small_models
+import zmq
 from conftest import ROOT, run
 from waiting import eventually
 
@@ -16,10 +17,8 @@ SUM = "tensorctl run sum /x.npy -o /dev/null"
 
 class Board:
     def __init__(self, debian, init):
-        self.debian, self.enter = (
-            debian,
-            ["nsenter", "-t", init, "-a", "--root", "--wd", "sh", "-ec"],
-        )
+        self.debian, self.root = debian, f"/proc/{init}/root"
+        self.enter = ["nsenter", "-t", init, "-a", "--root", "--wd", "sh", "-ec"]
 
     def __call__(self, script, **options):
         return run(*self.enter, script, **options).strip()
@@ -153,6 +152,20 @@ def test_a_boot_unit_publishes_a_model_to_each_daemon(board):
     board("runuser -u member -- tensorctl unload by-colour", code=1)
     board("tensorctl unload by-colour; systemctl disable tensord-model@by-colour")
     board("rm -r /etc/tensord/models")
+
+
+def test_the_unit_for_frigate_runs_a_frame(board):
+    board("systemctl enable --now tensord-frigate@background")
+    with zmq.Context() as context, context.socket(zmq.REQ) as camera:
+        camera.rcvtimeo, camera.linger = 60_000, 0
+        camera.connect(f"ipc://{board.root}/run/tensord-frigate/background")
+        camera.send_multipart([b'{"model_data": true}', small_models.identity("uint8", [5, 7])])
+        assert json.loads(camera.recv())["model_loaded"]
+        header = {"shape": [5, 7], "dtype": "uint8", "model_type": "yolonas"}
+        camera.send_multipart([json.dumps(header).encode(), bytes([0, 0, 0, 7, 5, 1, 2] * 5)])
+        assert memoryview(camera.recv()).cast("f")[:6].tolist() == [2, 1, 0, 0, 1, 1]
+    assert board("stat -c '%a %G' /run/tensord-frigate/background") == "770 tensord"
+    board("systemctl disable --now tensord-frigate@background")
 
 
 def test_the_watchdog_replaces_only_a_daemon_that_is_stuck(board):
