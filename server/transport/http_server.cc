@@ -63,7 +63,8 @@ struct Exchange {
   Account::Lease call;
   Account::Lease memory;
   std::string body;
-  size_t discarded = 0;
+  // How many more bytes of body are taken. Those of a refused request are thrown away.
+  size_t room = size_t{4} * kMaxInferBytes;
   kserve::HttpReply reply;
 };
 
@@ -123,9 +124,10 @@ class Server final : public HttpServer {
       return !exchange->refusal.ok() && waits ? Refuse(connection, *exchange) : MHD_YES;
     }
     if (const size_t count = std::exchange(*size, 0); count > 0) {
+      if (count > exchange->room) return MHD_NO;
+      exchange->room -= count;
       if (exchange->refusal.ok()) exchange->body.append(piece, count);
-      exchange->discarded += exchange->refusal.ok() ? 0 : count;
-      return exchange->discarded <= size_t{4} * kMaxInferBytes ? MHD_YES : MHD_NO;
+      return MHD_YES;
     }
     if (!exchange->refusal.ok()) return Refuse(connection, *exchange);
     if (!kserve::IsHealthCheck(path)) server.Answer(connection, method, path, *exchange);
@@ -143,7 +145,7 @@ class Server final : public HttpServer {
       return {StatusCode::kPermissionDenied, "calls from web pages are not served"};
     for (const char* header :
          {MHD_HTTP_HEADER_TRANSFER_ENCODING, MHD_HTTP_HEADER_CONTENT_ENCODING}) {
-      if (!HeaderOf(connection, header).empty())
+      if (MHD_lookup_connection_value(connection, MHD_HEADER_KIND, header) != nullptr)
         return Error(StatusCode::kUnimplemented,
                      "%s is not supported; send a plain body with its Content-Length", header);
     }
@@ -153,6 +155,7 @@ class Server final : public HttpServer {
     uint32_t length = 0;
     if (!given.empty() && (!absl::SimpleAtoi(given, &length) || length > most))
       return Error(StatusCode::kOutOfRange, "the body may have at most %d bytes", most);
+    exchange.room = length;
     if (is_check) return {};
 
     const auto [address, port] = AddressAndPortOf(DescriptorOf(connection));

@@ -34,6 +34,7 @@ Status ApplyParameters(const InferRequest& request, v1::RunRequest& run) {
   for (const auto& [name, number] : request.parameters) {
     if (number == 0) continue;
     if (name == "priority") {
+      if (!(number >= 1)) return InvalidArgument("the priority must be a number from 1 up");
       run.set_priority(number == 1 ? v1::REALTIME : number == 2 ? v1::NORMAL : v1::BACKGROUND);
     } else if (name == "timeout") {
       if (!(number > 0)) return InvalidArgument("the timeout must be a number of microseconds");
@@ -162,8 +163,8 @@ StatusOr<std::vector<Tensor>> Inference::Run(const InferRequest& request) {
     outputs.push_back(std::move(output));
   }
   if (total <= kMostOutputBytes) return outputs;
-  return Error(StatusCode::kResourceExhausted, "the outputs have %d bytes; a reply may have %d",
-               total, kMostOutputBytes);
+  return Error(StatusCode::kOutOfRange, "the outputs have %d bytes; a reply may have %d", total,
+               kMostOutputBytes);
 }
 
 }  // namespace tensord::kserve

@@ -49,7 +49,8 @@ struct InferRequest {
   std::string version;
   std::vector<Tensor> inputs = {};
   std::vector<std::string> outputs = {};  // With none, all.
-  // Those of the request and of its tensors. A text counts as 1, unless it is empty.
+  // Those of the request and of its tensors. A value that is no number is NaN, or 0 if it is false
+  // or empty.
   std::multimap<std::string, double> parameters = {};
 };
 

@@ -1,5 +1,6 @@
 #include "server/transport/kserve_grpc.h"
 
+#include <cmath>
 #include <list>
 
 #include "core/errors.h"
@@ -19,7 +20,7 @@ void AddParameters(const Parameters& given, InferRequest& request) {
     request.parameters.emplace(
         name, static_cast<double>(value.int64_param()) + static_cast<double>(value.uint64_param()) +
                   value.double_param() +
-                  (value.bool_param() || !value.string_param().empty() ? 1 : 0));
+                  (value.bool_param() || !value.string_param().empty() ? NAN : 0));
   }
 }
 

@@ -1,5 +1,6 @@
 #include "server/transport/kserve_http.h"
 
+#include <cmath>
 #include <list>
 #include <nlohmann/json.hpp>
 
@@ -38,8 +39,8 @@ void AddParameters(const json& owner, InferRequest& request) {
   const json& given = At(owner, "parameters");
   if (!given.is_object()) return;
   for (const auto& [name, value] : given.items()) {
-    const bool is_set = value == true || (value.is_string() && value != "");
-    request.parameters.emplace(name, value.is_number() ? value.get<double>() : is_set ? 1 : 0);
+    const bool is_unset = value.is_null() || value == false || value == "";
+    request.parameters.emplace(name, value.is_number() ? value.get<double>() : is_unset ? 0 : NAN);
   }
 }
 
@@ -144,8 +145,8 @@ StatusOr<HttpReply> WriteOutputs(const json& asked, const std::string& model,
                kMostJsonValues) {
       output["data"] = ValuesOf(outputs[i]);
     } else {
-      return InvalidArgument("the outputs have over %d values; ask for them as binary_data",
-                             kMostJsonValues);
+      return Error(StatusCode::kOutOfRange,
+                   "the outputs have over %d values; ask for them as binary_data", kMostJsonValues);
     }
   }
   HttpReply reply = ReplyWith(answer);
@@ -154,15 +155,27 @@ StatusOr<HttpReply> WriteOutputs(const json& asked, const std::string& model,
   return reply;
 }
 
-StatusOr<HttpReply> Infer(Inference& inference, InferRequest request, const HttpRequest& http) {
+// At most how much memory a text takes while it is parsed.
+int64_t ParsedBytes(std::string_view text) {
+  int64_t bytes = 0;
+  for (const char c : text)
+    bytes += c == '[' || c == '{' || c == ':' ? 128 : c == ',' || c == '"' ? 48 : 1;
+  return bytes;
+}
+
+StatusOr<HttpReply> Infer(const Caller& caller, Inference& inference, InferRequest request,
+                          const HttpRequest& http) {
   size_t length = http.body.size();
   if (!http.json_length.empty() &&
       (!absl::SimpleAtoi(std::string(http.json_length), &length) || length > http.body.size()))
     return InvalidArgument("%s must be at most the body's %d bytes", kJsonLengthHeader,
                            http.body.size());
   if (length > kMaxMessageBytes)
-    return InvalidArgument("the JSON has over %d bytes; send tensors as binary data",
-                           kMaxMessageBytes);
+    return Error(StatusCode::kOutOfRange, "the JSON has over %d bytes; send tensors as binary data",
+                 kMaxMessageBytes);
+  TD_ASSIGN_OR_RETURN(
+      const Account::Lease parsed,
+      caller.account->Take(Resource::kDaemonBytes, ParsedBytes(http.body.substr(0, length))));
   const json asked = json::parse(http.body.substr(0, length), nullptr, false);
   const json& outputs = At(asked, "outputs");
   if (!At(asked, "inputs").is_array() || !(outputs.is_array() || outputs.is_null()))
@@ -185,7 +198,8 @@ StatusOr<HttpReply> Infer(Inference& inference, InferRequest request, const Http
   return WriteOutputs(asked, request.model, results);
 }
 
-StatusOr<HttpReply> Route(Engine& engine, Inference& inference, const HttpRequest& http) {
+StatusOr<HttpReply> Route(Engine& engine, const Caller& caller, Inference& inference,
+                          const HttpRequest& http) {
   const Status unknown =
       Error(StatusCode::kNotFound, "there is no %s of %s", Quoted(http.method), Quoted(http.path));
   const bool gets = http.method == "GET" || http.method == "HEAD";
@@ -209,7 +223,8 @@ StatusOr<HttpReply> Route(Engine& engine, Inference& inference, const HttpReques
   const std::string version = named == 3 ? words[2] : "";
   const std::string action = words.size() > named ? words[named] : "";
   if (words.size() > named + 1) return unknown;
-  if (http.method == "POST" && action == "infer") return Infer(inference, {name, version}, http);
+  if (http.method == "POST" && action == "infer")
+    return Infer(caller, inference, {name, version}, http);
   if (!gets) return unknown;
   TD_ASSIGN_OR_RETURN(const ModelInfo model, DescribeModel(engine, name, version));
   if (action == "ready") return ReplyWith({{"name", name}, {"ready", true}});
@@ -238,7 +253,7 @@ bool IsHealthCheck(std::string_view path) {
 HttpReply AnswerHttp(Engine& engine, const Caller& caller, const HttpRequest& request,
                      const std::function<bool()>& abandoned) {
   Inference inference(engine, caller, abandoned);
-  StatusOr<HttpReply> reply = Route(engine, inference, request);
+  StatusOr<HttpReply> reply = Route(engine, caller, inference, request);
   return reply.ok() ? *std::move(reply) : ErrorReply(reply.status());
 }
 

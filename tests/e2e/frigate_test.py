@@ -163,7 +163,6 @@ def test_a_mistake_gets_its_cause_and_is_logged_as_text(bridge, site):
     camera = bridge.camera()
     assert "not an ONNX" in camera.upload(b"hello", "a\x1b[2J\nb")["error"]
     site.eventually(lambda: "a\\x1b[2J\\x0ab" in bridge.log())
-    assert "did not load" in camera.detect()
     assert camera.upload(detector(SSD))["model_loaded"]
     assert "input_dtype" in camera.detect(frame=FRAME.astype("u1"))
     assert "not those of the model_type 'yolox'" in camera.detect("yolox")
@@ -191,13 +190,17 @@ def test_any_header_and_any_outputs_get_an_answer(bridge):
             assert "not those" in rows if isinstance(rows, str) else np.isfinite(rows).all()
 
 
-def test_after_a_restart_a_frame_gets_no_reply_so_that_frigate_uploads_again(bridge, site):
+@pytest.mark.parametrize("restarts", [True, False], ids=["restart", "failed upload"])
+def test_with_no_model_a_frame_gets_no_reply_so_that_frigate_uploads_again(bridge, site, restarts):
     process = bridge()
     camera = bridge.camera(detector(SSD))
-    process.kill()
-    process.wait()
-    bridge()
-    camera.socket.poll(300)  # It notices that the connection has gone.
+    if restarts:
+        process.kill()
+        process.wait()
+        bridge()
+        camera.socket.poll(300)  # It notices that the connection has gone.
+    else:
+        assert not camera.upload(b"")["model_loaded"]
     camera.send({"shape": FRAME.shape, "dtype": "float32", "model_type": "ssd"}, FRAME.tobytes())
     site.eventually(lambda: "before a model" in bridge.log())
     assert not camera.socket.poll(100)

@@ -43,7 +43,9 @@ def test_usual_options(ort):
     with pytest.raises(AttributeError):
         options.misspelt = 1
     assert "CPUExecutionProvider" in ort.get_available_providers() and ort.get_device() == "CPU"
+    options.add_free_dimension_override_by_name("N", 2)
     session = ort.InferenceSession(MODEL, options, providers=["CPUExecutionProvider"])
+    assert session.get_inputs()[0].shape == [2, 3]
     assert session.get_session_options().intra_op_num_threads == 1
     assert session.run(["sum"], {"x": X}, run_options)[0].tolist() == [3, 12]
 
@@ -60,6 +62,17 @@ def test_a_binding_sees_new_inputs_and_fills_given_outputs(ort):
         assert np.array_equal(y, 2 * x)
         assert np.array_equal(binding.copy_outputs_to_cpu()[0], x.sum(1))
     assert binding.get_outputs()[1].data_ptr() == y.ctypes.data
+
+
+def test_a_binding_copies_an_array_that_is_not_dense(ort):
+    session, x = ort.InferenceSession(MODEL), np.asfortranarray(X)
+    binding = ort.IOBinding(session)
+    binding.bind_cpu_input("x", x)
+    binding.bind_ortvalue_output("y", ort.OrtValue.ortvalue_from_numpy(np.zeros_like(X)))
+    [y] = binding.get_outputs()
+    x[...] = 9
+    session.run_with_iobinding(binding)
+    assert np.array_equal(y.numpy(), 2 * X)
 
 
 def test_values(ort):
@@ -110,7 +123,7 @@ def test_a_profile_is_a_list_of_events(ort):
 
 
 PROGRAM = """
-import multiprocessing, sys
+import atexit, multiprocessing, pickle, sys
 import numpy as np
 import onnxruntime as ort
 from helper import X
@@ -140,6 +153,13 @@ show(Session("known.onnx", options))
 in_child(lambda: show(first))
 in_child(lambda: show(Session("known.onnx")))
 show(first)
+binding = ort.IOBinding(first)
+binding.bind_cpu_input("x", X)
+binding.bind_output("y")
+in_child(lambda: first.run_with_iobinding(binding) or print(binding.get_outputs()[0].shape()))
+first.run_with_iobinding(binding)
+print(ort.InferenceSession("unique.onnx").run(None, {"x": binding.get_outputs()[0]})[0])
+atexit.register(lambda: print(pickle.loads(pickle.dumps(show)).__name__))
 sys.exit(7)
 """
 
@@ -167,6 +187,7 @@ def test_the_launcher_leaves_to_onnx_runtime_only_what_it_must(td, tmp_path, pro
         "__main__ ['-m', '--x']",
         "2.0 Tensord",
         *("2.0 Tensord", "1.0 CPU", "1.0 CPU", "3.0 CPU", "2.0 CPU", "2.0 CPU", "2.0 Tensord"),
+        *("[2, 3]", "[2.]", "show"),
     ]
     assert done.stderr.count("'Unique', at node 'y'") == 1 and "forked" in done.stderr
 

@@ -195,9 +195,24 @@ def test_plain_json(td):
         body["inputs"][1]["data"] = data
         assert post(td, body)[0] == 400
     assert post(td, b"[" * 1_000_000 + b"]" * 1_000_000)[0] == 400
+    assert post(td, b" " * 5_000_000)[0] == 413
+    for name in "priority", "timeout":
+        assert "must be a number" in post(td, plain() | {"parameters": {name: "3"}})[1]
     assert post(td, plain(), "/v2/models/%ff%1b/infer")[0] == 404
     assert post(td, plain(), Origin="http://localhost")[0] == 403
     assert post(td, plain(), **{"Inference-Header-Content-Length": "9999"})[0] == 400
+
+
+def test_a_request_takes_no_more_memory_than_its_quota():
+    addresses = free_addresses()
+    with tensord.spawn(opencl_device="none", max_daemon_bytes="32M", **addresses) as td:
+        td.addresses = addresses
+        assert post(td, b"[" * 4_000_000)[0] == 429
+        host, port = addresses["listen_http"].split(":")
+        with socket.create_connection((host, int(port)), 60) as endless:
+            endless.sendall(b"POST /v2/health/live HTTP/1.1\r\nHost: a\r\n")
+            with pytest.raises(ConnectionError):
+                endless.sendall(b"Transfer-Encoding:\r\n\r\n" + bytes(150 << 20))
 
 
 def test_any_json_gets_an_answer(td):

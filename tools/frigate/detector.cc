@@ -117,8 +117,9 @@ StatusOr<std::optional<std::string>> Detector::Dispatch(std::span<const std::str
 
   Count(&Misses::frames);
   TD_ASSIGN_OR_RETURN(const TensorInfo info, InfoOf(header, parts[1].size()));
-  if (name_.empty()) {
-    // This program has restarted. Only a timeout makes Frigate upload its model again.
+  if (!model_) {
+    // This program has restarted, or the daemon was away at the upload. Only a timeout makes
+    // Frigate upload its model again.
     Count(&Misses::failed, "a frame came before a model, and got no reply");
     return Reply();
   }

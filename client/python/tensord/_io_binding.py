@@ -86,13 +86,14 @@ class OrtValue:
 class IOBinding:
     """The inputs and outputs of run_with_iobinding. It takes ONNX Runtime's own values too."""
 
-    def __init__(self) -> None:
+    def __init__(self, session: Any) -> None:
+        self._value_of: Callable[[Array], OrtValue] = session._value_of
         self._inputs: dict[str, Any] = {}
         self._outputs: dict[str, OrtValue | None] = {}  # With None, each run makes a new one.
         self._results: list[OrtValue] = []
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Array) -> None:
-        self._inputs[name] = arr_on_cpu
+        self._inputs[name] = np.asarray(arr_on_cpu, order="C")  # A copy, unless it is dense.
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         self._inputs[name] = ortvalue
@@ -127,13 +128,13 @@ class IOBinding:
         elif element_type is None or shape is None:
             raise ValueError("a buffer_ptr needs its element_type and its shape")
         else:
-            self._outputs[name] = OrtValue(_array_at(buffer_ptr, shape, dtype))
+            self._outputs[name] = self._value_of(_array_at(buffer_ptr, shape, dtype))
 
     def get_outputs(self) -> list[OrtValue]:
-        return list(self._results)
+        return list(self._results) or [x for x in self._outputs.values() if x is not None]
 
     def copy_outputs_to_cpu(self) -> list[Array]:
-        return [value.numpy().copy() for value in self._results]
+        return [value.numpy().copy() for value in self.get_outputs()]
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
@@ -155,4 +156,4 @@ class IOBinding:
         for bound, array in zip(self._outputs.values(), arrays, strict=True):
             if bound is not None:
                 bound.update_inplace(array)
-            self._results.append(OrtValue(array) if bound is None else bound)
+            self._results.append(self._value_of(array) if bound is None else bound)

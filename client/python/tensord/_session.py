@@ -28,8 +28,8 @@ class NodeArg:
     shape: list[int | str | None]
 
 
-def _node_arg(port: Port) -> NodeArg:
-    return NodeArg(port.name, type_name(port.dtype), list(port.shape or ()))
+def _node_arg(port: Port, extents: Mapping[Any, int]) -> NodeArg:
+    return NodeArg(port.name, type_name(port.dtype), [extents.get(n, n) for n in port.shape or ()])
 
 
 def _as_array(x: Any, dtype: np.dtype[Any] | None) -> Array:
@@ -94,18 +94,20 @@ class InferenceSession:
         # By the names of the initializers that they take as inputs.
         self._overriding: dict[tuple[str, ...], _core.Session] = {(): self._session}
         self._options = SessionOptions() if sess_options is None else sess_options
+        self._value_of: Callable[[Array], OrtValue] = OrtValue
+        self._extents = dict(getattr(sess_options, "_extents", {}))
         self._profile: SessionProfile | None = None
         if getattr(sess_options, "enable_profiling", False):
             self._profile = SessionProfile(getattr(sess_options, "profile_file_prefix", ""))
 
     def get_inputs(self) -> list[NodeArg]:
-        return [_node_arg(port) for port in self._model.description.inputs]
+        return [_node_arg(port, self._extents) for port in self._model.description.inputs]
 
     def get_outputs(self) -> list[NodeArg]:
-        return [_node_arg(port) for port in self._model.description.outputs]
+        return [_node_arg(port, self._extents) for port in self._model.description.outputs]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return [_node_arg(port) for port in self._model.description.overridable]
+        return [_node_arg(port, self._extents) for port in self._model.description.overridable]
 
     def get_modelmeta(self) -> ModelMetadata:
         return self._model.description.metadata
@@ -128,7 +130,7 @@ class InferenceSession:
         return self._options
 
     def io_binding(self) -> IOBinding:
-        return IOBinding()
+        return IOBinding(self)
 
     def end_profiling(self) -> str:
         """Writes the layers of the runs so far, and returns the file's name; or "" if it is off."""
@@ -158,7 +160,7 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: object = None,
     ) -> list[OrtValue]:
-        return [*map(OrtValue, self.run(output_names, input_dict_ort_values, run_options))]
+        return [*map(self._value_of, self.run(output_names, input_dict_ort_values, run_options))]
 
     def run_with_iobinding(self, iobinding: IOBinding, run_options: object = None) -> None:
         iobinding._run(functools.partial(self.run, run_options=run_options))

@@ -27,7 +27,7 @@ class ExecutionOrder(IntEnum):
 
 @dataclass(slots=True)
 class SessionOptions:
-    """Only the first two have an effect. What would change a result is absent."""
+    """Of its fields, only the first two have an effect. What would change a result is absent."""
 
     enable_profiling: bool = False
     profile_file_prefix: str = "onnxruntime_profile_"
@@ -44,6 +44,7 @@ class SessionOptions:
     logid: str = ""
     use_deterministic_compute: bool = False
     use_per_session_threads: bool = True
+    _extents: dict[str, int] = field(default_factory=dict)
     _entries: dict[str, str] = field(default_factory=dict)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
@@ -53,9 +54,8 @@ class SessionOptions:
         return self._entries[key]
 
     def add_free_dimension_override_by_name(self, name: str, extent: int) -> None:
-        """Has nothing to do, since the daemon plans for each shape."""
-
-    add_free_dimension_override_by_denotation = add_free_dimension_override_by_name
+        """Changes the shapes that a session reports. The daemon plans for each shape anyway."""
+        self._extents[name] = extent
 
 
 @dataclass(slots=True)

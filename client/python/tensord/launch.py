@@ -2,11 +2,14 @@
 
 import argparse
 import functools
+import importlib.util
 import multiprocessing
+import operator
 import os
-import runpy
 import sys
+import types
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, get_args
 
 import onnxruntime
@@ -43,6 +46,10 @@ class SessionOptions(_THEIR_OPTIONS):  # type: ignore[misc, valid-type]
         "add_external_initializers_from_files_in_memory"
     )
 
+    def add_free_dimension_override_by_name(self, name: str, extent: int) -> None:
+        super().add_free_dimension_override_by_name(name, extent)
+        self._extents: dict[str, int] = getattr(self, "_extents", {}) | {name: extent}
+
 
 class InferenceSession:
     """Passes each call on: to tensord's session where that can serve, or else to ONNX Runtime's."""
@@ -67,6 +74,8 @@ class InferenceSession:
                 self.__session = tensord.InferenceSession(
                     path_or_bytes, sess_options, **self.settings
                 )
+                # A program may pass its values on to a session that has stayed.
+                self.__session._value_of = onnxruntime.OrtValue.ortvalue_from_numpy
                 self.__owner = os.getpid()
             except (tensord.UnavailableError, tensord.PermissionDeniedError):
                 raise
@@ -81,6 +90,13 @@ class InferenceSession:
     # Programs keep this as a bound method, and subclasses call it through super().
     def run(self, *arguments: Any, **keywords: Any) -> Any:
         return self.__current().run(*arguments, **keywords)
+
+    def run_with_iobinding(self, iobinding: Any, run_options: Any = None) -> None:
+        session = self.__current()
+        if isinstance(iobinding, tensord.IOBinding):  # It may be from before a fork.
+            iobinding._run(functools.partial(session.run, run_options=run_options))
+        else:
+            session.run_with_iobinding(iobinding, run_options)
 
     def __current(self) -> Any:
         if self.__owner not in (None, os.getpid()):
@@ -98,6 +114,28 @@ def _check_daemon(target: str, priority: Priority) -> None:
             td.abs(0.0, priority=priority)  # Fails if this user may not have the priority.
     except tensord.Error as error:
         sys.exit(f"tensord.launch: {error}")
+
+
+def _run_as_main(name: str, is_module: bool) -> None:
+    """Unlike runpy, it leaves the program as __main__, for the threads that outlive its code."""
+    program = types.ModuleType("__main__")
+    if is_module:
+        spec = importlib.util.find_spec(name)
+        if spec is not None and spec.submodule_search_locations is not None:
+            spec = importlib.util.find_spec(f"{name}.__main__")
+        if spec is None or spec.origin is None:
+            sys.exit(f"tensord.launch: there is no module {name!r} to run")
+        program.__spec__, program.__package__ = spec, spec.parent
+        name = sys.argv[0] = spec.origin
+    else:
+        sys.path[0] = os.path.dirname(os.path.realpath(name))
+    try:
+        source = Path(name).read_bytes()
+    except OSError as error:
+        sys.exit(f"tensord.launch: {error}")
+    program.__file__ = os.path.abspath(name)
+    sys.modules["__main__"] = program
+    exec(compile(source, program.__file__, "exec"), vars(program))
 
 
 def main() -> None:
@@ -122,12 +160,9 @@ def main() -> None:
 
     InferenceSession.settings = settings
     onnxruntime.InferenceSession, onnxruntime.SessionOptions = InferenceSession, SessionOptions
+    onnxruntime.IOBinding = operator.methodcaller("io_binding")
     sys.argv = command
-    if is_module:
-        runpy.run_module(command[0], run_name="__main__", alter_sys=True)
-    else:
-        sys.path[0] = os.path.dirname(os.path.realpath(command[0]))
-        runpy.run_path(command[0], run_name="__main__")
+    _run_as_main(command[0], is_module)
 
 
 if __name__ == "__main__":
