@@ -267,7 +267,7 @@ class Service final : public v1::Tensord::Service {
 
   // Identifies the caller and runs `body` for it, counting the call against its quota.
   template <typename Body>
-  grpc::Status As(ServerContext& context, const std::string& token, Body body) {
+  grpc::Status As(ServerContext& context, const std::string& token, const Body& body) {
     const StatusOr<Caller> caller = Identify(context, token);
     if (!caller.ok()) return ToGrpc(context, caller.status());
     const StatusOr<Account::Lease> thread = caller->account->Take(Resource::kGrpcCalls, 1);
