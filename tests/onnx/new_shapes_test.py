@@ -34,10 +34,6 @@ BODIES = {
         y = Div(d, r)""",
     "a quantized mean": """q = QuantizeLinear(x, step, level)  d = DequantizeLinear(q, step, level)
         y = GlobalAveragePool(d)""",
-    "a quantized pool that may overhang": """q = QuantizeLinear(x, step, level)
-        d = DequantizeLinear(q, step, level)  wide = Concat<axis = 3>(d, d)
-        r = QuantizeLinear(wide, step, level)  e = DequantizeLinear(r, step, level)
-        y = AveragePool<kernel_shape = [1, 2], strides = [2, 3], ceil_mode = 1>(e)""",
     "an addend that is broadcast": """c = Conv<pads = [1, 1, 1, 1]>(x, w)  m = GlobalMaxPool(c)
         p = Conv<pads = [1, 1, 1, 1]>(m, w)  y = Add(p, x)""",
     "a scale of attention": f"""{HEIGHT}  n = Cast<to = 1>(height)
@@ -85,4 +81,11 @@ def test_a_shape_may_follow_from_a_large_value(td):
     body = """shape = Shape(x)  ones = Expand(one, shape)  count = ReduceSum<keepdims = 0>(ones)
         flat = Unsqueeze(count, zero)  y = Reshape(x, flat)"""
     feeds = [{"x": normal(rows, 500)} for rows in (2, 600, 700)]
+    assert_like_onnx_runtime(td, model_of(body, feeds[0], CONSTANTS), *feeds)
+
+
+def test_a_quantized_pool_may_overhang_only_at_the_second_shape(td):
+    body = """q = QuantizeLinear(x, step, level)  d = DequantizeLinear(q, step, level)
+        y = AveragePool<kernel_shape = [2, 2], strides = [2, 2], ceil_mode = 1>(d)"""
+    feeds = [{"x": normal(1, 4, side, side)} for side in (8, 7)]
     assert_like_onnx_runtime(td, model_of(body, feeds[0], CONSTANTS), *feeds)
