@@ -1,5 +1,6 @@
 // Implements finish.h. The common conversions are plain loops that the compiler vectorizes. The
 // rest go one element at a time through LastStep.
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -214,6 +215,21 @@ bool FromPlain(const LastStep& last, DType type, Totals totals, int64_t count, s
   }
 }
 
+// For products of floats, whose mantissas are below 2^20. False if no loop here serves.
+bool FromScaled(const LastStep& last, Totals totals, int64_t count, std::byte* to) {
+  if (last.mode != LastStep::Mode::kReal || last.gain.mantissa != 1 || last.gain.exponent != 0)
+    return false;
+  double* HWY_RESTRICT mantissas = totals.First<double>();
+  const int64_t* HWY_RESTRICT exponents = totals.Second<int64_t>();
+  for (int64_t i = 0; i < count; ++i) {
+    // Two factors, each of which is a normal double, so that only the second product is rounded.
+    const uint64_t biased = std::clamp<int64_t>(exponents[i], -2000, 2000) + 2 * 1023;
+    mantissas[i] = mantissas[i] * std::bit_cast<double>(biased / 2 << 52) *
+                   std::bit_cast<double>((biased - biased / 2) << 52);
+  }
+  return FromExact<double>(last, totals, count, to);
+}
+
 void FromIndices(Totals totals, int64_t count, std::byte* to) {
   StoreWrapped<uint64_t>(totals.Second<uint32_t>(), count, Unchanged(), to);
 }
@@ -261,6 +277,10 @@ void FinishSimd(const LastStep& last, TotalsFormat format, Totals totals, int64_
   if (format.second == TotalsFormat::Second::kIndices) return simd::FromIndices(totals, count, to);
   if (format.second == TotalsFormat::Second::kNone &&
       simd::FromPlain(last, format.type, totals, count, to)) {
+    return;
+  }
+  if (format.second == TotalsFormat::Second::kExponents &&
+      simd::FromScaled(last, totals, count, to)) {
     return;
   }
   VisitDType(format.type,

@@ -6,16 +6,21 @@ HWY_BEFORE_NAMESPACE();
 namespace tensord::simd {
 namespace {
 
+// A double holds the product of this many terms of any other type, with a factor of 2 to spare.
+constexpr int64_t kMostPlainTerms = 6;
+
+// Multiplies in lanes of one number. Integers wrap.
 template <typename T, typename Lane>
-struct WrappingReducer : PlainTotal<WrappingReducer<T, Lane>, Lane> {
+struct PlainReducer : PlainTotal<PlainReducer<T, Lane>, Lane> {
   using Input = T;
   using Acc = Vec<Lane>;
   static constexpr int64_t kCount = kLanes<Lane>;
   static constexpr int64_t kMaxRows = 4096;
-  static constexpr int64_t kMaxTerms = ReduceKernel::kNoLimit;
+  static constexpr int64_t kMaxTerms =
+      std::is_integral_v<Lane> ? ReduceKernel::kNoLimit : kMostPlainTerms;
   static constexpr TotalsFormat kFormat = {kDTypeOf<Lane>};
 
-  explicit WrappingReducer(const ReduceArgs& /*args*/) {}
+  explicit PlainReducer(const ReduceArgs& /*args*/) {}
 
   static HWY_INLINE Acc Identity() { return hn::Set(Tag<Lane>(), 1); }
   static HWY_INLINE Acc Neutral() { return Identity(); }
@@ -25,9 +30,7 @@ struct WrappingReducer : PlainTotal<WrappingReducer<T, Lane>, Lane> {
   static HWY_INLINE void Store(Acc acc, Totals totals, int64_t at) {
     StoreBytes(acc, totals.first + at * sizeof(Lane));
   }
-  static HWY_INLINE Lane Reduce(const Acc (&acc)[kChains]) {
-    return CombineAll<WrappingReducer>(acc);
-  }
+  static HWY_INLINE Lane Reduce(const Acc (&acc)[kChains]) { return CombineAll<PlainReducer>(acc); }
   static HWY_INLINE Lane Join(Lane a, Lane b) { return a * b; }
 };
 
@@ -56,17 +59,22 @@ class ScaledReducer : public PairTotal<ScaledReducer<T>, double, int64_t> {
     const Vec<double> x = LoadAs<T>(D(), from);
     return std::is_integral_v<T> ? hn::Sub(x, zero_point_) : x;
   }
-  static HWY_INLINE Acc Step(Acc acc, Vec<double> x, int64_t /*row*/) {
+  static HWY_INLINE Acc Step(Acc acc, Vec<double> x, int64_t row) {
     if constexpr (std::is_same_v<T, double>) {
       // Only a double can be too near the ends of a double's range to multiply as it is.
       const auto small = hn::Lt(hn::Abs(x), Neutral());
       x = hn::Mul(x, hn::IfThenElse(small, hn::Set(D(), 0x1p64), hn::Set(D(), 0x1p-64)));
       acc.exponent = hn::Add(acc.exponent, hn::IfThenElse(hn::RebindMask(DI(), small),
                                                           hn::Set(DI(), -64), hn::Set(DI(), 64)));
+    } else if ((row & 3) != 0) {
+      // Going along a row, `row` is always 0, so Reduce gets normalized accumulators.
+      static_assert(kMostPlainTerms >= 4);
+      return {hn::Mul(acc.mantissa, x), acc.exponent};
     }
     return Normalized(hn::Mul(acc.mantissa, x), acc.exponent);
   }
   static HWY_INLINE void Store(Acc acc, Totals totals, int64_t at) {
+    if constexpr (!std::is_same_v<T, double>) acc = Normalized(acc.mantissa, acc.exponent);
     StoreBytes(acc.mantissa, totals.first + at * 8);
     StoreBytes(acc.exponent, totals.second + at * 8);
   }
@@ -104,7 +112,7 @@ class ScaledReducer : public PairTotal<ScaledReducer<T>, double, int64_t> {
 
 template <typename T, typename Lane>
 constexpr ReduceKernel WrappingRow(DType dtype = kDTypeOf<T>) {
-  return MakeRow<WrappingReducer<T, Lane>>(Reducer::kProd, dtype, 8 * sizeof(Lane));
+  return MakeRow<PlainReducer<T, Lane>>(Reducer::kProd, dtype, 8 * sizeof(Lane));
 }
 
 template <typename T>
@@ -129,6 +137,8 @@ constexpr ReduceKernel kKernels[] = {
     WrappingRow<uint32_t, uint64_t>(),
     WrappingRow<uint64_t, uint64_t>(DType::kI64),
     WrappingRow<uint64_t, uint64_t>(DType::kU64),
+    MakeRow<PlainReducer<float, double>>(Reducer::kProd, DType::kF32),
+    MakeRow<PlainReducer<Float16, double>>(Reducer::kProd, DType::kF16),
     ScaledRow<float>(),
     ScaledRow<Float16>(),
     ScaledRow<BFloat16>(),

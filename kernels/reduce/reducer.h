@@ -8,7 +8,7 @@
 //   Acc                     an accumulator: one running state for each lane
 //   Identity()              the accumulator of no terms
 //   Load(bytes)             a vector of terms
-//   Step(acc, terms, row)   the accumulator after them; `row` counts steps from 0
+//   Step(acc, terms, row)   the accumulator after them; `row` counts steps across, and is 0 along
 //   First(terms)            optional: a cheaper Step(Identity(), terms, 0)
 //   Store(acc, totals, i)   writes each lane as a total, from position i on
 //   Merge, kFormat, kMaxTerms   as in ReduceKernel

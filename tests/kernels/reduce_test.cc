@@ -323,6 +323,27 @@ TEST_P(ReduceTest, PaddingIsNeitherReadNorWritten) {
   }
 }
 
+TEST_P(ReduceTest, ProductsOfColumnsOverflowOnlyAtTheEnd) {
+  constexpr int64_t kColumns = 40;
+  for (const int64_t half : {1, 2, 3, 4, 9, 14}) {
+    // Each column has `half` terms of one extreme, and then as many of the other.
+    std::vector<double> values;
+    std::vector<double> wanted;
+    for (int64_t row = 0; row < 2 * half; ++row) {
+      for (int64_t column = 0; column < kColumns; ++column) {
+        const double big = column % 4 == 3 ? 0x1p127 : 0x1p126;
+        const double small = column % 4 == 2 ? 0x1p126 : 0x1p-126;
+        values.push_back((row < half) == (column % 2 == 0) ? big : small);
+        if (row == 0) wanted.push_back(column % 4 == 2 ? kInf : std::pow(big * small, half));
+      }
+    }
+    EXPECT_TRUE(SameValues(
+        BackendTest::Values("prod", {{"axis", 0}}, {Dense(kF32, {2 * half, kColumns}), values}),
+        wanted))
+        << half;
+  }
+}
+
 TEST_P(ReduceTest, ProductSurvivesLanesThatWouldOverflow) {
   std::vector<double> values(8192);
   for (size_t i = 0; i < values.size(); ++i) values[i] = i % 2 == 0 ? 0x1p100 : 0x1p-100;
