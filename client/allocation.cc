@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 
 #include "client/shared_buffer.h"
+#include "core/dma_buf.h"
 #include "core/errors.h"
 #include "core/mutex.h"
 #include "core/overlap.h"
@@ -11,10 +13,23 @@
 namespace tensord::internal {
 namespace {
 
-// Held while any allocation's pages move.
-Mutex& MoveMutex() {
-  static auto* const kMutex = new Mutex;
-  return *kMutex;
+// This process's accesses to one dma-buf. They share one pair of ioctls, each of which works on the
+// caches of the whole buffer, and could discard what another access has written.
+struct Accesses {
+  const ForkStamp stamp;
+  Mutex mutex;
+  int count ABSL_GUARDED_BY(mutex) = 0;
+  bool may_write ABSL_GUARDED_BY(mutex) = false;
+};
+
+std::shared_ptr<Accesses> AccessesOf(uint64_t identity) {
+  const MutexLock lock(ForkMutex());
+  static auto& all = *new std::map<uint64_t, std::weak_ptr<Accesses>>;
+  std::erase_if(all, [](const auto& entry) { return entry.second.expired(); });
+  std::shared_ptr<Accesses> own = all[identity].lock();
+  if (own == nullptr || own->stamp.is_inherited())
+    all[identity] = own = std::make_shared<Accesses>();
+  return own;
 }
 
 // How many distinct bytes the view's elements occupy, or 0 if they overlap other than by
@@ -38,7 +53,7 @@ Allocation::Use::Use(const Allocation& allocation, bool writes)
     // as long as the allocation lives.
     ++allocation.writers_;
     if (allocation.moving_) {
-      const MutexLock moved(MoveMutex());
+      const MutexLock moved(ForkMutex());
     }
   }
   const SharedBuffer* exported = allocation.exported_;
@@ -53,6 +68,25 @@ Allocation::Use::~Use() {
   if (writes_) --allocation_->writers_;
   if (!allocation_->options_.stays_pinned) allocation_->Unpin();
 }
+
+StatusOr<Allocation::CpuAccess> Allocation::AccessByCpu(const Allocation* allocation) {
+  if (allocation == nullptr || !allocation->is_dma_buf()) return CpuAccess();
+  const std::shared_ptr<const SharedBuffer>& buffer = allocation->options_.buffer;
+  const std::shared_ptr<Accesses> accesses = AccessesOf(buffer->inode());
+  {
+    const MutexLock lock(accesses->mutex);
+    if (accesses->count == 0) TD_RETURN_IF_ERROR(BeginCpuAccess(buffer->fd(), buffer->writable()));
+    ++accesses->count;
+    accesses->may_write = accesses->may_write || buffer->writable();
+  }
+  return CpuAccess(accesses.get(), [accesses, buffer](void* /*unused*/) {
+    const MutexLock lock(accesses->mutex);
+    if (--accesses->count == 0)
+      EndCpuAccess(buffer->fd(), std::exchange(accesses->may_write, false));
+  });
+}
+
+bool Allocation::is_dma_buf() const { return options_.buffer->is_dma_buf(); }
 
 std::byte* Allocation::memory() const { return options_.buffer->data() + options_.offset; }
 
@@ -81,8 +115,12 @@ StatusOr<int> Allocation::Export(const TensorInfo& view) const {
   }
   if (options_.size == options_.buffer->size()) exported_ = options_.buffer.get();
   if (exported_ == nullptr) {
-    TD_RETURN_IF_ERROR(CheckNotForked());  // The parent would keep the old pages.
-    const MutexLock lock(MoveMutex());
+    if (is_inherited()) {  // The parent would keep the old pages.
+      return Status(
+          StatusCode::kFailedPrecondition,
+          "it belongs to the process that forked this one; share it there, or share a copy");
+    }
+    const MutexLock lock(ForkMutex());
     moving_ = true;
     const Status moved = exported_ == nullptr ? MovePages() : Status();
     moving_ = false;
@@ -116,7 +154,7 @@ bool Allocation::Reclaim() {
           ? exported_ == nullptr
           : options_.buffer->MapOver(memory(), options_.offset, moved_to_->size()).ok();
   // A child that was forked meanwhile has the tensor too, in the same pages.
-  return is_private && !retired && CountForks() == forks_before_;
+  return is_private && !retired && !stamp_.has_forked();
 }
 
 }  // namespace tensord::internal

@@ -54,12 +54,20 @@ class Allocation {
     bool writes_;
   };
 
+  // Holds a dma-buf for the CPU while it lives, whether this process or the daemon does the work.
+  // It is null for other memory.
+  using CpuAccess = std::shared_ptr<void>;
+  static StatusOr<CpuAccess> AccessByCpu(const Allocation* allocation);
+
   explicit Allocation(Options options) : options_(std::move(options)) {}
   Allocation(const Allocation&) = delete;
   Allocation& operator=(const Allocation&) = delete;
   ~Allocation() { Unpin(); }
 
   std::byte* memory() const;
+  bool is_dma_buf() const;
+  // Whether an ancestor of this process made it. A run must then use a copy.
+  bool is_inherited() const { return stamp_.is_inherited(); }
   // Whether the two are the same allocation, or map the same exported memfd at different addresses.
   bool Aliases(const Allocation& other) const;
   // Returns a memfd that holds this memory and nothing else. If the buffer holds more, the pages
@@ -82,7 +90,7 @@ class Allocation {
   const SharedBuffer& buffer() const;
 
   const Options options_;
-  const uint64_t forks_before_ = CountForks();
+  const ForkStamp stamp_;
   mutable std::atomic<bool> pinned_ = true;
   mutable std::atomic<int> writers_ = 0;
   mutable std::atomic<bool> moving_ = false;

@@ -38,7 +38,7 @@ class BufferPool::PooledAllocation : public Allocation {
   PooledAllocation(Options options, const Block& block, BufferPool& pool)
       : Allocation(std::move(options)), block_(block), pool_(pool.weak_from_this()) {}
   ~PooledAllocation() {
-    const std::shared_ptr<BufferPool> pool = InForkedChild() ? nullptr : pool_.lock();
+    const std::shared_ptr<BufferPool> pool = is_inherited() ? nullptr : pool_.lock();
     if (pool != nullptr) pool->Return(block_, Reclaim());
   }
 

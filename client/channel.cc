@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include "client/local_calls.h"
 #include "client/tensor_state.h"
 #include "core/errors.h"
 #include "core/signature.h"
@@ -22,26 +23,38 @@ bool IsLight(const Graph& graph) {
 
 }  // namespace
 
-Channel::Channel(const Target& target) : rpc_(target), bindings_(ring::kSlots * 3 / 4) {
+Channel::Channel() : bindings_(ring::kSlots * 3 / 4) {
   for (uint32_t slot = ring::kSlots; slot > 0; --slot) free_slots_.push_back(slot - 1);
 }
 
 StatusOr<std::shared_ptr<Channel>> Channel::Open(const Target& target, bool use_ring,
                                                  std::function<void()> on_ready,
                                                  std::chrono::nanoseconds timeout) {
-  const std::shared_ptr<Channel> channel(new Channel(target));
+  const std::shared_ptr<Channel> channel(new Channel());
+  const bool is_local = !target.socket.empty();
+  if (is_local && use_ring) TD_RETURN_IF_ERROR(channel->OpenSession(target.socket, timeout));
+  if (channel->session_ != nullptr) {
+    StatusOr<std::unique_ptr<LocalCalls>> calls = LocalCalls::Open(channel->session_);
+    if (!calls.ok() && calls.status().code() != StatusCode::kUnimplemented) return calls.status();
+    TD_ASSIGN_OR_RETURN(channel->ring_,
+                        RingClient::Attach(*channel->session_, std::move(on_ready)));
+    if (calls.ok()) {
+      channel->rpc_.emplace(target, *std::move(calls));
+      return channel;
+    }
+  }
   // The ping makes gRPC connect now, while the daemon still admits new connections. If the daemon
   // refuses gRPC, it refuses the session too, and that refusal carries the reason.
-  const Status reached = channel->rpc_.Ping(timeout);
-  if (!target.socket.empty() && reached.code() != StatusCode::kDeadlineExceeded)
-    TD_RETURN_IF_ERROR(channel->OpenSession(target.socket, use_ring, std::move(on_ready)));
+  const Status reached = channel->rpc_.emplace(target).Ping(timeout);
+  if (is_local && !use_ring && reached.code() != StatusCode::kDeadlineExceeded)
+    TD_RETURN_IF_ERROR(channel->OpenSession(target.socket, timeout));
   TD_RETURN_IF_ERROR(reached);
   return channel;
 }
 
-Status Channel::OpenSession(const std::string& socket, bool use_ring,
-                            std::function<void()> on_ready) {
-  StatusOr<std::shared_ptr<Session>> session = Session::Open(socket);
+Status Channel::OpenSession(const std::string& socket, std::chrono::nanoseconds timeout) {
+  StatusOr<std::shared_ptr<Session>> session = Session::Open(socket, timeout);
+  if (session.status().code() == StatusCode::kDeadlineExceeded) return session.status();
   if (!session.ok()) {
     const Status grpc = ConnectUnix(socket, SOCK_STREAM, 1).status();
     if (grpc.code() == StatusCode::kPermissionDenied ||
@@ -56,8 +69,6 @@ Status Channel::OpenSession(const std::string& socket, bool use_ring,
     return session.status().code() == StatusCode::kNotFound ? Status() : session.status();
   }
   session_ = *std::move(session);
-  if (!use_ring) return {};
-  TD_ASSIGN_OR_RETURN(ring_, RingClient::Attach(*session_, std::move(on_ready)));
   return {};
 }
 
@@ -73,7 +84,7 @@ StatusOr<std::string> Channel::Prepare(const Graph& graph) const {
   ToProto(graph, *request.mutable_program(), light);
   if (session_ != nullptr) request.set_session(session_->token());
   TD_ASSIGN_OR_RETURN(const v1::PrepareReply reply,
-                      light ? rpc_.Prepare(request) : rpc_.PrepareStream(request, pieces));
+                      light ? rpc_->Prepare(request) : rpc_->PrepareStream(request, pieces));
   return reply.name();
 }
 
@@ -104,7 +115,7 @@ StatusOr<CallDescription> Channel::Validate(const ProgramSpec& spec,
                                             v1::ValidateRequest request) const {
   TD_ASSIGN_OR_RETURN(
       const v1::ValidateReply reply,
-      WithProgram(spec, *request.mutable_call(), [&] { return rpc_.Validate(request); }));
+      WithProgram(spec, *request.mutable_call(), [&] { return rpc_->Validate(request); }));
   CallDescription call = {{}, reply.weight_bytes(), reply.run_bytes()};
   for (const v1::TensorInfo& output : reply.outputs()) {
     TD_ASSIGN_OR_RETURN(call.outputs.emplace_back(), FromProto(output));
@@ -157,7 +168,7 @@ StatusOr<std::shared_ptr<const Binding>> Channel::Bind(const ProgramSpec& spec,
   StatusOr<CallDescription> call = Validate(spec, request);
   if (slot && call.status().code() == StatusCode::kResourceExhausted) {
     // The daemon refuses a slot past its quota of bound plans, or if there are more outputs than a
-    // ring entry holds. The call can still go by gRPC.
+    // ring entry holds. The call can still go as a message.
     request.clear_ring_slot();
     binding->slot.reset();
     call = Validate(spec, request);

@@ -1,6 +1,6 @@
-// A Channel is the client's state for one daemon process: the gRPC stub, the session, the ring, and
+// A Channel is the client's state for one daemon process: its Rpc, the session, the ring, and
 // the calls that are bound to the ring's slots. All of it ends with that daemon, and Connection
-// then opens a new Channel. For a remote daemon there is only the stub, and the Channel ends when a
+// then opens a new Channel. For a remote daemon there is only the Rpc, and the Channel ends when a
 // call loses its answer. Client, PendingCall and tensorctl call it. Thread-safe.
 #ifndef TENSORD_CLIENT_CHANNEL_H_
 #define TENSORD_CLIENT_CHANNEL_H_
@@ -34,23 +34,23 @@ struct ProgramSpec {
 // The daemon's answer to validating one ProgramSpec with tensors of given shapes and strides.
 struct Binding {
   CallDescription call;
-  std::optional<uint32_t> slot;            // Set if the call can go by the ring.
-  mutable std::atomic<bool> quick = true;  // Its last run was short enough to spin for.
+  std::optional<uint32_t> slot;  // Set if the call can go by the ring.
+  mutable std::atomic<std::chrono::nanoseconds> last_length = {};  // Of a run, in the daemon.
 };
 
 class Channel {
  public:
-  // `on_ready` is as in RingClient::Attach. DeadlineExceeded if the daemon is silent for
-  // `timeout`.
+  // Without `use_ring`, every call goes by gRPC. `on_ready` is as in RingClient::Attach.
+  // DeadlineExceeded if the daemon is silent for `timeout`.
   static StatusOr<std::shared_ptr<Channel>> Open(const Target& target, bool use_ring,
                                                  std::function<void()> on_ready,
                                                  std::chrono::nanoseconds timeout = Rpc::kTimeout);
 
-  const Rpc& rpc() const { return rpc_; }
+  const Rpc& rpc() const { return *rpc_; }
   // Both are null for a remote daemon.
   Session* session() const { return session_.get(); }
   RingClient* ring() const { return ring_.get(); }
-  bool ended() const { return session_ != nullptr ? session_->closed() : rpc_.broken(); }
+  bool ended() const { return session_ != nullptr ? session_->closed() : rpc_->broken(); }
 
   StatusOr<std::string> Prepare(const Graph& graph) const;
   // Fills in the operator or program of `call`, and its session.
@@ -79,14 +79,15 @@ class Channel {
   }
 
  private:
-  explicit Channel(const Target& target);
-  Status OpenSession(const std::string& socket, bool use_ring, std::function<void()> on_ready);
+  Channel();
+  // Leaves `session_` null if the socket has no session socket beside it.
+  Status OpenSession(const std::string& socket, std::chrono::nanoseconds timeout);
   // Puts a small graph into `call` itself, or prepares a large one again. `round` counts from 1.
   // Returns whether the call is worth sending again.
   StatusOr<bool> Reupload(const Graph& graph, int round, v1::Call& call) const;
   std::optional<uint32_t> TakeSlot();
 
-  const Rpc rpc_;
+  std::optional<const Rpc> rpc_;  // Set by Open.
   std::shared_ptr<Session> session_;
   std::unique_ptr<RingClient> ring_;
 

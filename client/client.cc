@@ -9,7 +9,19 @@
 namespace tensord {
 
 using internal::Channel;
+using internal::Connection;
 using internal::ProgramSpec;
+
+namespace {
+
+// Connection::Retry, on the connection that this process has in place of `connection`.
+template <typename Call>
+auto Retry(Connection& connection, Call call) -> decltype(connection.Retry(call)) {
+  TD_ASSIGN_OR_RETURN(const std::shared_ptr<Connection> own, connection.InThisProcess());
+  return own->Retry(call);
+}
+
+}  // namespace
 
 PendingRun::PendingRun(std::unique_ptr<internal::Run> run) : run_(std::move(run)) {}
 PendingRun::PendingRun(PendingRun&&) noexcept = default;
@@ -26,13 +38,20 @@ void PendingRun::Cancel() const { run_->Cancel(); }
 
 StatusOr<RunResult> Program::Run(const Tensors& inputs, const Tensors& outputs,
                                  const RunOptions& options) const {
-  return internal::Run(connection_, spec_, inputs, outputs, options, false).Wait();
+  return internal::Run(connection_, spec_, inputs, outputs, options, internal::Run::Start::kInWait)
+      .Wait();
 }
 
 PendingRun Program::Submit(const Tensors& inputs, const Tensors& outputs,
                            const RunOptions& options) const {
-  return PendingRun(
-      std::make_unique<internal::Run>(connection_, spec_, inputs, outputs, options, true));
+  return PendingRun(std::make_unique<internal::Run>(connection_, spec_, inputs, outputs, options,
+                                                    internal::Run::Start::kInBackground));
+}
+
+PendingRun Program::Start(const Tensors& inputs, const Tensors& outputs,
+                          const RunOptions& options) const {
+  return PendingRun(std::make_unique<internal::Run>(connection_, spec_, inputs, outputs, options,
+                                                    internal::Run::Start::kBeforeWait));
 }
 
 StatusOr<std::vector<TensorInfo>> Program::Validate(const std::vector<TensorInfo>& inputs,
@@ -49,7 +68,7 @@ StatusOr<CallDescription> Program::Describe(const std::vector<TensorInfo>& input
   v1::Call& call = *request.mutable_call();
   call.set_device(static_cast<v1::Device>(device));
   for (const TensorInfo& input : inputs) ToProto(input, *call.add_inputs()->mutable_info());
-  return connection_->Retry([&](const Channel& channel) {
+  return Retry(*connection_, [&](const Channel& channel) {
     channel.Describe(*spec_, call);
     return channel.Validate(*spec_, request);
   });
@@ -62,7 +81,8 @@ StatusOr<Client> Client::Connect(const std::string& target, const ClientOptions&
 }
 
 StatusOr<Tensor> Client::Allocate(const TensorInfo& info) const {
-  return connection_->Allocate(info, true);
+  TD_ASSIGN_OR_RETURN(const std::shared_ptr<Connection> own, connection_->InThisProcess());
+  return own->Allocate(info, true);
 }
 
 StatusOr<Tensor> Client::Allocate(DType dtype, Shape shape) const {
@@ -78,9 +98,9 @@ Program Client::Operator(std::string op, Attributes attributes) const {
 }
 
 StatusOr<Program> Client::Prepare(const Graph& graph) const {
-  TD_ASSIGN_OR_RETURN(std::string name, connection_->Retry([&](const Channel& channel) {
-    return channel.Prepare(graph);
-  }));
+  TD_ASSIGN_OR_RETURN(std::string name, Retry(*connection_, [&](const Channel& channel) {
+                        return channel.Prepare(graph);
+                      }));
   return Program(connection_, std::make_shared<const ProgramSpec>(
                                   ProgramSpec{.key = std::move(name), .graph = graph}));
 }
@@ -92,20 +112,20 @@ Status Client::Publish(const Graph& graph, const ModelDescription& description) 
     TD_ASSIGN_OR_RETURN(*request.mutable_model()->mutable_program(), channel.Prepare(graph));
     return channel.rpc().Publish(request);
   };
-  return connection_->Retry(publish).status();
+  return Retry(*connection_, publish).status();
 }
 
 Status Client::Unpublish(const std::string& name) const {
   v1::PublishRequest request;
   ToProto({.name = name}, *request.mutable_model());
-  return connection_->Retry([&](const Channel& channel) { return channel.rpc().Publish(request); })
+  return Retry(*connection_, [&](const Channel& channel) { return channel.rpc().Publish(request); })
       .status();
 }
 
 StatusOr<std::vector<ModelDescription>> Client::ListModels() const {
   TD_ASSIGN_OR_RETURN(
       const v1::ListModelsReply reply,
-      connection_->Retry([](const Channel& channel) { return channel.rpc().ListModels(); }));
+      Retry(*connection_, [](const Channel& channel) { return channel.rpc().ListModels(); }));
   std::vector<ModelDescription> models;
   for (const v1::ModelDescription& model : reply.models()) {
     TD_ASSIGN_OR_RETURN(models.emplace_back(), FromProto(model));
@@ -114,26 +134,27 @@ StatusOr<std::vector<ModelDescription>> Client::ListModels() const {
 }
 
 int Client::completion_fd() const {
-  return internal::InForkedChild() ? -1 : connection_->completion_fd();
+  const StatusOr<std::shared_ptr<Connection>> own = connection_->InThisProcess();
+  return own.ok() ? (*own)->completion_fd() : -1;
 }
 
 void Client::ClearCompletions() const {
-  if (!internal::InForkedChild()) connection_->ClearCompletions();
+  if (const auto own = connection_->InThisProcess(); own.ok()) (*own)->ClearCompletions();
 }
 
 bool Client::is_local() const { return connection_->pool() != nullptr; }
 
 Status Client::Ping() const {
-  TD_ASSIGN_OR_RETURN(
-      const std::shared_ptr<Channel> channel,
-      connection_->LiveChannel(internal::Backoff(connection_->reconnect_timeout())));
+  TD_ASSIGN_OR_RETURN(const std::shared_ptr<Connection> own, connection_->InThisProcess());
+  TD_ASSIGN_OR_RETURN(const std::shared_ptr<Channel> channel,
+                      own->LiveChannel(internal::Backoff(own->reconnect_timeout())));
   return channel->rpc().Ping();
 }
 
 StatusOr<DaemonInfo> Client::Info() const {
-  TD_ASSIGN_OR_RETURN(const v1::InfoReply reply, connection_->Retry([](const Channel& channel) {
-    return channel.rpc().Info();
-  }));
+  TD_ASSIGN_OR_RETURN(const v1::InfoReply reply, Retry(*connection_, [](const Channel& channel) {
+                        return channel.rpc().Info();
+                      }));
   DaemonInfo info = {reply.version(), reply.cpu().threads(), reply.opencl().device()};
   for (const auto& [name, value] : reply.limits()) info.limits[name] = static_cast<int64_t>(value);
   for (const auto& [name, value] : reply.counters())
@@ -142,9 +163,9 @@ StatusOr<DaemonInfo> Client::Info() const {
 }
 
 StatusOr<std::vector<std::string>> Client::ListInstructionSets() const {
-  TD_ASSIGN_OR_RETURN(const v1::InfoReply reply, connection_->Retry([](const Channel& channel) {
-    return channel.rpc().Info();
-  }));
+  TD_ASSIGN_OR_RETURN(const v1::InfoReply reply, Retry(*connection_, [](const Channel& channel) {
+                        return channel.rpc().Info();
+                      }));
   const auto& sets = reply.cpu().instruction_sets();
   return std::vector<std::string>(sets.begin(), sets.end());
 }
@@ -152,7 +173,7 @@ StatusOr<std::vector<std::string>> Client::ListInstructionSets() const {
 StatusOr<std::vector<OperatorDescription>> Client::ListOperators() const {
   TD_ASSIGN_OR_RETURN(
       const v1::ListOperatorsReply reply,
-      connection_->Retry([](const Channel& channel) { return channel.rpc().ListOperators(); }));
+      Retry(*connection_, [](const Channel& channel) { return channel.rpc().ListOperators(); }));
   std::vector<OperatorDescription> operators;
   for (const v1::OperatorDescription& description : reply.operators())
     operators.push_back(FromProto(description));

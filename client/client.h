@@ -94,6 +94,10 @@ class Program {
   // Returns without waiting. Any error comes from Wait.
   PendingRun Submit(const Tensors& inputs, const Tensors& outputs = {},
                     const RunOptions& options = {}) const;
+  // As Submit, for a caller that will wait at once but wants WaitFor or Cancel. As with Run, the
+  // work may then take the caller's core.
+  PendingRun Start(const Tensors& inputs, const Tensors& outputs = {},
+                   const RunOptions& options = {}) const;
   // Checks a call without running it.
   StatusOr<CallDescription> Describe(const std::vector<TensorInfo>& inputs,
                                      Device device = Device::kAuto) const;
@@ -115,7 +119,7 @@ struct DaemonInfo {
 };
 
 struct ClientOptions {
-  // False sends every run by gRPC, even where the ring could take it.
+  // False sends every call by gRPC, which the library otherwise uses only for a remote daemon.
   bool use_ring = true;
   // How long a call goes on trying, once the daemon has gone.
   std::chrono::milliseconds reconnect_timeout = std::chrono::seconds(10);
@@ -133,7 +137,8 @@ struct ClientOptions {
 // repeated, except a run in place that may have begun: that fails with Aborted.
 //
 // Copyable and thread-safe. It closes when the last Client, Program and PendingRun that use it have
-// gone. A forked child cannot use it, or make another, until it execs.
+// gone. In a forked child it connects again by itself, unless it needs gRPC, which does not survive
+// a fork.
 class Client {
  public:
   // `target` is "unix:PATH" or "HOST:PORT". Empty means $TENSORD_TARGET, or else the system's

@@ -4,10 +4,12 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <thread>
 
 #include "client/tensor_state.h"
 #include "core/errors.h"
+#include "proto/unix_socket.h"
 
 namespace tensord::internal {
 
@@ -30,15 +32,43 @@ Connection::Connection(Target target, ClientOptions options)
 
 StatusOr<std::shared_ptr<Connection>> Connection::Open(const std::string& name,
                                                        const ClientOptions& options) {
-  TD_RETURN_IF_ERROR(CheckNotForked());
   TD_ASSIGN_OR_RETURN(Target target, Target::Parse(name));
   TD_RETURN_IF_ERROR(target.LoadCredentials(options));
-  // A forked child leaks the connection: its locks may be held for ever, and gRPC's threads are
-  // gone.
-  const std::shared_ptr<Connection> connection(new Connection(std::move(target), options),
-                                               [](Connection* own) {
-                                                 if (!InForkedChild()) delete own;
-                                               });
+  // A forked child connects again, perhaps from another working directory.
+  std::error_code error;
+  if (const std::string whole = std::filesystem::absolute(target.socket, error);
+      !error && UnixAddress(session_protocol::SocketPath(whole)).ok())
+    target.socket = whole;
+  return Open(std::move(target), options);
+}
+
+StatusOr<std::shared_ptr<Connection>> Connection::InThisProcess() {
+  if (!is_inherited()) return shared_from_this();
+  std::shared_ptr<Connection> opened;  // Outlives the lock, as does what it is swapped with.
+  for (Backoff backoff(reconnect_timeout());;) {
+    {
+      const MutexLock lock(ForkMutex());
+      if (successor_ == nullptr || successor_->is_inherited()) successor_.swap(opened);
+      if (successor_ != nullptr) return successor_;
+    }
+    opened.reset();
+    StatusOr<std::shared_ptr<Connection>> own = Open(target_, options_);
+    if (own.ok()) {
+      opened = *std::move(own);
+    } else if (!MayRepeat(own.status(), nullptr) || !backoff.Pause()) {
+      return own;
+    }
+  }
+}
+
+StatusOr<std::shared_ptr<Connection>> Connection::Open(Target target,
+                                                       const ClientOptions& options) {
+  // A forked child leaks what it has inherited, whose locks may be held for ever.
+  const auto destroy = [](Connection* own) {
+    if (own->is_inherited()) return own->successor_.reset();
+    delete own;
+  };
+  const std::shared_ptr<Connection> connection(new Connection(std::move(target), options), destroy);
   if (!connection->announcements_.valid() || !connection->completions_.valid()) {
     return Status(StatusCode::kResourceExhausted,
                   "this process has no descriptors left for a connection");
@@ -72,7 +102,6 @@ std::shared_ptr<Channel> Connection::channel() {
 }
 
 StatusOr<std::shared_ptr<Channel>> Connection::LiveChannel(const Backoff& backoff) {
-  TD_RETURN_IF_ERROR(CheckNotForked());
   if (std::shared_ptr<Channel> last = channel(); !last->ended()) return last;
   // systemd's socket accepts connections even with no daemon behind it, so opening can block. The
   // wait is kept short, so that the caller can notice a cancellation between tries.
@@ -96,7 +125,6 @@ StatusOr<std::shared_ptr<Channel>> Connection::LiveChannel(const Backoff& backof
 }
 
 StatusOr<Tensor> Connection::Allocate(const TensorInfo& info, bool zeroed) {
-  TD_RETURN_IF_ERROR(CheckNotForked());
   if (info.is_dynamic())
     return InvalidArgument("cannot allocate %s; its dynamic dimensions must be bound",
                            info.ToString());

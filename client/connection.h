@@ -37,10 +37,16 @@ class Backoff {
   std::chrono::nanoseconds pause_{0};
 };
 
-class Connection {
+class Connection : public std::enable_shared_from_this<Connection> {
  public:
   static StatusOr<std::shared_ptr<Connection>> Open(const std::string& name,
                                                     const ClientOptions& options);
+
+  // Whether it belongs to an ancestor of this process. Only InThisProcess and `pool` may then be
+  // called.
+  bool is_inherited() const { return stamp_.is_inherited(); }
+  // This connection, or in a forked child one of the child's own to the same daemon.
+  StatusOr<std::shared_ptr<Connection>> InThisProcess();
 
   // The last channel that was made. It may have ended.
   std::shared_ptr<Channel> channel();
@@ -74,7 +80,7 @@ class Connection {
   // Whether an operator's output may be exactly one of its inputs. Asks the daemon only once.
   StatusOr<bool> WorksInPlace(const std::string& op);
 
-  // A tag for a run that goes by gRPC. The top bit keeps it distinct from the ring's tags.
+  // A tag for a run that goes as a message. The top bit keeps it distinct from the ring's tags.
   uint64_t NextTag() { return ++tags_ | uint64_t{1} << 63; }
   int completion_fd();
   void AnnounceCompletion() const;
@@ -82,9 +88,12 @@ class Connection {
 
  private:
   Connection(Target target, ClientOptions options);
+  static StatusOr<std::shared_ptr<Connection>> Open(Target target, const ClientOptions& options);
   StatusOr<std::shared_ptr<Channel>> OpenChannel(std::chrono::nanoseconds timeout = Rpc::kTimeout);
   void WatchRing() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  const ForkStamp stamp_;
+  std::shared_ptr<Connection> successor_;  // In a forked child. Guarded by ForkMutex.
   const Target target_;
   const ClientOptions options_;
   std::shared_ptr<BufferPool> pool_;

@@ -4,64 +4,59 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <mutex>
 #include <set>
 
 namespace tensord::internal {
 namespace {
 
-struct Registry {
-  std::mutex mutex;  // Held across a fork.
-  std::set<int> fds;
-};
+constinit Mutex mutex;
+std::set<int>* parent_only ABSL_GUARDED_BY(mutex) = nullptr;
+std::atomic<uint32_t> generation = 0;  // One more in a child than in its parent.
+std::atomic<uint32_t> forks = 0;
 
-Registry& TheRegistry() {
-  static auto* const kRegistry = new Registry;
-  return *kRegistry;
-}
-
-std::atomic<bool> forked = false;
-std::atomic<uint64_t> forks = 0;
-
-void BeforeFork() {
-  TheRegistry().mutex.lock();
+void BeforeFork() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  mutex.Lock();
   ++forks;
 }
 
-void InChild() {
-  if (!forked.exchange(true)) {
-    for (const int fd : TheRegistry().fds) close(fd);
+void InParent() ABSL_NO_THREAD_SAFETY_ANALYSIS { mutex.Unlock(); }
+
+void InChild() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  ++generation;
+  if (parent_only != nullptr) {
+    for (const int fd : *parent_only) close(fd);
+    parent_only->clear();
   }
-  TheRegistry().mutex.unlock();
+  mutex.Unlock();
 }
+
+[[gnu::constructor]] void WatchForks() { pthread_atfork(BeforeFork, InParent, InChild); }
 
 }  // namespace
 
-void WatchForks() {
-  [[maybe_unused]] static const int kOnce = pthread_atfork(
-      BeforeFork, [] { TheRegistry().mutex.unlock(); }, InChild);
+ForkStamp::ForkStamp() : generation_(generation), forks_(forks) {}
+
+bool ForkStamp::is_inherited() const {
+  return generation_ != generation.load(std::memory_order_relaxed);
 }
 
-bool InForkedChild() { return forked.load(std::memory_order_relaxed); }
+bool ForkStamp::has_forked() const { return forks_ != forks; }
 
-uint64_t CountForks() { return forks; }
-
-Status CheckNotForked() {
-  if (!InForkedChild()) return {};
-  return {StatusCode::kFailedPrecondition,
-          "this process was forked from one that had connected to tensord; fork before connecting, "
-          "or exec, as Python's start method \"spawn\" does"};
-}
+Mutex& ForkMutex() { return mutex; }
 
 ParentOnlyFd::ParentOnlyFd(UniqueFd fd) : fd_(std::move(fd)) {
-  const std::lock_guard lock(TheRegistry().mutex);
-  TheRegistry().fds.insert(fd_.get());
+  const MutexLock lock(mutex);
+  if (parent_only == nullptr) parent_only = new std::set<int>;
+  parent_only->insert(fd_.get());
 }
 
 ParentOnlyFd::~ParentOnlyFd() {
-  const std::lock_guard lock(TheRegistry().mutex);
-  TheRegistry().fds.erase(fd_.get());
-  if (InForkedChild()) fd_.release();  // Closed already.
+  if (stamp_.is_inherited()) {
+    fd_.release();  // Closed already.
+    return;
+  }
+  const MutexLock lock(mutex);
+  parent_only->erase(fd_.get());
   fd_ = UniqueFd();
 }
 

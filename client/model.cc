@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 
+#include "client/fork_guard.h"
 #include "core/copy.h"
 #include "core/errors.h"
 #include "core/imported_model.h"
@@ -56,7 +57,7 @@ class ModelState {
   const Client& client() const { return client_; }
   const Imported& model() const { return model_; }
 
-  StatusOr<Program> ProgramFor(const Tensors& inputs) ABSL_LOCKS_EXCLUDED(mu_) {
+  StatusOr<Program> ProgramFor(const Tensors& inputs) {
     TD_RETURN_IF_ERROR(CheckInputs(inputs));
     if (program_) return *program_;
 
@@ -69,7 +70,7 @@ class ModelState {
                   std::back_inserter(key));
     }
     {
-      const MutexLock lock(mu_);
+      const MutexLock lock(ForkMutex());
       if (std::ssize(bindings_) >= most_bindings_ && !bindings_.contains(key)) key.clear();
       if (const auto found = bindings_.find(key); found != bindings_.end()) return found->second;
     }
@@ -82,7 +83,7 @@ class ModelState {
       name += " as given";
     }
     TD_ASSIGN_OR_RETURN(Program program, Prepare(graph));
-    const MutexLock lock(mu_);
+    const MutexLock lock(ForkMutex());
     return bindings_.emplace(key, std::move(program)).first->second;
   }
 
@@ -123,9 +124,8 @@ class ModelState {
   const Client client_;
   const Imported model_;
   std::optional<Program> program_;  // If no input is bound.
-  Mutex mu_;
   const int64_t most_bindings_ = MostBindings(model_.graph);
-  std::map<std::string, Program> bindings_ ABSL_GUARDED_BY(mu_);
+  std::map<std::string, Program> bindings_;  // Guarded by ForkMutex.
 };
 
 }  // namespace internal

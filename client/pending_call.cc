@@ -4,7 +4,6 @@
 
 #include "client/tensor_state.h"
 #include "core/errors.h"
-#include "core/spin.h"
 
 namespace tensord::internal {
 namespace {
@@ -34,7 +33,11 @@ Status PendingCall::Begin() {
       binding_, channel_->Bind(*work_.spec, work_.inputs, work_.outputs, work_.options.priority));
   // Inputs first, so that an output which cannot fit beside them is never allocated.
   const auto use = [&](const Tensor& tensor, bool writes) -> Status {
-    const Allocation::Use& used = uses_.emplace_back(*tensor.state().storage.allocation, writes);
+    const Allocation& allocation = *tensor.state().storage.allocation;
+    if (allocation.is_dma_buf()) {
+      TD_ASSIGN_OR_RETURN(dma_bufs_.emplace_back(), Allocation::AccessByCpu(&allocation));
+    }
+    const Allocation::Use& used = uses_.emplace_back(allocation, writes);
     TD_ASSIGN_OR_RETURN(buffers_.emplace_back(), used.buffer().IdIn(*session));
     return {};
   };
@@ -57,7 +60,9 @@ Status PendingCall::Begin() {
                               uses_[index].offset() + tensor.info().extent().begin};
     }
   }
-  TD_ASSIGN_OR_RETURN(tag_, channel_->ring()->Submit(entry));
+  TD_ASSIGN_OR_RETURN(tag_, channel_->ring()->Submit(
+                                entry, {work_.caller_waits,
+                                        binding_->last_length.load(std::memory_order_relaxed)}));
   on_ring_ = true;
   return {};
 }
@@ -65,15 +70,15 @@ Status PendingCall::Begin() {
 StatusOr<RunResult> PendingCall::End() {
   // Outputs whose shapes depend on the data come by a stream from a local daemon too.
   const bool is_streamed = binding_ == nullptr || work_.outputs.empty();
-  StatusOr<RunResult> result = on_ring_      ? channel_->ring()->Wait(tag_, binding_->quick)
+  StatusOr<RunResult> result = on_ring_      ? channel_->ring()->Wait(tag_)
                                : is_streamed ? CallStreamed()
                                              : CallShared();
   ended_ = true;
+  dma_bufs_.clear();
   uses_.clear();
   if (result.ok()) {
     if (on_ring_)
-      binding_->quick.store(result->queued + result->ran < SpinPolicy::kLimit,
-                            std::memory_order_relaxed);
+      binding_->last_length.store(result->queued + result->ran, std::memory_order_relaxed);
     return result;
   }
   const Status& status = result.status();
@@ -120,7 +125,7 @@ StatusOr<RunResult> PendingCall::CallShared() {
   const StatusOr<v1::RunReply> reply = channel_->WithProgram(
       *work_.spec, *request.mutable_call(), [&] { return channel_->rpc().Run(request); });
   if (reply.ok()) return ResultOf(*reply);
-  // The gRPC call may have broken while the daemon lives on and still writes to the outputs. So
+  // The call may have broken while the daemon lives on and still writes to the outputs. So
   // this returns only once the daemon no longer has the run, or has gone, or time is up.
   Backoff backoff(std::chrono::seconds(30));
   while (reply.status().code() == StatusCode::kAborted && !channel_->ended() && backoff.Pause()) {
@@ -169,7 +174,7 @@ StatusOr<bool> PendingCall::AskToStop() const {
 void PendingCall::Cancel() {
   if (on_ring_) return channel_->ring()->Cancel(tag_);
   if (binding_ == nullptr) return void(stop_.request_stop());
-  // Ending the gRPC call would lose the reply that says when the buffers are free again.
+  // Ending the call would lose the reply that says when the buffers are free again.
   while (!ended_) {
     if (const StatusOr<bool> found = AskToStop(); !found.ok() || *found) return;
   }

@@ -1,5 +1,5 @@
 // A PendingCall is one try at a run, on one Channel, by whichever transport reaches the daemon: the
-// ring, gRPC with shared memory, or a gRPC stream. If the daemon goes away, it fails with
+// ring, a message that names shared memory, or a stream. If the daemon goes away, it fails with
 // Unavailable if it changed no input, and with Aborted if it may have. Run makes a new one for each
 // retry. One thread at a time drives it, and any thread may call Cancel.
 #ifndef TENSORD_CLIENT_PENDING_CALL_H_
@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <memory>
 #include <stop_token>
+#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "client/allocation.h"
@@ -27,6 +28,7 @@ class PendingCall {
     Tensors inputs;
     Tensors outputs;
     bool in_place = false;
+    bool caller_waits = false;
   };
 
   PendingCall(Connection& connection, std::shared_ptr<Channel> channel, Work& work)
@@ -45,7 +47,7 @@ class PendingCall {
   // Blocks until Ready, or until `until`. Only for a call on the ring.
   void Await(Condition::TimePoint until) const {
     TD_DCHECK(on_ring_);
-    channel_->ring()->Await(tag_, binding_->quick, until);
+    channel_->ring()->Await(tag_, until);
   }
   // Returns when the daemon no longer uses the tensors. The result has no outputs.
   StatusOr<RunResult> End();
@@ -69,6 +71,7 @@ class PendingCall {
   std::shared_ptr<const Binding> binding_;        // Null for a remote daemon.
   absl::InlinedVector<uint64_t, 4> buffers_;      // Ids: of the inputs, then the outputs.
   absl::InlinedVector<Allocation::Use, 4> uses_;  // In the same order. Held until End.
+  std::vector<Allocation::CpuAccess> dma_bufs_;   // Held until End.
   uint64_t tag_ = 0;
   size_t given_outputs_ = 0;
   bool on_ring_ = false;

@@ -1,6 +1,7 @@
 #include "client/ring_client.h"
 
-#include <poll.h>
+#include <sched.h>
+#include <sys/prctl.h>
 
 #include <algorithm>
 #include <cstring>
@@ -8,10 +9,17 @@
 #include "core/dcheck.h"
 #include "core/errors.h"
 #include "core/spin.h"
+#include "proto/futex.h"
 #include "proto/unix_socket.h"
 
 namespace tensord::internal {
 namespace {
+
+// After spins have been in vain, the daemon is busy or has no core of its own for about this long.
+constexpr std::chrono::milliseconds kPauseInSpinning{30};
+
+// After a longer run, it matters little on which core the caller wakes.
+constexpr std::chrono::milliseconds kLongestBesideDaemon{2};
 
 Status DaemonGone(StatusCode code) {
   return {code, "tensord has stopped, or has closed the session"};
@@ -26,6 +34,28 @@ StatusOr<RunResult> ResultOf(const ring::Completion& entry) {
                    .ran = std::chrono::nanoseconds(entry.ran_ns),
                    .batch_size = static_cast<int>(entry.batch_size)};
 }
+
+// Keeps this thread on its core while it lives. Linux would otherwise wake the thread on an idle
+// core, since the one that wakes it is still running on this one.
+class StayOnCore {
+ public:
+  StayOnCore() {
+    cpu_set_t one = {};
+    CPU_SET(sched_getcpu(), &one);
+    // A filter of system calls, such as systemd's ~@resources, may kill a process that tries this.
+    is_pinned_ = prctl(PR_GET_SECCOMP) == 0 && sched_getaffinity(0, sizeof(usual_), &usual_) == 0 &&
+                 CPU_COUNT(&usual_) > 1 && sched_setaffinity(0, sizeof(one), &one) == 0;
+  }
+  StayOnCore(const StayOnCore&) = delete;
+  StayOnCore& operator=(const StayOnCore&) = delete;
+  ~StayOnCore() {
+    if (is_pinned_) sched_setaffinity(0, sizeof(usual_), &usual_);
+  }
+
+ private:
+  cpu_set_t usual_ = {};
+  bool is_pinned_ = false;
+};
 
 }  // namespace
 
@@ -57,10 +87,25 @@ void RingClient::Push(const ring::Submission& entry, uint64_t tag) {
               offsetof(ring::Submission, tensors) + entry.tensor_count * sizeof(ring::TensorPlace));
   place.tag = tag;
   layout_.submitted = ++submitted_;
-  RingDoorbell(layout_.daemon_asleep, doorbell_.get());
 }
 
-StatusOr<uint64_t> RingClient::Submit(const ring::Submission& entry) {
+bool RingClient::ShouldSpin(const Slot& slot) const {
+  const auto now = std::chrono::steady_clock::now();
+  return slot.length < SpinPolicy::kLimit && now - last_result_ < 3 * SpinPolicy::kLimit &&
+         now >= spin_again_at_.load(std::memory_order_relaxed);
+}
+
+bool RingClient::ClaimHandOff() {
+  const uint32_t core = sched_getcpu() + 1;
+  uint32_t ready = ring::kReady;
+  if (layout_.hand_off_core == core &&
+      layout_.hand_off.compare_exchange_strong(ready, ring::kCalled))
+    return true;
+  layout_.callers_core = core;
+  return false;
+}
+
+StatusOr<uint64_t> RingClient::Submit(const ring::Submission& entry, const Expectation& expected) {
   TD_DCHECK(entry.tensor_count <= ring::kMaxTensors);
   const MutexLock lock(mutex_);
   if (!alive_) return DaemonGone(StatusCode::kUnavailable);
@@ -71,16 +116,27 @@ StatusOr<uint64_t> RingClient::Submit(const ring::Submission& entry) {
   }
   const uint64_t tag = ++serial_ * ring::kDepth + free_.back();
   free_.pop_back();
-  SlotOf(tag) = {.tag = tag};
+  Slot& slot = SlotOf(tag) = {.tag = tag, .length = expected.length};
+  const bool may_hand_off = expected.caller_waits && free_.size() == ring::kDepth - 1 &&
+                            layout_.daemon_asleep != 0 && !ShouldSpin(slot);
   Push(entry, tag);
+  slot.is_handed_off = may_hand_off && ClaimHandOff();
+  if (slot.is_handed_off) {
+    mutex_.Unlock();  // The daemon's thread may take the core for the length of the run.
+    FutexWake(layout_.hand_off);
+    mutex_.Lock();
+  } else {
+    RingDoorbell(layout_.daemon_asleep, doorbell_.get());
+  }
   return tag;
 }
 
 void RingClient::Cancel(uint64_t tag) {
   const MutexLock lock(mutex_);
   Slot& slot = SlotOf(tag);
-  if (slot.tag == tag && !slot.result && !std::exchange(slot.cancelled, true))
-    Push({.kind = ring::Kind::kCancel}, tag);
+  if (slot.tag != tag || slot.result || std::exchange(slot.cancelled, true)) return;
+  Push({.kind = ring::Kind::kCancel}, tag);
+  RingDoorbell(layout_.daemon_asleep, doorbell_.get());
 }
 
 void RingClient::Finish(Slot& slot, StatusOr<RunResult> result) {
@@ -118,36 +174,52 @@ bool RingClient::Ready(uint64_t tag) {
   return SlotOf(tag).result.has_value();
 }
 
-bool RingClient::AwaitCompletion(uint32_t reaped, bool spin, Condition::TimePoint until) {
+bool RingClient::AwaitCompletion(uint32_t reaped, Waiting how, Condition::TimePoint until) {
   const auto arrived = [&] { return layout_.completed.load() != reaped; };
-  // Long enough for a sleeping daemon to wake.
-  if (spin && SpinUntil(2 * SpinPolicy::kLimit, arrived)) return true;
+  std::optional<StayOnCore> stay;
+  if (how == Waiting::kSpin) {
+    int polls = 0;
+    // Long enough for a sleeping daemon to wake.
+    const bool ended = SpinUntil(2 * SpinPolicy::kLimit, [&] { return ++polls, arrived(); });
+    // A spin with few polls gave its time to other threads, and so wasted nothing. One vain spin
+    // may be no more than the daemon's waking.
+    constexpr int kManyPolls = 512;
+    vain_spins_ = !ended && polls > kManyPolls ? vain_spins_ + 1 : 0;
+    if (vain_spins_ >= 3) {
+      spin_again_at_ = std::chrono::steady_clock::now() + kPauseInSpinning;
+      vain_spins_ = 0;
+    }
+    if (ended) return true;
+  } else if (how == Waiting::kBesideDaemon) {
+    // The daemon's thread may then do all of the run, and this one need not sleep and be woken.
+    for (int turn = 0; turn < 2; ++turn) {
+      sched_yield();
+      if (arrived()) return true;
+    }
+    stay.emplace();
+  }
   layout_.client_asleep = 1;
   if (arrived()) return true;
-  pollfd doorbell = {.fd = doorbell_.get(), .events = POLLIN};
-  const auto left =
-      std::chrono::ceil<std::chrono::milliseconds>(until - std::chrono::steady_clock::now());
-  poll(&doorbell, 1,
-       until == Condition::TimePoint::max()
-           ? -1
-           : static_cast<int>(std::clamp<int64_t>(left.count(), 0, 3'600'000)));
+  AwaitSocket(doorbell_.get(), POLLIN, until);
   return DrainDoorbell(doorbell_.get());
 }
 
-void RingClient::AwaitLocked(Slot& slot, bool quick, Condition::TimePoint until) {
+void RingClient::AwaitLocked(Slot& slot, Condition::TimePoint until) {
   slot.awaited = true;
   for (Reap(); !slot.result; Reap()) {
-    const auto now = std::chrono::steady_clock::now();
-    if (now >= until) break;
-    const bool spin = quick && now - last_result_ < 3 * SpinPolicy::kLimit;
+    if (std::chrono::steady_clock::now() >= until) break;
     if (listening_) {
       changed_.Wait(mutex_, until);
       continue;
     }
     listening_ = true;
+    const Waiting how = slot.is_handed_off && slot.length < kLongestBesideDaemon
+                            ? Waiting::kBesideDaemon
+                        : ShouldSpin(slot) ? Waiting::kSpin
+                                           : Waiting::kSleep;
     const uint32_t reaped = reaped_;
     mutex_.Unlock();
-    const bool alive = AwaitCompletion(reaped, spin, until);
+    const bool alive = AwaitCompletion(reaped, how, until);
     mutex_.Lock();
     alive_ = alive_ && alive;
     listening_ = false;
@@ -156,16 +228,16 @@ void RingClient::AwaitLocked(Slot& slot, bool quick, Condition::TimePoint until)
   slot.awaited = false;
 }
 
-void RingClient::Await(uint64_t tag, bool quick, Condition::TimePoint until) {
+void RingClient::Await(uint64_t tag, Condition::TimePoint until) {
   const MutexLock lock(mutex_);
-  AwaitLocked(SlotOf(tag), quick, until);
+  AwaitLocked(SlotOf(tag), until);
 }
 
-StatusOr<RunResult> RingClient::Wait(uint64_t tag, bool quick) {
+StatusOr<RunResult> RingClient::Wait(uint64_t tag) {
   const MutexLock lock(mutex_);
   Slot& slot = SlotOf(tag);
   TD_DCHECK(slot.tag == tag);
-  AwaitLocked(slot, quick, Condition::TimePoint::max());
+  AwaitLocked(slot, Condition::TimePoint::max());
   last_result_ = std::chrono::steady_clock::now();
   slot.tag = 0;
   free_.push_back(tag % ring::kDepth);

@@ -20,6 +20,12 @@
 
 namespace tensord::internal {
 
+struct Expectation {
+  // The caller will wait at once, so the work may start on its core.
+  bool caller_waits = false;
+  std::chrono::nanoseconds length{0};  // Of the run, in the daemon.
+};
+
 class RingClient {
  public:
   // After Watch, `on_ready` is called whenever a run is reaped that no thread is waiting for.
@@ -27,13 +33,13 @@ class RingClient {
                                                       std::function<void()> on_ready);
 
   // Submits the entry under a new tag, and returns that tag. Each tag must be given to Wait once.
-  StatusOr<uint64_t> Submit(const ring::Submission& entry);
+  StatusOr<uint64_t> Submit(const ring::Submission& entry, const Expectation& expected = {});
   bool Ready(uint64_t tag);
   // Returns when the daemon has answered, or with Aborted if it has died. It spins first if the run
-  // should be `quick` and calls have been coming fast. The result has no outputs.
-  StatusOr<RunResult> Wait(uint64_t tag, bool quick);
+  // should be quick and calls have been coming fast. The result has no outputs.
+  StatusOr<RunResult> Wait(uint64_t tag);
   // Waits as Wait does, but only until `until`, and takes no result.
-  void Await(uint64_t tag, bool quick, Condition::TimePoint until);
+  void Await(uint64_t tag, Condition::TimePoint until);
   void Cancel(uint64_t tag);
 
   // From now on, the daemon rings the doorbell for each completion. Returns its descriptor.
@@ -47,8 +53,12 @@ class RingClient {
     uint64_t tag = 0;  // 0 while free.
     bool cancelled = false;
     bool awaited = false;
+    bool is_handed_off = false;  // To the daemon's thread on the caller's core.
+    std::chrono::nanoseconds length{0};
     std::optional<StatusOr<RunResult>> result;
   };
+
+  enum class Waiting : uint8_t { kSleep, kSpin, kBesideDaemon };
 
   RingClient(std::shared_ptr<const SharedBuffer> buffer, UniqueFd doorbell,
              std::function<void()> on_ready);
@@ -56,12 +66,15 @@ class RingClient {
     return slots_[tag % ring::kDepth];
   }
   void Push(const ring::Submission& entry, uint64_t tag) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Whether spinning for the run's end should cost less than sleeping.
+  bool ShouldSpin(const Slot& slot) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Claims the daemon's thread on this core, or asks for one to be there next time.
+  bool ClaimHandOff();
   void Reap() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Finish(Slot& slot, StatusOr<RunResult> result) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Returns when there may be more completions than `reaped`. False if the daemon has gone.
-  bool AwaitCompletion(uint32_t reaped, bool spin, Condition::TimePoint until);
-  void AwaitLocked(Slot& slot, bool quick, Condition::TimePoint until)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool AwaitCompletion(uint32_t reaped, Waiting how, Condition::TimePoint until);
+  void AwaitLocked(Slot& slot, Condition::TimePoint until) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::shared_ptr<const SharedBuffer> buffer_;
   ring::Layout& layout_;
@@ -79,6 +92,8 @@ class RingClient {
   bool watched_ ABSL_GUARDED_BY(mutex_) = false;
   bool alive_ ABSL_GUARDED_BY(mutex_) = true;
   std::chrono::steady_clock::time_point last_result_ ABSL_GUARDED_BY(mutex_);
+  int vain_spins_ = 0;  // In a row. For the thread that is listening.
+  std::atomic<std::chrono::steady_clock::time_point> spin_again_at_ = {};
 };
 
 }  // namespace tensord::internal

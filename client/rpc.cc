@@ -8,6 +8,7 @@
 
 #include "absl/strings/ascii.h"
 #include "client/fork_guard.h"
+#include "client/local_calls.h"
 #include "core/errors.h"
 #include "core/text.h"
 #include "proto/convert.h"
@@ -52,7 +53,20 @@ class PieceCursor {
   Rpc::Pieces pieces_;  // Last first.
 };
 
-using Stream = grpc::ClientReaderWriter<v1::RunStreamRequest, v1::RunStreamReply>;
+// Whether this process may use gRPC, whose threads do not survive a fork.
+bool MayStartGrpc() {
+  static const ForkStamp kFirstUse;
+  return !kFirstUse.is_inherited();
+}
+
+template <typename Writer, typename Message>
+void WriteLast(Writer& stream, const Message& message) {
+  if constexpr (std::is_same_v<Writer, LocalCalls::Call>) {
+    stream.WriteLast(message);
+  } else {
+    stream.WriteLast(message, {});
+  }
+}
 
 // Writes the request and then `inputs`, in chunks. A failed write is not reported here: if the
 // daemon refuses midway, the stream's Finish says why.
@@ -68,10 +82,11 @@ void Send(Writer& stream, const Request& request, const Rpc::Pieces& inputs) {
     const std::span<std::byte> bytes = cursor.Take(kChunkBytes - message.data().size());
     message.mutable_data()->append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   }
-  stream.WriteLast(message, {});
+  WriteLast(stream, message);
 }
 
 // Returns whether the pieces were all filled.
+template <typename Stream>
 StatusOr<bool> Receive(Stream& stream, v1::RunStreamReply& message, const Rpc::Pieces& outputs) {
   PieceCursor cursor(outputs);
   do {
@@ -84,6 +99,28 @@ StatusOr<bool> Receive(Stream& stream, v1::RunStreamReply& message, const Rpc::P
     }
   } while (stream.Read(&message));
   return cursor.done();
+}
+
+// All of a RunStream call. `finish` ends it, and is told whether to abandon it.
+template <typename Stream, typename PlaceOutputs, typename Finish>
+StatusOr<v1::RunReply> Exchange(Stream& stream, const v1::RunRequest& request,
+                                const Rpc::Pieces& inputs, const PlaceOutputs& place_outputs,
+                                const Finish& finish) {
+  Send<v1::RunStreamRequest>(stream, request, inputs);
+  v1::RunStreamReply message;
+  v1::RunReply reply;
+  StatusOr<bool> whole = false;
+  if (stream.Read(&message)) {
+    reply = message.reply();
+    const StatusOr<Rpc::Pieces> outputs = place_outputs(reply);
+    whole = outputs.ok() ? Receive(stream, message, *outputs) : outputs.status();
+  }
+  const Status status = finish(!whole.ok());
+  TD_RETURN_IF_ERROR(whole.status());
+  TD_RETURN_IF_ERROR(status);
+  if (!*whole)
+    return Status(StatusCode::kUnavailable, "the daemon's reply ended before its outputs did");
+  return reply;
 }
 
 }  // namespace
@@ -107,11 +144,29 @@ struct Rpc::Impl {
                                                     : result;
   }
 
+  Status Finish(LocalCalls::Call& call, StatusCode if_lost = StatusCode::kUnavailable) const {
+    const Status status = call.Finish(if_lost);
+    return status.code() == StatusCode::kUnavailable ? status.In("tensord at " + Quoted(name))
+                                                     : status;
+  }
+
+  Status CheckGrpc() const {
+    if (stub != nullptr) return {};
+    if (local != nullptr) return {StatusCode::kUnimplemented, "this method goes only by gRPC"};
+    return {StatusCode::kFailedPrecondition,
+            "this process was forked from one that had used gRPC, which does not survive a fork, "
+            "so it can reach only a local daemon; fork before connecting, or exec, as Python's "
+            "start method \"spawn\" does"};
+  }
+
   template <typename Request, typename Reply>
-  StatusOr<Reply> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Reply*),
-                       const Request& request, std::chrono::nanoseconds timeout = kTimeout,
-                       StatusCode if_lost = StatusCode::kUnavailable) const {
-    TD_RETURN_IF_ERROR(CheckNotForked());
+  using StubMethod = grpc::Status (Stub::*)(grpc::ClientContext*, const Request&, Reply*);
+
+  template <typename Request, typename Reply>
+  StatusOr<Reply> CallGrpc(StubMethod<Request, Reply> method, const Request& request,
+                           std::chrono::nanoseconds timeout = kTimeout,
+                           StatusCode if_lost = StatusCode::kUnavailable) const {
+    TD_RETURN_IF_ERROR(CheckGrpc());
     grpc::ClientContext context;
     Authorize(context);
     if (timeout != kForever) context.set_deadline(std::chrono::system_clock::now() + timeout);
@@ -120,14 +175,34 @@ struct Rpc::Impl {
     return reply;
   }
 
+  template <typename Request, typename Reply>
+  StatusOr<Reply> Call(StubMethod<Request, Reply> by_grpc, Method method, const Request& request,
+                       std::chrono::nanoseconds timeout = kTimeout,
+                       StatusCode if_lost = StatusCode::kUnavailable) const {
+    if (local == nullptr) return CallGrpc(by_grpc, request, timeout, if_lost);
+    TD_ASSIGN_OR_RETURN(
+        const auto call,
+        local->Begin(method, timeout == kForever ? CallSocket::Time::max()
+                                                 : std::chrono::steady_clock::now() + timeout));
+    call->WriteLast(request);
+    Reply reply;
+    call->Read(&reply);
+    TD_RETURN_IF_ERROR(Finish(*call, if_lost));
+    return reply;
+  }
+
   std::string name;
   std::string token;
+  std::unique_ptr<LocalCalls> local;
   std::unique_ptr<Stub> stub;
   mutable std::atomic<bool> broken = false;
 };
 
+Rpc::Rpc(const Target& target, std::unique_ptr<LocalCalls> calls)
+    : impl_(new Impl{.name = target.ToString(), .local = std::move(calls)}) {}
+
 Rpc::Rpc(const Target& target) : impl_(new Impl{target.ToString(), target.token}) {
-  WatchForks();
+  if (!MayStartGrpc()) return;
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
@@ -157,58 +232,75 @@ Rpc::~Rpc() = default;
 bool Rpc::broken() const { return impl_->broken; }
 
 Status Rpc::Ping(std::chrono::nanoseconds timeout) const {
-  return impl_->Call(&Stub::Ping, v1::PingRequest(), timeout).status();
+  return impl_->Call(&Stub::Ping, Method::kPing, v1::PingRequest(), timeout).status();
 }
 
-StatusOr<v1::InfoReply> Rpc::Info() const { return impl_->Call(&Stub::Info, v1::InfoRequest()); }
+StatusOr<v1::InfoReply> Rpc::Info() const {
+  return impl_->Call(&Stub::Info, Method::kInfo, v1::InfoRequest());
+}
 
 StatusOr<v1::ListOperatorsReply> Rpc::ListOperators() const {
-  return impl_->Call(&Stub::ListOperators, v1::ListOperatorsRequest());
+  return impl_->Call(&Stub::ListOperators, Method::kListOperators, v1::ListOperatorsRequest());
 }
 
 StatusOr<v1::PrepareReply> Rpc::Prepare(const v1::PrepareRequest& request) const {
-  return impl_->Call(&Stub::Prepare, request, kTimeoutWithWork);
+  return impl_->Call(&Stub::Prepare, Method::kPrepare, request, kTimeoutWithWork);
 }
 
 StatusOr<v1::PrepareReply> Rpc::PrepareStream(const v1::PrepareRequest& request,
                                               const Pieces& constants) const {
-  TD_RETURN_IF_ERROR(CheckNotForked());
+  v1::PrepareReply reply;
+  if (impl_->local != nullptr) {
+    TD_ASSIGN_OR_RETURN(const auto call,
+                        impl_->local->Begin(Method::kPrepareStream, CallSocket::Time::max()));
+    Send<v1::PrepareStreamRequest>(*call, request, constants);
+    call->Read(&reply);
+    TD_RETURN_IF_ERROR(impl_->Finish(*call));
+    return reply;
+  }
+  TD_RETURN_IF_ERROR(impl_->CheckGrpc());
   grpc::ClientContext context;
   impl_->Authorize(context);
-  v1::PrepareReply reply;
   const auto stream = impl_->stub->PrepareStream(&context, &reply);
   Send<v1::PrepareStreamRequest>(*stream, request, constants);
   TD_RETURN_IF_ERROR(impl_->FromGrpc(context, stream->Finish()));
   return reply;
 }
 StatusOr<v1::PublishReply> Rpc::Publish(const v1::PublishRequest& request) const {
-  return impl_->Call(&Stub::Publish, request, kTimeoutWithWork);
+  return impl_->Call(&Stub::Publish, Method::kPublish, request, kTimeoutWithWork);
 }
 StatusOr<v1::ListModelsReply> Rpc::ListModels() const {
-  return impl_->Call(&Stub::ListModels, v1::ListModelsRequest(), kTimeoutWithWork);
+  return impl_->Call(&Stub::ListModels, Method::kListModels, v1::ListModelsRequest(),
+                     kTimeoutWithWork);
 }
 StatusOr<v1::ValidateReply> Rpc::Validate(const v1::ValidateRequest& request) const {
-  return impl_->Call(&Stub::Validate, request, kTimeoutWithWork);
+  return impl_->Call(&Stub::Validate, Method::kValidate, request, kTimeoutWithWork);
 }
 
 StatusOr<v1::RunReply> Rpc::Run(const v1::RunRequest& request) const {
-  return impl_->Call(&Stub::Run, request, kForever, StatusCode::kAborted);
+  return impl_->Call(&Stub::Run, Method::kRun, request, kForever, StatusCode::kAborted);
 }
 
 StatusOr<v1::CancelReply> Rpc::Cancel(const v1::CancelRequest& request) const {
-  return impl_->Call(&Stub::Cancel, request);
+  if (impl_->local == nullptr) return impl_->CallGrpc(&Stub::Cancel, request);
+  // It needs no call socket, so it works when the quota of those is used up.
+  TD_ASSIGN_OR_RETURN(const bool found, impl_->local->session().Cancel(request.tag()));
+  v1::CancelReply reply;
+  reply.set_found(found);
+  return reply;
 }
 
 StatusOr<v1::TuneReply> Rpc::Tune() const {
-  return impl_->Call(&Stub::Tune, v1::TuneRequest(), kForever);
+  return impl_->CallGrpc(&Stub::Tune, v1::TuneRequest(), kForever);
 }
 
 StatusOr<v1::StatsReply> Rpc::Stats() const {
-  return impl_->Call(&Stub::Stats, v1::StatsRequest());
+  return impl_->CallGrpc(&Stub::Stats, v1::StatsRequest());
 }
 
 Status Rpc::Trace(const v1::TraceRequest& request,
                   const std::function<bool(const v1::TraceReply&)>& receive) const {
+  TD_RETURN_IF_ERROR(impl_->CheckGrpc());
   grpc::ClientContext context;
   impl_->Authorize(context);
   const auto stream = impl_->stub->Trace(&context, request);
@@ -223,28 +315,22 @@ StatusOr<v1::RunReply> Rpc::RunStream(
     const v1::RunRequest& request, const Pieces& inputs,
     const std::function<StatusOr<Pieces>(const v1::RunReply&)>& place_outputs,
     const std::stop_token& stop) const {
+  if (impl_->local != nullptr) {
+    TD_ASSIGN_OR_RETURN(const auto call,
+                        impl_->local->Begin(Method::kRunStream, CallSocket::Time::max()));
+    return Exchange(*call, request, inputs, place_outputs,
+                    [&](bool abandon) { return abandon ? Status() : impl_->Finish(*call); });
+  }
+  TD_RETURN_IF_ERROR(impl_->CheckGrpc());
   grpc::ClientContext context;
   const std::stop_callback cancel(stop, [&context] { context.TryCancel(); });
   impl_->Authorize(context);
   context.set_initial_metadata_corked(true);
-  const std::unique_ptr<Stream> stream = impl_->stub->RunStream(&context);
-  Send<v1::RunStreamRequest>(*stream, request, inputs);
-
-  v1::RunStreamReply message;
-  v1::RunReply reply;
-  StatusOr<bool> whole = false;
-  if (stream->Read(&message)) {
-    reply = message.reply();
-    const StatusOr<Pieces> outputs = place_outputs(reply);
-    whole = outputs.ok() ? Receive(*stream, message, *outputs) : outputs.status();
-  }
-  if (!whole.ok()) context.TryCancel();
-  const Status status = impl_->FromGrpc(context, stream->Finish());
-  TD_RETURN_IF_ERROR(whole.status());
-  TD_RETURN_IF_ERROR(status);
-  if (!*whole)
-    return Status(StatusCode::kUnavailable, "the daemon's reply ended before its outputs did");
-  return reply;
+  const auto stream = impl_->stub->RunStream(&context);
+  return Exchange(*stream, request, inputs, place_outputs, [&](bool abandon) {
+    if (abandon) context.TryCancel();
+    return impl_->FromGrpc(context, stream->Finish());
+  });
 }
 
 }  // namespace tensord::internal

@@ -1,6 +1,6 @@
-// Rpc wraps each call of the daemon's gRPC service in a blocking method, and keeps gRPC's headers
-// out of the rest of the client. A Channel owns one; Client, PendingCall and tensorctl reach it
-// there. Thread-safe.
+// Rpc wraps each method of the daemon's service in a blocking call, by gRPC or by a local session's
+// call sockets, and keeps gRPC's headers out of the rest of the client. A Channel owns one; Client,
+// PendingCall and tensorctl reach it there. Thread-safe.
 //
 // A call whose answer is lost fails with Unavailable, or, for Run, with Aborted.
 #ifndef TENSORD_CLIENT_RPC_H_
@@ -21,12 +21,17 @@
 
 namespace tensord::internal {
 
+class LocalCalls;
+
 class Rpc {
  public:
   // Ranges of memory that a stream sends or fills, in order, as if they were one.
   using Pieces = std::vector<std::span<std::byte>>;
 
+  // By gRPC. In a process that was forked after gRPC had started, every call fails.
   explicit Rpc(const Target& target);
+  // Without gRPC, and so without Tune, Stats and Trace.
+  Rpc(const Target& target, std::unique_ptr<LocalCalls> calls);
   ~Rpc();
 
   // For the calls that neither run, load nor plan anything.
@@ -54,6 +59,7 @@ class Rpc {
   Status Trace(const v1::TraceRequest& request,
                const std::function<bool(const v1::TraceReply&)>& receive) const;
   // Sends `inputs`. When the reply arrives, `place_outputs` says where the outputs' bytes go.
+  // `stop` ends a call by gRPC; a run in a session is stopped by Cancel.
   StatusOr<v1::RunReply> RunStream(
       const v1::RunRequest& request, const Pieces& inputs,
       const std::function<StatusOr<Pieces>(const v1::RunReply&)>& place_outputs,

@@ -26,7 +26,8 @@ Status CheckUnshared(const Tensor& tensor, bool input) {
     return InvalidArgument("%s was borrowed from a null pointer", info.ToString());
   if (input) return {};
   if (tensor.state().storage.read_only)
-    return InvalidArgument("it was borrowed from a const pointer; an output must be writable");
+    return InvalidArgument(
+        "it is read-only, or was borrowed from a const pointer; an output must be writable");
   if (OverlapsItself(info))
     return InvalidArgument("%s overlaps itself; each element needs its own bytes", info.ToString());
   return {};
@@ -46,18 +47,20 @@ bool IsInPlace(const Tensor& input, const Tensor& output, bool local) {
 }  // namespace
 
 Run::Run(std::shared_ptr<Connection> connection, std::shared_ptr<const ProgramSpec> spec,
-         const Tensors& inputs, const Tensors& outputs, const RunOptions& options, bool background)
+         const Tensors& inputs, const Tensors& outputs, const RunOptions& options, Start start)
     : connection_(std::move(connection)), work_{std::move(spec), options, inputs, outputs} {
+  work_.caller_waits = start != Start::kInBackground;
+  const bool background = start != Start::kInWait;
   if (Status status = Stage(); !status.ok()) {
     Conclude(std::move(status));
   } else if (background) {
     StartInBackground();
   }
-  if (background && done_ && !InForkedChild()) connection_->AnnounceCompletion();
+  if (background && done_ && !connection_->is_inherited()) connection_->AnnounceCompletion();
 }
 
 Run::~Run() {
-  if (InForkedChild()) {
+  if (stamp_.is_inherited()) {
     // The thread does not exist here, and the call's locks may be held for ever: leak both.
     new std::thread(std::move(thread_));
     new std::shared_ptr<PendingCall>(std::move(call_));
@@ -75,9 +78,10 @@ StatusOr<Tensor> Run::StageOne(const Tensor& tensor, bool input) {
     return Status(StatusCode::kFailedPrecondition,
                   "its memory was retired after a DATA_LOSS; allocate another tensor");
   }
-  if (pool != nullptr && allocation != nullptr) return tensor;
+  if (pool != nullptr && allocation != nullptr && !allocation->is_inherited()) return tensor;
   TD_RETURN_IF_ERROR(CheckUnshared(tensor, input));
-  if (pool == nullptr && tensor.info().is_dense()) return tensor;
+  const bool is_dma_buf = allocation != nullptr && allocation->is_dma_buf();
+  if (pool == nullptr && tensor.info().is_dense() && !is_dma_buf) return tensor;
   TD_ASSIGN_OR_RETURN(Tensor copy, connection_->Allocate(tensor.info().Packed(), false));
   if (input) TD_RETURN_IF_ERROR(copy.CopyFrom(tensor));
   if (!input && given_outputs_.empty()) given_outputs_ = work_.outputs;
@@ -119,7 +123,9 @@ Status Run::SeparateInputs() {
 }
 
 Status Run::Stage() {
-  TD_RETURN_IF_ERROR(CheckNotForked());
+  if (connection_->is_inherited()) {
+    TD_ASSIGN_OR_RETURN(connection_, connection_->InThisProcess());
+  }
   for (Tensors* tensors : {&work_.inputs, &work_.outputs}) {
     const bool input = tensors == &work_.inputs;
     for (size_t i = 0; i < tensors->size(); ++i) {
@@ -212,7 +218,7 @@ void Run::StartInBackground() {
 }
 
 bool Run::Ready() {
-  if (InForkedChild() || done_) return true;
+  if (stamp_.is_inherited() || done_) return true;
   if (thread_.joinable() || !call_->Ready()) return false;
   StatusOr<RunResult> result = call_->End();
   if (!result.ok() && (call_->lost_slot() || MayRepeat(result.status()))) {
@@ -224,7 +230,7 @@ bool Run::Ready() {
 }
 
 bool Run::WaitUntil(Condition::TimePoint until) {
-  if (InForkedChild() || done_) return true;
+  if (stamp_.is_inherited() || done_) return true;
   if (!thread_.joinable()) call_->Await(until);
   if (Ready() || !thread_.joinable()) return done_;
   const MutexLock lock(done_mutex_);
@@ -234,7 +240,7 @@ bool Run::WaitUntil(Condition::TimePoint until) {
 }
 
 void Run::Cancel() {
-  if (InForkedChild() || done_) return;
+  if (stamp_.is_inherited() || done_) return;
   cancelled_ = true;
   std::shared_ptr<PendingCall> call;
   {
@@ -245,7 +251,9 @@ void Run::Cancel() {
 }
 
 StatusOr<RunResult> Run::Wait() {
-  TD_RETURN_IF_ERROR(CheckNotForked());
+  if (stamp_.is_inherited())
+    return Status(StatusCode::kFailedPrecondition,
+                  "the run belongs to the process that forked this one");
   if (std::exchange(waited_, true))
     return Status(StatusCode::kFailedPrecondition, "this run's result has been taken already");
   if (thread_.joinable()) thread_.join();

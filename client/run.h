@@ -20,9 +20,11 @@ namespace tensord::internal {
 
 class Run {
  public:
-  // Without `background`, nothing is sent before Wait.
+  // How it begins: in Wait, or at once, for a caller that will wait or that has other work.
+  enum class Start : uint8_t { kInWait, kBeforeWait, kInBackground };
+
   Run(std::shared_ptr<Connection> connection, std::shared_ptr<const ProgramSpec> spec,
-      const Tensors& inputs, const Tensors& outputs, const RunOptions& options, bool background);
+      const Tensors& inputs, const Tensors& outputs, const RunOptions& options, Start start);
   ~Run();
 
   bool Ready();
@@ -50,7 +52,8 @@ class Run {
   void RetryInBackground(std::optional<Status> failure);
   void Conclude(StatusOr<RunResult> result);
 
-  const std::shared_ptr<Connection> connection_;
+  const ForkStamp stamp_;
+  std::shared_ptr<Connection> connection_;
   PendingCall::Work work_;
   Tensors given_outputs_;  // The caller's, if Stage replaced any of them in `work_`.
 

@@ -15,25 +15,25 @@ namespace {
 
 using session_protocol::Kind;
 
-constexpr int kTimeoutSeconds = 30;
-
 std::atomic<uint64_t> sessions_made = 0;
 
 }  // namespace
 
 Session::Session(UniqueFd socket) : serial_(++sessions_made), socket_(std::move(socket)) {}
 
-StatusOr<std::shared_ptr<Session>> Session::Open(const std::string& grpc_socket) {
+StatusOr<std::shared_ptr<Session>> Session::Open(const std::string& grpc_socket,
+                                                 std::chrono::nanoseconds timeout) {
   TD_ASSIGN_OR_RETURN(UniqueFd socket, ConnectUnix(session_protocol::SocketPath(grpc_socket),
-                                                   SOCK_SEQPACKET, kTimeoutSeconds));
+                                                   SOCK_SEQPACKET, kTimeout.count()));
   std::shared_ptr<Session> session(new Session(std::move(socket)));
-  TD_ASSIGN_OR_RETURN(Answer answer, session->Ask(Kind::kHello));
+  TD_ASSIGN_OR_RETURN(Answer answer, session->Ask(Kind::kHello, 0, -1, timeout));
   session->token_ = std::move(answer.text);
   if (answer.value > 0) session->quota_ = static_cast<int64_t>(answer.value);
   return session;
 }
 
-StatusOr<Session::Answer> Session::Ask(Kind kind, uint64_t value, int fd) {
+StatusOr<Session::Answer> Session::Ask(Kind kind, uint64_t value, int fd,
+                                       std::chrono::nanoseconds timeout) {
   const MutexLock lock(mutex_);
   TD_RETURN_IF_ERROR(broken_);
   const session_protocol::Request request = {.kind = kind, .value = value};
@@ -41,7 +41,12 @@ StatusOr<Session::Answer> Session::Ask(Kind kind, uint64_t value, int fd) {
   // A daemon that refuses a session says why and closes, perhaps before the hello was sent.
   if (!sent.ok() && kind != Kind::kHello) return sent.In("the session with tensord");
   session_protocol::Reply reply;
-  StatusOr<Packet> packet = ReceivePacket(socket_.get(), &reply, sizeof(reply));
+  const bool answers =
+      AwaitSocket(socket_.get(), POLLIN, std::chrono::steady_clock::now() + timeout);
+  if (!answers && kind == Kind::kHello)
+    return Status(StatusCode::kDeadlineExceeded, "tensord does not answer");
+  StatusOr<Packet> packet =
+      answers ? ReceivePacket(socket_.get(), &reply, sizeof(reply)) : Packet();
   if (!packet.ok() && errno == ECONNRESET)
     packet = ReceivePacket(socket_.get(), &reply, sizeof(reply));
   if (!packet.ok() || packet->size != sizeof(reply)) {
@@ -54,10 +59,7 @@ StatusOr<Session::Answer> Session::Ask(Kind kind, uint64_t value, int fd) {
   return Answer{reply.value, std::move(text), std::move(packet->fd)};
 }
 
-bool Session::closed() const {
-  pollfd socket = {.fd = socket_.get(), .events = POLLRDHUP};
-  return poll(&socket, 1, 0) > 0;
-}
+bool Session::closed() const { return AwaitSocket(socket_.get(), POLLRDHUP, {}); }
 
 StatusOr<uint64_t> Session::Reserve(int64_t size) {
   const StatusOr<Answer> answer = Ask(Kind::kReserveBuffer, size);
@@ -94,6 +96,18 @@ StatusOr<UniqueFd> Session::AttachRing(uint64_t buffer) {
     return Status(StatusCode::kResourceExhausted,
                   "this process has no descriptor left for the ring");
   return std::move(answer.fd);
+}
+
+StatusOr<Session::CallSocketEnd> Session::OpenCallSocket() {
+  TD_ASSIGN_OR_RETURN(Answer answer, Ask(Kind::kOpenCallSocket));
+  if (!answer.fd.valid())
+    return Status(StatusCode::kResourceExhausted, "this process has no descriptor left for a call");
+  return CallSocketEnd{std::move(answer.fd), answer.value != 0};
+}
+
+StatusOr<bool> Session::Cancel(uint64_t tag) {
+  TD_ASSIGN_OR_RETURN(const Answer answer, Ask(Kind::kCancel, tag));
+  return answer.value != 0;
 }
 
 }  // namespace tensord::internal

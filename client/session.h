@@ -1,11 +1,12 @@
 // The client's end of the session socket (proto/session_protocol.h), which passes descriptors to
 // and from a local daemon, as gRPC cannot. A Channel opens one; SharedBuffer registers memory
-// through it, and RingClient attaches the ring. Thread-safe: requests go one at a time, and each
-// blocks until the daemon replies.
+// through it, RingClient attaches the ring, and LocalCalls gets its sockets. Thread-safe: requests
+// go one at a time, and each blocks until the daemon replies.
 #ifndef TENSORD_CLIENT_SESSION_H_
 #define TENSORD_CLIENT_SESSION_H_
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -24,7 +25,11 @@ class SharedBuffer;
 
 class Session : public std::enable_shared_from_this<Session> {
  public:
-  static StatusOr<std::shared_ptr<Session>> Open(const std::string& grpc_socket);
+  static constexpr std::chrono::seconds kTimeout{30};
+
+  // DeadlineExceeded if the daemon does not greet it within `timeout`.
+  static StatusOr<std::shared_ptr<Session>> Open(const std::string& grpc_socket,
+                                                 std::chrono::nanoseconds timeout = kTimeout);
 
   const std::string& token() const { return token_; }
   // Unique within this process, and never 0.
@@ -50,6 +55,14 @@ class Session : public std::enable_shared_from_this<Session> {
   // Returns the ring's doorbell.
   StatusOr<UniqueFd> AttachRing(uint64_t buffer);
 
+  struct CallSocketEnd {
+    UniqueFd fd;
+    bool lasts = false;  // Whether it may be kept between calls.
+  };
+  StatusOr<CallSocketEnd> OpenCallSocket();
+  // Asks the daemon to stop the run with this tag, and returns whether it had one.
+  StatusOr<bool> Cancel(uint64_t tag);
+
  private:
   struct Answer {
     uint64_t value = 0;
@@ -58,7 +71,8 @@ class Session : public std::enable_shared_from_this<Session> {
   };
 
   explicit Session(UniqueFd socket);
-  StatusOr<Answer> Ask(session_protocol::Kind kind, uint64_t value = 0, int fd = -1);
+  StatusOr<Answer> Ask(session_protocol::Kind kind, uint64_t value = 0, int fd = -1,
+                       std::chrono::nanoseconds timeout = kTimeout);
 
   const uint64_t serial_;
   std::string token_;

@@ -12,6 +12,7 @@
 #include <string>
 
 #include "core/dcheck.h"
+#include "core/dma_buf.h"
 #include "core/errors.h"
 
 namespace tensord::internal {
@@ -96,18 +97,26 @@ StatusOr<std::shared_ptr<const SharedBuffer>> SharedBuffer::CreateIn(Session& se
 }
 
 StatusOr<std::shared_ptr<const SharedBuffer>> SharedBuffer::Import(int fd) {
-  // If the memfd could shrink, its owner could crash this process with SIGBUS.
   const int seals = fcntl(fd, F_GET_SEALS);
-  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0)
-    return InvalidArgument("descriptor %d is not a memfd that is sealed against shrinking", fd);
+  const std::optional<DmaBufInfo> dma_buf = seals < 0 ? DescribeDmaBuf(fd) : std::nullopt;
+  // If the memfd could shrink, its owner could crash this process with SIGBUS.
+  if (!dma_buf && (seals < 0 || (seals & F_SEAL_SHRINK) == 0)) {
+    return InvalidArgument(
+        "descriptor %d is not a memfd that is sealed against shrinking, or a dma-buf", fd);
+  }
   UniqueFd own(fcntl(fd, F_DUPFD_CLOEXEC, 0));
   if (!own.valid()) return SystemError("cannot copy the descriptor");
-  return Map(std::move(own));
+  if (!dma_buf) return Map(std::move(own));
+  TD_ASSIGN_OR_RETURN(Mapping mapping,
+                      Mapping::DmaBuf(std::move(own), dma_buf->size, dma_buf->writable));
+  return std::shared_ptr<const SharedBuffer>(
+      new SharedBuffer({}, std::move(mapping), dma_buf->identity));
 }
 
 SharedBuffer::~SharedBuffer() {
+  if (stamp_.is_inherited()) return;
   for (const Added& added : added_) {
-    if (const std::shared_ptr<Session> session = InForkedChild() ? nullptr : added.session.lock())
+    if (const std::shared_ptr<Session> session = added.session.lock())
       session->ReleaseBuffer(added.id);
   }
 }

@@ -1,6 +1,6 @@
-// A SharedBuffer is a mapped memfd that a local daemon maps too. The descriptor stays open, so that
-// the buffer can be given to the next daemon after a restart. BufferPool's slabs, the ring, and
-// imported and exported tensors each have one. Thread-safe.
+// A SharedBuffer is a mapped memfd or dma-buf that a local daemon maps too. The descriptor stays
+// open, so that the buffer can be given to the next daemon after a restart. BufferPool's slabs, the
+// ring, and imported and exported tensors each have one. Thread-safe.
 //
 // A pin keeps a buffer registered with the daemon, and a buffer starts with one. With none it may
 // be evicted: released from the daemon, so that it does not count against the quotas, until IdIn
@@ -34,7 +34,9 @@ class SharedBuffer : public std::enable_shared_from_this<SharedBuffer> {
 
   std::byte* data() const { return mapping_.data(); }
   int64_t size() const { return mapping_.size(); }
-  int fd() const { return memfd_.get(); }
+  int fd() const { return is_dma_buf() ? mapping_.dma_buf() : memfd_.get(); }
+  bool is_dma_buf() const { return mapping_.dma_buf() >= 0; }
+  bool writable() const { return mapping_.writable(); }
   uint64_t inode() const { return inode_; }
   // Maps `size` bytes of this buffer, from `offset`, over the pages at `address`.
   Status MapOver(std::byte* address, int64_t offset, int64_t size) const;
@@ -60,6 +62,7 @@ class SharedBuffer : public std::enable_shared_from_this<SharedBuffer> {
   bool Evict(Session& session) const ABSL_LOCKS_EXCLUDED(mutex_);
   StatusOr<uint64_t> Add(Session& session, uint64_t reservation) const ABSL_LOCKS_EXCLUDED(mutex_);
 
+  const ForkStamp stamp_;
   const UniqueFd memfd_;
   const Mapping mapping_;
   const uint64_t inode_;

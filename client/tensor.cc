@@ -43,9 +43,11 @@ StatusOr<Tensor> Tensor::Import(int fd) {
   const auto allocation =
       std::make_shared<const internal::Allocation>(internal::Allocation::Options{
           .buffer = buffer, .size = buffer->size(), .dense_size = buffer->size()});
-  return internal::MakeTensor(
-      {.memory = allocation->memory(), .owner = allocation, .allocation = allocation.get()},
-      std::move(info));
+  return internal::MakeTensor({.memory = allocation->memory(),
+                               .read_only = !buffer->writable(),
+                               .owner = allocation,
+                               .allocation = allocation.get()},
+                              std::move(info));
 }
 
 StatusOr<Tensor::Place> Tensor::Export() const {
@@ -62,6 +64,8 @@ Tensor::Tensor() : Tensor(internal::MakeTensor({}, *TensorInfo::Dense(DType::kF3
 const TensorInfo& Tensor::info() const { return state_->info; }
 
 std::byte* Tensor::memory() const { return state_->storage.memory; }
+
+bool Tensor::is_writable() const { return !state_->storage.read_only; }
 
 Status Tensor::CheckDense(DType dtype) const {
   if (info().dtype() != dtype)
@@ -89,7 +93,12 @@ Status Tensor::CopyFrom(const Tensor& source) const {
                            from.ToString(), info().ToString());
   }
   if (state_->storage.read_only)
-    return InvalidArgument("the tensor was borrowed from a const pointer, and cannot be written");
+    return InvalidArgument(
+        "the tensor is read-only, or was borrowed from a const pointer, and cannot be written");
+  using internal::Allocation;
+  TD_ASSIGN_OR_RETURN(const auto reading,
+                      Allocation::AccessByCpu(source.state_->storage.allocation));
+  TD_ASSIGN_OR_RETURN(const auto writing, Allocation::AccessByCpu(state_->storage.allocation));
   CopyTensor(from, source.memory(), info(), memory());
   return {};
 }

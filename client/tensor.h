@@ -25,7 +25,8 @@ class Tensor {
   static Tensor Borrow(void* memory, TensorInfo info);
   static Tensor Borrow(const void* memory, TensorInfo info);
 
-  // All of a memfd that another process has exported, as u8. The caller keeps `fd`.
+  // All of a dma-buf, or of a memfd that another process has exported, as u8. The caller keeps
+  // `fd`. Import each of a camera's buffers once, and take its planes with View.
   static StatusOr<Tensor> Import(int fd);
 
   // An empty f32[0].
@@ -35,6 +36,7 @@ class Tensor {
   const TensorInfo& info() const;
   // The start of the memory, from which info().OffsetOf counts.
   std::byte* memory() const;
+  bool is_writable() const;
   // Element [0, ..., 0].
   template <typename T>
   T* data() const {

@@ -1,4 +1,4 @@
-# Three components, which are also the Debian packages: daemon, library and development.
+# The components are also the Debian packages: daemon, library, development and provider.
 if(NOT PROJECT_IS_TOP_LEVEL)
   install(TARGETS tensord_shared LIBRARY NAMELINK_SKIP)
   return()
@@ -33,6 +33,10 @@ write_basic_package_version_file(tensord-config-version.cmake COMPATIBILITY AnyN
 install(FILES ${PROJECT_BINARY_DIR}/tensord-config-version.cmake DESTINATION ${package}
   COMPONENT development)
 tensord_install_configured(${deploy}/tensord.pc.in ${CMAKE_INSTALL_LIBDIR}/pkgconfig development)
+
+if(TENSORD_BUILD_PROVIDER)
+  install(TARGETS tensord_onnxruntime LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT provider)
+endif()
 
 if(NOT TENSORD_BUILD_SERVER)
   return()

@@ -21,6 +21,13 @@ StatusOr<Mapping> Mapping::Shared(int fd, int64_t size, bool writable) {
   return Map(fd, size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED);
 }
 
+StatusOr<Mapping> Mapping::DmaBuf(UniqueFd fd, int64_t size, bool writable) {
+  StatusOr<Mapping> mapping = Shared(fd.get(), size, writable);
+  if (!mapping.ok()) return mapping.status().In("the dma-buf");
+  mapping->dma_buf_ = std::move(fd);
+  return mapping;
+}
+
 StatusOr<Mapping> Mapping::Anonymous(int64_t size) {
   StatusOr<Mapping> mapping = Map(-1, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
   // Weights and temporaries are swept from end to end, which misses the TLB on each small page.
@@ -37,6 +44,7 @@ StatusOr<Mapping> Mapping::Map(int fd, int64_t size, int protection, int flags) 
   }
   mapping.data_ = static_cast<std::byte*>(data);
   mapping.size_ = size;
+  mapping.is_shared_ = (flags & MAP_SHARED) != 0;
   mapping.writable_ = (protection & PROT_WRITE) != 0;
   return mapping;
 }

@@ -41,6 +41,8 @@ class Mapping {
  public:
   // The first `size` bytes of a file, shared.
   static StatusOr<Mapping> Shared(int fd, int64_t size, bool writable);
+  // The same of a dma-buf, whose descriptor it keeps.
+  static StatusOr<Mapping> DmaBuf(UniqueFd fd, int64_t size, bool writable);
   // Zeroed private memory, whose pages cost nothing until they are touched.
   static StatusOr<Mapping> Anonymous(int64_t size);
 
@@ -48,11 +50,15 @@ class Mapping {
   Mapping(Mapping&& other) noexcept
       : data_(std::exchange(other.data_, nullptr)),
         size_(std::exchange(other.size_, 0)),
-        writable_(other.writable_) {}
+        writable_(other.writable_),
+        is_shared_(other.is_shared_),
+        dma_buf_(std::move(other.dma_buf_)) {}
   Mapping& operator=(Mapping other) noexcept {
     std::swap(data_, other.data_);
     std::swap(size_, other.size_);
     writable_ = other.writable_;
+    is_shared_ = other.is_shared_;
+    dma_buf_ = std::move(other.dma_buf_);
     return *this;
   }
   ~Mapping();
@@ -60,6 +66,10 @@ class Mapping {
   std::byte* data() const { return data_; }
   int64_t size() const { return size_; }
   bool writable() const { return writable_; }
+  // Whether another process may have it too.
+  bool is_shared() const { return is_shared_; }
+  // The descriptor of a dma-buf, or -1.
+  int dma_buf() const { return dma_buf_.get(); }
 
  private:
   static StatusOr<Mapping> Map(int fd, int64_t size, int protection, int flags);
@@ -67,6 +77,8 @@ class Mapping {
   std::byte* data_ = nullptr;
   int64_t size_ = 0;
   bool writable_ = true;
+  bool is_shared_ = false;
+  UniqueFd dma_buf_;
 };
 
 int64_t PageSize();

@@ -18,8 +18,8 @@ if [[ $architecture != "$host" ]]; then
 fi
 install_packages "${BUILD_PACKAGES[@]}" "${LIBRARY_PACKAGES[@]}"
 pic=$(deploy/pic-libraries.sh "$architecture")
-CMAKE_FLAGS=(-DTENSORD_PIC_LIBRARIES="$pic" -DCMAKE_INSTALL_LIBDIR:PATH="lib/$triplet")
-build $preset tensord tensorctl tensord-frigate tensord_shared
+CMAKE_FLAGS=(-DTENSORD_BUILD_PROVIDER=ON -DTENSORD_PIC_LIBRARIES="$pic" -DCMAKE_INSTALL_LIBDIR:PATH="lib/$triplet")
+build $preset tensord tensorctl tensord-frigate tensord_shared tensord_onnxruntime
 version=$(sed -n 's/^CMAKE_PROJECT_VERSION:STATIC=//p' $folder/CMakeCache.txt)
 umask 022
 work=$(mktemp -d)
@@ -30,7 +30,8 @@ mkdir -p build/packages
 # dpkg-shlibdeps cannot read a sysroot, but a release has the same packages on each architecture.
 depends_of() {
   local library owner
-  readelf -d "$@" | sed -n 's/.*NEEDED.*\[\(lib.*\)\]/\1/p' | sort -u | while read -r library; do
+  readelf -d "$@" | sed -n 's/.*NEEDED.*\[\(lib.*\)\]/\1/p' | sed '/^libtensord/d' | sort -u |
+    while read -r library; do
     owner=$(dpkg-query -S "*/$(triplet_of "$host")/$library" | sed -n '1s/[:,].*//p')
     [[ -n $owner ]] || die "no package has $library"
     if [[ $library == libOpenCL.* ]]; then
@@ -90,3 +91,9 @@ pack libtensord0 libs "$depends" "client library of tensord" "Multi-Arch: same"
 stage libtensord-dev development
 notices libtensord-dev
 pack libtensord-dev libdevel "libtensord0 (= $version)" "headers of tensord's client library"
+
+stage tensord-onnxruntime provider
+notices tensord-onnxruntime libonnx-dev
+depends=$(depends_of "$root/usr/lib/$triplet/libtensord_onnxruntime.so")
+pack tensord-onnxruntime libs "$depends, libtensord0 (>= $version)" \
+  "tensord's execution provider for ONNX Runtime" "Multi-Arch: same"

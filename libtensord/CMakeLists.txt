@@ -16,7 +16,11 @@ foreach(target tensord_core tensord_proto tensord_client tensord_importers)
 endforeach()
 set_property(SOURCE ${hidden} APPEND PROPERTY COMPILE_OPTIONS -fvisibility=hidden)
 
-add_library(tensord_shared SHARED ${sources} $<TARGET_OBJECTS:tensord_translators>)
+# Never built: it gives clang-tidy a command for the one file that no other library has.
+tensord_library(c SOURCES c.cc USES tensord_client)
+set_target_properties(tensord_c PROPERTIES EXCLUDE_FROM_ALL ON)
+
+add_library(tensord_shared SHARED c.cc ${sources} $<TARGET_OBJECTS:tensord_translators>)
 add_library(tensord::client ALIAS tensord_shared)
 set_target_properties(tensord_shared PROPERTIES
   OUTPUT_NAME tensord EXPORT_NAME client VERSION ${PROJECT_VERSION} SOVERSION 0
@@ -56,5 +60,6 @@ foreach(name client/client client/model client/tensor core/dtype core/graph core
   file(CONFIGURE OUTPUT ${include}/tensord/${name}.h CONTENT "@text@" @ONLY)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${name}.h)
 endforeach()
+configure_file(c.h ${include}/tensord/c.h COPYONLY)
 configure_file(tensord.h ${include}/tensord/tensord.h COPYONLY)
 target_include_directories(tensord_shared INTERFACE $<BUILD_INTERFACE:${include}>)

@@ -24,7 +24,7 @@ tensord_generate(tensord/v1/tensord ${PROJECT_BINARY_DIR}/generated generated ""
 tensord_generate(kserve/kserve ${PROJECT_BINARY_DIR}/generated kserve "" ${limited})
 add_custom_target(tensord_generated DEPENDS ${generated} ${kserve})
 tensord_library(proto
-  SOURCES convert.cc host_port.cc request_limits.cc unix_socket.cc ${generated}
+  SOURCES call_socket.cc convert.cc host_port.cc request_limits.cc unix_socket.cc ${generated}
   USES tensord_core PkgConfig::GRPC protobuf::libprotobuf Threads::Threads)
 add_dependencies(tensord_proto tensord_generated)
 target_include_directories(tensord_proto SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/generated)

@@ -55,6 +55,9 @@ struct Completion {
   char text[480];  // The kernels' names, or the error's message.
 };
 
+// The state of the daemon's thread that takes a run on its caller's own core.
+enum HandOff : uint32_t { kAbsent = 0, kReady = 1, kCalled = 2 };
+
 // Counters start at 0 and wrap. Each has a cache line of its own.
 struct Layout {
   uint32_t magic;
@@ -65,6 +68,12 @@ struct Layout {
   // A side sets its flag before it sleeps. The other clears it, and sends a byte on the doorbell.
   alignas(64) std::atomic<uint32_t> daemon_asleep;
   alignas(64) std::atomic<uint32_t> client_asleep;
+  // These are optional, and cores count from 1. A client that will wait for a run may change
+  // `hand_off` from kReady to kCalled and wake it as a futex, in place of ringing the doorbell, if
+  // it is on `hand_off_core`. Otherwise it may set `callers_core`, to which that thread then moves.
+  alignas(64) std::atomic<uint32_t> hand_off;
+  std::atomic<uint32_t> hand_off_core;
+  std::atomic<uint32_t> callers_core;
   alignas(512) Submission submissions[kSubmissions];
   Completion completions[kDepth];
 };

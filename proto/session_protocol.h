@@ -19,8 +19,9 @@ enum class Kind : uint32_t {
   // Must come first. The reply's text is the session's token, and its value the most bytes that
   // this user's buffers may have together.
   kHello = 1,
-  // Comes with a memfd that is sealed against shrinking, with its pages allocated. The reply's
-  // value names the buffer. A memfd that cannot be written serves for inputs alone. The request's
+  // Comes with a memfd that is sealed against shrinking, with its pages allocated, or with a
+  // dma-buf. The reply's
+  // value names the buffer. One that cannot be written serves for inputs alone. The request's
   // `value` is 0, or names a reservation, which the buffer replaces.
   kAddBuffer = 2,
   // `value` names a buffer or a reservation. Runs in flight keep a buffer until they end.
@@ -30,6 +31,11 @@ enum class Kind : uint32_t {
   // Takes the quota for a buffer of `value` bytes, so that a refusal comes before its pages are
   // allocated. The reply's value names the reservation.
   kReserveBuffer = 5,
+  // The reply comes with a call socket (call_socket.h). If its value is 1, the socket counts as a
+  // connection, and may be kept. If it is 0, the socket counts as a call until it is closed.
+  kOpenCallSocket = 6,
+  // As the method Cancel, for the tag `value`. The reply's value is 1 if the run was found.
+  kCancel = 7,
 };
 
 struct Request {

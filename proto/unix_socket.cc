@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -35,6 +36,19 @@ StatusOr<UniqueFd> ConnectUnix(const std::string& path, int type, int timeout_se
     return SystemError("cannot connect to " + Quoted(path), error);
   }
   return fd;
+}
+
+bool AwaitSocket(int socket, int16_t events, std::chrono::steady_clock::time_point until) {
+  for (pollfd entry = {.fd = socket, .events = events};;) {
+    const auto left =
+        std::chrono::ceil<std::chrono::milliseconds>(until - std::chrono::steady_clock::now());
+    // A wait with no timeout spares the kernel a timer.
+    const int timeout = until == decltype(until)::max()
+                            ? -1
+                            : static_cast<int>(std::clamp<int64_t>(left.count(), 0, 3'600'000));
+    if (poll(&entry, 1, timeout) > 0) return true;
+    if (timeout == 0) return false;
+  }
 }
 
 Status SendPacket(int socket, const void* data, size_t size, int fd) {

@@ -4,9 +4,11 @@
 #ifndef TENSORD_PROTO_UNIX_SOCKET_H_
 #define TENSORD_PROTO_UNIX_SOCKET_H_
 
+#include <poll.h>
 #include <sys/un.h>
 
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -22,6 +24,9 @@ StatusOr<sockaddr_un> UnixAddress(const std::string& path);
 
 // Connecting, sending and receiving each give up after `timeout_seconds`.
 StatusOr<UniqueFd> ConnectUnix(const std::string& path, int type, int timeout_seconds);
+
+// Whether poll reports `events`, an error or a hang-up by `until`. Signals do not end the wait.
+bool AwaitSocket(int socket, int16_t events, std::chrono::steady_clock::time_point until);
 
 // Sends one packet, with a descriptor unless `fd` is negative.
 Status SendPacket(int socket, const void* data, size_t size, int fd = -1);

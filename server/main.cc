@@ -10,6 +10,7 @@
 #include "core/text.h"
 #include "server/base/log.h"
 #include "server/crash_record.h"
+#include "server/gpu_arrival.h"
 #include "server/options.h"
 #include "server/service_manager.h"
 #include "server/session/engine.h"
@@ -67,9 +68,23 @@ std::string StatusLine(const GpuExecutor::Report& gpu) {
   return gpu.reason.empty() ? "Serving on the CPU" : "Serving on the CPU alone: " + gpu.reason;
 }
 
-// Feeds the watchdog while all goes well. Returns at a stop signal.
+// Whether the daemon should end, so that systemd starts one that can use a GPU which has appeared.
+bool ShouldMakeWayForGpu(GpuArrival& arrival, GpuExecutor& gpu, bool is_activated) {
+  const GpuExecutor::Report report = gpu.report({});
+  const bool lacks_gpu =
+      report.health == GpuExecutor::Health::kNone ||
+      (report.health == GpuExecutor::Health::kReady && report.worker.facts.is_cpu());
+  const std::optional<std::string> path = lacks_gpu ? arrival.Look() : std::nullopt;
+  if (!path) return false;
+  Log(is_activated ? Severity::kInfo : Severity::kWarning,
+      *path + " has appeared or changed; " +
+          (is_activated ? "restarting to try it" : "restart tensord to use it"));
+  return is_activated;
+}
+
+// Feeds the watchdog while all goes well. Returns at a stop signal, or when `each_second` says so.
 void Watch(const sigset_t& stop_signals, ServiceManager& manager, Engine& engine,
-           LocalServer& local, const std::function<void()>& each_second) {
+           LocalServer& local, const std::function<bool()>& each_second) {
   const std::chrono::nanoseconds wanted = manager.watchdog_period();
   const timespec period = wanted > 0s && wanted < 1s ? timespec{0, wanted.count()} : timespec{1, 0};
   int64_t sessions = 0;
@@ -77,7 +92,7 @@ void Watch(const sigset_t& stop_signals, ServiceManager& manager, Engine& engine
     const bool responsive = local.Responsive();
     if (engine.scheduler().Progressing() && responsive) ServiceManager::FeedWatchdog();
     manager.SetStatus(StatusLine(engine.scheduler().gpu().report({})));
-    each_second();
+    if (!each_second()) return;
     // glibc would keep the memory of clients that have gone.
     const int64_t now = engine.sessions();
     sessions = std::max(sessions, now);
@@ -90,6 +105,9 @@ void Watch(const sigset_t& stop_signals, ServiceManager& manager, Engine& engine
 
 Status Serve(DaemonOptions& options) {
   const sigset_t stop_signals = BlockStopSignals();
+  // Mesa lists a GPU only if its driver is named here. The last two may be on without that.
+  setenv("RUSTICL_ENABLE", "panfrost,v3d,freedreno,asahi,radeonsi", /*overwrite=*/0);
+  GpuArrival arrival;
   RaiseDescriptorLimit();
   ServiceManager manager;
   std::vector<UniqueFd> inherited = manager.TakeSockets();
@@ -143,7 +161,10 @@ Status Serve(DaemonOptions& options) {
 
   Watch(stop_signals, manager, engine, *local, [&] {
     grpc->DropSilentPeers(options.silence_timeout);
+    local->DropStalledCalls(options.silence_timeout);
     engine.Tidy();
+    return !options.engine.scheduler.gpu.enabled ||
+           !ShouldMakeWayForGpu(arrival, engine.scheduler().gpu(), activated);
   });
   Log(Severity::kInfo, "draining");
   ServiceManager::SayStopping();

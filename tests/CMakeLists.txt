@@ -47,6 +47,13 @@ set_target_properties(opencl_layer PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT
 add_executable(argmax_example ../examples/argmax.cc)
 target_link_libraries(argmax_example PRIVATE tensord::client)
 set_target_properties(argmax_example PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_executable(v4l2_example ../examples/v4l2.c)
+target_link_libraries(v4l2_example PRIVATE tensord::client)
+set_target_properties(v4l2_example PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_executable(c_client e2e/c_client.c)
+target_link_libraries(c_client PRIVATE tensord::client)
+set_target_properties(c_client PROPERTIES
+  C_STANDARD 99 C_EXTENSIONS OFF RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_library(package_plugin OBJECT package/plugin.cc)
 target_link_libraries(package_plugin PRIVATE tensord::client)
 

@@ -6,6 +6,8 @@
 #   native            every test, on this CPU and its OpenCL device
 #   onnx              ONNX's backend tests; operators and whole networks against ONNX Runtime and LiteRT
 #   oclgrind          the OpenCL kernels in a simulator that finds races and stray accesses
+#   rusticl           the OpenCL kernels on Mesa's Rusticl of Debian 13; that of Debian 12 must be refused
+#   dma-buf           frames in real dma-bufs, under Debian 13's kernel in qemu
 #   arm64             the kernels, a real daemon and networks, cross-built, in qemu as Cortex-A53 and A76
 #   package           the .deb in a clean root and under systemd; the library in other projects
 #   package-arm64     the arm64 .deb in a clean root, in qemu
@@ -67,6 +69,21 @@ stage_oclgrind() {
   ! grep -m 60 -h . "$logs"/*.log || die "Oclgrind found errors; see $logs"
 }
 
+stage_rusticl() {
+  build release kernels_test
+  local tests=(build/tests/kernels_test --gtest_filter='*opencl*:*OpenCl*') said
+  said=$(as_root env -u CI tests/rusticl.sh bookworm "${tests[@]}" 2>&1) || true
+  [[ $said == *"Mesa 22 gives wrong results"* ]] || die "Debian 12's Rusticl was not passed over"
+  as_root env -u CI tests/rusticl.sh trixie "${tests[@]}" --gtest_brief=1
+}
+
+stage_dma-buf() {
+  install_test_tools
+  install_packages strace
+  build release tensord_python v4l2_example opencl_layer
+  tests/dma_buf/boot.sh env PYTHONPATH=build/python /usr/bin/python3 -B -m pytest -q -p no:cacheprovider tests/dma_buf
+}
+
 stage_arm64() {
   if [[ $(uname -m) == aarch64 ]]; then
     echo "skipped: this machine is arm64, so the native stage covers it"
@@ -121,6 +138,8 @@ stage_wheel() {
       -C cmake.define.TENSORD_REUSE=. -C cmake.define.TENSORD_REUSE_FROM="$root/build"
     bin/pip install -q tensord-*.whl "numpy>=2" pytest hypothesis grpcio onnxruntime opencv-python-headless
     bin/python -B -m pytest -q -p no:cacheprovider -p grpc -p onnxruntime -p cv2 "$root/tests/python"
+    bin/pip install -q --no-compile onnx
+    bin/python -B -m pytest -q -p no:cacheprovider "$root/tests/onnx/provider_test.py"
   )
   rm -rf "$work"
 }
@@ -149,7 +168,7 @@ stage_fuzz() {
   build fuzz fuzzer
   cd build/fuzz
   # shellcheck disable=SC2016
-  printf '%s\n' request operators session ring npy onnx tflite cache | xargs -P "$(build_jobs)" -I{} sh -c '
+  printf '%s\n' request operators session calls kserve ring npy onnx tflite cache | xargs -P "$(build_jobs)" -I{} sh -c '
     mkdir -p corpus/{}
     TENSORD_FUZZ_TARGET={} tests/fuzzer corpus/{} -max_total_time=$0 -max_len=512 -timeout=60 2>{}.log ||
       { tail -n 60 {}.log; exit 1; }
@@ -205,7 +224,7 @@ stage_lint() {
   [[ -x build/lint/bin/mypy ]] ||
     { python3 -m venv build/lint && build/lint/bin/pip install -q ruff mypy numpy; }
   sources() { git ls-files --cached --others --exclude-standard -- "$@"; }
-  sources '*.cc' '*.h' '*.cl' | xargs clang-format --dry-run --Werror
+  sources '*.c' '*.cc' '*.h' '*.cl' | xargs clang-format --dry-run --Werror
   sources '*.sh' .ci/run | xargs shellcheck -x
   build/lint/bin/ruff check --quiet .
   build/lint/bin/ruff format --quiet --check .
@@ -221,10 +240,10 @@ stage_lint() {
 for stage in "$@"; do
   say "$stage, at $SECONDS s"
   case $stage in
-    native | onnx | oclgrind | arm64 | package | package-arm64 | wheel | manual | soak | fuzz | matrix | asan-server | tsan | lint) "stage_$stage" ;;
+    native | onnx | oclgrind | rusticl | dma-buf | arm64 | package | package-arm64 | wheel | manual | soak | fuzz | matrix | asan-server | tsan | lint) "stage_$stage" ;;
     systems) as_root tests/package/systems.sh ;;
     asan | ubsan) sanitize "$stage" ;;
-    *) sed -n '4,21s/^# \?//p' "$0" >&2 && exit 2 ;;
+    *) sed -n '4,23s/^# \?//p' "$0" >&2 && exit 2 ;;
   esac
 done
 say "Passed in $SECONDS s: $*"

@@ -1,5 +1,8 @@
 #include "backends/opencl/command_queue.h"
 
+#include <algorithm>
+#include <functional>
+
 #include "core/errors.h"
 
 namespace tensord {
@@ -26,6 +29,11 @@ CommandQueue::~CommandQueue() { ReleaseEvents(); }
 
 Status CommandQueue::Finish() {
   Status status = ClStatus("clFinish", clFinish(get()));
+  // After a clFlush, the clFinish of Mesa 22's Rusticl returns at once. An event's failure is found
+  // below.
+  if (const auto last = std::find_if(events_.rbegin(), events_.rend(), std::identity());
+      status.ok() && last != events_.rend())
+    clWaitForEvents(1, &*last);
   for (cl_event event : events_) {
     if (status.ok() && event != nullptr) status = StatusOf(event);
   }

@@ -26,8 +26,7 @@ bool IsLarge(const std::unique_ptr<GpuFrame>& frame) {
 
 GpuDevice::GpuDevice(const Options& options, ClFacts facts, ClContext context, CommandQueue queue)
     : facts_(std::move(facts)),
-      staging_kind_(facts_.unified_memory && options.zero_copy ? Staging::Kind::kMapped
-                                                               : Staging::Kind::kPinnedTwin),
+      maps_staging_(facts_.unified_memory && options.zero_copy),
       context_(std::move(context)),
       queue_(std::move(queue)),
       programs_(context_.get(), facts_, options.cache_directory),
@@ -80,6 +79,7 @@ StatusOr<std::unique_ptr<GpuDevice>> GpuDevice::OpenOne(const Options& options,
   std::unique_ptr<GpuDevice> device(
       new GpuDevice(options, facts, std::move(context), std::move(queue)));
 
+  if (device->maps_staging_) device->maps_staging_ = device->CheckMappedStaging().ok();
   std::vector<HostAccess::Way> ways;
   if (facts.HasExtension("cl_arm_import_memory")) ways.push_back(HostAccess::Way::kArmImport);
   if (facts.unified_memory) ways.push_back(HostAccess::Way::kHostPointer);
@@ -125,15 +125,17 @@ Status GpuDevice::Probe() {
 
 // Tests that the device really uses host memory in place, since a driver may accept it and work on
 // a hidden copy. Twice, with no map or unmap, the host writes a number in a memfd, and a kernel
-// must write its answer beside it.
+// must write its answer beside it. Then come the maps and unmaps of a real run, which some drivers
+// refuse.
 Status GpuDevice::CheckInPlace(HostAccess& access) {
   const UniqueFd file(memfd_create("tensord-probe", MFD_CLOEXEC));
   if (!file.valid() || ftruncate(file.get(), PageSize()) != 0)
     return SystemError("cannot make a memfd");
   TD_ASSIGN_OR_RETURN(Mapping mapping, Mapping::Shared(file.get(), PageSize(), true));
   const auto memory = std::make_shared<const Mapping>(std::move(mapping));
-  cl_mem buffer = access.Import(memory);
-  if (buffer == nullptr) return {StatusCode::kUnimplemented, "the driver refused the memory"};
+  const auto imported = access.Import({memory}, *TensorInfo::Dense(DType::kU8, {PageSize()}));
+  if (imported == nullptr) return {StatusCode::kUnimplemented, "the driver refused the memory"};
+  cl_mem buffer = imported->buffer.get();
 
   auto* numbers = reinterpret_cast<volatile uint32_t*>(memory->data());
   for (const uint32_t number : {0x1234U, 0x5678U}) {
@@ -141,15 +143,44 @@ Status GpuDevice::CheckInPlace(HostAccess& access) {
     TD_RETURN_IF_ERROR(Increment(buffer));
     if (numbers[1] != number + 1) return {StatusCode::kUnimplemented, "the driver works on a copy"};
   }
-  return {};
+  // An input and an output, with the second inside the first.
+  constexpr ByteRange kRanges[] = {{0, 64}, {4, 8}};
+  const auto run = [&]() -> Status {
+    for (const ByteRange range : kRanges)
+      TD_RETURN_IF_ERROR(access.BeforeKernels(queue_, buffer, range));
+    TD_RETURN_IF_ERROR(Increment(buffer));
+    return access.AfterKernels(queue_, buffer, kRanges[1]);
+  };
+  numbers[0] = 1;
+  const Status ran = run();
+  TD_RETURN_IF_ERROR(queue_.Finish());
+  TD_RETURN_IF_ERROR(ran);
+  return numbers[1] == 2 ? Status() : Status(StatusCode::kUnimplemented, "a map lost a write");
+}
+
+// Makes the maps and unmaps that a run makes of its staging buffers.
+Status GpuDevice::CheckMappedStaging() {
+  constexpr int64_t kBytes = 64;
+  const auto run = [this, frame = TakeFrame()]() -> Status {
+    TD_RETURN_IF_ERROR(frame->inputs.Reserve(kBytes, facts_.max_allocation));
+    TD_RETURN_IF_ERROR(frame->inputs.GiveToDevice());
+    TD_RETURN_IF_ERROR(frame->outputs.Reserve(kBytes, facts_.max_allocation));
+    TD_RETURN_IF_ERROR(frame->outputs.GiveToHost(kBytes));
+    TD_RETURN_IF_ERROR(queue_.Finish());
+    return frame->outputs.Reserve(kBytes, facts_.max_allocation);
+  };
+  const Status ran = run();
+  const Status finished = queue_.Finish();
+  return ran.ok() ? finished : ran;
 }
 
 std::unique_ptr<GpuFrame> GpuDevice::TakeFrame() {
+  using enum Staging::Kind;
   if (frames_.empty()) {
     return std::unique_ptr<GpuFrame>(
-        new GpuFrame{{context(), queue(), staging_kind_},
-                     {context(), queue(), staging_kind_},
-                     {context(), queue(), Staging::Kind::kDeviceOnly}});
+        new GpuFrame{{context(), queue(), maps_staging_ ? kMappedInput : kPinnedTwin},
+                     {context(), queue(), maps_staging_ ? kMappedOutput : kPinnedTwin},
+                     {context(), queue(), kDeviceOnly}});
   }
   std::unique_ptr<GpuFrame> frame = std::move(frames_.back());
   frames_.pop_back();

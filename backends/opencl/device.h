@@ -68,11 +68,12 @@ class GpuDevice {
   GpuDevice(const Options& options, ClFacts facts, ClContext context, CommandQueue queue);
   static StatusOr<std::unique_ptr<GpuDevice>> OpenOne(const Options& options, const ClFacts& facts);
   Status CheckInPlace(HostAccess& access);
+  Status CheckMappedStaging();
   // Sets the second number in `buffer` to the first plus one.
   Status Increment(cl_mem buffer);
 
   const ClFacts facts_;
-  const Staging::Kind staging_kind_;
+  bool maps_staging_;
   GpuLimits limits_;
   ClContext context_;
   CommandQueue queue_;

@@ -29,6 +29,9 @@ std::string FindDefect(const ClFacts& facts) {
   if (facts.version.starts_with("OpenCL 1.0") || facts.version.starts_with("OpenCL 1.1")) {
     return "it has " + facts.version + ", and 1.2 is needed";
   }
+  // Its casts to 64-bit integers, and the kernels' emulation of f64, give wrong values.
+  if (facts.platform_name == "rusticl" && facts.driver_version.starts_with("22."))
+    return "the Rusticl of Mesa 22 gives wrong results; a later Mesa is needed";
   if (DeviceInfo<cl_bool>(facts.device, CL_DEVICE_ENDIAN_LITTLE) == CL_FALSE)
     return "it is big-endian";
   if (DeviceInfo<std::string>(facts.device, CL_DEVICE_PROFILE) != "FULL_PROFILE" &&
@@ -75,18 +78,26 @@ bool ClFacts::HasExtension(std::string_view extension) const {
   return absl::StrContains(" " + extensions + " ", " " + std::string(extension) + " ");
 }
 
-std::vector<ClosedNode> FindClosedNodes() {
+std::vector<GpuNode> ListGpuNodes() {
   glob_t found = {};
   glob("/dev/{dri/renderD*,mali[0-9],kgsl-3d0,galcore}", GLOB_BRACE, nullptr, &found);
-  std::vector<ClosedNode> closed;
+  std::vector<GpuNode> nodes;
   for (const char* path : std::span(found.gl_pathv, found.gl_pathc)) {
     struct stat node = {};
     stat(path, &node);
-    // Only opening it shows a refusal by the cgroup.
-    if (const UniqueFd fd(open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK)); !fd.valid())
-      closed.push_back({path, node.st_gid, std::generic_category().message(errno)});
+    nodes.push_back({path, node.st_gid, node.st_mode});
   }
   globfree(&found);
+  return nodes;
+}
+
+std::vector<ClosedNode> FindClosedNodes() {
+  std::vector<ClosedNode> closed;
+  for (const auto& [path, group, mode] : ListGpuNodes()) {
+    // Only opening it shows a refusal by the cgroup.
+    if (const UniqueFd fd(open(path.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK)); !fd.valid())
+      closed.push_back({path, group, std::generic_category().message(errno)});
+  }
   return closed;
 }
 

@@ -40,14 +40,25 @@ struct PassedOver {
   std::string reason;
 };
 
-// A GPU's device file that this process cannot open.
+// A device file of the kind that OpenCL drivers for boards use.
+struct GpuNode {
+  bool operator==(const GpuNode&) const = default;
+
+  std::string path;
+  int64_t group = 0;
+  uint32_t mode = 0;
+};
+// It loads no driver, so any thread may call it.
+std::vector<GpuNode> ListGpuNodes();
+
+// One that this process cannot open.
 struct ClosedNode {
   std::string path;
   int64_t group = 0;  // The id of the group that owns the file.
   std::string error;
 };
 
-// Tries to open the device files that OpenCL drivers for boards use, and returns those that fail.
+// Tries to open each GpuNode, and returns those that fail.
 std::vector<ClosedNode> FindClosedNodes();
 
 // Every device of every platform. Platforms that offer none, and a missing driver, go to `passed`.

@@ -9,11 +9,13 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
+#include <tuple>
 
 #include "backends/opencl/api.h"
 #include "backends/opencl/command_queue.h"
 #include "backends/opencl/discovery.h"
-#include "core/files.h"
+#include "core/host_tensor.h"
 #include "core/status.h"
 #include "core/tensor_info.h"
 
@@ -33,9 +35,14 @@ class HostAccess {
   // "staging", "host_pointer" or "arm_import".
   const char* name() const;
 
-  // A buffer over all of `memory`, made at the first call and then cached; or null if the device
-  // cannot use it in place. The buffer is valid while the caller holds `memory`.
-  cl_mem Import(const std::shared_ptr<const Mapping>& memory);
+  struct Imported {
+    std::shared_ptr<const Mapping> memory;
+    int64_t begin = 0;  // The byte of the memory at which the buffer starts.
+    ClMem buffer = {};  // Released before the memory.
+  };
+  // A buffer that holds the tensor, made at the first call and then cached; or null if the device
+  // cannot use the tensor in place.
+  std::shared_ptr<const Imported> Import(const HostTensor& tensor, const TensorInfo& info);
   // A new buffer over the pages that hold `size` bytes from `data`, which must be page-aligned; or
   // null.
   ClMem Wrap(std::byte* data, int64_t size, bool writable) const;
@@ -49,18 +56,20 @@ class HostAccess {
 
  private:
   using ImportFunction = decltype(&clImportMemoryARM);
-  struct Imported {
-    std::shared_ptr<const Mapping> memory;
-    ClMem buffer;  // Released before the memory.
-  };
+  using Key = std::tuple<const Mapping*, int64_t, int64_t>;  // With a range of its bytes.
 
+  std::optional<ByteRange> RangeToImport(const HostTensor& tensor, const TensorInfo& info) const;
+  // False if a run holds one of them.
+  bool DropOverlapping(const Mapping& memory, ByteRange range);
   Status Touch(CommandQueue& queue, cl_mem buffer, ByteRange range, cl_map_flags flags) const;
 
   cl_context context_;
   int64_t max_allocation_;
   Way way_;
+  bool is_cpu_;
+  bool imports_dma_bufs_;
   ImportFunction import_ = nullptr;
-  std::map<const Mapping*, Imported> imported_;
+  std::map<Key, std::shared_ptr<const Imported>> imported_;
 };
 
 }  // namespace tensord

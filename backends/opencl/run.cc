@@ -49,10 +49,12 @@ void Learn(std::span<GpuExecutable::Launch> launches, double expected, double ta
 }
 
 // The buffer through which the device can use a tensor where it is, or null.
-cl_mem InPlace(GpuDevice& device, const GpuExecutable& graph, GpuRun::Member member, int value) {
-  const bool aligned = member[value].offset % SizeOf(graph.on_device(value).dtype()) == 0;
-  return aligned && graph.keeps_strides(value) ? device.host_access().Import(member[value].memory)
-                                               : nullptr;
+std::shared_ptr<const HostAccess::Imported> InPlace(GpuDevice& device, const GpuExecutable& graph,
+                                                    GpuRun::Member member, int value) {
+  const TensorInfo& info = graph.on_device(value);
+  if (member[value].offset % SizeOf(info.dtype()) != 0 || !graph.keeps_strides(value))
+    return nullptr;
+  return device.host_access().Import(member[value], info);
 }
 
 }  // namespace
@@ -92,6 +94,7 @@ StatusOr<bool> GpuRun::Advance(std::chrono::nanoseconds slice) {
   if (!done.ok()) {
     (void)device_.queue().Finish();
     frame_.reset();  // Its state is unknown.
+    imports_.clear();
   }
   TD_RETURN_IF_ERROR(Admit(OutputGate::Writer::kNobody));
   return done;
@@ -142,9 +145,10 @@ Status GpuRun::Bind() {
     for (int v = 0; v < tensors_; ++v) {
       const TensorInfo& there = graph_.on_device(v);
       const int size = SizeOf(there.dtype());
-      if (cl_mem imported = gathered_ ? nullptr : InPlace(device_, graph_, member, v)) {
+      if (auto imported = gathered_ ? nullptr : InPlace(device_, graph_, member, v)) {
         writes_in_place_ = writes_in_place_ || !host.is_input(v);
-        bindings_.push_back({imported, member[v].offset});
+        bindings_.push_back({imported->buffer.get(), member[v].offset - imported->begin});
+        imports_.push_back(std::move(imported));
         continue;
       }
       int64_t& used = host.is_input(v) ? input_bytes_ : output_bytes_;
@@ -211,12 +215,8 @@ StatusOr<bool> GpuRun::Upload(Clock::time_point until) {
 
 // Hands the memory to the kernels before they run, or back to the host after.
 Status GpuRun::Synchronize(bool inputs) {
-  if (input_bytes_ > 0)
-    TD_RETURN_IF_ERROR(inputs ? frame_->inputs.GiveToDevice() : frame_->inputs.GiveToHost(0));
-  if (output_bytes_ > 0) {
-    TD_RETURN_IF_ERROR(inputs ? frame_->outputs.GiveToDevice()
-                              : frame_->outputs.GiveToHost(output_bytes_));
-  }
+  TD_RETURN_IF_ERROR(inputs ? frame_->inputs.GiveToDevice()
+                            : frame_->outputs.GiveToHost(output_bytes_));
   for (size_t i = 0; i < bindings_.size(); ++i) {
     const int v = static_cast<int>(i % tensors_);
     const GpuBinding& binding = bindings_[i];
@@ -305,6 +305,7 @@ StatusOr<bool> GpuRun::Download(Clock::time_point until) {
       if (part_ < pieces && Clock::now() > until) return false;
     }
   }
+  imports_.clear();
   return true;
 }
 

@@ -1,7 +1,8 @@
 // GpuRun runs one GpuExecutable for a batch of requests, called its members: it binds their
 // tensors, uploads the inputs, launches the kernels and downloads the outputs. It works in time
 // slices, so that other work can go between them; a small batch is one slice, with one submission
-// and one wait. GpuFlight (server/executors) drives it, on the work thread alone.
+// of its kernels and one wait for them. GpuFlight (server/executors) drives it, on the work thread
+// alone.
 #ifndef TENSORD_BACKENDS_OPENCL_RUN_H_
 #define TENSORD_BACKENDS_OPENCL_RUN_H_
 
@@ -68,6 +69,7 @@ class GpuRun {
   const int tensors_;  // In each member.
   std::unique_ptr<GpuFrame> frame_;
   std::vector<GpuBinding> bindings_;  // For each tensor of each member.
+  std::vector<std::shared_ptr<const HostAccess::Imported>> imports_;
   std::vector<Copy> uploads_;
   std::vector<Copy> downloads_;
   int64_t input_bytes_ = 0;

@@ -13,6 +13,9 @@ Status Staging::Reserve(int64_t bytes, int64_t most) {
     return Error(StatusCode::kResourceExhausted,
                  "the run needs an OpenCL buffer of %d bytes; the device allows %d", bytes, most);
   }
+  const bool is_mapped = kind_ == Kind::kMappedInput || kind_ == Kind::kMappedOutput;
+  if (is_mapped && host_ != nullptr)
+    TD_RETURN_IF_ERROR(ClStatus("clEnqueueUnmapMemObject", Unmap(queue_.NewEvent())));
   if (bytes > capacity_) {
     Unmap(nullptr);
     device_.reset();
@@ -21,25 +24,26 @@ Status Staging::Reserve(int64_t bytes, int64_t most) {
     constexpr int64_t kLeast = int64_t{64} << 10;
     const int64_t size = std::min(most, std::max(kLeast, bytes + bytes / 8));
     constexpr cl_mem_flags kMappable = CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR;
-    TD_ASSIGN_OR_RETURN(
-        device_,
-        TD_CL_CREATE(ClMem, clCreateBuffer, context_,
-                     kind_ == Kind::kMapped ? kMappable : CL_MEM_READ_WRITE, size, nullptr));
+    TD_ASSIGN_OR_RETURN(device_,
+                        TD_CL_CREATE(ClMem, clCreateBuffer, context_,
+                                     is_mapped ? kMappable : CL_MEM_READ_WRITE, size, nullptr));
     if (kind_ == Kind::kPinnedTwin) {
       TD_ASSIGN_OR_RETURN(twin_,
                           TD_CL_CREATE(ClMem, clCreateBuffer, context_, kMappable, size, nullptr));
     }
     capacity_ = size;
   }
-  return Map(CL_TRUE);
+  if (kind_ == Kind::kMappedInput) return Map(CL_TRUE, CL_MAP_WRITE_INVALIDATE_REGION, bytes);
+  // A twin is never given to a kernel, so it stays mapped.
+  return kind_ == Kind::kPinnedTwin ? Map(CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, capacity_)
+                                    : Status();
 }
 
-Status Staging::Map(cl_bool blocking) {
-  if (host_ != nullptr || mappable() == nullptr || capacity_ == 0) return {};
+Status Staging::Map(cl_bool blocking, cl_map_flags flags, int64_t size) {
+  if (host_ != nullptr || size == 0) return {};
   cl_int code = CL_SUCCESS;
-  host_ = static_cast<std::byte*>(clEnqueueMapBuffer(queue_.get(), mappable(), blocking,
-                                                     CL_MAP_READ | CL_MAP_WRITE, 0, capacity_, 0,
-                                                     nullptr, queue_.NewEvent(), &code));
+  host_ = static_cast<std::byte*>(clEnqueueMapBuffer(queue_.get(), mappable(), blocking, flags, 0,
+                                                     size, 0, nullptr, queue_.NewEvent(), &code));
   TD_RETURN_IF_ERROR(ClStatus("clEnqueueMapBuffer", code));
   return blocking == CL_TRUE ? queue_.Finish() : Status();
 }
@@ -67,8 +71,8 @@ Status Staging::Write(int64_t offset, const std::byte* from, int64_t size) {
 }
 
 Status Staging::GiveToDevice() {
-  return kind_ == Kind::kMapped ? ClStatus("clEnqueueUnmapMemObject", Unmap(queue_.NewEvent()))
-                                : Status();
+  if (kind_ != Kind::kMappedInput || host_ == nullptr) return {};
+  return ClStatus("clEnqueueUnmapMemObject", Unmap(queue_.NewEvent()));
 }
 
 Status Staging::GiveToHost(int64_t end) {
@@ -76,7 +80,7 @@ Status Staging::GiveToHost(int64_t end) {
     TD_CL(clEnqueueReadBuffer, queue_.get(), buffer(), CL_FALSE, 0, end, host_, 0, nullptr,
           queue_.NewEvent());
   }
-  return Map(CL_FALSE);
+  return Map(CL_FALSE, CL_MAP_READ, end);
 }
 
 }  // namespace tensord

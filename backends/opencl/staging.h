@@ -1,7 +1,8 @@
 // Staging is a device buffer that only grows, and that the host can fill or read. Where memory is
-// unified the host maps the buffer itself; elsewhere it works on a second buffer in pinned host
-// memory, the twin, which the device reads at full speed. GpuRun uses it, on the work thread alone,
-// for temporaries and for tensors that the device cannot use in place.
+// unified the host maps the bytes in use, in one direction, since a driver may copy what is mapped;
+// elsewhere it works on a second buffer in pinned host memory, the twin, which the device reads at
+// full speed. GpuRun uses it, on the work thread alone, for temporaries and for tensors that the
+// device cannot use in place.
 #ifndef TENSORD_BACKENDS_OPENCL_STAGING_H_
 #define TENSORD_BACKENDS_OPENCL_STAGING_H_
 
@@ -14,10 +15,10 @@
 
 namespace tensord {
 
-// No method waits for the queue, except Reserve when it grows.
+// No method waits for the queue, except Reserve.
 class Staging {
  public:
-  enum class Kind : uint8_t { kDeviceOnly, kMapped, kPinnedTwin };
+  enum class Kind : uint8_t { kDeviceOnly, kMappedInput, kMappedOutput, kPinnedTwin };
 
   Staging(cl_context context, CommandQueue& queue, Kind kind)
       : context_(context), queue_(queue), kind_(kind) {}
@@ -25,8 +26,8 @@ class Staging {
   Staging& operator=(const Staging&) = delete;
   ~Staging() { Unmap(nullptr); }
 
-  // Makes room, and gives the buffer to the host. Growing loses the content. `most` is the
-  // device's limit for one buffer.
+  // Makes room, and loses the content. The host may then fill a buffer for inputs, and kernels may
+  // use any other. `most` is the device's limit for one buffer.
   Status Reserve(int64_t bytes, int64_t most);
   int64_t capacity() const { return capacity_; }
   cl_mem buffer() const { return device_.get(); }
@@ -39,15 +40,16 @@ class Staging {
   bool prefers_write() const { return kind_ == Kind::kPinnedTwin; }
   // Sends bytes [offset, offset + size) straight from `from`, and all before them as Send does.
   Status Write(int64_t offset, const std::byte* from, int64_t size);
-  // Gives the buffer to kernels.
+  // Gives a buffer of inputs to kernels.
   Status GiveToDevice();
-  // Gives it back to the host, with the device's bytes [0, end), once the queue has finished.
+  // Gives one of outputs to the host, with the device's bytes [0, end), once the queue has
+  // finished.
   Status GiveToHost(int64_t end);
 
  private:
-  Status Map(cl_bool blocking);
+  Status Map(cl_bool blocking, cl_map_flags flags, int64_t size);
   cl_int Unmap(cl_event* event);
-  cl_mem mappable() const { return kind_ == Kind::kMapped ? device_.get() : twin_.get(); }
+  cl_mem mappable() const { return kind_ == Kind::kPinnedTwin ? twin_.get() : device_.get(); }
 
   cl_context context_;
   CommandQueue& queue_;

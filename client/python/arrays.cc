@@ -70,7 +70,7 @@ Memory::Memory(Tensor tensor) : tensor_(std::move(tensor)) {
 Memory::~Memory() { LiveMemory().erase(tensor_.memory()); }
 
 py::buffer_info Memory::Describe() const {
-  return {tensor_.data<uint8_t>(), tensor_.info().total_size()};
+  return {tensor_.data<uint8_t>(), tensor_.info().total_size(), !tensor_.is_writable()};
 }
 
 std::string NumPyName(DType dtype) {

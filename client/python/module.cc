@@ -8,14 +8,18 @@
 namespace tensord::python {
 namespace {
 
+template <bool kInBackground>
 Running Start(const ProgramHandle& program, py::tuple inputs, py::tuple outputs,
               const std::string& device, const std::string& priority, std::optional<double> timeout,
               std::optional<std::pair<double, int64_t>> quantization) {
-  return {*program.get(), std::move(inputs), std::move(outputs),
+  return {*program.get(),
+          std::move(inputs),
+          std::move(outputs),
           MakeRunOptions(device, priority, timeout),
           quantization
               ? std::optional(Quantization::PerTensor(quantization->first, quantization->second))
-              : std::nullopt};
+              : std::nullopt,
+          kInBackground};
 }
 
 py::list Describe(const std::vector<OperatorDescription>& operators) {
@@ -127,13 +131,13 @@ void Bind(py::module_& module) {
       .def("wait", &Running::Wait);
   py::class_<ProgramHandle>(module, "Program")
       .def("close", &ProgramHandle::Close)
-      .def("start", Start)
+      .def("start", Start<true>)
       .def("run",
            [](const ProgramHandle& self, py::tuple inputs, py::tuple outputs,
               const std::string& device, const std::string& priority, std::optional<double> timeout,
               std::optional<std::pair<double, int64_t>> quantization) {
-             return Start(self, std::move(inputs), std::move(outputs), device, priority, timeout,
-                          quantization)
+             return Start<false>(self, std::move(inputs), std::move(outputs), device, priority,
+                                 timeout, quantization)
                  .Wait();
            });
   BindGraph(module);

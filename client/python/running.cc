@@ -43,19 +43,22 @@ py::list LayerRows(const RunResult& result) {
 }
 
 Running::Running(const Program& program, py::tuple inputs, py::tuple outputs,
-                 const RunOptions& options, const std::optional<Quantization>& quantization)
+                 const RunOptions& options, const std::optional<Quantization>& quantization,
+                 bool in_background)
     : inputs_(std::move(inputs)), outputs_(std::move(outputs)) {
   Tensors from;
   Tensors to;
   for (const py::handle array : inputs_) from.push_back(ToTensor(array, false, quantization));
   for (const py::handle array : outputs_) to.push_back(ToTensor(array, true));
-  run_ = Hold(WithoutGil([&] { return program.Submit(from, to, options); }));
+  run_ = Hold(WithoutGil([&] {
+    return in_background ? program.Submit(from, to, options) : program.Start(from, to, options);
+  }));
 }
 
 Running::Running(const Program& program, py::tuple inputs, const Tensors& tensors,
                  const RunOptions& options)
     : inputs_(std::move(inputs)),
-      run_(Hold(WithoutGil([&] { return program.Submit(tensors, {}, options); }))) {}
+      run_(Hold(WithoutGil([&] { return program.Start(tensors, {}, options); }))) {}
 
 void Running::Cancel() const {
   WithoutGil([this] { run_->Cancel(); });

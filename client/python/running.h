@@ -42,11 +42,11 @@ py::list LayerRows(const RunResult& result);
 // Keeps the run's arrays alive, and releases the GIL while it waits.
 class Running {
  public:
-  // `outputs` is all of them or none.
+  // `outputs` is all of them or none. Unless it is `in_background`, the caller must wait at once.
   Running(const Program& program, py::tuple inputs, py::tuple outputs, const RunOptions& options,
-          const std::optional<Quantization>& quantization);
+          const std::optional<Quantization>& quantization, bool in_background);
 
-  // For tensors that borrow from `inputs`.
+  // For tensors that borrow from `inputs`, and a caller that waits at once.
   Running(const Program& program, py::tuple inputs, const Tensors& tensors,
           const RunOptions& options);
 

@@ -73,11 +73,13 @@ Bits narrow(int type, Bits bits) {
 }
 
 // OpenCL allows a division an error of 2.5 ulp. One Newton step makes whole quotients and ties
-// exact, as floor and quantize need.
+// exact, as floor and quantize need. An fma may take a subnormal divisor as zero, and spoil the
+// step.
 float4 divide(float4 a, float4 b) {
   const float4 rough = a / b;
   const float4 better = rough + fma(-rough, b, a) / b;
-  return select(rough, better, isnormal(better) & isnormal(rough) & (fabs(a) > 0x1p-100f));
+  return select(rough, better,
+                isnormal(better) & isnormal(rough) & isnormal(b) & (fabs(a) > 0x1p-100f));
 }
 
 float4 power(float4 a, float4 b) {

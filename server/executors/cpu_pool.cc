@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
@@ -16,13 +17,20 @@ namespace tensord {
 namespace {
 
 constexpr int kUrgentNice = -15;
+// A network has a hundred stages, and sleeping between two costs as much as a small stage.
+constexpr std::chrono::milliseconds kSpinBetweenStages{1};
 
 struct Niceness {
   int usual = kUrgentNice;
   bool raised = false;
+  bool is_known = false;
 };
 // Linux keeps a nice value for each thread.
 thread_local Niceness niceness;
+
+void LearnNiceness() {
+  if (!std::exchange(niceness.is_known, true)) niceness.usual = getpriority(PRIO_PROCESS, 0);
+}
 
 }  // namespace
 
@@ -33,7 +41,8 @@ CpuPool::CpuPool(int threads, const Topology& topology, std::function<bool(int)>
     pthread_setname_np(thread.native_handle(), "tensord-cpu");
     cpu_set_t mask;
     CPU_ZERO(&mask);
-    for (const int core : topology.CoresFor(i)) CPU_SET(core, &mask);
+    workers_[i].cores = topology.CoresFor(i);
+    for (const int core : workers_[i].cores) CPU_SET(core, &mask);
     if (CPU_COUNT(&mask) > 0) pthread_setaffinity_np(thread.native_handle(), sizeof(mask), &mask);
   }
 }
@@ -47,28 +56,51 @@ CpuPool::~CpuPool() {
 // A bare futex, since libstdc++ 12 can lose a wake-up in std::atomic::wait.
 void CpuPool::Wake(int index) {
   std::atomic<uint32_t>& state = workers_[index].state;
-  if (state.exchange(kWoken) == kAsleep)
-    syscall(SYS_futex, &state, FUTEX_WAKE_PRIVATE, 1, nullptr, nullptr, 0);
+  uint32_t was = state;
+  while (!state.compare_exchange_weak(was, was >= kLent ? kLentAndWoken : kWoken)) {
+  }
+  if (was == kAsleep) syscall(SYS_futex, &state, FUTEX_WAKE_PRIVATE, 1, nullptr, nullptr, 0);
+}
+
+bool CpuPool::Borrow(int index) {
+  Worker& worker = workers_[index];
+  if (!worker.cores.empty() && std::ranges::count(worker.cores, sched_getcpu()) == 0) return false;
+  LearnNiceness();
+  for (uint32_t was = worker.state; was == kIdle || was == kAsleep;) {
+    if (worker.state.compare_exchange_weak(was, kLent)) return true;
+  }
+  return false;
+}
+
+bool CpuPool::TakeWake(int index, bool spin, const std::atomic<bool>& give_up) {
+  std::atomic<uint32_t>& state = workers_[index].state;
+  if (spin) SpinUntil(kSpinBetweenStages, [&] { return state == kLentAndWoken || give_up; });
+  uint32_t woken = kLentAndWoken;
+  return !give_up && state.compare_exchange_strong(woken, kLent);
+}
+
+void CpuPool::GiveBack(int index) {
+  if (workers_[index].state.exchange(kAsleep) == kLentAndWoken) Wake(index);
 }
 
 void CpuPool::SetUrgent(bool urgent) {
   if (niceness.usual <= kUrgentNice || std::exchange(niceness.raised, urgent) == urgent) return;
-  if (setpriority(PRIO_PROCESS, 0, urgent ? kUrgentNice : niceness.usual) != 0) niceness = {};
+  if (setpriority(PRIO_PROCESS, 0, urgent ? kUrgentNice : niceness.usual) != 0)
+    niceness = {.is_known = true};
 }
 
 void CpuPool::Serve(int index) {
-  niceness.usual = getpriority(PRIO_PROCESS, 0);
+  LearnNiceness();
   std::atomic<uint32_t>& state = workers_[index].state;
   SpinPolicy spin;
   const auto woken = [&] { return state.load(std::memory_order_relaxed) == kWoken; };
   for (bool more_soon = false;;) {
-    // A network has a hundred stages, and sleeping between two costs as much as a small stage.
-    if (more_soon) SpinUntil(std::chrono::milliseconds(1), woken);
+    if (more_soon) SpinUntil(kSpinBetweenStages, woken);
     spin.Wait(woken, [&] {
       uint32_t idle = kIdle;
       state.compare_exchange_strong(idle, kAsleep);
-      while (state.load() == kAsleep)
-        syscall(SYS_futex, &state, FUTEX_WAIT_PRIVATE, kAsleep, nullptr, nullptr, 0);
+      for (uint32_t now = state; now != kWoken; now = state)
+        syscall(SYS_futex, &state, FUTEX_WAIT_PRIVATE, now, nullptr, nullptr, 0);
     });
     state.exchange(kIdle);
     if (stopping_) return;

@@ -25,14 +25,24 @@ class CpuPool {
 
   // Makes worker `index` call `work` once more. The lowest indices have the fastest cores.
   void Wake(int index);
-  // On a worker, raises its priority above other processes' or lowers it again, where RLIMIT_NICE
-  // allows that. On any other thread it does nothing.
+  // Lets the calling thread take the place of a worker that is about to be woken, if it is on a
+  // core of that worker's. Wake then no longer reaches the worker, until GiveBack.
+  bool Borrow(int index);
+  // Whether the borrowed worker has been woken since the last call. With `spin`, it waits a moment
+  // for that, or until `give_up`.
+  bool TakeWake(int index, bool spin, const std::atomic<bool>& give_up);
+  // Any thread may do this for the borrower, who must still do the work of a wake that it has
+  // taken.
+  void GiveBack(int index);
+  // On a worker or a thread that has borrowed one, raises its priority above other processes' or
+  // lowers it again, where RLIMIT_NICE allows that. On any other thread it does nothing.
   static void SetUrgent(bool urgent);
 
  private:
-  enum State : uint32_t { kIdle, kAsleep, kWoken };
+  enum State : uint32_t { kIdle, kAsleep, kWoken, kLent, kLentAndWoken };
   struct alignas(64) Worker {
     std::atomic<uint32_t> state = kIdle;
+    std::vector<int> cores;  // None for any.
     std::thread thread;
   };
 

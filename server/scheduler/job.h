@@ -4,6 +4,7 @@
 #ifndef TENSORD_SERVER_SCHEDULER_JOB_H_
 #define TENSORD_SERVER_SCHEDULER_JOB_H_
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -120,6 +121,8 @@ class Job : private Task {
 
   std::shared_ptr<Job> self_;  // Keeps it alive while the scheduler has it.
   bool cancelled_ = false;
+  std::atomic<bool> has_ended_ = false;  // Also read without the scheduler's mutex.
+  int borrowed_worker_ = -1;             // By the thread that submitted it.
   size_t partition_index_ = 0;
   Time started_ = Time::max();
   Tensors partition_tensors_;

@@ -37,7 +37,8 @@ Scheduler::Scheduler(const Options& options)
   constexpr int64_t kLargestFile = int64_t{1} << 20;
   if (const StatusOr<std::string> costs = ReadFile(options.costs_file, kLargestFile); costs.ok())
     policy_.costs().Parse(*costs);
-  pool_.emplace(threads(), options.topology, std::bind_front(&Scheduler::WorkOnCpu, this));
+  pool_.emplace(threads(), options.topology,
+                [this](int worker) { return WorkOnCpu(worker, nullptr); });
   timer_ = std::thread(&Scheduler::KeepTime, this);
   gpu_.Start();
 }
@@ -56,26 +57,54 @@ Scheduler::~Scheduler() {
   pool_.reset();
 }
 
+int Scheduler::AdmitAll(std::span<const std::shared_ptr<Job>> jobs, bool is_handed_off,
+                        Actions& actions) {
+  const Time now = Now();
+  const MutexLock lock(mutex_);
+  counters_.handed_off_runs += is_handed_off ? std::ssize(jobs) : 0;
+  int urgency = kUrgencies;
+  Priority priority = Priority::kBackground;
+  for (const std::shared_ptr<Job>& job : jobs) {
+    job->self_ = job;
+    jobs_.insert(job.get());
+    if (job->priority == Priority::kRealtime) ++realtime_jobs_;
+    Admit(*job, now, actions);
+    if (UrgencyOf(job->priority) < urgency) urgency = UrgencyOf(priority = job->priority);
+  }
+  Collect(actions);
+  RunInline(priority, jobs.size(), actions);
+  if (tidy_at_ == Time::max()) tidy_at_ = now + kTidyDelay;
+  Staff(actions);
+  if (!is_handed_off || jobs[0]->has_ended_ || actions.workers.empty() ||
+      !pool_->Borrow(actions.workers[0]))
+    return -1;
+  return jobs[0]->borrowed_worker_ = actions.workers[0];
+}
+
 void Scheduler::Submit(std::span<const std::shared_ptr<Job>> jobs) {
   Actions actions;
-  {
-    const Time now = Now();
-    const MutexLock lock(mutex_);
-    int urgency = kUrgencies;
-    Priority priority = Priority::kBackground;
-    for (const std::shared_ptr<Job>& job : jobs) {
-      job->self_ = job;
-      jobs_.insert(job.get());
-      if (job->priority == Priority::kRealtime) ++realtime_jobs_;
-      Admit(*job, now, actions);
-      if (UrgencyOf(job->priority) < urgency) urgency = UrgencyOf(priority = job->priority);
-    }
-    Collect(actions);
-    RunInline(priority, jobs.size(), actions);
-    if (tidy_at_ == Time::max()) tidy_at_ = now + kTidyDelay;
-    Staff(actions);
-  }
+  AdmitAll(jobs, false, actions);
   Perform(actions);
+}
+
+void Scheduler::SubmitAndWork(std::span<const std::shared_ptr<Job>> jobs,
+                              const std::function<void()>& on_long) {
+  constexpr Duration kLong = 500us;
+  Actions actions;
+  const int worker = AdmitAll(jobs, true, actions);
+  Perform(actions);
+  if (worker < 0) return;
+  Job& own = *jobs[0];
+  StandIn stand_in = {own, Now() + kLong, &on_long};
+  for (bool more_soon = false; pool_->TakeWake(worker, more_soon, own.has_ended_);)
+    more_soon = WorkOnCpu(worker, &stand_in);
+  if (own.has_ended_) return;
+  const MutexLock lock(mutex_);
+  GiveBackWorker(own);
+}
+
+void Scheduler::GiveBackWorker(Job& job) {
+  if (job.borrowed_worker_ >= 0) pool_->GiveBack(std::exchange(job.borrowed_worker_, -1));
 }
 
 // The bound keeps other threads' submissions from occupying this thread for ever.
@@ -131,6 +160,9 @@ void Scheduler::Enter(Job& job, Time now, Actions& actions) {
 void Scheduler::Retire(Job& job, Actions& actions) {
   ++counters_.runs;
   jobs_.erase(&job);
+  job.has_ended_ = true;
+  // Before the client hears, since it may then take the core of the thread that borrowed it.
+  GiveBackWorker(job);
   if (job.priority == Priority::kRealtime && --realtime_jobs_ == 0) realtime_ended_.NotifyAll();
   actions.complete.push_back(std::move(job.self_));
   if (draining_) drained_.NotifyAll();
@@ -249,6 +281,7 @@ void Scheduler::Staff(Actions& actions) {
 
 void Scheduler::Perform(Actions& actions) {
   for (const int worker : actions.workers) pool_->Wake(worker);
+  if (actions.on_long != nullptr) (*std::exchange(actions.on_long, nullptr))();
   const std::shared_ptr<GpuWorker> gpu =
       actions.wake_gpu || !actions.build.empty() ? gpu_.worker() : nullptr;
   if (std::exchange(actions.wake_gpu, false) && gpu != nullptr) gpu->Wake();
@@ -309,7 +342,7 @@ Duration Scheduler::RunCpu(const Policy::CpuWork& work, Actions& actions) {
   return end - start;
 }
 
-bool Scheduler::WorkOnCpu(int worker) {
+bool Scheduler::WorkOnCpu(int worker, StandIn* stand_in) {
   Actions actions;
   bool more_soon = false;
   {
@@ -320,12 +353,15 @@ bool Scheduler::WorkOnCpu(int worker) {
       const std::optional<Policy::CpuWork> work = policy_.TakeCpu(worker, turn);
       if (!work) break;
       Staff(actions);
+      if (stand_in != nullptr && (work->task != &stand_in->own || Now() >= stand_in->long_at))
+        actions.on_long = std::exchange(stand_in->on_long, nullptr);
       if (work->task->is_guest) {
         turn = {};
         Host(*static_cast<Guest*>(work->task), actions);
       } else {
         turn.spent += RunCpu(*work, actions);
       }
+      if (stand_in != nullptr && stand_in->own.has_ended_) break;
     }
     worker_awake_[worker] = false;
     ++workers_asleep_;
@@ -423,6 +459,7 @@ void Scheduler::AddCounters(std::map<std::string, int64_t>& counters) {
   counters["runs_in_flight"] = std::ssize(jobs_);
   counters["cpu_runs"] = counters_.cpu_runs;
   counters["inline_runs"] = counters_.inline_runs;
+  counters["handed_off_runs"] = counters_.handed_off_runs;
   counters["gpu_runs"] = counters_.gpu_runs;
   counters["gpu_batches"] = counters_.gpu_batches;
   counters["cpu_batches"] = counters_.cpu_batches;

@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -67,6 +68,11 @@ class Scheduler {
 
   // Each job reports through its callback, a refusal too. Small ones may run before this returns.
   void Submit(std::span<const std::shared_ptr<Job>> jobs) ABSL_LOCKS_EXCLUDED(mutex_);
+  // The same, but this thread then takes the place of a worker that would have been woken, if its
+  // core suits, until the first job ends or the CPU has no work. It calls `on_long`, once, after a
+  // while or before it does another job's work.
+  void SubmitAndWork(std::span<const std::shared_ptr<Job>> jobs,
+                     const std::function<void()>& on_long) ABSL_LOCKS_EXCLUDED(mutex_);
   // Submits one job, and waits for it.
   JobResult Run(ClientId client, std::shared_ptr<const ExecutionPlan> execution,
                 Job::Tensors tensors, const RunOptions& options);
@@ -99,6 +105,13 @@ class Scheduler {
     std::vector<std::shared_ptr<const Partition>> build;
     std::vector<std::shared_ptr<void>> release;
     bool wake_gpu = false;
+    const std::function<void()>* on_long = nullptr;
+  };
+  // A thread that has borrowed a worker for its own job.
+  struct StandIn {
+    const Job& own;
+    Time long_at;
+    const std::function<void()>* on_long;  // Null once it has been called.
   };
 
   static Job& JobOf(Task* task) { return *static_cast<Job*>(task); }
@@ -110,6 +123,9 @@ class Scheduler {
   static Time Now() { return std::chrono::steady_clock::now(); }
 
   Status CheckGpuLocked(const ExecutionPlan& execution) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // If they are handed off, it tries to borrow a worker for the first, and returns that or -1.
+  int AdmitAll(std::span<const std::shared_ptr<Job>> jobs, bool is_handed_off, Actions& actions)
+      ABSL_LOCKS_EXCLUDED(mutex_);
   void Admit(Job& job, Time now, Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Enter(Job& job, Time now, Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Retire(Job& job, Actions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -134,7 +150,9 @@ class Scheduler {
   // Releases the lock while it performs `actions` and runs the work.
   Duration RunCpu(const Policy::CpuWork& work, Actions& actions)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  bool WorkOnCpu(int worker) ABSL_LOCKS_EXCLUDED(mutex_);
+  // As CpuPool asks. With `stand_in`, it also returns once that thread's own job has ended.
+  bool WorkOnCpu(int worker, StandIn* stand_in) ABSL_LOCKS_EXCLUDED(mutex_);
+  void GiveBackWorker(Job& job) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void KeepTime() ABSL_LOCKS_EXCLUDED(mutex_);
   void SaveCosts() ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -189,6 +207,7 @@ class Scheduler {
     int64_t runs = 0;
     int64_t cpu_runs = 0;
     int64_t inline_runs = 0;
+    int64_t handed_off_runs = 0;
     int64_t gpu_runs = 0;
     int64_t cpu_batches = 0;
     int64_t gpu_batches = 0;

@@ -5,9 +5,36 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include "core/dma_buf.h"
 #include "core/errors.h"
 
 namespace tensord {
+namespace {
+
+struct Held {
+  Buffer::Reservation quota;
+  Account::Lease descriptor;
+  Mapping mapping;
+};
+
+Buffer BufferOf(Held held, uint64_t file) {
+  const auto owner = std::make_shared<const Held>(std::move(held));
+  return Buffer{{owner, &owner->mapping}, file};
+}
+
+// The client makes the ioctls round the CPU's access, since they can wait for ever on its fences.
+StatusOr<Buffer> FromDmaBuf(int fd, const DmaBufInfo& info, Account& account) {
+  Held held;
+  TD_ASSIGN_OR_RETURN(held.quota, Buffer::Reservation::Take(info.size, account));
+  // A GPU imports it by its descriptor, and the quota of connections is what bounds those.
+  TD_ASSIGN_OR_RETURN(held.descriptor, account.Take(Resource::kConnections, 1));
+  UniqueFd own(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+  if (!own.valid()) return SystemError("buffer: cannot keep the dma-buf");
+  TD_ASSIGN_OR_RETURN(held.mapping, Mapping::DmaBuf(std::move(own), info.size, info.writable));
+  return BufferOf(std::move(held), info.identity);
+}
+
+}  // namespace
 
 StatusOr<Buffer::Reservation> Buffer::Reservation::Take(int64_t size, Account& account) {
   Reservation reservation;
@@ -16,11 +43,13 @@ StatusOr<Buffer::Reservation> Buffer::Reservation::Take(int64_t size, Account& a
   return reservation;
 }
 
-StatusOr<Buffer> Buffer::FromMemfd(int fd, Account& account) {
+StatusOr<Buffer> Buffer::FromDescriptor(int fd, Account& account) {
   // Seals come first: asking for them cannot wait on a file system that the client controls.
   const int seals = fcntl(fd, F_GET_SEALS);
-  if (seals < 0)
-    return InvalidArgument("buffer: the descriptor is not a memfd; it must come from memfd_create");
+  if (seals < 0) {
+    if (const auto dma_buf = DescribeDmaBuf(fd)) return FromDmaBuf(fd, *dma_buf, account);
+    return InvalidArgument("buffer: the descriptor is not a memfd or a dma-buf");
+  }
   if ((seals & F_SEAL_SHRINK) == 0) {
     return InvalidArgument(
         "buffer: the memfd is not sealed against shrinking; it needs MFD_ALLOW_SEALING and "
@@ -36,10 +65,7 @@ StatusOr<Buffer> Buffer::FromMemfd(int fd, Account& account) {
   if (file.st_size == 0)
     return InvalidArgument("buffer: the memfd is empty; it must have at least one byte");
 
-  struct Held {
-    Reservation quota;
-    Mapping mapping;
-  } held;
+  Held held;
   TD_ASSIGN_OR_RETURN(held.quota, Reservation::Take(file.st_size, account));
   if (const int64_t allocated = int64_t{file.st_blocks} * 512; allocated < file.st_size) {
     return InvalidArgument(
@@ -49,8 +75,7 @@ StatusOr<Buffer> Buffer::FromMemfd(int fd, Account& account) {
   const bool writable = (seals & (F_SEAL_WRITE | F_SEAL_FUTURE_WRITE)) == 0 &&
                         (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDWR;
   TD_ASSIGN_OR_RETURN(held.mapping, Mapping::Shared(fd, file.st_size, writable));
-  const auto owner = std::make_shared<const Held>(std::move(held));
-  return Buffer{{owner, &owner->mapping}, file.st_ino};
+  return BufferOf(std::move(held), file.st_ino);
 }
 
 }  // namespace tensord

@@ -1,6 +1,6 @@
-// A Buffer is memory that tensors can lie in: usually a client's memfd, mapped into the daemon. It
-// stays mapped, and counted against the client's quota, while any copy lives. Session makes it on
-// LocalServer's thread, and runs share it on any thread.
+// A Buffer is memory that tensors can lie in: usually a client's memfd or dma-buf, mapped into the
+// daemon. It stays mapped, and counted against the client's quota, while any copy lives. Session
+// makes it on LocalServer's thread, and runs share it on any thread.
 #ifndef TENSORD_SERVER_SESSION_BUFFER_H_
 #define TENSORD_SERVER_SESSION_BUFFER_H_
 
@@ -22,8 +22,8 @@ struct Buffer {
     Account::Lease bytes;
   };
 
-  // Maps a client's memfd, if no access to it can ever fault.
-  static StatusOr<Buffer> FromMemfd(int fd, Account& account);
+  // Maps a client's dma-buf, or its memfd if no access to that can ever fault.
+  static StatusOr<Buffer> FromDescriptor(int fd, Account& account);
 
   std::shared_ptr<const Mapping> memory;
   // The inode, which is equal for two mappings of one file; 0 for the daemon's own memory.

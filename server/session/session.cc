@@ -70,7 +70,7 @@ StatusOr<uint64_t> Session::AddBuffer(int fd, uint64_t reservation) {
     const MutexLock lock(mutex_);
     reservations_.erase(reservation);
   }
-  TD_ASSIGN_OR_RETURN(Buffer buffer, Buffer::FromMemfd(fd, *owner_.account));
+  TD_ASSIGN_OR_RETURN(Buffer buffer, Buffer::FromDescriptor(fd, *owner_.account));
   const MutexLock lock(mutex_);
   if (closed_) return Closed();
   buffers_[++next_buffer_] = std::move(buffer);

@@ -29,7 +29,8 @@ std::string Endpoint(const std::string& address, const std::string& port) {
 }
 
 struct Peer {
-  std::string endpoint;
+  std::string address;
+  std::string port;
   std::string network;
 };
 
@@ -46,7 +47,7 @@ Peer PeerOf(int fd) {
     inet_ntop(is_v4 ? AF_INET : AF_INET6, bytes, address, sizeof(address));
     return std::string(address);
   };
-  Peer peer = {Endpoint(text(), std::to_string(ntohs(v6.sin6_port)))};
+  Peer peer = {text(), std::to_string(ntohs(v6.sin6_port))};
   if (!is_v4) std::fill_n(v6.sin6_addr.s6_addr + 8, 8, 0);
   peer.network = text();
   return peer;
@@ -68,17 +69,17 @@ void HangUp(int fd, uint64_t inode) {
 }  // namespace
 
 std::pair<std::string, std::string> AddressAndPortOf(int fd) {
-  const std::string endpoint = PeerOf(fd).endpoint;
-  const size_t space = endpoint.find(' ');
-  return {endpoint.substr(0, space), endpoint.substr(space + 1)};
+  const Peer peer = PeerOf(fd);
+  return {peer.address, peer.port};
 }
 
 void Connections::Add(int fd, std::optional<Caller> caller, Account::Lease lease) {
   const Peer peer = caller ? Peer() : PeerOf(fd);
+  const std::string endpoint = Endpoint(peer.address, peer.port);
   const MutexLock lock(mutex_);
   if (const auto old = entries_.find(fd); old != entries_.end()) Forget(old);
-  if (!caller) yet_to_call_[peer.endpoint] = fd;
-  entries_[fd] = {InodeOf(fd), std::move(caller), std::move(lease), peer.endpoint, peer.network};
+  if (!caller) yet_to_call_[endpoint] = fd;
+  entries_[fd] = {InodeOf(fd), std::move(caller), std::move(lease), endpoint, peer.network};
 }
 
 Connections::Entries::iterator Connections::Forget(Entries::iterator entry) {

@@ -203,10 +203,7 @@ class Service final : public v1::Tensord::Service {
 
   void DropSilentPeers(std::chrono::nanoseconds timeout) {
     connections_.CloseSilent(timeout);
-    // What a stalled stream holds may be what others wait for. Its client repeats the call.
-    constexpr std::chrono::nanoseconds kUnderPressure = std::chrono::seconds(1);
-    const bool pressed = !stalls_.empty() && engine_.counters().at("waiting_for_memory") > 0;
-    stalls_.CancelOlderThan(pressed ? kUnderPressure : 3 * timeout);
+    DropStalledStreams(engine_, stalls_, timeout);
   }
 
  private:
@@ -277,28 +274,12 @@ class Service final : public v1::Tensord::Service {
   Status RunStreamed(ServerContext& context, const Caller& caller, v1::RunStreamRequest& message,
                      Stream& stream) {
     RunCall call(engine_, caller, [&context] { return context.IsCancelled(); });
-    TD_RETURN_IF_ERROR(call.Open(message.request(), true));
-    do {
-      TD_RETURN_IF_ERROR(call.Receive(message.data()));
-    } while (call.missing_bytes() > 0 &&
-             WatchingForStall(context, [&] { return stream.Read(&message); }));
-
-    v1::RunStreamReply reply;
-    TD_RETURN_IF_ERROR(call.Run(*reply.mutable_reply()));
-    for (std::string_view output : call.InlineOutputs()) {
-      while (!output.empty()) {
-        if (std::ssize(reply.data()) == kChunkBytes) {
-          if (!WatchingForStall(context, [&] { return stream.Write(reply); }))
-            return {StatusCode::kCancelled, "the caller has gone"};
-          reply.Clear();
-        }
-        const std::string_view chunk = output.substr(0, kChunkBytes - reply.data().size());
-        reply.mutable_data()->append(chunk);
-        output.remove_prefix(chunk.size());
-      }
-    }
-    stream.WriteLast(reply, {});
-    return {};
+    return call.RunStream(
+        message, [&] { return WatchingForStall(context, [&] { return stream.Read(&message); }); },
+        [&](const v1::RunStreamReply& reply, bool is_last) {
+          if (is_last) stream.WriteLast(reply, {});
+          return is_last || WatchingForStall(context, [&] { return stream.Write(reply); });
+        });
   }
 
   Engine& engine_;

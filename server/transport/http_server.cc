@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "core/errors.h"
 #include "proto/request_limits.h"
+#include "proto/unix_socket.h"
 #include "server/transport/kserve_http.h"
 #include "server/transport/remote_caller.h"
 
@@ -175,8 +176,7 @@ class Server final : public HttpServer {
   void Answer(MHD_Connection* connection, const char* method, const char* path,
               Exchange& exchange) const {
     const auto abandoned = [fd = DescriptorOf(connection)] {
-      pollfd peer = {.fd = fd, .events = POLLRDHUP};
-      return poll(&peer, 1, 0) > 0;
+      return AwaitSocket(fd, POLLRDHUP, {});
     };
     // The time of a run is no stall of the client's.
     MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);

@@ -200,8 +200,10 @@ StatusOr<HttpReply> Infer(const Caller& caller, Inference& inference, InferReque
 
 StatusOr<HttpReply> Route(Engine& engine, const Caller& caller, Inference& inference,
                           const HttpRequest& http) {
-  const Status unknown =
-      Error(StatusCode::kNotFound, "there is no %s of %s", Quoted(http.method), Quoted(http.path));
+  const auto unknown = [&] {
+    return Error(StatusCode::kNotFound, "there is no %s of %s", Quoted(http.method),
+                 Quoted(http.path));
+  };
   const bool gets = http.method == "GET" || http.method == "HEAD";
   if (gets && (http.path == "/v2" || http.path == "/v2/"))
     return ReplyWith(
@@ -215,17 +217,17 @@ StatusOr<HttpReply> Route(Engine& engine, const Caller& caller, Inference& infer
 
   // The rest are /v2/models/NAME[/versions/VERSION][/ACTION].
   constexpr std::string_view kModels = "/v2/models/";
-  if (!http.path.starts_with(kModels)) return unknown;
+  if (!http.path.starts_with(kModels)) return unknown();
   const std::vector<std::string> words =
       absl::StrSplit(std::string(http.path.substr(kModels.size())), '/');
   const size_t named = words.size() > 2 && words[1] == "versions" ? 3 : 1;
   const std::string& name = words[0];
   const std::string version = named == 3 ? words[2] : "";
   const std::string action = words.size() > named ? words[named] : "";
-  if (words.size() > named + 1) return unknown;
+  if (words.size() > named + 1) return unknown();
   if (http.method == "POST" && action == "infer")
     return Infer(caller, inference, {name, version}, http);
-  if (!gets) return unknown;
+  if (!gets) return unknown();
   TD_ASSIGN_OR_RETURN(const ModelInfo model, DescribeModel(engine, name, version));
   if (action == "ready") return ReplyWith({{"name", name}, {"ready", true}});
   json answer = {{"name", name}, {"platform", kServerName}};
@@ -239,7 +241,7 @@ StatusOr<HttpReply> Route(Engine& engine, const Caller& caller, Inference& infer
     answer["output"] = ListOf(model.outputs, Configure);
     if (!model.metadata.empty()) answer["parameters"]["metadata"]["string_value"] = model.metadata;
   } else {
-    return unknown;
+    return unknown();
   }
   return ReplyWith(answer);
 }

@@ -69,6 +69,7 @@ LocalServer::LocalServer(Context context, Poller poller, Poller ring_poller)
       engine_(context_.engine),
       poller_(std::move(poller)),
       rings_(engine_, std::move(ring_poller)),
+      calls_(engine_, context_.grpc_connections, poller_),
       spare_(OpenSpare()),
       thread_(&LocalServer::Serve, this) {}
 
@@ -104,8 +105,9 @@ void LocalServer::Serve() {
         OpenConnection();
       } else if (fd == context_.listeners.grpc() || tcp != all.end()) {
         HandOver(fd, tcp != all.end() ? tcp->protocol : Protocol::kLocalGrpc);
-      } else if (const auto found = connections_.find(fd);
-                 found != connections_.end() && !HandlePacket(found->second)) {
+      } else if (const auto found = connections_.find(fd); found == connections_.end()) {
+        calls_.Dispatch(fd);
+      } else if (!HandlePacket(found->second)) {
         Close(found->second);
         connections_.erase(found);
       }
@@ -230,12 +232,38 @@ StatusOr<LocalServer::Answer> LocalServer::Handle(Connection& connection,
       connection.ring = std::move(attached.ring);
       return Answer{.fd = std::move(attached.doorbell)};
     }
+    case protocol::Kind::kOpenCallSocket:
+      return OpenCallSocket(connection);
+    case protocol::Kind::kCancel: {
+      const std::shared_ptr<Job> job = session.FindJob(request.value);
+      if (job != nullptr) engine_.scheduler().Cancel(*job);
+      return Answer{.value = job != nullptr};
+    }
   }
-  return Error(StatusCode::kUnimplemented, "the request's kind is %d; it must be from 1 to 5",
+  return Error(StatusCode::kUnimplemented, "the request's kind is %d; it must be from 1 to 7",
                static_cast<uint32_t>(request.kind));
 }
 
+StatusOr<LocalServer::Answer> LocalServer::OpenCallSocket(Connection& connection) {
+  bool lasts = true;
+  std::erase_if(connection.call_sockets, [&](const auto& weak) {
+    const auto open = weak.lock();
+    lasts = lasts && (open == nullptr || !open->lasts);
+    return open == nullptr;
+  });
+  const Caller caller = connection.session->caller();
+  TD_ASSIGN_OR_RETURN(Account::Lease lease, lasts ? Admit(connection.socket, *caller.account)
+                                                  : caller.account->Take(Resource::kGrpcCalls, 1));
+  TD_ASSIGN_OR_RETURN(CallServer::Opened opened, calls_.Open(caller, std::move(lease), lasts));
+  if (lasts) TD_RETURN_IF_ERROR(CheckDescriptorsLeft(opened.client_end));
+  connection.call_sockets.push_back(std::move(opened.socket));
+  return Answer{.value = lasts, .fd = std::move(opened.client_end)};
+}
+
 void LocalServer::Close(Connection& connection) {
+  for (const auto& weak : connection.call_sockets) {
+    if (const auto socket = weak.lock()) CallServer::Close(*socket);
+  }
   if (connection.ring != nullptr) rings_.Detach(*connection.ring);
   engine_.CloseSession(*connection.session);
 }

@@ -1,6 +1,7 @@
 // The thread that accepts connections on every socket, TCP included. It hands connections to
 // GrpcServer and HttpServer, and itself speaks the session protocol (proto/session_protocol.h),
-// never blocking on a client. It owns the RingServer. The main thread starts, watches and stops it.
+// never blocking on a client. It owns the RingServer and the CallServer. The main thread starts,
+// watches and stops it.
 #ifndef TENSORD_SERVER_TRANSPORT_LOCAL_SERVER_H_
 #define TENSORD_SERVER_TRANSPORT_LOCAL_SERVER_H_
 
@@ -9,12 +10,14 @@
 #include <memory>
 #include <thread>
 #include <unordered_map>
+#include <vector>
 
 #include "core/files.h"
 #include "proto/session_protocol.h"
 #include "server/base/heartbeat.h"
 #include "server/session/engine.h"
 #include "server/transport/access.h"
+#include "server/transport/call_server.h"
 #include "server/transport/connections.h"
 #include "server/transport/listeners.h"
 #include "server/transport/poller.h"
@@ -42,6 +45,8 @@ class LocalServer {
   // For the watchdog's thread alone: whether this thread and the ring thread have moved on since
   // the last call.
   bool Responsive();
+  // As CallServer::DropStalled.
+  void DropStalledCalls(std::chrono::nanoseconds timeout) { calls_.DropStalled(timeout); }
 
  private:
   struct Connection {
@@ -49,6 +54,7 @@ class LocalServer {
     std::shared_ptr<Session> session;
     bool greeted = false;
     std::shared_ptr<Ring> ring;
+    std::vector<std::weak_ptr<const CallServer::Socket>> call_sockets;
   };
   struct Answer {
     uint64_t value = 0;
@@ -67,6 +73,7 @@ class LocalServer {
   bool HandlePacket(Connection& connection);
   StatusOr<Answer> Handle(Connection& connection, const session_protocol::Request& request,
                           const UniqueFd& fd);
+  StatusOr<Answer> OpenCallSocket(Connection& connection);
   void Close(Connection& connection);
 
   const Context context_;
@@ -74,6 +81,7 @@ class LocalServer {
   Heartbeat heartbeat_;
   Poller poller_;
   RingServer rings_;
+  CallServer calls_;
   UniqueFd spare_;  // Given up to refuse a connection when descriptors have run out.
   std::unordered_map<int, Connection> connections_;
   std::atomic<bool> stopping_ = false;

@@ -1,5 +1,5 @@
 // The RPCs other than Run, RunStream and those of telemetry.h, as functions from a request to a
-// reply that know nothing of gRPC. GrpcServer calls them on the call's thread, once it has
+// reply that know nothing of gRPC. A transport calls them on the call's thread, once it has
 // identified the caller.
 #ifndef TENSORD_SERVER_TRANSPORT_QUERIES_H_
 #define TENSORD_SERVER_TRANSPORT_QUERIES_H_

@@ -6,6 +6,7 @@
 #include "absl/container/inlined_vector.h"
 #include "core/errors.h"
 #include "proto/convert.h"
+#include "proto/futex.h"
 #include "proto/unix_socket.h"
 
 namespace tensord {
@@ -31,6 +32,7 @@ Status Ring::Check(const Buffer& buffer) {
     return InvalidArgument("ring: its buffer has %d bytes; it needs %d that can be written",
                            buffer.memory->size(), sizeof(ring::Layout));
   }
+  if (buffer.memory->dma_buf() >= 0) return InvalidArgument("ring: its buffer must be a memfd");
   const auto& layout = *reinterpret_cast<const ring::Layout*>(buffer.memory->data());
   const uint32_t magic = CopyOut(layout.magic);
   const uint32_t version = CopyOut(layout.version);
@@ -48,6 +50,25 @@ Ring::Ring(Caller caller, const Buffer& buffer, UniqueFd doorbell)
   layout_.daemon_asleep = 1;
 }
 
+void Ring::Close() {
+  closed_ = true;
+  layout_.hand_off = ring::kAbsent;
+  FutexWake(layout_.hand_off);
+}
+
+std::optional<uint32_t> Ring::TakeCallersCore() {
+  const uint32_t core = layout_.callers_core == 0 ? 0 : layout_.callers_core.exchange(0);
+  return core == 0 ? std::nullopt : std::optional(core - 1);
+}
+
+bool Ring::AwaitHandOff() {
+  if (closed_) return false;
+  FutexWait(layout_.hand_off, ring::kReady, std::chrono::seconds(3));
+  // Ready again before the run has ended, since the client may call before this thread next runs.
+  uint32_t called = ring::kCalled;
+  return layout_.hand_off.compare_exchange_strong(called, ring::kReady);
+}
+
 bool Ring::HasWork() const {
   if (layout_.submitted.load() == read_ || closed_.load(std::memory_order_relaxed)) return false;
   // A run waits until there is room for its completion.
@@ -61,6 +82,7 @@ bool Ring::Sleep() {
 }
 
 void Ring::Read(Engine& engine, std::vector<std::shared_ptr<Job>>& jobs) {
+  const MutexLock lock(reading_);
   for (int turn = 0; turn < kEntriesPerTurn && HasWork(); ++turn) {
     const ring::Submission entry = CopyOut(layout_.submissions[read_++ % ring::kSubmissions]);
     if (entry.kind == ring::Kind::kCancel) {

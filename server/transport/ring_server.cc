@@ -74,6 +74,9 @@ void RingServer::Sweep() {
   }
   if (!jobs_.empty()) engine_.scheduler().Submit(jobs_);
   jobs_.clear();
+  for (const Active& active : active_) {
+    if (active.quiet_sweeps == 0) hand_off_.Follow(active.ring);
+  }
 }
 
 void RingServer::Retire(bool all) {

@@ -1,4 +1,4 @@
-// The one thread that reads every client's ring and submits the runs to the scheduler. It polls the
+// The thread that reads every client's ring and submits the runs to the scheduler. It polls the
 // rings that have been busy lately, and sleeps on the doorbells of the rest. LocalServer owns it,
 // and attaches and detaches rings from its own thread.
 #ifndef TENSORD_SERVER_TRANSPORT_RING_SERVER_H_
@@ -14,6 +14,7 @@
 #include "core/mutex.h"
 #include "server/base/heartbeat.h"
 #include "server/session/engine.h"
+#include "server/transport/hand_off.h"
 #include "server/transport/poller.h"
 #include "server/transport/ring.h"
 
@@ -47,6 +48,7 @@ class RingServer {
   Engine& engine_;
   Heartbeat heartbeat_;
   Poller poller_;
+  HandOffThreads hand_off_{engine_};
   std::atomic<bool> stopping_ = false;
   Mutex mutex_;
   std::unordered_map<int, std::shared_ptr<Ring>> rings_ ABSL_GUARDED_BY(mutex_);  // By doorbell.

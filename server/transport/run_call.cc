@@ -31,6 +31,13 @@ int64_t MaxInlineBytes(const Quotas& quotas) {
   return limit.alone();
 }
 
+void DropStalledStreams(Engine& engine, StallWatch& stalls, std::chrono::nanoseconds timeout) {
+  // What a stalled stream holds may be what others wait for. Its client repeats the call.
+  constexpr std::chrono::nanoseconds kUnderPressure = std::chrono::seconds(1);
+  const bool pressed = !stalls.empty() && engine.counters().at("waiting_for_memory") > 0;
+  stalls.CancelOlderThan(pressed ? kUnderPressure : 3 * timeout);
+}
+
 Status RunCall::Open(const v1::RunRequest& request, bool streamed) {
   const v1::Call& call = request.call();
   streamed_ = streamed;
@@ -240,6 +247,30 @@ std::vector<std::string_view> RunCall::InlineOutputs() const {
     if (is_inline(i)) outputs.push_back(BytesOf(i));
   }
   return outputs;
+}
+
+Status RunCall::RunStream(v1::RunStreamRequest& message, const std::function<bool()>& next,
+                          const std::function<bool(const v1::RunStreamReply&, bool)>& write) {
+  TD_RETURN_IF_ERROR(Open(message.request(), true));
+  do {
+    TD_RETURN_IF_ERROR(Receive(message.data()));
+  } while (missing_ > 0 && next());
+
+  v1::RunStreamReply reply;
+  TD_RETURN_IF_ERROR(Run(*reply.mutable_reply()));
+  for (std::string_view output : InlineOutputs()) {
+    while (!output.empty()) {
+      if (std::ssize(reply.data()) == kChunkBytes) {
+        if (!write(reply, false)) return {StatusCode::kCancelled, "the caller has gone"};
+        reply.Clear();
+      }
+      const std::string_view chunk = output.substr(0, kChunkBytes - reply.data().size());
+      reply.mutable_data()->append(chunk);
+      output.remove_prefix(chunk.size());
+    }
+  }
+  write(reply, true);
+  return {};
 }
 
 }  // namespace tensord

@@ -1,5 +1,5 @@
 // One Run or RunStream RPC, from its request to its reply: it gets the plan, finds memory for the
-// tensors, submits a job and waits for it. GrpcServer or KServe makes one on the call's thread, and
+// tensors, submits a job and waits for it. A transport makes one on the call's thread, and
 // no other thread uses it. A tensor is "inline" if its bytes travel in the messages, not in a
 // shared buffer.
 #ifndef TENSORD_SERVER_TRANSPORT_RUN_CALL_H_
@@ -14,12 +14,17 @@
 #include "server/program/flow_run.h"
 #include "server/session/call.h"
 #include "server/session/engine.h"
+#include "server/transport/stall_watch.h"
 #include "tensord/v1/tensord.pb.h"
 
 namespace tensord {
 
 // The most bytes of inline tensors in one streamed call, inputs and outputs together.
 int64_t MaxInlineBytes(const Quotas& quotas);
+
+// Cancels the streams that have waited for their clients for 3 times `timeout`, or for a second
+// while other work waits for memory.
+void DropStalledStreams(Engine& engine, StallWatch& stalls, std::chrono::nanoseconds timeout);
 
 class RunCall {
  public:
@@ -44,6 +49,11 @@ class RunCall {
   Status Run(v1::RunReply& reply);
   // The bytes of the outputs that are not in the caller's buffers, for a streamed call to send.
   std::vector<std::string_view> InlineOutputs() const;
+
+  // All of a RunStream call whose first message is `message`. `next` reads another into it, and
+  // says whether there was one. `write` says whether the caller is still there.
+  Status RunStream(v1::RunStreamRequest& message, const std::function<bool()>& next,
+                   const std::function<bool(const v1::RunStreamReply&, bool is_last)>& write);
 
  private:
   Status AddOperand(const v1::Tensor& tensor, const TensorInfo& given, bool input);

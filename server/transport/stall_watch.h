@@ -1,4 +1,4 @@
-// Cancels blocking reads and writes of gRPC streams whose peer has stalled. A gRPC thread wraps
+// Cancels blocking reads and writes of streams whose peer has stalled. A call's thread wraps
 // each in Guard, and the main thread calls CancelOlderThan about once a second. Thread-safe.
 #ifndef TENSORD_SERVER_TRANSPORT_STALL_WATCH_H_
 #define TENSORD_SERVER_TRANSPORT_STALL_WATCH_H_

@@ -92,6 +92,8 @@ def with_onnx_runtime(case: Case, x: Array, like: Array, threads: int = 1) -> Wo
     model = onnx.helper.make_model(graph, opset_imports=[opset], ir_version=8)
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
+    # Or its idle threads would spin through the other contenders' turns.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     dense = np.ascontiguousarray(x)
     try:
         session = runtime.InferenceSession(model.SerializeToString(), options)

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the peers, builds, and prints the tables of docs/performance.md for this machine.
 #
-#   tests/bench/run.sh [kernels|sharing|pressure|python_client|vision|published|neon [MEASURE]...]
+#   tests/bench/run.sh [kernels|sharing|pressure|python_client|vision|published|calls|neon [MEASURE]...]
 #
 # By default it runs them all.
 set -euo pipefail
@@ -10,10 +10,10 @@ cd "$(dirname "$0")/../.."
 source deploy/common.sh
 
 install_packages python3-venv
-if ! build/peers/bin/python -c "import ai_edge_litert, cv2, huggingface_hub, matplotlib, onnx, onnxruntime" 2>/dev/null; then
+if ! build/peers/bin/python -c "import ai_edge_litert, cv2, huggingface_hub, matplotlib, onnx, onnxruntime, tritonclient, zmq" 2>/dev/null; then
   /usr/bin/python3 -m venv --system-site-packages build/peers # Lets it see a PyTorch that is installed.
   build/peers/bin/pip install -q --upgrade numpy onnx onnxruntime matplotlib opencv-python-headless \
-    ai-edge-litert huggingface_hub
+    ai-edge-litert huggingface_hub pyzmq "tritonclient[grpc,http]"
 fi
 
 measure() {
@@ -27,13 +27,17 @@ measure() {
       unpack_published
       build release tensorctl tensord_python
       ;;
+    calls)
+      unpack_published
+      build release tensorctl tensord-frigate tensord_python kernel_bench
+      ;;
     neon)
       unpack_acl
       deploy/arm64-sysroot.sh
       install_packages llvm-19
       build arm64 neon_bench
       ;;
-    *) die "there is no suite $suite; there are kernels, sharing, pressure, python_client, vision, published and neon" ;;
+    *) die "there is no suite $suite; there are kernels, sharing, pressure, python_client, vision, published, calls and neon" ;;
   esac
   PYTHONPATH=build/python build/peers/bin/python -B "tests/bench/$suite.py" "$@"
 }
@@ -47,5 +51,6 @@ else
   measure python_client
   measure vision
   measure published
+  measure calls
   [[ $(uname -m) == aarch64 ]] || measure neon
 fi

@@ -99,17 +99,15 @@ TEST(LifecycleTest, SigtermFinishesShortWorkAndEndsTheRest) {
   EXPECT_TRUE(ReadFile(daemon.folder() / "cache/costs").value().starts_with("tensord-costs-1\n"));
 }
 
-TEST(LifecycleTest, AForkedChildNeitherHangsNorKeepsTheSession) {
+TEST(LifecycleTest, AForkedChildHasASessionOfItsOwnAndDoesNotKeepItsParents) {
   const Daemon daemon;
   std::optional<Client> client = daemon.Connect();
   const pid_t child = fork();
   if (child == 0) {
-    const bool refused =
-        client->Run("sum", {Tensor()}).status().code() == StatusCode::kFailedPrecondition &&
-        !Client::Connect(daemon.target()).ok();
+    const bool works = client->Run("sum", {Tensor()}).ok();
     client.reset();
     raise(SIGSTOP);
-    _exit(refused ? 0 : 1);
+    _exit(works ? 0 : 1);
   }
   int status = 0;
   ASSERT_EQ(waitpid(child, &status, WUNTRACED), child);

@@ -86,13 +86,40 @@ TEST(OpenClDaemonTest, TuningIsKeptAcrossARestart) {
 TEST_F(OpenClLayerTest, MemoryGoesWithoutACopyOnlyWhereThatIsTrue) {
   for (const auto& [modes, path] :
        {std::pair("small_memory", "host_pointer"), std::pair("hidden_copy small_groups", "staging"),
-        std::pair("hidden_copy arm_import", "arm_import")}) {
+        std::pair("no_unmap", "staging"), std::pair("hidden_copy arm_import", "arm_import")}) {
     SKIP_UNLESS_OK(Start(modes));
     EXPECT_EQ(OpenClOf(*daemon_).memory(), path);
     ExpectRightOnGpu(daemon_->Connect());
     const Client client = daemon_->Connect();
     const Tensor row = Filled(client, Dense(kF32, {50'000}), Doubles(50'000, 1));
     EXPECT_EQ(ValuesOf(client.Run("sum", {row}, {}, kOnGpu).value().output()), Doubles{50'000});
+  }
+}
+
+TEST_F(OpenClLayerTest, AWriteBesideARunningJobIsNotLostToAnImport) {
+  SKIP_UNLESS_OK(Start("hidden_copy arm_import"));
+  const Client client = daemon_->Connect();
+  const Program floor = client.Operator("floor");
+  const int64_t page = PageSize() / 4;
+  // Rows of whole pages, of parts of pages, and with gaps.
+  for (const auto& [length, step] :
+       {std::pair<int64_t, int64_t>(page, 1), {page + 8, 1}, {page, 2}}) {
+    const int64_t row = length * step;
+    const Tensor all = Filled(client, Dense(kF32, {3 * row}), Doubles(3 * row, 1.5));
+    const Tensor middle =
+        all.View(TensorInfo::Strided(kF32, {length}, {4 * step}, 4 * row)).value();
+    ASSERT_TRUE(IsOk(floor.Run({middle}, {middle}, kOnGpu)));
+    std::ranges::fill(all.values<float>(), 2.5F);
+    Suffer("hang");
+    PendingRun run = floor.Submit({middle}, {middle}, kOnGpu);
+    ASSERT_TRUE(Eventually([&] { return std::filesystem::remove(switches_ / "fault.reached"); }));
+    Doubles wanted(3 * row, 2);
+    for (int64_t i = 0; i < 3 * row; ++i) {
+      if (i / row != 1 || i % step != 0) wanted[i] = all.values<float>()[i] = 7;
+    }
+    Suffer("");
+    ASSERT_TRUE(IsOk(run.Wait()));
+    EXPECT_EQ(ValuesOf(all), wanted) << length << " " << step;
   }
 }
 

@@ -118,6 +118,48 @@ def test_doctor_explains_a_missing_group_and_device_permission(site):
     assert "`tensorctl doctor`" in site.sum(code=1, **stranger)
 
 
+def test_a_gpu_that_appears_later_is_noticed(site):
+    site.need_root()
+    private = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /dev && exec "$@"', "-"]
+    by_hand = site.daemon("--opencl-device=Mali", opencl=True, through=private)
+    assert site.info()["opencl"]["state"] == "none"
+    site.run("touch", f"/proc/{by_hand.pid}/root/dev/mali0")
+    site.eventually(lambda: "restart tensord to use it" in by_hand.log())
+    assert "= 15000" in site.sum()
+
+
+@pytest.mark.parametrize(
+    "driver, mesa, code, says",
+    [
+        ("panthor", "installed 22.3.6", 1, "needs Mesa 24.2 or later; 22.3 is installed"),
+        ("panthor", "", 1, "needs Mesa 24.2 or later; its OpenCL driver is not installed"),
+        ("panthor", "installed 25.0.7", 1, "there is no OpenCL driver"),
+        ("lima", "", 0, "which has no OpenCL"),
+    ],
+)
+def test_doctor_knows_which_mesa_a_chip_needs(site, driver, mesa, code, says):
+    site.need_root()
+    site.daemon(opencl=True, env={"OCL_ICD_VENDORS": str(site.folder / "run")})
+    (site.folder / "dpkg-query").write_text(f"#!/bin/sh\necho {mesa}")
+    (site.folder / "dpkg-query").chmod(0o755)
+    device = "/sys/class/drm/renderD128/device"
+    chip = f"mount -t tmpfs none /sys/class && mkdir -p {device} && ln -s {driver} {device}/driver"
+    assert says in site.run(
+        "unshare", "--mount", "sh", "-c", f"{chip} && tensorctl doctor", code=code
+    )
+
+
+def test_the_daemon_asks_mesa_for_the_gpus_of_boards(site):
+    """A library that is loaded into the daemon sees the variable, as Mesa would."""
+    (site.folder / "show.c").write_text(
+        "#include <stdio.h>\n#include <stdlib.h>\n"
+        '__attribute__((constructor)) void show(void) { fputs(getenv("RUSTICL_ENABLE"), stderr); }'
+    )
+    site.run("cc", "-shared", "-fPIC", "show.c", "-o", "show.so")
+    daemon = site.daemon(opencl=True, env={"OCL_ICD_VENDORS": str(site.folder / "show.so")})
+    site.eventually(lambda: "panfrost" in daemon.log())
+
+
 @pytest.mark.parametrize(
     "spoil, says",
     [("mount -o remount,ro cache", "Read-only"), ("cat /dev/zero >cache/full", "No space")],

@@ -59,6 +59,8 @@ inline void Require(bool holds, const std::string& what) {
 void FuzzRequest(Draw& draw);
 void FuzzOperators(Draw& draw);
 void FuzzSession(Draw& draw);
+void FuzzCalls(Draw& draw);
+void FuzzKserve(Draw& draw);
 void FuzzRing(Draw& draw);
 void FuzzNpy(Draw& draw);
 void FuzzOnnx(Draw& draw);

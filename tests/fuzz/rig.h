@@ -1,4 +1,4 @@
-// A daemon inside the fuzzer's own process, which the request, session and ring targets drive from
+// A daemon inside the fuzzer's own process, which the targets for its transports drive from
 // the main thread. It has no gRPC and small limits, and lasts as long as the process.
 #ifndef TENSORD_TESTS_FUZZ_RIG_H_
 #define TENSORD_TESTS_FUZZ_RIG_H_

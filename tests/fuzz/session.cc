@@ -47,7 +47,7 @@ void FuzzSession(Draw& draw) {
     std::vector<uint64_t> buffers = {0};
     for (int count = 0; count == 0 || (count < 12 && !draw.empty()); ++count) {
       const protocol::Request request = {
-          .kind = static_cast<protocol::Kind>(count == 0 ? 1 : draw.Below(7)),
+          .kind = static_cast<protocol::Kind>(count == 0 ? 1 : draw.Below(9)),
           .value = buffers[draw.Below(static_cast<int>(buffers.size()))]};
       std::string packet(reinterpret_cast<const char*>(&request), sizeof(request));
       if (draw.Below(16) == 15) packet[draw.Below(sizeof(request))] = draw.Any<char>();

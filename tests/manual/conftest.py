@@ -15,6 +15,7 @@ def build_and_run(source):
     """In its own folder, with libtensord.so and a daemon of its own."""
     folder = source.parent
     paths = [f"-I{BUILD}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib"]
-    run("g++", "-std=c++20", source, *paths, "-ltensord", "-o", folder / "main")
+    compiler = ["gcc", "-std=c99"] if source.suffix == ".c" else ["g++", "-std=c++20"]
+    run(*compiler, source, *paths, "-ltensord", "-o", folder / "main")
     with tensord.spawn(cache_dir=folder / "cache") as td:
         run(folder / "main", cwd=folder, env={**os.environ, "TENSORD_TARGET": td.target})

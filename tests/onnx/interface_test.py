@@ -144,9 +144,10 @@ print(__name__, sys.argv[1:], flush=True)
 in_child(lambda: show(Session("known.onnx")))
 first = Session("known.onnx", providers=["CPUExecutionProvider"])
 show(first)
+shared = ort.SessionOptions()
 for _ in range(2):
-    show(Session("unique.onnx"))
-options, gain = ort.SessionOptions(), ort.OrtValue.ortvalue_from_numpy(np.array(3, "f4"))
+    show(Session("unique.onnx", shared, ["CPUExecutionProvider"]))
+options, gain = shared, ort.OrtValue.ortvalue_from_numpy(np.array(3, "f4"))
 options.add_initializer("gain", gain)
 options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
 show(Session("known.onnx", options))
@@ -179,17 +180,17 @@ def test_the_launcher_leaves_to_onnx_runtime_only_what_it_must(td, tmp_path, pro
     (code / "main.py").write_text(PROGRAM)
     (code / "helper.py").write_text("import numpy\nX = numpy.ones((2, 3), 'f4')")
     (tmp_path / "known.onnx").write_bytes(MODEL)
-    unique = parse("g (float[2,3] x) => (float[N] y) { y = Unique(x) }")
+    unique = parse("g (float[2,3] x) => (float[N] y) { a = Add(x, x)  y = Unique(a) }")
     (tmp_path / "unique.onnx").write_bytes(unique.SerializeToString())
     done = launch(tmp_path, "--target", td.target, "--priority=background", *program, "-m", "--x")
     assert done.returncode == 7, done.stderr
     assert done.stdout.replace("ExecutionProvider", "").splitlines() == [
         "__main__ ['-m', '--x']",
         "2.0 Tensord",
-        *("2.0 Tensord", "1.0 CPU", "1.0 CPU", "3.0 CPU", "2.0 CPU", "2.0 CPU", "2.0 Tensord"),
-        *("[2, 3]", "[2.]", "show"),
+        *("2.0 Tensord", "2.0 Tensord", "2.0 Tensord", "3.0 CPU", *["2.0 Tensord"] * 3),
+        *("[2, 3]", "[4.]", "show"),
     ]
-    assert done.stderr.count("'Unique', at node 'y'") == 1 and "forked" in done.stderr
+    assert done.stderr.count("'Unique', at node 'y'") == 1
 
 
 def test_with_no_daemon_the_launcher_says_how_to_start_one(tmp_path):

@@ -1,7 +1,9 @@
 // An OpenCL layer that makes the real driver behave like another. $TENSORD_TEST_LAYER holds any of:
 //   gpu           it claims to be a GPU
-//   arm_import    it has cl_arm_import_memory, and enforces that extension's rules
+//   arm_import    it has cl_arm_import_memory, and enforces that extension's rules. The host's
+//                 writes to any part of an import are lost while a kernel has it
 //   hidden_copy   CL_MEM_USE_HOST_PTR works on a copy, as on Mali
+//   no_unmap      such a buffer cannot be unmapped, as on the Rusticl of Mesa 22
 //   small_groups  every kernel allows groups of only 48
 //   small_memory  it has 4 KB of local memory, as a PowerVR does
 // The file $TENSORD_TEST_FAULT may name a fault, which lasts until it is changed:
@@ -10,10 +12,11 @@
 //   memory        large buffers cannot be made
 //   lost          launches fail
 //   late_launch, late_transfer: they are accepted, then fail, and only their events say so
-//   hang          waiting for a launch never ends
+//   hang          waiting for a launch never ends. It makes the file $TENSORD_TEST_FAULT.reached
 //   crash, exit, overflow: a launch ends the process
 #include <CL/cl_ext.h>
 #include <CL/cl_layer.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -25,6 +28,7 @@
 #include <mutex>
 #include <set>
 #include <string>
+#include <utility>
 
 namespace {
 
@@ -35,7 +39,17 @@ const cl_icd_dispatch* real = nullptr;
 cl_icd_dispatch dispatch = {};
 thread_local bool stuck = false;  // Whether this thread has made a launch that hangs.
 std::mutex mutex;
-std::set<cl_mem> imported;
+struct Import {
+  void* host = nullptr;
+  size_t size = 0;
+  bool is_writable = false;
+};
+std::map<cl_mem, Import> imported;
+// The imports that this thread's next launch takes, and those that its launches have until it
+// waits.
+thread_local std::set<cl_mem> arguments;
+thread_local std::map<cl_mem, Import> on_device;
+std::set<cl_mem> on_host_pointer;
 std::map<cl_event, cl_command_type> failed;
 
 bool Has(const char* mode) {
@@ -59,7 +73,8 @@ cl_int Answer(const void* value, size_t size, size_t room, void* to, size_t* siz
 cl_int GetDeviceInfo(cl_device_id device, cl_device_info name, size_t room, void* to,
                      size_t* size_out) {
   constexpr cl_device_type kGpu = CL_DEVICE_TYPE_GPU;
-  constexpr char kExtensions[] = "cl_arm_import_memory cl_arm_import_memory_host";
+  constexpr char kExtensions[] =
+      "cl_arm_import_memory cl_arm_import_memory_host cl_arm_import_memory_dma_buf";
   if (name == CL_DEVICE_TYPE && Has("gpu")) return Answer(&kGpu, sizeof(kGpu), room, to, size_out);
   if (name == CL_DEVICE_LOCAL_MEM_SIZE && Has("small_memory"))
     return Answer(&kSmallMemory, sizeof(kSmallMemory), room, to, size_out);
@@ -69,13 +84,39 @@ cl_int GetDeviceInfo(cl_device_id device, cl_device_info name, size_t room, void
 }
 
 cl_mem ImportMemory(cl_context context, cl_mem_flags flags,
-                    const cl_import_properties_arm* /*properties*/, void* memory, size_t size,
+                    const cl_import_properties_arm* properties, void* memory, size_t size,
                     cl_int* code) {
+  const bool is_writable = flags != CL_MEM_READ_ONLY;
+  if (properties[1] == CL_IMPORT_TYPE_DMA_BUF_ARM) {
+    memory = mmap(nullptr, size, PROT_READ | (is_writable ? PROT_WRITE : 0), MAP_SHARED,
+                  *static_cast<int*>(memory), 0);
+  }
   if ((reinterpret_cast<size_t>(memory) | size) % sysconf(_SC_PAGESIZE) != 0) std::abort();
-  cl_mem buffer = real->clCreateBuffer(context, flags | CL_MEM_USE_HOST_PTR, size, memory, code);
+  cl_mem buffer = real->clCreateBuffer(context, CL_MEM_READ_WRITE, size, nullptr, code);
   const std::lock_guard lock(mutex);
-  imported.insert(buffer);
+  imported[buffer] = {memory, size, is_writable};
   return buffer;
+}
+
+// As a device with caches of its own may, a launch fetches all of each import, and the wait for it
+// writes all of that back.
+void FetchImports(cl_command_queue queue) {
+  for (cl_mem buffer : std::exchange(arguments, {})) {
+    std::unique_lock lock(mutex);
+    const Import import = imported.at(buffer);
+    lock.unlock();
+    if (!on_device.emplace(buffer, import).second) continue;
+    real->clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, import.size, import.host, 0, nullptr,
+                               nullptr);
+  }
+}
+
+void WriteBackImports(cl_command_queue queue) {
+  for (const auto& [buffer, import] : std::exchange(on_device, {})) {
+    if (!import.is_writable) continue;
+    real->clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, import.size, import.host, 0, nullptr,
+                              nullptr);
+  }
 }
 
 void* GetExtension(cl_platform_id platform, const char* name) {
@@ -95,6 +136,8 @@ cl_mem CreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void* m
   cl_mem buffer = real->clCreateBuffer(context, flags, size, memory, code);
   const std::lock_guard lock(mutex);
   imported.erase(buffer);
+  on_host_pointer.erase(buffer);
+  if ((flags & CL_MEM_USE_HOST_PTR) != 0) on_host_pointer.insert(buffer);
   return buffer;
 }
 
@@ -133,6 +176,8 @@ cl_int ReleaseEvent(cl_event event) {
 
 cl_int Unmap(cl_command_queue queue, cl_mem buffer, void* mapped, cl_uint count,
              const cl_event* after, cl_event* event) {
+  if (const std::lock_guard lock(mutex); Has("no_unmap") && on_host_pointer.contains(buffer))
+    return CL_INVALID_VALUE;
   if (!Suffers("late_transfer"))
     return real->clEnqueueUnmapMemObject(queue, buffer, mapped, count, after, event);
   real->clEnqueueUnmapMemObject(queue, buffer, mapped, count, after, nullptr);
@@ -162,6 +207,7 @@ cl_int Recurse(int64_t depth) {
 cl_int Launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const size_t* offset,
               const size_t* global, const size_t* local, cl_uint count, const cl_event* after,
               cl_event* event) {
+  FetchImports(queue);
   if (Suffers("late_launch")) return FailLate(queue, CL_COMMAND_NDRANGE_KERNEL, event);
   if (Suffers("lost")) return CL_OUT_OF_RESOURCES;
   stuck = stuck || Suffers("hang");
@@ -174,13 +220,19 @@ cl_int Launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, cons
 }
 
 cl_int Finish(cl_command_queue queue) {
+  if (stuck) std::ofstream(std::getenv("TENSORD_TEST_FAULT") + std::string(".reached")).put('1');
   while (stuck && Suffers("hang")) usleep(1000);
   stuck = false;
+  WriteBackImports(queue);
   return real->clFinish(queue);
 }
 
 cl_int SetArgument(cl_kernel kernel, cl_uint index, size_t size, const void* value) {
   if (value == nullptr && size > kSmallMemory && Has("small_memory")) return CL_OUT_OF_RESOURCES;
+  if (value != nullptr && size == sizeof(cl_mem)) {
+    cl_mem buffer = *static_cast<const cl_mem*>(value);
+    if (const std::lock_guard lock(mutex); imported.contains(buffer)) arguments.insert(buffer);
+  }
   return real->clSetKernelArg(kernel, index, size, value);
 }
 

@@ -27,7 +27,7 @@ class Debian:
     def __init__(self, path, architecture):
         self.path = path
         debs = sorted((ROOT / "build/packages").glob(f"*_{architecture}.deb"))
-        assert len(debs) == 3, f"deploy/package.sh {architecture} must run first"
+        assert len(debs) == 4, f"deploy/package.sh {architecture} must run first"
         release = re.search("VERSION_CODENAME=(.*)", Path("/etc/os-release").read_text())[1]
         flags = ["--variant=apt", "--skip=cleanup/apt/lists"]
         script = 'source deploy/common.sh; make_root "$@"'

@@ -17,7 +17,7 @@ def test_an_operator_runs_in_a_clean_root(request, root):
     debian = request.getfixturevalue(root)
     said = debian.run("""
         tensord --check-config
-        ! ldd -r /usr/lib/*/libtensord.so 2>&1 | grep -E 'not found|undefined' || exit 1
+        ! ldd -r /usr/lib/*/libtensord*.so 2>&1 | grep -E 'not found|undefined' || exit 1
         tensord &
         timeout 60 sh -c 'until tensorctl info; do sleep 0.2; done'
         tensorctl run sum /x.npy -o /y.npy""")
@@ -28,6 +28,7 @@ def test_an_operator_runs_in_a_clean_root(request, root):
         "bash-completion/completions/tensorctl",
         "doc/tensord/copyright",
         "doc/libtensord0/copyright",
+        "doc/tensord-onnxruntime/copyright",
     ):
         assert (debian.path / "usr/share" / path).is_file()
 

@@ -116,6 +116,16 @@ def test_gpu_nodes_can_be_opened_inside_the_unit(board):
     assert board.info()["opencl"]["closed_nodes"] == []
 
 
+def test_a_gpu_that_appears_later_gets_a_new_daemon(board):
+    board("rm -f /dev/mali0")
+    board.override()
+    assert board.info()["opencl"]["closed_nodes"] == []
+    board("mknod -m 600 /dev/mali0 c 1 3")
+    eventually(lambda: board.info()["opencl"]["closed_nodes"])
+    board("chgrp video /dev/mali0; chmod 660 /dev/mali0")
+    eventually(lambda: not board.info()["opencl"]["closed_nodes"])
+
+
 def test_clients_wait_through_restarts_and_an_upgrade(board):
     sockets = "stat -c %i /run/tensord /run/tensord/*"
     before = board(sockets)

@@ -193,26 +193,6 @@ def test_an_array_goes_to_another_process_without_a_copy(td):
     assert x[:, 0].tolist() == [1.5, 1, 1.5, 1]
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_child_gets_a_clear_error(td, slow):
-    def child():
-        for call in (
-            lambda: td.sum([1]),
-            lambda: td.sum.submit([1]).result(),
-            lambda: tensord.connect(td.target),
-        ):
-            with pytest.raises(tensord.Error, match="forked"):
-                call()
-        td.close()
-        x[0] = 7
-
-    x, busy = td.zeros(1), td.prod.submit(slow)
-    process = multiprocessing.get_context("fork").Process(target=child)
-    process.start()
-    process.join(60)
-    assert process.exitcode == 0 and x[0] == 7 and busy.cancel()
-
-
 def test_a_spawned_daemon_ends_with_its_owner(tmp_path):
     script = f"""if True:
         import tensord, time

@@ -1,5 +1,4 @@
-// The sessions, rings and scheduler with their real threads, in this process and without gRPC, so
-// that ThreadSanitizer sees all of it.
+// The sessions, rings and scheduler with their real threads.
 #include <sys/socket.h>
 
 #include <atomic>
@@ -7,8 +6,8 @@
 #include <thread>
 
 #include "client/ring_client.h"
+#include "local_daemon.h"
 #include "proto/unix_socket.h"
-#include "server/transport/local_server.h"
 #include "tests/support/random.h"
 #include "tests/support/support.h"
 
@@ -18,8 +17,10 @@ namespace {
 using internal::RingClient;
 using internal::SharedBuffer;
 
-class RingTest : public testing::Test {
+class RingTest : public LocalDaemonTest {
  protected:
+  RingTest() : LocalDaemonTest(SmallLimits()) {}
+
   // A session whose slot 0 is the sum of `count` floats, which lie after the result in its buffer.
   struct Peer {
     ring::Submission Entry(int64_t result = 0) const {
@@ -30,7 +31,7 @@ class RingTest : public testing::Test {
     uint64_t id() const { return buffer->IdIn(*session).value(); }
     float* floats() const { return reinterpret_cast<float*>(buffer->data()); }
     StatusOr<RunResult> Run(const ring::Submission& entry) const {
-      return ring->Wait(ring->Submit(entry).value(), true);
+      return ring->Wait(ring->Submit(entry).value());
     }
 
     std::shared_ptr<internal::Session> session;
@@ -61,17 +62,6 @@ class RingTest : public testing::Test {
     if (attach) peer.ring = RingClient::Attach(*peer.session, [] {}).value();
     return peer;
   }
-
-  int64_t Counter(const std::string& name) { return engine_.counters().at(name); }
-
-  TempDir folder_;
-  Engine engine_{{{.policy = {.threads = 3}, .gpu = {.enabled = false}}, SmallLimits()}};
-  const Access access_ = {};
-  Connections connections_;
-  std::unique_ptr<Listeners> listeners_ = Listeners::Open(folder_ / "s").value();
-  std::unique_ptr<LocalServer> server_ =
-      LocalServer::Start({engine_, *listeners_, access_, connections_, [](UniqueFd, Protocol) {}})
-          .value();
 };
 
 TEST_F(RingTest, ThreadsShareARingAndCancelAtRandom) {
@@ -87,10 +77,10 @@ TEST_F(RingTest, ThreadsShareARingAndCancelAtRandom) {
         entry.priority = static_cast<uint8_t>(random.Int(0, 2));
         entry.timeout_us = random.Chance(0.1) ? random.Int(1, 200) : 0;
         peer.floats()[t] = -1;
-        const uint64_t tag = peer.ring->Submit(entry).value();
+        const uint64_t tag = peer.ring->Submit(entry, {random.Chance(0.5)}).value();
         const bool cancel = random.Chance(0.2);
         if (cancel) peer.ring->Cancel(tag);
-        const StatusCode code = peer.ring->Wait(tag, random.Chance(0.5)).status().code();
+        const StatusCode code = peer.ring->Wait(tag).status().code();
         if (code == StatusCode::kOk) {
           ASSERT_EQ(peer.floats()[t], t % 2 == 0 ? 16 : 800'000);
         } else {
@@ -106,6 +96,34 @@ TEST_F(RingTest, ThreadsShareARingAndCancelAtRandom) {
   EXPECT_EQ(Counter("daemon_bytes"), 0);
 }
 
+TEST_F(RingTest, AWaitingCallerHandsOffItsRunsAndCanStillCancelThem) {
+  std::vector<std::thread> threads;
+  for (const int64_t count : {16, 400'000, 4'000'000}) {
+    threads.emplace_back([&, count] {
+      const Peer peer = Connect(count, 1);
+      for (int i = 0; i < 60; ++i) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        peer.floats()[0] = -1;
+        const uint64_t tag = peer.ring->Submit(peer.Entry(), {.caller_waits = true}).value();
+        if (i % 4 == 3) peer.ring->Cancel(tag);
+        const StatusCode code = peer.ring->Wait(tag).status().code();
+        ASSERT_TRUE(code == StatusCode::kOk ? peer.floats()[0] == static_cast<float>(count)
+                                            : code == StatusCode::kCancelled && i % 4 == 3);
+      }
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  EXPECT_GT(Counter("handed_off_runs"), 0);
+
+  const Peer busy = Connect(16, 1);
+  const int64_t before = Counter("handed_off_runs");
+  for (int i = 0; i < 20; ++i) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    ASSERT_TRUE(IsOk(busy.Run(busy.Entry())));
+  }
+  EXPECT_EQ(Counter("handed_off_runs"), before) << "a caller with other work keeps its core";
+}
+
 TEST_F(RingTest, HoldsItsDepthInFlightAndOneBadEntryFailsAlone) {
   const Peer peer = Connect(16, 1);
   std::vector<uint64_t> tags;
@@ -114,7 +132,7 @@ TEST_F(RingTest, HoldsItsDepthInFlightAndOneBadEntryFailsAlone) {
   EXPECT_TRUE(
       Fails(peer.ring->Submit(peer.Entry()), "256 runs in flight", StatusCode::kResourceExhausted));
   for (uint32_t i = 0; i < ring::kDepth; ++i) {
-    const StatusOr<RunResult> result = peer.ring->Wait(tags[i], false);
+    const StatusOr<RunResult> result = peer.ring->Wait(tags[i]);
     EXPECT_TRUE(i == 7 ? Fails(result, "sum: output y: f32[] overruns its buffer") : IsOk(result));
     EXPECT_EQ(peer.floats()[i], i == 7 ? 0 : 16);
   }
@@ -191,7 +209,7 @@ TEST_F(RingTest, RunsKeepTheirBuffersAndClosingFreesEverything) {
     for (int more = 1; more < 8; ++more) ASSERT_TRUE(IsOk(peer.ring->Submit(peer.Entry(more))));
     if (i % 2 == 0) continue;
     peer.buffer.reset();
-    const StatusCode code = peer.ring->Wait(tag, false).status().code();
+    const StatusCode code = peer.ring->Wait(tag).status().code();
     ASSERT_TRUE(code == StatusCode::kOk || code == StatusCode::kNotFound);
   }
   EXPECT_TRUE(Eventually([&] {
@@ -249,10 +267,10 @@ TEST_F(RingTest, DrainingEndsEveryRunAndRefusesNewOnes) {
   const Peer peer = Connect(4'000'000, 1);
   std::vector<uint64_t> tags;
   for (int i = 0; i < 200; ++i) tags.push_back(peer.ring->Submit(peer.Entry(i)).value());
-  ASSERT_TRUE(IsOk(peer.ring->Wait(tags[0], false)));
+  ASSERT_TRUE(IsOk(peer.ring->Wait(tags[0])));
   EXPECT_TRUE(engine_.scheduler().Drain(std::chrono::steady_clock::now()));
   for (int i = 1; i < 200; ++i) {
-    const StatusOr<RunResult> result = peer.ring->Wait(tags[i], false);
+    const StatusOr<RunResult> result = peer.ring->Wait(tags[i]);
     ASSERT_TRUE(result.ok() ? peer.floats()[i] == 4e6F
                             : result.status().code() == StatusCode::kUnavailable);
   }

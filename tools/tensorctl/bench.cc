@@ -143,7 +143,9 @@ Status BenchCommand(const Command& command) {
 }
 
 Status PingCommand(const Command& command) {
-  TD_ASSIGN_OR_RETURN(const Client client, Client::Connect(command.target, command.client));
+  ClientOptions by_grpc = command.client;
+  by_grpc.use_ring = false;
+  TD_ASSIGN_OR_RETURN(const Client client, Client::Connect(command.target, by_grpc));
   const auto ping = [&client] { return client.Ping(); };
   Latencies latencies;
   TD_RETURN_IF_ERROR(Latencies().Measure(0.1, ping));

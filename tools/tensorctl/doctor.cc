@@ -13,6 +13,7 @@
 #include "proto/session_protocol.h"
 #include "proto/unix_socket.h"
 #include "tools/tensorctl/console.h"
+#include "tools/tensorctl/gpu_advice.h"
 
 namespace tensord {
 namespace {
@@ -137,10 +138,10 @@ class Doctor {
     }
     for (const std::string& lost : info.lost_models())
       Problem(lost, {"tensorctl load NAME FILE  # Or: tensorctl unload NAME"});
-    ExamineOpenCl(info.opencl());
+    ExamineOpenCl(info.opencl(), !target.socket.empty());
   }
 
-  void ExamineOpenCl(const v1::InfoReply::OpenCl& opencl) {
+  void ExamineOpenCl(const v1::InfoReply::OpenCl& opencl, bool is_local) {
     for (const v1::InfoReply::OpenCl::ClosedNode& node : opencl.closed_nodes()) {
       const std::string finding = "the daemon cannot open " + node.path() + ": " + node.error();
       if (node.error() != std::generic_category().message(EACCES)) {
@@ -160,7 +161,21 @@ class Doctor {
         return absl::StrContains(passed.reason(), words);
       });
     };
-    if (opencl.state() == "ready") {
+    // A device that was listed and passed over has a reason of its own.
+    const bool lacks_driver = std::ranges::all_of(opencl.passed_over(), [](const auto& passed) {
+      return absl::StrContains(passed.reason(), "found no driver") ||
+             absl::StrContains(passed.reason(), "lists no device") ||
+             absl::StrContains(passed.reason(), "Mesa 22");
+    });
+    const bool lacks_gpu = opencl.state() == "none" || opencl.type() == "cpu";
+    const std::optional<GpuAdvice> advice =
+        is_local && lacks_gpu && lacks_driver && opencl.closed_nodes().empty() ? AdviseOnGpu()
+                                                                               : std::nullopt;
+    if (advice && advice->remedy.empty()) {
+      Fine(advice->cause);
+    } else if (advice) {
+      Problem(advice->cause, {advice->remedy, Restart()});
+    } else if (opencl.state() == "ready") {
       Fine("OpenCL runs on " + opencl.device() +
            (opencl.type() == "cpu" ? ", which is the CPU: no GPU driver was found" : ""));
     } else if (said("turned off")) {
@@ -176,7 +191,7 @@ class Doctor {
           "there is no OpenCL driver: /etc/OpenCL/vendors has no .icd file that names a library "
           "that loads",
           {"sudo apt install mesa-opencl-icd  # Or the board maker's driver, such as libmali.",
-           Restart(), "# For Mesa, also set RUSTICL_ENABLE: see the unit's file."});
+           Restart()});
     } else if (opencl.closed_nodes().empty()) {
       std::string reasons;
       for (const auto& passed : opencl.passed_over())

@@ -223,8 +223,9 @@ void PrintTable(const Screen& screen, bool live) {
 }  // namespace
 
 Status TopCommand(const Command& command) {
-  TD_ASSIGN_OR_RETURN(const auto connection,
-                      internal::Connection::Open(command.target, command.client));
+  ClientOptions by_grpc = command.client;
+  by_grpc.use_ring = false;
+  TD_ASSIGN_OR_RETURN(const auto connection, internal::Connection::Open(command.target, by_grpc));
   const auto sample = [&] {
     return connection->Retry([&](const internal::Channel& channel) -> StatusOr<Sample> {
       TD_ASSIGN_OR_RETURN(v1::InfoReply info, channel.rpc().Info());

@@ -23,6 +23,7 @@ from tensord._model import Model, ModelDescription, ModelMetadata, Port
 from tensord._operator import Operator
 from tensord._profile import Layer, Profile
 from tensord._program import Program
+from tensord._provider import add_provider
 from tensord._session import InferenceSession, NodeArg
 from tensord._session_options import (
     ExecutionMode,
@@ -34,7 +35,7 @@ from tensord._session_options import (
     get_device,
     set_default_logger_severity,
 )
-from tensord._share import SharedArray, share
+from tensord._share import SharedArray, import_buffer, share
 from tensord._spawn import spawn
 
 __all__ = [
@@ -68,9 +69,11 @@ __all__ = [
     "SharedArray",
     "UnavailableError",
     "UnimplementedError",
+    "add_provider",
     "connect",
     "get_available_providers",
     "get_device",
+    "import_buffer",
     "set_default_logger_severity",
     "share",
     "spawn",

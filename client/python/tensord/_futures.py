@@ -4,6 +4,7 @@ import concurrent.futures
 import os
 import select
 import threading
+import weakref
 from collections.abc import Callable, Generator
 from typing import Any
 
@@ -54,6 +55,10 @@ class Reaper:
 
     def __init__(self, client: _core.Client) -> None:
         self._client = client
+        self._begin()
+        _reapers.add(self)
+
+    def _begin(self) -> None:
         self._lock = threading.Lock()
         self._futures: set[Future] = set()
         self._thread: threading.Thread | None = None
@@ -61,7 +66,6 @@ class Reaper:
         self._closing = False
 
     def add(self, future: Future) -> Future:
-        # In a forked child every run has failed already, and there is no thread.
         if future._end_if_ready():
             return future
         with self._lock:
@@ -75,7 +79,7 @@ class Reaper:
 
     def close(self) -> None:
         """Cancels the runs in flight."""
-        if self._thread is None or not self._thread.is_alive():
+        if self._thread is None:
             return
         with self._lock:
             self._closing = True
@@ -102,6 +106,20 @@ class Reaper:
             with self._lock:
                 self._futures.difference_update(ended)
                 if not self._futures and (self._closing or not ready):
-                    os.close(self._wake)
                     self._thread = None
+                    os.close(self._wake)
                     return
+
+
+_reapers: weakref.WeakSet[Reaper] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    """A child has neither the thread nor the runs of its parent."""
+    for reaper in _reapers:
+        if reaper._thread is not None:
+            os.close(reaper._wake)
+        reaper._begin()
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,6 +1,7 @@
 """A model behind the interface of ONNX Runtime."""
 
 import functools
+import os
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -43,6 +44,9 @@ def _as_array(x: Any, dtype: np.dtype[Any] | None) -> Array:
 def _callers() -> ThreadPoolExecutor:
     """The threads that wait for the runs of run_async."""
     return ThreadPoolExecutor(thread_name_prefix="tensord-async")
+
+
+os.register_at_fork(after_in_child=_callers.cache_clear)
 
 
 def _check_names(what: str, names: Sequence[str], known: Sequence[str]) -> None:

@@ -1,4 +1,4 @@
-"""Handing a shared array to another process."""
+"""Memory that other processes and devices have too."""
 
 import os
 from typing import Any
@@ -43,3 +43,11 @@ def share(array: Array) -> SharedArray:
     this call.
     """
     return SharedArray(array)
+
+
+def import_buffer(fd: int) -> Array:
+    """All the bytes of a dma-buf, such as a camera's. A local daemon uses its views in place.
+
+    Import each buffer once, and keep the array. The caller keeps `fd`.
+    """
+    return np.frombuffer(memoryview(_core.import_memory(fd)), np.uint8)

@@ -3,11 +3,11 @@
 import argparse
 import functools
 import importlib.util
-import multiprocessing
 import operator
 import os
 import sys
 import types
+import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
@@ -15,12 +15,14 @@ from typing import Any, get_args
 import onnxruntime
 
 import tensord
+from tensord._errors import from_status
 from tensord._model import Precision
 from tensord._profile import printable
 from tensord._program import Priority
 
 _THEIR_SESSION = onnxruntime.InferenceSession
 _THEIR_OPTIONS = onnxruntime.SessionOptions
+_with_provider: weakref.WeakSet[Any] = weakref.WeakSet()  # Options, which sessions may share.
 
 
 @functools.cache
@@ -59,53 +61,57 @@ class InferenceSession:
     def __init__(
         self, path_or_bytes: Any, sess_options: Any = None, *arguments: Any, **keywords: Any
     ) -> None:
-        self.__name = "a model" if isinstance(path_or_bytes, bytes) else str(path_or_bytes)
-        self.__make_theirs = functools.partial(
-            _THEIR_SESSION, path_or_bytes, sess_options, *arguments, **keywords
-        )
-        self.__owner: int | None = None  # The process that can use the daemon.
-        self.__session: Any = None
+        name = "a model" if isinstance(path_or_bytes, bytes) else str(path_or_bytes)
+        self.__session: Any
         if getattr(sess_options, "optimized_model_filepath", ""):
-            self.__stay("its options ask for the optimized model")
+            reason = "its options ask for the optimized model"
         elif call := getattr(sess_options, "changes_model", ""):
-            self.__stay(f"its options have had {call}")
+            reason = f"its options have had {call}"
         else:
             try:
-                self.__session = tensord.InferenceSession(
-                    path_or_bytes, sess_options, **self.settings
-                )
-                # A program may pass its values on to a session that has stayed.
-                self.__session._value_of = onnxruntime.OrtValue.ortvalue_from_numpy
-                self.__owner = os.getpid()
-            except (tensord.UnavailableError, tensord.PermissionDeniedError):
-                raise
-            except tensord.Error as error:
-                self.__stay(str(error))
+                self.__session = _open(name, path_or_bytes, sess_options, self.settings)
+                return
+            except tensord.UnimplementedError as error:
+                reason = str(error)
+        if sess_options is not None and sess_options in _with_provider:
+            # Another session has had these options, and only a list of providers overrides theirs.
+            arguments, keywords = (), keywords | {"providers": ["CPUExecutionProvider"]}
+            keywords.pop("provider_options", None)
+        self.__session = _THEIR_SESSION(path_or_bytes, sess_options, *arguments, **keywords)
+        _say_once(f"{name} stays in ONNX Runtime: {reason}")
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith(("__", "_InferenceSession__")):
             raise AttributeError(name)
-        return getattr(self.__current(), name)
+        return getattr(self.__session, name)
 
     # Programs keep this as a bound method, and subclasses call it through super().
     def run(self, *arguments: Any, **keywords: Any) -> Any:
-        return self.__current().run(*arguments, **keywords)
+        return self.__session.run(*arguments, **keywords)
 
-    def run_with_iobinding(self, iobinding: Any, run_options: Any = None) -> None:
-        session = self.__current()
-        if isinstance(iobinding, tensord.IOBinding):  # It may be from before a fork.
-            iobinding._run(functools.partial(session.run, run_options=run_options))
-        else:
-            session.run_with_iobinding(iobinding, run_options)
 
-    def __current(self) -> Any:
-        if self.__owner not in (None, os.getpid()):
-            self.__stay("a forked process cannot use the daemon")
-        return self.__session
-
-    def __stay(self, reason: str) -> None:
-        self.__session, self.__owner = self.__make_theirs(), None
-        _say_once(f"{self.__name} stays in ONNX Runtime: {reason}")
+def _open(name: str, model: Any, options: Any, settings: dict[str, Any]) -> Any:
+    """A session of tensord's, which is the lighter, or else one of theirs with the provider."""
+    try:
+        session = tensord.InferenceSession(model, options, **settings)
+    except (tensord.UnavailableError, tensord.PermissionDeniedError):
+        raise
+    except tensord.Error as error:
+        refusal = error
+    else:
+        # A program may pass its values on to a session of theirs.
+        session._value_of = onnxruntime.OrtValue.ortvalue_from_numpy
+        return session
+    options = SessionOptions() if options is None else options
+    if options not in _with_provider:
+        try:
+            tensord.add_provider(options, **settings)
+        except tensord.UnimplementedError as error:
+            raise from_status(f"UNIMPLEMENTED: {refusal}; and {error}".encode()) from None
+        _with_provider.add(options)
+    theirs = _THEIR_SESSION(model, options)
+    _say_once(f"of {name}, ONNX Runtime keeps what the daemon refuses: {refusal}")
+    return theirs
 
 
 def _check_daemon(target: str, priority: Priority) -> None:
@@ -149,14 +155,7 @@ def main() -> None:
     command, is_module = settings.pop("command"), settings.pop("is_module")
     if not command:
         parser.error("name a script, or a module after -m")
-    # In a child, so that the program can still fork workers that connect.
-    probe = multiprocessing.get_context("fork").Process(
-        target=_check_daemon, args=(settings["target"], settings["priority"])
-    )
-    probe.start()
-    probe.join()
-    if probe.exitcode != 0:
-        sys.exit(1)
+    _check_daemon(settings["target"], settings["priority"])
 
     InferenceSession.settings = settings
     onnxruntime.InferenceSession, onnxruntime.SessionOptions = InferenceSession, SessionOptions
