@@ -80,8 +80,8 @@ class Compilation {
     }
     LoweredGraph lowered = LowerForShapes(builder_);
     if (!program_.is_operator) compiled.aliases = FindAliases(lowered, interface_.num_outputs);
-    compiled.graph = PartitionByDevice(std::move(lowered), std::move(checks_.checks),
-                                       options_.for_gpu, options_.isolates_nodes);
+    compiled.graph = PartitionByDevice(std::move(lowered), std::move(checks_.checks), options_.gpu,
+                                       options_.isolates_nodes);
     return compiled;
   }
 

@@ -24,8 +24,9 @@ namespace tensord {
 
 struct CompileOptions {
   IsaSet isa = {};
-  Weights weights = {};                 // Where folded and packed constants are kept, and who pays.
-  bool for_gpu = true;                  // Whether there is, or may come to be, an OpenCL device.
+  Weights weights = {};  // Where folded and packed constants are kept, and who pays.
+  // The kind of OpenCL device that there is, or may come to be.
+  std::optional<GpuLimits> gpu = GpuLimits();
   bool isolates_nodes = false;          // Makes each node a partition, so that it can be timed.
   std::span<const Literal> bound = {};  // For each of the program's bound values.
   // From earlier calls for the program. The first that suits the shapes spares most of the work.

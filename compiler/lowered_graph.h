@@ -79,9 +79,10 @@ class NodeContext {
   std::vector<OpContext::Source> sources_;
 };
 
-// OK if the node has an OpenCL kernel, or else the reason why not. It plans for a typical device,
-// and calls no OpenCL.
-Status CheckGpuSupport(const LoweredGraph& graph, const Node& node);
+// The node's OpenCL plan, for a device with `limits` on which its values lie as `values` say.
+// Unimplemented, with the reason, if it has no kernel there. It calls no OpenCL.
+StatusOr<GpuPlan> PlanForGpu(const LoweredGraph& graph, const Node& node,
+                             const std::vector<TensorInfo>& values, const GpuLimits& limits);
 
 }  // namespace tensord
 

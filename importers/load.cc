@@ -27,7 +27,7 @@ StatusOr<importer::Imported> Noted(const Client& client, Precision precision,
   TD_ASSIGN_OR_RETURN(const std::vector<std::string> sets, client.ListInstructionSets());
   if (std::ranges::count(sets, "neon_fp16") == 0) {
     imported->description.notes.emplace_back(
-        "the daemon's CPU has no arithmetic in f16, so this model computes in f32");
+        "the daemon's CPU has no arithmetic in f16, so there this model computes in f32");
   }
   return imported;
 }

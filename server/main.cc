@@ -107,6 +107,8 @@ Status Serve(DaemonOptions& options) {
   const sigset_t stop_signals = BlockStopSignals();
   // Mesa lists a GPU only if its driver is named here. The last two may be on without that.
   setenv("RUSTICL_ENABLE", "panfrost,v3d,freedreno,asahi,radeonsi", /*overwrite=*/0);
+  // Before Mesa 25.2, cl_khr_fp16 has to be asked for.
+  setenv("RUSTICL_FEATURES", "fp16", /*overwrite=*/0);
   GpuArrival arrival;
   RaiseDescriptorLimit();
   ServiceManager manager;

@@ -69,6 +69,14 @@ if(CMAKE_CROSSCOMPILING)
 endif()
 
 tensord_suite(opencl kernels *opencl*:*OpenCl*)
+# tensord_layered_suite(MODE FILTER) runs kernel tests again, on a device that the layer changes.
+function(tensord_layered_suite mode filter)
+  tensord_suite(${mode} kernels ${filter})
+  set_tests_properties(kernels.${mode} PROPERTIES LABELS opencl
+    ENVIRONMENT "OPENCL_LAYERS=$<TARGET_FILE:opencl_layer>;TENSORD_TEST_LAYER=${mode}")
+endfunction()
+tensord_layered_suite(fp16 *InHalf*)
+tensord_layered_suite(no_int64 *WithoutLong*:*QuantizedTest*/opencl:*PoolTest*/opencl:*AttentionTest*/opencl)
 tensord_suite(cpu kernels -*opencl*:*OpenCl*)
 tensord_suite(opencl e2e *OpenCl*)
 tensord_suite(cpu e2e -*OpenCl*)

@@ -16,6 +16,8 @@ namespace {
 
 // How many large frames are kept. Two batches that take turns should not allocate each time.
 constexpr int kLargeFrames = 2;
+// The kernels in f16 keep their totals in local memory.
+constexpr int64_t kHalfLocalBytes = int64_t{16} << 10;
 
 bool IsLarge(const std::unique_ptr<GpuFrame>& frame) {
   return frame->inputs.capacity() + frame->outputs.capacity() + frame->work.capacity() > int64_t{4}
@@ -40,6 +42,8 @@ GpuDevice::GpuDevice(const Options& options, ClFacts facts, ClContext context, C
   limits_.tuned_group_size = limits_.max_group_size;
   limits_.compute_units = facts_.compute_units;
   limits_.fast_local_bytes = facts_.local_memory_is_fast ? facts_.local_memory : 0;
+  limits_.has_half = facts_.HasExtension("cl_khr_fp16") && facts_.local_memory >= kHalfLocalBytes;
+  limits_.has_long = facts_.has_long;
 }
 
 GpuDevice::~GpuDevice() {

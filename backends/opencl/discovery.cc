@@ -34,10 +34,6 @@ std::string FindDefect(const ClFacts& facts) {
     return "the Rusticl of Mesa 22 gives wrong results; a later Mesa is needed";
   if (DeviceInfo<cl_bool>(facts.device, CL_DEVICE_ENDIAN_LITTLE) == CL_FALSE)
     return "it is big-endian";
-  if (DeviceInfo<std::string>(facts.device, CL_DEVICE_PROFILE) != "FULL_PROFILE" &&
-      !facts.HasExtension("cles_khr_int64")) {
-    return "it has no 64-bit integers";
-  }
   return "";
 }
 
@@ -68,6 +64,9 @@ ClFacts Describe(cl_platform_id platform, cl_device_id device) {
       .compute_units = std::max(DeviceInfo<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS), 1U),
       .local_memory_is_fast =
           DeviceInfo<cl_device_local_mem_type>(device, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL};
+  facts.has_long = DeviceInfo<std::string>(device, CL_DEVICE_PROFILE) == "FULL_PROFILE" ||
+                   facts.HasExtension("cles_khr_int64");
+  if (!facts.has_long) facts.max_allocation = std::min<int64_t>(facts.max_allocation, INT32_MAX);
   facts.defect = FindDefect(facts);
   return facts;
 }

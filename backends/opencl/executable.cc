@@ -39,6 +39,7 @@ Status Instantiate(const GpuDevice& device, cl_program program, GpuExecutable::L
       launch.params,
       TD_CL_CREATE(ClMem, clCreateBuffer, device.context(), CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR,
                    launch.plan.params.size(), launch.plan.params.data()));
+  if (!device.limits().has_long) launch.index_size = sizeof(cl_int);
   launch.groups_per_slice =
       kFirstSliceValues / static_cast<double>(std::max<int64_t>(launch.plan.values_per_group, 1));
   return {};
@@ -56,13 +57,6 @@ Status Warm(const GpuDevice& device, const GpuLaunch& plan, cl_program program) 
   return queue.Finish();
 }
 
-StatusOr<GpuPlan> PlanNode(const LoweredGraph& graph, const Node& node,
-                           const std::vector<TensorInfo>& values, const GpuLimits& limits) {
-  StatusOr<GpuPlan> plan = node.op->plan_gpu(NodeContext(graph, node, values).context(), limits);
-  if (!plan.ok()) return plan.status().In(node.op->description.name);
-  return plan;
-}
-
 }  // namespace
 
 Status GpuExecutable::Launch::Enqueue(CommandQueue& queue, std::span<const GpuBinding> bindings,
@@ -74,14 +68,14 @@ Status GpuExecutable::Launch::Enqueue(CommandQueue& queue, std::span<const GpuBi
   };
   for (const GpuBinding& binding : bindings) {
     set(sizeof(cl_mem), &binding.buffer);
-    set(sizeof(cl_long), &binding.start);
-    set(sizeof(cl_long), &binding.pitch);
+    set(index_size, &binding.start);
+    set(index_size, &binding.pitch);
   }
   cl_mem constants = params.get();
   set(sizeof(cl_mem), &constants);
   set(plan.group_size * kLocalBytesPerItem, nullptr);
-  set(sizeof(cl_long), &first);
-  set(sizeof(cl_long), &end);
+  set(index_size, &first);
+  set(index_size, &end);
   TD_RETURN_IF_ERROR(ClStatus("clSetKernelArg", code));
 
   const int64_t groups = std::max<int64_t>(end - first, 1);
@@ -122,7 +116,7 @@ class GpuExecutable::Builder {
   // `may_take_long_` is false.
   StatusOr<std::optional<int64_t>> Add(int index, GpuLimits limits) {
     const Node& node = graph_.nodes[index];
-    TD_ASSIGN_OR_RETURN(GpuPlan plan, PlanNode(graph_, node, prepared_.values_, limits));
+    TD_ASSIGN_OR_RETURN(GpuPlan plan, PlanForGpu(graph_, node, prepared_.values_, limits));
     std::vector<Launch> launches;
     for (GpuLaunch& planned : plan.launches) {
       if (planned.groups == 0) continue;

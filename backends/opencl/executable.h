@@ -43,6 +43,7 @@ class GpuExecutable {
                    int64_t end, int64_t members) const;
 
     GpuLaunch plan;
+    size_t index_size = sizeof(cl_long);  // Of Index in prelude.cl.
     int node = 0;
     ClKernel kernel;
     ClMem params;

@@ -24,6 +24,7 @@ KernelCache::KernelCache(cl_context context, const ClFacts& facts, std::filesyst
       device_(facts.device),
       identity_(Digest({facts.platform_name, facts.platform_version, facts.name, facts.version,
                         facts.driver_version})),
+      options_(facts.has_long ? "-cl-std=CL1.2 -w " : "-cl-std=CL1.2 -w -DNO_LONG "),
       directory_(std::move(directory)) {}
 
 std::string KernelCache::Seal(std::string_view key, std::string_view binary) {
@@ -62,7 +63,7 @@ StatusOr<cl_program> KernelCache::Get(const GpuProgram& program, const Warm& war
 StatusOr<ClProgram> KernelCache::Obtain(const GpuProgram& program, const Warm& warm) {
   std::string source(kPrelude);
   for (const std::string_view part : program.sources) source += part;
-  const std::string options = "-cl-std=CL1.2 -w " + program.options;
+  const std::string options = options_ + program.options;
   const std::string key = Digest({identity_, options, source});
 
   if (!directory_.empty()) {

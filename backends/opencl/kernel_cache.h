@@ -66,6 +66,7 @@ class KernelCache {
   cl_context const context_;
   cl_device_id const device_;
   const std::string identity_;
+  const std::string options_;  // For every program.
   const std::filesystem::path directory_;
   std::atomic<int64_t> compiled_ = 0;
   std::atomic<int64_t> loaded_ = 0;

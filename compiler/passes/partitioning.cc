@@ -96,15 +96,15 @@ class Partitioner {
 
 }  // namespace
 
-PartitionedGraph PartitionByDevice(LoweredGraph graph, std::vector<IndexCheck> checks, bool for_gpu,
-                                   bool isolates_nodes) {
+PartitionedGraph PartitionByDevice(LoweredGraph graph, std::vector<IndexCheck> checks,
+                                   const std::optional<GpuLimits>& gpu, bool isolates_nodes) {
   Partitioner partitioner(graph, std::move(checks));
   size_t begin = 0;
   Status support =
-      for_gpu ? Status() : Status(StatusCode::kFailedPrecondition, "there is no OpenCL device");
-  for (size_t i = 0; for_gpu && i < graph.nodes.size(); ++i) {
+      gpu ? Status() : Status(StatusCode::kFailedPrecondition, "there is no OpenCL device");
+  for (size_t i = 0; gpu && i < graph.nodes.size(); ++i) {
     PreemptionPoint();
-    Status own = CheckGpuSupport(graph, graph.nodes[i]);
+    Status own = PlanForGpu(graph, graph.nodes[i], graph.values, *gpu).status();
     if (own.ok() == support.ok() && !isolates_nodes) continue;
     if (i > 0) partitioner.AddSubgraph(std::exchange(begin, i), i, support);
     support = std::move(own);

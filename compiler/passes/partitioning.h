@@ -6,6 +6,7 @@
 #define TENSORD_COMPILER_PASSES_PARTITIONING_H_
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "compiler/index_check.h"
@@ -33,9 +34,10 @@ struct PartitionedGraph {
 };
 
 // The graph's last outputs, two for each of `checks`, are index bounds that the client never sees:
-// they go to the run's arena. Unless `for_gpu`, the graph stays whole and no OpenCL planner is
-// called. With `isolates_nodes` too, it is cut after each node.
-PartitionedGraph PartitionByDevice(LoweredGraph graph, std::vector<IndexCheck> checks, bool for_gpu,
+// they go to the run's arena. With no `gpu`, the graph stays whole and no OpenCL planner is
+// called. With one, and `isolates_nodes`, it is cut after each node.
+PartitionedGraph PartitionByDevice(LoweredGraph graph, std::vector<IndexCheck> checks,
+                                   const std::optional<GpuLimits>& gpu,
                                    bool isolates_nodes = false);
 
 }  // namespace tensord

@@ -14,11 +14,6 @@
 namespace tensord {
 namespace {
 
-// A layer stays in f32 unless its greatest weight is within these. Below the least, many of the
-// others would be subnormal.
-constexpr double kLeastWeight = 0x1p-10;
-constexpr double kMostValue = 0x1p15;
-
 Status Stays() { return {StatusCode::kUnimplemented, "it stays in f32"}; }
 
 bool IsAllowed(const Node* node) { return gemm::AllowsHalfPrecision(node->attributes); }
@@ -68,7 +63,8 @@ class Lowerer {
     for (size_t i = 1; i < inputs.size(); ++i) {
       if (builder_.constant(inputs[i]) != nullptr) {
         TD_ASSIGN_OR_RETURN(const double greatest, GreatestMagnitude(inputs[i]));
-        if (!(greatest <= kMostValue) || (i == 1 && greatest < kLeastWeight)) return Stays();
+        if (!(greatest <= gemm::kMostHalfValue) || (i == 1 && greatest < gemm::kLeastHalfWeight))
+          return Stays();
       } else if (!widened_.contains(inputs[i])) {
         const bool broadcasts = node.is("matmul") || i == gemm::kResidualInput;
         if (i + 1 < inputs.size() || !broadcasts ||

@@ -3,10 +3,10 @@
 // As in gpu_plan.cc.
 typedef struct {
   Window rows;  // Where each query's mask and bias start.
-  long scores_at;
-  long keys;
-  long mask_stride;
-  long bias_stride;
+  Index scores_at;
+  Index keys;
+  Index mask_stride;
+  Cell bias_stride;
   int has_mask;
   int has_bias;
   int keeps;
@@ -16,24 +16,24 @@ typedef struct {
 } Params;
 
 kernel void weigh(TENSOR(scratch), TENSOR(mask), TENSOR(bias), LAUNCH(Params)) {
-  const long row = GROUP * GROUP_SIZE + get_local_id(0);
+  const Index row = GROUP * GROUP_SIZE + get_local_id(0);
   if (GROUP >= end_group || row >= params->rows.size) return;
   const Cursor at = cursor_at(&params->rows, row);
   global float* scores = (global float*)(MEMORY(scratch) + params->scores_at) + row * params->keys;
   float greatest = -INFINITY;
-  for (long key = 0; key < params->keys; ++key) {
+  for (Index key = 0; key < params->keys; ++key) {
     float score = scores[key] * params->scale;
     if (params->has_mask &&
-        (MEMORY(mask)[at.offsets[0] + key * params->mask_stride] != 0) != params->keeps) {
+        (MEMORY(mask)[at.from + key * params->mask_stride] != 0) != params->keeps) {
       score = params->fill;
     }
     if (params->has_bias)
-      score += *(global const float*)(MEMORY(bias) + at.offsets[1] + key * params->bias_stride);
+      score += *(global const float*)(MEMORY(bias) + at.to + key * params->bias_stride.value);
     scores[key] = score;
     greatest = fmax(greatest, score);
   }
   float total = 0;
-  for (long key = 0; key < params->keys; ++key) total += scores[key] = exp(scores[key] - greatest);
+  for (Index key = 0; key < params->keys; ++key) total += scores[key] = exp(scores[key] - greatest);
   const bool is_zero = params->zeros_nan && isnan(total);
-  for (long key = 0; key < params->keys; ++key) scores[key] = is_zero ? 0 : scores[key] / total;
+  for (Index key = 0; key < params->keys; ++key) scores[key] = is_zero ? 0 : scores[key] / total;
 }

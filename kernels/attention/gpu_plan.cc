@@ -77,7 +77,7 @@ GpuLaunch Weigh(const Attention& a, int64_t scores_at, const GpuLimits& limits) 
                          std::bit_cast<uint32_t>(a.scale),
                          std::bit_cast<uint32_t>(a.fill)};
   using Kind = GpuOperand::Kind;
-  return {.program = {TypeOptions(DType::kF32), {kSource}},
+  return {.program = {TypeOptions(DType::kF32), {kSource}, /*needs_long=*/false},
           .kernel = "weigh",
           .operands = {kScratchOperand, {Kind::kInput, mask.input}, {Kind::kInput, bias.input}},
           .params = ParamBytes(params),

@@ -79,7 +79,8 @@ std::string_view RealSource() { return kRealSource; }
 std::vector<GpuLaunch> MapLaunches(std::string_view source, DType dtype, const Window& window,
                                    const GpuLimits& limits) {
   const GpuProgram program = {absl::StrFormat("%s -DSTEPS=%d", TypeOptions(dtype), kMapSteps),
-                              {source, kMapSource}};
+                              {source, kMapSource},
+                              /*needs_long=*/SizeOf(dtype) == 8};
   const Window ordered = window.InMemoryOrder(1);
   const Window::Dim row = ordered.inner();
   const int64_t size = SizeOf(dtype);

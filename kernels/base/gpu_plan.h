@@ -31,6 +31,8 @@ struct GpuLimits {
   int64_t compute_units = 1;
   // Bytes of local memory that a group may have; 0 where that is no faster than global memory.
   int64_t fast_local_bytes = 0;
+  bool has_half = false;  // Whether it computes in f16: cl_khr_fp16.
+  bool has_long = true;   // Whether it has 64-bit integers, which the embedded profile may lack.
 };
 
 // Source text and build options. Neither ever holds a shape, or text from a user.
@@ -39,6 +41,7 @@ struct GpuProgram {
 
   std::string options;
   std::vector<std::string_view> sources;  // Static. The prelude goes before them.
+  bool needs_long = true;                 // False if its only wide integers are prelude.cl's Index.
 };
 
 struct GpuOperand {

@@ -4,13 +4,13 @@
 // more that lie whole windows further along the outermost dimension; so it divides only once.
 typedef struct {
   Window window;
-  long extent;  // Of the outermost dimension, in all.
-  long width;   // The values at a position: 1, or WIDTH adjacent ones.
+  Index extent;  // Of the outermost dimension, in all.
+  Index width;   // The values at a position: 1, or WIDTH adjacent ones.
 } Params;
 
 // Requires that `from`, `to` and both steps are multiples of 16, so that each vector is one load
 // and one store.
-void map_vectors(global const uchar* from, long from_step, global uchar* to, long to_step,
+void map_vectors(global const uchar* from, Index from_step, global uchar* to, Index to_step,
                  int steps) {
   Vector vectors[STEPS];
 #pragma unroll
@@ -26,7 +26,7 @@ void map_vectors(global const uchar* from, long from_step, global uchar* to, lon
   }
 }
 
-void map_values(global const uchar* from, long from_step, global uchar* to, long to_step,
+void map_values(global const uchar* from, Index from_step, global uchar* to, Index to_step,
                 int steps) {
   T values[STEPS];
 #pragma unroll
@@ -39,14 +39,14 @@ void map_values(global const uchar* from, long from_step, global uchar* to, long
 }
 
 kernel void map(TENSOR(x), TENSOR(y), LAUNCH(Params)) {
-  const long position = GROUP * GROUP_SIZE + get_local_id(0);
+  const Index position = GROUP * GROUP_SIZE + get_local_id(0);
   if (GROUP >= end_group || position >= params->window.size) return;
   const Cursor at = cursor_at(&params->window, position);
   constant Dim* outer = &params->window.dims[params->window.rank - 1];
-  const long from_step = outer->extent * outer->strides[0];
-  const long to_step = outer->extent * outer->strides[1];
-  global const uchar* from = MEMORY(x) + at.offsets[0];
-  global uchar* to = MEMORY(y) + at.offsets[1];
+  const Index from_step = outer->extent * outer->strides[0].value;
+  const Index to_step = outer->extent * outer->strides[1].value;
+  global const uchar* from = MEMORY(x) + at.from;
+  global uchar* to = MEMORY(y) + at.to;
   int steps = 1;
 #pragma unroll
   for (int i = 1; i < STEPS; ++i) steps += at.outermost + i * outer->extent < params->extent;

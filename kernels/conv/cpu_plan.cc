@@ -11,9 +11,6 @@
 namespace tensord::gemm {
 namespace {
 
-// A depthwise sum in f16 is made in one go.
-constexpr int64_t kMostHalfTaps = 128;
-
 // Null kernels if only the reference serves.
 Arithmetic ArithmeticFor(const OpContext& context, IsaSet isa, bool is_short) {
   if (!SumsInF32(context.inputs) || !HasFairSizes(context)) return {};

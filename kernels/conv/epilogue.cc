@@ -54,10 +54,11 @@ OperatorDescription WithEpilogue(OperatorDescription description) {
         .type = AttributeType::kFloat,
         .help = "For leaky_relu: the slope below zero.",
         .default_value = 0.01},
-       Choice("precision",
-              "With f16 and constant weights, a CPU that has that arithmetic may use it for f32 or "
-              "f16 inputs.",
-              {"f32", "f16"})});
+       Choice(
+           "precision",
+           "With f16 and constant weights, a device that has that arithmetic may use it for f32 or "
+           "f16 inputs.",
+           {"f32", "f16"})});
   return description;
 }
 

@@ -23,6 +23,13 @@ bool SumsInF32(std::span<const TensorInfo> inputs);
 // these, that would drift.
 inline constexpr int64_t kMostHalfTerms = 5120;
 
+// A depthwise sum in f16 is made in one go.
+inline constexpr int64_t kMostHalfTaps = 128;
+// A layer of f32 stays so unless its greatest weight is within these. Below the least, many of the
+// others would be subnormal in f16.
+inline constexpr double kLeastHalfWeight = 0x1p-10;
+inline constexpr double kMostHalfValue = 0x1p15;
+
 // Whether the attribute `precision` is "f16".
 bool AllowsHalfPrecision(const Attributes& attributes);
 

@@ -90,6 +90,35 @@ Gemm AsDepthwise(Gemm gemm) {
   return gemm;
 }
 
+Gemm InLongLines(Gemm gemm) {
+  const std::array places = {&gemm.x, &gemm.bias, &gemm.residual, &gemm.y};
+  const auto is_pointwise = [](const ConvAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.pad == 0 && axis.in == axis.out;
+  };
+  if (!is_pointwise(gemm.width)) return gemm;
+  if (gemm.width.out == 1) {
+    std::swap(gemm.height, gemm.width);
+    std::swap(gemm.b.h, gemm.b.w);
+    for (GpuPlace* place : places) std::swap(place->h, place->w);
+  }
+  if (!is_pointwise(gemm.width) || !is_pointwise(gemm.height)) return gemm;
+  // Makes the width take in an outer axis, and returns what is left of that axis's extent.
+  const auto join = [&](int64_t extent, int64_t GpuPlace::*stride) -> int64_t {
+    const int64_t width = gemm.width.out;
+    const auto follows = [&](const GpuPlace* at) { return at->*stride == at->w * width; };
+    if (extent == 1 || (width > 1 && !std::ranges::all_of(places, follows))) return extent;
+    for (GpuPlace* place : places) {
+      const int64_t outer = std::exchange(place->*stride, 0);
+      if (width == 1) place->w = outer;
+    }
+    gemm.width.in = gemm.width.out = width * extent;
+    return 1;
+  };
+  gemm.height.in = gemm.height.out = join(gemm.height.out, &GpuPlace::h);
+  if (gemm.height.out == 1) gemm.images = join(gemm.images, &GpuPlace::n);
+  return gemm;
+}
+
 std::vector<Gemm> Phases(const Gemm& gemm, int64_t most) {
   const ConvAxis& height = gemm.height;
   const ConvAxis& width = gemm.width;

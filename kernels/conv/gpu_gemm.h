@@ -36,6 +36,8 @@ struct Gemm {
   bool transposed = false;
   // Each column has a channel of x to itself, and the depth is 1.
   bool depthwise = false;
+  // Its products, and sums of up to 128 of them, are made in f16.
+  bool in_half = false;
   std::vector<int64_t> matrices;  // Innermost first.
   int64_t images = 1;
   int64_t depth = 0;
@@ -56,6 +58,10 @@ Gemm GemmOf(const MatMulProblem& problem);
 // Rewrites a batch of GEMMs as one depthwise Gemm, with a column for each matrix. The batch must
 // have one axis, and its depth and columns must be 1.
 Gemm AsDepthwise(Gemm gemm);
+
+// The same Gemm, with its pixels in fewer and longer lines where its shape and strides allow that.
+// The order of its rows and of its taps stays. It must not be transposed.
+Gemm InLongLines(Gemm gemm);
 
 // Splits a transposed convolution into plain ones, its phases. Each makes the outputs that have the
 // same remainders by the strides, and so use the same taps. Their dilations and pads may be

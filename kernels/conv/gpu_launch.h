@@ -1,6 +1,6 @@
 // Chooses the OpenCL kernel for a Gemm, divides the work among work-groups, and describes the
-// launches. The operands must already be laid out as that kernel wants (gpu_pack.h). gpu_plan.cc
-// calls it on the thread that plans the program; nothing here touches the device.
+// launches. The operands must already be laid out as that kernel wants (gpu_pack.h). The OpenCL
+// planners call it on the thread that plans the program; nothing here touches the device.
 #ifndef TENSORD_KERNELS_CONV_GPU_LAUNCH_H_
 #define TENSORD_KERNELS_CONV_GPU_LAUNCH_H_
 
@@ -26,6 +26,12 @@ GpuMethod FastMethod(const Gemm& gemm, const GpuLimits& limits);
 // them.
 bool AddLaunches(const Gemm& gemm, GpuMethod method, GpuOperand x, GpuOperand b, int64_t scratch_at,
                  const GpuLimits& limits, GpuPlan& plan);
+
+// For the direct or depthwise kernel of another type: a launch in which each work-item makes whole
+// sums, from vectors of `width` values of x. It has gemm.cl and spots.cl, and their Params. The
+// caller adds its own source and parameters, and gives the kernel and the operands.
+GpuLaunch WholeSumsLaunch(const Gemm& gemm, GpuMethod method, int64_t width,
+                          const GpuLimits& limits);
 
 }  // namespace tensord::gemm
 

@@ -27,6 +27,16 @@ bool IsThin(const Gemm& p, const OpContext& context, const Packing& x) {
          (p.columns == 1 && p.taps() == 1 && packs_x);
 }
 
+bool RunsInHalf(const Gemm& p, const OpContext& context, const GpuLimits& limits) {
+  const Constant* weights = context.constant(1);
+  if (!limits.has_half || !AllowsHalfPrecision(context.attributes) || weights == nullptr ||
+      (p.depthwise && p.taps() > kMostHalfTaps))
+    return false;
+  if (p.dtype != DType::kF32) return p.dtype == DType::kF16;
+  const float greatest = Packing::OfWeights(p).GreatestMagnitude(*weights);
+  return greatest >= kLeastHalfWeight && greatest <= kMostHalfValue;
+}
+
 // The plan of the kernels that read quads, if they suit the GEMM.
 std::optional<GpuPlan> PlanPacked(Gemm whole, const OpContext& context, const GpuLimits& limits) {
   if (context.inputs[0].num_elements() == 0) return std::nullopt;
@@ -35,6 +45,9 @@ std::optional<GpuPlan> PlanPacked(Gemm whole, const OpContext& context, const Gp
   const Packing x = Packing::OfData(whole);
   if (!x.fits() || !Packing::OfWeights(whole).fits() || IsThin(whole, context, x))
     return std::nullopt;
+
+  whole.in_half = RunsInHalf(whole, context, limits);
+  if (!Packing::OfWeights(whole).fits()) return std::nullopt;
 
   GpuPlan plan;
   GpuOperand data = {Kind::kInput, 0};
@@ -45,7 +58,7 @@ std::optional<GpuPlan> PlanPacked(Gemm whole, const OpContext& context, const Gp
     data = {Kind::kScratch};
     whole.x = x.place();
   }
-  const int64_t after_x = plan.scratch_bytes;
+  const int64_t after_x = RoundUp(plan.scratch_bytes, kQuadBytes);
   std::vector<Gemm> phases = whole.transposed ? Phases(whole, kMaxPhases) : std::vector{whole};
   if (phases.empty()) return std::nullopt;
 
@@ -70,10 +83,10 @@ std::optional<GpuPlan> PlanPacked(Gemm whole, const OpContext& context, const Gp
       plan.scratch_bytes = std::max(plan.scratch_bytes, used);
       packs = true;
     }
-    merges = AddLaunches(phase, method, data, weights, used, limits, plan) || merges;
+    merges = AddLaunches(InLongLines(phase), method, data, weights, used, limits, plan) || merges;
   }
-  plan.kernel =
-      absl::StrFormat("%s%s%s", packs ? "pack+" : "", MethodName(method), merges ? "+merge" : "");
+  plan.kernel = absl::StrFormat("%s%s%s%s", packs ? "pack+" : "", MethodName(method),
+                                whole.in_half ? "_half" : "", merges ? "+merge" : "");
   return plan;
 }
 

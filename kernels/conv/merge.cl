@@ -6,14 +6,13 @@ kernel void merge(OPERANDS, TENSOR(scratch), LAUNCH(Params)) {
   const uint quad = take(&matrix, &params->quads);
   const uint row = take(&matrix, &params->rows);
   if (matrix >= params->matrices.extent) return;
-  global const float4* from = partial_row(params, MEMORY(scratch), 0, matrix, row) + quad;
+  global const float4* from = partial_row(params, MEMORY(scratch), matrix, row) + quad;
   const uint pitch = params->matrices.extent * params->rows.extent * params->quads.extent;
   float4 sums = 0;
 #pragma unroll 4
   for (uint part = 0; part < params->parts; ++part) sums += from[part * pitch];
-  const Ends ends = ENDS(matrix);
   const Factors factors = FACTORS;
-  const int count = params->columns.extent - 4 * quad;
-  finish(params, &ends, row, 4 * quad, count,
-         repair(params, &factors, matrix, row, 4 * quad, count, sums));
+  sums = repair(&factors, matrix, row, 4 * quad, 4, sums);
+  const Ends ends = ENDS(matrix, 1);
+  finish(FRESH_PARAMS(1), &ends, row, 4 * quad, params->columns.extent - 4 * quad, sums);
 }

@@ -1,27 +1,26 @@
-// Values of type T as f32, four at a time, and division by a constant.
+// Values of type T as f32, four at a time.
 
-// As Divisor in kernels/base/gpu_plan.h.
-typedef struct {
-  uint extent;
-  uint magic;
-  uint shift;
-  uint unused;
-} Divisor;
-
-// Returns the remainder, and leaves the quotient in `number`, which is below 2^31.
-uint take(uint* number, constant Divisor* by) {
-  const uint whole = *number;
-  *number = (mul_hi(whole, by->magic) + whole) >> by->shift;
-  return whole - *number * by->extent;
+// Quads of f32 and of f16 have loads and stores of their own, where they are aligned to their size.
+#if FRACTION_BITS == 10
+#define QUAD_BYTES 8
+float4 load_aligned(global const uchar* from) { return vloada_half4(0, (global const half*)from); }
+void store_aligned(float4 values, global uchar* to) {
+  vstorea_half4_rte(values, 0, (global half*)to);
 }
+#else
+#define QUAD_BYTES 16
+float4 load_aligned(global const uchar* from) { return *(global const float4*)from; }
+void store_aligned(float4 values, global uchar* to) { *(global float4*)to = values; }
+#endif
 
-bool is_quad(global const uchar* at, long stride, int count) {
-  return BITS == 32 && count >= 4 && stride == 4 && (size_t)at % 16 == 0;
+bool is_quad(global const uchar* at, Index stride, int count) {
+  return 4 * sizeof(T) == QUAD_BYTES && count >= 4 && stride == sizeof(T) &&
+         (size_t)at % QUAD_BYTES == 0;
 }
 
 // The first `count` of four values, at least one; the rest are 0.
-float4 load_quad(global const uchar* from, long stride, int count) {
-  if (is_quad(from, stride, count)) return *(global const float4*)from;
+float4 load_quad(global const uchar* from, Index stride, int count) {
+  if (is_quad(from, stride, count)) return load_aligned(from);
   float4 values = (float4)(load_real(from), 0, 0, 0);
   if (count > 1) values.y = load_real(from + stride);
   if (count > 2) values.z = load_real(from + 2 * stride);
@@ -29,9 +28,9 @@ float4 load_quad(global const uchar* from, long stride, int count) {
   return values;
 }
 
-void store_quad(float4 values, global uchar* to, long stride, int count) {
+void store_quad(float4 values, global uchar* to, Index stride, int count) {
   if (is_quad(to, stride, count)) {
-    *(global float4*)to = values;
+    store_aligned(values, to);
     return;
   }
   store_real(values.x, to);

@@ -7,13 +7,14 @@
 // Scaling both factors by 2^-SHRINK_BITS keeps any sum of products of floats finite.
 #define SHRINK_BITS 76
 
-// Where the operands' memory starts.
+// The parameters, and where the operands' memory starts.
 typedef struct {
+  constant Params* params;
   global const uchar* x;
   global const uchar* b;
 } Factors;
 #define FACTORS \
-  { MEMORY(x), MEMORY(b) }
+  { FRESH_PARAMS(2), FRESH_MEMORY(x, 2), FRESH_MEMORY(b, 2) }
 
 // The input position that a tap joins to output `out`, or -1.
 int source_of(constant Axis* axis, bool transposed, int out, int tap) {
@@ -25,12 +26,17 @@ int source_of(constant Axis* axis, bool transposed, int out, int tap) {
   return at >= 0 && at < axis->in ? at : -1;
 }
 
-float load_factor(constant Params* params, global const uchar* from) {
-  return params->packed ? *(global const float*)from : load_real(from);
+float load_value(constant Params* params, global const uchar* from) {
+  return params->packed && FRACTION_BITS != 10 ? *(global const float*)from : load_real(from);
 }
 
-float remake_sum(constant Params* params, const Factors* factors, uint matrix, uint row,
-                 uint column) {
+float load_weight(constant Params* params, global const uchar* from) {
+  if (!params->packed) return load_real(from);
+  return IN_HALF ? vload_half(0, (global const half*)from) : *(global const float*)from;
+}
+
+float remake_sum(const Factors* factors, uint matrix, uint row, uint column) {
+  constant Params* params = factors->params;
   const Pixel pixel = pixel_of(params, row);
   global const uchar* x = factors->x + start_of(params, &params->x, matrix) + pixel.n * params->x.n;
   global const uchar* b = factors->b + start_of(params, &params->b, matrix) + column * params->b.n;
@@ -44,11 +50,12 @@ float remake_sum(constant Params* params, const Factors* factors, uint matrix, u
     const uint across = take(&down, &params->width.taps);
     const int h = source_of(&params->height, params->transposed, pixel.h, down);
     const int w = source_of(&params->width, params->transposed, pixel.w, across);
-    for (uint c = 0; h >= 0 && w >= 0 && c < params->depth && !isnan(special); ++c) {
-      const float value =
-          load_factor(params, x + h * params->x.h + w * params->x.w + c * params->x.c);
-      const float weight =
-          load_factor(params, b + down * params->b.h + across * params->b.w + c * params->b.c);
+    if (h < 0 || w < 0) continue;
+    global const uchar* values = x + h * params->x.h + w * params->x.w;
+    global const uchar* weights = b + down * params->b.h + across * params->b.w;
+    for (uint c = 0; c < params->depth && !isnan(special); ++c) {
+      const float value = load_value(params, values + c * params->x.c);
+      const float weight = load_weight(params, weights + c * params->b.c);
       if (!isfinite(value) || !isfinite(weight)) special += value * weight;
       plain += value * weight;
       shrunk += (value * shrink) * (weight * shrink);
@@ -57,14 +64,14 @@ float remake_sum(constant Params* params, const Factors* factors, uint matrix, u
   return special != 0 ? special : isfinite(plain) ? plain : ldexp(shrunk, 2 * SHRINK_BITS);
 }
 
-// For up to four neighbouring sums, `count` of them.
-float4 repair(constant Params* params, const Factors* factors, uint matrix, uint row, uint column,
-              int count, float4 sums) {
+// For `count` neighbouring sums, of which some may be past the last column.
+float4 repair(const Factors* factors, uint matrix, uint row, uint column, int count, float4 sums) {
+  constant Params* params = factors->params;
   if (all(isfinite(sums)) || params->taps * params->depth > MOST_REPAIRED_TERMS) return sums;
+  const uint end = min(column + count, params->columns.extent);
 #pragma unroll 1
-  for (int i = 0; i < 4; ++i, sums = sums.yzwx) {
-    if (i < count && !isfinite(sums.x))
-      sums.x = remake_sum(params, factors, matrix, row, column + i);
+  for (int i = 0; i < 4; ++i, ++column, sums = sums.yzwx) {
+    if (column < end && !isfinite(sums.x)) sums.x = remake_sum(factors, matrix, row, column);
   }
   return sums;
 }

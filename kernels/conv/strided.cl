@@ -30,11 +30,12 @@ kernel void strided(OPERANDS, LAUNCH(Params)) {
   }
 
   if (params->parts > 1) {
-    ((global float*)partial_row(params, MEMORY(y), part, matrix, row))[column] = sum;
+    const uint slab = part * params->matrices.extent + matrix;
+    ((global float*)partial_row(params, MEMORY(y), slab, row))[column] = sum;
   } else {
-    const Ends ends = ENDS(matrix);
     const Factors factors = FACTORS;
-    finish(params, &ends, row, column, 1,
-           repair(params, &factors, matrix, row, column, 1, (float4)sum));
+    const float4 sums = repair(&factors, matrix, row, column, 1, (float4)sum);
+    const Ends ends = ENDS(matrix, 1);
+    finish(FRESH_PARAMS(1), &ends, row, column, 1, sums);
   }
 }

@@ -50,7 +50,7 @@ ulong cast_double(constant Instruction* step, ulong bits) {
     return encode_float(step->type == kF32 ? x : odd, 32, 23);
   }
   if (is_nan(x)) return 0;
-  const ulong limit = is_negative(x) ? -(ulong)step->bounds[0] : (ulong)step->bounds[1];
+  const ulong limit = is_negative(x) ? -(ulong)step->bounds[0].value : (ulong)step->bounds[1].value;
   const ulong magnitude = is_below(x, 64) ? min(whole_part(x), limit) : limit;
   return is_negative(x) ? -magnitude : magnitude;
 }
@@ -156,14 +156,15 @@ ulong apply_double(constant Instruction* step, ulong a, ulong b) {
     case kMaximum:
       return is_nan_double(b) || test_double(kLess, a, b) ? b : a;
     case kClip:
-      return clip_double(a, step->bounds[0], step->bounds[1]);
+      return clip_double(a, step->bounds[0].value, step->bounds[1].value);
     case kAbs:
       return a << 1 >> 1;
     case kNegative:
       return a ^ 1UL << 63;
   }
-  const ulong y = to_double(apply_wide(code, from_double(a), from_double(b),
-                                       from_double(step->bounds[0]), from_double(step->bounds[1])));
+  const ulong y =
+      to_double(apply_wide(code, from_double(a), from_double(b), from_double(step->bounds[0].value),
+                           from_double(step->bounds[1].value)));
   return code == kHardSigmoid ? clip_double(y, 0, ONE) : y;
 }
 

@@ -27,7 +27,7 @@ typedef struct {
   int from[3];
   int operand;
   float reals[2];
-  long bounds[2];  // For an f64 result, the bits of `reals` as doubles.
+  Cell bounds[2];  // For an f64 result, the bits of `reals` as doubles.
 } Instruction;
 
 float4 to_real(Bits bits) { return as_float4(convert_uint4(bits)); }
@@ -308,8 +308,8 @@ Bits apply_whole(constant Instruction* step, bool is_signed, Bits a, Bits b) {
     case kPrelu:
       return select(a, a * b, negative);
     case kClip: {
-      const Bits low = (T)step->bounds[0];
-      const Bits high = (T)step->bounds[1];
+      const Bits low = (T)step->bounds[0].value;
+      const Bits high = (T)step->bounds[1].value;
       a = select(a, low, below(is_signed, a, low));
       return select(a, high, below(is_signed, high, a));
     }
@@ -331,10 +331,10 @@ Bits cast(constant Instruction* step, Bits a) {
     return from_real(step->reads == kU64 ? convert_float4(a) : convert_float4(AS_WHOLE(a)));
   // Saturating by hand converts nothing that is out of range, on which drivers differ.
   const float4 x = to_real(a);
-  const Bits low = (T)step->bounds[0];
-  const Bits high = (T)step->bounds[1];
-  const int4 under = x <= (float)step->bounds[0];
-  const int4 over = x >= (float)(ulong)step->bounds[1];
+  const Bits low = (T)step->bounds[0].value;
+  const Bits high = (T)step->bounds[1].value;
+  const int4 under = x <= (float)step->bounds[0].value;
+  const int4 over = x >= (float)(T)step->bounds[1].value;
   const Bits magnitude = TO_BITS(select(fabs(x), (float4)0, under | over | isnan(x)));
   const Bits value = select(magnitude, -magnitude, TO_WHOLE(x < 0));
   return select(select(value, low, TO_WHOLE(under)), high, TO_WHOLE(over));

@@ -125,7 +125,7 @@ GpuProgram ProgramFor(const Expr& expr) {
     costliest = std::max(costliest, EmulationCost(expr, node));
   }
   const std::string options = TypeOptions(wide ? DType::kU64 : DType::kU32);
-  if (costliest == 0) return {options, {kCodes, kFunctions, kInterpreter}};
+  if (costliest == 0) return {options, {kCodes, kFunctions, kInterpreter}, /*needs_long=*/wide};
   return {options + (costliest == kSeriesCost ? " -DDOUBLES -DSERIES" : " -DDOUBLES"),
           {kCodes, kFunctions, kWide, kWideMath, kDoubles, kInterpreter}};
 }

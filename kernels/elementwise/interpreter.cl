@@ -3,41 +3,41 @@
 
 // As in gpu_plan.cc. Operand 0 is the output.
 typedef struct {
-  long extent;  // In work-items.
-  long strides[7];
+  Index extent;  // In work-items.
+  Cell strides[7];
   uint magic;
   uint shift;
 } Loop;
 
 typedef struct {
-  long items;
-  long row;  // Values in the innermost loop.
+  Index items;
+  Cell row;  // Values in the innermost loop.
   int rank;
   int length;
-  long origin[7];
+  Cell origin[7];
   int sizes[8];
   Loop loops[9];  // Innermost first.
   Instruction instructions[32];
 } Params;
 
-long outer_position(constant Params* params, int d, long position) {
+Index outer_position(constant Params* params, int d, Index position) {
   constant Loop* loop = &params->loops[d];
   if (params->items >> 31 != 0) return position / loop->extent;
   return (mul_hi((uint)position, loop->magic) + (uint)position) >> loop->shift;
 }
 
 // `rows` is the position in all loops but the innermost.
-long offset_of(constant Params* params, int operand, long column, long rows) {
-  long offset = params->origin[operand] + column * params->loops[0].strides[operand];
+Index offset_of(constant Params* params, int operand, Index column, Index rows) {
+  Index offset = params->origin[operand].value + column * params->loops[0].strides[operand].value;
   for (int d = 1; d < params->rank; ++d) {
-    const long outer = d == params->rank - 1 ? 0 : outer_position(params, d, rows);
-    offset += (rows - outer * params->loops[d].extent) * params->loops[d].strides[operand];
+    const Index outer = d == params->rank - 1 ? 0 : outer_position(params, d, rows);
+    offset += (rows - outer * params->loops[d].extent) * params->loops[d].strides[operand].value;
     rows = outer;
   }
   return offset;
 }
 
-bool is_vector(global const uchar* at, long stride, int size, int count) {
+bool is_vector(global const uchar* at, Index stride, int size, int count) {
   return stride == size && count == 4 && ((size_t)at & (4 * size - 1)) == 0;
 }
 
@@ -50,7 +50,7 @@ bool is_vector(global const uchar* at, long stride, int size, int count) {
                 *(global const Type*)(from + min(2, count - 1) * stride), \
                 *(global const Type*)(from + (count - 1) * stride)))
 
-Bits load(global const uchar* from, long stride, int size, int count) {
+Bits load(global const uchar* from, Index stride, int size, int count) {
   if (size == 4) return LOAD(uint);
 #if BITS == 64
   if (size == 8) return LOAD(ulong);
@@ -70,7 +70,7 @@ Bits load(global const uchar* from, long stride, int size, int count) {
     }                                                           \
   }
 
-void store(Bits bits, global uchar* to, long stride, int size, int count) {
+void store(Bits bits, global uchar* to, Index stride, int size, int count) {
   STORE(uint)
   STORE(ushort)
   STORE(uchar)
@@ -86,11 +86,11 @@ void store(Bits bits, global uchar* to, long stride, int size, int count) {
 
 kernel void interpret(TENSOR(y), TENSOR(x1), TENSOR(x2), TENSOR(x3), TENSOR(x4), TENSOR(x5),
                       TENSOR(x6), LAUNCH(Params)) {
-  const long item = GROUP * GROUP_SIZE + get_local_id(0);
+  const Index item = GROUP * GROUP_SIZE + get_local_id(0);
   if (GROUP >= end_group || item >= params->items) return;
-  const long rows = params->rank == 1 ? 0 : outer_position(params, 0, item);
-  const long column = 4 * (item - rows * params->loops[0].extent);
-  const int count = min(params->row - column, 4L);
+  const Index rows = params->rank == 1 ? 0 : outer_position(params, 0, item);
+  const Index column = 4 * (item - rows * params->loops[0].extent);
+  const int count = min(params->row.value - column, (Index)4);
 
   Bits r0 = 0, r1 = 0, r2 = 0, r3 = 0, r4 = 0, r5 = 0, r6 = 0, r7 = 0;
   Bits value;
@@ -104,7 +104,7 @@ kernel void interpret(TENSOR(y), TENSOR(x1), TENSOR(x2), TENSOR(x3), TENSOR(x4),
                                    : k == 4 ? MEMORY(x4)
                                    : k == 5 ? MEMORY(x5)
                                             : MEMORY(x6);
-      value = load(memory + offset_of(params, k, column, rows), params->loops[0].strides[k],
+      value = load(memory + offset_of(params, k, column, rows), params->loops[0].strides[k].value,
                    params->sizes[k], count);
     } else {
       const Bits a = READ(step->from[0]);
@@ -149,6 +149,6 @@ kernel void interpret(TENSOR(y), TENSOR(x1), TENSOR(x2), TENSOR(x3), TENSOR(x4),
         r7 = value;
     }
   }
-  store(value, MEMORY(y) + offset_of(params, 0, column, rows), params->loops[0].strides[0],
+  store(value, MEMORY(y) + offset_of(params, 0, column, rows), params->loops[0].strides[0].value,
         params->sizes[0], count);
 }

@@ -42,15 +42,17 @@ GpuPlan PlanGpuPooling(const Pooling& pooling, const TensorInfo& input, const Te
                          {input.strides()[1] * width, output.strides()[1] * width}};
   int64_t taps = width;
   for (const PoolAxis& axis : pooling.axes) taps *= std::clamp<int64_t>(axis.in, 1, axis.kernel);
-  return {.kernel = absl::StrFormat("opencl/%s_%s/%s", pooling.name(), DTypeName(input.dtype()),
-                                    width > 1 ? "quads" : "values"),
-          .launches = {{.program = {TypeOptions(input.dtype()), {RealSource(), kSource}},
-                        .kernel = "pool",
-                        .operands = {kInputOperand, kOutputOperand},
-                        .params = ParamBytes(params),
-                        .group_size = limits.tuned_group_size,
-                        .groups = CeilDiv(params.items, limits.tuned_group_size),
-                        .values_per_group = limits.tuned_group_size * taps}}};
+  return {
+      .kernel = absl::StrFormat("opencl/%s_%s/%s", pooling.name(), DTypeName(input.dtype()),
+                                width > 1 ? "quads" : "values"),
+      .launches = {
+          {.program = {TypeOptions(input.dtype()), {RealSource(), kSource}, /*needs_long=*/false},
+           .kernel = "pool",
+           .operands = {kInputOperand, kOutputOperand},
+           .params = ParamBytes(params),
+           .group_size = limits.tuned_group_size,
+           .groups = CeilDiv(params.items, limits.tuned_group_size),
+           .values_per_group = limits.tuned_group_size * taps}}};
 }
 
 }  // namespace tensord

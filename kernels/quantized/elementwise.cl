@@ -2,9 +2,9 @@
 
 // As Binary in micro.h.
 typedef struct {
-  long multiplies;
-  long is_signed[2];
-  long zero_points[2];
+  Index multiplies;
+  Cell is_signed[2];
+  Cell zero_points[2];
   float factors[2];
   Levels levels;
 } Binary;
@@ -13,26 +13,28 @@ typedef struct {
 typedef struct {
   Window y_and_a;
   Window y_and_b;
-  long table_stride;
+  Index table_stride;
   Binary binary;
 } Params;
 
 // For lookup, b is the table, and its offset is that of the row to use.
 kernel void combine(TENSOR(a), TENSOR(b), TENSOR(y), LAUNCH(Params)) {
-  const long position = GROUP * GROUP_SIZE + get_local_id(0);
+  const Index position = GROUP * GROUP_SIZE + get_local_id(0);
   if (GROUP >= end_group || position >= params->y_and_a.size) return;
   const Cursor at = cursor_at(&params->y_and_a, position);
-  const uchar level = MEMORY(a)[at.offsets[1]];
-  global const uchar* other = MEMORY(b) + cursor_at(&params->y_and_b, position).offsets[1];
+  const uchar level = MEMORY(a)[at.to];
+  global const uchar* other = MEMORY(b) + cursor_at(&params->y_and_b, position).to;
 #if IS_LOOKUP
-  MEMORY(y)[at.offsets[0]] = other[level * params->table_stride];
+  MEMORY(y)[at.from] = other[level * params->table_stride];
 #else
   constant Binary* binary = &params->binary;
-  const float first = number_of(level, binary->is_signed[0]) - (int)binary->zero_points[0];
-  const float second = number_of(*other, binary->is_signed[1]) - (int)binary->zero_points[1];
+  const float first =
+      number_of(level, binary->is_signed[0].value) - (int)binary->zero_points[0].value;
+  const float second =
+      number_of(*other, binary->is_signed[1].value) - (int)binary->zero_points[1].value;
   const float number = binary->multiplies
                            ? first * second * binary->factors[0]
                            : fma(second, binary->factors[1], first * binary->factors[0]);
-  MEMORY(y)[at.offsets[0]] = round_to_level(&binary->levels, number);
+  MEMORY(y)[at.from] = round_to_level(&binary->levels, number);
 #endif
 }

@@ -63,7 +63,7 @@ Status CheckBytes(const OpContext& context, int index, std::string_view name) {
 }
 
 GpuProgram LevelsProgram(std::string_view source, std::string_view options) {
-  return {TypeOptions(DType::kU8) + std::string(options), {kSource, source}};
+  return {TypeOptions(DType::kU8) + std::string(options), {kSource, source}, /*needs_long=*/false};
 }
 
 }  // namespace tensord::quantized

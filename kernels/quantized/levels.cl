@@ -2,10 +2,10 @@
 
 // As Levels in levels.h.
 typedef struct {
-  long zero_point;
-  long min;
-  long max;
-  long is_signed;
+  Index zero_point;
+  Index min;
+  Index max;
+  Index is_signed;
 } Levels;
 
 // The number that a byte holds.

@@ -150,7 +150,7 @@ Operator Make(bool is_conv, OperatorDescription description) {
   return {WithLevels(std::move(description), {"i32", "f32", "i8", "u8"}),
           std::bind_front(Infer, is_conv), std::bind_front(PlanCpu, is_conv),
           [is_conv](const OpContext& context, const GpuLimits& limits) {
-            return PlanGpu(ProductOf(is_conv, context), limits);
+            return PlanGpu(context, ProductOf(is_conv, context), limits);
           },
           is_conv ? Operator::Order::kChannelsLast : Operator::Order::kAny};
 }

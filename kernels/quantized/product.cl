@@ -1,62 +1,60 @@
-// quantized_conv and quantized_matmul. A work-item makes ROWS pixels of COLUMNS output channels,
-// which lie in one group.
+// quantized_conv and quantized_matmul, for operands of any strides. A work-item makes ROWS pixels
+// of COLUMNS output channels, which lie in one group.
 
-// These four as in kernels/conv/problem.h and product.h.
+// These three as in kernels/conv/problem.h.
 typedef struct {
-  long in, out, taps, stride, dilation, pad;
+  Index in, out, taps, stride, dilation, pad;
 } ConvAxis;
 typedef struct {
-  long offset, n, c, h, w;
+  Index offset, n, c, h, w;
 } ImageStrides;
 typedef struct {
-  long offset, group, out, in, h, w;
+  Index offset, group, out, in, h, w;
 } FilterStrides;
-typedef struct {
-  long offset, stride;
-} PerChannel;
 
 // These two as in product_gpu.cc.
 typedef struct {
-  long extent, x, weights, y;
+  Index extent, x, weights, y;
 } BatchAxis;
 typedef struct {
-  long items, pixels, channels, group_in, group_out;
+  Index items, pixels, channels, group_in, group_out;
   ConvAxis height, width;
   ImageStrides x;
   FilterStrides weights;
   ImageStrides y;
-  long is_x_signed, are_weights_signed, inputs, result;
-  Levels levels;
-  PerChannel x_zero, weights_zero, scale, offset, table;
-  long rank;
+  Index is_x_signed, are_weights_signed;
+  Results results;
+  Index rank;
   BatchAxis batch[8];
 } Params;
 
-#define AT(name, index) (MEMORY(name) + params->name.offset + params->name.stride * (index))
-#define EACH(i, count) _Pragma("unroll") for (int i = 0; i < count; ++i)
+typedef struct {
+  Index n;
+  int h, w;
+} Pixel;
 
 // Takes the last digit of `number`, in the base `extent`.
-long take_digit(long* number, long extent) {
-  const long rest = quotient(*number, extent);
-  const long digit = *number - rest * extent;
+Index take_digit(Index* number, Index extent) {
+  const Index rest = quotient(*number, extent);
+  const Index digit = *number - rest * extent;
   *number = rest;
   return digit;
 }
 
 kernel void product(TENSOR(x), TENSOR(weights), TENSOR(x_zero), TENSOR(weights_zero), TENSOR(scale),
                     TENSOR(offset), TENSOR(table), TENSOR(y), LAUNCH(Params)) {
-  long item = GROUP * GROUP_SIZE + get_local_id(0);
+  Index item = GROUP * GROUP_SIZE + get_local_id(0);
   if (GROUP >= end_group || item >= params->items) return;
   // Neighbouring work-items read the same weights.
-  const long first_pixel = take_digit(&item, (params->pixels + ROWS - 1) / ROWS) * ROWS;
-  const long first_channel =
+  const Index first_pixel = take_digit(&item, (params->pixels + ROWS - 1) / ROWS) * ROWS;
+  const Index first_channel =
       take_digit(&item, (params->channels + COLUMNS - 1) / COLUMNS) * COLUMNS;
-  const long group = quotient(first_channel, params->group_out);
-  long image = params->x.offset + group * params->group_in * params->x.c;
-  long filter = params->weights.offset + group * params->weights.group;
-  long result = params->y.offset;
+  const Index group = quotient(first_channel, params->group_out);
+  Index image = params->x.offset + group * params->group_in * params->x.c;
+  Index filter = params->weights.offset + group * params->weights.group;
+  Index result = params->y.offset;
   for (int d = params->rank - 1; d >= 0; --d) {
-    const long index = take_digit(&item, params->batch[d].extent);
+    const Index index = take_digit(&item, params->batch[d].extent);
     image += index * params->batch[d].x;
     filter += index * params->batch[d].weights;
     result += index * params->batch[d].y;
@@ -67,17 +65,16 @@ kernel void product(TENSOR(x), TENSOR(weights), TENSOR(x_zero), TENSOR(weights_z
   const uchar weights_flip = params->are_weights_signed ? 128 : 0;
   const int x_zero = *AT(x_zero, 0) ^ x_flip;
   // Pixels and channels past the last repeat it.
-  long n[ROWS];
-  int h[ROWS], w[ROWS];
+  Pixel pixels[ROWS];
   EACH(i, ROWS) {
-    n[i] = min(first_pixel + i, params->pixels - 1);
-    w[i] = take_digit(&n[i], params->width.out);
-    h[i] = take_digit(&n[i], params->height.out);
+    pixels[i].n = min(first_pixel + i, params->pixels - 1);
+    pixels[i].w = take_digit(&pixels[i].n, params->width.out);
+    pixels[i].h = take_digit(&pixels[i].n, params->height.out);
   }
   global const uchar* filters[COLUMNS];
   int weights_zeros[COLUMNS];
   EACH(j, COLUMNS) {
-    const long channel = min(first_channel + j, params->channels - 1);
+    const Index channel = min(first_channel + j, params->channels - 1);
     filters[j] =
         MEMORY(weights) + filter + (channel - group * params->group_out) * params->weights.out;
     weights_zeros[j] = *AT(weights_zero, channel) ^ weights_flip;
@@ -85,23 +82,23 @@ kernel void product(TENSOR(x), TENSOR(weights), TENSOR(x_zero), TENSOR(weights_z
 
   uint sums[ROWS][COLUMNS] = {{0}};
   const int depth = params->group_in;
-  const long x_step = params->x.c;
-  const long weights_step = params->weights.in;
+  const Index x_step = params->x.c;
+  const Index weights_step = params->weights.in;
   for (int down = 0; down < params->height.taps; ++down) {
     for (int across = 0; across < params->width.taps; ++across) {
       global const uchar* rows[ROWS];
       bool inside[ROWS];
       EACH(i, ROWS) {
-        const long row =
-            h[i] * params->height.stride + down * params->height.dilation - params->height.pad;
-        const long column =
-            w[i] * params->width.stride + across * params->width.dilation - params->width.pad;
+        const Index row = pixels[i].h * params->height.stride + down * params->height.dilation -
+                          params->height.pad;
+        const Index column = pixels[i].w * params->width.stride + across * params->width.dilation -
+                             params->width.pad;
         inside[i] = row >= 0 && row < params->height.in && column >= 0 && column < params->width.in;
-        rows[i] =
-            MEMORY(x) +
-            (inside[i] ? image + n[i] * params->x.n + row * params->x.h + column * params->x.w : 0);
+        rows[i] = MEMORY(x) + (inside[i] ? image + pixels[i].n * params->x.n + row * params->x.h +
+                                               column * params->x.w
+                                         : 0);
       }
-      const long tap = down * params->weights.h + across * params->weights.w;
+      const Index tap = down * params->weights.h + across * params->weights.w;
       for (int k = 0; k < depth; ++k) {
         int steps[ROWS];
         EACH(i, ROWS) steps[i] = inside[i] ? (rows[i][k * x_step] ^ x_flip) - x_zero : 0;
@@ -114,23 +111,16 @@ kernel void product(TENSOR(x), TENSOR(weights), TENSOR(x_zero), TENSOR(weights_z
   }
 
   EACH(j, COLUMNS) {
-    const long channel = first_channel + j;
+    const Index channel = first_channel + j;
     if (channel >= params->channels) break;
-    const float factor = params->inputs > 4 ? *(global const float*)AT(scale, channel) : 1;
-    const float addend = params->inputs > 5 ? *(global const float*)AT(offset, channel) : 0;
+    const float factor = FACTOR(channel);
+    const float addend = ADDEND(channel);
     EACH(i, ROWS) {
       if (first_pixel + i >= params->pixels) break;
-      global uchar* to = MEMORY(y) + result + n[i] * params->y.n + channel * params->y.c +
-                         h[i] * params->y.h + w[i] * params->y.w;
-      const float number = fma((float)as_int(sums[i][j]), factor, addend);
-      if (params->result == 0) {
-        *(global uint*)to = sums[i][j];
-      } else if (params->result == 1) {
-        *(global float*)to = number;
-      } else {
-        const uchar level = round_to_level(&params->levels, number);
-        *to = params->inputs > 6 ? *AT(table, level) : level;
-      }
+      global uchar* to = MEMORY(y) + result + pixels[i].n * params->y.n + channel * params->y.c +
+                         pixels[i].h * params->y.h + pixels[i].w * params->y.w;
+      constant Results* results = &params->results;
+      store_result(results, result_of(results, AT(table, 0), sums[i][j], factor, addend), to);
     }
   }
 }

@@ -19,7 +19,7 @@ enum Input : uint8_t { kX, kWeights, kXZero, kWeightsZero, kScale, kOffset, kTab
 inline constexpr int64_t kMostFastTerms = int64_t{1} << 17;
 
 struct Product {
-  // An input that has one value, or one for each output channel. As PerChannel in product.cl.
+  // An input that has one value, or one for each output channel. As PerChannel in results.cl.
   struct PerChannel {
     int64_t offset = 0;
     int64_t stride = 0;
@@ -56,7 +56,8 @@ CpuPlan PlanReference(const Product& product);
 // nullopt if they cannot take the product.
 std::optional<CpuPlan> PlanDepthwise(const OpContext& context, const Product& product, IsaSet isa);
 std::optional<CpuPlan> PlanGemm(const OpContext& context, const Product& product, IsaSet isa);
-StatusOr<GpuPlan> PlanGpu(const Product& product, const GpuLimits& limits);
+StatusOr<GpuPlan> PlanGpu(const OpContext& context, const Product& product,
+                          const GpuLimits& limits);
 
 }  // namespace tensord::quantized
 

@@ -1,13 +1,17 @@
 // The OpenCL plan of quantized_conv and quantized_matmul.
+#include "kernels/quantized/product_gpu.h"
+
 #include <algorithm>
 
 #include "core/arithmetic.h"
 #include "core/errors.h"
-#include "kernels/quantized/product.h"
 
 namespace tensord::quantized {
 namespace {
 
+constexpr std::string_view kResultsSource =
+#include "kernels/quantized/results.cl.inc"
+    ;
 constexpr std::string_view kSource =
 #include "kernels/quantized/product.cl.inc"
     ;
@@ -36,21 +40,33 @@ struct Params {
   gemm::ImageStrides y;
   int64_t is_x_signed;
   int64_t are_weights_signed;
-  int64_t inputs;
-  int64_t result;  // 0 for i32, 1 for f32, and 2 for levels.
-  Levels levels;
-  Product::PerChannel x_zero;
-  Product::PerChannel weights_zero;
-  Product::PerChannel scale;
-  Product::PerChannel offset;
-  Product::PerChannel table;
+  Results results;
   int64_t rank;
   BatchAxis batch[kMaxRank] = {};
 };
 
 }  // namespace
 
-StatusOr<GpuPlan> PlanGpu(const Product& product, const GpuLimits& limits) {
+Results::Results(const Product& product)
+    : inputs(product.inputs),
+      kind(IsByte(product.result)          ? 2
+           : product.result == DType::kF32 ? 1
+                                           : 0),
+      levels(product.levels),
+      x_zero(product.x_zero),
+      weights_zero(product.weights_zero),
+      scale(product.scale),
+      offset(product.offset),
+      table(product.table) {}
+
+std::string_view ResultsSource() { return kResultsSource; }
+
+GpuOperand OperandOf(const Product& product, Input input) {
+  return {GpuOperand::Kind::kInput, input < product.inputs ? input : kX};
+}
+
+StatusOr<GpuPlan> PlanGpu(const OpContext& context, const Product& product,
+                          const GpuLimits& limits) {
   const gemm::ConvProblem& p = product.conv;
   const gemm::MatMulProblem& all = product.matrices;
   GpuPlan plan = {.kernel = absl::StrFormat("opencl/%s_%s", product.name, DTypeName(product.x))};
@@ -58,6 +74,10 @@ StatusOr<GpuPlan> PlanGpu(const Product& product, const GpuLimits& limits) {
   if (std::max(product.terms(), p.taps()) > kMostFastTerms) {
     return Error(StatusCode::kUnimplemented, "each output has %d terms; OpenCL takes at most %d",
                  std::max(product.terms(), p.taps()), kMostFastTerms);
+  }
+  if (std::optional<GpuPlan> packed = PlanPackedGpu(context, product, limits)) {
+    packed->kernel = plan.kernel + "/" + packed->kernel;
+    return *std::move(packed);
   }
   const int64_t columns = p.groups == 1 || p.group_out % kSide == 0 ? kSide : 1;
   const int64_t pixels = p.batch * p.height.out * p.width.out;
@@ -74,26 +94,17 @@ StatusOr<GpuPlan> PlanGpu(const Product& product, const GpuLimits& limits) {
       .y = p.y,
       .is_x_signed = product.x == DType::kI8 ? 1 : 0,
       .are_weights_signed = product.weights == DType::kI8 ? 1 : 0,
-      .inputs = product.inputs,
-      .result = IsByte(product.result)          ? 2
-                : product.result == DType::kF32 ? 1
-                                                : 0,
-      .levels = product.levels,
-      .x_zero = product.x_zero,
-      .weights_zero = product.weights_zero,
-      .scale = product.scale,
-      .offset = product.offset,
-      .table = product.table,
+      .results = Results(product),
       .rank = std::ssize(all.batch)};
   for (int64_t i = 0; i < params.rank; ++i)
     params.batch[i] = {all.batch[i], all.a.batch[i], all.b.batch[i], all.y.batch[i]};
   std::vector<GpuOperand> operands;
-  // An unused argument still needs a buffer.
-  for (int i = 0; i <= kTable; ++i)
-    operands.push_back({GpuOperand::Kind::kInput, i < product.inputs ? i : 0});
+  for (int i = 0; i <= kTable; ++i) operands.push_back(OperandOf(product, static_cast<Input>(i)));
   operands.push_back(kOutputOperand);
-  plan.launches = {{.program = LevelsProgram(
-                        kSource, absl::StrFormat(" -DROWS=%d -DCOLUMNS=%d", kSide, columns)),
+  GpuProgram program =
+      LevelsProgram(kResultsSource, absl::StrFormat(" -DROWS=%d -DCOLUMNS=%d", kSide, columns));
+  program.sources.push_back(kSource);
+  plan.launches = {{.program = std::move(program),
                     .kernel = "product",
                     .operands = std::move(operands),
                     .params = ParamBytes(params),

@@ -72,12 +72,12 @@ Run add_vectors(constant Params* params, Run run, global const uint4* from, int 
 // take turns, each taking TERMS_AT_ONCE.
 State reduce_terms(constant Params* params, global const uchar* row, long begin, long end,
                    int lane) {
-  const long stride = params->terms.dims[0].strides[0];
+  const long stride = params->terms.dims[0].strides[0].value;
   const int step = TERMS_AT_ONCE << params->lane_bits;
   State total = identity();
   for (long position = begin + lane * TERMS_AT_ONCE; position < end;) {
     const Cursor at = cursor_at(&params->terms, position);
-    global const uchar* from = row + at.offsets[0];
+    global const uchar* from = row + at.from;
     const long left = min(end - position, params->terms.dims[0].extent - at.innermost);
     // Whole turns that lie in this row.
     const int turns = (int)min((left + step - TERMS_AT_ONCE) / TERMS_AT_ONCE >> params->lane_bits,
@@ -88,9 +88,8 @@ State reduce_terms(constant Params* params, global const uchar* row, long begin,
     } else if (turns == 0) {
       // This turn crosses the end of a row.
       for (int j = 0; j < TERMS_AT_ONCE && position + j < end; ++j) {
-        run =
-            extend(params, run,
-                   *(global const T*)(row + cursor_at(&params->terms, position + j).offsets[0]), j);
+        run = extend(params, run,
+                     *(global const T*)(row + cursor_at(&params->terms, position + j).from), j);
       }
     } else if (stride == sizeof(T) && (size_t)from % 16 == 0) {
       run = add_vectors(params, run, (global const uint4*)from, turns, step);
@@ -106,7 +105,7 @@ State reduce_terms(constant Params* params, global const uchar* row, long begin,
       for (int i = 0; i < max(turns, 1) * TERMS_AT_ONCE; ++i) {
         const long term = position + i / TERMS_AT_ONCE * step + i % TERMS_AT_ONCE;
         if (term >= end) break;
-        const T x = *(global const T*)(row + cursor_at(&params->terms, term).offsets[0]);
+        const T x = *(global const T*)(row + cursor_at(&params->terms, term).from);
         state = merge(params, state, shrunk_term(x));
       }
     }
@@ -138,13 +137,13 @@ void reduce_chunk(constant Params* params, global const uchar* x, global uchar* 
   const Cursor at = cursor_at(&params->kept, active ? output : 0);
   const long begin = chunk * params->chunk;
   const long end = active ? min(begin + params->chunk, params->terms.size) : 0;
-  State state = reduce_terms(params, x + at.offsets[0], begin, end, lane);
+  State state = reduce_terms(params, x + at.from, begin, end, lane);
   state = merge_lanes(params, states, state, lane, spacing);
   if (active && lane == 0) {
     if (params->chunks > 1) {
       partials[output * params->chunks + chunk] = state;
     } else {
-      finish(params, state, y + at.offsets[1]);
+      finish(params, state, y + at.to);
     }
   }
 }
@@ -156,10 +155,10 @@ kernel void reduce_short(TENSOR(x), TENSOR(y), TENSOR(scratch), LAUNCH(Params)) 
   if (GROUP >= end_group || output >= params->kept.size) return;
   const Cursor at = cursor_at(&params->kept, output);
   if (params->terms.size == 0) {
-    store_bits(params, params->empty_value, MEMORY(y) + at.offsets[1]);
+    store_bits(params, params->empty_value, MEMORY(y) + at.to);
   } else {
-    finish(params, reduce_terms(params, MEMORY(x) + at.offsets[0], 0, params->terms.size, 0),
-           MEMORY(y) + at.offsets[1]);
+    finish(params, reduce_terms(params, MEMORY(x) + at.from, 0, params->terms.size, 0),
+           MEMORY(y) + at.to);
   }
 }
 
@@ -171,10 +170,10 @@ kernel void reduce_quads(TENSOR(x), TENSOR(y), TENSOR(scratch), LAUNCH(Params)) 
   if (GROUP >= end_group || quad >= params->kept.size) return;
   const Cursor at = cursor_at(&params->kept, quad);
   const int overlap = max(4 * at.innermost + 4 - params->columns, 0L);
-  global const T* from = (global const T*)(MEMORY(x) + at.offsets[0]) - overlap;
-  const long stride = params->terms.dims[0].strides[0];
+  global const T* from = (global const T*)(MEMORY(x) + at.from) - overlap;
+  const long stride = params->terms.dims[0].strides[0].value;
   const int terms = params->terms.size;
-  from += params->terms.origin[0];
+  from += params->terms.origin[0].value;
   Run a = begin_run(params), b = a, c = a, d = a;
 #pragma unroll 4
   for (int i = 0; i < terms; ++i, from += stride) {
@@ -184,8 +183,8 @@ kernel void reduce_quads(TENSOR(x), TENSOR(y), TENSOR(scratch), LAUNCH(Params)) 
     c = extend(params, c, (T)values.z, i);
     d = extend(params, d, (T)values.w, i);
   }
-  const long step = params->kept.dims[0].strides[1] / 4;
-  global uchar* to = MEMORY(y) + at.offsets[1];
+  const long step = params->kept.dims[0].strides[1].value / 4;
+  global uchar* to = MEMORY(y) + at.to;
   if (overlap < 1) finish(params, end_run(params, a, 0), to);
   if (overlap < 2) finish(params, end_run(params, b, 0), to + (1 - overlap) * step);
   if (overlap < 3) finish(params, end_run(params, c, 0), to + (2 - overlap) * step);
@@ -227,7 +226,6 @@ kernel void reduce_merge(TENSOR(x), TENSOR(y), TENSOR(scratch), LAUNCH(Params)) 
     state = merge(params, state, partials[output * params->chunks + chunk]);
   }
   state = merge_lanes(params, (local State*)shared, state, lane, 1);
-  if (active && lane == 0)
-    finish(params, state, MEMORY(y) + cursor_at(&params->kept, output).offsets[1]);
+  if (active && lane == 0) finish(params, state, MEMORY(y) + cursor_at(&params->kept, output).to);
 }
 #endif

@@ -196,7 +196,9 @@ GpuPlan PlanGpuPaddedCopy(const PaddedCopy& copy, const TensorInfo& input, const
     params.positions /= width;
     params.bytes = kGpuVectorBytes;
   }
-  plan.launches = {{.program = MovementProgram(kSource),
+  GpuProgram program = MovementProgram(kSource);
+  program.needs_long = false;
+  plan.launches = {{.program = std::move(program),
                     .kernel = "padded_copy",
                     .operands = {kInputOperand, kOutputOperand},
                     .params = ParamBytes(params),

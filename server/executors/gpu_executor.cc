@@ -70,9 +70,10 @@ GpuExecutor::Report GpuExecutor::report(Condition::TimePoint until) {
   return report_;
 }
 
-bool GpuExecutor::IsAbsent() {
+std::optional<GpuLimits> GpuExecutor::Expected() {
   const MutexLock lock(mutex_);
-  return report_.health == Health::kNone;
+  if (report_.health == Health::kNone) return std::nullopt;
+  return GpuLimits{.has_long = has_long_};
 }
 
 std::shared_ptr<GpuWorker> GpuExecutor::worker() {
@@ -122,6 +123,7 @@ Status GpuExecutor::Watch(GpuWorker& worker) {
     if (state.open && !std::exchange(announced, true)) {
       callbacks_.opened(worker, state.facts.is_cpu());
       const MutexLock lock(mutex_);
+      has_long_ = state.facts.has_long;
       if (report_.health == Health::kDegraded)
         Log(Severity::kInfo, "the OpenCL device works again");
       report_ = {.health = Health::kReady, .failures = report_.failures};

@@ -8,6 +8,7 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -58,8 +59,9 @@ class GpuExecutor {
   bool Stop(Condition::TimePoint until);
   // Waits while the health is kStarting, but not past `until`. With {} it does not wait.
   Report report(Condition::TimePoint until);
-  // Whether it is known that this daemon will never have a device.
-  bool IsAbsent();
+  // The limits that decide which nodes can run on the device: a typical one's until it is open,
+  // and none once it is known that this daemon will never have one.
+  std::optional<GpuLimits> Expected();
   // Null while there is none.
   std::shared_ptr<GpuWorker> worker();
 
@@ -82,6 +84,7 @@ class GpuExecutor {
   std::shared_ptr<GpuWorker> worker_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::shared_ptr<GpuWorker>> retired_ ABSL_GUARDED_BY(mutex_);
   bool worker_changed_ ABSL_GUARDED_BY(mutex_) = false;
+  bool has_long_ ABSL_GUARDED_BY(mutex_) = true;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };

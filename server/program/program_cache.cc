@@ -34,11 +34,11 @@ std::string KeyOf(const CheckedProgram& program, std::span<const TensorInfo> inp
 }  // namespace
 
 ProgramCache::ProgramCache(IsaSet isa, const Limits& limits, std::filesystem::path page_directory,
-                           std::function<bool()> lacks_gpu)
+                           ExpectedGpu expected_gpu)
     : isa_(isa),
       limits_(limits),
       page_directory_(std::move(page_directory)),
-      lacks_gpu_(std::move(lacks_gpu)),
+      expected_gpu_(std::move(expected_gpu)),
       quota_(std::make_shared<WeightQuota>(limits.weights_for_user, limits.weights_in_all)),
       loading_(std::make_shared<MemoryQuota>(
           "weight-bytes", Limit{limits.weights_for_user, limits.weights_in_all})),
@@ -225,9 +225,9 @@ StatusOr<ProgramCache::PlanPtr> ProgramCache::MakePlan(uint64_t user, const Prog
       demand->usage = RecordOf(*program).usage;
       fused = FusedFor(*program);
     }
-    StatusOr<Plan> made = Plan::Make(program, inputs, outputs,
-                                     {isa_, WeightsOf(demand), !lacks_gpu_ || !lacks_gpu_(),
-                                      variant.isolates_nodes, variant.bound, fused});
+    StatusOr<Plan> made = Plan::Make(
+        program, inputs, outputs,
+        {isa_, WeightsOf(demand), expected_gpu_(), variant.isolates_nodes, variant.bound, fused});
     for (size_t i = 0; made.ok() && i < made->execution.partitions.size(); ++i) {
       for (const Constant* constant : made->execution.partitions[i]->cpu.constants_read()) {
         if (!constant->is_in_file()) continue;

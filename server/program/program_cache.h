@@ -64,13 +64,15 @@ class ProgramCache {
     std::shared_ptr<const ProgramUsage> usage;
   };
 
+  using ExpectedGpu = std::function<std::optional<GpuLimits>()>;
   // Writes the next constant's bytes.
   using Fill = std::function<Status(std::span<std::byte>)>;
 
-  // Without a `page_directory`, no weights are paged out. Nothing is planned for OpenCL while
-  // `lacks_gpu` says that there will be no device.
-  ProgramCache(IsaSet isa, const Limits& limits, std::filesystem::path page_directory = {},
-               std::function<bool()> lacks_gpu = {});
+  // Without a `page_directory`, no weights are paged out. `expected_gpu` gives
+  // CompileOptions::gpu for each new plan.
+  ProgramCache(
+      IsaSet isa, const Limits& limits, std::filesystem::path page_directory = {},
+      ExpectedGpu expected_gpu = [] { return GpuLimits(); });
 
   // Checks the graph and keeps it. If its inputs declare their shapes, it is planned too. Without
   // `fill`, the constants' bytes are in the graph. Loads that would not fit together wait in line,
@@ -200,7 +202,7 @@ class ProgramCache {
   const IsaSet isa_;
   const Limits limits_;
   const std::filesystem::path page_directory_;
-  const std::function<bool()> lacks_gpu_;
+  const ExpectedGpu expected_gpu_;
   const std::shared_ptr<WeightQuota> quota_;
   const std::shared_ptr<MemoryQuota> loading_;  // Limits the bytes being loaded at once.
   WeightStore store_;

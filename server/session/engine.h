@@ -35,7 +35,7 @@ class Engine {
       : options_(options),
         quotas_(options.limits),
         program_cache_(IsaSet::Detect(), options.program_cache, options.cache_directory,
-                       [this] { return scheduler_.gpu().IsAbsent(); }),
+                       [this] { return scheduler_.gpu().Expected(); }),
         scheduler_(options.scheduler),
         model_store_(options.model_directory, program_cache_, scheduler_) {}
 

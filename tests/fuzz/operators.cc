@@ -106,7 +106,7 @@ void Fill(Draw& draw, std::span<std::byte> bytes) {
 
 void Run(Draw& draw, const LoweredGraph& lowered, IsaSet isa) {
   for (const Node& step : lowered.nodes) {
-    const Status status = CheckGpuSupport(lowered, step);
+    const Status status = PlanForGpu(lowered, step, lowered.values, {}).status();
     Require(status.ok() || status.code() == StatusCode::kUnimplemented, status.ToString());
   }
   const CpuExecutable plan(lowered, isa);

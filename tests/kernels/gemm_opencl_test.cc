@@ -1,6 +1,8 @@
 // Each OpenCL method for products, whichever the machine's device would choose.
+#include <cstring>
+
 #include "backends/opencl/run.h"
-#include "harness.h"
+#include "gemm_support.h"
 #include "kernels/base/validation.h"
 #include "kernels/registry/registry.h"
 
@@ -28,12 +30,20 @@ const ProductCase kCases[] = {
      "tiled"},
     {"Deep",
      "conv",
-     {1, 32, 6, 6},
+     {1, 32, 9, 4},
      {35, 32, 3, 3},
      {{"pads", Ints{1, 1, 1, 1}}},
      "direct+merge",
      "tiled+merge"},
     {"SeveralTiles", "conv", {2, 8, 7, 5}, {70, 8, 1, 1}, {}, "direct", "tiled"},
+    {"OneColumnWide",
+     "conv",
+     {2, 4, 9, 1},
+     {8, 4, 3, 1},
+     {{"pads", Ints{1, 0, 1, 0}}},
+     "direct",
+     "direct"},
+    {"SinglePixels", "conv", {6, 8, 1, 1}, {12, 8, 1, 1}, {}, "direct", "direct"},
     {"Grouped",
      "conv",
      {1, 12, 7, 6},
@@ -148,6 +158,108 @@ TEST_P(GemmOpenClTest, EachMemberOfABatchMatchesTheReferenceAndALoneRun) {
       EXPECT_TRUE(AreClose(member.back().Values(), wanted[0].Values(), 1e-2, 1e-4)) << kernel;
     }
   }
+}
+
+bool HasHalf() { return Backend("opencl").device().value()->limits().has_half; }
+
+// Runs the product under precision="f16", as in a network if `x` is a constant.
+Comparison RunInHalf(const char* op, Attributes attributes, const GuardedTensors& inputs) {
+  attributes["precision"] = "f16";
+  const GuardedTensor wanted = Backend("reference").RunAll(op, attributes, inputs)[0];
+  const Shape& shape = wanted.info().shape();
+  const GuardedTensor y(shape.size() == 4 ? ChannelsLast(shape, wanted.info().dtype())
+                                          : wanted.info());
+  const std::string kernel = Backend("opencl").RunInto(op, attributes, inputs, {y}).value();
+  return {wanted.info(), y.Read(), wanted.Read(), kernel, kernel};
+}
+
+TEST_P(GemmOpenClTest, InHalfIsClose) {
+  const ProductCase& c = GetParam();
+  Random random(2);
+  for (const DType dtype : {DType::kF16, DType::kF32}) {
+    const GuardedTensor x = Filled(random, Dense(dtype, c.x));
+    const GuardedTensor weights = Filled(random, Dense(dtype, c.weights));
+    Attributes attributes = c.attributes;
+    attributes["activation"] = dtype == DType::kF16 ? "relu" : "gelu";
+    for (const GuardedTensor& data : {x, x.AsConstant()}) {
+      const Comparison both = RunInHalf(c.op, attributes, {data, weights.AsConstant()});
+      const bool is_half = both.kernel.find("_half") != std::string::npos;
+      EXPECT_EQ(is_half, HasHalf() && both.kernel.find("strided") == std::string::npos)
+          << both.kernel;
+      EXPECT_TRUE(AreClose(both, 0.006 * std::ranges::max(ToDoubles(dtype, both.wanted)), 0));
+    }
+  }
+}
+
+class OpenClInHalfTest : public testing::Test {
+ protected:
+  void SetUp() override { SKIP_UNLESS_OK(Backend("opencl").Available()); }
+
+  // Five rows of `terms` values that go round `x`, times eight such columns of `weights`.
+  static Comparison Multiply(DType dtype, int64_t terms, const Floats& x, const Floats& weights) {
+    Floats a(5 * terms);
+    Floats b(terms * 8);
+    for (size_t i = 0; i < a.size(); ++i) a[i] = x[i % terms % x.size()];
+    for (size_t i = 0; i < b.size(); ++i) b[i] = weights[i / 8 % weights.size()];
+    return RunInHalf("matmul", {},
+                     {GuardedTensor(Dense(dtype, {5, terms}), a),
+                      GuardedTensor(Dense(dtype, {terms, 8}), b).AsConstant()});
+  }
+};
+
+TEST_F(OpenClInHalfTest, ALongSumDoesNotDrift) {
+  // With this many rows the sums are not split, so one work-item takes all the terms.
+  const int64_t rows = 1024 * Backend("opencl").device().value()->limits().compute_units;
+  const GuardedTensor x(Dense(DType::kF16, {3000}), Floats(3000, 0.1));
+  const GuardedTensor weights(Dense(DType::kF16, {3000, 8}), Floats(24000, 1));
+  const TensorInfo repeated = TensorInfo::Strided(DType::kF16, {rows, 3000}, {0, 2}).value();
+  const GuardedTensor all(repeated);
+  std::memcpy(all.host().data(), x.host().data(), 6000);
+  const GuardedTensor y(Dense(DType::kF16, {rows, 8}));
+  const std::string kernel =
+      Backend("opencl")
+          .RunInto("matmul", {{"precision", "f16"}}, {all, weights.AsConstant()}, {y})
+          .value();
+  EXPECT_FALSE(HasHalf() && kernel.ends_with("merge")) << kernel;
+  EXPECT_TRUE(AreClose(y.Values(), Floats(rows * 8, 300), 0, 0.02)) << kernel;
+}
+
+TEST_F(OpenClInHalfTest, OnlyAResultCanOverflow) {
+  EXPECT_TRUE(AreClose(Multiply(DType::kF16, 9, {600}, {200, -200, 1}), 0, 0));
+  EXPECT_TRUE(AreClose(Multiply(DType::kF16, 900, {600}, {200, -200}), 0, 0));
+  EXPECT_TRUE(AreClose(Multiply(DType::kF32, 8, {1e6}, {3}), 0, 0));
+}
+
+TEST_F(OpenClInHalfTest, WeightsOutOfItsRangeStayInF32) {
+  for (const double weight : {1e-7, 1e6})
+    EXPECT_TRUE(AreClose(Multiply(DType::kF32, 8, {1e-3}, {weight}), 0, 1e-6));
+}
+
+// It has the kernels of a convolutional network, and refuses those that need wide integers.
+TEST(OpenClWithoutLongTest, RunsWhatItCan) {
+  SKIP_UNLESS_OK(Backend("opencl").Available());
+  GpuDevice& device = *Backend("opencl").device().value();
+  Random random(1);
+  const GuardedTensor x = Filled(random, Dense(DType::kF32, {1, 4, 6, 6}));
+  const GuardedTensor weights = Filled(random, Dense(DType::kF32, {8, 4, 3, 3}));
+  const auto runs = [&](const char* op, const Attributes& attributes,
+                        const GuardedTensors& inputs) {
+    const GuardedTensor wanted = Backend("reference").RunAll(op, attributes, inputs)[0];
+    const GuardedTensor y(wanted.info());
+    const std::string kernel = Backend("opencl").RunInto(op, attributes, inputs, {y}).value();
+    EXPECT_TRUE(AreClose(y.Values(), wanted.Values(), 1e-3, 1e-5)) << kernel;
+    return kernel.starts_with("opencl/");
+  };
+  EXPECT_TRUE(runs("conv", {{"pads", Ints(4, 1)}}, {x, weights}));
+  EXPECT_TRUE(runs("pad", {{"pads", Ints(8, 1)}, {"value", -2.5}}, {x}));
+  EXPECT_TRUE(runs("cast", {{"dtype", "i16"}}, {x}));
+  EXPECT_TRUE(runs("floor", {}, {x}));
+  EXPECT_EQ(runs("cast", {{"dtype", "i64"}}, {x}), device.limits().has_long);
+  EXPECT_EQ(runs("sum", {}, {x}), device.limits().has_long);
+
+  const TensorInfo vast = TensorInfo::Strided(DType::kF32, {int64_t{1} << 31}, {0}).value();
+  const LoweredGraph graph = OneNode("floor", {}, vast, vast.Packed());
+  EXPECT_FALSE(PlanForGpu(graph, graph.nodes[0], graph.values, {.has_long = false}).ok());
 }
 
 INSTANTIATE_TEST_SUITE_P(opencl, GemmOpenClTest, testing::ValuesIn(kCases),

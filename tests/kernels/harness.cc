@@ -283,7 +283,12 @@ StatusOr<std::string> Backend::RunLowered(const LoweredGraph& lowered,
                                           uint64_t order) const {
   if (!is_opencl()) return RunOnCpu(isa(), lowered, tensors, order);
   std::string kernel;
-  TD_RETURN_IF_ERROR(RunOnGpu(*device().value(), lowered, {tensors}, &kernel).status());
+  GpuDevice& gpu = *device().value();
+  const Status status = RunOnGpu(gpu, lowered, {tensors}, &kernel).status();
+  // As in the daemon, the CPU does what such a device cannot.
+  if (!gpu.limits().has_long && status.code() == StatusCode::kUnimplemented)
+    return RunOnCpu(isa(), lowered, tensors, order);
+  TD_RETURN_IF_ERROR(status);
   return kernel;
 }
 

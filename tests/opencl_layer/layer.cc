@@ -6,9 +6,15 @@
 //   no_unmap      such a buffer cannot be unmapped, as on the Rusticl of Mesa 22
 //   small_groups  every kernel allows groups of only 48
 //   small_memory  it has 4 KB of local memory, as a PowerVR does
-// The file $TENSORD_TEST_FAULT may name a fault, which lasts until it is changed:
+//   idle          no kernel but the probe does anything
+//   no_int64      it has the embedded profile and no 64-bit integers, as a Raspberry Pi's GPU does
+//   fp16          it has cl_khr_fp16, as far as the kernels use that, by Clang's own type
+// Each program that is built is written to the folder $TENSORD_TEST_PROGRAMS, if that is set, after
+// a line with its options. The file $TENSORD_TEST_FAULT may name a fault, which lasts until it is
+// changed:
 //   hold          reductions do not finish building
-//   build         they fail to build
+//   hold_all      nor do the kernels of other operators
+//   build         reductions fail to build
 //   memory        large buffers cannot be made
 //   lost          launches fail
 //   late_launch, late_transfer: they are accepted, then fail, and only their events say so
@@ -26,6 +32,7 @@
 #include <fstream>
 #include <map>
 #include <mutex>
+#include <regex>
 #include <set>
 #include <string>
 #include <utility>
@@ -34,10 +41,20 @@ namespace {
 
 constexpr size_t kSmallGroup = 48;
 constexpr cl_ulong kSmallMemory = 4096;
+constexpr char kHalfTypes[] = R"(
+#if IN_HALF && !defined(cl_khr_fp16)
+typedef _Float16 half4 __attribute__((ext_vector_type(4)));
+typedef _Float16 half8 __attribute__((ext_vector_type(8)));
+#undef convert_float4
+#define convert_float4(x) __builtin_convertvector(x, float4)
+#define convert_half4(x) __builtin_convertvector(x, half4)
+#endif
+)";
 
 const cl_icd_dispatch* real = nullptr;
 cl_icd_dispatch dispatch = {};
 thread_local bool stuck = false;  // Whether this thread has made a launch that hangs.
+thread_local std::string last_source;
 std::mutex mutex;
 struct Import {
   void* host = nullptr;
@@ -73,11 +90,17 @@ cl_int Answer(const void* value, size_t size, size_t room, void* to, size_t* siz
 cl_int GetDeviceInfo(cl_device_id device, cl_device_info name, size_t room, void* to,
                      size_t* size_out) {
   constexpr cl_device_type kGpu = CL_DEVICE_TYPE_GPU;
+  constexpr char kEmbedded[] = "EMBEDDED_PROFILE";
+  constexpr char kHalf[] = "cl_khr_fp16";
   constexpr char kExtensions[] =
       "cl_arm_import_memory cl_arm_import_memory_host cl_arm_import_memory_dma_buf";
   if (name == CL_DEVICE_TYPE && Has("gpu")) return Answer(&kGpu, sizeof(kGpu), room, to, size_out);
   if (name == CL_DEVICE_LOCAL_MEM_SIZE && Has("small_memory"))
     return Answer(&kSmallMemory, sizeof(kSmallMemory), room, to, size_out);
+  if (name == CL_DEVICE_PROFILE && Has("no_int64"))
+    return Answer(kEmbedded, sizeof(kEmbedded), room, to, size_out);
+  if (name == CL_DEVICE_EXTENSIONS && Has("fp16"))
+    return Answer(kHalf, sizeof(kHalf), room, to, size_out);
   if (name == CL_DEVICE_EXTENSIONS && Has("arm_import"))
     return Answer(kExtensions, sizeof(kExtensions), room, to, size_out);
   return real->clGetDeviceInfo(device, name, room, to, size_out);
@@ -184,8 +207,25 @@ cl_int Unmap(cl_command_queue queue, cl_mem buffer, void* mapped, cl_uint count,
   return FailLate(queue, CL_COMMAND_UNMAP_MEM_OBJECT, event);
 }
 
+cl_program CreateProgram(cl_context context, cl_uint count, const char** texts,
+                         const size_t* lengths, cl_int* code) {
+  if (count != 1 || lengths != nullptr) std::abort();
+  last_source = texts[0];
+  const bool is_probe = last_source.find("void probe(") != std::string::npos;
+  while (!is_probe && Suffers("hold_all")) usleep(1000);
+  std::string source = (Has("fp16") ? kHalfTypes : "") + last_source;
+  if (Has("idle"))
+    source = std::regex_replace(source, std::regex("if .GROUP >= end_group"), "return; $&");
+  const char* text = source.c_str();
+  return real->clCreateProgramWithSource(context, 1, &text, nullptr, code);
+}
+
 cl_int BuildProgram(cl_program program, cl_uint count, const cl_device_id* devices,
                     const char* options, void (*notify)(cl_program, void*), void* data) {
+  if (const char* folder = std::getenv("TENSORD_TEST_PROGRAMS")) {
+    const std::string text = options + ("\n" + last_source);
+    std::ofstream(folder + ("/" + std::to_string(std::hash<std::string>()(text)) + ".cl")) << text;
+  }
   const bool reduction = std::strstr(options, "-DKERNEL_") != nullptr;
   while (reduction && Suffers("hold")) usleep(1000);
   if (reduction && Suffers("build")) return CL_BUILD_PROGRAM_FAILURE;
@@ -255,6 +295,7 @@ extern "C" cl_int clInitLayer(cl_uint entries, const cl_icd_dispatch* target, cl
   dispatch.clEnqueueMapBuffer = NotOnImports<&cl_icd_dispatch::clEnqueueMapBuffer>;
   dispatch.clEnqueueReadBuffer = NotOnImports<&cl_icd_dispatch::clEnqueueReadBuffer>;
   dispatch.clEnqueueWriteBuffer = NotOnImports<&cl_icd_dispatch::clEnqueueWriteBuffer>;
+  dispatch.clCreateProgramWithSource = CreateProgram;
   dispatch.clBuildProgram = BuildProgram;
   dispatch.clGetKernelWorkGroupInfo = GetKernelWorkGroupInfo;
   dispatch.clEnqueueNDRangeKernel = Launch;

@@ -97,7 +97,7 @@ TEST_F(ProgramCacheTest, AProgramIsCutWhereTheGpuCannotGoOn) {
 }
 
 TEST(ProgramCachePlansTest, WithoutAGpuAProgramStaysWhole) {
-  ProgramCache cache(IsaSet::Detect(), {}, {}, [] { return true; });
+  ProgramCache cache(IsaSet::Detect(), {}, {}, [] { return std::nullopt; });
   Graph graph;
   graph.AddOutput(graph.Add("top_k", {graph.Add("floor", {graph.AddInput()})}, {{"k", 1}}, 2)[0]);
   const TensorInfo input = Dense(kF32, {8});

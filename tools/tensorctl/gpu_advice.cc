@@ -24,7 +24,7 @@ struct KernelDriver {
 constexpr KernelDriver kDrivers[] = {
     {"panthor", "a Mali-G610 or later", Version{24, 2}},
     {"panfrost", "a Mali", Version{23, 0}},
-    {"v3d", "a VideoCore", std::nullopt},
+    {"v3d", "a VideoCore", Version{24, 2}},
     {"lima", "a Mali-400 or 450", std::nullopt},
 };
 
