@@ -23,8 +23,9 @@ struct Placement {
   bool wants_gpu_build = false;
 };
 
-// The device that will finish `task` first. Now and then, within 2% of the work's time, it is the
-// other one instead, since a device that is never tried is never found to have become faster.
+// The device on which `task` adds the least waiting, its own and that of the work there. Now and
+// then, within 2% of the work's time, it is the other one instead, since a device that is never
+// tried is never found to have become faster.
 Placement Place(const Task& task, const Load& load, CostModel::Costs& costs);
 
 }  // namespace tensord

@@ -329,6 +329,8 @@ Task* Policy::TakeGpu() {
   if (leader->books.started) {
     Dequeue(*leader);
   } else {
+    // A batch that has started cannot be joined, though it is queued between its slices.
+    if (last_gpu_key_ == leader->work.batch_key) last_gpu_key_ = nullptr;
     const CostModel::Costs& costs = costs_.Of(leader->work);
     StartBatch(*leader, GpuBatchBudget(*leader, costs), ToDuration(costs.gpu_extra.value));
   }

@@ -318,6 +318,32 @@ TEST(PlacementTest, ABacklogUsesBothDevices) {
             0.85 * (BackloggedRuns(board, Device::kCpu) + BackloggedRuns(board, Device::kGpu)));
 }
 
+// Each camera has one frame in flight, of a network of 50 layers that takes the CPU about 10 ms.
+int FramesOfFourCameras(const Board& board, Device device) {
+  Simulator simulator(board);
+  std::vector<const SimulatedClient*> cameras;
+  for (uint64_t i = 0; i < 4; ++i) {
+    cameras.push_back(&simulator.Add(
+        {.id = {1, i}, .bytes = 200 * kMb, .pause = 100us, .device = device, .stages = 50}));
+  }
+  simulator.Run(500ms);
+  simulator.Run(1s);
+  return std::accumulate(cameras.begin(), cameras.end(), 0,
+                         [](int runs, const auto* camera) { return runs + camera->counters.done; });
+}
+
+TEST(PlacementTest, CamerasUseBothDevices) {
+  Board board = Board::Rk3588();
+  const int cpu = FramesOfFourCameras(board, Device::kCpu);
+  for (const double gpu_speed : {6.0, 12.0, 25.0, 50.0, 100.0}) {
+    board.gpu->bytes_per_ns = gpu_speed;
+    const int gpu = FramesOfFourCameras(board, Device::kGpu);
+    const int both = FramesOfFourCameras(board, Device::kAuto);
+    // Alone, a GPU that is much the faster has larger batches.
+    EXPECT_GE(both, (gpu < 1.5 * cpu ? 0.9 : 0.83) * (cpu + gpu)) << "GPU at " << gpu_speed;
+  }
+}
+
 TEST(PlacementTest, AnOpenClDeviceThatIsTheCpuIsNoExtraHardware) {
   Board board = Board::Rk3588();
   board.gpu->is_the_cpu = true;
