@@ -9,7 +9,7 @@ _tensord_complete() {
   COMPREPLY=()
   for ((i = 1; i < COMP_CWORD; i++)); do
     word=${COMP_WORDS[i]}
-    if [[ -z $command && $word =~ ^(info|ops|run|bench|check|load|unload|models|top|trace|doctor|ping|tune)$ ]]; then
+    if [[ -z $command && $word =~ ^(info|ops|run|bench|check|load|unload|models|top|trace|doctor|report|ping|tune)$ ]]; then
       command=$word
       ((i + 1 >= COMP_CWORD)) || operator=${COMP_WORDS[i + 1]}
     fi
@@ -36,7 +36,7 @@ _tensord_complete() {
       words=$({ "${ask[@]}" ops && "${ask[@]}" models; } 2>/dev/null | _tensord_names)
       ;;
     --*) ;;
-    *) [[ $program != *tensorctl || -n $command ]] || words="info ops run bench check load unload models top trace doctor ping tune" ;;
+    *) [[ $program != *tensorctl || -n $command ]] || words="info ops run bench check load unload models top trace doctor report ping tune" ;;
   esac
   if [[ $current == -* ]]; then
     words=$({

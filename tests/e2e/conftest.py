@@ -76,6 +76,7 @@ class Site:
     """A folder that any user can enter, with processes that end with the test."""
 
     root = ROOT
+    build = BUILD
     eventually = staticmethod(eventually)
     need = staticmethod(need)
 

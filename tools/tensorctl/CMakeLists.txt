@@ -10,12 +10,12 @@ tensord_precompile(tensord_formats client/client.h)
 tensord_library(tensorctl
   SOURCES bench.cc boxes.cc check.cc classes.cc command_line.cc detections.cc doctor.cc exif.cc
           gpu_advice.cc image.cc inspect.cc job.cc labels.cc made_up_inputs.cc models.cc ops.cc photo.cc
-          picture.cc profile.cc run.cc top.cc trace.cc
+          picture.cc profile.cc report.cc run.cc top.cc trace.cc trials.cc
   USES tensord_formats tensord_importers PNG::PNG JPEG::JPEG PkgConfig::EXIF)
 target_compile_definitions(tensord_tensorctl PRIVATE TENSORD_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(
   check.cc command_line.cc doctor.cc gpu_advice.cc inspect.cc labels.cc models.cc ops.cc photo.cc
-  profile.cc top.cc
+  profile.cc report.cc top.cc
   PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(tensorctl main.cc)

@@ -292,6 +292,16 @@ Command ParseCommand(std::vector<std::string> arguments, const WorkSyntax* work)
       ->allow_extra_args(false);
   add_seconds(trace, "--seconds", "How long to record, unless interrupted. Default: 2.");
   add("doctor", "Find what keeps the daemon or its GPU from working, and say what to type.", false);
+  CLI::App& report = add("report", "Check and time each device, and write a page to share.", false);
+  report.add_option("-o,--output", command.outputs, "The file. Default: tensord-report.md.")
+      ->expected(1)
+      ->allow_extra_args(false);
+  const auto set_limit = [&](const std::string& text) {
+    command.limit = ParseSeconds("--seconds", text);
+  };
+  report
+      .add_option_function<std::string>("--seconds", set_limit, "The most to take. Default: 300.")
+      ->type_name("S");
   add("ping", "Time empty gRPC calls.", true);
   add("tune", "Find and store the best OpenCL work-group size.", false);
 
@@ -301,8 +311,7 @@ Command ParseCommand(std::vector<std::string> arguments, const WorkSyntax* work)
     if (app.get_subcommands().empty())
       throw CLI::ValidationError(
           "a command is needed: info, ops, run, bench, check, load, unload, models, top, trace, "
-          "doctor, "
-          "ping or tune");
+          "doctor, report, ping or tune");
     if (!command.work.empty() && !app.remaining(true).empty()) {
       // Until the operator is known, a flag's value cannot be told from the operator's name.
       const auto place = [&](const std::string& word) {

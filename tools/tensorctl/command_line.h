@@ -52,6 +52,7 @@ struct Command {
   std::optional<double> scale;
   std::optional<int64_t> zero_point;
   double seconds = 2;
+  double limit = 300;  // The seconds that `report` may take.
   int clients = 1;
   // For `top`: how many screens. 0 is until interrupted on a terminal, and otherwise one.
   int count = 0;

@@ -14,6 +14,7 @@
 #include "tools/tensorctl/inspect.h"
 #include "tools/tensorctl/models.h"
 #include "tools/tensorctl/ops.h"
+#include "tools/tensorctl/report.h"
 #include "tools/tensorctl/run.h"
 #include "tools/tensorctl/top.h"
 #include "tools/tensorctl/trace.h"
@@ -28,7 +29,7 @@ int main(int argc, char** argv) {
       {"top", tensord::TopCommand},       {"trace", tensord::TraceCommand},
       {"doctor", tensord::DoctorCommand}, {"load", tensord::LoadCommand},
       {"check", tensord::CheckCommand},   {"unload", tensord::UnloadCommand},
-      {"models", tensord::ModelsCommand}};
+      {"models", tensord::ModelsCommand}, {"report", tensord::ReportCommand}};
   // gRPC's own resolver knows nothing of mDNS, by which boards are often named.
   setenv("GRPC_DNS_RESOLVER", "native", 0);
   Status status;
