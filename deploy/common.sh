@@ -121,6 +121,13 @@ make_root() {
   mmdebstrap --quiet --arch="$architecture" "$@" "$release" "$folder" "${sources[@]}"
 }
 
+# Lets this machine run arm64 programs as its own, so that packages can be installed in an arm64 root.
+enable_arm64() {
+  [[ $(uname -m) != aarch64 ]] || return 0
+  install_packages qemu-user-static binfmt-support arch-test
+  arch-test arm64 >/dev/null || as_root update-binfmts --enable qemu-aarch64
+}
+
 # unpack_arm64 RELEASE FOLDER PACKAGE... makes a sysroot, unless it is there already.
 unpack_arm64() {
   local release=$1 sysroot=$2 link
