@@ -6,11 +6,12 @@
 #   native            every test, on this CPU and its OpenCL device
 #   onnx              ONNX's backend tests; operators and whole networks against ONNX Runtime and LiteRT
 #   oclgrind          the OpenCL kernels in a simulator that finds races and stray accesses
-#   rusticl           the OpenCL kernels on Mesa's Rusticl of Debian 13; that of Debian 12 must be refused
+#   rusticl           the OpenCL kernels on Mesa's Rusticl, of Debian 12 and of Debian 13
 #   dma-buf           frames in real dma-bufs, under Debian 13's kernel in qemu
 #   arm64             the kernels, a real daemon and networks, cross-built, in qemu as Cortex-A53 and A76
 #   package           the .deb in a clean root and under systemd; the library in other projects
 #   package-arm64     the arm64 .deb in a clean root, in qemu
+#   board             the arm64 .deb on a whole board in qemu, with pages of 4 and 16 KB
 #   systems           the quick start and the packages in bare Debian 12, Debian 13 and Ubuntu 24.04
 #   wheel             pip installs from a git URL; the Python tests, with NumPy 2 and other libraries
 #   manual            the manual's C++ and grpcurl examples; Arm Compute Library's against the real one
@@ -39,13 +40,17 @@ stage_native() {
   run_ctest build
 }
 
-# test_models PYTEST_ARGUMENT...
-test_models() {
+install_model_tools() {
   install_packages python3-venv
-  build release tensord tensord_python
   # The module is built for Debian's Python.
   /usr/bin/python3 -m venv build/onnx
   build/onnx/bin/pip install -q --no-compile -r tests/models/requirements.txt
+}
+
+# test_models PYTEST_ARGUMENT...
+test_models() {
+  build release tensord tensord_python
+  install_model_tools
   PYTHONPATH=build/python build/onnx/bin/python -B -m pytest -q -p no:cacheprovider "$@"
 }
 
@@ -71,16 +76,20 @@ stage_oclgrind() {
 
 stage_rusticl() {
   build release kernels_test
-  local tests=(build/tests/kernels_test --gtest_filter='*opencl*:*OpenCl*') said
-  said=$(as_root env -u CI tests/rusticl.sh bookworm "${tests[@]}" 2>&1) || true
-  [[ $said == *"Mesa 22 gives wrong results"* ]] || die "Debian 12's Rusticl was not passed over"
-  as_root env -u CI tests/rusticl.sh trixie "${tests[@]}" --gtest_brief=1
+  local release
+  for release in bookworm trixie; do
+    as_root env -u CI tests/rusticl.sh $release build/tests/kernels_test --gtest_brief=1 --gtest_filter='*opencl*:*OpenCl*'
+  done
 }
 
 stage_dma-buf() {
   install_test_tools
-  install_packages strace
+  install_packages strace libgstreamer-plugins-base1.0-dev gstreamer1.0-{tools,plugins-base,plugins-good}
   build release tensord_python v4l2_example opencl_layer
+  mkdir -p build/gstreamer
+  # shellcheck disable=SC2046
+  cc -Wall -Werror -shared -fPIC examples/gstreamer.c -o build/gstreamer/libgsttensord.so -Ibuild/include \
+    -Lbuild/lib -Wl,-rpath,"$PWD/build/lib" -ltensord $(pkg-config --cflags --libs gstreamer-{video,allocators}-1.0)
   tests/dma_buf/boot.sh env PYTHONPATH=build/python /usr/bin/python3 -B -m pytest -q -p no:cacheprovider tests/dma_buf
 }
 
@@ -117,11 +126,18 @@ stage_package() {
 
 stage_package-arm64() {
   deploy/package.sh arm64
-  if [[ $(uname -m) != aarch64 ]]; then
-    install_packages qemu-user-static binfmt-support arch-test
-    arch-test arm64 >/dev/null || as_root update-binfmts --enable qemu-aarch64
-  fi
+  enable_arm64
   test_packages -k arm64
+}
+
+stage_board() {
+  deploy/package.sh arm64
+  install_model_tools
+  local files=build/board
+  rm -rf $files && mkdir $files
+  cp build/packages/*_arm64.deb $files
+  PYTHONPATH=tests/models build/onnx/bin/python -B tests/board/reference.py $files
+  as_root tests/board/boot.sh $files
 }
 
 stage_wheel() {
@@ -240,10 +256,10 @@ stage_lint() {
 for stage in "$@"; do
   say "$stage, at $SECONDS s"
   case $stage in
-    native | onnx | oclgrind | rusticl | dma-buf | arm64 | package | package-arm64 | wheel | manual | soak | fuzz | matrix | asan-server | tsan | lint) "stage_$stage" ;;
+    native | onnx | oclgrind | rusticl | dma-buf | arm64 | package | package-arm64 | board | wheel | manual | soak | fuzz | matrix | asan-server | tsan | lint) "stage_$stage" ;;
     systems) as_root tests/package/systems.sh ;;
     asan | ubsan) sanitize "$stage" ;;
-    *) sed -n '4,23s/^# \?//p' "$0" >&2 && exit 2 ;;
+    *) sed -n '4,24s/^# \?//p' "$0" >&2 && exit 2 ;;
   esac
 done
 say "Passed in $SECONDS s: $*"

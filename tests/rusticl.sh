@@ -26,5 +26,5 @@ done
 exec unshare --mount sh -ec '
   mount --bind "$1" "$0/program" && mount --rbind /proc "$0/proc" && mount --rbind /dev "$0/dev"
   shift
-  RUSTICL_ENABLE=llvmpipe LD_LIBRARY_PATH=/carried exec chroot "$0" "$@"' \
+  RUSTICL_ENABLE=llvmpipe RUSTICL_FEATURES=fp16 LD_LIBRARY_PATH=/carried exec chroot "$0" "$@"' \
   "$root" "${program%/*}" "/program/${program##*/}" "${@:3}"

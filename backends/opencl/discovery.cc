@@ -29,12 +29,16 @@ std::string FindDefect(const ClFacts& facts) {
   if (facts.version.starts_with("OpenCL 1.0") || facts.version.starts_with("OpenCL 1.1")) {
     return "it has " + facts.version + ", and 1.2 is needed";
   }
-  // Its casts to 64-bit integers, and the kernels' emulation of f64, give wrong values.
-  if (facts.platform_name == "rusticl" && facts.driver_version.starts_with("22."))
-    return "the Rusticl of Mesa 22 gives wrong results; a later Mesa is needed";
   if (DeviceInfo<cl_bool>(facts.device, CL_DEVICE_ENDIAN_LITTLE) == CL_FALSE)
     return "it is big-endian";
   return "";
+}
+
+bool HasLong(const ClFacts& facts) {
+  // Mesa 22 claims them, but takes a negative int that was widened to be not less than 0.
+  if (facts.platform_name == "rusticl" && facts.driver_version.starts_with("22.")) return false;
+  return DeviceInfo<std::string>(facts.device, CL_DEVICE_PROFILE) == "FULL_PROFILE" ||
+         facts.HasExtension("cles_khr_int64");
 }
 
 ClFacts Describe(cl_platform_id platform, cl_device_id device) {
@@ -64,8 +68,7 @@ ClFacts Describe(cl_platform_id platform, cl_device_id device) {
       .compute_units = std::max(DeviceInfo<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS), 1U),
       .local_memory_is_fast =
           DeviceInfo<cl_device_local_mem_type>(device, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL};
-  facts.has_long = DeviceInfo<std::string>(device, CL_DEVICE_PROFILE) == "FULL_PROFILE" ||
-                   facts.HasExtension("cles_khr_int64");
+  facts.has_long = HasLong(facts);
   if (!facts.has_long) facts.max_allocation = std::min<int64_t>(facts.max_allocation, INT32_MAX);
   facts.defect = FindDefect(facts);
   return facts;

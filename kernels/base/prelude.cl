@@ -3,6 +3,8 @@
 // Build options give the input's type: T is an integer type that holds its bits, BITS its width,
 // IS_SIGNED says whether T is, and FRACTION_BITS is 0 unless the bits are a float's. GROUP_SIZE is
 // the number of work-items in a group.
+//
+// No function changes a struct that it takes by value: with Mesa 22 that changes the caller's.
 
 // A size or an offset. The host lays it out in 8 bytes. On a device with no 64-bit integers it is
 // the first 4 of those, and the host sends only work in which that is enough.

@@ -40,7 +40,11 @@ Wide add(Wide a, Wide b) {
   const bool opposite = (a.flags ^ b.flags) & NEGATIVE;
   if ((a.flags | b.flags) & (ZERO | INFINITE)) {
     // Opposite zeros give +0, and opposite infinities NaN.
-    if ((a.flags ^ b.flags) == NEGATIVE) a.flags = (a.flags & INFINITE) | ZERO;
+    if ((a.flags ^ b.flags) == NEGATIVE) {
+      Wide cancelled = a;
+      cancelled.flags = (a.flags & INFINITE) | ZERO;
+      return cancelled;
+    }
     if (is_nan(a) || (b.flags & ~NEGATIVE) == ZERO) return a;
     return (a.flags & ZERO) || (b.flags & INFINITE) ? b : a;
   }

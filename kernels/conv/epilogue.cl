@@ -53,12 +53,13 @@ Ends ends_of(constant Params* params, uint matrix, global const uchar* bias,
 float4 add_plain(constant Params* params, const Ends* ends, uint row, uint quad, float4 sums) {
   const Index at = (Index)quad * QUAD_BYTES;
   if (params->has_bias) sums += load_aligned(ends->bias + at);
-  if (params->has_residual) sums += load_aligned(ends->residual + row * params->residual.w + at);
+  if (params->has_residual)
+    sums += load_aligned(ends->residual + (Index)row * params->residual.w + at);
   return sums;
 }
 
 global uchar* plain_output(constant Params* params, const Ends* ends, uint row, uint quad) {
-  return ends->y + row * params->y.w + (Index)quad * QUAD_BYTES;
+  return ends->y + (Index)row * params->y.w + (Index)quad * QUAD_BYTES;
 }
 
 // Makes up to four neighbouring outputs, `count` of them, from their sums.

@@ -38,9 +38,11 @@ float load_weight(constant Params* params, global const uchar* from) {
 float remake_sum(const Factors* factors, uint matrix, uint row, uint column) {
   constant Params* params = factors->params;
   const Pixel pixel = pixel_of(params, row);
-  global const uchar* x = factors->x + start_of(params, &params->x, matrix) + pixel.n * params->x.n;
-  global const uchar* b = factors->b + start_of(params, &params->b, matrix) + column * params->b.n;
-  if (params->depthwise) x += column * params->x.c;
+  global const uchar* x =
+      factors->x + start_of(params, &params->x, matrix) + (Index)pixel.n * params->x.n;
+  global const uchar* b =
+      factors->b + start_of(params, &params->b, matrix) + (Index)column * params->b.n;
+  if (params->depthwise) x += (Index)column * params->x.c;
   const float shrink = as_float((127 - SHRINK_BITS) << 23);
   float special = 0;  // The terms with a factor that is not finite.
   float plain = 0;
@@ -52,10 +54,10 @@ float remake_sum(const Factors* factors, uint matrix, uint row, uint column) {
     const int w = source_of(&params->width, params->transposed, pixel.w, across);
     if (h < 0 || w < 0) continue;
     global const uchar* values = x + h * params->x.h + w * params->x.w;
-    global const uchar* weights = b + down * params->b.h + across * params->b.w;
+    global const uchar* weights = b + (Index)down * params->b.h + (Index)across * params->b.w;
     for (uint c = 0; c < params->depth && !isnan(special); ++c) {
-      const float value = load_value(params, values + c * params->x.c);
-      const float weight = load_weight(params, weights + c * params->b.c);
+      const float value = load_value(params, values + (Index)c * params->x.c);
+      const float weight = load_weight(params, weights + (Index)c * params->b.c);
       if (!isfinite(value) || !isfinite(weight)) special += value * weight;
       plain += value * weight;
       shrunk += (value * shrink) * (weight * shrink);

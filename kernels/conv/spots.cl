@@ -88,7 +88,8 @@ typedef struct {
 // The offset that is `bytes` from a source. For the padding, it is one that may be read.
 uint offset_in(uint source, int bytes) { return source != PADDING ? source + bytes : 0; }
 
-Sources sources_of(Bounds bounds, Spot corner, Spot tap) {
+Sources sources_of(Bounds bounds, Spot first, Spot tap) {
+  Spot corner = first;
   Sources sources;
   EACH(r, ROWS) {
     sources.at[r] = is_inside(bounds, corner, tap) ? corner.at + tap.at : PADDING;

@@ -9,8 +9,10 @@ kernel void strided(OPERANDS, LAUNCH(Params)) {
   const uint row = take(&part, &params->rows);
   if (part >= params->parts) return;
   const Pixel pixel = pixel_of(params, row);
-  global const uchar* x = MEMORY(x) + start_of(params, &params->x, matrix) + pixel.n * params->x.n;
-  global const uchar* b = MEMORY(b) + start_of(params, &params->b, matrix) + column * params->b.n;
+  global const uchar* x =
+      MEMORY(x) + start_of(params, &params->x, matrix) + (Index)pixel.n * params->x.n;
+  global const uchar* b =
+      MEMORY(b) + start_of(params, &params->b, matrix) + (Index)column * params->b.n;
 
   float sum = 0;
   const uint last = min((part + 1) * params->chunk, params->steps);
@@ -24,9 +26,11 @@ kernel void strided(OPERANDS, LAUNCH(Params)) {
     const int w = source_of(&params->width, params->transposed, pixel.w, across);
     if (h < 0 || w < 0) continue;
     global const uchar* values = x + h * params->x.h + w * params->x.w;
-    global const uchar* weights = b + down * params->b.h + across * params->b.w;
+    global const uchar* weights = b + (Index)down * params->b.h + (Index)across * params->b.w;
     for (; c < end; ++c)
-      sum = load_real(values + c * params->x.c) * load_real(weights + c * params->b.c) + sum;
+      sum =
+          load_real(values + (Index)c * params->x.c) * load_real(weights + (Index)c * params->b.c) +
+          sum;
   }
 
   if (params->parts > 1) {

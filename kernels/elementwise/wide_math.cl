@@ -4,14 +4,16 @@
 Wide whole(long n) { return make_wide(n < 0, abs(n), 0); }
 
 Wide with_flags(Wide x, long flags) {
-  x.flags = flags;
-  return x;
+  Wide y = x;
+  y.flags = flags;
+  return y;
 }
 
 // x * 2^n.
 Wide scaled(Wide x, long n) {
-  x.exponent += n;
-  return x;
+  Wide y = x;
+  y.exponent += n;
+  return y;
 }
 
 Wide not_a_number(void) { return with_flags(whole(1), ZERO | INFINITE); }
@@ -132,8 +134,9 @@ constant ulong kTurnsPerRadian[] = {0,
 enum { kExpm1Series, kSineSeries, kCosineSeries, kAtanhSeries, kErfSeries };
 
 // Term k is the one before, times y and a fraction that the kind of series gives.
-Wide sum_series(int kind, Wide term, Wide y) {
-  Wide sum = term;
+Wide sum_series(int kind, Wide first, Wide y) {
+  Wide term = first;
+  Wide sum = first;
 #pragma unroll 1
   for (long k = 1; is_regular(term) && term.exponent > sum.exponent - 64; ++k) {
     const long above = kind == kAtanhSeries ? 2 * k - 1 : 1;

@@ -49,8 +49,8 @@ Run extend(constant Params* params, Run run, T x, int index) {
 }
 
 State end_run(constant Params* params, Run run, long first) {
-  run.index += first;
-  return run;
+  const State state = {run.key, run.index + first};
+  return state;
 }
 #endif
 

@@ -29,8 +29,9 @@
 #define AHEAD (TERMS_AT_ONCE > 1 ? 4 : 8)
 
 // Adds `count` values that lie `stride` bytes and `step` indices apart.
-Run add_values(constant Params* params, Run run, global const uchar* from, long stride, int count,
+Run add_values(constant Params* params, Run start, global const uchar* from, long stride, int count,
                int index, int step) {
+  Run run = start;
   for (; count >= AHEAD; count -= AHEAD) {
     T values[AHEAD];
 #pragma unroll
@@ -50,7 +51,8 @@ Run add_values(constant Params* params, Run run, global const uchar* from, long 
 }
 
 // The same for `count` aligned vectors.
-Run add_vectors(constant Params* params, Run run, global const uint4* from, int count, int step) {
+Run add_vectors(constant Params* params, Run start, global const uint4* from, int count, int step) {
+  Run run = start;
   for (int done = 0; done < count; done += AHEAD) {
     Vector vectors[AHEAD];
 #pragma unroll
@@ -118,8 +120,9 @@ State reduce_terms(constant Params* params, global const uchar* row, long begin,
 
 // Merges the states of an output's lanes, which lie `spacing` work-items apart, into lane 0's. The
 // whole group must call it.
-State merge_lanes(constant Params* params, local State* states, State state, int lane,
+State merge_lanes(constant Params* params, local State* states, State start, int lane,
                   int spacing) {
+  State state = start;
   const int own = get_local_id(0);
   for (int half_width = 1 << params->lane_bits >> 1; half_width > 0; half_width >>= 1) {
     if (lane >= half_width && lane < 2 * half_width) states[own] = state;

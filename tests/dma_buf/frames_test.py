@@ -4,10 +4,15 @@ import fcntl
 import mmap
 import multiprocessing
 import os
+import re
+import runpy
 import struct
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -114,10 +119,63 @@ tensord.connect({td.target!r}).copy(first[:100], out=second[100:200])"""
     assert trace.read_text().count("DMA_BUF_IOCTL_SYNC") == 2
 
 
-def test_the_v4l2_example_makes_the_ioctls_round_each_frame(td, tmp_path):
-    path, trace = tmp_path / "means.onnx", tmp_path / "trace"
+@pytest.fixture
+def path(tmp_path):
+    """Of a model that gives the mean of each colour."""
     means = node("ReduceMean", "x", "y", axes=[2, 3], keepdims=0)
-    path.write_bytes(model([means], {"x": ("float32", [1, 3, 32, 32])}, {"y": ("float32", [1, 3])}))
+    ports = {"x": ("float32", [1, 3, 32, 32])}, {"y": ("float32", [1, 3])}
+    (tmp_path / "means.onnx").write_bytes(model([means], *ports))
+    return tmp_path / "means.onnx"
+
+
+def gst_launch(td, source, path, *through):
+    """The class and the score of each frame."""
+    pipeline = f"{source} ! tensord model={path} ! fakesink"
+    plugins = {"GST_PLUGIN_PATH": str(BUILD / "gstreamer"), "TENSORD_TARGET": td.target}
+    command = [*through, "gst-launch-1.0", "-m", *pipeline.split()]
+    said = subprocess.check_output(command, env=os.environ | plugins, text=True)
+    found = re.findall(r"class=\(uint\)(\d), score=\(double\)([\d.]+)", said)
+    return [(int(best), float(score)) for best, score in found]
+
+
+@pytest.mark.parametrize("form", ["NV12", "NV21", "I420", "YUY2", "UYVY", "BGR", "RGBx"])
+def test_the_gstreamer_element_reads_each_format(td, path, form):
+    source = "videotestsrc num-buffers=2 pattern=solid-color foreground-color=0xff2040c0"
+    results = gst_launch(td, f"{source} ! video/x-raw,format={form},width=50,height=30", path)
+    assert results == [(2, pytest.approx(0.75, abs=0.02))] * 2
+
+
+@pytest.mark.parametrize("form", ["NV12", "YUY2"])
+def test_the_gstreamer_element_imports_a_cameras_buffers_once(td, path, tmp_path, form):
+    trace = tmp_path / "trace"
+    source = f"v4l2src num-buffers=12 io-mode=dmabuf ! video/x-raw,format={form},width=640,height=360"
+    results = gst_launch(td, source, path, "strace", "-fye", "trace=ioctl,mmap", "-o", trace)
+    assert len(results) == 12 and all(0.3 < score < 0.5 for _, score in results)
+    calls = trace.read_text()
+    assert calls.count("DMA_BUF_IOCTL_SYNC") == 2 * 12
+    assert 0 < len(re.findall(r"mmap.*dmabuf", calls)) <= 8
+
+
+def test_the_picamera2_example_with_a_stand_in_for_the_camera(td, path, monkeypatch, capsys):
+    requests = []
+    for colour in (2, 0):
+        fd, pages = dma_buf(4 * 4096)
+        np.ndarray((HEIGHT, 40, 3), "u1", pages, 4096, (STRIDE, 3, 1))[..., colour] = 255
+        buffer = SimpleNamespace(planes=[SimpleNamespace(fd=fd, offset=4096)])
+        inner = SimpleNamespace(buffers={"stream": buffer})
+        requests.append(nullcontext(SimpleNamespace(request=inner, stream_map={"main": "stream"})))
+    camera = MagicMock()
+    camera.camera_configuration.return_value = {"main": {"size": (40, HEIGHT), "stride": STRIDE}}
+    camera.captured_request.side_effect = requests * 2
+    module = SimpleNamespace(Picamera2=lambda: nullcontext(camera))
+    monkeypatch.setitem(sys.modules, "picamera2", module)
+    monkeypatch.setenv("TENSORD_TARGET", td.target)
+    runpy.run_path(BUILD.parent / "examples/pi_camera.py")["main"](path, 4)
+    assert capsys.readouterr().out == "class 2: 1.000\nclass 0: 1.000\n" * 2
+
+
+def test_the_v4l2_example_makes_the_ioctls_round_each_frame(td, path, tmp_path):
+    trace = tmp_path / "trace"
     command = ["strace", "-e", "trace=ioctl", "-o", trace, BUILD / "tests/v4l2_example"]
     lines = subprocess.check_output(
         [*command, "/dev/video0", path, "6"], env=os.environ | {"TENSORD_TARGET": td.target}

@@ -112,6 +112,7 @@ TEST_P(OpenClRunTest, ProgramsDoNotDependOnShape) {
 
 // Members small enough to be gathered, and large enough to stay where they are.
 TEST_P(OpenClRunTest, BatchMembersOfATwoStepSequenceStayApart) {
+  if (!device().limits().has_long) GTEST_SKIP() << "skipped: the device has no reductions";
   Random random(1);
   for (const int64_t columns : {int64_t{5}, int64_t{9001}}) {
     const TensorInfo input = Dense(kF32, {2, columns});

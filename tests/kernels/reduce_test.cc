@@ -165,6 +165,7 @@ TEST_P(ReduceTest, EachStrategyMatchesTheReference) {
     kernels_.clear();
     Check(random, "sum", {{"axis", c.axis}}, input);
     if (GetParam() == "reference" || GetParam() == "opencl_staged") continue;
+    if (backend().is_opencl() && !backend().device().value()->limits().has_long) continue;
     EXPECT_TRUE(kernels_.begin()->ends_with(std::string("/sum_f32/") +
                                             (backend().is_opencl() ? c.opencl : c.cpu)))
         << ShapeToString(c.shape) << " ran by " << *kernels_.begin();

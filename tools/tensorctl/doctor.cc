@@ -164,8 +164,7 @@ class Doctor {
     // A device that was listed and passed over has a reason of its own.
     const bool lacks_driver = std::ranges::all_of(opencl.passed_over(), [](const auto& passed) {
       return absl::StrContains(passed.reason(), "found no driver") ||
-             absl::StrContains(passed.reason(), "lists no device") ||
-             absl::StrContains(passed.reason(), "Mesa 22");
+             absl::StrContains(passed.reason(), "lists no device");
     });
     const bool lacks_gpu = opencl.state() == "none" || opencl.type() == "cpu";
     const std::optional<GpuAdvice> advice =
