@@ -28,8 +28,8 @@ namespace importer {
 struct Imported;
 }
 
-// The arithmetic of a model's convolutions and matrix products of f32. With kF16, a CPU that has
-// half precision uses it; inputs and outputs stay f32. On any other, the description has a note.
+// The arithmetic of a model's convolutions and matrix products of f32. With kF16, a device that
+// has half precision uses it; inputs and outputs stay f32. If the CPU has none, there is a note.
 enum class Precision : uint8_t { kF32, kF16 };
 
 // An ONNX or a TFLite model, prepared in the daemon. Copyable and thread-safe.

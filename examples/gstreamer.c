@@ -105,13 +105,16 @@ static gboolean SetInfo(GstVideoFilter* filter, GstCaps* in, GstVideoInfo* info,
 
 // A memory keeps its import, so each of a camera's buffers is registered once.
 static tensord_tensor_t* ImportOnce(GstTensord* self, GstMemory* memory) {
+  static GMutex mutex;  // After a tee, two elements may get the same memory.
   const GQuark key = g_quark_from_static_string("tensord-import");
   GstMiniObject* owner = GST_MINI_OBJECT(memory->parent != NULL ? memory->parent : memory);
+  g_mutex_lock(&mutex);
   tensord_tensor_t* whole = gst_mini_object_get_qdata(owner, key);
   if (whole == NULL) {
     whole = tensord_tensor_import(gst_dmabuf_memory_get_fd(memory), &self->error);
     gst_mini_object_set_qdata(owner, key, whole, (GDestroyNotify)tensord_tensor_destroy);
   }
+  g_mutex_unlock(&mutex);
   return whole;
 }
 
@@ -122,8 +125,9 @@ static tensord_tensor_t* PlaneOf(GstTensord* self, GstBuffer* buffer, int plane,
   const GstVideoMeta* meta = gst_buffer_get_video_meta(buffer);
   // In these formats, a plane has the size of the component with its number.
   const int64_t channels = GST_VIDEO_INFO_COMP_PSTRIDE(info, plane);
-  const int64_t shape[] = {GST_VIDEO_INFO_COMP_HEIGHT(info, plane),
-                           GST_VIDEO_INFO_COMP_WIDTH(info, plane), channels};
+  int64_t shape[] = {GST_VIDEO_INFO_COMP_HEIGHT(info, plane),
+                     GST_VIDEO_INFO_COMP_WIDTH(info, plane), channels};
+  if (plane == 0 && channels == 2) shape[1] &= ~1;  // Such pixels come in pairs.
   const int64_t strides[] = {(meta != NULL ? meta->stride : info->stride)[plane], channels, 1};
   const size_t rank = channels > 1 ? 3 : 2;
   const gsize offset = (meta != NULL ? meta->offset : info->offset)[plane];
@@ -168,6 +172,7 @@ static void Post(GstTensord* self, GstClockTime pts, tensord_tensor_t** outputs,
 
 static GstFlowReturn Transform(GstBaseTransform* base, GstBuffer* buffer) {
   GstTensord* self = GST_TENSORD(base);
+  if (!self->parent.negotiated) return GST_FLOW_NOT_NEGOTIATED;
   GstVideoFrame frame = {0};
   tensord_tensor_t* planes[GST_VIDEO_MAX_PLANES] = {NULL};
   const int num_planes = GST_VIDEO_INFO_N_PLANES(&self->parent.in_info);
@@ -185,6 +190,12 @@ static GstFlowReturn Transform(GstBaseTransform* base, GstBuffer* buffer) {
   if (frame.buffer != NULL) gst_video_frame_unmap(&frame);
   if (is_ok) Post(self, GST_BUFFER_PTS(buffer), outputs, count);
   return is_ok ? GST_FLOW_OK : GST_FLOW_ERROR;
+}
+
+// The base class skips frames that pass through unless it has this. Transform takes its place,
+// since the base class would map each frame for it.
+static GstFlowReturn TransformFrame(GstVideoFilter* filter, GstVideoFrame* frame) {
+  return GST_FLOW_ERROR;
 }
 
 static void SetProperty(GObject* object, guint id, const GValue* value, GParamSpec* spec) {
@@ -229,6 +240,7 @@ static void gst_tensord_class_init(GstTensordClass* type) {
   transform->transform = NULL;
   transform->transform_ip = Transform;
   GST_VIDEO_FILTER_CLASS(type)->set_info = SetInfo;
+  GST_VIDEO_FILTER_CLASS(type)->transform_frame_ip = TransformFrame;
 }
 
 static gboolean Register(GstPlugin* plugin) {

@@ -6,7 +6,7 @@
 #   native            every test, on this CPU and its OpenCL device
 #   onnx              ONNX's backend tests; operators and whole networks against ONNX Runtime and LiteRT
 #   oclgrind          the OpenCL kernels in a simulator that finds races and stray accesses
-#   rusticl           the OpenCL kernels on Mesa's Rusticl, of Debian 12 and of Debian 13
+#   rusticl           the OpenCL kernels and networks on Mesa's Rusticl, of Debian 12 and of Debian 13
 #   dma-buf           frames in real dma-bufs, under Debian 13's kernel in qemu
 #   arm64             the kernels, a real daemon and networks, cross-built, in qemu as Cortex-A53 and A76
 #   package           the .deb in a clean root and under systemd; the library in other projects
@@ -75,11 +75,21 @@ stage_oclgrind() {
 }
 
 stage_rusticl() {
-  build release kernels_test
-  local release
+  build release kernels_test tensord tensorctl
+  local release daemon status=0
   for release in bookworm trixie; do
     as_root env -u CI tests/rusticl.sh $release build/tests/kernels_test --gtest_brief=1 --gtest_filter='*opencl*:*OpenCl*'
+    # The networks too, through a daemon.
+    as_root tests/rusticl.sh $release build/bin/tensord --socket /tmp/s --cache-dir /tmp --state-dir none &
+    daemon=$!
+    sleep 3
+    as_root build/bin/tensorctl --target "unix:$TENSORD_CACHE/rusticl-$release/tmp/s" report \
+      --seconds 900 -o build/rusticl-$release.md | tail -n 1 || status=$?
+    as_root kill $daemon
+    wait $daemon
+    grep -q llvmpipe build/rusticl-$release.md || die "the daemon did not use Rusticl"
   done
+  return $status
 }
 
 stage_dma-buf() {

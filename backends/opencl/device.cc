@@ -42,7 +42,7 @@ GpuDevice::GpuDevice(const Options& options, ClFacts facts, ClContext context, C
   limits_.tuned_group_size = limits_.max_group_size;
   limits_.compute_units = facts_.compute_units;
   limits_.fast_local_bytes = facts_.local_memory_is_fast ? facts_.local_memory : 0;
-  limits_.has_half = facts_.HasExtension("cl_khr_fp16") && facts_.local_memory >= kHalfLocalBytes;
+  limits_.has_half = facts_.has_half && facts_.local_memory >= kHalfLocalBytes;
   limits_.has_long = facts_.has_long;
 }
 

@@ -68,6 +68,10 @@ ClFacts Describe(cl_platform_id platform, cl_device_id device) {
       .compute_units = std::max(DeviceInfo<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS), 1U),
       .local_memory_is_fast =
           DeviceInfo<cl_device_local_mem_type>(device, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL};
+  constexpr cl_device_fp_config kIeee = CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN;
+  facts.has_half =
+      facts.HasExtension("cl_khr_fp16") &&
+      (DeviceInfo<cl_device_fp_config>(device, CL_DEVICE_HALF_FP_CONFIG) & kIeee) == kIeee;
   facts.has_long = HasLong(facts);
   if (!facts.has_long) facts.max_allocation = std::min<int64_t>(facts.max_allocation, INT32_MAX);
   facts.defect = FindDefect(facts);

@@ -32,6 +32,7 @@ struct ClFacts {
   int64_t local_memory = 0;
   int64_t max_allocation = 0;
   int64_t compute_units = 1;
+  bool has_half = false;              // f16 that rounds to nearest, and has infinities.
   bool has_long = true;               // 64-bit integers, which the embedded profile may lack.
   bool local_memory_is_fast = false;  // It is not just a part of global memory.
 };

@@ -83,7 +83,7 @@ struct GpuPlan {
   std::vector<GpuPacked> packed = {};  // What operands of the kind kPacked index.
 };
 
-// Divides numbers below 2^31 by multiplying. Laid out as Divisor in kernels/conv/quads.cl.
+// Divides numbers below 2^31 by multiplying. Laid out as Divisor in kernels/conv/divisor.cl.
 struct Divisor {
   Divisor() = default;
   explicit Divisor(int64_t value);

@@ -35,18 +35,25 @@ void store_partial(constant Params* params, global uchar* scratch, uint slab, Co
   }
 }
 
-bool are_finite(const float4* sums) {
+// Bit 4 r + j is set if lane j of sums[r] is not finite.
+uint find_faults(const float4* sums) {
   float4 total = sums[0];
   EACH(r, ROWS - 1) total += sums[r + 1];
-  return all(isfinite(total));
+  if (all(isfinite(total))) return 0;
+  uint4 bits = 0;
+  EACH(r, ROWS) bits |= select((uint4)(1, 2, 4, 8) << 4 * r, (uint4)0, isfinite(sums[r]));
+  return bits.x | bits.y | bits.z | bits.w;
 }
 
-// Makes all the sums again, since keeping the finite ones meanwhile would spill registers.
-void remake_column(Factors factors, uint matrix, Ends ends, Column column) {
-  const int count = factors.params->columns.extent - 4 * column.quad;
-  for (uint row = column.row; row < column.end; row += column.row_step) {
-    finish(factors.params, &ends, row, 4 * column.quad, count,
-           repair(&factors, matrix, row, 4 * column.quad, 4, (float4)NAN));
+// Writes those outputs again. It comes last, when no sums are left in the registers that it needs.
+void remake_faults(Factors factors, uint matrix, Ends ends, Column column, uint faults) {
+  for (uint bit = 0; faults != 0; ++bit, faults >>= 1) {
+    const uint row = column.row + bit / 4 * column.row_step;
+    const uint across = 4 * column.quad + bit % 4;
+    if ((faults & 1) == 0 || row >= column.end || across >= factors.params->columns.extent)
+      continue;
+    finish(factors.params, &ends, row, across, 1,
+           (float4)remake_sum(&factors, matrix, row, across));
   }
 }
 
@@ -70,11 +77,11 @@ void finish_column(constant Params* params, Ends ends, Column column, float4* su
 }
 
 // `slab` is as in Tile.
-#define END_COLUMN(slab, column, sums)                                      \
-  if (FRESH_PARAMS(1)->parts > 1) {                                         \
-    store_partial(FRESH_PARAMS(3), FRESH_MEMORY(y, 3), slab, column, sums); \
-  } else if (are_finite(sums)) {                                            \
-    finish_column(FRESH_PARAMS(4), ENDS(slab, 4), column, sums);            \
-  } else {                                                                  \
-    remake_column((Factors)FACTORS, slab, ENDS(slab, 5), column);           \
+#define END_COLUMN(slab, column, sums)                                                     \
+  if (FRESH_PARAMS(1)->parts > 1) {                                                        \
+    store_partial(FRESH_PARAMS(3), FRESH_MEMORY(y, 3), slab, column, sums);                \
+  } else {                                                                                 \
+    const uint faults = find_faults(sums);                                                 \
+    finish_column(FRESH_PARAMS(4), ENDS(slab, 4), column, sums);                           \
+    if (faults != 0) remake_faults((Factors)FACTORS, slab, ENDS(slab, 5), column, faults); \
   }

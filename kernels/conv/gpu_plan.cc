@@ -30,9 +30,11 @@ bool IsThin(const Gemm& p, const OpContext& context, const Packing& x) {
 bool RunsInHalf(const Gemm& p, const OpContext& context, const GpuLimits& limits) {
   const Constant* weights = context.constant(1);
   if (!limits.has_half || !AllowsHalfPrecision(context.attributes) || weights == nullptr ||
-      (p.depthwise && p.taps() > kMostHalfTaps))
+      p.depth * p.taps() > (p.depthwise ? kMostHalfTaps : kMostHalfTerms))
     return false;
   if (p.dtype != DType::kF32) return p.dtype == DType::kF16;
+  // Weights that are broadcast could take long to look through.
+  if (context.inputs[1].dense_size() > weights->size()) return false;
   const float greatest = Packing::OfWeights(p).GreatestMagnitude(*weights);
   return greatest >= kLeastHalfWeight && greatest <= kMostHalfValue;
 }

@@ -42,17 +42,19 @@ GpuPlan PlanGpuPooling(const Pooling& pooling, const TensorInfo& input, const Te
                          {input.strides()[1] * width, output.strides()[1] * width}};
   int64_t taps = width;
   for (const PoolAxis& axis : pooling.axes) taps *= std::clamp<int64_t>(axis.in, 1, axis.kernel);
+  const bool needs_long = std::ranges::any_of(pooling.axes, [](const PoolAxis& axis) {
+    return axis.before + axis.in + axis.after >= int64_t{1} << 30;
+  });
   return {
       .kernel = absl::StrFormat("opencl/%s_%s/%s", pooling.name(), DTypeName(input.dtype()),
                                 width > 1 ? "quads" : "values"),
-      .launches = {
-          {.program = {TypeOptions(input.dtype()), {RealSource(), kSource}, /*needs_long=*/false},
-           .kernel = "pool",
-           .operands = {kInputOperand, kOutputOperand},
-           .params = ParamBytes(params),
-           .group_size = limits.tuned_group_size,
-           .groups = CeilDiv(params.items, limits.tuned_group_size),
-           .values_per_group = limits.tuned_group_size * taps}}};
+      .launches = {{.program = {TypeOptions(input.dtype()), {RealSource(), kSource}, needs_long},
+                    .kernel = "pool",
+                    .operands = {kInputOperand, kOutputOperand},
+                    .params = ParamBytes(params),
+                    .group_size = limits.tuned_group_size,
+                    .groups = CeilDiv(params.items, limits.tuned_group_size),
+                    .values_per_group = limits.tuned_group_size * taps}}};
 }
 
 }  // namespace tensord

@@ -28,6 +28,8 @@ constexpr std::string_view kDepthwiseSource =
 constexpr int64_t kStepTerms = 8;
 // A sum of more might not be exact in f32.
 constexpr int64_t kMostDepthwiseTaps = 256;
+// Bounds the memory that planning takes, which no quota counts.
+constexpr int64_t kMostChannels = int64_t{1} << 18;
 constexpr int64_t kMostOutputs = int64_t{1} << 30;
 
 // What Product in packed.cl has after the Gemm's parameters.
@@ -154,6 +156,7 @@ std::optional<GpuPlan> PlanPackedGpu(const OpContext& context, const Product& pr
                                      const GpuLimits& limits) {
   if (context.constant(kWeights) == nullptr || context.constant(kWeightsZero) == nullptr ||
       context.inputs[kX].num_elements() == 0 || context.outputs[0].num_elements() > kMostOutputs ||
+      product.conv.out_channels() > kMostChannels ||
       context.inputs[kWeights].num_elements() > context.constant(kWeights)->size())
     return std::nullopt;
   std::optional<Gemm> p = GemmOf(product);

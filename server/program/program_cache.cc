@@ -17,9 +17,12 @@ constexpr int64_t kSmallLoadBytes = int64_t{256} << 10;
 constexpr size_t kMostForms = 8;
 
 std::string KeyOf(const CheckedProgram& program, std::span<const TensorInfo> inputs,
-                  std::span<const TensorInfo> outputs, const ProgramCache::Variant& variant) {
+                  std::span<const TensorInfo> outputs, const ProgramCache::Variant& variant,
+                  const std::optional<GpuLimits>& gpu) {
   std::string key = program.name;
-  AppendBytes(key, inputs.size(), variant.isolates_nodes);
+  // A plan that was made before such a device was open would give it nodes that it cannot run.
+  const bool lacks_long = gpu && !gpu->has_long;
+  AppendBytes(key, inputs.size(), variant.isolates_nodes, lacks_long);
   for (const TensorInfo& input : inputs) AppendBytes(key, input.Signature());
   for (const Literal& literal : variant.bound)
     AppendBytes(key, literal.info.Signature(), literal.bytes);
@@ -147,7 +150,7 @@ StatusOr<ProgramPtr> ProgramCache::Find(uint64_t user, const std::string& name) 
 StatusOr<std::shared_ptr<const Plan>> ProgramCache::PlanFor(
     uint64_t user, const ProgramPtr& program, std::span<const TensorInfo> inputs,
     std::span<const TensorInfo> outputs, Priority priority, const Variant& variant) {
-  const std::string key = KeyOf(*program, inputs, outputs, variant);
+  const std::string key = KeyOf(*program, inputs, outputs, variant, expected_gpu_());
   std::shared_ptr<const Plan> plan;
   {
     const MutexLock lock(mutex_);
@@ -172,7 +175,7 @@ StatusOr<std::shared_ptr<const Plan>> ProgramCache::PlanFor(
 std::shared_ptr<const Plan> ProgramCache::FindPlan(const CheckedProgram& program,
                                                    std::span<const TensorInfo> inputs,
                                                    const Variant& variant) {
-  const std::string key = KeyOf(program, inputs, {}, variant);
+  const std::string key = KeyOf(program, inputs, {}, variant, expected_gpu_());
   const MutexLock lock(mutex_);
   const PlanPtr* found = plans_.Find(key);
   return found != nullptr ? *found : nullptr;

@@ -25,13 +25,15 @@ double Parallelism(const Workload& work, int threads) {
 }  // namespace
 
 Placement Place(const Task& task, const Load& load, CostModel::Costs& costs) {
-  // Runs take turns, so a new one holds up the others about as long as they hold it up. One with a
-  // deadline counts only its own wait.
-  const double weight = task.deadline == Time::max() ? 2 : 1;
-  const double cpu = weight * load.cpu_backlog / load.cpu_threads +
-                     costs.cpu.value / Parallelism(task.work, load.cpu_threads);
-  const double gpu =
-      weight * load.gpu_backlog + (load.joins_gpu_batch ? costs.gpu_extra : costs.gpu).value;
+  double cpu = load.cpu_backlog / load.cpu_threads +
+               costs.cpu.value / Parallelism(task.work, load.cpu_threads);
+  double gpu = load.gpu_backlog + (load.joins_gpu_batch ? costs.gpu_extra : costs.gpu).value;
+  // Runs of one priority take turns, so a new one holds up the others about as long as they hold it
+  // up. One that might be late counts only its own wait.
+  if (std::max(cpu, gpu) < load.time_left) {
+    cpu += load.cpu_peers / load.cpu_threads;
+    gpu += load.gpu_peers;
+  }
   const double best = std::min(cpu, gpu);
   const double worst = std::max(cpu, gpu);
   const bool gpu_wins = gpu < cpu;

@@ -15,6 +15,10 @@ struct Load {
   double gpu_backlog = 0;
   int cpu_threads = 1;
   bool joins_gpu_batch = false;
+  // The parts of the backlogs that are at its own priority.
+  double cpu_peers = 0;
+  double gpu_peers = 0;
+  double time_left = 0;  // Until its deadline.
 };
 
 struct Placement {

@@ -118,9 +118,14 @@ void Policy::Dispatch(Task& task) {
       options_.max_batch > 1 && gpu_.queued > 0 && last_gpu_key_ == task.work.batch_key;
   task.device = task.wanted == Device::kGpu ? Device::kGpu : Device::kCpu;
   if (task.wanted == Device::kAuto && separate_gpu_ && task.gpu != Task::Gpu::kUnable) {
-    const Load load = {static_cast<double>(Backlog(cpu_, task.priority).count()),
-                       static_cast<double>(Backlog(gpu_, task.priority).count()), options_.threads,
-                       joins_gpu_batch};
+    const auto number = [](Duration time) { return static_cast<double>(time.count()); };
+    const Load load = {.cpu_backlog = number(Backlog(cpu_, task.priority)),
+                       .gpu_backlog = number(Backlog(gpu_, task.priority)),
+                       .cpu_threads = options_.threads,
+                       .joins_gpu_batch = joins_gpu_batch,
+                       .cpu_peers = number(cpu_.backlog[UrgencyOf(task.priority)]),
+                       .gpu_peers = number(gpu_.backlog[UrgencyOf(task.priority)]),
+                       .time_left = number(task.deadline - now_)};
     const Placement placement = Place(task, load, costs);
     task.device = placement.device;
     task.books.exploring = placement.exploring;
@@ -329,10 +334,10 @@ Task* Policy::TakeGpu() {
   if (leader->books.started) {
     Dequeue(*leader);
   } else {
-    // A batch that has started cannot be joined, though it is queued between its slices.
-    if (last_gpu_key_ == leader->work.batch_key) last_gpu_key_ = nullptr;
     const CostModel::Costs& costs = costs_.Of(leader->work);
     StartBatch(*leader, GpuBatchBudget(*leader, costs), ToDuration(costs.gpu_extra.value));
+    // A batch that has started cannot be joined, though it is queued between its slices.
+    if (last_gpu_key_ == leader->work.batch_key) last_gpu_key_ = nullptr;
   }
   return leader;
 }

@@ -12,12 +12,13 @@ daemon() { systemctl show --value -p MainPID tensord; }
 check_frame() {
   local said
   coproc FRAME { ./frame "$1" frame.rgb scores.f32; }
+  local frame=$!
   read -r said <&"${FRAME[0]}"
   echo "$1: $said"
   [[ $said == right* ]]
   has dmabuf <"/proc/$(daemon)/maps"
   echo >&"${FRAME[1]}"
-  wait
+  wait "$frame"
 }
 
 if [[ -e installed ]]; then

@@ -141,7 +141,7 @@ def gst_launch(td, source, path, *through):
 @pytest.mark.parametrize("form", ["NV12", "NV21", "I420", "YUY2", "UYVY", "BGR", "RGBx"])
 def test_the_gstreamer_element_reads_each_format(td, path, form):
     source = "videotestsrc num-buffers=2 pattern=solid-color foreground-color=0xff2040c0"
-    results = gst_launch(td, f"{source} ! video/x-raw,format={form},width=50,height=30", path)
+    results = gst_launch(td, f"{source} ! video/x-raw,format={form},width=51,height=31", path)
     assert results == [(2, pytest.approx(0.75, abs=0.02))] * 2
 
 

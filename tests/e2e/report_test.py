@@ -2,6 +2,8 @@ import getpass
 import re
 import socket
 
+import pytest
+
 
 def report(site, *flags, code=0):
     site.ctl("report", *flags, code=code)
@@ -28,12 +30,17 @@ def layered(site, fault, modes=""):
 
 
 def test_a_device_that_computes_nothing_is_found_wrong(site):
-    site.daemon(opencl=True, env=layered(site, "", "idle"))
-    page = report(site, "--seconds", 20, code=1)
-    assert re.search(r"\| MobileNetV2 \| f32 \| right[^|]* \| \*\*wrong\*\*", page)
+    site.daemon(opencl=True, env=layered(site, "", "idle odd_name"))
+    page = report(site, code=1)
+    assert "68 right, 68 wrong or failed" in page
+    assert "| OpenCL | `a'b\\|<c>`, of type" in page
 
 
-def test_it_ends_on_time_though_the_driver_does_not(site):
-    site.daemon(opencl=True, env=layered(site, "hold_all"))
-    page = report(site, "--seconds", 3)
-    assert "| argmin | i64 | out of time | out of time |" in page
+@pytest.mark.parametrize("fault", ["hold_all", "hang"])
+def test_it_ends_though_the_driver_does_not(site, fault):
+    """The daemon itself would wait for longer than the test does."""
+    site.daemon("--gpu-timeout=1000", opencl=True, env=layered(site, ""))
+    site.sum("--device=gpu")
+    (site.folder / "fault").write_text(fault)
+    page = report(site, "--seconds", 10, code=1)
+    assert re.search(r"\| MobileNetV2 \| f32 \| right[^|]* \| out of time \|", page)

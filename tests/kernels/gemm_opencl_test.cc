@@ -187,7 +187,8 @@ TEST_P(GemmOpenClTest, InHalfIsClose) {
     for (const GuardedTensor& data : {x, x.AsConstant()}) {
       const Comparison both = RunInHalf(c.op, attributes, {data, weights.AsConstant()});
       const bool is_half = both.kernel.find("_half") != std::string::npos;
-      EXPECT_EQ(is_half, HasHalf() && both.kernel.find("strided") == std::string::npos)
+      EXPECT_EQ(is_half, HasHalf() && c.weights[0] < 5120 &&
+                             both.kernel.find("strided") == std::string::npos)
           << both.kernel;
       EXPECT_TRUE(AreClose(both, 0.006 * std::ranges::max(ToDoubles(dtype, both.wanted)), 0));
     }
@@ -231,6 +232,21 @@ TEST_F(OpenClInHalfTest, OnlyAResultCanOverflow) {
   EXPECT_TRUE(AreClose(Multiply(DType::kF16, 9, {600}, {200, -200, 1}), 0, 0));
   EXPECT_TRUE(AreClose(Multiply(DType::kF16, 900, {600}, {200, -200}), 0, 0));
   EXPECT_TRUE(AreClose(Multiply(DType::kF32, 8, {1e6}, {3}), 0, 0));
+  EXPECT_TRUE(AreClose(Multiply(DType::kF32, 65540, {1024}, {1}), 0, 0));
+}
+
+TEST_F(OpenClInHalfTest, AnOverflowLeavesItsNeighboursAlone) {
+  Random random(1);
+  const GuardedTensor weights = Filled(random, Dense(DType::kF32, {100, 8})).AsConstant();
+  Floats x = Filled(random, Dense(DType::kF32, {2, 100})).Values();
+  const auto first_row = [&] {
+    const Comparison y =
+        RunInHalf("matmul", {}, {GuardedTensor(Dense(DType::kF32, {2, 100}), x), weights});
+    return std::vector(y.got.begin(), y.got.begin() + 32);
+  };
+  const std::vector<std::byte> alone = first_row();
+  x.back() = 1e6;
+  EXPECT_TRUE(first_row() == alone);
 }
 
 TEST_F(OpenClInHalfTest, WeightsOutOfItsRangeStayInF32) {
@@ -258,6 +274,9 @@ TEST(OpenClWithoutLongTest, RunsWhatItCan) {
   EXPECT_TRUE(runs("cast", {{"dtype", "i16"}}, {x}));
   EXPECT_TRUE(runs("floor", {}, {x}));
   EXPECT_EQ(runs("cast", {{"dtype", "i64"}}, {x}), device.limits().has_long);
+  const Attributes far = {
+      {"kernel", Ints{4097, 1}}, {"dilations", Ints{1 << 20, 1}}, {"padding", "same_upper"}};
+  EXPECT_EQ(runs("max_pool", far, {x}), device.limits().has_long);
   EXPECT_EQ(runs("sum", {}, {x}), device.limits().has_long);
 
   const TensorInfo vast = TensorInfo::Strided(DType::kF32, {int64_t{1} << 31}, {0}).value();

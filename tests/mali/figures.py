@@ -39,7 +39,8 @@ def run(driver: str, debug: str, *command: object) -> str:
     def launch(cache: Path, *words: object) -> str:
         env = os.environ | settings | {"MESA_SHADER_CACHE_DIR": str(cache.resolve())}
         line = ["qemu-aarch64", "-L", str(ROOT), *map(str, words)]
-        return subprocess.run(line, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT).stdout.decode()
+        done = subprocess.run(line, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        return done.stdout.decode() + "\n== ended" * (done.returncode == 0)
 
     if not warm.exists():  # Mesa's library of built-in functions takes long to prepare.
         launch(warm, OUT / "compile")
@@ -53,7 +54,7 @@ def programs(mode: str) -> dict[str, Path]:
     for path in (OUT / mode).iterdir():
         options, source = path.read_text().split("\n", 1)
         defined = dict(re.findall(r"-D(\w+)=?(\w*)", options))
-        kernels = [name[7:] for name in defined if name.startswith("KERNEL_")]
+        kernels = ["reduce_" + name[7:] for name in defined if name.startswith("KERNEL_")]
         name = "+".join(kernels or re.findall(r"kernel void (\w+)", source))
         if name in {"direct", "depthwise", "dots"}:
             types = {"23": "f32", "10": "f16", "7": "bf16", "0": "i8" if defined["IS_SIGNED"] == "1" else "u8"}
@@ -116,18 +117,19 @@ def row(name: str, statistics: str, code: list[str]) -> str:
 
 def compile_ours(part: str) -> bool:
     driver, mode = ("v3d", "no_int64") if part == "v3d" else ("panfrost", "fp16")
-    is_whole, seen = True, set[str]()
+    is_whole, seen = True, set[tuple[str, bool]]()
     for name, path in programs(mode).items():
         kernel = name.split()[0]
         if part != "v3d" and (kernel in PRODUCTS) != (part == "products"):
             continue
         # This compiler is slow, so it gets one program for each kernel that a V3D would use.
-        if part == "v3d" and (kernel == "tiled" or kernel in seen):
+        kind = kernel, "8" in name
+        if part == "v3d" and (kernel == "tiled" or kind in seen):
             continue
-        seen.add(kernel)
+        seen.add(kind)
         has_loop = part == "products" and kernel in {"direct", "depthwise", "dots"}
         output = run(driver, "shaders,shaderdb" if has_loop else "shaderdb", OUT / "compile", path)
-        if "== built" not in output:
+        if "== built" not in output or (part != "v3d" and not any(shaders(output))):
             is_whole = False
             print(f"| {name} | failed: {output.strip().splitlines()[-1]} |", flush=True)
         elif part == "v3d":
@@ -135,18 +137,15 @@ def compile_ours(part: str) -> bool:
         else:
             for statistics, code in shaders(output):
                 print(row(name, statistics, code if has_loop else []), flush=True)
-    return is_whole
+    return is_whole and bool(seen)
 
 
 def compile_acl() -> bool:
     for layer in ("pointwise", "conv", "depthwise"):
         for dtype in ("f32", "f16", "i8"):
             output = run("panfrost", "shaders,shaderdb", OUT / "acl", layer, dtype)
-            (OUT / f"acl-{layer}-{dtype}.log").write_text(output)
+            assert output.endswith("== ended"), output[-500:]
             made = list(shaders(output))
-            if not made:
-                print(f"| ACL {layer} {dtype} | failed: {output.strip()[-200:]} |", flush=True)
-                continue
             statistics, code = max(made, key=lambda shader: units(main_loop(shader[1]))["fma"])
             print(row(f"ACL {layer} {dtype}", statistics, code), flush=True)
     return True

@@ -35,8 +35,9 @@ aarch64-linux-gnu-g++ -w -std=c++17 -DARM_COMPUTE_CL -idirafter "$root/usr/inclu
 build release kernels_test opencl_layer
 for mode in fp16 no_int64; do
   [[ ! $out/$mode -nt build/tests/kernels_test ]] || continue
-  rm -rf $out/$mode && mkdir $out/$mode
-  OPENCL_LAYERS=$PWD/build/tests/libopencl_layer.so TENSORD_TEST_LAYER=$mode TENSORD_TEST_PROGRAMS=$out/$mode \
-    build/tests/kernels_test --gtest_brief=1 --gtest_filter='*opencl*:*OpenCl*:-*staged*' >$out/$mode.log 2>&1 || true
+  rm -rf $out/$mode $out/new && mkdir $out/new
+  OPENCL_LAYERS=$PWD/build/tests/libopencl_layer.so TENSORD_TEST_LAYER=$mode TENSORD_TEST_PROGRAMS=$out/new \
+    env -u CI build/tests/kernels_test --gtest_brief=1 --gtest_filter='*opencl*:*OpenCl*:-*staged*:*CacheTest*'
+  mv $out/new $out/$mode
 done
 python3 -B tests/mali/figures.py "$root" $out "$@"

@@ -7,6 +7,7 @@
 //   small_groups  every kernel allows groups of only 48
 //   small_memory  it has 4 KB of local memory, as a PowerVR does
 //   idle          no kernel but the probe does anything
+//   odd_name      its name has characters of Markdown
 //   no_int64      it has the embedded profile and no 64-bit integers, as a Raspberry Pi's GPU does
 //   fp16          it has cl_khr_fp16, as far as the kernels use that, by Clang's own type
 // Each program that is built is written to the folder $TENSORD_TEST_PROGRAMS, if that is set, after
@@ -91,14 +92,20 @@ cl_int GetDeviceInfo(cl_device_id device, cl_device_info name, size_t room, void
                      size_t* size_out) {
   constexpr cl_device_type kGpu = CL_DEVICE_TYPE_GPU;
   constexpr char kEmbedded[] = "EMBEDDED_PROFILE";
+  constexpr char kOddName[] = "a`b|<c>";
+  constexpr cl_device_fp_config kIeee = CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN;
   constexpr char kHalf[] = "cl_khr_fp16";
   constexpr char kExtensions[] =
       "cl_arm_import_memory cl_arm_import_memory_host cl_arm_import_memory_dma_buf";
   if (name == CL_DEVICE_TYPE && Has("gpu")) return Answer(&kGpu, sizeof(kGpu), room, to, size_out);
   if (name == CL_DEVICE_LOCAL_MEM_SIZE && Has("small_memory"))
     return Answer(&kSmallMemory, sizeof(kSmallMemory), room, to, size_out);
+  if (name == CL_DEVICE_NAME && Has("odd_name"))
+    return Answer(kOddName, sizeof(kOddName), room, to, size_out);
   if (name == CL_DEVICE_PROFILE && Has("no_int64"))
     return Answer(kEmbedded, sizeof(kEmbedded), room, to, size_out);
+  if (name == CL_DEVICE_HALF_FP_CONFIG && Has("fp16"))
+    return Answer(&kIeee, sizeof(kIeee), room, to, size_out);
   if (name == CL_DEVICE_EXTENSIONS && Has("fp16"))
     return Answer(kHalf, sizeof(kHalf), room, to, size_out);
   if (name == CL_DEVICE_EXTENSIONS && Has("arm_import"))
@@ -214,8 +221,10 @@ cl_program CreateProgram(cl_context context, cl_uint count, const char** texts,
   const bool is_probe = last_source.find("void probe(") != std::string::npos;
   while (!is_probe && Suffers("hold_all")) usleep(1000);
   std::string source = (Has("fp16") ? kHalfTypes : "") + last_source;
-  if (Has("idle"))
-    source = std::regex_replace(source, std::regex("if .GROUP >= end_group"), "return; $&");
+  if (Has("idle") && !is_probe) {
+    const std::regex kernel("kernel void \\w+\\([^{]*\\{");
+    source = std::regex_replace(source, kernel, "$& return;");
+  }
   const char* text = source.c_str();
   return real->clCreateProgramWithSource(context, 1, &text, nullptr, code);
 }

@@ -96,6 +96,22 @@ TEST_F(ProgramCacheTest, AProgramIsCutWhereTheGpuCannotGoOn) {
                     StatusCode::kUnimplemented));
 }
 
+TEST(ProgramCachePlansTest, AProgramIsCutAnewForADeviceWithoutLong) {
+  GpuLimits gpu;
+  ProgramCache cache(IsaSet::Detect(), {}, {}, [&] { return gpu; });
+  Graph graph;
+  graph.AddOutput(graph.Add("sum", {graph.Add("floor", {graph.AddInput()})}));
+  const auto program = cache.Prepare(1, graph).value();
+  const TensorInfo input = Dense(kF32, {8});
+  EXPECT_EQ(cache.PlanFor(1, program, {&input, 1}, {}).value()->execution.partitions.size(), 1);
+  gpu.has_long = false;
+  const auto plan = cache.PlanFor(1, program, {&input, 1}, {}).value();
+  ASSERT_EQ(plan->execution.partitions.size(), 2);
+  EXPECT_TRUE(IsOk(plan->execution.partitions[0]->gpu_support));
+  EXPECT_TRUE(Fails(plan->execution.partitions[1]->gpu_support, "64-bit integers",
+                    StatusCode::kUnimplemented));
+}
+
 TEST(ProgramCachePlansTest, WithoutAGpuAProgramStaysWhole) {
   ProgramCache cache(IsaSet::Detect(), {}, {}, [] { return std::nullopt; });
   Graph graph;

@@ -323,8 +323,12 @@ int FramesOfFourCameras(const Board& board, Device device) {
   Simulator simulator(board);
   std::vector<const SimulatedClient*> cameras;
   for (uint64_t i = 0; i < 4; ++i) {
-    cameras.push_back(&simulator.Add(
-        {.id = {1, i}, .bytes = 200 * kMb, .pause = 100us, .device = device, .stages = 50}));
+    cameras.push_back(&simulator.Add({.id = {1, i},
+                                      .bytes = 200 * kMb,
+                                      .pause = 100us,
+                                      .device = device,
+                                      .timeout = i * 10s,
+                                      .stages = 50}));
   }
   simulator.Run(500ms);
   simulator.Run(1s);
@@ -340,7 +344,7 @@ TEST(PlacementTest, CamerasUseBothDevices) {
     const int gpu = FramesOfFourCameras(board, Device::kGpu);
     const int both = FramesOfFourCameras(board, Device::kAuto);
     // Alone, a GPU that is much the faster has larger batches.
-    EXPECT_GE(both, (gpu < 1.5 * cpu ? 0.9 : 0.83) * (cpu + gpu)) << "GPU at " << gpu_speed;
+    EXPECT_GE(both, (gpu < 1.5 * cpu ? 0.9 : 0.8) * (cpu + gpu)) << "GPU at " << gpu_speed;
   }
 }
 

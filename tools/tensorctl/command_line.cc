@@ -160,7 +160,7 @@ void AddShapes(CLI::App& app, Command& command) {
 void AddPrecision(CLI::App& app, Command& command) {
   AddChoice(app, "--precision", command.precision,
             {{"f32", Precision::kF32}, {"f16", Precision::kF16}},
-            "For a model's file: f16 uses half precision, if the CPU has it.");
+            "For a model's file: f16 uses half precision, on a device that has it.");
 }
 
 void AddJobOptions(CLI::App& app, Command& command, const WorkSyntax* work) {

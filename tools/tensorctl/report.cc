@@ -6,12 +6,16 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <future>
+#include <map>
 #include <random>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "core/files.h"
+#include "core/mutex.h"
 #include "tools/tensorctl/console.h"
 #include "tools/tensorctl/latencies.h"
 #include "tools/tensorctl/trials.h"
@@ -19,11 +23,9 @@
 namespace tensord {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 constexpr double kTimingSeconds = 0.5;
-// Of the time limit, for the last run to stop and the page to be written.
-constexpr double kUsedShare = 0.95;
+// Of the time limit, for the trials. The rest is for writing the page.
+constexpr double kUsedShare = 0.99;
 
 // Text from a driver or the firmware, as a code span that may stand in a table.
 std::string Code(std::string_view text) {
@@ -64,7 +66,6 @@ std::string DescribeDaemon(const v1::InfoReply& info) {
 
 // The greatest difference, as a share of the greatest wanted value. NaN if a result is.
 double ErrorOf(const Tensor& got, const Tensor& wanted) {
-  if (got.info().shape() != wanted.info().shape()) return NAN;
   const std::span<float> values = got.values<float>();
   double greatest = 0;
   double worst = 0;
@@ -77,129 +78,144 @@ double ErrorOf(const Tensor& got, const Tensor& wanted) {
   return worst / greatest;
 }
 
-class Examiner {
- public:
-  Examiner(Client client, bool has_gpu, Clock::time_point until)
-      : client_(std::move(client)), has_gpu_(has_gpu), until_(until) {}
+StatusOr<Tensor> InputOf(const Client& client, const Shape& shape) {
+  TD_ASSIGN_OR_RETURN(Tensor input, client.Allocate(DType::kF32, shape));
+  std::minstd_rand random(2);
+  for (float& value : input.values<float>()) value = static_cast<float>(random() % 255) - 127;
+  return input;
+}
 
-  // The trial's row of the table.
-  std::string Examine(const Trial& trial) {
-    const StatusOr<Prepared> prepared = Prepare(trial);
-    const auto cell = [&](Device device) {
-      if (device == Device::kGpu && !has_gpu_) return std::string("no device");
-      const StatusOr<std::string> result =
-          prepared.ok() ? Check(trial, *prepared, device) : prepared.status();
-      return result.ok() ? *result : Explain(trial, device, result.status());
+StatusOr<Tensor> Wanted(const Client& client, const Trial& trial) {
+  TD_ASSIGN_OR_RETURN(const Tensor input, InputOf(client, trial.checked));
+  TD_ASSIGN_OR_RETURN(const Program twin, client.Prepare(trial.make(true)));
+  TD_ASSIGN_OR_RETURN(const RunResult result, twin.Run({input}, {}, {.device = Device::kCpu}));
+  return result.output();
+}
+
+struct Cell {
+  enum class Kind : uint8_t { kRight, kFault, kNoKernel, kLate, kNoDevice };
+  Kind kind = Kind::kLate;
+  std::string text = "out of time";
+};
+
+StatusOr<Cell> Check(const Client& client, const Trial& trial, const Tensor& wanted,
+                     Device device) {
+  TD_ASSIGN_OR_RETURN(const Program program, client.Prepare(trial.make(false)));
+  TD_ASSIGN_OR_RETURN(const Tensor input, InputOf(client, trial.checked));
+  // An output from the pool might still hold another device's answer.
+  TD_ASSIGN_OR_RETURN(const Tensor got, client.Allocate(wanted.info()));
+  std::ranges::fill(got.values<float>(), NAN);
+  TD_RETURN_IF_ERROR(program.Run({input}, {got}, {.device = device}).status());
+  const double error = ErrorOf(got, wanted);
+  if (!(error <= trial.tolerance))
+    return Cell{Cell::Kind::kFault, absl::StrFormat("**wrong**, by %.1e", error)};
+  Cell cell = {Cell::Kind::kRight, error == 0 ? "exact" : absl::StrFormat("right, to %.0e", error)};
+  if (trial.timed.empty()) return cell;
+  TD_ASSIGN_OR_RETURN(const Tensor picture, InputOf(client, trial.timed));
+  const auto run = [&] { return program.Run({picture}, {}, {.device = device}).status(); };
+  TD_RETURN_IF_ERROR(run());
+  Latencies latencies;
+  TD_RETURN_IF_ERROR(latencies.Measure(kTimingSeconds, run));
+  cell.text += "; " + FormatMicroseconds(latencies.Percentile(50));
+  return cell;
+}
+
+// One thread examines, and another may take the page at any time.
+class Examination {
+ public:
+  // The CPU goes first, so that a driver that hangs cannot take its time.
+  Status Run(const Command& command) {
+    TD_ASSIGN_OR_RETURN(const Client client, Client::Connect(command.target, command.client));
+    TD_ASSIGN_OR_RETURN(const auto channel, Dial(command));
+    const auto gpu_state = [&]() -> StatusOr<std::string> {
+      TD_ASSIGN_OR_RETURN(const v1::InfoReply info, channel->rpc().Info());
+      const MutexLock lock(mutex_);
+      machine_ = (client.is_local() ? DescribeBoard() : "") + DescribeDaemon(info);
+      return info.opencl().state();
     };
-    const std::string cpu = cell(Device::kCpu);
-    const std::string gpu = cell(Device::kGpu);
-    PrintLine("%s, %s: cpu %s; gpu %s", trial.name, trial.type, cpu, gpu);
-    return Row({trial.name, trial.type, cpu, gpu});
+    TD_ASSIGN_OR_RETURN(std::string state, gpu_state());
+    std::vector<StatusOr<Tensor>> wanted;
+    for (size_t i = 0; i < trials_.size(); ++i)
+      Examine(client, i, wanted.emplace_back(Wanted(client, trials_[i])), Device::kCpu);
+    while (state == "starting") {  // The daemon waits a while before it says so.
+      TD_ASSIGN_OR_RETURN(state, gpu_state());
+    }
+    for (size_t i = 0; i < trials_.size(); ++i) {
+      if (state != "none") {
+        Examine(client, i, wanted[i], Device::kGpu);
+        continue;
+      }
+      const MutexLock lock(mutex_);
+      cells_[i][1] = {Cell::Kind::kNoDevice, "no device"};
+    }
+    return {};
   }
 
-  int faults() const { return faults_; }
-  std::string Summary() const {
-    return absl::StrFormat("%d right, %d wrong or failed, %d with no kernel, %d out of time.",
-                           right_, faults_, unable_, late_);
+  // Fails, once it has written the page, unless each trial is right or has nowhere to run.
+  Status WritePage(const std::string& path) {
+    using enum Cell::Kind;
+    const MutexLock lock(mutex_);
+    std::map<Cell::Kind, int> counts;
+    std::string table = Row({"Trial", "Type", "CPU", "OpenCL"}) + Row({"---", "---", "---", "---"});
+    for (size_t i = 0; i < trials_.size(); ++i) {
+      table += Row({trials_[i].name, trials_[i].type, cells_[i][0].text, cells_[i][1].text});
+      for (const Cell& cell : cells_[i]) ++counts[cell.kind];
+    }
+    const std::string summary =
+        absl::StrFormat("%d right, %d wrong or failed, %d with no kernel, %d out of time",
+                        counts[kRight], counts[kFault], counts[kNoKernel], counts[kLate]);
+    TD_RETURN_IF_ERROR(WriteFile(
+        path,
+        {"# tensord report\n\n| | |\n| --- | --- |\n", machine_, "\n", summary,
+         ".\n\nEach result is compared with the same work in f64, and its error is a share of "
+         "the greatest value. The networks have random weights and no classifier. Their time "
+         "is the median for one picture of 224 x 224.\n\n",
+         table}));
+    PrintLine("The page is %s: %s.", Quoted(path), summary);
+    if (counts[kFault] + counts[kLate] == 0) return {};
+    return {StatusCode::kInternal, "not every result was found right"};
   }
 
  private:
-  struct Prepared {
-    Program program;
-    Tensor input;
-    Tensor wanted;
-  };
-
-  StatusOr<Tensor> InputOf(const Shape& shape) const {
-    TD_ASSIGN_OR_RETURN(Tensor input, client_.Allocate(DType::kF32, shape));
-    std::minstd_rand random(2);
-    for (float& value : input.values<float>()) value = static_cast<float>(random() % 255) - 127;
-    return input;
+  void Examine(const Client& client, size_t index, const StatusOr<Tensor>& wanted, Device device) {
+    const Trial& trial = trials_[index];
+    const StatusOr<Cell> checked =
+        wanted.ok() ? Check(client, trial, *wanted, device) : wanted.status();
+    const StatusCode code = checked.status().code();
+    const Cell cell =
+        checked.ok() ? *checked
+        : code == StatusCode::kUnimplemented && device == Device::kGpu
+            ? Cell{Cell::Kind::kNoKernel, "no kernel"}
+            : Cell{Cell::Kind::kFault, absl::StrFormat("**failed**: %s", StatusCodeName(code))};
+    const MutexLock lock(mutex_);
+    cells_[index][device == Device::kGpu ? 1 : 0] = cell;
+    PrintLine("%s: %s, %s: %s", DeviceName(device), trial.name, trial.type,
+              checked.ok() ? cell.text : checked.status().ToString());
   }
 
-  StatusOr<std::chrono::microseconds> TimeLeft() const {
-    const auto left = std::chrono::duration_cast<std::chrono::microseconds>(until_ - Clock::now());
-    if (left.count() <= 0) return Status(StatusCode::kDeadlineExceeded, "the time is up");
-    return left;
-  }
-
-  StatusOr<Tensor> Run(const Program& program, const Tensor& input, Device device) const {
-    TD_ASSIGN_OR_RETURN(const std::chrono::microseconds left, TimeLeft());
-    TD_ASSIGN_OR_RETURN(const RunResult result,
-                        program.Run({input}, {}, {.device = device, .timeout = left}));
-    return result.output();
-  }
-
-  StatusOr<Prepared> Prepare(const Trial& trial) const {
-    TD_RETURN_IF_ERROR(TimeLeft().status());
-    TD_ASSIGN_OR_RETURN(const Tensor input, InputOf(trial.checked));
-    TD_ASSIGN_OR_RETURN(const Program twin, client_.Prepare(trial.make(true)));
-    TD_ASSIGN_OR_RETURN(const Tensor wanted, Run(twin, input, Device::kCpu));
-    TD_ASSIGN_OR_RETURN(const Program program, client_.Prepare(trial.make(false)));
-    return Prepared{program, input, wanted};
-  }
-
-  StatusOr<std::string> Check(const Trial& trial, const Prepared& prepared, Device device) {
-    TD_ASSIGN_OR_RETURN(const Tensor got, Run(prepared.program, prepared.input, device));
-    const double error = ErrorOf(got, prepared.wanted);
-    if (!(error <= trial.tolerance)) return ++faults_, absl::StrFormat("**wrong**, by %.1e", error);
-    std::string cell = error == 0 ? "exact" : absl::StrFormat("right, to %.0e", error);
-    if (!trial.timed.empty()) {
-      TD_ASSIGN_OR_RETURN(const Tensor input, InputOf(trial.timed));
-      const auto run = [&] { return Run(prepared.program, input, device).status(); };
-      TD_RETURN_IF_ERROR(run());
-      Latencies latencies;
-      TD_RETURN_IF_ERROR(latencies.Measure(kTimingSeconds, run));
-      cell += "; " + FormatMicroseconds(latencies.Percentile(50));
-    }
-    ++right_;
-    return cell;
-  }
-
-  std::string Explain(const Trial& trial, Device device, const Status& status) {
-    if (status.code() == StatusCode::kDeadlineExceeded && !TimeLeft().ok())
-      return ++late_, "out of time";
-    if (status.code() == StatusCode::kUnimplemented && device == Device::kGpu)
-      return ++unable_, "no kernel";
-    ++faults_;
-    PrintLine("%s, %s, on the %s: %s", trial.name, trial.type, DeviceName(device),
-              status.ToString());
-    return absl::StrFormat("**failed**: %s", StatusCodeName(status.code()));
-  }
-
-  const Client client_;
-  const bool has_gpu_;
-  const Clock::time_point until_;
-  int right_ = 0;
-  int faults_ = 0;
-  int unable_ = 0;
-  int late_ = 0;
+  const std::vector<Trial> trials_ = ListTrials();
+  Mutex mutex_;
+  std::string machine_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::array<Cell, 2>> cells_ ABSL_GUARDED_BY(mutex_){trials_.size()};
 };
 
 }  // namespace
 
 Status ReportCommand(const Command& command) {
-  const auto until = Clock::now() + std::chrono::duration_cast<Clock::duration>(
-                                        std::chrono::duration<double>(command.limit * kUsedShare));
-  TD_ASSIGN_OR_RETURN(const auto channel, Dial(command));
-  TD_ASSIGN_OR_RETURN(const v1::InfoReply info, channel->rpc().Info());
-  TD_ASSIGN_OR_RETURN(const Client client, Client::Connect(command.target, command.client));
   const std::string path = command.outputs.empty() ? "tensord-report.md" : command.outputs[0];
-
-  Examiner examiner(client, info.opencl().state() == "ready", until);
-  std::string table = Row({"Trial", "Type", "CPU", "OpenCL"}) + Row({"---", "---", "---", "---"});
-  for (const Trial& trial : ListTrials()) table += examiner.Examine(trial);
-  TD_RETURN_IF_ERROR(WriteFile(
-      path,
-      {"# tensord report\n\n| | |\n| --- | --- |\n", client.is_local() ? DescribeBoard() : "",
-       DescribeDaemon(info), "\n", examiner.Summary(),
-       "\n\nEach result is compared with the same work in f64, and its error is a share of the "
-       "greatest value. The networks have random weights and no classifier. Their time is the "
-       "median for one picture of 224 x 224.\n\n",
-       table}));
-  PrintLine("%s The page is %s.", examiner.Summary(), Quoted(path));
-  if (examiner.faults() == 0) return {};
-  return Error(StatusCode::kInternal, "%d of the results were wrong or failed", examiner.faults());
+  Examination examination;
+  std::future<Status> ended =
+      std::async(std::launch::async, [&] { return examination.Run(command); });
+  if (ended.wait_for(std::chrono::duration<double>(command.limit * kUsedShare)) ==
+      std::future_status::ready) {
+    TD_RETURN_IF_ERROR(ended.get());
+    return examination.WritePage(path);
+  }
+  // The other thread may be waiting for a driver that never answers. Exiting cancels its run.
+  const Status written = examination.WritePage(path);
+  std::fflush(stdout);
+  absl::FPrintF(stderr, "tensorctl: the time ran out: %s\n", Printable(written.message()));
+  std::_Exit(1);
 }
 
 }  // namespace tensord

@@ -8,7 +8,8 @@
 
 namespace tensord {
 
-// Fails, after it has written the page, if a result is wrong or a run fails.
+// Fails, after it has written the page, if a result is wrong or a run fails. When the time runs
+// out, it writes the page and ends the process.
 Status ReportCommand(const Command& command);
 
 }  // namespace tensord

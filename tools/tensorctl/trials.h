@@ -1,6 +1,6 @@
 // The trials of `tensorctl report`: single operators and whole networks, with seeded inputs and
 // weights. Each has a twin in f64, which the daemon runs with other kernels, to say what is right.
-// The report calls these on the main thread.
+// The functions are pure.
 #ifndef TENSORD_TOOLS_TENSORCTL_TRIALS_H_
 #define TENSORD_TOOLS_TENSORCTL_TRIALS_H_
 

@@ -148,7 +148,7 @@ class Connection:
     def load(self, source: Path | bytes, *, precision: Precision = "f32") -> Model:
         """Loads an ONNX or a TFLite model from a path or from bytes. Its notes are warnings.
 
-        With the precision "f16", a CPU that has half precision uses it for the layers of f32.
+        With the precision "f16", a device that has half precision uses it for the layers of f32.
         """
         if precision not in ("f32", "f16"):
             message = f"precision is {precision!r}; it must be 'f32' or 'f16'"
