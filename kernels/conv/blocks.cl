@@ -57,31 +57,44 @@ void remake_faults(Factors factors, uint matrix, Ends ends, Column column, uint 
   }
 }
 
-void finish_column(constant Params* params, Ends ends, Column column, float4* sums) {
-  if (ends.plain && params->activation <= CLAMP) {
-    EACH(r, ROWS) {
-      const uint row = column.row + r * column.row_step;
-      if (row >= column.end) continue;
-      store_aligned(limit(params, add_plain(params, &ends, row, column.quad, sums[r])),
-                    plain_output(params, &ends, row, column.quad));
-    }
-    return;
+// For plain ends, and an activation that is at most a clamp.
+void finish_plainly(constant Params* params, Ends ends, Column column, const float4* sums) {
+  EACH(r, ROWS) {
+    const uint row = column.row + r * column.row_step;
+    if (row >= column.end) continue;
+    store_aligned(limit(params, add_plain(params, &ends, row, column.quad, sums[r])),
+                  plain_output(params, &ends, row, column.quad));
   }
-  // This loop is not unrolled, to keep the program short. It shifts the sums, because a variable
-  // index would cost a choice among them all.
+}
+
+void finish_column(constant Params* params, Ends ends, Column column, const float4* sums,
+                   local float4* waiting) {
+  // This loop is not unrolled, to keep the program short. It needs many registers, so the last two
+  // of the four sums wait in local memory.
   const int count = params->columns.extent - 4 * column.quad;
-  for (uint row = column.row; row < column.end; row += column.row_step) {
-    finish(params, &ends, row, 4 * column.quad, count, sums[0]);
-    EACH(r, ROWS - 1) sums[r] = sums[r + 1];
+  float4 current = sums[0];
+  float4 next = sums[1];
+  waiting[0] = sums[2];
+  waiting[1] = sums[3];
+  for (uint i = 0, row = column.row; row < column.end; ++i, row += column.row_step) {
+    finish(params, &ends, row, 4 * column.quad, count, current);
+    current = next;
+    next = waiting[i % 2];
   }
 }
 
 // `slab` is as in Tile.
-#define END_COLUMN(slab, column, sums)                                                     \
-  if (FRESH_PARAMS(1)->parts > 1) {                                                        \
-    store_partial(FRESH_PARAMS(3), FRESH_MEMORY(y, 3), slab, column, sums);                \
-  } else {                                                                                 \
-    const uint faults = find_faults(sums);                                                 \
-    finish_column(FRESH_PARAMS(4), ENDS(slab, 4), column, sums);                           \
-    if (faults != 0) remake_faults((Factors)FACTORS, slab, ENDS(slab, 5), column, faults); \
+#define END_COLUMN(slab, column, sums)                                              \
+  if (FRESH_PARAMS(1)->parts > 1) {                                                 \
+    store_partial(FRESH_PARAMS(3), FRESH_MEMORY(y, 3), slab, column, sums);         \
+  } else {                                                                          \
+    const uint faults = find_faults(sums);                                          \
+    const Ends ends = ENDS(slab, 4);                                                \
+    if (faults == 0 && ends.plain && FRESH_PARAMS(4)->activation <= CLAMP) {        \
+      finish_plainly(FRESH_PARAMS(4), ends, column, sums);                          \
+    } else {                                                                        \
+      finish_column(FRESH_PARAMS(7), ends, column, sums,                            \
+                    (local float4*)shared + 2 * get_local_id(0));                   \
+      if (faults != 0) remake_faults((Factors)FACTORS, slab, ends, column, faults); \
+    }                                                                               \
   }

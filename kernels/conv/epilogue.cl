@@ -21,10 +21,12 @@ float4 activate(constant Params* params, float4 x) {
   if (activation <= CLAMP) return limit(params, x);
   if (activation == LEAKY_RELU) return select(x, x * params->alpha, x < 0.0f);
   if (activation == HARD_SWISH) return x * clamp(x * (1.0f / 6) + 0.5f, 0.0f, 1.0f);
-  if (activation != GELU) return (activation == SILU ? x : (float4)1.0f) / (1.0f + exp(-x));
-  // Lane by lane, since erfc is long and needs many registers.
-  for (uint i = 0; i < params->four; ++i)
-    x = (float4)(x.yzw, 0.5f * x.x * erfc(x.x * -M_SQRT1_2_F));
+  // Lane by lane, since these are long and need many registers.
+  for (uint i = 0; i < params->four; ++i) {
+    const float done = activation == GELU ? 0.5f * x.x * erfc(x.x * -M_SQRT1_2_F)
+                                          : (activation == SILU ? x.x : 1.0f) / (1.0f + exp(-x.x));
+    x = (float4)(x.yzw, done);
+  }
   return x;
 }
 

@@ -36,13 +36,12 @@ int4 add_dots(uint a, uint4 b, int4 sums) {
 
 kernel void dots(OPERANDS, LAUNCH(Product)) {
   if (GROUP >= end_group) return;
-  constant Params* gemm = &FRESH_PARAMS(2)->gemm;
+  constant Params* gemm = &params->gemm;
   const Tile tile = tile_of(gemm, GROUP);
   const uint quad = block_in(gemm, tile);
   if (quad >= gemm->quads.extent || strip_in(gemm, tile) >= gemm->strips) return;
   const Strip strip = strip_of(gemm, strip_in(gemm, tile));
 
-  gemm = &params->gemm;
   global const uchar* x = MEMORY(x) + start_of(gemm, &gemm->x, tile.matrix);
   global const uchar* b = MEMORY(b) + start_of(gemm, &gemm->b, tile.matrix);
   uint weight = 32 * quad;
@@ -53,11 +52,17 @@ kernel void dots(OPERANDS, LAUNCH(Product)) {
   EACH(r, ROWS) sums[r] = x_sums[r] = 0;
   for (uint tap = 0; tap < gemm->taps; ++tap) {
     const Sources sources = sources_of(bounds_of(gemm), strip.corner, tap_of(gemm, tap));
+    bool inside[ROWS];
+    uint starts[ROWS];
+    EACH(r, ROWS) {
+      inside[r] = sources.at[r] != PADDING;
+      starts[r] = offset_in(sources.at[r], 0);
+    }
     for (uint at = 0, end = 8 * gemm->tap_steps.extent; at < end; at += 8, weight += pitch) {
       const uint8 weights = *(global const uint8*)(b + weight);
       EACH(r, ROWS) {
-        const uint2 values = *(global const uint2*)(x + offset_in(sources.at[r], at));
-        const uint2 a = sources.at[r] != PADDING ? values : (uint2)padding;
+        const uint2 values = *(global const uint2*)(x + (starts[r] + at));
+        const uint2 a = inside[r] ? values : (uint2)padding;
         sums[r] = add_dots(a.y, weights.hi, add_dots(a.x, weights.lo, sums[r]));
 #if defined(HAS_WEIGHTS_ZERO)
         x_sums[r] = add_dot(a.y, 0x01010101, add_dot(a.x, 0x01010101, x_sums[r]));

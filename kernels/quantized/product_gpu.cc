@@ -16,8 +16,9 @@ constexpr std::string_view kSource =
 #include "kernels/quantized/product.cl.inc"
     ;
 
-// A work-item makes this many pixels, and as many channels if they are in one group.
-constexpr int64_t kSide = 4;
+// A work-item makes this many pixels, and this many channels if they are in one group.
+constexpr int64_t kRows = 2;
+constexpr int64_t kColumns = 4;
 
 // As in product.cl.
 struct Params {
@@ -79,10 +80,10 @@ StatusOr<GpuPlan> PlanGpu(const OpContext& context, const Product& product,
     packed->kernel = plan.kernel + "/" + packed->kernel;
     return *std::move(packed);
   }
-  const int64_t columns = p.groups == 1 || p.group_out % kSide == 0 ? kSide : 1;
+  const int64_t columns = p.groups == 1 || p.group_out % kColumns == 0 ? kColumns : 1;
   const int64_t pixels = p.batch * p.height.out * p.width.out;
   Params params = {
-      .items = all.num_matrices() * CeilDiv(pixels, kSide) * CeilDiv(p.out_channels(), columns),
+      .items = all.num_matrices() * CeilDiv(pixels, kRows) * CeilDiv(p.out_channels(), columns),
       .pixels = pixels,
       .channels = p.out_channels(),
       .group_in = p.group_in,
@@ -102,7 +103,7 @@ StatusOr<GpuPlan> PlanGpu(const OpContext& context, const Product& product,
   for (int i = 0; i <= kTable; ++i) operands.push_back(OperandOf(product, static_cast<Input>(i)));
   operands.push_back(kOutputOperand);
   GpuProgram program =
-      LevelsProgram(kResultsSource, absl::StrFormat(" -DROWS=%d -DCOLUMNS=%d", kSide, columns));
+      LevelsProgram(kResultsSource, absl::StrFormat(" -DROWS=%d -DCOLUMNS=%d", kRows, columns));
   program.sources.push_back(kSource);
   plan.launches = {{.program = std::move(program),
                     .kernel = "product",
@@ -110,7 +111,7 @@ StatusOr<GpuPlan> PlanGpu(const OpContext& context, const Product& product,
                     .params = ParamBytes(params),
                     .group_size = limits.tuned_group_size,
                     .groups = CeilDiv(params.items, limits.tuned_group_size),
-                    .values_per_group = limits.tuned_group_size * (kSide + columns) *
+                    .values_per_group = limits.tuned_group_size * (kRows + columns) *
                                         (product.terms() + p.taps())}};
   return plan;
 }

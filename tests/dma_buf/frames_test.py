@@ -148,7 +148,9 @@ def test_the_gstreamer_element_reads_each_format(td, path, form):
 @pytest.mark.parametrize("form", ["NV12", "YUY2"])
 def test_the_gstreamer_element_imports_a_cameras_buffers_once(td, path, tmp_path, form):
     trace = tmp_path / "trace"
-    source = f"v4l2src num-buffers=12 io-mode=dmabuf ! video/x-raw,format={form},width=640,height=360"
+    source = (
+        f"v4l2src num-buffers=12 io-mode=dmabuf ! video/x-raw,format={form},width=640,height=360"
+    )
     results = gst_launch(td, source, path, "strace", "-fye", "trace=ioctl,mmap", "-o", trace)
     assert len(results) == 12 and all(0.3 < score < 0.5 for _, score in results)
     calls = trace.read_text()

@@ -5,8 +5,17 @@
 #include <CL/cl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/eventfd.h>
 
 static char text[1 << 20];
+
+// These take the place of libdrm's. The shim has no fences, and Mesa waits on one when it uploads a
+// program's tables.
+int drmSyncobjExportSyncFile(int device, unsigned handle, int* fence) {
+  *fence = eventfd(1, 0);
+  return 0;
+}
+int drmSyncobjImportSyncFile(int device, unsigned handle, int fence) { return 0; }
 
 static int Build(cl_context context, cl_device_id device, const char* path) {
   FILE* file = fopen(path, "r");

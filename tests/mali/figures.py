@@ -57,14 +57,24 @@ def programs(mode: str) -> dict[str, Path]:
         kernels = ["reduce_" + name[7:] for name in defined if name.startswith("KERNEL_")]
         name = "+".join(kernels or re.findall(r"kernel void (\w+)", source))
         if name in {"direct", "depthwise", "dots"}:
-            types = {"23": "f32", "10": "f16", "7": "bf16", "0": "i8" if defined["IS_SIGNED"] == "1" else "u8"}
+            types = {
+                "23": "f32",
+                "10": "f16",
+                "7": "bf16",
+                "0": "i8" if defined["IS_SIGNED"] == "1" else "u8",
+            }
             name += " " + types[defined["FRACTION_BITS"]]
             name += " in half" * (defined.get("IN_HALF") == "1")
             name += " with zero points" * ("HAS_WEIGHTS_ZERO" in defined)
         elif name == "product":
             name += " " + defined["COLUMNS"]
         elif name == "interpret":
-            name += " " + defined["BITS"] + " f64" * ("DOUBLES" in defined) + " series" * ("SERIES" in defined)
+            name += (
+                " "
+                + defined["BITS"]
+                + " f64" * ("DOUBLES" in defined)
+                + " series" * ("SERIES" in defined)
+            )
         rank = (defined["FRACTION_BITS"] == "23", int(defined.get("GROUP_SIZE", 1)), options)
         if "kernel void" in source and (name not in chosen or rank > chosen[name][0]):
             chosen[name] = rank, path
@@ -101,13 +111,18 @@ def shaders(output: str) -> Iterator[tuple[str, list[str]]]:
 
 def row(name: str, statistics: str, code: list[str]) -> str:
     def stated(what: str) -> str:
-        return re.findall(rf"([\d.:]+) {what}", statistics)[0]
+        return str(re.findall(rf"([\d.:]+) {what}", statistics)[0])
 
     cells = [name, stated("registers"), stated("spills").split(":")[0]]
     if loop := main_loop(code):
         for unit in ("fma", "cvt", "sfu"):
             total = float(stated(unit)) * RATES[unit]
-            assert abs(units(code)[unit] - total) <= 0.12 * total + 4, (name, unit, units(code), total)
+            assert abs(units(code)[unit] - total) <= 0.12 * total + 4, (
+                name,
+                unit,
+                units(code),
+                total,
+            )
         cycles = {unit: count / RATES[unit] for unit, count in units(loop).items()}
         useful = sum(bool(re.match(r"FMA\.|IDPADD", line)) for line in loop) / RATES["fma"]
         arithmetic = max(cycles.get(unit, 0) for unit in ("fma", "cvt", "sfu"))

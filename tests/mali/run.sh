@@ -26,7 +26,7 @@ out=build/mali
 mkdir -p $out/include
 ln -sfn /usr/include/CL $out/include/CL
 libraries=$root/usr/lib/aarch64-linux-gnu
-aarch64-linux-gnu-gcc -I$out/include tests/mali/compile.c "$libraries/libOpenCL.so.1" -o $out/compile \
+aarch64-linux-gnu-gcc -rdynamic -I$out/include tests/mali/compile.c "$libraries/libOpenCL.so.1" -o $out/compile \
   -Wl,--allow-shlib-undefined
 aarch64-linux-gnu-g++ -w -std=c++17 -DARM_COMPUTE_CL -idirafter "$root/usr/include/aarch64-linux-gnu" tests/mali/acl.cc \
   "$libraries/libarm_compute.so" -o $out/acl -Wl,--allow-shlib-undefined
@@ -35,7 +35,7 @@ aarch64-linux-gnu-g++ -w -std=c++17 -DARM_COMPUTE_CL -idirafter "$root/usr/inclu
 build release kernels_test opencl_layer
 for mode in fp16 no_int64; do
   [[ ! $out/$mode -nt build/tests/kernels_test ]] || continue
-  rm -rf $out/$mode $out/new && mkdir $out/new
+  rm -rf "${out:?}/$mode" $out/new && mkdir $out/new
   OPENCL_LAYERS=$PWD/build/tests/libopencl_layer.so TENSORD_TEST_LAYER=$mode TENSORD_TEST_PROGRAMS=$out/new \
     env -u CI build/tests/kernels_test --gtest_brief=1 --gtest_filter='*opencl*:*OpenCl*:-*staged*:*CacheTest*'
   mv $out/new $out/$mode
