@@ -36,12 +36,13 @@ int4 add_dots(uint a, uint4 b, int4 sums) {
 
 kernel void dots(OPERANDS, LAUNCH(Product)) {
   if (GROUP >= end_group) return;
-  constant Params* gemm = &params->gemm;
+  constant Params* gemm = &FRESH_PARAMS(2)->gemm;
   const Tile tile = tile_of(gemm, GROUP);
   const uint quad = block_in(gemm, tile);
   if (quad >= gemm->quads.extent || strip_in(gemm, tile) >= gemm->strips) return;
   const Strip strip = strip_of(gemm, strip_in(gemm, tile));
 
+  gemm = &params->gemm;
   global const uchar* x = MEMORY(x) + start_of(gemm, &gemm->x, tile.matrix);
   global const uchar* b = MEMORY(b) + start_of(gemm, &gemm->b, tile.matrix);
   uint weight = 32 * quad;

@@ -43,7 +43,7 @@ namespace {
 constexpr size_t kSmallGroup = 48;
 constexpr cl_ulong kSmallMemory = 4096;
 constexpr char kHalfTypes[] = R"(
-#if IN_HALF && !defined(cl_khr_fp16) && !defined(__NV_CL_C_VERSION)
+#if IN_HALF && !defined(cl_khr_fp16)
 typedef _Float16 half4 __attribute__((ext_vector_type(4)));
 typedef _Float16 half8 __attribute__((ext_vector_type(8)));
 #undef convert_float4
