@@ -174,7 +174,7 @@ std::optional<GpuPlan> PlanPackedGpu(const OpContext& context, const Product& pr
     p->x = x.place();
   }
   const Filters filters(context, product);
-  *p = InLongLines(*std::move(p));
+  p = InLongLines(*p);
   const bool is_grouped = product.conv.groups > 1 && !p->depthwise;
   p->b = {.matrix = {is_grouped ? filters.group_bytes() : 0}};
   plan.packed = {p->depthwise ? filters.ForDepthwise() : filters.ForDots()};
