@@ -17,6 +17,18 @@ constexpr std::string_view kFileHeader = "tensord opencl binary 1\n";
 constexpr size_t kDigestSize = 64;
 constexpr int64_t kMaxFileSize = int64_t{64} << 20;
 
+std::string OptionsFor(const ClFacts& facts) {
+  std::string options = "-cl-std=CL1.2 -w ";
+  if (!facts.has_long) options += "-DNO_LONG ";
+  // A compiler's own macros will not do: Clang defines those of extensions that its driver lacks.
+  for (const std::string extension :
+       {"cl_arm_integer_dot_product_accumulate_int8", "cl_arm_integer_dot_product_int8",
+        "cl_khr_integer_dot_product"}) {
+    if (facts.HasExtension(extension)) options += "-DHAS_" + extension + " ";
+  }
+  return options;
+}
+
 }  // namespace
 
 KernelCache::KernelCache(cl_context context, const ClFacts& facts, std::filesystem::path directory)
@@ -24,7 +36,7 @@ KernelCache::KernelCache(cl_context context, const ClFacts& facts, std::filesyst
       device_(facts.device),
       identity_(Digest({facts.platform_name, facts.platform_version, facts.name, facts.version,
                         facts.driver_version})),
-      options_(facts.has_long ? "-cl-std=CL1.2 -w " : "-cl-std=CL1.2 -w -DNO_LONG "),
+      options_(OptionsFor(facts)),
       directory_(std::move(directory)) {}
 
 std::string KernelCache::Seal(std::string_view key, std::string_view binary) {

@@ -14,13 +14,14 @@
 #endif
 
 int add_dot(uint a, uint b, int sum) {
-#if defined(cl_arm_integer_dot_product_accumulate_int8)
+#if defined(HAS_cl_arm_integer_dot_product_accumulate_int8)
 #pragma OPENCL EXTENSION cl_arm_integer_dot_product_accumulate_int8 : enable
   return arm_dot_acc(BYTES(a), BYTES(b), (SUM)sum);
-#elif defined(cl_arm_integer_dot_product_int8)
+#elif defined(HAS_cl_arm_integer_dot_product_int8)
 #pragma OPENCL EXTENSION cl_arm_integer_dot_product_int8 : enable
   return arm_dot(BYTES(a), BYTES(b)) + sum;
-#elif defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
+#elif defined(HAS_cl_khr_integer_dot_product) && \
+    defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
   return KHR_DOT(a, b) + sum;
 #else
   const int4 products = convert_int4(BYTES(a)) * convert_int4(BYTES(b));

@@ -142,8 +142,15 @@ def compile_ours(part: str) -> bool:
         if part == "v3d" and (kernel == "tiled" or kind in seen):
             continue
         seen.add(kind)
+        # The programs were recorded on PoCL, which lacks an extension that Rusticl has.
+        (OUT / "program.cl").write_text("-DHAS_cl_khr_integer_dot_product " + path.read_text())
         has_loop = part == "products" and kernel in {"direct", "depthwise", "dots"}
-        output = run(driver, "shaders,shaderdb" if has_loop else "shaderdb", OUT / "compile", path)
+        output = run(
+            driver,
+            "shaders,shaderdb" if has_loop else "shaderdb",
+            OUT / "compile",
+            OUT / "program.cl",
+        )
         if "== built" not in output or (part != "v3d" and not any(shaders(output))):
             is_whole = False
             print(f"| {name} | failed: {output.strip().splitlines()[-1]} |", flush=True)

@@ -23,6 +23,10 @@
 namespace tensord {
 namespace {
 
+constexpr std::string_view kMethod =
+    "Each result is compared with the same work in f64, and its error is a share of the greatest "
+    "value. The networks have random weights and no classifier. Their time is the median for one "
+    "picture of 224 x 224.";
 constexpr double kTimingSeconds = 0.5;
 // Of the time limit, for the trials. The rest is for writing the page.
 constexpr double kUsedShare = 0.99;
@@ -164,13 +168,8 @@ class Examination {
     const std::string summary =
         absl::StrFormat("%d right, %d wrong or failed, %d with no kernel, %d out of time",
                         counts[kRight], counts[kFault], counts[kNoKernel], counts[kLate]);
-    TD_RETURN_IF_ERROR(WriteFile(
-        path,
-        {"# tensord report\n\n| | |\n| --- | --- |\n", machine_, "\n", summary,
-         ".\n\nEach result is compared with the same work in f64, and its error is a share of "
-         "the greatest value. The networks have random weights and no classifier. Their time "
-         "is the median for one picture of 224 x 224.\n\n",
-         table}));
+    TD_RETURN_IF_ERROR(WriteFile(path, {"# tensord report\n\n| | |\n| --- | --- |\n", machine_,
+                                        "\n", summary, ".\n\n", kMethod, "\n\n", table}));
     PrintLine("The page is %s: %s.", Quoted(path), summary);
     if (counts[kFault] + counts[kLate] == 0) return {};
     return {StatusCode::kInternal, "not every result was found right"};
