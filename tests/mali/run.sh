@@ -2,7 +2,9 @@
 # Compiles the OpenCL kernels for GPUs that are not here, and prints the table of docs/performance.md. Mesa's
 # arm64 Rusticl runs in qemu, over a shim that stands in for the kernel's driver and executes nothing.
 #
-#   tests/mali/run.sh [products|others|acl|v3d]...     by default all, which takes about half an hour
+#   tests/mali/run.sh [products|others|acl|v3d]...     by default all
+#
+# An element-wise interpreter, in `others` or `v3d`, can take well over ten minutes.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 # shellcheck source=deploy/common.sh
