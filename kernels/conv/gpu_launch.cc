@@ -166,11 +166,15 @@ Tiling TilingOf(const Gemm& p, GpuMethod method, const GpuLimits& limits) {
   return t;
 }
 
+int64_t StepsOf(const Gemm& p, const Tiling& tiling) {
+  return CeilDiv(p.depth, tiling.step_terms) * p.taps();
+}
+
 // How many steps one work-group takes. If there are too few groups to fill the device, the sums are
 // split among more of them (split-K). That changes the sums' last bits, so the size of a batch has
 // no say in it.
 int64_t ChunkOf(const Gemm& p, const Tiling& tiling, GpuMethod method, const GpuLimits& limits) {
-  const int64_t steps = CeilDiv(p.depth, tiling.step_terms) * p.taps();
+  const int64_t steps = StepsOf(p, tiling);
   if (method == GpuMethod::kDepthwise || steps == 0) return std::max<int64_t>(steps, 1);
   // The tiled kernel hides memory latency by prefetching; the others need more work-items for that.
   const int64_t items_per_core = method == GpuMethod::kTiled ? 128 : 256;
@@ -197,7 +201,7 @@ bool HasPlainEnds(const Gemm& p) {
 Params ParamsOf(const Gemm& p, const Tiling& tiling, GpuMethod method, int64_t chunk,
                 int64_t scratch_at) {
   const int64_t tap_steps = CeilDiv(p.depth, tiling.step_terms);
-  const int64_t steps = tap_steps * p.taps();
+  const int64_t steps = StepsOf(p, tiling);
   Params params = {.x = p.x,
                    .b = p.b,
                    .bias = p.bias,
@@ -308,7 +312,7 @@ GpuLaunch WholeSumsLaunch(const Gemm& gemm, GpuMethod method, int64_t width,
                           const GpuLimits& limits) {
   Tiling tiling = TilingOf(gemm, method, limits);
   if (method == GpuMethod::kDirect) tiling.step_terms = width;
-  const int64_t steps = CeilDiv(gemm.depth, tiling.step_terms) * gemm.taps();
+  const int64_t steps = StepsOf(gemm, tiling);
   GpuLaunch launch = LaunchOf(tiling, ParamsOf(gemm, tiling, method, steps, 0), method);
   launch.program = BaseProgram(gemm.dtype);
   return launch;

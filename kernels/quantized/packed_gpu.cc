@@ -87,8 +87,7 @@ class Filters {
   int64_t line_bytes() const { return RoundUp(p_.group_out, kQuad) * kStepTerms; }
 
   int32_t Level(const std::byte* at) const {
-    return static_cast<int32_t>(
-        shift_ + (dtype_ == DType::kI8 ? LoadElement<int8_t>(at) : LoadElement<uint8_t>(at)));
+    return static_cast<int32_t>(shift_ + LoadAs<int64_t>(dtype_, at));
   }
 
   // Past the depth it is the zero point, so that what x has there does not count.
