@@ -24,11 +24,11 @@ kernel void weigh(TENSOR(scratch), TENSOR(mask), TENSOR(bias), LAUNCH(Params)) {
   for (Index key = 0; key < params->keys; ++key) {
     float score = scores[key] * params->scale;
     if (params->has_mask &&
-        (MEMORY(mask)[at.from + key * params->mask_stride] != 0) != params->keeps) {
+        (MEMORY(mask)[at.offset0 + key * params->mask_stride] != 0) != params->keeps) {
       score = params->fill;
     }
     if (params->has_bias)
-      score += *(global const float*)(MEMORY(bias) + at.to + key * params->bias_stride.value);
+      score += *(global const float*)(MEMORY(bias) + at.offset1 + key * params->bias_stride.value);
     scores[key] = score;
     greatest = fmax(greatest, score);
   }

@@ -45,8 +45,8 @@ kernel void map(TENSOR(x), TENSOR(y), LAUNCH(Params)) {
   constant Dim* outer = &params->window.dims[params->window.rank - 1];
   const Index from_step = outer->extent * outer->strides[0].value;
   const Index to_step = outer->extent * outer->strides[1].value;
-  global const uchar* from = MEMORY(x) + at.from;
-  global uchar* to = MEMORY(y) + at.to;
+  global const uchar* from = MEMORY(x) + at.offset0;
+  global uchar* to = MEMORY(y) + at.offset1;
   int steps = 1;
 #pragma unroll
   for (int i = 1; i < STEPS; ++i) steps += at.outermost + i * outer->extent < params->extent;

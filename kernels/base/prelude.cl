@@ -78,8 +78,8 @@ Index quotient(Index a, Index b) { return (a | b) >> 31 == 0 ? (uint)a / (uint)b
 typedef struct {
   Index innermost;  // Its indices in the innermost and the outermost dimension.
   Index outermost;
-  Index from;  // Its offsets in the two operands.
-  Index to;
+  Index offset0;  // Its offsets in the two operands.
+  Index offset1;
 } Cursor;
 
 Cursor cursor_at(constant Window* window, Index position) {
@@ -92,12 +92,12 @@ Cursor cursor_at(constant Window* window, Index position) {
                             : position / dim->extent;
     const Index index = position - outer * dim->extent;
     if (d == 0) cursor.innermost = index;
-    cursor.from += index * dim->strides[0].value;
-    cursor.to += index * dim->strides[1].value;
+    cursor.offset0 += index * dim->strides[0].value;
+    cursor.offset1 += index * dim->strides[1].value;
     position = outer;
   }
   cursor.outermost = position;
-  cursor.from += position * window->dims[last].strides[0].value;
-  cursor.to += position * window->dims[last].strides[1].value;
+  cursor.offset0 += position * window->dims[last].strides[0].value;
+  cursor.offset1 += position * window->dims[last].strides[1].value;
   return cursor;
 }

@@ -34,8 +34,8 @@ kernel void wide(TENSOR(a), TENSOR(b), TENSOR(bias), TENSOR(residual), TENSOR(su
 
   const Cursor first = cursor_at(&params->factors, position);
   for (long k = params->begin; k < params->end; ++k) {
-    global const uchar* a = MEMORY(a) + first.from + k * params->strides[0];
-    global const uchar* b = MEMORY(b) + first.to + k * params->strides[1];
+    global const uchar* a = MEMORY(a) + first.offset0 + k * params->strides[0];
+    global const uchar* b = MEMORY(b) + first.offset1 + k * params->strides[1];
 #if defined(DOUBLES)
     whole = add_to_double(whole,
                           multiply(load_wide(params->types[0], a), load_wide(params->types[1], b)));
@@ -54,7 +54,8 @@ kernel void wide(TENSOR(a), TENSOR(b), TENSOR(bias), TENSOR(residual), TENSOR(su
 
   const Cursor addends = cursor_at(&params->addends, position);
   for (int i = 0; i < params->num_addends; ++i) {
-    global const uchar* at = i == 0 ? MEMORY(bias) + addends.from : MEMORY(residual) + addends.to;
+    global const uchar* at =
+        i == 0 ? MEMORY(bias) + addends.offset0 : MEMORY(residual) + addends.offset1;
 #if defined(DOUBLES)
     whole = add_to_double(whole, load_wide(F64, at));
 #else
@@ -65,7 +66,7 @@ kernel void wide(TENSOR(a), TENSOR(b), TENSOR(bias), TENSOR(residual), TENSOR(su
     }
 #endif
   }
-  global uchar* to = MEMORY(y) + cursor_at(&params->outputs, position).from;
+  global uchar* to = MEMORY(y) + cursor_at(&params->outputs, position).offset0;
   if (is_float(type)) {
     store_float(type, real, to);
   } else {

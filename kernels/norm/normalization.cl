@@ -94,7 +94,7 @@ kernel void normalize_groups(TENSORS, LAUNCH(Params)) {
   const Share share = share_of(params, GROUP, end_group);
   const int team = 1 << params->team_bits;
   const bool exponential = params->kind <= LOG_SOFTMAX;
-  global const uchar* from = MEMORY(x) + share.at.from;
+  global const uchar* from = MEMORY(x) + share.at.offset0;
   global float* saved =
       (global float*)(MEMORY(partials) + params->partials_at) + 3 * share.group * params->chunks;
 
@@ -151,7 +151,7 @@ kernel void normalize_groups(TENSORS, LAUNCH(Params)) {
                        : logarithm             ? log1p(spread)
                                                : rsqrt(spread / (float)params->terms + epsilon);
   const bool by_channel = params->kind == INSTANCE;
-  const long channel = by_channel ? cursor_at(&params->channels, share.group).from : 0;
+  const long channel = by_channel ? cursor_at(&params->channels, share.group).offset0 : 0;
   for (long i = share.begin + share.member; i < share.end; i += team) {
     float value = load_real(from + i * params->strides[0]) * unit - centre * unit;
     if (exponential) {
@@ -161,22 +161,22 @@ kernel void normalize_groups(TENSORS, LAUNCH(Params)) {
       value = value * factor * parameter(MEMORY(scale), &params->lists[0], index, 1) +
               parameter(MEMORY(bias), &params->lists[1], index, 0);
     }
-    store_real(value, MEMORY(y) + share.at.to + i * params->strides[1]);
+    store_real(value, MEMORY(y) + share.at.offset1 + i * params->strides[1]);
   }
 }
 
 kernel void batch_norm(TENSORS, LAUNCH(Params)) {
   const Share share = share_of(params, GROUP, end_group);
   if (!share.real) return;
-  const long channel = cursor_at(&params->channels, share.group).from;
+  const long channel = cursor_at(&params->channels, share.group).offset0;
   const float centre = parameter(MEMORY(mean), &params->lists[2], channel, 0);
   const float spread = parameter(MEMORY(variance), &params->lists[3], channel, 0);
   const float factor = parameter(MEMORY(scale), &params->lists[0], channel, 0) *
                        rsqrt(spread + as_float((uint)params->epsilon));
   const float offset = parameter(MEMORY(bias), &params->lists[1], channel, 0);
   for (long i = share.begin + share.member; i < share.end; i += 1 << params->team_bits) {
-    const float value = load_real(MEMORY(x) + share.at.from + i * params->strides[0]);
+    const float value = load_real(MEMORY(x) + share.at.offset0 + i * params->strides[0]);
     store_real((value - centre) * factor + offset,
-               MEMORY(y) + share.at.to + i * params->strides[1]);
+               MEMORY(y) + share.at.offset1 + i * params->strides[1]);
   }
 }

@@ -22,10 +22,10 @@ kernel void combine(TENSOR(a), TENSOR(b), TENSOR(y), LAUNCH(Params)) {
   const Index position = GROUP * GROUP_SIZE + get_local_id(0);
   if (GROUP >= end_group || position >= params->y_and_a.size) return;
   const Cursor at = cursor_at(&params->y_and_a, position);
-  const uchar level = MEMORY(a)[at.to];
-  global const uchar* other = MEMORY(b) + cursor_at(&params->y_and_b, position).to;
+  const uchar level = MEMORY(a)[at.offset1];
+  global const uchar* other = MEMORY(b) + cursor_at(&params->y_and_b, position).offset1;
 #if IS_LOOKUP
-  MEMORY(y)[at.from] = other[level * params->table_stride];
+  MEMORY(y)[at.offset0] = other[level * params->table_stride];
 #else
   constant Binary* binary = &params->binary;
   const float first =
@@ -35,6 +35,6 @@ kernel void combine(TENSOR(a), TENSOR(b), TENSOR(y), LAUNCH(Params)) {
   const float number = binary->multiplies
                            ? first * second * binary->factors[0]
                            : fma(second, binary->factors[1], first * binary->factors[0]);
-  MEMORY(y)[at.from] = round_to_level(&binary->levels, number);
+  MEMORY(y)[at.offset0] = round_to_level(&binary->levels, number);
 #endif
 }

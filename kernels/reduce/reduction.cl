@@ -79,7 +79,7 @@ State reduce_terms(constant Params* params, global const uchar* row, long begin,
   State total = identity();
   for (long position = begin + lane * TERMS_AT_ONCE; position < end;) {
     const Cursor at = cursor_at(&params->terms, position);
-    global const uchar* from = row + at.from;
+    global const uchar* from = row + at.offset0;
     const long left = min(end - position, params->terms.dims[0].extent - at.innermost);
     // Whole turns that lie in this row.
     const int turns = (int)min((left + step - TERMS_AT_ONCE) / TERMS_AT_ONCE >> params->lane_bits,
@@ -91,7 +91,7 @@ State reduce_terms(constant Params* params, global const uchar* row, long begin,
       // This turn crosses the end of a row.
       for (int j = 0; j < TERMS_AT_ONCE && position + j < end; ++j) {
         run = extend(params, run,
-                     *(global const T*)(row + cursor_at(&params->terms, position + j).from), j);
+                     *(global const T*)(row + cursor_at(&params->terms, position + j).offset0), j);
       }
     } else if (stride == sizeof(T) && (size_t)from % 16 == 0) {
       run = add_vectors(params, run, (global const uint4*)from, turns, step);
@@ -107,7 +107,7 @@ State reduce_terms(constant Params* params, global const uchar* row, long begin,
       for (int i = 0; i < max(turns, 1) * TERMS_AT_ONCE; ++i) {
         const long term = position + i / TERMS_AT_ONCE * step + i % TERMS_AT_ONCE;
         if (term >= end) break;
-        const T x = *(global const T*)(row + cursor_at(&params->terms, term).from);
+        const T x = *(global const T*)(row + cursor_at(&params->terms, term).offset0);
         state = merge(params, state, shrunk_term(x));
       }
     }
@@ -140,13 +140,13 @@ void reduce_chunk(constant Params* params, global const uchar* x, global uchar* 
   const Cursor at = cursor_at(&params->kept, active ? output : 0);
   const long begin = chunk * params->chunk;
   const long end = active ? min(begin + params->chunk, params->terms.size) : 0;
-  State state = reduce_terms(params, x + at.from, begin, end, lane);
+  State state = reduce_terms(params, x + at.offset0, begin, end, lane);
   state = merge_lanes(params, states, state, lane, spacing);
   if (active && lane == 0) {
     if (params->chunks > 1) {
       partials[output * params->chunks + chunk] = state;
     } else {
-      finish(params, state, y + at.to);
+      finish(params, state, y + at.offset1);
     }
   }
 }
@@ -158,10 +158,10 @@ kernel void reduce_short(TENSOR(x), TENSOR(y), TENSOR(scratch), LAUNCH(Params)) 
   if (GROUP >= end_group || output >= params->kept.size) return;
   const Cursor at = cursor_at(&params->kept, output);
   if (params->terms.size == 0) {
-    store_bits(params, params->empty_value, MEMORY(y) + at.to);
+    store_bits(params, params->empty_value, MEMORY(y) + at.offset1);
   } else {
-    finish(params, reduce_terms(params, MEMORY(x) + at.from, 0, params->terms.size, 0),
-           MEMORY(y) + at.to);
+    finish(params, reduce_terms(params, MEMORY(x) + at.offset0, 0, params->terms.size, 0),
+           MEMORY(y) + at.offset1);
   }
 }
 
@@ -173,7 +173,7 @@ kernel void reduce_quads(TENSOR(x), TENSOR(y), TENSOR(scratch), LAUNCH(Params)) 
   if (GROUP >= end_group || quad >= params->kept.size) return;
   const Cursor at = cursor_at(&params->kept, quad);
   const int overlap = max(4 * at.innermost + 4 - params->columns, 0L);
-  global const T* from = (global const T*)(MEMORY(x) + at.from) - overlap;
+  global const T* from = (global const T*)(MEMORY(x) + at.offset0) - overlap;
   const long stride = params->terms.dims[0].strides[0].value;
   const int terms = params->terms.size;
   from += params->terms.origin[0].value;
@@ -187,7 +187,7 @@ kernel void reduce_quads(TENSOR(x), TENSOR(y), TENSOR(scratch), LAUNCH(Params)) 
     d = extend(params, d, (T)values.w, i);
   }
   const long step = params->kept.dims[0].strides[1].value / 4;
-  global uchar* to = MEMORY(y) + at.to;
+  global uchar* to = MEMORY(y) + at.offset1;
   if (overlap < 1) finish(params, end_run(params, a, 0), to);
   if (overlap < 2) finish(params, end_run(params, b, 0), to + (1 - overlap) * step);
   if (overlap < 3) finish(params, end_run(params, c, 0), to + (2 - overlap) * step);
@@ -229,6 +229,7 @@ kernel void reduce_merge(TENSOR(x), TENSOR(y), TENSOR(scratch), LAUNCH(Params)) 
     state = merge(params, state, partials[output * params->chunks + chunk]);
   }
   state = merge_lanes(params, (local State*)shared, state, lane, 1);
-  if (active && lane == 0) finish(params, state, MEMORY(y) + cursor_at(&params->kept, output).to);
+  if (active && lane == 0)
+    finish(params, state, MEMORY(y) + cursor_at(&params->kept, output).offset1);
 }
 #endif

@@ -130,8 +130,8 @@ Chunk chunk_of(constant Params* params, long item) {
   const Cursor line = cursor_at(&params->lines, item - index * params->lines.size);
   const long first = index * params->chunk_length;
   const Chunk chunk = {min(params->chunk_length, params->terms - first),
-                       line.from + first * params->strides[0],
-                       line.to + first * params->strides[1]};
+                       line.offset0 + first * params->strides[0],
+                       line.offset1 + first * params->strides[1]};
   return chunk;
 }
 
